@@ -1,0 +1,1 @@
+"""Bufferization for xDSL."""

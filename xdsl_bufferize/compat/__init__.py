@@ -1,0 +1,1 @@
+"""Patches to xDSL's own classes."""

@@ -1,0 +1,1 @@
+"""IRDL ops and syntax that xDSL lacks."""

@@ -1,0 +1,48 @@
+"""Why an allocation or a copy exists. The reason travels in the op's location."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    ArrayAttr,
+    FusedLoc,
+    LocationAttr,
+    NameLoc,
+    StringAttr,
+)
+from xdsl.ir import Operation
+
+_MARK = StringAttr("bufferize.reason")
+
+
+@dataclass(frozen=True)
+class Reason:
+    cause: str
+    """The cause, in plain words."""
+    remedy: str = ""
+    """What would remove the allocation or copy, if anything would."""
+    write: LocationAttr = UNKNOWN_LOC
+    read: LocationAttr = UNKNOWN_LOC
+    """For a conflict, the later read that the write would spoil."""
+
+    def at(self, place: LocationAttr) -> LocationAttr:
+        """A location that points at `place` and carries this reason."""
+        parts = (
+            place,
+            NameLoc(StringAttr(self.cause), self.write),
+            NameLoc(StringAttr(self.remedy), self.read),
+        )
+        return FusedLoc(ArrayAttr(parts), _MARK)
+
+
+def reason_of(op: Operation) -> Reason | None:
+    location = op.location
+    if not isinstance(location, FusedLoc) or location.metadata != _MARK:
+        return None
+    match tuple(location.locations):
+        case (_, NameLoc() as cause, NameLoc() as remedy):
+            return Reason(
+                cause.desc.data, remedy.desc.data, cause.location, remedy.location
+            )
+        case _:
+            return None

@@ -1,0 +1,49 @@
+"""The `xdsl-opt` entry point. It imports nothing heavy."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+
+PASSES = {
+    "transforms": (
+        "buffer-deallocation-pipeline",
+        "buffer-hoisting",
+        "buffer-loop-hoisting",
+        "buffer-results-to-out-params",
+        "bufferize",
+        "choose-destinations",
+        "compose-slices",
+        "convert-bufferization-to-memref",
+        "drop-equivalent-buffer-results",
+        "eliminate-empty-tensors",
+        "hoist-conflicting-reads",
+        "inline-tensor-calls",
+        "one-shot-bufferize",
+        "optimize-allocation-liveness",
+        "plan-memory",
+        "promote-buffers-to-stack",
+        "rotate-loop-buffers",
+        "scalarize-rank-zero-tensors",
+        "scf-loop-bufferization-preprocessing",
+        "split-public-functions",
+    ),
+}
+
+
+def _pass_factory(package: str, name: str) -> Callable[[], type[ModulePass]]:
+    def load() -> type[ModulePass]:
+        module = import_module(f"xdsl_bufferize.{package}.{name.replace('-', '_')}")
+        return getattr(module, name.title().replace("-", "") + "Pass")
+
+    return load
+
+
+UNIVERSE = Universe(
+    all_passes={
+        name: _pass_factory(package, name)
+        for package, names in PASSES.items()
+        for name in names
+    }
+)
