@@ -22,11 +22,13 @@ def file_location(location: Attribute) -> FileLineColLoc | None:
             return None
 
 
-def place(op: Operation | None) -> str:
+def place(op: Operation | FileLineColLoc | None) -> str:
     """`FILE:LINE:COL` of the op, or of the nearest op around it that has one."""
+    if isinstance(op, FileLineColLoc):
+        return f"{op.filename.data}:{op.line.data}:{op.column.data}"
     while op is not None:
         if found := file_location(op.location):
-            return f"{found.filename.data}:{found.line.data}:{found.column.data}"
+            return place(found)
         op = op.parent_op()
     return "<unknown>"
 
@@ -36,7 +38,7 @@ class BufferizationError(PassFailedException):
 
     def __init__(
         self,
-        op: Operation | None,
+        op: Operation | FileLineColLoc | None,
         message: str,
         notes: Sequence[tuple[Operation | None, str]] = (),
     ) -> None:

@@ -1,10 +1,13 @@
 """The `xdsl-opt` entry point. It imports nothing heavy."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 
 from xdsl.passes import ModulePass
-from xdsl.universe import Universe
+from xdsl.universe import XDSL_UNIVERSE, Universe
+
+from xdsl_bufferize.dialects import EXTENDED, extended
 
 PASSES = {
     "transforms": (
@@ -45,5 +48,13 @@ UNIVERSE = Universe(
         name: _pass_factory(package, name)
         for package, names in PASSES.items()
         for name in names
+        # A name that is taken twice would break `xdsl-opt` for everyone.
+        if name not in XDSL_UNIVERSE.all_passes
     }
 )
+
+# A plugin cannot add to a dialect, but all plugins load before xDSL reads this table.
+for _name in EXTENDED:
+    XDSL_UNIVERSE.all_dialects[_name] = partial(
+        extended, XDSL_UNIVERSE.all_dialects[_name]
+    )

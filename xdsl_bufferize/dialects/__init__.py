@@ -1,1 +1,96 @@
 """IRDL ops and syntax that xDSL lacks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.ir import Dialect
+
+__all__ = ["new_context", "register_dialects"]
+
+WITH_NEW_OPS = (
+    "affine",
+    "arith",
+    "bufferization",
+    "gpu",
+    "linalg",
+    "memref",
+    "scf",
+    "tensor",
+    "vector",
+)
+"""The dialects that have a module in this package."""
+
+PATCHED = (
+    "affine",
+    "arith",
+    "bufferization",
+    "func",
+    "linalg",
+    "memref",
+    "scf",
+    "tensor",
+    "vector",
+)
+"""The dialects that have a module in `compat`, which patches them when imported."""
+
+EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
+
+
+def extended(load_stock: Callable[[], Dialect]) -> Dialect:
+    """A stock dialect with our additions. Where xDSL has the same name, it wins."""
+    stock = load_stock()
+    if stock.name in PATCHED:
+        import_module(f"xdsl_bufferize.compat.{stock.name}")
+    if stock.name not in WITH_NEW_OPS:
+        return stock
+    ours: Dialect = import_module(f"{__name__}.{stock.name}").ADDITIONS
+    operations = {op.name: op for op in (*ours.operations, *stock.operations)}
+    attributes = {attr.name: attr for attr in (*ours.attributes, *stock.attributes)}
+    return replace(
+        stock,
+        _operations=list(operations.values()),
+        _attributes=list(attributes.values()),
+    )
+
+
+def patch_xdsl() -> None:
+    """Make xDSL's own ops read, verify and print as MLIR's do, in this process."""
+    from xdsl_bufferize.compat.patching import print_as_mlir
+
+    for name in PATCHED:
+        import_module(f"xdsl_bufferize.compat.{name}")
+    print_as_mlir()
+
+
+def register_dialects(ctx: Context) -> None:
+    """Add our ops to a context, and every stock dialect that it does not know yet."""
+    patch_xdsl()
+    loaded = {dialect.name for dialect in ctx.loaded_dialects}
+    factories = ctx._registered_dialects  # pyright: ignore[reportPrivateUsage]
+    for name, factory in get_all_dialects().items():
+        factories.setdefault(name, factory)
+    for name in EXTENDED:
+        if name not in loaded:
+            factories[name] = partial(extended, factories[name])
+            continue
+        dialect = extended(partial(ctx.get_dialect, name))
+        known = {each.name for each in (*ctx.loaded_ops, *ctx.loaded_attrs)}
+        known.update(each.name for each in ctx.loaded_types)
+        for op in dialect.operations:
+            if op.name not in known:
+                # An unregistered op of this name may have been recorded already.
+                ctx._loaded_ops[op.name] = op  # pyright: ignore[reportPrivateUsage]
+        for attr in dialect.attributes:
+            if attr.name not in known:
+                ctx.load_attr_or_type(attr)
+
+
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    """A context that knows all of xDSL's dialects and our additions to them."""
+    ctx = Context(allow_unregistered=allow_unregistered)
+    register_dialects(ctx)
+    return ctx

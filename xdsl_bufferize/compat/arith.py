@@ -1,0 +1,123 @@
+"""Patches to xDSL's arith dialect, whose casts and select take scalars only."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    AnyFloatConstr,
+    IndexType,
+    IntegerType,
+    i1,
+)
+from xdsl.ir import Attribute
+from xdsl.irdl import (
+    AttrConstraint,
+    IRDLOperation,
+    VerificationContext,
+    base,
+    irdl_to_attr_constraint,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from xdsl_bufferize.compat.patching import (
+    accept_also,
+    set_parser,
+    set_printer,
+    set_traits,
+    set_type,
+)
+from xdsl_bufferize.dialects.arith import is_index_cast
+from xdsl_bufferize.dialects.syntax import (
+    require,
+    scalar_of,
+    shape_of,
+    with_attributes,
+)
+
+
+@dataclass(frozen=True)
+class _Elementwise(AttrConstraint):
+    """A scalar, or a vector or tensor of such scalars."""
+
+    scalar: AttrConstraint
+
+    def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
+        self.scalar.verify(scalar_of(attr), constraint_context)
+
+    def mapping_type_vars(self, type_var_mapping: object) -> Self:
+        return self
+
+
+def _verify_resize(op: IRDLOperation) -> None:
+    source, target = op.operands[0].type, op.results[0].type
+    narrow, wide = scalar_of(source), scalar_of(target)
+    if isinstance(op, arith.TruncIOp):
+        narrow, wide = wide, narrow
+    assert isinstance(narrow, IntegerType)
+    assert isinstance(wide, IntegerType)
+    require(
+        narrow.bitwidth < wide.bitwidth and shape_of(source) == shape_of(target),
+        f"cannot convert {source} to {target}",
+    )
+
+
+def _verify_index_cast(op: arith.IndexCastOp) -> None:
+    require(
+        is_index_cast(op.input.type, op.result.type),
+        "expected a cast between index and an integer of the same shape",
+    )
+
+
+_INTEGER, _FLOAT = _Elementwise(base(IntegerType)), _Elementwise(AnyFloatConstr)
+_INTEGER_OR_INDEX = _Elementwise(base(IntegerType) | base(IndexType))
+
+for _op, _input, _result in (
+    (arith.ExtSIOp, _INTEGER, _INTEGER),
+    (arith.ExtUIOp, _INTEGER, _INTEGER),
+    (arith.TruncIOp, _INTEGER, _INTEGER),
+    (arith.SIToFPOp, _INTEGER, _FLOAT),
+    (arith.UIToFPOp, _INTEGER, _FLOAT),
+    (arith.FPToSIOp, _FLOAT, _INTEGER),
+    (arith.FPToUIOp, _FLOAT, _INTEGER),
+    (arith.IndexCastOp, _INTEGER_OR_INDEX, _INTEGER_OR_INDEX),
+):
+    set_type(_op, "input", _input)
+    set_type(_op, "result", _result)
+for _op in (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp):
+    accept_also(_op, _verify_resize)
+accept_also(arith.IndexCastOp, _verify_index_cast)
+
+# It is the one cast whose effects xDSL leaves unknown.
+set_traits(arith.ExtSIOp, Pure())
+
+
+def _parse_select(cls: type[arith.SelectOp], parser: Parser) -> arith.SelectOp:
+    position, bare = parser.pos, parser.Delimiter.NONE
+    operands = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    *condition, result = parser.parse_comma_separated_list(bare, parser.parse_type)
+    types = [*(condition or [i1]), result, result]
+    op = cls(*parser.resolve_operands(operands, types, position))
+    return with_attributes(op, attributes)
+
+
+def _is_elementwise(op: arith.SelectOp) -> bool:
+    return op.cond.type != i1
+
+
+def _print_select(op: arith.SelectOp, printer: Printer) -> None:
+    printer.print_string(" ")
+    printer.print_list(op.operands, printer.print_ssa_value)
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    types = op.operand_types[:2] if _is_elementwise(op) else op.result_types
+    printer.print_list(types, printer.print_attribute)
+
+
+set_type(arith.SelectOp, "cond", _Elementwise(irdl_to_attr_constraint(i1)))
+set_parser(arith.SelectOp, _parse_select)
+set_printer(arith.SelectOp, _print_select, needed=_is_elementwise)

@@ -1,0 +1,188 @@
+"""Patches to xDSL's memref dialect."""
+
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    Builtin,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    UnrankedMemRefType,
+)
+from xdsl.ir import Attribute
+from xdsl.irdl import IRDLOperation, base
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.compat.patching import (
+    accept_also,
+    always,
+    set_format,
+    set_optional_property,
+    set_parser,
+    set_printer,
+    set_type,
+)
+from xdsl_bufferize.dialects.syntax import (
+    compatible,
+    compatible_shapes,
+    print_attributes,
+    require,
+    shape_of,
+    with_attributes,
+)
+
+# MLIR takes unranked memrefs here.
+for _op, _name in (
+    (memref.CopyOp, "source"),
+    (memref.CopyOp, "destination"),
+    (memref.RankOp, "source"),
+    (memref.ReinterpretCastOp, "source"),
+    (memref.ExtractAlignedPointerAsIndexOp, "source"),
+):
+    set_type(_op, _name, base(MemRefType) | base(UnrankedMemRefType))
+
+# These have only the generic form in xDSL.
+set_format(
+    memref.CopyOp,
+    "$source `,` $destination attr-dict `:` type($source) `to` type($destination)",
+)
+for _op in (memref.CastOp, memref.MemorySpaceCastOp):
+    set_format(_op, "$source attr-dict `:` type($source) `to` type($dest)")
+set_type(memref.RankOp, "rank", IndexType())
+set_format(memref.RankOp, "$source attr-dict `:` type($source)")
+set_format(
+    memref.ExtractAlignedPointerAsIndexOp,
+    "$source `:` type($source) `->` type($aligned_pointer) attr-dict",
+)
+
+# MLIR's generic form may give an access an alignment.
+for _op in (memref.LoadOp, memref.StoreOp):
+    set_optional_property(_op, "alignment", IntegerAttr)
+set_format(
+    memref.LoadOp, "$memref `[` $indices `]` attr-dict `:` type($memref)", needed=always
+)
+set_format(
+    memref.StoreOp,
+    "$value `,` $memref `[` $indices `]` attr-dict `:` type($memref)",
+    needed=always,
+)
+
+
+def _verify_same_contents(op: IRDLOperation) -> None:
+    first, second = *op.operand_types, *op.result_types
+    require(
+        compatible(first, second),
+        f"{first} and {second} differ in shape or element type",
+    )
+
+
+def _verify_reinterpret_cast(op: memref.ReinterpretCastOp) -> None:
+    sizes = op.static_sizes.get_values()
+    require(
+        compatible_shapes(sizes, shape_of(op.result.type))
+        and len(op.static_strides) == len(sizes)
+        and sizes.count(DYNAMIC_INDEX) == len(op.sizes)
+        and op.static_strides.get_values().count(DYNAMIC_INDEX) == len(op.strides)
+        and op.static_offsets.get_values().count(DYNAMIC_INDEX) == len(op.offsets)
+        and (
+            isinstance(op.source.type, UnrankedMemRefType)
+            or DYNAMIC_INDEX in shape_of(op.result.type)
+        ),
+        "the sizes and strides do not match the result's type",
+    )
+
+
+# The stock verifiers want equal shapes, where MLIR wants shapes that may be equal.
+accept_also(memref.CopyOp, _verify_same_contents)
+accept_also(memref.MemorySpaceCastOp, _verify_same_contents)
+accept_also(memref.ReinterpretCastOp, _verify_reinterpret_cast)
+
+
+def _parse_dim(cls: type[memref.DimOp], parser: Parser) -> memref.DimOp:
+    """MLIR has the attributes before the operands, and xDSL after them."""
+    attributes = parser.parse_optional_attr_dict()
+    source = parser.parse_unresolved_operand()
+    parser.parse_punctuation(",")
+    index = parser.parse_operand(IndexType())
+    attributes |= parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return cls(parser.resolve_operand(source, parser.parse_type()), index, attributes)
+
+
+set_format(memref.DimOp, "attr-dict $source `,` $index `:` type($source)")
+set_parser(memref.DimOp, _parse_dim)
+
+
+def _parse_global(cls: type[memref.GlobalOp], parser: Parser) -> memref.GlobalOp:
+    entries: dict[str, Attribute] = {}
+    if (visibility := parser.parse_optional_str_literal()) is not None:
+        entries["sym_visibility"] = StringAttr(visibility)
+    if parser.parse_optional_keyword("constant"):
+        entries["constant"] = UnitAttr()
+    entries["sym_name"] = parser.parse_symbol_name()
+    parser.parse_punctuation(":")
+    position, type = parser.pos, parser.parse_type()
+    if not isa(type, MemRefType) or DYNAMIC_INDEX in type.get_shape():
+        parser.raise_error("expected a memref type with a static shape", position)
+    entries["type"] = type
+    if parser.parse_optional_punctuation("="):
+        entries["initial_value"] = _parse_initial_value(parser, type)
+    return with_attributes(cls.create(), entries | parser.parse_optional_attr_dict())
+
+
+def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
+    if parser.parse_optional_keyword("uninitialized"):
+        return UnitAttr()
+    tensor = TensorType(type.element_type, type.shape)
+    if parser.parse_optional_keyword("dense_resource"):
+        with parser.in_angle_brackets():
+            return DenseResourceAttr.from_params(_parse_resource(parser), tensor)
+    parser.parse_keyword("dense")
+    return parser.parse_dense_int_or_fp_elements_attr(tensor)
+
+
+def _parse_resource(parser: Parser) -> str:
+    interface = Builtin.get_interface(OpAsmDialectInterface)
+    assert interface is not None
+    return interface.declare_resource(parser.parse_identifier())
+
+
+def _print_global(op: memref.GlobalOp, printer: Printer) -> None:
+    if visibility := op.properties.get("sym_visibility"):
+        printer.print_string(" ")
+        printer.print_attribute(visibility)
+    printer.print_string(" constant " if op.constant else " ")
+    printer.print_symbol_name(op.sym_name)
+    printer.print_string(" : ")
+    printer.print_attribute(op.type)
+    value = op.properties.get("initial_value")
+    if isinstance(value, UnitAttr):
+        printer.print_string(" = uninitialized")
+    elif isinstance(value, DenseResourceAttr):
+        printer.print_string(" = dense_resource")
+        with printer.in_angle_brackets():
+            printer.print_resource_handle("builtin", value.resource_handle.data)
+    elif isinstance(value, DenseIntOrFPElementsAttr):
+        printer.print_string(" = ")
+        value.print_without_type(printer)
+    elided = "sym_visibility", "constant", "sym_name", "type", "initial_value"
+    print_attributes(printer, op, *elided)
+
+
+# A public global has no visibility, and an external one no initial value.
+set_optional_property(memref.GlobalOp, "sym_visibility", StringAttr)
+set_optional_property(
+    memref.GlobalOp,
+    "initial_value",
+    base(UnitAttr) | base(DenseIntOrFPElementsAttr) | base(DenseResourceAttr),
+)
+set_parser(memref.GlobalOp, _parse_global)
+set_printer(memref.GlobalOp, _print_global)

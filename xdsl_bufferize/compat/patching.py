@@ -1,0 +1,176 @@
+"""
+Tools that change one of xDSL's op classes in place.
+
+Stock ops cannot be subclassed, since xDSL looks ops up by their exact class. Parsers and
+verifiers only ever accept more than before. Printers change for everyone only where the
+stock one would lose something; the rest waits for `print_as_mlir`.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from xdsl.ir import Attribute, OpTraits
+from xdsl.irdl import (
+    IRDLAttrConstraint,
+    IRDLOperation,
+    OperandDef,
+    OptionalPropertyAccessor,
+    OptPropertyDef,
+    RangeOf,
+    SingleOf,
+    VariadicDef,
+    VarIRConstruct,
+    irdl_op_arg_definition,
+    irdl_to_attr_constraint,
+)
+from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.parser import Parser
+from xdsl.pattern_rewriter import RewritePattern
+from xdsl.printer import Printer
+from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait
+from xdsl.utils.exceptions import VerifyException
+
+_OpT = TypeVar("_OpT", bound=IRDLOperation)
+
+_waiting_printers: list[tuple[type[IRDLOperation], Callable[..., None]]] = []
+
+
+def assign(owner: object, name: str, value: object) -> None:
+    setattr(owner, name, value)
+
+
+def set_parser(cls: type[_OpT], parse: Callable[[type[_OpT], Parser], _OpT]) -> None:
+    assign(cls, "parse", classmethod(parse))
+
+
+def set_printer(
+    cls: type[_OpT],
+    print: Callable[[_OpT, Printer], None],
+    *,
+    needed: Callable[[_OpT], object] | None = None,
+) -> None:
+    """Print with `print` after `print_as_mlir`, and before it wherever `needed`."""
+    _waiting_printers.append((cls, print))
+    if needed is None:
+        return
+    stock = cls.print
+
+    def print_faithfully(op: _OpT, printer: Printer) -> None:
+        (print if needed(op) else stock)(op, printer)
+
+    assign(cls, "print", print_faithfully)
+
+
+def print_as_mlir() -> None:
+    """Use MLIR's syntax from now on, also where xDSL's own tests expect another."""
+    while _waiting_printers:
+        cls, print = _waiting_printers.pop()
+        assign(cls, "print", print)
+
+
+def always(op: IRDLOperation) -> bool:
+    return True
+
+
+def has_attributes(op: IRDLOperation) -> bool:
+    return bool(op.attributes)
+
+
+def set_format(
+    cls: type[_OpT], format: str, *, needed: Callable[[_OpT], object] | None = None
+) -> None:
+    """Parse and print by a declarative assembly format."""
+    program = FormatProgram.from_str(format, cls.get_irdl_definition())
+    set_parser(cls, lambda cls, parser: program.parse(parser, cls))
+    set_printer(cls, lambda op, printer: program.print(printer, op), needed=needed)
+
+
+def set_type(cls: type[IRDLOperation], name: str, types: IRDLAttrConstraint) -> None:
+    """Replace the constraint on an operand or a result."""
+    definition = cls.get_irdl_definition()
+    field = dict[str, Any]([*definition.operands, *definition.results])[name]
+    constraint = irdl_to_attr_constraint(types)
+    variadic = isinstance(field, VariadicDef)
+    field.constr = RangeOf(constraint) if variadic else SingleOf(constraint)
+
+
+def set_optional_property(
+    cls: type[IRDLOperation],
+    name: str,
+    types: IRDLAttrConstraint,
+    default: Attribute | None = None,
+) -> None:
+    """Add a property that may be absent, or let an existing one be absent."""
+    definition = OptPropertyDef(irdl_to_attr_constraint(types), default)
+    cls.get_irdl_definition().properties[name] = definition
+    assign(cls, name, OptionalPropertyAccessor(name, default))
+
+
+def accept_also(cls: type[_OpT], verify: Callable[[_OpT], None]) -> None:
+    """Accept an op that the stock verifier refuses, if `verify` does not raise."""
+    stock = cls.verify_
+
+    def verify_either(op: _OpT) -> None:
+        try:
+            stock(op)
+        except (VerifyException, AssertionError, AttributeError, ValueError) as refusal:
+            cls.get_irdl_definition().verify(op)
+            try:
+                verify(op)
+            except VerifyException:
+                if isinstance(refusal, VerifyException):
+                    raise refusal from None
+                raise
+
+    assign(cls, "verify_", verify_either)
+
+
+def set_traits(
+    cls: type[IRDLOperation],
+    *added: OpTrait,
+    without: type[OpTrait] | tuple[type[OpTrait], ...] = (),
+) -> None:
+    """Change the traits of this op alone, although it may share them with others."""
+    before = cls.traits
+    traits = OpTraits(
+        lambda: (*(trait for trait in before if not isinstance(trait, without)), *added)
+    )
+    cls.get_irdl_definition().traits = traits
+    assign(cls, "traits", traits)
+
+
+def add_canonicalization(
+    cls: type[IRDLOperation],
+    patterns: Callable[[], tuple[RewritePattern, ...]],
+    *,
+    without: type[RewritePattern] | tuple[type[RewritePattern], ...] = (),
+) -> None:
+    """
+    Let `canonicalize` try more patterns on an op, after those that it has, and no
+    longer try those of the classes in `without`. `patterns` is called on first use.
+    """
+    # Several such traits on one op would run in an order that changes between runs.
+    earlier = cls.get_traits_of_type(HasCanonicalizationPatternsTrait)
+
+    @cache
+    def merged() -> tuple[RewritePattern, ...]:
+        kept = [each for trait in earlier for each in trait.get_patterns(cls)]
+        return (*(each for each in kept if not isinstance(each, without)), *patterns())
+
+    class Merged(HasCanonicalizationPatternsTrait):
+        @classmethod
+        def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+            return merged()
+
+    set_traits(cls, Merged(), without=HasCanonicalizationPatternsTrait)
+
+
+def set_operands(cls: type[IRDLOperation], **operands: OperandDef) -> None:
+    """Replace the list of an op's operands. Accessors of other names stay."""
+    definition = cls.get_irdl_definition()
+    definition.operands = list(operands.items())
+    accessors: dict[str, Any] = {}
+    irdl_op_arg_definition(accessors, VarIRConstruct.OPERAND, definition)
+    for name, accessor in accessors.items():
+        assign(cls, name, accessor)

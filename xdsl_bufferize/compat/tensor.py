@@ -1,0 +1,103 @@
+"""Patches to xDSL's tensor dialect."""
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    TensorType,
+    UnrankedTensorType,
+)
+from xdsl.irdl import base
+from xdsl.parser import Parser
+from xdsl.traits import Pure
+
+from xdsl_bufferize.compat.patching import (
+    accept_also,
+    has_attributes,
+    set_format,
+    set_parser,
+    set_traits,
+    set_type,
+)
+from xdsl_bufferize.dialects.memref import verify_reshape
+from xdsl_bufferize.dialects.syntax import (
+    require,
+    shape_of,
+)
+from xdsl_bufferize.dialects.tensor import verify_element_region
+
+# The stock syntax drops the attributes.
+set_type(tensor.EmptyOp, "dynamic_sizes", IndexType())
+set_format(
+    tensor.EmptyOp,
+    "`(` $dynamic_sizes `)` attr-dict `:` type($tensor)",
+    needed=has_attributes,
+)
+
+# Otherwise no op that ends in it could have known effects.
+set_traits(tensor.YieldOp, Pure())
+
+
+def _parse_reshape(cls: type[tensor.ReshapeOp], parser: Parser) -> tensor.ReshapeOp:
+    """MLIR has the attributes after the operands, and xDSL before them."""
+    attributes = parser.parse_optional_attr_dict()
+    position, source = parser.pos, parser.parse_unresolved_operand()
+    with parser.in_parens():
+        shape = parser.parse_unresolved_operand()
+    attributes |= parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    type = parser.parse_function_type()
+    return cls.create(
+        operands=parser.resolve_operands([source, shape], type.inputs.data, position),
+        result_types=type.outputs.data,
+        attributes=attributes,
+    )
+
+
+# The stock reshape takes neither unranked tensors nor dynamic sizes.
+for _name in ("source", "result"):
+    set_type(tensor.ReshapeOp, _name, base(TensorType) | base(UnrankedTensorType))
+set_format(
+    tensor.ReshapeOp,
+    "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)",
+    needed=has_attributes,
+)
+set_parser(tensor.ReshapeOp, _parse_reshape)
+accept_also(
+    tensor.ReshapeOp,
+    lambda op: verify_reshape(op.source.type, op.shape.type, op.result.type),
+)
+
+
+def _verify_expansion_of_scalar(op: tensor.ExpandShapeOp) -> None:
+    shape = shape_of(op.result.type)
+    require(
+        not shape_of(op.src.type)
+        and not op.reassociation
+        and op.static_output_shape.get_values() == shape == (1,) * len(shape),
+        "a tensor of rank 0 expands only to dimensions of size 1",
+    )
+
+
+accept_also(tensor.ExpandShapeOp, _verify_expansion_of_scalar)
+
+
+def verify_pad(op: tensor.PadOp) -> None:
+    source, result = shape_of(op.source.type), shape_of(op.result.type)
+    low, high = op.static_low.get_values(), op.static_high.get_values()
+    require(
+        len(source) == len(low) == len(high) == len(result)
+        and low.count(DYNAMIC_INDEX) == len(op.low)
+        and high.count(DYNAMIC_INDEX) == len(op.high),
+        "expected a low and a high padding for each dimension",
+    )
+    for size, *parts in zip(result, source, low, high, strict=True):
+        require(
+            DYNAMIC_INDEX in parts or size == sum(parts),
+            "the result's shape is not the padded shape",
+        )
+    verify_element_region(op.region, op.result.type)
+
+
+# A result may be static although the padding is dynamic.
+accept_also(tensor.PadOp, verify_pad)

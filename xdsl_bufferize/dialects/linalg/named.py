@@ -1,0 +1,289 @@
+"""Linalg's named ops, made from the rows of the table."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum, auto
+from functools import cache
+from typing import Self, TypeVar
+
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseIntElementsAttr
+from xdsl.dialects.linalg import Linalg
+from xdsl.dialects.linalg.abstract_ops import NamedOperation
+from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
+from xdsl.dialects.linalg.ops import YieldOp
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    traits_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import RecursiveMemoryEffect
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.linalg.scalars import Scalars
+from xdsl_bufferize.dialects.linalg.table import ARITY, TABLE, Row, elementwise
+from xdsl_bufferize.dialects.syntax import (
+    BracketedEnum,
+    element_of,
+    parse_operand_group,
+    parse_result_types,
+    print_attributes,
+    print_operand_group,
+    print_result_types,
+    require,
+    shape_of,
+    tensor_types,
+    with_attributes,
+)
+
+_OpT = TypeVar("_OpT", bound=NamedOperation)
+
+MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
+
+
+class TypeFn(StrEnum):
+    CAST_SIGNED = auto()
+    CAST_UNSIGNED = auto()
+
+
+@irdl_attr_definition
+class TypeFnAttr(BracketedEnum[TypeFn]):
+    """How an op converts its inputs to the output's element type."""
+
+    name = "linalg.type_fn"
+
+
+@irdl_attr_definition
+class ElementwiseKindAttr(Data[str]):
+    """The function that a `linalg.elementwise` applies."""
+
+    name = "linalg.elementwise_kind"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            position, kind = parser.pos, parser.parse_identifier()
+        if kind not in ARITY:
+            parser.raise_error(f"expected one of {', '.join(ARITY)}", position)
+        return kind
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+_CONTRACT = Row("*, * -> *", properties=("cast", "indexing_maps"))
+
+
+def row_of(name: str, properties: Mapping[str, Attribute]) -> Row:
+    if name == "linalg.elementwise":
+        if not isinstance(kind := properties.get("kind"), ElementwiseKindAttr):
+            raise VerifyException("expected kind=#linalg.elementwise_kind<...>")
+        return elementwise(kind.data)
+    return TABLE.get(name.removeprefix("linalg."), _CONTRACT)
+
+
+@cache
+def _maps(
+    signature: str, rank: int, strides: tuple[int, ...], dilations: tuple[int, ...]
+) -> tuple[AffineMap, ...]:
+    order, _, operands = signature.rpartition(":")
+    operands = operands.replace("*", " ".join(map(str, range(rank))))
+    terms = [term.split() for term in operands.replace("->", ",").split(",")]
+    mentioned = " ".join(index for term in terms for index in term).replace("+", " ")
+    loops = order.split() or list(dict.fromkeys(terms[-1] + mentioned.split()))
+    windows = [index for index in terms[0] if "+" in index]
+
+    def expression(index: str) -> AffineExpr:
+        if index not in windows:
+            return AffineDimExpr(loops.index(index))
+        window = windows.index(index)
+        position, offset = map(expression, index.split("+"))
+        return position * strides[window] + offset * dilations[window]
+
+    return tuple(AffineMap(len(loops), 0, tuple(map(expression, t))) for t in terms)
+
+
+def default_maps(op: Operation) -> tuple[AffineMap, ...]:
+    signature = row_of(op.name, op.properties).signature
+    windows = signature.count("+")
+
+    def factors(name: str) -> tuple[int, ...]:
+        given = op.properties.get(name)
+        if not isa(given, DenseIntElementsAttr):
+            return (1,) * windows
+        require(len(given) == windows, f"expected {windows} {name}")
+        return tuple(given.get_values())
+
+    rank = len(shape_of(op.operands[-1].type))
+    return _maps(signature, rank, factors("strides"), factors("dilations"))
+
+
+def named_maps(op: Operation) -> tuple[AffineMap, ...]:
+    given = op.properties.get("indexing_maps")
+    if given is not None and isa(given, ArrayAttr[AffineMapAttr]):
+        return tuple(attr.data for attr in given)
+    return default_maps(op)
+
+
+def iterators_of(output_map: AffineMap) -> tuple[IteratorType, ...]:
+    """A loop is a reduction when the output's indices do not depend on it."""
+    return tuple(
+        IteratorType.PARALLEL if used else IteratorType.REDUCTION
+        for used in output_map.used_dims_bit_vector()
+    )
+
+
+def named_body(
+    name: str,
+    inputs: Sequence[SSAValue],
+    outputs: Sequence[SSAValue],
+    properties: Mapping[str, Attribute],
+) -> Region:
+    row = row_of(name, properties)
+    count = row.signature.count(",") + 1
+    require(
+        (len(inputs), len(outputs)) == (count, 1),
+        f"{name} takes {count} input{'s' * (count > 1)} and 1 output",
+    )
+    block = Block(arg_types=[element_of(each.type) for each in (*inputs, *outputs)])
+    cast = properties.get("cast")
+    unsigned = isinstance(cast, TypeFnAttr) and cast.data is TypeFn.CAST_UNSIGNED
+    *elements, out = block.args
+    result = row.formula(Scalars(block, unsigned=unsigned), elements, out)
+    require(result.type == out.type, f"{name} gives {result.type}, not {out.type}")
+    block.add_op(YieldOp(result))
+    return Region(block)
+
+
+def parse_named(cls: type[_OpT], parser: Parser) -> _OpT:
+    position = parser.pos
+    entries: dict[str, Attribute] = {}
+    for name in ("kind", "indexing_maps"):
+        if parser.parse_optional_keyword(name):
+            parser.parse_punctuation("=")
+            entries[name] = parser.parse_attribute()
+    entries |= parser.parse_optional_attr_dict()
+    inputs = parse_operand_group(parser, "ins")
+    outputs = parse_operand_group(parser, "outs")
+    if parser.parse_optional_keyword("attrs"):
+        parser.parse_punctuation("=")
+    entries |= parser.parse_optional_attr_dict()
+    result_types = parse_result_types(parser)
+    try:
+        body = named_body(cls.name, inputs, outputs, entries)
+    except VerifyException as error:
+        parser.raise_error(str(error), position)
+    op = cls.build(
+        operands=[inputs, outputs], result_types=[result_types], regions=[body]
+    )
+    return _completed(op, entries)
+
+
+def _completed(op: _OpT, entries: Mapping[str, Attribute]) -> _OpT:
+    with_attributes(op, entries)
+    # MLIR's generic form requires the maps of an op that may have its own.
+    if "indexing_maps" in op.get_irdl_definition().properties:
+        require(
+            op.name != "linalg.contract" or "indexing_maps" in entries,
+            "linalg.contract needs indexing_maps",
+        )
+        if "indexing_maps" not in op.properties:
+            maps = ArrayAttr(map(AffineMapAttr, default_maps(op)))
+            op.properties["indexing_maps"] = maps
+    return op
+
+
+def has_own_maps(op: Operation) -> bool:
+    return op.name == "linalg.contract" or (
+        "indexing_maps" in op.properties and named_maps(op) != default_maps(op)
+    )
+
+
+def print_named(op: NamedOperation, printer: Printer) -> None:
+    if kind := op.properties.get("kind"):
+        printer.print_string(" kind=")
+        printer.print_attribute(kind)
+    if has_own_maps(op):
+        printer.print_string(" indexing_maps = ")
+        printer.print_attribute(op.properties["indexing_maps"])
+    print_attributes(printer, op, "kind", "indexing_maps", MEMOIZED_MAPS)
+    print_operand_group(printer, "ins", op.inputs)
+    print_operand_group(printer, "outs", op.outputs)
+    print_result_types(printer, op.result_types)
+
+
+class TableOperation(NamedOperation):
+    """A named op that xDSL lacks."""
+
+    traits = traits_def(ReadsMemRefs(), WritesMemRefs(), RecursiveMemoryEffect())
+
+    def __init__(
+        self,
+        inputs: Sequence[SSAValue],
+        outputs: Sequence[SSAValue],
+        attributes: Mapping[str, Attribute] | None = None,
+    ):
+        """`attributes` may also hold properties, such as `strides`."""
+        body = named_body(self.name, inputs, outputs, attributes or {})
+        super().__init__(inputs, outputs, tensor_types(outputs), hidden_region=body)
+        _completed(self, attributes or {})
+
+    @classmethod
+    def get_hidden_region(
+        cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
+    ) -> Region:
+        return named_body(cls.name, inputs, outputs, {})
+
+    def get_default_indexing_maps(self) -> Sequence[AffineMap]:
+        return named_maps(self)
+
+    def get_iterator_types(self) -> ArrayAttr[IteratorTypeAttr]:
+        return ArrayAttr(map(IteratorTypeAttr, iterators_of(named_maps(self)[-1])))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return parse_named(cls, parser)
+
+    def print(self, printer: Printer) -> None:
+        print_named(self, printer)
+
+
+PROPERTY_TYPES = {
+    "cast": TypeFnAttr,
+    "dilations": DenseIntElementsAttr,
+    "indexing_maps": ArrayAttr[AffineMapAttr],
+    "kind": ElementwiseKindAttr,
+    "strides": DenseIntElementsAttr,
+}
+
+
+def _define(name: str, properties: Sequence[str]) -> type[NamedOperation]:
+    fields = {each: opt_prop_def(PROPERTY_TYPES[each]) for each in properties}
+    class_name = name.title().replace("_", "") + "Op"
+    namespace = {"name": f"linalg.{name}", "__module__": __name__, **fields}
+    return irdl_op_definition(type(class_name, (TableOperation,), namespace))
+
+
+def _properties(name: str, row: Row) -> tuple[str, ...]:
+    strided = "+" in row.signature and name not in ("conv_1d", "conv_2d", "conv_3d")
+    return row.properties + (("strides", "dilations") if strided else ())
+
+
+def _named_ops() -> dict[str, type[NamedOperation]]:
+    stock = {op.name: op for op in Linalg.operations if issubclass(op, NamedOperation)}
+    wanted = {name: _properties(name, row) for name, row in TABLE.items()}
+    wanted["contract"] = _CONTRACT.properties
+    wanted["elementwise"] = ("kind", "indexing_maps")
+    return {
+        f"linalg.{name}": stock.get(f"linalg.{name}") or _define(name, properties)
+        for name, properties in wanted.items()
+    }
+
+
+NAMED_OPS = _named_ops()
+"""The class of each named op by its full name, be it xDSL's or ours."""

@@ -1,0 +1,59 @@
+"""One view of all structured ops, as if each were a `linalg.generic`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.dialects.linalg.ops import BroadcastOp, ReduceOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from xdsl_bufferize.dialects.linalg.named import NAMED_OPS, iterators_of, named_maps
+from xdsl_bufferize.dialects.linalg.ops import MapOp
+from xdsl_bufferize.dialects.syntax import shape_of
+
+
+@dataclass(frozen=True)
+class Structured:
+    """The op's operands are `inputs` and then `outputs`."""
+
+    inputs: tuple[SSAValue, ...]
+    outputs: tuple[SSAValue, ...]
+    indexing_maps: tuple[AffineMap, ...]
+    """For each operand, the map from the loops' indices to its own."""
+    iterator_types: tuple[IteratorType, ...]
+    body: Block
+    """Takes an element of each operand, and yields an element of each output."""
+
+
+def _without(rank: int, dropped: Iterable[int]) -> AffineMap:
+    kept = sorted(set(range(rank)).difference(dropped))
+    return AffineMap(rank, 0, tuple(map(AffineDimExpr, kept)))
+
+
+def structured(op: Operation) -> Structured | None:
+    """The loops, maps and body of a structured op, or None for any other op."""
+    if not isinstance(op, (LinalgStructuredOperation, MapOp, BroadcastOp, ReduceOp)):
+        return None
+    operands = tuple(op.operands)
+    inputs = len(operands) - 1
+    iterators = None
+    if op.name in NAMED_OPS:
+        maps = named_maps(op)
+    elif isinstance(op, LinalgStructuredOperation):
+        inputs = len(op.inputs)
+        maps = tuple(attr.data for attr in op.get_indexing_maps())
+        iterators = tuple(attr.data for attr in op.get_iterator_types())
+    elif isinstance(op, ReduceOp):
+        inputs, rank = len(operands) // 2, len(shape_of(operands[0].type))
+        reduced = _without(rank, op.dimensions.get_values())
+        maps = (_without(rank, ()),) * inputs + (reduced,) * inputs
+    else:
+        rank = len(shape_of(operands[-1].type))
+        added = op.dimensions.get_values() if isinstance(op, BroadcastOp) else ()
+        maps = (_without(rank, added),) * inputs + (_without(rank, ()),)
+    if iterators is None:
+        iterators = iterators_of(maps[-1])
+    body = op.regions[0].block
+    return Structured(operands[:inputs], operands[inputs:], maps, iterators, body)

@@ -1,0 +1,278 @@
+"""Ops that xDSL's tensor dialect lacks."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    IndexType,
+    TensorType,
+    UnitAttr,
+    UnrankedTensorType,
+    i64,
+)
+from xdsl.dialects.tensor import YieldOp
+from xdsl.dialects.utils import DynamicIndexList
+from xdsl.ir import Attribute, Dialect, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    base,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
+
+from xdsl_bufferize.dialects.syntax import (
+    Index,
+    compatible_shapes,
+    element_of,
+    is_ranked,
+    require,
+    shape_of,
+    split_indices,
+)
+
+_AnyTensor = base(TensorType) | base(UnrankedTensorType)
+
+
+def verify_slice(op: IRDLOperation, whole: Attribute, part: Attribute) -> None:
+    """Check the offsets, sizes and strides by which `part` is cut from `whole`."""
+    require(element_of(whole) == element_of(part), "expected one element type")
+    for name in ("offsets", "sizes", "strides"):
+        static: tuple[int, ...] = getattr(op, f"static_{name}").get_values()
+        rank = len(shape_of(whole))
+        require(len(static) == rank, f"expected {rank} {name}, got {len(static)}")
+        require(
+            static.count(DYNAMIC_INDEX) == len(getattr(op, name)),
+            f"expected one operand for each of the dynamic {name}",
+        )
+        if name == "sizes":
+            require(
+                _drops_only_ones(static, shape_of(part)),
+                f"the sizes do not match the type {part}",
+            )
+
+
+def _drops_only_ones(sizes: Sequence[int], shape: Sequence[int]) -> bool:
+    kept = 0
+    for size in sizes:
+        if kept < len(shape) and shape[kept] == size:
+            kept += 1
+        elif size != 1:
+            return False
+    return kept == len(shape)
+
+
+def verify_element_region(region: Region, tensor: Attribute) -> None:
+    """Check a region that computes one element of a tensor from its indices."""
+    block = region.block
+    require(
+        block.arg_types == (IndexType(),) * len(shape_of(tensor)),
+        "expected the body to take one index for each dimension",
+    )
+    require(
+        block.last_op and block.last_op.operand_types == (element_of(tensor),),
+        f"expected the body to yield one {element_of(tensor)}",
+    )
+
+
+@irdl_op_definition
+class GenerateOp(IRDLOperation):
+    """A tensor whose body computes each element from its indices."""
+
+    name = "tensor.generate"
+
+    dynamic_extents = var_operand_def(IndexType)
+    result = result_def(TensorType[Attribute])
+    body = region_def("single_block")
+
+    traits = traits_def(RecursiveMemoryEffect(), SingleBlockImplicitTerminator(YieldOp))
+
+    assembly_format = "$dynamic_extents $body attr-dict `:` type($result)"
+
+    def __init__(
+        self, dynamic_extents: Sequence[SSAValue], body: Region, result_type: Attribute
+    ):
+        super().__init__(
+            operands=[dynamic_extents], regions=[body], result_types=[result_type]
+        )
+
+    def verify_(self) -> None:
+        require(
+            self.result.type.get_shape().count(DYNAMIC_INDEX) == len(self.operands),
+            "expected one operand for each dynamic dimension",
+        )
+        verify_element_region(self.body, self.result.type)
+
+
+@irdl_op_definition
+class ParallelInsertSliceOp(IRDLOperation):
+    """One trip's write to a shared output of an `scf.forall`."""
+
+    name = "tensor.parallel_insert_slice"
+
+    source = operand_def(TensorType)
+    dest = operand_def(TensorType)
+    offsets = var_operand_def(IndexType)
+    sizes = var_operand_def(IndexType)
+    strides = var_operand_def(IndexType)
+    static_offsets = prop_def(DenseArrayBase.constr(i64))
+    static_sizes = prop_def(DenseArrayBase.constr(i64))
+    static_strides = prop_def(DenseArrayBase.constr(i64))
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    custom_directives = (DynamicIndexList,)
+    assembly_format = (
+        "$source `into` $dest `` "
+        "custom<DynamicIndexList>($offsets, $static_offsets) "
+        "custom<DynamicIndexList>($sizes, $static_sizes) "
+        "custom<DynamicIndexList>($strides, $static_strides) "
+        "attr-dict `:` type($source) `into` type($dest)"
+    )
+
+    def __init__(
+        self,
+        source: SSAValue,
+        dest: SSAValue,
+        offsets: Sequence[Index],
+        sizes: Sequence[Index],
+        strides: Sequence[Index],
+    ):
+        lists = [split_indices(indices) for indices in (offsets, sizes, strides)]
+        names = "static_offsets", "static_sizes", "static_strides"
+        super().__init__(
+            operands=[source, dest, *(dynamic for _, dynamic in lists)],
+            properties=dict(zip(names, (static for static, _ in lists), strict=True)),
+        )
+
+    def verify_(self) -> None:
+        parent = self.parent_op()
+        require(
+            parent is None or parent.name == "scf.forall.in_parallel",
+            "expected to be directly inside an scf.forall.in_parallel",
+        )
+        verify_slice(self, self.dest.type, self.source.type)
+
+
+@irdl_op_definition
+class RankOp(IRDLOperation):
+    """The number of a tensor's dimensions."""
+
+    name = "tensor.rank"
+
+    tensor = operand_def(_AnyTensor)
+    result = result_def(IndexType())
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$tensor attr-dict `:` type($tensor)"
+
+    def __init__(self, tensor: SSAValue):
+        super().__init__(operands=[tensor], result_types=[IndexType()])
+
+
+@irdl_op_definition
+class BitcastOp(IRDLOperation):
+    """The same bits, as elements of another type of the same width."""
+
+    name = "tensor.bitcast"
+
+    source = operand_def(_AnyTensor)
+    dest = result_def(_AnyTensor)
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$source attr-dict `:` type($source) `to` type($dest)"
+
+    def __init__(self, source: SSAValue, result_type: Attribute):
+        super().__init__(operands=[source], result_types=[result_type])
+
+    def verify_(self) -> None:
+        source, dest = self.source.type, self.dest.type
+        widths = [getattr(element_of(t), "bitwidth", None) for t in (source, dest)]
+        require(widths[0] and widths[0] == widths[1], "expected elements of one width")
+        require(
+            not (is_ranked(source) and is_ranked(dest))
+            or compatible_shapes(shape_of(source), shape_of(dest)),
+            "expected compatible shapes",
+        )
+
+
+def _verify_coordinates(
+    dimensions: Sequence[int], whole: Attribute, indices: Attribute
+) -> None:
+    require(
+        dimensions
+        and list(dimensions) == sorted(set(dimensions))
+        and dimensions[0] >= 0
+        and dimensions[-1] < len(shape_of(whole)),
+        "expected increasing dimensions within the tensor's rank",
+    )
+    require(
+        shape_of(indices)[-1:] == (len(dimensions),),
+        "expected the indices' last dimension to hold one coordinate",
+    )
+
+
+@irdl_op_definition
+class GatherOp(IRDLOperation):
+    """The slices of a tensor at a list of coordinates."""
+
+    name = "tensor.gather"
+
+    source = operand_def(TensorType)
+    indices = operand_def(TensorType)
+    result = result_def(TensorType[Attribute])
+    gather_dims = prop_def(DenseArrayBase.constr(i64))
+    unique = opt_prop_def(UnitAttr)
+
+    traits = traits_def(Pure())
+
+    assembly_format = (
+        "$source `[` $indices `]` `gather_dims` `(` $gather_dims `)` "
+        "(`unique` $unique^)? attr-dict `:` functional-type(operands, results)"
+    )
+
+    def verify_(self) -> None:
+        dimensions = self.gather_dims.get_values()
+        _verify_coordinates(dimensions, self.source.type, self.indices.type)
+
+
+@irdl_op_definition
+class ScatterOp(IRDLOperation):
+    """A tensor with the slices at a list of coordinates replaced."""
+
+    name = "tensor.scatter"
+
+    source = operand_def(TensorType)
+    dest = operand_def(TensorType)
+    indices = operand_def(TensorType)
+    result = result_def(TensorType[Attribute])
+    scatter_dims = prop_def(DenseArrayBase.constr(i64))
+    unique = opt_prop_def(UnitAttr)
+
+    traits = traits_def(Pure())
+
+    assembly_format = (
+        "$source `into` $dest `[` $indices `]` `scatter_dims` `(` $scatter_dims `)` "
+        "(`unique` $unique^)? attr-dict `:` functional-type(operands, results)"
+    )
+
+    def verify_(self) -> None:
+        dimensions = self.scatter_dims.get_values()
+        _verify_coordinates(dimensions, self.dest.type, self.indices.type)
+        require(self.result.type == self.dest.type, "expected the destination's type")
+
+
+ADDITIONS = Dialect(
+    "tensor",
+    [BitcastOp, GatherOp, GenerateOp, ParallelInsertSliceOp, RankOp, ScatterOp],
+)

@@ -1,0 +1,254 @@
+"""Vector ops that touch tensors or memory, or mask those that do."""
+
+from collections.abc import Sequence
+from enum import StrEnum, auto
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    TensorType,
+    VectorType,
+    i1,
+)
+from xdsl.dialects.utils import AbstractYieldOperation
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    opt_result_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    IsTerminator,
+    Pure,
+    RecursiveMemoryEffect,
+    SingleBlockImplicitTerminator,
+)
+
+from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.syntax import (
+    BracketedEnum,
+    element_of,
+    open_block,
+    parse_result_types,
+    print_result_types,
+    require,
+    scalar_of,
+    shape_of,
+    tensor_types,
+)
+
+
+class Punctuation(StrEnum):
+    NO_PUNCTUATION = auto()
+    NEWLINE = auto()
+    COMMA = auto()
+    OPEN = auto()
+    CLOSE = auto()
+
+
+@irdl_attr_definition
+class PunctuationAttr(BracketedEnum[Punctuation]):
+    """What `vector.print` prints after its value."""
+
+    name = "vector.punctuation"
+
+
+def _verify_access(op: "GatherOp | ScatterOp", data: SSAValue) -> None:
+    rank = len(shape_of(op.base.type))
+    require(len(op.offsets) == rank, f"expected {rank} offsets")
+    require(
+        element_of(op.base.type) == scalar_of(data.type), "expected one element type"
+    )
+    require(
+        shape_of(op.indices.type) == shape_of(op.mask.type) == shape_of(data.type),
+        "expected the indices, the mask and the values to have one shape",
+    )
+
+
+@irdl_op_definition
+class GatherOp(IRDLOperation):
+    """Reads the elements that lie `indices` past `base[offsets]`, under a mask."""
+
+    name = "vector.gather"
+
+    base = operand_def(TensorType | MemRefType)
+    offsets = var_operand_def(IndexType)
+    indices = operand_def(VectorType)
+    mask = operand_def(VectorType.constr(i1))
+    pass_thru = operand_def(VectorType)
+    result = result_def(VectorType)
+    alignment = opt_prop_def(IntegerAttr)
+
+    irdl_options = (ParsePropInAttrDict(),)
+    traits = traits_def(ReadsMemRefs())
+
+    assembly_format = (
+        "$base `[` $offsets `]` ` ` `[` $indices `]` `,` $mask `,` $pass_thru "
+        "attr-dict `:` type($base) `,` type($indices) `,` type($mask) `,` "
+        "type($pass_thru) `into` type($result)"
+    )
+
+    def __init__(
+        self,
+        base: SSAValue,
+        offsets: Sequence[SSAValue],
+        indices: SSAValue,
+        mask: SSAValue,
+        pass_thru: SSAValue,
+    ):
+        super().__init__(
+            operands=[base, offsets, indices, mask, pass_thru],
+            result_types=[pass_thru.type],
+        )
+
+    def verify_(self) -> None:
+        _verify_access(self, self.pass_thru)
+        require(
+            self.result.type == self.pass_thru.type,
+            "expected the result to have the type of the pass-through value",
+        )
+
+
+@irdl_op_definition
+class ScatterOp(IRDLOperation):
+    """Writes the elements that lie `indices` past `base[offsets]`, under a mask."""
+
+    name = "vector.scatter"
+
+    base = operand_def(TensorType | MemRefType)
+    offsets = var_operand_def(IndexType)
+    indices = operand_def(VectorType)
+    mask = operand_def(VectorType.constr(i1))
+    value_to_store = operand_def(VectorType)
+    result = opt_result_def(TensorType)
+    alignment = opt_prop_def(IntegerAttr)
+
+    irdl_options = (ParsePropInAttrDict(),)
+    traits = traits_def(WritesMemRefs())
+
+    assembly_format = (
+        "$base `[` $offsets `]` ` ` `[` $indices `]` `,` $mask `,` $value_to_store "
+        "attr-dict `:` type($base) `,` type($indices) `,` type($mask) `,` "
+        "type($value_to_store) (`->` type($result)^)?"
+    )
+
+    def __init__(
+        self,
+        base: SSAValue,
+        offsets: Sequence[SSAValue],
+        indices: SSAValue,
+        mask: SSAValue,
+        value_to_store: SSAValue,
+    ):
+        super().__init__(
+            operands=[base, offsets, indices, mask, value_to_store],
+            result_types=[tensor_types([base])],
+        )
+
+    def verify_(self) -> None:
+        _verify_access(self, self.value_to_store)
+        require(
+            list(self.result_types) == tensor_types([self.base]),
+            "expected a result of the base's type exactly when that is a tensor",
+        )
+
+
+@irdl_op_definition
+class YieldOp(AbstractYieldOperation[Attribute]):
+    name = "vector.yield"
+
+    traits = traits_def(IsTerminator(), Pure())
+
+
+@irdl_op_definition
+class MaskOp(IRDLOperation):
+    """Runs the one op in its region on the lanes where the mask holds."""
+
+    name = "vector.mask"
+
+    mask = operand_def(VectorType.constr(i1))
+    passthru = opt_operand_def()
+    res = var_result_def()
+    mask_region = region_def("single_block")
+
+    traits = traits_def(RecursiveMemoryEffect(), SingleBlockImplicitTerminator(YieldOp))
+
+    def __init__(
+        self, mask: SSAValue, masked: Operation, passthru: SSAValue | None = None
+    ):
+        super().__init__(
+            operands=[mask, passthru],
+            result_types=[masked.result_types],
+            regions=[Region(Block([masked, YieldOp(*masked.results)]))],
+        )
+
+    @property
+    def masked_op(self) -> Operation | None:
+        first = self.mask_region.block.first_op
+        return None if isinstance(first, YieldOp) else first
+
+    def verify_(self) -> None:
+        *masked, terminator = self.mask_region.ops
+        require(len(masked) <= 1, "expected at most one op to mask")
+        require(
+            terminator.operand_types == self.result_types,
+            "expected the region to yield the op's result types",
+        )
+        require(
+            not masked or tuple(terminator.operands) == tuple(masked[0].results),
+            "expected the region to yield the masked op's results",
+        )
+        require(
+            self.passthru is None or self.result_types == (self.passthru.type,),
+            "expected one result, of the pass-through value's type",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        mask = parser.parse_unresolved_operand()
+        passthru = None
+        if parser.parse_optional_punctuation(","):
+            passthru = parser.parse_unresolved_operand()
+        region = parser.parse_region()
+        if block := open_block(region):
+            block.add_op(YieldOp(*(block.last_op.results if block.last_op else ())))
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        operands = [parser.resolve_operand(mask, parser.parse_type())]
+        types = parse_result_types(parser)
+        if passthru is not None:
+            if not types:
+                parser.raise_error("a pass-through value needs a result")
+            operands.append(parser.resolve_operand(passthru, types[0]))
+        return cls.create(
+            operands=operands,
+            result_types=types,
+            regions=[region],
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(" ")
+        printer.print_region(
+            self.mask_region, print_block_terminators=self.masked_op is None
+        )
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.mask.type)
+        print_result_types(printer, self.result_types)

@@ -1,0 +1,154 @@
+"""Checks that a module is valid, in time linear in its size."""
+
+import sys
+from collections.abc import Iterator
+from functools import reduce
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from xdsl_bufferize.compat.strict import verify_strictly
+from xdsl_bufferize.diagnostics import BufferizationError
+
+MAX_NESTING = 200
+TOO_DEEP = f"regions are nested more than {MAX_NESTING} deep, which is the limit"
+
+_FRAMES_PER_REGION = 40
+
+
+def allow_nesting() -> None:
+    """Make room on Python's stack for xDSL's recursion over nested regions."""
+    sys.setrecursionlimit(
+        max(sys.getrecursionlimit(), MAX_NESTING * _FRAMES_PER_REGION)
+    )
+
+
+def validate(module: ModuleOp) -> None:
+    """Raise a `BufferizationError` at the first op that MLIR would refuse."""
+    allow_nesting()
+    _check_op(module, set(), 0)
+
+
+def _check_op(op: Operation, visible: set[SSAValue], depth: int) -> None:
+    for position, operand in enumerate(op.operands):
+        if operand not in visible:
+            raise _undefined(op, position, operand)
+    if op.regions:
+        if depth >= MAX_NESTING:
+            raise BufferizationError(op, TOO_DEEP)
+        isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
+        for region in op.regions:
+            _check_region(op, region, set() if isolated else visible, depth + 1)
+    try:
+        op.verify(verify_nested_ops=False)
+        verify_strictly(op)
+    except Exception as error:
+        # Stock verifiers also refuse by assertions and by plain exceptions.
+        cause = " ".join(str(error).split()) or "it is malformed"
+        raise BufferizationError(op, f"invalid {op.name}: {cause}") from error
+
+
+def _undefined(op: Operation, position: int, value: SSAValue) -> BufferizationError:
+    name = f"%{value.name_hint}" if value.name_hint else f"operand #{position}"
+    owner = value.owner
+    definition = owner if isinstance(owner, Operation) else owner.parent_op()
+    return BufferizationError(
+        op,
+        f"{name} is used before its definition, or outside its scope",
+        [(definition, "it is defined here")],
+    )
+
+
+def _check_region(
+    owner: Operation, region: Region, visible: set[SSAValue], depth: int
+) -> None:
+    entry = region.first_block
+    if entry is None:
+        return
+    several = entry.next_block is not None
+    children = _dominator_tree(region) if several else {}
+    if several and any(use.operation.parent for use in entry.uses):
+        raise BufferizationError(owner, "a branch leads to the region's entry block")
+    # Each block is visited twice: to check it, and to forget what it defines.
+    stack = [(entry, True)]
+    while stack:
+        block, entering = stack.pop()
+        if not entering:
+            visible.difference_update(_defined_in(block))
+            continue
+        _check_block(owner, block, visible, depth, several)
+        stack.append((block, False))
+        stack.extend((child, True) for child in reversed(children.get(block, ())))
+    if unreachable := [b for b in region.blocks if several and b not in children]:
+        # Nothing dominates these, so any value of the region will do.
+        values = [value for block in region.blocks for value in _defined_in(block)]
+        visible.update(values)
+        for block in unreachable:
+            _check_block(owner, block, visible, depth, several)
+        visible.difference_update(values)
+
+
+def _defined_in(block: Block) -> Iterator[SSAValue]:
+    yield from block.args
+    for op in block.ops:
+        yield from op.results
+
+
+def _check_block(
+    owner: Operation, block: Block, visible: set[SSAValue], depth: int, several: bool
+) -> None:
+    if block.first_op is None and (several or not owner.has_trait(NoTerminator)):
+        raise BufferizationError(owner, f"a block of {owner.name} has no terminator")
+    visible.update(block.args)
+    for op in block.ops:
+        _check_op(op, visible, depth)
+        visible.update(op.results)
+
+
+def _successors(block: Block) -> Iterator[Block]:
+    if block.last_op is not None:
+        yield from (b for b in block.last_op.successors if b.parent is block.parent)
+
+
+def _dominator_tree(region: Region) -> dict[Block, list[Block]]:
+    """For each reachable block, the blocks that it immediately dominates."""
+    entry = region.blocks[0]
+    predecessors: dict[Block, list[Block]] = {entry: []}
+    postorder: list[Block] = []
+    stack = [(entry, _successors(entry))]
+    while stack:
+        block, successors = stack[-1]
+        if (successor := next(successors, None)) is None:
+            postorder.append(stack.pop()[0])
+            continue
+        if successor not in predecessors:
+            stack.append((successor, _successors(successor)))
+        predecessors.setdefault(successor, []).append(block)
+    number = {block: i for i, block in enumerate(postorder)}
+    parent = {entry: entry}
+
+    def common_dominator(first: Block, second: Block) -> Block:
+        while first is not second:
+            if number[first] < number[second]:
+                first = parent[first]
+            else:
+                second = parent[second]
+        return first
+
+    order = postorder[-2::-1] if len(postorder) > 1 else []
+    for block in order:
+        # Deepest first, so that many exits to one block cost one climb in all.
+        predecessors[block].sort(key=number.__getitem__)
+    changed = True
+    while changed:
+        changed = False
+        for block in order:
+            known = (each for each in predecessors[block] if each in parent)
+            dominator = reduce(common_dominator, known)
+            changed |= parent.get(block) is not dominator
+            parent[block] = dominator
+    children: dict[Block, list[Block]] = {block: [] for block in postorder}
+    for block in order:
+        children[parent[block]].append(block)
+    return children
