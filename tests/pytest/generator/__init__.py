@@ -1,0 +1,40 @@
+"""Valid tensor programs whose `@main` prints what it computes.
+
+`programs()` is the Hypothesis strategy; `program(seed)` gives one for a seed. Both
+take a subset of `FEATURES`, such as `FEATURES - {"dynamic"}` for static shapes only.
+"""
+
+import random
+
+from hypothesis import strategies as st
+
+from .builder import FEATURES, Builder, Program
+from .control import statement, statements
+from .printing import observe, observe_leftovers
+
+__all__ = ["FEATURES", "program", "programs"]
+
+
+def _write(below, features):
+    if unknown := set(features) - FEATURES:
+        raise ValueError(f"unknown features: {sorted(unknown)}")
+    # Leaving features out at random makes the others meet more often.
+    features = frozenset(name for name in sorted(features) if below(4))
+    element = "f32" if "float" in features and below(4) == 3 else "i32"
+    state = Program(below, features, element, budget=15 + 10 * below(4))
+    b = Builder(state)
+    statement(b)
+    statements(b, 30)
+    observe_leftovers(b, 0)
+    observe(b)
+    b.line("func.return")
+    return "\n".join([*state.functions.values(), b.finish("func.func @main()"), ""])
+
+
+def program(seed, features=FEATURES):
+    return _write(random.Random(seed).randrange, features)
+
+
+@st.composite
+def programs(draw, features=FEATURES):
+    return _write(lambda count: draw(st.integers(0, count - 1)), features)

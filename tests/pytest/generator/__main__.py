@@ -1,0 +1,122 @@
+"""Run generated programs through pipelines; save and shrink those that fail.
+
+PYTHONPATH=tests/pytest python -m generator --count 20000
+"""
+
+import argparse
+import re
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from xdsl_bufferize.checker import Reference
+from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.source import parse_module
+
+from . import FEATURES, program
+from .pipelines import PIPELINES, Pipeline
+from .shrink import shrink
+
+
+def reference(module):
+    return Reference(module, trials=1, all_functions=True)
+
+
+def symptom(report):
+    """What is left of a failure without its places, types and numbers."""
+    failure = report.failure
+    if failure is None:
+        return "not run"
+    cause = failure.message.partition("error: ")[2].splitlines() or [""]
+    cause = re.sub(r"\w+<.*|[-\d.]*\d|\[.*?\]|nan|inf", "", cause[0])
+    return f"{failure.blame} {failure.step}: {' '.join(cause.split())[:90]}"
+
+
+def run_one(args, pipelines, seed):
+    """For each pipeline tried on this seed's program: its name, verdict and symptom."""
+    names = list(pipelines)
+    if args.each:
+        first = seed * args.each
+        names = [names[(first + n) % len(names)] for n in range(args.each)]
+    names = dict.fromkeys([*args.always, *names])
+    original = reference(parse_module(program(seed, args.features)))
+    outcomes = []
+    for name in names:
+        report = original.check(pipelines[name].passes)
+        if not pipelines[name].accepts(report):
+            outcomes.append((name, "failed", symptom(report)))
+        else:
+            outcomes.append((name, "refused" if report.failure else "passed", None))
+    return outcomes
+
+
+def save(args, seed, pipeline, found):
+    args.out.mkdir(parents=True, exist_ok=True)
+    text, path = program(seed, args.features), args.out / f"seed-{seed}.mlir"
+    header = f"// xdsl-bufferize check --all-functions -p '{pipeline.passes}'\n"
+
+    def still_fails(module):
+        return symptom(reference(module).check(pipeline.passes)) == found
+
+    path.write_text(header + text)
+    if args.shrink:
+        path = path.with_suffix(".small.mlir")
+        path.write_text(header + shrink(text, still_fails, args.shrink))
+    module = parse_module(path.read_text(), str(path))
+    report = reference(module).check(pipeline.passes)
+    print(f"\n{path}, with {pipeline.passes}\n{report.failure or report}", flush=True)
+
+
+def arguments(argv):
+    parser = argparse.ArgumentParser(prog="generator", description=__doc__)
+    add = parser.add_argument
+    add("--count", type=int, default=1000, help="programs to run")
+    add("--seed", type=int, default=0, help="the first program's seed")
+    add("-p", "--pipeline", action="append", help="a name from pipelines.py, or passes")
+    add("--each", type=int, default=0, help="pipelines a program, in turn (0: all)")
+    add("--always", action="append", default=[], help="a pipeline for every program")
+    add("--without", nargs="+", default=[], choices=sorted(FEATURES))
+    add("--shrink", type=float, default=30, help="seconds to spend on each failure")
+    add("--jobs", type=int, default=1)
+    add("--out", type=Path, default=Path("build/fuzz"), help="for failing programs")
+    args = parser.parse_args(argv)
+    args.features = FEATURES - set(args.without)
+    return args
+
+
+def main(argv=None):
+    args = arguments(argv)
+    names = [*(args.pipeline or PIPELINES), *args.always]
+    pipelines = {name: PIPELINES.get(name) or Pipeline(name) for name in names}
+    for pipeline in pipelines.values():
+        load_pipeline(pipeline.passes)
+    seeds = range(args.seed, args.seed + args.count)
+    verdicts, symptoms = {name: Counter() for name in pipelines}, Counter()
+    with ProcessPoolExecutor(args.jobs) as pool:
+        run = partial(run_one, args, pipelines)
+        results = (
+            pool.map(run, seeds, chunksize=8) if args.jobs > 1 else map(run, seeds)
+        )
+        for done, (seed, outcomes) in enumerate(zip(seeds, results, strict=True), 1):
+            for name, verdict, found in outcomes:
+                verdicts[name][verdict] += 1
+                if found:
+                    symptoms[found] += 1
+                    if symptoms[found] == 1:
+                        save(args, seed, pipelines[name], found)
+            if done % 1000 == 0:
+                print(f"{done} programs, {symptoms.total()} failures", flush=True)
+    print()
+    for name, counts in verdicts.items():
+        print(f"{name}:", ", ".join(f"{n} {verdict}" for verdict, n in counts.items()))
+    for found, count in symptoms.most_common():
+        print(f"{count} x {found}")
+    checks = sum(counts.total() for counts in verdicts.values())
+    print(f"{len(seeds)} programs, {checks} checks, {symptoms.total()} failures")
+    return int(bool(symptoms))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

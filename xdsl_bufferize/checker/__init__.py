@@ -1,0 +1,42 @@
+"""Checks a transformation by running the program before and after it."""
+
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from xdsl_bufferize.source import parse_module
+
+from .reference import Reference
+from .report import Failure, Report
+
+__all__ = ["Failure", "Reference", "Report", "check"]
+
+
+def check(
+    program: ModuleOp | str,
+    pipeline: str | Sequence[ModulePass] = "bufferize",
+    *,
+    ctx: Context | None = None,
+    seed: int = 0,
+    trials: int = 4,
+    tolerance: float = 1e-4,
+    all_functions: bool = False,
+) -> Report:
+    """Run a module, or its text, before and after `pipeline`, and compare.
+
+    It runs `@main`. If there is none, or with `all_functions`, it runs each function
+    on `trials` sets of seeded inputs. Floats may differ by the relative `tolerance`.
+    The module is left as it was. In a test, write `assert check(...)`.
+    """
+    ctx = ctx or new_context(allow_unregistered=True)
+    module = parse_module(program, ctx=ctx) if isinstance(program, str) else program
+    reference = Reference(
+        module,
+        seed=seed,
+        trials=trials,
+        tolerance=tolerance,
+        all_functions=all_functions,
+    )
+    return reference.check(pipeline, ctx)

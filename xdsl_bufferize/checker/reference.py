@@ -1,0 +1,164 @@
+"""A program's recorded behaviour, against which transformed versions are judged."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
+
+from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.interpreter import Fault, FaultKind
+from xdsl_bufferize.passes import guarded
+from xdsl_bufferize.validation import validate
+
+from .pipeline import load_pipeline, single_steps
+from .replay import Mismatch, Rules, readings, replay
+from .report import Failure, Report
+from .trials import (
+    Trial,
+    attempts,
+    functions_of,
+    is_tensor,
+    overwritten_arguments,
+    own_fault,
+)
+
+
+def _is_private(function: FuncOp) -> bool:
+    return bool(function.sym_visibility and function.sym_visibility.data != "public")
+
+
+def _entry_points(module: ModuleOp, all_functions: bool) -> dict[str, FuncOp]:
+    defined = {name: f for name, f in functions_of(module).items() if f.body.blocks}
+    if "@main" in defined and not all_functions:
+        return {"@main": defined["@main"]}
+    # A pass may fit a private function to its callers, so they alone can judge it.
+    called = {
+        op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)
+    }
+    return {
+        name: function
+        for name, function in defined.items()
+        if not _is_private(function) or function.sym_name.data not in called
+    }
+
+
+class Reference:
+    """Runs a module once, to check any number of pipelines on it.
+
+    The module is never changed, and must not change while this object is in use.
+    """
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        *,
+        seed: int = 0,
+        trials: int = 4,
+        tolerance: float = 1e-4,
+        all_functions: bool = False,
+    ) -> None:
+        validate(module)
+        self._module = module
+        self._tolerance = tolerance
+        self._overwritten = overwritten_arguments(module)
+        self._has_tensors = any(
+            is_tensor(value.type)
+            for op in module.walk()
+            for value in (*op.operands, *op.results)
+        )
+        self._trials: dict[str, list[Trial]] = {}
+        self._skipped: dict[str, str] = {}
+        self._failure: Failure | None = None
+        for name, function in _entry_points(module, all_functions).items():
+            outcomes = list(attempts(function, seed, trials))
+            faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
+            suited = [outcome for outcome in outcomes if isinstance(outcome, Trial)]
+            if fault := own_fault(function, faults):
+                self._failure = Failure("input", str(fault), name)
+                break
+            if suited:
+                self._trials[name] = suited
+            elif faults:
+                self._skipped[name] = f"no run reached its end; the first:\n{faults[0]}"
+
+    def compare(self, transformed: ModuleOp, *, freed: bool = False) -> Report:
+        """Judge a transformed module. If `freed`, also its leaks and its results' owners."""
+        compared: dict[str, int] = {}
+        skipped = dict(self._skipped)
+        if self._failure:
+            return Report(compared, skipped, self._failure)
+        functions = functions_of(transformed)
+        for name, trials in self._trials.items():
+            old, new = trials[0].function, functions.get(name)
+            private = _is_private(old) and name != "@main"
+            if private and not (new and any(True for _ in readings(old, new))):
+                skipped[name] = "it is private, and was removed or changed its type"
+                continue
+            try:
+                if new is None or not new.body.blocks:
+                    raise Mismatch(old, "the function is gone")
+                for trial in trials:
+                    # A memref program that freed everything must go on doing so.
+                    tidy = freed or not (self._has_tensors or trial.leaks)
+                    owned = freed and not private
+                    rules = Rules(self._tolerance, self._overwritten, tidy, owned)
+                    replay(trial, new, rules)
+            except (Fault, Mismatch) as error:
+                if isinstance(error, Fault) and error.kind is FaultKind.UNSUPPORTED:
+                    skipped[name] = f"its new form cannot be run:\n{error}"
+                    continue
+                return Report(compared, skipped, Failure("pipeline", str(error), name))
+            compared[name] = len(trials)
+        return Report(compared, skipped)
+
+    def check(
+        self,
+        pipeline: str | Sequence[ModulePass] = "bufferize",
+        ctx: Context | None = None,
+    ) -> Report:
+        """Judge what `pipeline` makes of a copy of the module."""
+        passes = load_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
+        if self._failure:
+            return Report({}, self._skipped, self._failure)
+        ctx = ctx or new_context(allow_unregistered=True)
+        steps = list(single_steps(passes))
+        module = self._module.clone()
+        failure = next(filter(None, (_apply(p, ctx, module) for p in passes)), None)
+        if failure:
+            report = Report({}, self._skipped, failure)
+        else:
+            report = self.compare(module, freed=any(frees for _, frees in steps))
+        if report.failure is None or report.failure.blame == "refusal":
+            return report
+        module, freed = self._module.clone(), False
+        for step, frees in steps:
+            freed = freed or frees
+            failure = (
+                _apply(step, ctx, module) or self.compare(module, freed=freed).failure
+            )
+            if failure:
+                return replace(report, failure=replace(failure, step=step.name))
+        return report
+
+
+def _apply(step: ModulePass, ctx: Context, module: ModuleOp) -> Failure | None:
+    try:
+        # The module is valid, and is our own copy: a refusal need not restore it.
+        with guarded(module):
+            step.apply(ctx, module)
+    except PassFailedException as refusal:
+        return Failure("refusal", str(refusal), step=step.name)
+    except Exception as error:
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"{where.filename}:{where.lineno}: error: the pass crashed: {error!r}"
+        return Failure("pipeline", message, step=step.name)
+    try:
+        validate(module)
+    except Exception as error:
+        return Failure("pipeline", f"{error}\nthis IR is not valid", step=step.name)
+    return None

@@ -1,0 +1,188 @@
+"""Repeating a trial on the transformed function, whose signature may have changed."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ShapedType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
+from xdsl_bufferize.interpreter.machine import Event
+from xdsl_bufferize.interpreter.memory import Storage, contents
+from xdsl_bufferize.interpreter.seeded import (
+    SeededMachine,
+    argument,
+    is_memref,
+    is_writable,
+)
+from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type
+
+from .trials import Trial, is_tensor
+
+_MAX_SIGNATURE_READINGS = 256
+
+
+class Mismatch(Exception):
+    def __init__(self, op: Operation, detail: str) -> None:
+        super().__init__(f"{place(op)}: error: {detail}")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the transformed function is held to."""
+
+    tolerance: float
+    overwritten: Collection[tuple[str, int]]
+    no_leaks: bool
+    owned_results: bool
+
+
+def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
+    """How `actual` differs from `expected`, whose undefined elements may be anything."""
+    want, got = as_tensor(expected), as_tensor(actual)
+    if want.shape != got.shape:
+        return f"has sizes {list(got.shape)}, not {list(want.shape)}"
+    same = want.data == got.data
+    if want.data.dtype.kind == "f" and not same.all():
+        with np.errstate(all="ignore"):
+            same = np.isclose(got.data, want.data, tolerance, tolerance / 100, True)
+    wrong = ~want.holes() & (got.holes() | ~same)
+    if not wrong.any():
+        return None
+    index = tuple(np.argwhere(wrong)[0])
+    found = "uninitialized" if got.holes()[index] else got.data[index]
+    where = f" at {[int(i) for i in index]}" if index else ""
+    return f"is {found!s}{where}, not {want.data[index]!s}"
+
+
+def _is_alike(old: Attribute, new: Attribute) -> bool:
+    """Whether `new` can stand for `old` in a signature."""
+    if not all(is_tensor(type) or is_memref(type) for type in (old, new)):
+        return old == new
+    if element_type(old) != element_type(new):
+        return False
+    if not isinstance(old, ShapedType) or not isinstance(new, ShapedType):
+        return True
+    first, second = old.get_shape(), new.get_shape()
+    return len(first) == len(second) and all(
+        a == b or min(a, b) < 0 for a, b in zip(first, second, strict=True)
+    )
+
+
+def readings(old: FuncOp, new: FuncOp) -> Iterator[tuple[list[int], list[int]]]:
+    """Each guess at which old results are still returned, and which are out-params.
+
+    The others were dropped for being an argument's buffer.
+    """
+    inputs, results = old.function_type.inputs.data, old.function_type.outputs.data
+    taken, returned = new.function_type.inputs.data, new.function_type.outputs.data
+    if len(taken) < len(inputs) or not all(map(_is_alike, inputs, taken)):
+        return
+    extra = taken[len(inputs) :]
+    shaped = [n for n, type in enumerate(results) if is_tensor(type) or is_memref(type)]
+    gone = len(results) - len(returned)
+    if gone < len(extra):
+        return
+    for missing in itertools.combinations(shaped, gone):
+        kept = [n for n in range(len(results)) if n not in missing]
+        if all(map(_is_alike, [results[n] for n in kept], returned)):
+            for written in itertools.combinations(missing, len(extra)):
+                if all(map(_is_alike, [results[n] for n in written], extra)):
+                    yield kept, list(written)
+
+
+def replay(trial: Trial, function: FuncOp, rules: Rules) -> None:
+    """Raise `Mismatch` or `Fault` unless `function` does what the original did."""
+    first: Exception | None = None
+    guesses = readings(trial.function, function)
+    for kept, written in itertools.islice(guesses, _MAX_SIGNATURE_READINGS):
+        try:
+            return _replay(trial, function, rules, kept, written)
+        except Fault as fault:
+            fault.op = fault.op or function
+            first = first or fault
+        except Mismatch as mismatch:
+            first = first or mismatch
+    raise first or Mismatch(
+        function,
+        f"the type {function.function_type} cannot stand for "
+        f"{trial.function.function_type}",
+    )
+
+
+def _replay(
+    trial: Trial, function: FuncOp, rules: Rules, kept: list[int], written: list[int]
+) -> None:
+    limit = 100 * trial.steps + 100_000
+    machine = SeededMachine(trial.seed, trial.size, limit, rules.overwritten)
+    blanks = [trial.results[number] for number in written]
+    inputs = [*trial.inputs, *(Tensor.empty(t.shape, t.data.dtype) for t in blanks)]
+    arguments = [
+        argument(machine.heap, function, position, value)
+        for position, value in enumerate(inputs)
+    ]
+    for position, value in enumerate(arguments[: len(trial.inputs)]):
+        if isinstance(value, Buffer):
+            value.allocation.writable = is_writable(trial.function, position)
+    returned = machine.start(function, arguments)
+    _compare_events(trial, machine.events, rules.tolerance)
+
+    def expect(what: str, expected: Value, actual: Value) -> None:
+        if found := difference(expected, contents(actual), rules.tolerance):
+            raise Mismatch(trial.function, f"{what} {found}")
+
+    results = dict(zip(kept, returned, strict=True))
+    results.update(zip(written, arguments[len(trial.inputs) :], strict=True))
+    for number, expected in enumerate(trial.results):
+        if number in results:
+            expect(f"result #{number}", expected, results[number])
+        elif all(
+            difference(expected, value.read(), rules.tolerance)
+            for value in arguments
+            if isinstance(value, Buffer)
+        ):
+            detail = f"result #{number} was dropped, but no argument holds its value"
+            raise Mismatch(trial.function, detail)
+    for position, expected in trial.memory.items():
+        expect(f"at the end, argument #{position}", expected, arguments[position])
+    if rules.owned_results:
+        _check_ownership(dict(zip(kept, returned, strict=True)))
+    if rules.no_leaks and (leak := machine.heap.leak(returned)):
+        raise leak
+
+
+def _compare_events(trial: Trial, events: Sequence[Event], tolerance: float) -> None:
+    for number, (want, got) in enumerate(
+        itertools.zip_longest(trial.events, events), 1
+    ):
+        if want is None:
+            raise Mismatch(got.op, f"output {number} ({got.name}) should not happen")
+        label = f"output {number} ({want.name})"
+        if got is None:
+            raise Mismatch(want.op, f"{label} never happens")
+        # An external function may have gained out-params.
+        if want.name != got.name or len(got.values) < len(want.values):
+            raise Mismatch(want.op, f"{label} is replaced by {got.name}")
+        for position, pair in enumerate(zip(want.values, got.values, strict=False)):
+            if found := difference(*pair, tolerance):
+                operand = f"operand #{position} of " if want.name != "print" else ""
+                raise Mismatch(want.op, f"{operand}{label} {found}")
+
+
+def _check_ownership(results: dict[int, Value]) -> None:
+    owners: dict[object, int] = {}
+    for number, result in results.items():
+        if not isinstance(result, Buffer):
+            continue
+        allocation = result.allocation
+        if allocation.storage is not Storage.HEAP:
+            detail = f"is {allocation.storage.value}, which the caller cannot own"
+        elif owners.setdefault(allocation, number) != number:
+            detail = f"shares memory with result #{owners[allocation]}"
+        else:
+            continue
+        raise Fault(FaultKind.CONVENTION, f"result #{number} {detail}")

@@ -1,0 +1,168 @@
+"""Runs of the original program, on inputs that it accepts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import (
+    ModuleOp,
+    ShapedType,
+    TensorType,
+    UnrankedTensorType,
+)
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
+
+from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
+from xdsl_bufferize.interpreter.machine import Event
+from xdsl_bufferize.interpreter.memory import contents
+from xdsl_bufferize.interpreter.seeded import (
+    SeededMachine,
+    argument,
+    argument_attribute,
+    is_writable,
+    random_value,
+)
+from xdsl_bufferize.interpreter.values import Value
+
+MAX_STEPS = 20_000_000
+_ATTEMPTS_PER_TRIAL = 10
+_SIZES = (4, 7, 3, 16, 2, 32, 1, 128)
+_FAULTS_ON_ANY_INPUT = (
+    FaultKind.USE_AFTER_FREE,
+    FaultKind.DOUBLE_FREE,
+    FaultKind.INVALID_FREE,
+    FaultKind.READ_ONLY,
+)
+NO_VERDICT = (FaultKind.UNSUPPORTED, FaultKind.LIMIT)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One set of inputs, and what the original function did with them."""
+
+    function: FuncOp
+    seed: int
+    size: int
+    """The size of every dynamic dimension."""
+    inputs: Sequence[Tensor]
+    events: Sequence[Event]
+    results: Sequence[Value]
+    memory: dict[int, Tensor]
+    """What each memref argument held at the end."""
+    steps: int
+    leaks: bool
+
+
+def is_tensor(type: Attribute) -> bool:
+    return isinstance(type, TensorType | UnrankedTensorType)
+
+
+def functions_of(module: ModuleOp, prefix: str = "") -> dict[str, FuncOp]:
+    """Every function, also of nested modules, by its path."""
+    found: dict[str, FuncOp] = {}
+    modules = 0
+    for op in module.ops:
+        if isinstance(op, FuncOp):
+            found[f"{prefix}@{op.sym_name.data}"] = op
+        elif isinstance(op, ModuleOp):
+            name = op.sym_name.data if op.sym_name else modules
+            found |= functions_of(op, f"{prefix}@{name}::")
+            modules += 1
+    return found
+
+
+def overwritten_arguments(module: ModuleOp) -> set[tuple[str, int]]:
+    """The tensor arguments of external functions that may be written as buffers."""
+    found: set[tuple[str, int]] = set()
+    for function in functions_of(module).values():
+        if function.body.blocks:
+            continue
+        for position, type in enumerate(function.function_type.inputs):
+            access = argument_attribute(function, position, "bufferization.access")
+            writes = access is None or "write" in access.data
+            if is_tensor(type) and writes and is_writable(function, position):
+                found.add((function.sym_name.data, position))
+    return found
+
+
+def _dynamic_sizes(function: FuncOp) -> list[int]:
+    """Sizes to try. A dynamic size often has to match a static one nearby."""
+    static = [
+        size
+        for op in function.walk()
+        for value in (*op.operands, *op.results)
+        if isinstance(value.type, ShapedType)
+        for size in value.type.get_shape()
+        if 0 < size <= 1024
+    ]
+    return list(dict.fromkeys([*_SIZES[:3], *sorted(static, reverse=True), *_SIZES]))
+
+
+def _attempt(
+    function: FuncOp, seed: int, size: int, cautious: bool, max_steps: int
+) -> Trial:
+    random = np.random.default_rng(seed)
+    machine = SeededMachine(seed, size, max_steps)
+    try:
+        inputs = [random_value(random, value.type, size) for value in function.args]
+        if cautious:
+            inputs = [
+                Tensor(value.data % 2) if value.data.dtype == np.int64 else value
+                for value in inputs
+            ]
+        arguments = [
+            argument(machine.heap, function, position, value)
+            for position, value in enumerate(inputs)
+        ]
+        results = machine.start(function, arguments)
+        return Trial(
+            function,
+            seed,
+            size,
+            inputs,
+            machine.events,
+            [contents(result) for result in results],
+            {
+                position: value.read()
+                for position, value in enumerate(arguments)
+                if isinstance(value, Buffer) and not value.allocation.given_to_tensor
+            },
+            machine.steps + machine.points,
+            machine.heap.leak(results) is not None,
+        )
+    except Fault as fault:
+        fault.op = fault.op or function
+        raise
+
+
+def attempts(function: FuncOp, seed: int, count: int) -> Iterator[Trial | Fault]:
+    """Run `function` until `count` sets of inputs have suited it, or we give up."""
+    has_inputs = bool(function.args)
+    sizes = _dynamic_sizes(function) if has_inputs else _SIZES
+    # Made-up bounds can give a loop no end, so they get less patience.
+    patience = MAX_STEPS // 20 if has_inputs else MAX_STEPS
+    suited = 0
+    for number in range(count * _ATTEMPTS_PER_TRIAL if has_inputs else 1):
+        # Indices of 0 and 1 fit most slices; try them once others have failed.
+        cautious = number >= count and number % 2 == 1
+        size = sizes[(number if number < count else number // 2) % len(sizes)]
+        try:
+            yield _attempt(function, seed * 1000 + number, size, cautious, patience)
+            suited += 1
+        except Fault as fault:
+            yield fault
+            if fault.kind in NO_VERDICT and number >= count:
+                return
+        if suited == count:
+            return
+
+
+def own_fault(function: FuncOp, faults: Collection[Fault]) -> Fault | None:
+    """A fault among those of failed attempts that our inputs did not cause."""
+    for fault in faults:
+        if fault.kind in _FAULTS_ON_ANY_INPUT or (
+            not function.args and fault.kind not in NO_VERDICT
+        ):
+            return fault
+    return None

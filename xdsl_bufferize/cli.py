@@ -1,0 +1,42 @@
+"""The `xdsl-bufferize` command. Each subcommand is a module of `commands`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from xdsl.utils.exceptions import PassFailedException
+
+from xdsl_bufferize.commands import ArgumentParser, CommandError
+from xdsl_bufferize.interpreter import Fault
+from xdsl_bufferize.options import OptionError
+
+COMMANDS = ("check", "run")
+"""Each module's docstring is its help; it has `configure(parser)` and `main(args)`."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = ArgumentParser(
+        prog="xdsl-bufferize", description="Bufferization for xDSL."
+    )
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        command = import_module(f"xdsl_bufferize.commands.{name}")
+        subparser = subparsers.add_parser(
+            name, help=command.__doc__, description=command.__doc__
+        )
+        subparser.set_defaults(main=command.main)
+        command.configure(subparser)
+    try:
+        args: argparse.Namespace = parser.parse_args(argv)
+        return args.main(args)
+    except (CommandError, Fault, PassFailedException, OptionError) as error:
+        sys.stdout.flush()
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

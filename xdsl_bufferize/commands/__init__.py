@@ -1,0 +1,53 @@
+"""What the subcommands share."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.options import suggestion
+from xdsl_bufferize.source import parse_module
+
+
+class CommandError(Exception):
+    """Ends the command with this message and exit status 1."""
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    """Reports a bad command line like any other bad input, and suggests an option."""
+
+    def error(self, message: str) -> NoReturn:
+        raise CommandError(f"{self.format_usage()}{self.prog}: error: {message}")
+
+    def parse_known_args(
+        self, args: Sequence[str] | None = None, namespace: Any = None
+    ) -> tuple[Any, list[str]]:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        for word in unknown:
+            name = word.partition("=")[0]
+            if hint := suggestion(name, self._option_string_actions):
+                self.error(f"unknown option '{name}'{hint}")
+        return parsed, unknown
+
+
+def add_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="an MLIR file, or - for stdin")
+
+
+def read_module(file: str, ctx: Context) -> ModuleOp:
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise CommandError(f"{file}: error: {error.strerror}") from None
+    return parse_module(data, "<stdin>" if file == "-" else file, ctx)
+
+
+def apply_pipeline(pipeline: str, ctx: Context, module: ModuleOp) -> None:
+    for step in load_pipeline(pipeline):
+        step.apply(ctx, module)
+        module.verify()

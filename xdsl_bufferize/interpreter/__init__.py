@@ -1,0 +1,96 @@
+"""Reference semantics on NumPy, for tensors and memrefs, with a checked heap."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from . import ops
+from .attributes import attribute
+from .faults import Fault, FaultKind
+from .machine import Machine, semantics
+from .memory import Buffer, Counts, contents, destination
+from .seeded import argument
+from .values import Array, Tensor, Value, dtype_of
+
+__all__ = [
+    "Buffer",
+    "Counts",
+    "Execution",
+    "Fault",
+    "FaultKind",
+    "Machine",
+    "Tensor",
+    "destination",
+    "interpret",
+    "semantics",
+]
+
+ops.load()
+
+
+@dataclass(frozen=True)
+class Execution:
+    """A run that reached its end."""
+
+    output: str
+    """What it printed."""
+    results: Sequence[Value]
+    """NumPy scalars, and a `Tensor` for each tensor, vector or memref."""
+    counts: Counts
+    leak: Fault | None
+    """Set if heap memory is neither freed nor returned."""
+
+
+def interpret(
+    module: ModuleOp,
+    function: str = "main",
+    arguments: Sequence[Array | float] = (),
+    *,
+    max_steps: int | None = None,
+    write: Callable[[str], object] | None = None,
+) -> Execution:
+    """Run a function on copies of `arguments`; raise `Fault` if it goes wrong.
+
+    With `write`, printed text goes there as it comes, and not into `output`.
+    """
+    named = (op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks)
+    entry = next((op for op in named if op.sym_name.data == function), None)
+    if entry is None:
+        raise Fault(FaultKind.INVALID, f"there is no function @{function}", op=module)
+    machine = Machine(max_steps, write)
+    try:
+        if len(arguments) != (wanted := len(entry.args)):
+            detail = f"@{function} takes {wanted} argument(s), not {len(arguments)}"
+            raise Fault(FaultKind.INVALID, detail)
+        values = [
+            argument(machine.heap, entry, position, Tensor(value))
+            for position, value in enumerate(arguments)
+        ]
+        results = machine.start(entry, values)
+        snapshots = [contents(result) for result in results]
+    except Fault as fault:
+        fault.op = fault.op or entry
+        raise
+    counts = machine.heap.counts
+    counts = replace(counts, peak_bytes=counts.peak_bytes + _off_heap(module, machine))
+    return Execution(
+        "".join(machine.output), snapshots, counts, machine.heap.leak(results)
+    )
+
+
+def _off_heap(module: ModuleOp, machine: Machine) -> int:
+    """Stack buffers and mutable globals count as always live."""
+    total = 0
+    for op in module.walk():
+        if op in machine.stack_bytes:
+            total += machine.stack_bytes[op]
+        elif op.name == "memref.alloca" or (
+            op.name == "memref.global" and attribute(op, "constant") is None
+        ):
+            type = op.results[0].type if op.results else attribute(op, "type")
+            shape = [max(size, 0) for size in getattr(type, "get_shape", tuple)()]
+            total += math.prod(shape) * dtype_of(type).itemsize
+    return total

@@ -1,0 +1,93 @@
+"""Reading ops by MLIR's property names, whichever class declares them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ShapedType
+from xdsl.ir import Attribute, Operation
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
+
+from .faults import Fault, FaultKind
+from .values import Tensor, Value, dtype_of, integers
+
+_DYNAMIC = -(1 << 63)
+
+
+def attribute(op: Operation, name: str) -> Any:
+    found = op.properties.get(name)
+    return op.attributes.get(name) if found is None else found
+
+
+def numbers(array: Any) -> list[int]:
+    """The integers of a dense or a plain array attribute; none if it is absent."""
+    if array is None:
+        return []
+    if hasattr(array, "get_values"):
+        return list(array.get_values())
+    return [item.value.data for item in array]
+
+
+def segments(op: Operation, operands: Sequence[Value]) -> list[Sequence[Value]]:
+    groups: list[Sequence[Value]] = []
+    start = 0
+    for size in numbers(attribute(op, "operandSegmentSizes")):
+        groups.append(operands[start : start + size])
+        start += size
+    return groups
+
+
+def mixed(op: Operation, name: str, dynamic: Sequence[Value]) -> list[int]:
+    """A static list, with its dynamic entries filled in."""
+    return fill_in(numbers(attribute(op, name)), iter(integers(dynamic)))
+
+
+def fill_in(static: Sequence[int], dynamic: Iterator[int]) -> list[int]:
+    return [next(dynamic) if entry == _DYNAMIC else entry for entry in static]
+
+
+def sizes_of(type: Attribute, dynamic: Sequence[Value] = ()) -> list[int]:
+    assert isinstance(type, ShapedType)
+    values = iter(integers(dynamic))
+    return [next(values) if size < 0 else size for size in type.get_shape()]
+
+
+def constant(literal: Any, type: Attribute) -> Value:
+    dtype = dtype_of(type)
+    if isinstance(literal, DenseIntOrFPElementsAttr):
+        dense: Any = literal
+        data = np.array(dense.get_values()).astype(dtype)
+        return Tensor(np.resize(data, sizes_of(type)))
+    if not hasattr(literal, "value"):
+        raise Fault(FaultKind.UNSUPPORTED, f"the constant {literal}")
+    return np.array(literal.value.data).astype(dtype)[()]
+
+
+def evaluate(expr: AffineExpr, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
+    """An affine expression's value, on integers or on arrays of them."""
+    if isinstance(expr, AffineDimExpr):
+        return dims[expr.position]
+    if isinstance(expr, AffineSymExpr):
+        return symbols[expr.position]
+    if isinstance(expr, AffineConstantExpr):
+        return np.int64(expr.value)
+    assert isinstance(expr, AffineBinaryOpExpr)
+    lhs, rhs = evaluate(expr.lhs, dims, symbols), evaluate(expr.rhs, dims, symbols)
+    match expr.kind:
+        case AffineBinaryOpKind.Add:
+            return lhs + rhs
+        case AffineBinaryOpKind.Mul:
+            return lhs * rhs
+        case AffineBinaryOpKind.Mod:
+            return lhs % rhs
+        case AffineBinaryOpKind.FloorDiv:
+            return lhs // rhs
+        case AffineBinaryOpKind.CeilDiv:
+            return -(-lhs // rhs)

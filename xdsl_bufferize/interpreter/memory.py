@@ -1,0 +1,351 @@
+"""The checked heap, and memrefs as views of its allocations."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.ir import Attribute, Operation
+
+from .faults import Fault, FaultKind
+from .values import (
+    Array,
+    DType,
+    Index,
+    Tensor,
+    Value,
+    check_same_shape,
+    check_shape,
+    check_sizes,
+    dtype_of,
+    parts,
+    value_of,
+)
+
+_UNSIGNED: dict[int, DType] = {n: np.dtype(f"u{n}") for n in (1, 2, 4, 8)}
+_ALL_BYTES = {n: dtype.type(int("01" * n, 16)) for n, dtype in _UNSIGNED.items()}
+
+
+class Storage(Enum):
+    HEAP = "a heap buffer"
+    STACK = "a stack buffer"
+    GLOBAL = "a global"
+    ARGUMENT = "an argument"
+    BORROWED = "a borrowed buffer"
+
+
+@dataclass
+class Counts:
+    """What a run cost."""
+
+    allocations: int = 0
+    """Heap allocations."""
+    loop_allocations: int = 0
+    """Those of them that were made inside a loop, also through calls."""
+    peak_bytes: int = 0
+    """The heap's peak, plus every stack buffer and mutable global of the module."""
+    bytes_copied: int = 0
+    bytes_written: int = 0
+    """Bytes copied and bytes stored."""
+
+
+@dataclass(eq=False)
+class Allocation:
+    heap: "Heap"
+    storage: Storage
+    address: int
+    data: Array
+    undefined: Array
+    """One flag a byte, so that views of any element type share them."""
+    made_by: Operation | None
+    freed_by: Operation | None = None
+    writable: bool = True
+    given_to_tensor: bool = False
+    """Whether a `writable` tensor may overwrite it, at a bufferizer's choice."""
+
+
+class Buffer:
+    """The value of a memref: a strided view of an allocation."""
+
+    __slots__ = ("_flags", "allocation", "data", "offset", "shift", "strides")
+
+    def __init__(
+        self,
+        allocation: Allocation,
+        dtype: DType,
+        offset: int,
+        sizes: Sequence[int],
+        strides: Sequence[int],
+        shift: int = 0,
+    ) -> None:
+        self.allocation = allocation
+        self.offset = offset
+        self.strides = tuple(strides)
+        self.shift = shift
+        """Bytes from the allocation's start to where `offset` counts from."""
+        check_sizes(sizes)
+        width = dtype.itemsize
+        start = 0 if 0 in sizes else shift + offset * width
+        steps = [stride * width for stride in strides]
+        reach = [(size - 1) * step for size, step in zip(sizes, steps, strict=True)]
+        low = start + sum(min(distance, 0) for distance in reach)
+        high = start + sum(max(distance, 0) for distance in reach) + width
+        if 0 not in sizes and (low < 0 or high > allocation.data.size):
+            raise Fault(
+                FaultKind.OUT_OF_BOUNDS,
+                f"a view of bytes {low} to {high} of {allocation.data.size}",
+                [(allocation.made_by, "allocated here")],
+            )
+        self.data: Array = np.ndarray(sizes, dtype, allocation.data, start, steps)
+        self._flags: Array = np.ndarray(
+            sizes, _UNSIGNED[width], allocation.undefined, start, steps
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def pointer(self) -> int:
+        return self.allocation.address + self.shift
+
+    def view(
+        self, offset: int, sizes: Sequence[int], strides: Sequence[int]
+    ) -> "Buffer":
+        return Buffer(
+            self.allocation, self.data.dtype, offset, sizes, strides, self.shift
+        )
+
+    def check_alive(self) -> None:
+        allocation = self.allocation
+        if allocation.freed_by is not None:
+            raise Fault(
+                FaultKind.USE_AFTER_FREE,
+                f"{allocation.storage.value} that no longer exists",
+                [
+                    (allocation.made_by, "allocated here"),
+                    (allocation.freed_by, "freed here"),
+                ],
+            )
+
+    def read(self, index: Index = ...) -> Value:
+        self._access(index, writes=False)
+        return value_of(self.data[index].copy(), self._flags[index] != 0)
+
+    def write(self, index: Index, value: Value) -> None:
+        self._access(index, writes=True)
+        written = self.data[index].nbytes
+        if written and not self.allocation.writable:
+            raise Fault(
+                FaultKind.READ_ONLY,
+                f"{self.allocation.storage.value} that is constant or not writable",
+                [(self.allocation.made_by, "defined here")],
+            )
+        self.initialize(value, index)
+        self.allocation.heap.counts.bytes_written += written
+
+    def initialize(self, value: Value, index: Index = ...) -> None:
+        """Set contents from outside the program: unchecked and uncounted."""
+        data, undefined = parts(value)
+        self.data[index] = data
+        self._flags[index] = (
+            0 if undefined is None else undefined * _ALL_BYTES[self.data.itemsize]
+        )
+
+    def copy_from(self, source: "Buffer") -> None:
+        check_same_shape(source.shape, self.shape)
+        if self.overlaps(source) and not self.is_same_view(source):
+            raise Fault(FaultKind.OVERLAP, "its source and its target share elements")
+        self.write(..., source.read())
+        self.allocation.heap.counts.bytes_copied += self.data.nbytes
+
+    def overlaps(self, other: "Buffer") -> bool:
+        return self.allocation is other.allocation and np.shares_memory(
+            self.data, other.data
+        )
+
+    def is_same_view(self, other: "Buffer") -> bool:
+        return (
+            self.allocation is other.allocation
+            and self.data.dtype == other.data.dtype
+            and np.array_equal(self.positions(), other.positions())
+        )
+
+    def positions(self) -> Array:
+        """Where in the allocation each element starts, in bytes."""
+        grid = np.indices(self.shape, sparse=True)
+        start: Any = np.array(self.offset)
+        for axis, stride in zip(grid, self.strides, strict=True):
+            start = start + axis * stride
+        return np.asarray(self.shift + start * self.data.itemsize)
+
+    def fitted(self, type: Attribute) -> "Buffer":
+        """Return the buffer, if its sizes, offset and strides are as `type` says."""
+        check_shape(self.shape, type)
+        offset, strides = static_layout(type, self.shape)
+        # The stride of a dimension of one element addresses nothing.
+        if self.data.size and (
+            offset not in (None, self.offset)
+            or any(
+                size > 1 and want not in (None, got)
+                for size, want, got in zip(
+                    self.shape, strides, self.strides, strict=True
+                )
+            )
+        ):
+            raise Fault(
+                FaultKind.LAYOUT,
+                f"offset {self.offset} and strides {list(self.strides)} "
+                f"do not fit {type}",
+            )
+        return self
+
+    def _access(self, index: Index, writes: bool) -> None:
+        self.check_alive()
+        for loop in self.allocation.heap.parallel_loops:
+            loop.access(self, index, writes)
+
+
+def row_major(sizes: Sequence[int]) -> list[int]:
+    return [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+
+
+def static_layout(
+    type: Attribute, sizes: Sequence[int]
+) -> tuple[int | None, Sequence[int | None]]:
+    """The offset and strides that a type asks of a buffer, with None for any."""
+    if isinstance(type, MemRefType):
+        if isinstance(type.layout, NoneAttr):
+            return 0, row_major(sizes)
+        if isinstance(type.layout, StridedLayoutAttr):
+            return type.layout.get_offset(), type.layout.get_strides()
+    return None, [None] * len(sizes)
+
+
+def contents(value: Value) -> Value:
+    """What a buffer holds now; any other value itself."""
+    return value.read() if isinstance(value, Buffer) else value
+
+
+def destination(value: Value) -> Any:
+    """What a destination-passing op writes: a buffer itself, or a tensor's copy."""
+    return value.draft() if isinstance(value, Tensor) else value
+
+
+@dataclass
+class ParallelLoop:
+    """Which trip of a running parallel loop touched each byte from outside it."""
+
+    op: Operation
+    first_private_address: int
+    trip: int = 0
+    _touched: dict[Allocation, Array] = field(default_factory=dict[Allocation, Array])
+
+    def access(self, buffer: Buffer, index: Index, writes: bool) -> None:
+        allocation = buffer.allocation
+        is_new = allocation.address >= self.first_private_address
+        if (
+            is_new and allocation.storage is not Storage.GLOBAL
+        ) or not allocation.writable:
+            return
+        if allocation not in self._touched:
+            self._touched[allocation] = np.zeros((2, allocation.data.size), np.int32)
+        # Trips run in order, so the first trip to touch a byte stands for all others.
+        first_any, first_write = self._touched[allocation]
+        where = np.add.outer(buffer.positions()[index], np.arange(buffer.data.itemsize))
+        rivals = (first_any if writes else first_write)[where]
+        rivals = rivals[(rivals != 0) & (rivals != self.trip)]
+        if rivals.size:
+            raise Fault(
+                FaultKind.RACE,
+                f"trip {self.trip - 1} {'writes' if writes else 'reads'} an element "
+                f"that trip {rivals[0] - 1} {'uses' if writes else 'writes'}",
+                [(self.op, "the trips of this loop may run at the same time")],
+            )
+        first_any[where] = np.where(first_any[where], first_any[where], self.trip)
+        if writes:
+            first_write[where] = self.trip
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.counts = Counts()
+        self.live: dict[Allocation, None] = {}
+        """The heap allocations that are not freed yet, oldest first."""
+        self.parallel_loops: list[ParallelLoop] = []
+        self.loop_depth = 0
+        self.next_address = 4096
+        self._live_bytes = 0
+
+    def allocate(
+        self,
+        op: Operation | None,
+        type: Attribute,
+        sizes: Sequence[int],
+        storage: Storage = Storage.HEAP,
+        scattered: bool = False,
+    ) -> Buffer:
+        """A new, undefined buffer. If `scattered`, it has gaps where `type` allows."""
+        check_sizes(sizes)
+        dtype = dtype_of(type)
+        offset, wanted = static_layout(type, sizes)
+        if offset is None:
+            offset = 3 if scattered else 0
+        strides = list(wanted)
+        extent = 1 + sum(
+            abs(stride or 0) * max(size - 1, 0)
+            for stride, size in zip(wanted, sizes, strict=True)
+        )
+        for dim in reversed(range(len(sizes))):
+            if wanted[dim] is None:
+                strides[dim] = stride = extent + scattered
+                extent += stride * max(sizes[dim] - 1, 0)
+        size = 0 if 0 in sizes else (offset + extent) * dtype.itemsize
+        allocation = Allocation(
+            self,
+            storage,
+            self.next_address,
+            np.zeros(size, np.uint8),
+            np.ones(size, np.uint8),
+            op,
+        )
+        self.next_address += (size // 64 + 1) * 64
+        if storage is Storage.HEAP:
+            self.live[allocation] = None
+            self._live_bytes += size
+            self.counts.allocations += 1
+            self.counts.loop_allocations += self.loop_depth > 0
+            self.counts.peak_bytes = max(self.counts.peak_bytes, self._live_bytes)
+        return Buffer(allocation, dtype, offset, sizes, [s or 0 for s in strides])
+
+    def free(self, op: Operation, allocation: Allocation) -> None:
+        made = (allocation.made_by, "allocated here")
+        if allocation.storage is not Storage.HEAP:
+            raise Fault(
+                FaultKind.INVALID_FREE, f"it frees {allocation.storage.value}", [made]
+            )
+        if allocation.freed_by is not None:
+            raise Fault(
+                FaultKind.DOUBLE_FREE,
+                "the buffer is already freed",
+                [made, (allocation.freed_by, "first freed here")],
+            )
+        allocation.freed_by = op
+        del self.live[allocation]
+        self._live_bytes -= allocation.data.size
+
+    def leak(self, results: Sequence[Value] = ()) -> Fault | None:
+        """The first allocation that is neither freed nor among `results`."""
+        kept = {value.allocation for value in results if isinstance(value, Buffer)}
+        lost = [allocation for allocation in self.live if allocation not in kept]
+        if not lost:
+            return None
+        total = sum(allocation.data.size for allocation in lost)
+        return Fault(
+            FaultKind.LEAK,
+            f"never freed ({total} bytes in {len(lost)} allocation(s) in all)",
+            op=lost[0].made_by,
+        )

@@ -1,0 +1,145 @@
+"""func, cf and scf. Branches between blocks are the machine's own business."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation
+
+from ..attributes import attribute, mixed, numbers, segments
+from ..faults import Fault, FaultKind
+from ..machine import Machine, semantics
+from ..memory import ParallelLoop
+from ..slices import Slice
+from ..values import Draft, Tensor, Value, integers, observe
+
+
+def callee(machine: Machine, call: Operation) -> FuncOp:
+    function = machine.symbol(call, attribute(call, "callee"))
+    if not isinstance(function, FuncOp):
+        raise Fault(FaultKind.INVALID, "its callee is not a function")
+    return function
+
+
+@semantics("func.call")
+def call(machine: Machine, op: Operation, operands: list[Value]):
+    function = machine.once(op, callee)
+    if function.body.first_block is None:
+        return machine.external(op, function, operands)
+    return machine.call(function, operands)
+
+
+@semantics("cf.assert")
+def assertion(machine: Machine, op: Operation, operands: list[Value]):
+    if not observe(operands[0]):
+        raise Fault(FaultKind.INVALID, attribute(op, "msg").data)
+    return ()
+
+
+@semantics("scf.execute_region")
+def execute_region(machine: Machine, op: Operation, operands: list[Value]):
+    return machine.run_region(op.regions[0])
+
+
+@semantics("scf.if")
+def conditional(machine: Machine, op: Operation, operands: list[Value]):
+    return machine.run_region(op.regions[0 if observe(operands[0]) else 1])
+
+
+@semantics("scf.index_switch")
+def index_switch(machine: Machine, op: Operation, operands: list[Value]):
+    cases, (flag,) = numbers(attribute(op, "cases")), integers(operands)
+    return machine.run_region(op.regions[cases.index(flag) + 1 if flag in cases else 0])
+
+
+def _trips(lower: int, upper: int, step: int) -> range:
+    if step <= 0:
+        raise Fault(FaultKind.INVALID, f"its step is {step}")
+    return range(lower, upper, step)
+
+
+@semantics("scf.for")
+def counted_loop(machine: Machine, op: Operation, operands: list[Value]):
+    lower, upper, step = integers(operands[:3])
+    dtype = observe(operands[0]).dtype
+    if attribute(op, "unsignedCmp") is not None:
+        lower, upper = (bound % (1 << 8 * dtype.itemsize) for bound in (lower, upper))
+    carried, body = operands[3:], op.regions[0].block
+    with machine.repeating():
+        for trip in _trips(lower, upper, step):
+            carried = machine.run_block(
+                body, [np.array(trip).astype(dtype)[()], *carried]
+            )
+    return carried
+
+
+@semantics("scf.while")
+def while_loop(machine: Machine, op: Operation, operands: list[Value]):
+    before, after = op.regions
+    with machine.repeating():
+        while True:
+            condition, *carried = machine.run_region(before, operands)
+            if not observe(condition):
+                return carried
+            operands = machine.run_region(after, carried)
+
+
+def _parallel_trips(
+    machine: Machine, op: Operation, bounds: Sequence[Sequence[int]]
+) -> Iterator[list[Value]]:
+    """Each trip's induction variables, while the heap watches for races."""
+    ranges = [_trips(*dimension) for dimension in zip(*bounds, strict=True)]
+    loop = ParallelLoop(op, machine.heap.next_address)
+    machine.heap.parallel_loops.append(loop)
+    with machine.repeating():
+        for point in itertools.product(*ranges):
+            loop.trip += 1
+            yield [np.int64(index) for index in point]
+    machine.heap.parallel_loops.pop()
+
+
+@semantics("scf.parallel")
+def parallel(machine: Machine, op: Operation, operands: list[Value]):
+    *bounds, initial = segments(op, operands)
+    totals, body = list(initial), op.regions[0].block
+    for point in _parallel_trips(machine, op, [integers(group) for group in bounds]):
+        for number, value in enumerate(machine.run_block(body, point)):
+            assert body.last_op is not None
+            reduction = body.last_op.regions[number]
+            (totals[number],) = machine.run_region(reduction, [totals[number], value])
+    return totals
+
+
+@semantics("scf.forall")
+def forall(machine: Machine, op: Operation, operands: list[Value]):
+    *dynamic, shared = segments(op, operands)
+    names = ("staticLowerBound", "staticUpperBound", "staticStep")
+    bounds = [mixed(op, *pair) for pair in zip(names, dynamic, strict=True)]
+    body = op.regions[0].block
+    assert body.last_op is not None
+    results: list[Draft] = [tensor.draft() for tensor in shared]
+    written = [np.zeros(tensor.shape, np.bool_) for tensor in shared]
+    for point in _parallel_trips(machine, op, bounds):
+        # What another trip writes has no definite value for this one.
+        taken = [mask.copy() for mask in written]
+        seen = [
+            Tensor(tensor.data, tensor.holes() | mask)
+            for tensor, mask in zip(shared, taken, strict=True)
+        ]
+        machine.run_block(body, [*point, *seen])
+        for insert in body.last_op.regions[0].ops if body.last_op.regions else ():
+            source, target, *rest = (machine.values[v] for v in insert.operands)
+            slot = insert.operands[1]
+            assert isinstance(slot, BlockArgument)
+            number = slot.index - len(point)
+            try:
+                tile = Slice.of(insert, rest, target.shape)
+                if taken[number][tile.index].any():
+                    raise Fault(FaultKind.RACE, "two trips write the same element")
+                results[number].write(tile.index, tile.expanded(source))
+            except Fault as fault:
+                fault.op = insert
+                raise
+            written[number][tile.index] = True
+    return results

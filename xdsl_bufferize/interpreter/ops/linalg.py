@@ -1,0 +1,251 @@
+"""linalg. A structured op means its loop nest, run in order.
+
+The nest runs a whole array of points at a time only where that gives the same
+answer, so an op that is wrongly put in place over its input goes wrong here too.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from xdsl_bufferize.dialects.linalg import structured
+
+from ..attributes import attribute, evaluate, mixed, numbers, segments
+from ..faults import Fault, FaultKind
+from ..machine import STRUCTURED, Machine, semantics
+from ..memory import Buffer, contents, destination
+from ..values import (
+    Index,
+    Tensor,
+    Value,
+    check_same_shape,
+    check_sizes,
+    is_container,
+    subscript,
+)
+from .control import callee
+from .scalar import ELEMENTWISE
+
+_MAX_INLINE_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class _Nest:
+    operands: Sequence[SSAValue]
+    inputs: int
+    maps: Sequence[AffineMap]
+    body: Block
+    loaded: Sequence[SSAValue] | None
+    """The memrefs that the body loads from; None if it needs one point at a time."""
+
+
+def _runs_on_arrays(machine: Machine, block: Block, depth: int = 0) -> bool:
+    for op in block.ops:
+        if any(is_container(type) for type in op.result_types):
+            return False
+        if op.name == "func.call":
+            body = machine.once(op, callee).body
+            if len(body.blocks) != 1 or depth == _MAX_INLINE_DEPTH:
+                return False
+            if not _runs_on_arrays(machine, body.block, depth + 1):
+                return False
+        elif not (
+            op is block.last_op
+            or op.name in ELEMENTWISE
+            or op.name in ("linalg.index", "tensor.extract")
+            or (op.name == "memref.load" and depth == 0)
+        ):
+            return False
+    return True
+
+
+def _nest(machine: Machine, op: Operation) -> _Nest:
+    view = structured(op)
+    assert view is not None
+    body = view.body
+    loaded = [inner.operands[0] for inner in body.ops if inner.name == "memref.load"]
+    return _Nest(
+        (*view.inputs, *view.outputs),
+        len(view.inputs),
+        view.indexing_maps,
+        body,
+        loaded if _runs_on_arrays(machine, body) else None,
+    )
+
+
+def loop_sizes(maps: Sequence[AffineMap], operands: Sequence[Value]) -> list[int]:
+    sizes: dict[int, int] = {}
+    for map, operand in zip(maps, operands, strict=True):
+        # A scalar or a vector may be passed whole.
+        shape = operand.shape if map.results else ()
+        for expr, size in zip(map.results, shape, strict=True):
+            if isinstance(expr, AffineDimExpr):
+                check_same_shape([sizes.setdefault(expr.position, size)], [size])
+    return [sizes[dim] for dim in range(maps[0].num_dims)]
+
+
+def plain_dimensions(map: AffineMap) -> set[int]:
+    return {expr.position for expr in map.results if isinstance(expr, AffineDimExpr)}
+
+
+def index_at(map: AffineMap, point: Sequence[Any]) -> Index:
+    return tuple([evaluate(expr, point) for expr in map.results])
+
+
+def _independent_dimensions(
+    machine: Machine, nest: _Nest, operands: Sequence[Value]
+) -> set[int]:
+    """The loops whose trips neither write one element nor see each other's writes."""
+    if nest.loaded is None:
+        return set()
+    dims = set(range(nest.maps[0].num_dims))
+    accesses = list(zip(operands, nest.maps, strict=True))
+    loads = [(machine.values[memref], None) for memref in nest.loaded]
+    for output, output_map in accesses[nest.inputs :]:
+        dims &= plain_dimensions(output_map)
+        if not isinstance(output, Buffer):
+            continue
+        for other, map in (*accesses, *loads):
+            if not isinstance(other, Buffer) or (other is output and map == output_map):
+                continue
+            if output.overlaps(other) and not (
+                map == output_map and output.is_same_view(other)
+            ):
+                return set()
+    return dims
+
+
+@semantics(STRUCTURED)
+def loop_nest(machine: Machine, op: Operation, _: list[Value]):
+    nest = machine.once(op, _nest)
+    operands = [machine.values[value] for value in nest.operands]
+    if op.name == "linalg.copy" and _is_plain_copy(operands):
+        operands[1].copy_from(operands[0])
+        return ()
+    sizes = loop_sizes(nest.maps, operands)
+    outputs = [destination(output) for output in operands[nest.inputs :]]
+    operands[nest.inputs :] = outputs
+    if 0 not in sizes:
+        _run(machine, nest, operands, sizes)
+    return [output for output in outputs if isinstance(output, Tensor)]
+
+
+def _is_plain_copy(operands: Sequence[Value]) -> bool:
+    source, target = operands
+    return (
+        isinstance(source, Buffer)
+        and isinstance(target, Buffer)
+        and source.data.dtype == target.data.dtype
+    )
+
+
+def _run(
+    machine: Machine, nest: _Nest, operands: Sequence[Value], sizes: Sequence[int]
+) -> None:
+    grid = np.indices(sizes, sparse=True)
+    for map, operand in zip(nest.maps, operands, strict=True):
+        if not all(isinstance(expr, AffineDimExpr) for expr in map.results):
+            subscript(operand.shape, index_at(map, grid))
+    together = _independent_dimensions(machine, nest, operands)
+    choices = [
+        (grid[dim],) if dim in together else np.arange(size)
+        for dim, size in enumerate(sizes)
+    ]
+    machine.points += math.prod(sizes) * len(nest.body.ops)
+    used = [argument.first_use is not None for argument in nest.body.args]
+    shaped = [is_container(value.type) for value in nest.operands]
+    accesses = list(zip(operands, nest.maps, strict=True))
+    around = machine.loop_indices
+    with machine.repeating():
+        for point in itertools.product(*choices):
+            machine.loop_indices = point
+            elements = [
+                operand.read(index_at(map, point)) if read and is_shaped else operand
+                for (operand, map), read, is_shaped in zip(
+                    accesses, used, shaped, strict=False
+                )
+            ]
+            yielded = machine.run_block(nest.body, elements)
+            for (output, map), value in zip(
+                accesses[nest.inputs :], yielded, strict=True
+            ):
+                output.write(index_at(map, point), value)
+    machine.loop_indices = around
+
+
+@semantics("linalg.index")
+def index(machine: Machine, op: Operation, operands: list[Value]):
+    position = machine.loop_indices[attribute(op, "dim").value.data]
+    return (Tensor(position) if np.ndim(position) else position,)
+
+
+def _store(target: Value, value: Tensor) -> Sequence[Value]:
+    check_same_shape(value.shape, target.shape)
+    if isinstance(target, Tensor):
+        return (value,)
+    target.write(..., value)
+    return ()
+
+
+def _check_apart(source: Value, target: Value) -> None:
+    if isinstance(source, Buffer) and source.overlaps(target):
+        raise Fault(FaultKind.OVERLAP, "its source and its target share elements")
+
+
+@semantics("linalg.softmax")
+def softmax(machine: Machine, op: Operation, operands: list[Value]):
+    source, target = operands
+    if isinstance(source, Buffer) and not source.is_same_view(target):
+        _check_apart(source, target)
+    scores: Tensor = contents(source)
+    axis = attribute(op, "dimension").value.data
+    powers = np.exp(scores.data - scores.data.max(axis, keepdims=True, initial=-np.inf))
+    undefined = scores.holes().any(axis, keepdims=True)
+    return _store(target, Tensor(powers / powers.sum(axis, keepdims=True), undefined))
+
+
+def _unpacked_index(
+    op: Operation, tiles: Sequence[Value], packed: Sequence[int], plain: Sequence[int]
+) -> tuple[list[Any], Any]:
+    """Where each packed element lies in the plain array, and whether it does."""
+    rank = len(plain)
+    sizes = mixed(op, "static_inner_tiles", tiles)
+    check_sizes(sizes)
+    check_same_shape(packed[rank:], sizes)
+    grid = np.indices(packed)
+    order = numbers(attribute(op, "outer_dims_perm")) or list(range(rank))
+    index: list[Any] = [grid[order.index(dim)] for dim in range(rank)]
+    for tile, dim in enumerate(numbers(attribute(op, "inner_dims_pos"))):
+        index[dim] = index[dim] * sizes[tile] + grid[rank + tile]
+    inside = np.all([at < size for at, size in zip(index, plain, strict=True)], axis=0)
+    if inside.sum() != math.prod(plain):
+        raise Fault(FaultKind.SHAPE, f"{list(packed)} does not cover {list(plain)}")
+    return [at[inside] for at in index], inside
+
+
+@semantics("linalg.pack")
+def pack(machine: Machine, op: Operation, operands: list[Value]):
+    (source,), (target,), padding, tiles = segments(op, operands)
+    _check_apart(source, target)
+    index, inside = _unpacked_index(op, tiles, target.shape, source.shape)
+    result = Tensor.empty(target.shape, target.data.dtype).draft()
+    if padding:
+        result.write(..., padding[0])
+    result.write(inside, source.read(tuple(index)))
+    return _store(target, result)
+
+
+@semantics("linalg.unpack")
+def unpack(machine: Machine, op: Operation, operands: list[Value]):
+    source, target, *tiles = operands
+    _check_apart(source, target)
+    index, inside = _unpacked_index(op, tiles, source.shape, target.shape)
+    result = Tensor.empty(target.shape, target.data.dtype).draft()
+    result.write(tuple(index), source.read(inside))
+    return _store(target, result)

@@ -1,0 +1,254 @@
+"""The memref and bufferization dialects."""
+
+import itertools
+import math
+
+import numpy as np
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
+
+from ..attributes import attribute, constant, segments, sizes_of
+from ..faults import Fault, FaultKind
+from ..machine import Machine, semantics, shaped_result
+from ..memory import Buffer, Storage, row_major
+from ..slices import Slice, offsets_sizes_strides
+from ..values import Value, check_same_shape, dtype_of, integers, observe
+from .tensor import (
+    blank,
+    check_element_count,
+    collapsed_shape,
+    expanded_shape,
+    listed_shape,
+    reassociation,
+)
+
+
+def _fitted(op: Operation, buffer: Buffer) -> tuple[Buffer]:
+    return (buffer.fitted(op.results[0].type),)
+
+
+@semantics("memref.alloc")
+def alloc(machine: Machine, op: Operation, operands: list[Value]):
+    type = op.results[0].type
+    return (machine.heap.allocate(op, type, sizes_of(type, operands)),)
+
+
+@semantics("memref.alloca")
+def alloca(machine: Machine, op: Operation, operands: list[Value]):
+    type = op.results[0].type
+    buffer = machine.heap.allocate(op, type, sizes_of(type, operands), Storage.STACK)
+    machine.stack.append(buffer.allocation)
+    machine.stack_bytes[op] = max(machine.stack_bytes.get(op, 0), buffer.data.nbytes)
+    return (buffer,)
+
+
+@semantics("memref.alloca_scope")
+def alloca_scope(machine: Machine, op: Operation, operands: list[Value]):
+    height = len(machine.stack)
+    results = machine.run_region(op.regions[0])
+    machine.unwind(op, height)
+    return results
+
+
+@semantics("memref.dealloc")
+def dealloc(machine: Machine, op: Operation, operands: list[Value]):
+    machine.heap.free(op, operands[0].allocation)
+    return ()
+
+
+@semantics("memref.realloc")
+def realloc(machine: Machine, op: Operation, operands: list[Value]):
+    old, type = operands[0], op.results[0].type
+    new = machine.heap.allocate(op, type, sizes_of(type, operands[1:]))
+    kept = [min(old.shape[0], new.shape[0])]
+    new.view(0, kept, [1]).copy_from(old.view(old.offset, kept, [1]))
+    machine.heap.free(op, old.allocation)
+    return (new,)
+
+
+@semantics("memref.copy")
+def copy(machine: Machine, op: Operation, operands: list[Value]):
+    operands[1].copy_from(operands[0])
+    return ()
+
+
+def _global(machine: Machine, op: Operation) -> Buffer:
+    type, initial = attribute(op, "type"), attribute(op, "initial_value")
+    buffer = machine.heap.allocate(op, type, sizes_of(type), Storage.GLOBAL)
+    if initial is not None and not isinstance(initial, UnitAttr):
+        buffer.initialize(constant(initial, type))
+    buffer.allocation.writable = attribute(op, "constant") is None
+    return buffer
+
+
+@semantics("memref.get_global")
+def get_global(machine: Machine, op: Operation, operands: list[Value]):
+    return _fitted(op, machine.once(machine.symbol(op, attribute(op, "name")), _global))
+
+
+@semantics("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+def cast(machine: Machine, op: Operation, operands: list[Value]):
+    return _fitted(op, operands[0]) if op.results else ()
+
+
+@semantics("memref.subview")
+def subview(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    part = Slice.of(op, operands[1:], source.shape)
+    kept = part.kept_dimensions(op)
+    offset = sum(a * b for a, b in zip(part.offsets, source.strides, strict=True))
+    sizes = [part.sizes[dim] for dim in kept]
+    strides = [part.strides[dim] * source.strides[dim] for dim in kept]
+    return _fitted(op, source.view(source.offset + offset, sizes, strides))
+
+
+@semantics("memref.view")
+def view(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    type, (shift,) = op.results[0].type, integers(operands[1:2])
+    sizes, dtype = sizes_of(type, operands[2:]), dtype_of(type)
+    end = shift + math.prod(sizes) * dtype.itemsize
+    if shift < 0 or end > source.data.size:
+        raise Fault(
+            FaultKind.OUT_OF_BOUNDS,
+            f"a view of bytes {shift} to {end} of {source.data.size}",
+        )
+    shift += source.shift + source.offset
+    if shift % dtype.itemsize:
+        raise Fault(FaultKind.LAYOUT, f"byte {shift} is not aligned for {type}")
+    return _fitted(
+        op, Buffer(source.allocation, dtype, 0, sizes, row_major(sizes), shift)
+    )
+
+
+@semantics("memref.reinterpret_cast")
+def reinterpret_cast(machine: Machine, op: Operation, operands: list[Value]):
+    (offset,), sizes, strides = offsets_sizes_strides(op, operands[1:])
+    return _fitted(op, operands[0].view(offset, sizes, strides))
+
+
+@semantics("memref.transpose")
+def transpose(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    order = [expr.position for expr in attribute(op, "permutation").data.results]
+    sizes, strides = ([of[d] for d in order] for of in (source.shape, source.strides))
+    return _fitted(op, source.view(source.offset, sizes, strides))
+
+
+def _joint_stride(source: Buffer, dims: list[int]) -> int:
+    """The stride of dimensions taken as one, which they must be fit for."""
+    long = [dim for dim in dims if source.shape[dim] > 1]
+    for outer, inner in itertools.pairwise(long):
+        gapless = source.strides[inner] * source.shape[inner]
+        if source.data.size and source.strides[outer] != gapless:
+            raise Fault(
+                FaultKind.LAYOUT,
+                f"sizes {list(source.shape)} with strides {list(source.strides)} "
+                "are not contiguous",
+            )
+    return source.strides[(long or dims)[-1]] if dims else 1
+
+
+@semantics("memref.collapse_shape")
+def collapse_shape(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    sizes = collapsed_shape(op, source.shape)
+    strides = [_joint_stride(source, group) for group in reassociation(op)]
+    return _fitted(op, source.view(source.offset, sizes, strides))
+
+
+@semantics("memref.expand_shape")
+def expand_shape(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    sizes = expanded_shape(op, operands)
+    strides = [
+        outer * inner
+        for outer, group in zip(source.strides, reassociation(op), strict=True)
+        for inner in row_major([sizes[dim] for dim in group])
+    ]
+    return _fitted(op, source.view(source.offset, sizes, strides or [1] * len(sizes)))
+
+
+@semantics("memref.reshape")
+def reshape(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    sizes = listed_shape(operands[1])
+    check_element_count(source.shape, sizes)
+    stride = _joint_stride(source, list(range(len(source.shape))))
+    strides = [stride * inner for inner in row_major(sizes)]
+    return _fitted(op, source.view(source.offset, sizes, strides))
+
+
+@semantics("memref.extract_strided_metadata")
+def extract_strided_metadata(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    layout = (source.offset, *source.shape, *source.strides)
+    # An empty buffer has no first element for a base of rank 0 to show.
+    shape = [] if source.data.size else [0]
+    return (source.view(0, shape, shape), *(np.int64(number) for number in layout))
+
+
+@semantics("memref.extract_aligned_pointer_as_index")
+def extract_pointer(machine: Machine, op: Operation, operands: list[Value]):
+    return (np.int64(operands[0].pointer),)
+
+
+@semantics("bufferization.alloc_tensor")
+def alloc_tensor(machine: Machine, op: Operation, operands: list[Value]):
+    sizes, source, _ = segments(op, operands)
+    return source or (blank(op, sizes_of(op.results[0].type, sizes)),)
+
+
+@semantics("bufferization.dealloc_tensor")
+def dealloc_tensor(machine: Machine, op: Operation, operands: list[Value]):
+    return ()
+
+
+@semantics("bufferization.to_tensor")
+def to_tensor(machine: Machine, op: Operation, operands: list[Value]):
+    source: Buffer = operands[0]
+    if attribute(op, "writable") is not None:
+        source.allocation.given_to_tensor = True
+    return shaped_result(op, source.read())
+
+
+@semantics("bufferization.to_buffer")
+def to_buffer(machine: Machine, op: Operation, operands: list[Value]):
+    (source,) = operands
+    type = op.results[0].type
+    buffer = machine.heap.allocate(op, type, source.shape, Storage.BORROWED)
+    buffer.initialize(source)
+    buffer.allocation.writable = attribute(op, "read_only") is None
+    return _fitted(op, buffer)
+
+
+@semantics("bufferization.materialize_in_destination")
+def materialize_in_destination(machine: Machine, op: Operation, operands: list[Value]):
+    source, target = operands
+    check_same_shape(source.shape, target.shape)
+    if isinstance(target, Buffer):
+        target.write(..., source)
+        return ()
+    return (source,)
+
+
+@semantics("bufferization.clone")
+def clone(machine: Machine, op: Operation, operands: list[Value]):
+    buffer = machine.heap.allocate(op, op.results[0].type, operands[0].shape)
+    buffer.copy_from(operands[0])
+    return (buffer,)
+
+
+@semantics("bufferization.dealloc")
+def conditional_dealloc(machine: Machine, op: Operation, operands: list[Value]):
+    buffers, conditions, retained = segments(op, operands)
+    owned = {
+        buffer.allocation: None
+        for buffer, condition in zip(buffers, conditions, strict=True)
+        if observe(condition)
+    }
+    kept = [buffer.allocation for buffer in retained]
+    for allocation in owned:
+        if allocation not in kept:
+            machine.heap.free(op, allocation)
+    return [np.bool_(allocation in owned) for allocation in kept]

@@ -1,0 +1,82 @@
+"""Offsets, sizes and strides, as tensor slices and memref subviews share them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ShapedType
+from xdsl.ir import Operation
+
+from .attributes import attribute, fill_in, numbers
+from .faults import Fault, FaultKind
+from .values import Index, Tensor, Value, check_sizes, integers
+
+
+def offsets_sizes_strides(op: Operation, dynamic: Sequence[Value]) -> list[list[int]]:
+    values = iter(integers(dynamic))
+    return [
+        fill_in(numbers(attribute(op, f"static_{name}")), values)
+        for name in ("offsets", "sizes", "strides")
+    ]
+
+
+@dataclass(frozen=True)
+class Slice:
+    offsets: Sequence[int]
+    sizes: Sequence[int]
+    strides: Sequence[int]
+
+    @staticmethod
+    def of(op: Operation, dynamic: Sequence[Value], shape: Sequence[int]) -> "Slice":
+        """The slice that `op` names, checked against the shape of the whole."""
+        offsets, sizes, strides = offsets_sizes_strides(op, dynamic)
+        check_sizes(sizes)
+        for first, size, stride, whole in zip(
+            offsets, sizes, strides, shape, strict=True
+        ):
+            last = first + (size - 1) * stride
+            if size and not (0 <= first < whole and 0 <= last < whole):
+                raise Fault(
+                    FaultKind.OUT_OF_BOUNDS,
+                    f"elements {first} to {last} of a dimension of size {whole}",
+                )
+            if size > 1 and not stride:
+                raise Fault(FaultKind.INVALID, "a stride of zero")
+        return Slice(offsets, sizes, strides)
+
+    @property
+    def index(self) -> Index:
+        spans: list[slice] = []
+        for first, size, stride in zip(
+            self.offsets, self.sizes, self.strides, strict=True
+        ):
+            stride = stride or 1
+            end = first + size * stride
+            spans.append(slice(first, None if size and end < 0 else end, stride))
+        return (*spans, ...)
+
+    def kept_dimensions(self, op: Operation) -> tuple[int, ...]:
+        """The dimensions that the result keeps: only a static size of one may go."""
+        type = op.results[0].type
+        assert isinstance(type, ShapedType)
+        static, rank = type.get_shape(), len(self.sizes)
+        declared = numbers(attribute(op, "static_sizes"))
+        ways = [
+            kept
+            for kept in itertools.combinations(range(rank), len(static))
+            if all(declared[dim] == 1 for dim in range(rank) if dim not in kept)
+            and all(
+                n < 0 or n == self.sizes[d] for n, d in zip(static, kept, strict=True)
+            )
+        ]
+        if not ways:
+            raise Fault(FaultKind.SHAPE, f"sizes {list(self.sizes)} do not fit {type}")
+        return max(ways, key=lambda kept: tuple(declared[d] for d in kept) == static)
+
+    def expanded(self, source: Tensor) -> Tensor:
+        """`source`, with the dimensions of size one that it lacks."""
+        if [n for n in source.shape if n != 1] != [n for n in self.sizes if n != 1]:
+            raise Fault(
+                FaultKind.SHAPE, f"{list(source.shape)} against {list(self.sizes)}"
+            )
+        return source.rearranged(lambda data: data.reshape(self.sizes))
