@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.source import parse_module
 
 from .reference import Reference

@@ -30,7 +30,8 @@ def _sweep(module):
             if op.sym_visibility and op.sym_name.data not in called:
                 Rewriter.erase_op(op)
         elif op.results and not any(result.first_use for result in op.results):
-            if not any(inner.name in _EFFECTS for inner in op.walk()):
+            shows = any(inner.name in _EFFECTS for inner in op.walk())
+            if not shows:
                 Rewriter.erase_op(op)
 
 

@@ -110,7 +110,8 @@ def generic(b, inputs, outputs, maps, kinds, reads, body=None):
             value = b.arith(b.pick(["add", "sub"]), value, term)
         yielded = [value, terms[0]][: len(outputs)]
         b.line(f"linalg.yield {listed(yielded)} : {listed(b.element for _ in yielded)}")
-    return [b.keep(result) for result in results][0]
+    b.scope.tensors += results
+    return results[0]
 
 
 def identity(rank):
