@@ -190,13 +190,14 @@ def parse_module(
     return module
 
 
-def decoded(text: str | bytes, name: str) -> str:
+def decoded(text: str | bytes, name: str, first_line: int = 1) -> str:
     if isinstance(text, str):
         return text.removeprefix("\ufeff")
     try:
         return text.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         before = error.object[: error.start]
-        line, column = before.count(b"\n") + 1, len(before) - before.rfind(b"\n")
+        line = before.count(b"\n") + first_line
+        column = len(before) - before.rfind(b"\n")
         where = FileLineColLoc(StringAttr(name), IntAttr(line), IntAttr(column))
         raise BufferizationError(where, "the file is not UTF-8 text") from None

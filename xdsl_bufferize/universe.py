@@ -1,8 +1,11 @@
 """The `xdsl-opt` entry point. It imports nothing heavy."""
 
+import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE, Universe
@@ -58,3 +61,21 @@ for _name in EXTENDED:
     XDSL_UNIVERSE.all_dialects[_name] = partial(
         extended, XDSL_UNIVERSE.all_dialects[_name]
     )
+
+
+def _hook(tool_type: Any) -> None:
+    set_up = tool_type.setup_pipeline
+
+    def setup_pipeline(tool: Any) -> None:
+        words = re.findall(r"[\w-]+", tool.args.passes)
+        if UNIVERSE.all_passes.keys().isdisjoint(words):
+            set_up(tool)
+        else:
+            import_module("xdsl_bufferize.compat.opt_driver").take_over(tool, set_up)
+
+    tool_type.setup_pipeline = setup_pipeline
+
+
+# `xdsl-opt` loads its plugins just before it sets up its pipeline.
+if _tool := getattr(sys.modules.get("xdsl.xdsl_opt_main"), "xDSLOptMain", None):
+    _hook(_tool)

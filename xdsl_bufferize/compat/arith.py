@@ -1,5 +1,6 @@
 """Patches to xDSL's arith dialect, whose casts and select take scalars only."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,9 +9,11 @@ from xdsl.dialects.builtin import (
     AnyFloatConstr,
     IndexType,
     IntegerType,
+    TensorType,
+    VectorType,
     i1,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     AttrConstraint,
     IRDLOperation,
@@ -19,11 +22,19 @@ from xdsl.irdl import (
     irdl_to_attr_constraint,
 )
 from xdsl.parser import Parser
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
+from xdsl.transforms.canonicalization_patterns.arith import (
+    ApplyCmpiPredicateToEqualOperands,
+)
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.compat.patching import (
     accept_also,
+    add_canonicalization,
+    assign,
     set_parser,
     set_printer,
     set_traits,
@@ -72,6 +83,7 @@ def _verify_index_cast(op: arith.IndexCastOp) -> None:
 
 
 _INTEGER, _FLOAT = _Elementwise(base(IntegerType)), _Elementwise(AnyFloatConstr)
+_BOOLEAN = _Elementwise(irdl_to_attr_constraint(i1))
 _INTEGER_OR_INDEX = _Elementwise(base(IntegerType) | base(IndexType))
 
 for _op, _input, _result in (
@@ -118,6 +130,46 @@ def _print_select(op: arith.SelectOp, printer: Printer) -> None:
     printer.print_list(types, printer.print_attribute)
 
 
-set_type(arith.SelectOp, "cond", _Elementwise(irdl_to_attr_constraint(i1)))
+set_type(arith.SelectOp, "cond", _BOOLEAN)
 set_parser(arith.SelectOp, _parse_select)
 set_printer(arith.SelectOp, _print_select, needed=_is_elementwise)
+
+
+def _compare_elementwise(cls: type[arith.CmpiOp | arith.CmpfOp]) -> None:
+    """The stock ops give one `i1` also for vectors and tensors."""
+    initialize: Callable[..., None] = cls.__init__
+
+    def initialize_with_shape(
+        op: IRDLOperation, *args: object, **named: object
+    ) -> None:
+        initialize(op, *args, **named)
+        compared = op.operands[0].type
+        if isa(compared, VectorType):
+            type = VectorType(i1, compared.shape, compared.scalable_dims)
+        elif isa(compared, TensorType):
+            type = TensorType(i1, compared.shape, compared.encoding)
+        else:
+            return
+        Rewriter.replace_value_with_new_type(op.results[0], type)
+
+    set_type(cls, "result", _BOOLEAN)
+    assign(cls, "__init__", initialize_with_shape)
+
+
+_compare_elementwise(arith.CmpiOp)
+_compare_elementwise(arith.CmpfOp)
+
+
+class _CompareScalarWithItself(ApplyCmpiPredicateToEqualOperands):
+    """The stock pattern gives a scalar constant whatever the result's type."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if op.result_types == (i1,):
+            super().match_and_rewrite(op, rewriter)
+
+
+add_canonicalization(
+    arith.CmpiOp,
+    lambda: (_CompareScalarWithItself(),),
+    without=ApplyCmpiPredicateToEqualOperands,
+)

@@ -1,4 +1,4 @@
-"""Patches to xDSL's func dialect, and to the look-up of symbols."""
+"""Patches to xDSL's func dialect."""
 
 from collections.abc import Sequence
 
@@ -6,20 +6,16 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
-    StringAttr,
-    SymbolRefAttr,
     UnitAttr,
 )
 from xdsl.dialects.utils import print_func_op_like
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.ir import Attribute, Region
 from xdsl.irdl import ParsePropInAttrDict
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import SymbolOpInterface, SymbolTable
 
 from xdsl_bufferize.compat.patching import (
     always,
-    assign,
     set_format,
     set_optional_property,
     set_parser,
@@ -143,34 +139,3 @@ set_format(
     "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)",
     needed=always,
 )
-
-
-def _symbol_name(op: Operation) -> StringAttr | None:
-    interface = op.get_trait(SymbolOpInterface)
-    return interface.get_sym_attr_name(op) if interface else None
-
-
-_scan_for_symbol = SymbolTable.lookup_symbol
-
-
-def _lookup_symbol(
-    op: Operation, name: str | StringAttr | SymbolRefAttr
-) -> Operation | None:
-    """The stock look-up scans the module, which makes verifying calls quadratic."""
-    table: Operation | None = op
-    while table is not None and not table.has_trait(SymbolTable):
-        table = table.parent_op()
-    reference = name if isinstance(name, SymbolRefAttr) else SymbolRefAttr(name)
-    if table is None or reference.nested_references or not table.regions:
-        return _scan_for_symbol(op, name)
-    block, wanted = table.regions[0].block, reference.root_reference
-    index: dict[StringAttr | None, Operation] = vars(table).setdefault("_symbols", {})
-    found = index.get(wanted)
-    # Nothing tells the index of changes, so each hit is checked.
-    if found is None or found.parent is not block or _symbol_name(found) != wanted:
-        index.clear()
-        index.update((_symbol_name(each), each) for each in reversed(block.ops))
-    return index.get(wanted)
-
-
-assign(SymbolTable, "lookup_symbol", staticmethod(_lookup_symbol))

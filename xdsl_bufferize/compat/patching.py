@@ -18,7 +18,6 @@ from xdsl.irdl import (
     OptionalPropertyAccessor,
     OptPropertyDef,
     RangeOf,
-    SingleOf,
     VariadicDef,
     VarIRConstruct,
     irdl_op_arg_definition,
@@ -92,7 +91,7 @@ def set_type(cls: type[IRDLOperation], name: str, types: IRDLAttrConstraint) -> 
     field = dict[str, Any]([*definition.operands, *definition.results])[name]
     constraint = irdl_to_attr_constraint(types)
     variadic = isinstance(field, VariadicDef)
-    field.constr = RangeOf(constraint) if variadic else SingleOf(constraint)
+    field.constr = RangeOf(constraint) if variadic else RangeOf(constraint).of_length(1)
 
 
 def set_optional_property(

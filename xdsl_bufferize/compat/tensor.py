@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.irdl import base
 from xdsl.parser import Parser
-from xdsl.traits import Pure
+from xdsl.traits import Pure, RecursivelySpeculatable, RecursiveMemoryEffect
 
 from xdsl_bufferize.compat.patching import (
     accept_also,
@@ -101,3 +101,8 @@ def verify_pad(op: tensor.PadOp) -> None:
 
 # A result may be static although the padding is dynamic.
 accept_also(tensor.PadOp, verify_pad)
+
+# Its body may load, and then two pads on either side of a store are not the same.
+set_traits(
+    tensor.PadOp, RecursiveMemoryEffect(), RecursivelySpeculatable(), without=Pure
+)

@@ -43,6 +43,7 @@ EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
 def extended(load_stock: Callable[[], Dialect]) -> Dialect:
     """A stock dialect with our additions. Where xDSL has the same name, it wins."""
     stock = load_stock()
+    import_module("xdsl_bufferize.compat.core")
     if stock.name in PATCHED:
         import_module(f"xdsl_bufferize.compat.{stock.name}")
     if stock.name not in WITH_NEW_OPS:
@@ -61,7 +62,7 @@ def patch_xdsl() -> None:
     """Make xDSL's own ops read, verify and print as MLIR's do, in this process."""
     from xdsl_bufferize.compat.patching import print_as_mlir
 
-    for name in PATCHED:
+    for name in ("core", *PATCHED):
         import_module(f"xdsl_bufferize.compat.{name}")
     print_as_mlir()
 

@@ -56,7 +56,7 @@ class Scalars:
         type = operands[-1].type
         if function == "select":
             return self._append(arith.SelectOp(*operands))
-        if function == "square":
+        if function == "square" and isinstance(type, AnyFloat):
             return self.apply("mul", operands[0], operands[0])
         if function == "reciprocal" and isinstance(type, AnyFloat):
             one = self._append(arith.ConstantOp(FloatAttr(1.0, type)))

@@ -1,0 +1,35 @@
+# Each target sets up .venv by itself. `make VENV=...` uses another environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(abspath $(VENV))/bin
+EXAMPLE ?= examples/programs/real/heat-jacobi.mlir
+
+export PATH := $(BIN):$(PATH)
+
+.PHONY: example test lint clean
+
+example: $(VENV)/.installed
+	"$(BIN)/xdsl-opt" -p scf-loop-bufferization-preprocessing,one-shot-bufferize $(EXAMPLE)
+
+test: $(VENV)/.installed-test
+	"$(BIN)/lit" -sv tests/filecheck
+	"$(BIN)/pytest" -q -n auto
+
+lint: $(VENV)/.installed-lint
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/pyright" --pythonpath "$(BIN)/python"
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install -q -e .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install -q -e '.[llvm,$*]'
+	touch $@

@@ -1,0 +1,56 @@
+"""Patches to xDSL's core."""
+
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.ir import IRNode, Operation, SSAValue
+from xdsl.traits import SymbolOpInterface, SymbolTable
+
+from xdsl_bufferize.compat.patching import assign
+
+
+def _symbol_name(op: Operation) -> StringAttr | None:
+    interface = op.get_trait(SymbolOpInterface)
+    return interface.get_sym_attr_name(op) if interface else None
+
+
+_scan_for_symbol = SymbolTable.lookup_symbol
+
+
+def _lookup_symbol(
+    op: Operation, name: str | StringAttr | SymbolRefAttr
+) -> Operation | None:
+    """The stock look-up scans the module, which makes verifying calls quadratic."""
+    table: Operation | None = op
+    while table is not None and not table.has_trait(SymbolTable):
+        table = table.parent_op()
+    reference = name if isinstance(name, SymbolRefAttr) else SymbolRefAttr(name)
+    if table is None or reference.nested_references or not table.regions:
+        return _scan_for_symbol(op, name)
+    block, wanted = table.regions[0].block, reference.root_reference
+    index: dict[StringAttr | None, Operation] = vars(table).setdefault("_symbols", {})
+    found = index.get(wanted)
+    # Nothing tells the index of changes, so each hit is checked.
+    if found is None or found.parent is not block or _symbol_name(found) != wanted:
+        index.clear()
+        index.update((_symbol_name(each), each) for each in reversed(block.ops))
+    return index.get(wanted)
+
+
+assign(SymbolTable, "lookup_symbol", staticmethod(_lookup_symbol))
+
+_has_same_structure = Operation.is_structurally_equivalent
+
+
+def _is_structurally_equivalent(
+    op: Operation,
+    other: IRNode,
+    context: dict[IRNode | SSAValue, IRNode | SSAValue] | None = None,
+) -> bool:
+    """The stock test ignores result types, so `cse` merges regions that differ."""
+    return (
+        isinstance(other, Operation)
+        and op.result_types == other.result_types
+        and _has_same_structure(op, other, context)
+    )
+
+
+assign(Operation, "is_structurally_equivalent", _is_structurally_equivalent)

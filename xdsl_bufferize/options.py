@@ -1,0 +1,89 @@
+"""Pass options, written as for `mlir-opt`."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import MISSING, fields
+from difflib import get_close_matches
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, ParameterListType, ParameterType
+
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+
+
+class OptionError(ValueError):
+    """A pipeline names a pass, an option or a value that does not exist."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = get_close_matches(word, list(choices), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def read_options(pass_type: type[ModulePass], spec: ArgSpec) -> dict[str, Any]:
+    """The arguments for a pass's constructor."""
+    types = get_type_hints(pass_type)
+    known = {
+        field.name.replace("_", "-"): field for field in fields(pass_type) if field.init
+    }
+    arguments: dict[str, Any] = {}
+    for written, values in spec.parameters.items():
+        name = written.replace("_", "-")
+        if name not in known:
+            listed = (
+                f"; its options are {', '.join(known)}" if known else "; it has none"
+            )
+            hint = suggestion(name, known) or listed
+            raise OptionError(f"{spec.name} has no option '{written}'{hint}")
+        field = known[name].name
+        try:
+            arguments[field] = _convert(values, types[field])
+        except OptionError as error:
+            raise OptionError(f"option '{name}' of {spec.name} {error}") from None
+    for name, field in known.items():
+        required = field.default is MISSING and field.default_factory is MISSING
+        if required and field.name not in arguments:
+            raise OptionError(f"{spec.name} needs the option '{name}'")
+    return arguments
+
+
+def _convert(values: ParameterListType, type: Any) -> object:
+    if get_origin(type) in (Union, UnionType):
+        *first, last = (each for each in get_args(type) if each is not NoneType)
+        for each in first:
+            with suppress(OptionError):
+                return _convert(values, each)
+        return _convert(values, last)
+    if get_origin(type) is tuple:
+        # A list may be quoted as a whole.
+        words = [word for value in values for word in _text(value).split(",") if word]
+        return tuple(_convert_word(word, get_args(type)[0]) for word in words)
+    if not values and type is bool:
+        return True
+    if len(values) != 1:
+        raise OptionError("takes one value")
+    return _convert_word(_text(values[0]), type)
+
+
+def _text(value: ParameterType) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _convert_word(word: str, type: Any) -> object:
+    if type is bool:
+        if word.lower() not in _TRUTH:
+            raise OptionError(f"takes true or false, not '{word}'")
+        return _TRUTH[word.lower()]
+    if get_origin(type) is Literal:
+        choices = {_text(choice): choice for choice in get_args(type)}
+        if word not in choices:
+            listed, hint = " or ".join(choices), suggestion(word, choices)
+            raise OptionError(f"takes {listed}, not '{word}'{hint}")
+        return choices[word]
+    try:
+        return type(word)
+    except ValueError:
+        wanted = "an integer" if type is int else f"a {type.__name__}"
+        raise OptionError(f"takes {wanted}, not '{word}'") from None
