@@ -2,9 +2,16 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, NameLoc
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    CallSiteLoc,
+    FileLineColLoc,
+    FusedLoc,
+    NameLoc,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import PassFailedException
+from xdsl.utils.hints import isa
 
 
 def file_location(location: Attribute) -> FileLineColLoc | None:
@@ -16,7 +23,7 @@ def file_location(location: Attribute) -> FileLineColLoc | None:
             return file_location(location.location)
         case CallSiteLoc():
             return file_location(location.callee)
-        case FusedLoc():
+        case FusedLoc() if isa(location.locations, ArrayAttr):
             return next(filter(None, map(file_location, location.locations)), None)
         case _:
             return None

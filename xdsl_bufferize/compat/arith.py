@@ -34,7 +34,9 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.compat.patching import (
     accept_also,
     add_canonicalization,
+    always,
     assign,
+    set_optional_property,
     set_parser,
     set_printer,
     set_traits,
@@ -173,3 +175,41 @@ add_canonicalization(
     lambda: (_CompareScalarWithItself(),),
     without=ApplyCmpiPredicateToEqualOperands,
 )
+
+# MLIR's generic form always has these flags.
+set_optional_property(arith.TruncIOp, "overflowFlags", arith.IntegerOverflowAttr)
+
+
+def _parse_truncation(cls: type[arith.TruncIOp], parser: Parser) -> arith.TruncIOp:
+    operand = parser.parse_unresolved_operand()
+    properties: dict[str, Attribute] = {}
+    if parser.parse_optional_keyword("overflow"):
+        flags = arith.IntegerOverflowAttr.parse_parameter(parser)
+        properties["overflowFlags"] = arith.IntegerOverflowAttr(flags)
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    value = parser.resolve_operand(operand, parser.parse_type())
+    parser.parse_keyword("to")
+    return cls.create(
+        operands=[value],
+        result_types=[parser.parse_type()],
+        properties=properties,
+        attributes=attributes,
+    )
+
+
+def _print_truncation(op: arith.TruncIOp, printer: Printer) -> None:
+    printer.print_string(" ")
+    printer.print_ssa_value(op.input)
+    flags = op.properties.get("overflowFlags")
+    if isinstance(flags, arith.IntegerOverflowAttr) and flags.data:
+        printer.print_string(" overflow")
+        flags.print_parameter(printer)
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    types = op.input.type, op.result.type
+    printer.print_list(types, printer.print_attribute, " to ")
+
+
+set_parser(arith.TruncIOp, _parse_truncation)
+set_printer(arith.TruncIOp, _print_truncation, needed=always)

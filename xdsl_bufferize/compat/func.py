@@ -44,7 +44,7 @@ def _parse_function(cls: type[func.FuncOp], parser: Parser) -> func.FuncOp:
             parser.raise_error("Expected argument or type")
         entries = parser.parse_optional_attr_dict()
         location = parser.parse_optional_location()
-        if location and parser.parse_optional_attr_dict():
+        if location and parser.parse_optional_punctuation("{"):
             parser.raise_error("Expected function argument attributes before location.")
         if argument:
             argument.location = location
@@ -94,6 +94,15 @@ def _is_annotated_declaration(op: func.FuncOp) -> bool:
     return op.is_declaration and bool(op.arg_attrs or op.res_attrs)
 
 
+def _steers_bufferization(op: func.FuncOp) -> bool:
+    """xDSL's tests expect a declaration to lose any other attributes."""
+    return "no_inline" in op.properties or any(
+        name.startswith("bufferization.")
+        for entries in (*(op.arg_attrs or ()), *(op.res_attrs or ()))
+        for name in entries.data
+    )
+
+
 def _print_function(op: func.FuncOp, printer: Printer) -> None:
     if op.sym_visibility:
         printer.print_string(f" {op.sym_visibility.data}")
@@ -123,11 +132,7 @@ def _print_function(op: func.FuncOp, printer: Printer) -> None:
 
 set_optional_property(func.FuncOp, "no_inline", UnitAttr)
 set_parser(func.FuncOp, _parse_function)
-set_printer(
-    func.FuncOp,
-    _print_function,
-    needed=lambda op: "no_inline" in op.properties or _is_annotated_declaration(op),
-)
+set_printer(func.FuncOp, _print_function, needed=_steers_bufferization)
 
 # MLIR's generic form has these as properties of a call.
 set_optional_property(func.CallOp, "no_inline", UnitAttr)

@@ -33,6 +33,7 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.compat.patching import (
     accept_also,
     assign,
+    follows_mlir,
     has_attributes,
     set_operands,
     set_optional_property,
@@ -81,18 +82,19 @@ assign(NamedOperation, "body_arg_types", staticmethod(_element_types))
 def _patch_named(cls: type[NamedOperation]) -> None:
     stock_body = cls.get_hidden_region
 
-    def is_plain(operands: Sequence[SSAValue]) -> bool:
-        """Whether the stock body is right. It lacks most casts, and pooling's output."""
+    def keeps_stock_body(operands: Sequence[SSAValue]) -> bool:
+        """Stock bodies lack most casts, but xDSL's tests expect those without any."""
         type, *others = _element_types(operands)
         return (
-            isinstance(type, AnyFloat | IntegerType)
+            not follows_mlir()
+            and isinstance(type, AnyFloat | IntegerType)
             and type != i1
             and all(other == type for other in others)
-            and not issubclass(cls, PoolingOperation | linalg.QuantizedMatmulOp)
+            and cls is not linalg.QuantizedMatmulOp
         )
 
     def body(inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
-        if is_plain([*inputs, *outputs]):
+        if keeps_stock_body([*inputs, *outputs]):
             return stock_body(inputs, outputs)
         return named_body(cls.name, inputs, outputs, {})
 
@@ -125,11 +127,17 @@ accept_also(
 
 # Otherwise no op that ends in it could have known effects.
 set_traits(linalg.YieldOp, Pure())
-set_traits(
-    linalg.IndexOp,
-    HasParent(linalg.GenericOp, MapOp, linalg.ReduceOp),
-    without=HasParent,
-)
+
+
+class _InsideLoops(HasParent):
+    """`linalg.index` may also stand in a map or a reduction."""
+
+    def verify(self, op: Operation) -> None:
+        if not isinstance(op.parent_op(), MapOp | linalg.ReduceOp):
+            super().verify(op)
+
+
+set_traits(linalg.IndexOp, _InsideLoops(linalg.GenericOp), without=HasParent)
 
 
 def _parse_generic(cls: type[linalg.GenericOp], parser: Parser) -> linalg.GenericOp:

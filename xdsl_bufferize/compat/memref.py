@@ -4,6 +4,7 @@ from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    AnyDenseElement,
     Builtin,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
@@ -146,6 +147,8 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
         with parser.in_angle_brackets():
             return DenseResourceAttr.from_params(_parse_resource(parser), tensor)
     parser.parse_keyword("dense")
+    if not isa(tensor, TensorType[AnyDenseElement]):
+        parser.raise_error("expected a memref of numbers")
     return parser.parse_dense_int_or_fp_elements_attr(tensor)
 
 

@@ -1,9 +1,9 @@
 """
 Tools that change one of xDSL's op classes in place.
 
-Stock ops cannot be subclassed, since xDSL looks ops up by their exact class. Parsers and
-verifiers only ever accept more than before. Printers change for everyone only where the
-stock one would lose something; the rest waits for `print_as_mlir`.
+Stock ops cannot be subclassed, since xDSL looks ops up by their exact class. Parsers
+and verifiers only ever accept more than before. Printers change for everyone only where
+the stock one would lose something; the rest waits for `print_as_mlir`.
 """
 
 from collections.abc import Callable
@@ -66,6 +66,11 @@ def print_as_mlir() -> None:
     while _waiting_printers:
         cls, print = _waiting_printers.pop()
         assign(cls, "print", print)
+
+
+def follows_mlir() -> bool:
+    """Whether `print_as_mlir` has been called since the last patch."""
+    return not _waiting_printers
 
 
 def always(op: IRDLOperation) -> bool:

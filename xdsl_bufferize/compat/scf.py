@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import IndexType, UnitAttr, i1
 from xdsl.ir import Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from xdsl_bufferize.compat.patching import (
     always,
@@ -17,14 +16,11 @@ from xdsl_bufferize.compat.patching import (
 )
 from xdsl_bufferize.dialects.syntax import (
     int_array,
-    next_token,
     open_block,
     parse_assignments,
     parse_induction_variables,
     parse_result_types,
-    parse_typed_operands,
     print_indices,
-    print_operand_group,
     print_result_types,
     with_attributes,
 )
@@ -110,7 +106,10 @@ def _parse_execute_region(
 ) -> scf.ExecuteRegionOp:
     types = parse_result_types(parser)
     no_inline = parser.parse_optional_keyword("no_inline")
-    op = cls(types, _parse_yielding_region(parser))
+    op = cls(types, parser.parse_region())
+    # xDSL's own printer leaves out a yield of nothing.
+    if op.region.first_block and (block := open_block(op.region)):
+        block.add_op(scf.YieldOp())
     if no_inline:
         op.properties["no_inline"] = UnitAttr()
     return with_attributes(op, parser.parse_optional_attr_dict())
@@ -186,26 +185,3 @@ def _print_parallel(op: scf.ParallelOp, printer: Printer) -> None:
 # It has only the generic form in xDSL.
 set_parser(scf.ParallelOp, _parse_parallel)
 set_printer(scf.ParallelOp, _print_parallel)
-
-
-def _parse_reduce(cls: type[scf.ReduceOp], parser: Parser) -> scf.ReduceOp:
-    """MLIR has commas between the regions, and xDSL has none."""
-    has_operands = next_token(parser).kind is MLIRTokenKind.L_PAREN
-    operands = parse_typed_operands(parser) if has_operands else ()
-    regions: list[Region] = []
-    for _ in operands:
-        parser.parse_optional_punctuation(",")
-        regions.append(parser.parse_region())
-    return with_attributes(cls(operands, regions), parser.parse_optional_attr_dict())
-
-
-def _print_reduce(op: scf.ReduceOp, printer: Printer) -> None:
-    if op.args:
-        print_operand_group(printer, "", op.args)
-        printer.print_string(" ")
-    printer.print_list(op.reductions, printer.print_region)
-    printer.print_op_attributes(op.attributes)
-
-
-set_parser(scf.ReduceOp, _parse_reduce)
-set_printer(scf.ReduceOp, _print_reduce, needed=lambda op: len(op.args) > 1)

@@ -124,7 +124,9 @@ def _cast(op: Operation) -> None:
 
 
 def _regrouped(op: Any, collapsed: Attribute, expanded: Attribute) -> None:
-    groups = [[i.value.data for i in group] for group in op.reassociation]
+    groups: list[list[int]] = [
+        [i.value.data for i in group] for group in op.reassociation
+    ]
     few, many = shape_of(collapsed), shape_of(expanded)
     require(element_of(collapsed) == element_of(expanded), "expected one element type")
     if not few and not groups:

@@ -1,5 +1,8 @@
 """Patches to xDSL's tensor dialect."""
 
+from dataclasses import dataclass
+from typing import Self
+
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -7,12 +10,14 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedTensorType,
 )
-from xdsl.irdl import base
+from xdsl.ir import Attribute
+from xdsl.irdl import AttrConstraint, VerificationContext, base
 from xdsl.parser import Parser
 from xdsl.traits import Pure, RecursivelySpeculatable, RecursiveMemoryEffect
 
 from xdsl_bufferize.compat.patching import (
     accept_also,
+    follows_mlir,
     has_attributes,
     set_format,
     set_parser,
@@ -54,9 +59,21 @@ def _parse_reshape(cls: type[tensor.ReshapeOp], parser: Parser) -> tensor.Reshap
     )
 
 
+@dataclass(frozen=True)
+class _AnyTensor(AttrConstraint):
+    """A ranked or unranked tensor. Other types get the message that xDSL gives them."""
+
+    def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
+        if not isinstance(attr, UnrankedTensorType):
+            base(TensorType).verify(attr, constraint_context)
+
+    def mapping_type_vars(self, type_var_mapping: object) -> Self:
+        return self
+
+
 # The stock reshape takes neither unranked tensors nor dynamic sizes.
 for _name in ("source", "result"):
-    set_type(tensor.ReshapeOp, _name, base(TensorType) | base(UnrankedTensorType))
+    set_type(tensor.ReshapeOp, _name, _AnyTensor())
 set_format(
     tensor.ReshapeOp,
     "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)",
@@ -99,8 +116,17 @@ def verify_pad(op: tensor.PadOp) -> None:
     verify_element_region(op.region, op.result.type)
 
 
+def _verify_pad_to_static_size(op: tensor.PadOp) -> None:
+    verify_pad(op)
+    # xDSL's tests expect a refusal when the source is static too.
+    require(
+        follows_mlir() or DYNAMIC_INDEX in shape_of(op.source.type),
+        "expected a dynamic result",
+    )
+
+
 # A result may be static although the padding is dynamic.
-accept_also(tensor.PadOp, verify_pad)
+accept_also(tensor.PadOp, _verify_pad_to_static_size)
 
 # Its body may load, and then two pads on either side of a store are not the same.
 set_traits(

@@ -66,7 +66,7 @@ set_printer(vector.PrintOp, _print_print)
 
 
 def _keep_attributes(cls: type[vector.VectorTransferOperation]) -> None:
-    """The stock parser reads the attribute dictionary, and drops what it does not know."""
+    """The stock parser drops the attributes that it does not know."""
     parse_known = cls.parse
 
     def parse(_: object, parser: Parser) -> vector.VectorTransferOperation:

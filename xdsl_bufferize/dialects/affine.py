@@ -24,7 +24,9 @@ _OpT = TypeVar("_OpT", bound=IRDLOperation)
 
 def parse_application(cls: type[_OpT], parser: Parser) -> _OpT:
     """`#map(dimensions)[symbols]`"""
-    affine_map = parser.parse_attribute()
+    position, affine_map = parser.pos, parser.parse_attribute()
+    if not isinstance(affine_map, AffineMapAttr):
+        parser.raise_error("Expected affine map attr", position)
     operands: list[SSAValue] = []
     for delimiter in (parser.Delimiter.PAREN, parser.Delimiter.SQUARE):
         operands += (

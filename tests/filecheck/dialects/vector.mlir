@@ -42,7 +42,7 @@ func.func @values(%v: vector<4xf32>, %w: vector<4x4xf32>, %k: vector<4xi1>, %f: 
   %11 = arith.index_cast %6 : vector<4xindex> to vector<4xi32>
   %12 = arith.index_castui %11 : vector<4xi32> to vector<4xindex>
   %13 = arith.extsi %11 : vector<4xi32> to vector<4xi64>
-  %14 = arith.trunci %13 : vector<4xi64> to vector<4xi8>
+  %14 = arith.trunci %13 overflow<nsw> : vector<4xi64> to vector<4xi8>
   %15 = arith.sitofp %11 : vector<4xi32> to vector<4xf32>
   %16 = arith.fptosi %v : vector<4xf32> to vector<4xi32>
   %17 = arith.cmpf olt, %v, %v : vector<4xf32>

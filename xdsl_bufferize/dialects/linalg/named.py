@@ -138,18 +138,27 @@ def iterators_of(output_map: AffineMap) -> tuple[IteratorType, ...]:
     )
 
 
+def _check_arity(
+    name: str,
+    inputs: Sequence[SSAValue],
+    outputs: Sequence[SSAValue],
+    properties: Mapping[str, Attribute],
+) -> None:
+    count = row_of(name, properties).signature.count(",") + 1
+    require(
+        (len(inputs), len(outputs)) == (count, 1),
+        f"{name} takes {count} input{'s' * (count > 1)} and 1 output",
+    )
+
+
 def named_body(
     name: str,
     inputs: Sequence[SSAValue],
     outputs: Sequence[SSAValue],
     properties: Mapping[str, Attribute],
 ) -> Region:
+    _check_arity(name, inputs, outputs, properties)
     row = row_of(name, properties)
-    count = row.signature.count(",") + 1
-    require(
-        (len(inputs), len(outputs)) == (count, 1),
-        f"{name} takes {count} input{'s' * (count > 1)} and 1 output",
-    )
     block = Block(arg_types=[element_of(each.type) for each in (*inputs, *outputs)])
     cast = properties.get("cast")
     unsigned = isinstance(cast, TypeFnAttr) and cast.data is TypeFn.CAST_UNSIGNED
@@ -175,7 +184,11 @@ def parse_named(cls: type[_OpT], parser: Parser) -> _OpT:
     entries |= parser.parse_optional_attr_dict()
     result_types = parse_result_types(parser)
     try:
-        body = named_body(cls.name, inputs, outputs, entries)
+        if entries.keys() & {"cast", "kind"}:
+            body = named_body(cls.name, inputs, outputs, entries)
+        else:
+            _check_arity(cls.name, inputs, outputs, entries)
+            body = cls.get_hidden_region(inputs, outputs)
     except VerifyException as error:
         parser.raise_error(str(error), position)
     op = cls.build(

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.linalg.ops import YieldOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -101,7 +101,7 @@ def verify_body(
     )
 
 
-def verify_results(op: IRDLOperation, outputs: Sequence[SSAValue]) -> None:
+def verify_results(op: Operation, outputs: Sequence[SSAValue]) -> None:
     require(
         list(op.result_types) == tensor_types(outputs),
         "expected one result for each tensor output, of the same type",

@@ -34,6 +34,12 @@ def product(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAV
     return scalars.apply("add", out, scalars.apply("mul", *factors))
 
 
+def signed(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAValue:
+    """A product that ignores `cast`, as MLIR 22's `batch_reduce_matmul` does."""
+    scalars.unsigned = False
+    return product(scalars, inputs, out)
+
+
 def pointwise(function: str) -> Formula:
     return lambda scalars, inputs, _: scalars.apply(function, *inputs)
 
@@ -92,7 +98,7 @@ TABLE: dict[str, Row] = {
     "batch_matmul": Row("b m k, b k n -> b m n", product, _CAST_AND_MAPS),
     "quantized_batch_matmul": Row("b m k, b k n, , -> b m n"),
     "batch_mmt4d": Row("b m n k M N K: b m k M K, b n k N K -> b m n M N"),
-    "batch_reduce_matmul": Row("b m n k: b m k, b k n -> m n", product, _CAST_AND_MAPS),
+    "batch_reduce_matmul": Row("b m n k: b m k, b k n -> m n", signed, _CAST_AND_MAPS),
 
     "conv_1d": Row("w+W, W -> w"),
     "conv_2d": Row("h+H w+W, H W -> h w"),

@@ -3,13 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
+from xdsl.dialects.linalg.abstract_ops import (
+    LinalgStructuredOperation,
+    PoolingOperation,
+)
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import BroadcastOp, ReduceOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_bufferize.dialects.linalg.named import NAMED_OPS, iterators_of, named_maps
+from xdsl_bufferize.dialects.linalg.named import (
+    NAMED_OPS,
+    iterators_of,
+    named_body,
+    named_maps,
+)
 from xdsl_bufferize.dialects.linalg.ops import MapOp
 from xdsl_bufferize.dialects.syntax import shape_of
 
@@ -56,4 +64,7 @@ def structured(op: Operation) -> Structured | None:
     if iterators is None:
         iterators = iterators_of(maps[-1])
     body = op.regions[0].block
+    if isinstance(op, PoolingOperation):
+        # xDSL's own body compares the input with the window instead of the output.
+        body = named_body(op.name, op.inputs, op.outputs, {}).block
     return Structured(operands[:inputs], operands[inputs:], maps, iterators, body)

@@ -228,7 +228,7 @@ class MaskOp(IRDLOperation):
             block.add_op(YieldOp(*(block.last_op.results if block.last_op else ())))
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        operands = [parser.resolve_operand(mask, parser.parse_type())]
+        operands: list[SSAValue] = [parser.resolve_operand(mask, parser.parse_type())]
         types = parse_result_types(parser)
         if passthru is not None:
             if not types:
