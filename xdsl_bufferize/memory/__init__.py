@@ -1,0 +1,1 @@
+"""Analyses of buffers' lives: aliases, ownership, live ranges and packing."""

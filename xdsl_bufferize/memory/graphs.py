@@ -1,0 +1,61 @@
+"""Graph walks in linear time, with no recursion."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+def components(
+    nodes: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]
+) -> list[list[Node]]:
+    """The strongly connected components, each after all those that it leads to."""
+    found: list[list[Node]] = []
+    low: dict[Node, int] = {}
+    done: set[Node] = set()
+    pending: list[Node] = []
+    for origin in nodes:
+        if origin in low:
+            continue
+        low[origin] = 0
+        pending.append(origin)
+        path = [(origin, 0, iter(neighbours(origin)))]
+        while path:
+            node, depth, rest = path[-1]
+            for other in rest:
+                if other not in low:
+                    low[other] = len(pending)
+                    path.append((other, len(pending), iter(neighbours(other))))
+                    pending.append(other)
+                    break
+                if other not in done:
+                    low[node] = min(low[node], low[other])
+            else:
+                path.pop()
+                if low[node] == depth:
+                    found.append(pending[depth:])
+                    done.update(found[-1])
+                    del pending[depth:]
+                else:
+                    parent = path[-1][0]
+                    low[parent] = min(low[parent], low[node])
+    return found
+
+
+def reachable(seeds: Iterable[Node], edges: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    seen = set(seeds)
+    todo = list(seen)
+    while todo:
+        for other in edges.get(todo.pop(), ()):
+            if other not in seen:
+                seen.add(other)
+                todo.append(other)
+    return seen
+
+
+def bits(mask: int) -> Iterator[int]:
+    """The members of a set that is held as an integer, in rising order."""
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest

@@ -1,0 +1,65 @@
+"""Finds out which buffer comes out of a loop or a branch, where that is certain."""
+
+from xdsl.dialects import scf
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.memory.control import is_buffer
+from xdsl_bufferize.memory.sizes import constant
+
+
+def trip_count(loop: scf.ForOp) -> int | None:
+    lower, upper, step = map(constant, loop.operands[:3])
+    if lower is None or upper is None or step is None or step <= 0:
+        return None
+    if "unsignedCmp" in loop.properties | loop.attributes and min(lower, upper) < 0:
+        return None
+    return max(0, -((lower - upper) // step))
+
+
+class ForwardBufferResults(RewritePattern):
+    """
+    Replaces uses of a memref result of `scf.for` or `scf.if` by the buffer it must be.
+
+    Buffers that rotate through a known number of trips end up in known slots, so
+    that the spare ones can be freed or reused at once. Apply it to inner ops first.
+    """
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not op.results:
+            return
+        if isinstance(op, scf.ForOp):
+            self._forward_loop(op, rewriter)
+        elif isinstance(op, scf.IfOp):
+            first, second = (_yielded(op, index) for index in range(2))
+            for result, a, b in zip(op.results, first, second, strict=True):
+                if a is b and is_buffer(a):
+                    rewriter.replace_all_uses_with(result, a)
+
+    def _forward_loop(self, op: scf.ForOp, rewriter: PatternRewriter) -> None:
+        body, inits, trips = op.body.block, op.operands[3:], trip_count(op)
+        takes = {
+            slot: value.index - 1
+            for slot, value in enumerate(_yielded(op, 0))
+            if isinstance(value, BlockArgument)
+            and value.block is body
+            and is_buffer(value)
+        }
+        for start in list(takes):
+            cycle, slot = list[int](), start
+            while slot in takes:
+                cycle.append(slot)
+                slot = takes.pop(slot)
+            cycle = cycle[cycle.index(slot) :] if slot in cycle else []
+            if len(cycle) == 1:
+                rewriter.replace_all_uses_with(op.results[slot], inits[slot])
+            elif trips is not None:
+                for at, member in enumerate(cycle):
+                    init = inits[cycle[(at + trips) % len(cycle)]]
+                    rewriter.replace_all_uses_with(op.results[member], init)
+
+
+def _yielded(op: Operation, region: int) -> tuple[SSAValue, ...]:
+    terminator = op.regions[region].block.last_op
+    assert terminator is not None
+    return tuple(terminator.operands)
