@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
+from io import BytesIO, TextIOWrapper
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -191,10 +192,10 @@ def parse_module(
 
 
 def decoded(text: str | bytes, name: str, first_line: int = 1) -> str:
-    if isinstance(text, str):
-        return text.removeprefix("\ufeff")
+    """The text without a byte order mark, and with one kind of line end."""
+    data = text.encode() if isinstance(text, str) else text
     try:
-        return text.decode("utf-8-sig")
+        return TextIOWrapper(BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         before = error.object[: error.start]
         line = before.count(b"\n") + first_line

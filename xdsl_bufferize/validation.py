@@ -6,7 +6,7 @@ from functools import reduce
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from xdsl_bufferize.compat.strict import verify_strictly
 from xdsl_bufferize.diagnostics import BufferizationError
@@ -41,7 +41,7 @@ def _check_op(op: Operation, visible: set[SSAValue], depth: int) -> None:
         for region in op.regions:
             _check_region(op, region, set() if isolated else visible, depth + 1)
     try:
-        op.verify(verify_nested_ops=False)
+        op.verify_()
         verify_strictly(op)
     except Exception as error:
         # Stock verifiers also refuse by assertions and by plain exceptions.
@@ -98,10 +98,18 @@ def _defined_in(block: Block) -> Iterator[SSAValue]:
 def _check_block(
     owner: Operation, block: Block, visible: set[SSAValue], depth: int, several: bool
 ) -> None:
-    if block.first_op is None and (several or not owner.has_trait(NoTerminator)):
-        raise BufferizationError(owner, f"a block of {owner.name} has no terminator")
+    # `Operation.verify` checks these too, but counts the region's blocks each time.
+    last = block.last_op
+    needs_terminator = several or not owner.has_trait(NoTerminator)
+    if needs_terminator and (last is None or not last.has_trait(IsTerminator)):
+        message = f"a block of {owner.name} ends without a terminator"
+        raise BufferizationError(last or owner, message)
     visible.update(block.args)
     for op in block.ops:
+        if op.successors and (
+            op is not last or any(b.parent is not block.parent for b in op.successors)
+        ):
+            raise BufferizationError(op, "a branch must end its block, within a region")
         _check_op(op, visible, depth)
         visible.update(op.results)
 

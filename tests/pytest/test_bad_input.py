@@ -83,6 +83,10 @@ BAD = {
         ),
         "5:10: error: %x is used before",
     ),
+    "no terminator": (
+        GOOD.replace("return %x : f32", ""),
+        "2:8: error: a block of func.func ends without",
+    ),
     "missing block": (function("cf.br ^gone", "^a:"), "2:7: error: "),
     "missing callee": (
         function("call @g() : () -> ()"),
@@ -149,7 +153,7 @@ def test_bad_program(opt, tmp_path, kind):
 def test_every_prefix_of_a_program_is_refused_with_a_place():
     ctx = new_context()
     for length in range(1, len(GOOD) - 1):
-        if GOOD[:length].rstrip().endswith((")", "-> f32", "-> f3")) or length < 2:
+        if GOOD[:length].rstrip().endswith((")", "-> f32")):
             continue  # A declaration.
         with pytest.raises(BufferizationError, match=r"^<input>:\d+:\d+: error: "):
             parse_module(GOOD[:length], ctx=ctx)
@@ -170,6 +174,7 @@ def test_missing_file_and_bad_pipelines(opt):
     "text",
     [
         GOOD.replace("\n", "\r\n"),
+        "// old line ends\r" + GOOD.replace("\n", "\r"),
         "\ufeff" + GOOD,
         GOOD.replace("  ", "\t"),
         "// größe → 大\n" + GOOD.rstrip(),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from functools import cache
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseIntElementsAttr
 from xdsl.dialects.linalg import Linalg
@@ -22,7 +22,6 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
-from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.linalg.scalars import Scalars
@@ -76,6 +75,7 @@ class ElementwiseKindAttr(Data[str]):
         printer.print_string(f"<{self.data}>")
 
 
+_UNSIGNED = TypeFnAttr(TypeFn.CAST_UNSIGNED)
 _CONTRACT = Row("*, * -> *", properties=("cast", "indexing_maps"))
 
 
@@ -113,8 +113,8 @@ def default_maps(op: Operation) -> tuple[AffineMap, ...]:
     windows = signature.count("+")
 
     def factors(name: str) -> tuple[int, ...]:
-        given = op.properties.get(name)
-        if not isa(given, DenseIntElementsAttr):
+        given = cast("DenseIntElementsAttr | None", op.properties.get(name))
+        if given is None:
             return (1,) * windows
         require(len(given) == windows, f"expected {windows} {name}")
         return tuple(given.get_values())
@@ -124,8 +124,9 @@ def default_maps(op: Operation) -> tuple[AffineMap, ...]:
 
 
 def named_maps(op: Operation) -> tuple[AffineMap, ...]:
-    given = op.properties.get("indexing_maps")
-    if given is not None and isa(given, ArrayAttr[AffineMapAttr]):
+    # The verifier has checked the type, and `isa` would be slow.
+    given = cast("ArrayAttr[AffineMapAttr] | None", op.properties.get("indexing_maps"))
+    if given is not None:
         return tuple(attr.data for attr in given)
     return default_maps(op)
 
@@ -160,8 +161,7 @@ def named_body(
     _check_arity(name, inputs, outputs, properties)
     row = row_of(name, properties)
     block = Block(arg_types=[element_of(each.type) for each in (*inputs, *outputs)])
-    cast = properties.get("cast")
-    unsigned = isinstance(cast, TypeFnAttr) and cast.data is TypeFn.CAST_UNSIGNED
+    unsigned = properties.get("cast") == _UNSIGNED
     *elements, out = block.args
     result = row.formula(Scalars(block, unsigned=unsigned), elements, out)
     require(result.type == out.type, f"{name} gives {result.type}, not {out.type}")
