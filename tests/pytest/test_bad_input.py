@@ -305,3 +305,16 @@ def test_symbols_are_found_after_they_change():
     b.sym_name = builtin.StringAttr("a")
     assert SymbolTable.lookup_symbol(module, "b") is None
     assert SymbolTable.lookup_symbol(module, "a") is b
+
+
+def test_spaces_in_a_pipeline(opt):
+    assert opt(GOOD, passes=f" {PASS}{{ }} ,\n cse ") == opt(GOOD)
+
+
+def test_a_global_keeps_its_resource(opt):
+    status, output, _ = opt(
+        'memref.global "private" constant @g : memref<1xi32> = dense_resource<data>\n'
+        '{-# dialect_resources: { builtin: { data: "0x0400000007000000" } } #-}'
+    )
+    assert status == 0
+    assert "0x0400000007000000" in output

@@ -155,7 +155,8 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
 def _parse_resource(parser: Parser) -> str:
     interface = Builtin.get_interface(OpAsmDialectInterface)
     assert interface is not None
-    return interface.declare_resource(parser.parse_identifier())
+    read = parser._parse_dialect_resource_handle  # pyright: ignore[reportPrivateUsage]
+    return read("builtin", interface)
 
 
 def _print_global(op: memref.GlobalOp, printer: Printer) -> None:

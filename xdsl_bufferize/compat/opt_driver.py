@@ -3,6 +3,7 @@ How `xdsl-opt` runs a pipeline that names one of our passes: ops know their plac
 input, bad input gets a message instead of a traceback, and a refusal writes no output.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from io import StringIO
@@ -34,9 +35,16 @@ def _fail(message: object) -> NoReturn:
     sys.exit(1)
 
 
+def _without_padding(pipeline: str) -> str:
+    """MLIR allows spaces around braces and commas, and xDSL does not."""
+    quoted_or_padded = r'("(?:\\.|[^"\\])*"|\[[^]]*])|\s*([{},])\s*'
+    return re.sub(quoted_or_padded, lambda m: m[1] or m[2], pipeline.strip())
+
+
 def take_over(tool: xDSLOptMain, set_up: Callable[[xDSLOptMain], None]) -> None:
     """Set up the pipeline of this one `xdsl-opt`, and change how it runs."""
     patch_xdsl()
+    tool.args.passes = _without_padding(tool.args.passes)
     try:
         for spec in parse_pipeline(tool.args.passes):
             if spec.name not in tool.available_passes:
