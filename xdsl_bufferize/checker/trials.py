@@ -25,7 +25,9 @@ from xdsl_bufferize.interpreter.seeded import (
 )
 from xdsl_bufferize.interpreter.values import Value
 
-MAX_STEPS = 20_000_000
+MAX_STEPS = 10_000_000
+_PATIENCE = (10_000, 10_000, 10_000, 10_000, 500_000)
+"""Made-up inputs can give a loop no end. The steps allowed after each such run."""
 _ATTEMPTS_PER_TRIAL = 10
 _SIZES = (4, 7, 3, 16, 2, 32, 1, 128)
 _FAULTS_ON_ANY_INPUT = (
@@ -101,7 +103,7 @@ def _dynamic_sizes(function: FuncOp) -> list[int]:
 
 def _attempt(
     function: FuncOp, seed: int, size: int, cautious: bool, max_steps: int
-) -> Trial:
+) -> Trial | Fault:
     random = np.random.default_rng(seed)
     machine = SeededMachine(seed, size, max_steps)
     try:
@@ -133,28 +135,30 @@ def _attempt(
         )
     except Fault as fault:
         fault.op = fault.op or function
-        raise
+        return fault
 
 
 def attempts(function: FuncOp, seed: int, count: int) -> Iterator[Trial | Fault]:
     """Run `function` until `count` sets of inputs have suited it, or we give up."""
-    has_inputs = bool(function.args)
-    sizes = _dynamic_sizes(function) if has_inputs else _SIZES
-    # Made-up bounds can give a loop no end, so they get less patience.
-    patience = MAX_STEPS // 20 if has_inputs else MAX_STEPS
-    suited = 0
-    for number in range(count * _ATTEMPTS_PER_TRIAL if has_inputs else 1):
+    if not function.args:
+        yield _attempt(function, seed * 1000, _SIZES[0], False, MAX_STEPS)
+        return
+    sizes = _dynamic_sizes(function)
+    suited = stalled = work = 0
+    for number in range(count * _ATTEMPTS_PER_TRIAL):
         # Indices of 0 and 1 fit most slices; try them once others have failed.
         cautious = number >= count and number % 2 == 1
         size = sizes[(number if number < count else number // 2) % len(sizes)]
-        try:
-            yield _attempt(function, seed * 1000 + number, size, cautious, patience)
-            suited += 1
-        except Fault as fault:
-            yield fault
-            if fault.kind in NO_VERDICT and number >= count:
-                return
-        if suited == count:
+        outcome = _attempt(
+            function, seed * 1000 + number, size, cautious, _PATIENCE[stalled]
+        )
+        yield outcome
+        if isinstance(outcome, Trial):
+            suited, work = suited + 1, work + outcome.steps
+        else:
+            stalled += outcome.kind in NO_VERDICT
+        patience = len(_PATIENCE) - bool(suited)
+        if suited == count or stalled >= patience or work > MAX_STEPS:
             return
 
 

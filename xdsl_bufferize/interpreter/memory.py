@@ -70,7 +70,7 @@ class Allocation:
 class Buffer:
     """The value of a memref: a strided view of an allocation."""
 
-    __slots__ = ("_flags", "allocation", "data", "offset", "shift", "strides")
+    __slots__ = ("_flags", "_start", "allocation", "data", "offset", "shift", "strides")
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Buffer:
         """Bytes from the allocation's start to where `offset` counts from."""
         check_sizes(sizes)
         width = dtype.itemsize
-        start = 0 if 0 in sizes else shift + offset * width
+        self._start = start = 0 if 0 in sizes else shift + offset * width
         steps = [stride * width for stride in strides]
         reach = [(size - 1) * step for size, step in zip(sizes, steps, strict=True)]
         low = start + sum(min(distance, 0) for distance in reach)
@@ -168,19 +168,19 @@ class Buffer:
         )
 
     def is_same_view(self, other: "Buffer") -> bool:
-        return (
-            self.allocation is other.allocation
-            and self.data.dtype == other.data.dtype
-            and np.array_equal(self.positions(), other.positions())
-        )
+        return self.allocation is other.allocation and self._layout() == other._layout()
 
-    def positions(self) -> Array:
-        """Where in the allocation each element starts, in bytes."""
-        grid = np.indices(self.shape, sparse=True)
-        start: Any = np.array(self.offset)
-        for axis, stride in zip(grid, self.strides, strict=True):
-            start = start + axis * stride
-        return np.asarray(self.shift + start * self.data.itemsize)
+    def _layout(self) -> tuple[object, ...]:
+        steps = [s for s, n in zip(self.data.strides, self.shape, strict=True) if n > 1]
+        return self._start, self.data.dtype, self.shape, steps
+
+    def by_byte(self, table: Array) -> Array:
+        """Our part of a table with an entry for each byte of the allocation."""
+        shape = (self.data.itemsize, *self.shape)
+        steps = [step * table.itemsize for step in (1, *self.data.strides)]
+        return np.ndarray(
+            shape, table.dtype, table, self._start * table.itemsize, steps
+        )
 
     def fitted(self, type: Attribute) -> "Buffer":
         """Return the buffer, if its sizes, offset and strides are as `type` says."""
@@ -254,8 +254,8 @@ class ParallelLoop:
         if allocation not in self._touched:
             self._touched[allocation] = np.zeros((2, allocation.data.size), np.int32)
         # Trips run in order, so the first trip to touch a byte stands for all others.
-        first_any, first_write = self._touched[allocation]
-        where = np.add.outer(buffer.positions()[index], np.arange(buffer.data.itemsize))
+        first_any, first_write = map(buffer.by_byte, self._touched[allocation])
+        where: Index = (slice(None), *np.index_exp[index])
         rivals = (first_any if writes else first_write)[where]
         rivals = rivals[(rivals != 0) & (rivals != self.trip)]
         if rivals.size:

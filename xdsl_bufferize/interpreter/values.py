@@ -47,7 +47,7 @@ class Tensor:
     def __init__(self, data: Any, undefined: Any = None) -> None:
         self.data: Array = np.asarray(data)
         self.undefined: Array | None = None
-        """Which elements hold no value, if any."""
+        """Which elements hold no value. None stands for none of them."""
         if undefined is not None and undefined.any():
             self.undefined = np.empty(self.data.shape, np.bool_)
             self.undefined[...] = undefined

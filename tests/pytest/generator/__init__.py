@@ -9,8 +9,9 @@ import random
 from hypothesis import strategies as st
 
 from .builder import FEATURES, Builder, Program
-from .control import statement, statements
 from .printing import observe, observe_leftovers
+from .regions import statement, statements
+from .weights import FLAT, NESTING
 
 __all__ = ["FEATURES", "program", "programs"]
 
@@ -19,9 +20,9 @@ def _write(below, features):
     if unknown := set(features) - FEATURES:
         raise ValueError(f"unknown features: {sorted(unknown)}")
     # Leaving features out at random makes the others meet more often.
-    features = frozenset(name for name in sorted(features) if below(4))
+    features = frozenset(n for n in sorted(features) if n == "whole-prints" or below(4))
     element = "f32" if "float" in features and below(4) == 3 else "i32"
-    state = Program(below, features, element, budget=15 + 10 * below(4))
+    state = Program(below, features, FLAT, NESTING, element, budget=15 + 10 * below(4))
     b = Builder(state)
     statement(b)
     statements(b, 30)

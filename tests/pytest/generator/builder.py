@@ -17,7 +17,8 @@ FEATURES = frozenset(
         "recursion",
         "reshape",
         "snapshots",  # to_tensor without restrict, and buffers that stay in use
-        "vector",  # transfers, and printing of vectors
+        "vector",  # transfers
+        "whole-prints",  # vector.print of a whole vector; needs "vector"
     }
 )
 SHAPES = [(4,), (4,), (4,), (4, 4), (4, 4), (2,), (6,), (2, 4), (2, 2), (), (2, 2, 2)]
@@ -87,6 +88,9 @@ class Program:
     below: object
     """`below(n)` chooses in `range(n)`. Zero is always the simplest choice."""
     features: frozenset
+    flat: list
+    nesting: list
+    """The statements to choose from: without regions, and with them."""
     element: str = "i32"
     budget: int = 0
     functions: dict = field(default_factory=dict)

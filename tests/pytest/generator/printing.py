@@ -34,9 +34,10 @@ def observe(b, var=None):
     """Print all of a tensor, in as few ops as the features allow."""
     var = var or b.any(lambda type: True)
     type = var.type
+    fits_vector = b.has("vector") and type.rank and not type.ragged
     if b.scope.silent:
         extract(b, var)
-    elif b.has("vector") and type.rank and not type.ragged and not b.one_in(8):
+    elif fits_vector and b.has("whole-prints") and not b.one_in(8):
         vector = b.static(type.shape).spelled("vector")
         origin = listed(b.index_constant(0) for _ in type.shape)
         bounds = listed("true" for _ in type.shape)

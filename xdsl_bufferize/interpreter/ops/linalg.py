@@ -21,11 +21,14 @@ from ..faults import Fault, FaultKind
 from ..machine import STRUCTURED, Machine, semantics
 from ..memory import Buffer, contents, destination
 from ..values import (
+    Array,
     Index,
     Tensor,
     Value,
+    as_tensor,
     check_same_shape,
     check_sizes,
+    integer_width,
     is_container,
     subscript,
 )
@@ -33,6 +36,17 @@ from .control import callee
 from .scalar import ELEMENTWISE
 
 _MAX_INLINE_DEPTH = 8
+_MAX_LANES = 1 << 20
+_ACCUMULATORS: dict[str, np.ufunc] = {
+    "arith.addf": np.add,
+    "arith.addi": np.add,
+    "arith.mulf": np.multiply,
+    "arith.muli": np.multiply,
+    "arith.maxsi": np.maximum,
+    "arith.minsi": np.minimum,
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
+}
 
 
 @dataclass(frozen=True)
@@ -153,30 +167,101 @@ def _run(
         if not all(isinstance(expr, AffineDimExpr) for expr in map.results):
             subscript(operand.shape, index_at(map, grid))
     together = _independent_dimensions(machine, nest, operands)
+    folded = _folded_dimensions(machine, nest, operands, sizes, together)
     choices = [
-        (grid[dim],) if dim in together else np.arange(size)
+        (grid[dim],) if dim in together or dim in folded else np.arange(size)
         for dim, size in enumerate(sizes)
     ]
     machine.points += math.prod(sizes) * len(nest.body.ops)
-    used = [argument.first_use is not None for argument in nest.body.args]
-    shaped = [is_container(value.type) for value in nest.operands]
+    reads = [
+        argument.first_use is not None and is_container(value.type)
+        for argument, value in zip(nest.body.args, nest.operands, strict=False)
+    ]
     accesses = list(zip(operands, nest.maps, strict=True))
     around = machine.loop_indices
     with machine.repeating():
         for point in itertools.product(*choices):
             machine.loop_indices = point
             elements = [
-                operand.read(index_at(map, point)) if read and is_shaped else operand
-                for (operand, map), read, is_shaped in zip(
-                    accesses, used, shaped, strict=False
-                )
+                operand.read(index_at(map, point)) if read else operand
+                for (operand, map), read in zip(accesses, reads, strict=False)
             ]
             yielded = machine.run_block(nest.body, elements)
+            if folded:
+                yielded = [_fold(machine, nest, operands[-1], point, folded)]
             for (output, map), value in zip(
                 accesses[nest.inputs :], yielded, strict=True
             ):
                 output.write(index_at(map, point), value)
     machine.loop_indices = around
+
+
+def _combiner(nest: _Nest) -> Operation | None:
+    """The op of a body that only combines its one output with some other term."""
+    if nest.loaded is None or len(nest.body.args) != nest.inputs + 1:
+        return None
+    if len(nest.operands) != nest.inputs + 1:
+        return None
+    op = nest.body.args[-1].get_user_of_unique_use()
+    if op is None or op.name not in _ACCUMULATORS:
+        return None
+    return op if op.results[0].get_user_of_unique_use() is nest.body.last_op else None
+
+
+def _folded_dimensions(
+    machine: Machine,
+    nest: _Nest,
+    operands: Sequence[Value],
+    sizes: Sequence[int],
+    together: set[int],
+) -> list[int]:
+    """The innermost reduction loops, whose terms can all be computed first."""
+    output, map = operands[-1], nest.maps[-1]
+    if len(together) == len(sizes) or len(together) != len(map.results):
+        return []
+    if _combiner(nest) is None or integer_width(nest.body.args[-1].type) % 8:
+        return []
+    sources = [*operands[:-1], *(machine.values[value] for value in nest.loaded or ())]
+    if isinstance(output, Buffer) and any(
+        isinstance(source, Buffer) and source.overlaps(output) for source in sources
+    ):
+        return []
+    folded: list[int] = []
+    lanes = math.prod(sizes[dim] for dim in together)
+    for dim in sorted(set(range(len(sizes))) - together, reverse=True):
+        lanes *= sizes[dim]
+        if lanes > _MAX_LANES:
+            break
+        folded.insert(0, dim)
+    return folded
+
+
+def _fold(
+    machine: Machine, nest: _Nest, output: Value, point: Sequence[Any], dims: list[int]
+) -> Tensor:
+    """Combine the terms that the body has just computed, in the loops' order."""
+    combiner, total = _combiner(nest), nest.body.args[-1]
+    assert combiner is not None
+    term = next(value for value in combiner.operands if value is not total)
+    shape = np.broadcast_shapes(*(np.shape(index) for index in point))
+    kept = [1 if dim in dims else size for dim, size in enumerate(shape)]
+
+    def rows(first: Array, terms: Array) -> Array:
+        terms = np.moveaxis(np.broadcast_to(terms, shape), dims, range(len(dims)))
+        return np.concatenate([first.reshape(1, *kept), terms.reshape(-1, *kept)])
+
+    first, terms = (as_tensor(machine.values[value]) for value in (total, term))
+    accumulate = _ACCUMULATORS[combiner.name].accumulate
+    data = accumulate(rows(first.data, terms.data), dtype=first.data.dtype)[-1]
+    undefined = None
+    if first.undefined is not None or terms.undefined is not None:
+        undefined = rows(first.holes(), terms.holes()).any(axis=0)
+    if isinstance(output, Buffer):
+        # The loops would have stored each partial result too.
+        skipped = math.prod(shape) - data.size
+        machine.heap.counts.bytes_written += skipped * data.itemsize
+    result = Tensor(data, undefined)
+    return result if output.shape else result.rearranged(np.squeeze)
 
 
 @semantics("linalg.index")

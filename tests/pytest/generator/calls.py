@@ -1,0 +1,103 @@
+"""Functions and their calls."""
+
+from dataclasses import dataclass
+
+from .builder import Builder, Scope
+from .regions import (
+    arm,
+    body,
+    carried_values,
+    declared,
+    names_of,
+    types_of,
+)
+from .tensors import listed, typed_list
+
+
+@dataclass(frozen=True)
+class Callee:
+    name: str
+    parameters: list
+    results: list
+    silent: bool
+
+    def call(self, b, count, operands):
+        results = b.variables(self.results)
+        b.line(
+            f"{listed(names_of(results))} = func.call @{self.name}({count}, {listed(operands)}) "
+            f": (index, {listed(self.parameters)}) -> ({listed(self.results)})"
+        )
+        b.scope.tensors += results
+        return results
+
+
+def _recurse(b, callee):
+    """Call `callee`, the function being written, while its count is above zero."""
+    more = b.op(f"arith.cmpi sgt, %n, {b.index_constant(0)} : index")
+    results = b.variables(callee.results)
+    b.line(
+        f"{listed(names_of(results))} = scf.if {more} -> ({listed(callee.results)}) {{"
+    )
+    with b.nested("} else {"):
+        operands = body(b, [], callee.parameters, 0)
+        count = b.op(f"arith.subi %n, {b.index_constant(1)} : index")
+        if b.one_in(3):
+            callee = _relay(b, callee)
+        b.line(f"scf.yield {typed_list(callee.call(b, count, operands))}")
+    arm(b, callee.results)
+    b.scope.tensors += results
+
+
+def _header(callee, arguments, visibility="private ", marks=None, attributes=""):
+    marks = marks or [""] * len(arguments)
+    parameters = [p + m for p, m in zip(declared(arguments), marks, strict=True)]
+    return (
+        f"func.func {visibility}@{callee.name}(%n: index, {listed(parameters)}) "
+        f"-> ({listed(callee.results)}){attributes}"
+    )
+
+
+def _relay(caller, callee):
+    """A function that only calls `callee`, for mutual recursion."""
+    relay = Callee(caller.fresh("relay"), callee.parameters, callee.results, True)
+    b = Builder(caller.program)
+    arguments = b.variables(callee.parameters, "%a")
+    b.line(f"func.return {typed_list(callee.call(b, '%n', arguments))}")
+    b.program.functions[relay.name] = b.finish(_header(relay, arguments))
+    return relay
+
+
+def _define(caller, parameters):
+    silent = caller.scope.silent or caller.one_in(2)
+    results = [caller.pick(parameters) for _ in range(caller.pick([1, 1, 2, 2, 3]))]
+    callee = Callee(caller.fresh("f"), parameters, results, silent)
+    b = Builder(
+        caller.program,
+        Scope(indices=[("%n", 2)], depth=caller.scope.depth + 1, silent=silent),
+    )
+    arguments = b.variables(parameters, "%a")
+    if b.has("recursion") and b.one_in(4):
+        b.scope.tensors += arguments
+        _recurse(b, callee)
+        values = body(b, b.scope.tensors[-len(results) :], results, 1)
+    else:
+        values = body(b, arguments, results, 3)
+    b.line(f"func.return {typed_list(values)}")
+    marks = [" {bufferization.writable = false}" * b.one_in(6) for _ in arguments]
+    visibility = b.pick(["private ", "private ", ""])
+    attributes = " attributes {no_inline}" * b.one_in(2)
+    header = _header(callee, arguments, visibility, marks, attributes)
+    b.program.functions[callee.name] = b.finish(header)
+    b.program.callees.append(callee)
+    return callee
+
+
+def call(b):
+    known = [f for f in b.program.callees if f.silent or not b.scope.silent]
+    if known and b.one_in(2):
+        callee = b.pick(known)
+        operands = [b.of(type) for type in callee.parameters]
+    else:
+        operands = [slot for slot in carried_values(b) if slot.defined]
+        callee = _define(b, types_of(operands))
+    callee.call(b, b.index(2), operands)

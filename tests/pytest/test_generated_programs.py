@@ -1,0 +1,79 @@
+"""Generated programs through every pipeline. `make fuzz` runs many more."""
+
+import functools
+import subprocess
+
+import pytest
+from generator import FEATURES, program, programs
+from generator.pipelines import PIPELINES
+from generator.shrink import shrink
+from hypothesis import find, given, settings
+
+from xdsl_bufferize.checker import Reference, check
+from xdsl_bufferize.source import parse_module
+
+PROGRAMS_PER_PIPELINE = 6
+
+
+@functools.cache
+def reference(seed):
+    module = parse_module(program(seed), f"seed-{seed}")
+    return Reference(module, trials=1, all_functions=True)
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_pipeline_keeps_behaviour(name):
+    pipeline, first = PIPELINES[name], 2 * list(PIPELINES).index(name)
+    for seed in range(first, first + PROGRAMS_PER_PIPELINE):
+        report = reference(seed).check(pipeline.passes)
+        assert pipeline.accepts(report), f"seed {seed}: {report}"
+
+
+@settings(max_examples=30)
+@given(programs())
+def test_bufferize_keeps_behaviour(text):
+    assert check(text, trials=1, all_functions=True)
+
+
+def test_mlir_reads_the_programs(mlir_opt):
+    text = "// -----\n".join(program(seed) for seed in range(200))
+    command = [mlir_opt, "--split-input-file"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("feature", "sign"),
+    [
+        ("buffers", "to_buffer"),
+        ("calls", "func.call"),
+        ("cf", "cf.br"),
+        ("dynamic", "?"),
+        ("float", "f32"),
+        ("forall", "scf.forall"),
+        ("reshape", "_shape"),
+        ("vector", "vector<"),
+    ],
+)
+def test_feature_switch(feature, sign):
+    assert any(sign in program(seed) for seed in range(40))
+    assert not any(sign in program(seed, FEATURES - {feature}) for seed in range(40))
+
+
+def test_hypothesis_shrinks_a_program():
+    smallest = find(programs(), lambda text: "scf.while" in text)
+    assert smallest.count("\n") < 35
+
+
+def test_shrink_keeps_only_what_fails():
+    def has_loop(module):
+        return "scf.for" in str(module)
+
+    text = next(
+        t
+        for t in map(program, range(99))
+        if "scf.for " in t and 40 < t.count("\n") < 60
+    )
+    small = shrink(text, has_loop)
+    assert "scf.for" in small
+    assert small.count("\n") < text.count("\n") / 2
