@@ -87,7 +87,7 @@ class Reference:
                 self._skipped[name] = f"no run reached its end; the first:\n{faults[0]}"
 
     def compare(self, transformed: ModuleOp, *, freed: bool = False) -> Report:
-        """Judge a transformed module. If `freed`, also its leaks and its results' owners."""
+        """Judge a transformed module; if `freed`, also its leaks and its ownership."""
         compared: dict[str, int] = {}
         skipped = dict(self._skipped)
         if self._failure:

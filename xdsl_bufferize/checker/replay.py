@@ -42,7 +42,7 @@ class Rules:
 
 
 def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
-    """How `actual` differs from `expected`, whose undefined elements may be anything."""
+    """How `actual` differs from `expected`, where that is defined."""
     want, got = as_tensor(expected), as_tensor(actual)
     if want.shape != got.shape:
         return f"has sizes {list(got.shape)}, not {list(want.shape)}"

@@ -141,7 +141,8 @@ def _attempt(
 def attempts(function: FuncOp, seed: int, count: int) -> Iterator[Trial | Fault]:
     """Run `function` until `count` sets of inputs have suited it, or we give up."""
     if not function.args:
-        yield _attempt(function, seed * 1000, _SIZES[0], False, MAX_STEPS)
+        limit = MAX_STEPS if function.sym_name.data == "main" else _PATIENCE[-1]
+        yield _attempt(function, seed * 1000, _SIZES[0], False, limit)
         return
     sizes = _dynamic_sizes(function)
     suited = stalled = work = 0

@@ -1,7 +1,7 @@
 """Reading ops by MLIR's property names, whichever class declares them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ShapedType
@@ -62,8 +62,7 @@ def sizes_of(type: Attribute, dynamic: Sequence[Value] = ()) -> list[int]:
 def constant(literal: Any, type: Attribute) -> Value:
     dtype = dtype_of(type)
     if isinstance(literal, DenseIntOrFPElementsAttr):
-        dense: Any = literal
-        data = np.array(dense.get_values()).astype(dtype)
+        data = np.array(cast(Any, literal).get_values()).astype(dtype)
         return Tensor(np.resize(data, sizes_of(type)))
     if not hasattr(literal, "value"):
         raise Fault(FaultKind.UNSUPPORTED, f"the constant {literal}")

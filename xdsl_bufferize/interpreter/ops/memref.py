@@ -130,7 +130,9 @@ def reinterpret_cast(machine: Machine, op: Operation, operands: list[Value]):
 @semantics("memref.transpose")
 def transpose(machine: Machine, op: Operation, operands: list[Value]):
     source: Buffer = operands[0]
-    order = [expr.position for expr in attribute(op, "permutation").data.results]
+    order: list[int] = [
+        expr.position for expr in attribute(op, "permutation").data.results
+    ]
     sizes, strides = ([of[d] for d in order] for of in (source.shape, source.strides))
     return _fitted(op, source.view(source.offset, sizes, strides))
 

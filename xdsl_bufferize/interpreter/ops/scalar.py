@@ -31,7 +31,7 @@ Function: TypeAlias = Callable[..., Any]
 
 def _round_away(x: Any) -> Any:
     whole = np.trunc(x)
-    return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+    return whole + np.copysign(abs(x - whole) >= 0.5, x)
 
 
 def _truncated_quotient(a: Any, b: Any) -> Any:
@@ -44,7 +44,8 @@ def _ceiling_quotient(a: Any, b: Any) -> Any:
 
 def _maximum(a: Any, b: Any) -> Any:
     # NumPy leaves the order of -0 and +0 open.
-    return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b))[()]
+    zeros = np.logical_and(a == 0, b == 0)
+    return np.where(zeros, np.add(a, b), np.maximum(a, b))[()]
 
 
 def _minimum(a: Any, b: Any) -> Any:
@@ -77,16 +78,16 @@ _PLAIN: dict[str, Function] = {
     "arith.addf": operator.add,
     "arith.subf": operator.sub,
     "arith.mulf": operator.mul,
-    "arith.divf": operator.truediv,
+    "arith.divf": np.divide,
     "arith.remf": np.fmod,
     "arith.negf": operator.neg,
     "arith.maximumf": _maximum,
     "arith.minimumf": _minimum,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": operator.xor,
+    "arith.andi": np.bitwise_and,
+    "arith.ori": np.bitwise_or,
+    "arith.xori": np.bitwise_xor,
     "math.absf": np.abs,
     "math.powf": np.power,
     "math.roundeven": np.rint,
@@ -109,13 +110,13 @@ _SIGNED: dict[str, Function] = {
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
     "arith.divsi": _truncated_quotient,
-    "arith.floordivsi": operator.floordiv,
+    "arith.floordivsi": np.floor_divide,
     "arith.ceildivsi": _ceiling_quotient,
     "arith.remsi": np.fmod,
     "arith.minsi": np.minimum,
     "arith.maxsi": np.maximum,
-    "arith.shli": operator.lshift,
-    "arith.shrsi": operator.rshift,
+    "arith.shli": np.left_shift,
+    "arith.shrsi": np.right_shift,
     "arith.fptosi": _to_integer,
     "arith.fptoui": _to_integer,
     "math.absi": np.abs,
@@ -132,12 +133,12 @@ _SIGNED: dict[str, Function] = {
     },
 }
 _UNSIGNED: dict[str, Function] = {
-    "arith.divui": operator.floordiv,
+    "arith.divui": np.floor_divide,
     "arith.ceildivui": _ceiling_quotient,
     "arith.remui": operator.mod,
     "arith.minui": np.minimum,
     "arith.maxui": np.maximum,
-    "arith.shrui": operator.rshift,
+    "arith.shrui": np.right_shift,
     **{f"arith.{name}": _same for name in ("index_castui", "uitofp", "extui")},
 }
 _BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
@@ -152,15 +153,30 @@ _ORDERS: Sequence[Function] = (operator.lt, operator.le, operator.gt, operator.g
 _INTEGER_PREDICATES: Sequence[Function] = (operator.eq, operator.ne, *_ORDERS, *_ORDERS)
 _FIRST_UNSIGNED_PREDICATE = 6
 # For each predicate of cmpf, whether it holds when less, equal, greater, unordered.
-_FLOAT_PREDICATES = ["", "=", ">", ">=", "<", "<=", "<>", "<=>"]
-_FLOAT_PREDICATES += [f"{order}?" for order in _FLOAT_PREDICATES[1:7]] + ["?", "<=>?"]
+_RELATIONS = ("=", ">", ">=", "<", "<=", "<>")
+_FLOAT_PREDICATES = (
+    "",
+    *_RELATIONS,
+    "<=>",
+    *(f"{r}?" for r in _RELATIONS),
+    "?",
+    "<=>?",
+)
 _AFFINE: dict[str, Function] = {
     "affine.apply": np.minimum,
     "affine.min": np.minimum,
     "affine.max": np.maximum,
 }
-_COMPUTED = (*_PLAIN, *_SIGNED, *_UNSIGNED, *_BIT_COUNTS, *_AFFINE)
-_COMPUTED += ("arith.cmpi", "arith.cmpf", "arith.bitcast")
+_COMPUTED = (
+    *_PLAIN,
+    *_SIGNED,
+    *_UNSIGNED,
+    *_BIT_COUNTS,
+    *_AFFINE,
+    "arith.cmpi",
+    "arith.cmpf",
+    "arith.bitcast",
+)
 
 ELEMENTWISE = frozenset((*_COMPUTED, "arith.select", "arith.constant", "ub.poison"))
 """The ops that may run on all the points of a loop nest at once."""
@@ -198,7 +214,7 @@ def _narrowing(op: Operation) -> Function:
 def _compare_floats(relation: str, a: Any, b: Any) -> Any:
     outcomes = {"<": a < b, "=": a == b, ">": a > b, "?": np.isnan(a) | np.isnan(b)}
     never = outcomes["<"] & False
-    return functools.reduce(operator.or_, [outcomes[mark] for mark in relation], never)
+    return functools.reduce(np.bitwise_or, [outcomes[mark] for mark in relation], never)
 
 
 def _function(machine: Machine, op: Operation) -> Function:
@@ -217,12 +233,12 @@ def _function(machine: Machine, op: Operation) -> Function:
     if name == "arith.bitcast":
         return operator.methodcaller("view", dtype_of(op.results[0].type))
     if name == "arith.cmpf":
-        relation = _FLOAT_PREDICATES[attribute(op, "predicate").value.data]
+        relation = _FLOAT_PREDICATES[int(attribute(op, "predicate").value.data)]
         return functools.partial(_compare_floats, relation)
     width, narrow = _width(op), _narrowing(op)
     core: Function
     if name == "arith.cmpi":
-        predicate = attribute(op, "predicate").value.data
+        predicate = int(attribute(op, "predicate").value.data)
         core, narrow = _INTEGER_PREDICATES[predicate], _same
         is_signed = predicate < _FIRST_UNSIGNED_PREDICATE
     elif name in _BIT_COUNTS:

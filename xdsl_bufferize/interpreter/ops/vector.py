@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IndexType, IntegerType, Signedness
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 
@@ -77,10 +77,7 @@ def print_(machine: Machine, op: Operation, operands: list[Value]):
     text = ""
     if operands:
         data, element = observe(operands[0]), element_type(op.operands[0].type)
-        if isinstance(element, IndexType) or (
-            isinstance(element, IntegerType)
-            and element.signedness.data == Signedness.UNSIGNED
-        ):
+        if isinstance(element, IndexType) or str(element).startswith("ui"):
             data = unsigned(data)
         text = _text(np.atleast_1d(data) if is_container(op.operands[0].type) else data)
     elif literal is not None:
@@ -178,8 +175,8 @@ def load(machine: Machine, op: Operation, operands: list[Value]):
 
 @semantics("vector.store")
 def store(machine: Machine, op: Operation, operands: list[Value]):
-    vector, base, *start = operands
-    index = _block(start, vector.shape)
+    vector: Tensor = operands[0]
+    base, index = operands[1], _block(operands[2:], vector.shape)
     return _store(op, base, index, np.ones(vector.shape, np.bool_), vector)
 
 
