@@ -1,0 +1,1 @@
+"""Deciding which buffer each tensor lives in. Nothing here changes the IR."""

@@ -1,0 +1,196 @@
+"""Abstract buffers, the tensors that live in them, and the reads still to come."""
+
+from __future__ import annotations
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from xdsl_bufferize.analysis.areas import (
+    MAX_STEPS,
+    WHOLE,
+    Area,
+    Path,
+    Somewhere,
+    same_elements,
+)
+from xdsl_bufferize.analysis.decisions import Cause
+from xdsl_bufferize.analysis.liveness import Reading
+from xdsl_bufferize.analysis.program import Body, Node
+from xdsl_bufferize.effects import Operand
+
+MAX_ALTERNATIVES = 32
+MAX_OCCUPANTS = 128
+_MAX_PROBES = 32
+
+
+class Loss(NamedTuple):
+    """From `position` on, a buffer is in other hands and may not be written."""
+
+    position: int
+    cause: Cause
+    by: Operand | None = None
+    """The operand that gave it away; with a copy there, it would not be lost."""
+    exposed: bool = False
+    """Whether it went to a memref, which may outlive the function."""
+
+
+class Occupant(NamedTuple):
+    until: int
+    serial: int
+    holder: SSAValue | Operand
+    """A tensor, or an operand whose op holds on to the buffer."""
+    area: Area
+    readings: Sequence[Reading]
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    born: int
+    origin: SSAValue | Operand
+    """The tensor that brings it in, or the operand that is given it."""
+    read_only: Cause | None = None
+    allocated: bool = True
+    arguments: frozenset[int] = frozenset()
+    """The function's arguments that it may be."""
+    is_argument: bool = False
+    choices: tuple[Spot, ...] | None = None
+    """For the result of a join, the buffers that it may be, perhaps with itself."""
+    snapshot: SSAValue | None = None
+    """The memref that it is, as long as nothing has been copied."""
+    last_write: int = -1
+    loss: Loss | None = None
+    occupants: list[Occupant] = field(default_factory=list[Occupant])
+
+
+class Spot(NamedTuple):
+    """A part of one buffer."""
+
+    buffer: Buffer
+    path: Path
+
+
+class Place(NamedTuple):
+    """Where a tensor is: a part of a buffer that may stand for several."""
+
+    root: Buffer
+    path: Path = ()
+
+    def spots(self) -> Sequence[Spot]:
+        if self.root.choices is None:
+            return (Spot(self.root, self.path),)
+        return [Spot(buffer, path + self.path) for buffer, path in self.root.choices]
+
+    def narrowed(self, steps: Path) -> Place:
+        path = self.path + steps
+        if len(path) > MAX_STEPS:
+            path = (*path[: MAX_STEPS // 2], Somewhere(max(s.position for s in path)))
+        return Place(self.root, path)
+
+    def same_as(self, other: Place) -> bool:
+        """Whether both surely list the same memory in the same order."""
+        return self.root is other.root and same_elements(self.path, other.path)
+
+
+class Conflict(NamedTuple):
+    holder: SSAValue | Operand
+    reading: Reading
+
+
+@dataclass(slots=True)
+class Branching:
+    """A region being visited that does not run all of its op's code."""
+
+    node: Node | None
+    body: Body
+    block: int = 0
+    """In a region of several blocks, the one being visited."""
+
+
+class Timeline:
+    """Answers, at the position being visited, what may still happen."""
+
+    def __init__(self) -> None:
+        self.now = 0
+        self.branchings: list[Branching] = []
+        self._serial = 0
+
+    def occupy(
+        self,
+        place: Place,
+        holder: SSAValue | Operand,
+        readings: Sequence[Reading],
+        area: Area = WHOLE,
+    ) -> None:
+        for buffer, path in place.spots():
+            if buffer.read_only is None or buffer.snapshot is not None:
+                self._serial += 1
+                until = readings[-1].until
+                occupant = Occupant(
+                    until, self._serial, holder, area.under(path), readings
+                )
+                heapq.heappush(buffer.occupants, occupant)
+
+    def conflicts(self, spots: Iterable[Spot], after: int) -> Iterator[Conflict]:
+        """The reads past `after` that would see a write to these spots."""
+        for buffer, path in spots:
+            occupants = buffer.occupants
+            while occupants and occupants[0].until < self.now:
+                heapq.heappop(occupants)
+            if len(occupants) > MAX_OCCUPANTS:
+                yield Conflict(occupants[-1].holder, occupants[-1].readings[-1])
+                continue
+            for occupant in occupants:
+                if occupant.until > after and occupant.area.meets(path):
+                    if reading := self._next_reading(occupant.readings, after):
+                        yield Conflict(occupant.holder, reading)
+
+    def loss_of(self, buffer: Buffer) -> Loss | None:
+        """How the buffer was given away, unless that was in another branch."""
+        loss = buffer.loss
+        if loss is None or any(
+            branching.node
+            and branching.node.enter < loss.position < branching.body.start
+            for branching in self.branchings
+        ):
+            return None
+        return loss
+
+    def give_away(self, spots: Iterable[Spot], loss: Loss) -> None:
+        for buffer, _ in spots:
+            if self.loss_of(buffer) is None:
+                buffer.loss = loss
+
+    def _next_reading(self, readings: Sequence[Reading], after: int) -> Reading | None:
+        index = bisect_right(readings, after, key=lambda reading: reading.until)
+        for _ in range(_MAX_PROBES):
+            if index == len(readings):
+                return None
+            if (resume := self._unreachable_until(readings[index])) is None:
+                break
+            skipped = bisect_right(readings, resume, key=lambda reading: reading.until)
+            index = max(index + 1, skipped)
+        return readings[index] if index < len(readings) else None
+
+    def _unreachable_until(self, reading: Reading) -> int | None:
+        """None if the read can follow; else a position up to which none can."""
+        for branching in reversed(self.branchings):
+            body = branching.body
+            if reading.until > body.end:
+                if branching.node is not None and reading.until < branching.node.exit:
+                    return branching.node.exit - 1
+            elif body.graph is None:
+                return None
+            else:
+                block = (
+                    bisect_right(body.stretches, reading.at, key=lambda s: s.start) - 1
+                )
+                ahead = block == branching.block and reading.at >= self.now
+                if ahead or body.graph.reaches(branching.block, block):
+                    return None
+                return 0
+        return None

@@ -1,0 +1,84 @@
+"""Order, cycles and reachability in a region of several blocks."""
+
+from xdsl.ir import Block, Region
+
+
+def successors(block: Block) -> list[Block]:
+    return list(block.last_op.successors) if block.last_op is not None else []
+
+
+def reverse_postorder(region: Region) -> list[Block]:
+    """The reachable blocks, each before its successors except along back edges."""
+    entry = region.first_block
+    if entry is None:
+        return []
+    order: list[Block] = []
+    seen = {entry}
+    stack = [(entry, successors(entry))]
+    while stack:
+        block, waiting = stack[-1]
+        if not waiting:
+            order.append(block)
+            stack.pop()
+        elif (successor := waiting.pop()) not in seen:
+            seen.add(successor)
+            stack.append((successor, successors(successor)))
+    return order[::-1]
+
+
+class ControlFlowGraph:
+    """Blocks are numbered in reverse postorder; sets of them are bit masks."""
+
+    def __init__(self, region: Region) -> None:
+        self.blocks = reverse_postorder(region)
+        self.number = {block: i for i, block in enumerate(self.blocks)}
+        self._edges = [[self.number[s] for s in successors(b)] for b in self.blocks]
+        self.reducible = self._is_reducible()
+        self.cycle_ends = self._cycle_ends()
+        """For each loop header, the last block of a range that holds its cycle."""
+        self._reach = self._reachability()
+
+    def reaches(self, source: int, target: int) -> bool:
+        """Whether a path of at least one edge leads from `source` to `target`."""
+        return bool(self._reach[source] >> target & 1)
+
+    def _is_reducible(self) -> bool:
+        dominators = [0] + [-1] * (len(self.blocks) - 1)
+        for block, targets in enumerate(self._edges):
+            dominators[block] |= 1 << block
+            for target in targets:
+                if target > block:
+                    dominators[target] &= dominators[block]
+                elif not dominators[block] >> target & 1:
+                    return False
+        return True
+
+    def _cycle_ends(self) -> dict[int, int]:
+        ends = {
+            target: block
+            for block, targets in enumerate(self._edges)
+            for target in targets
+            if target <= block
+        }
+        # A range grows to hold those that start inside it, so that ranges nest.
+        later: list[int] = []
+        for header in sorted(ends, reverse=True):
+            while later and later[-1] <= ends[header]:
+                ends[header] = max(ends[header], ends[later.pop()])
+            later.append(header)
+        return ends
+
+    def _reachability(self) -> list[int]:
+        reach = [0] * len(self.blocks)
+        # Counting the whole range of a cycle as reached spares a fixed point.
+        for header, end in self.cycle_ends.items():
+            reach[header] = (1 << end + 1) - (1 << header)
+        for block in reversed(range(len(self.blocks))):
+            for target in self._edges[block]:
+                reach[block] |= 1 << target | reach[target]
+        lowest = list(range(len(self.blocks)))
+        for block in reversed(range(len(self.blocks))):
+            lowest[block] = min([block, *(lowest[t] for t in self._edges[block])])
+        for block, header in enumerate(lowest):
+            reach[block] |= reach[header]
+        return reach if self.reducible else [-1] * len(self.blocks)

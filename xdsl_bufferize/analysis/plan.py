@@ -1,0 +1,117 @@
+"""The decisions for all functions of one module."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from xdsl_bufferize.analysis.calls import CallGraph
+from xdsl_bufferize.analysis.decisions import Hints
+from xdsl_bufferize.analysis.planner import Planner
+from xdsl_bufferize.analysis.program import Program
+from xdsl_bufferize.analysis.state import Facts, State
+from xdsl_bufferize.analysis.summary import (
+    Summary,
+    argument_buffers,
+    first_guess,
+    summarize,
+    summarize_declaration,
+)
+from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.effects import Effect
+from xdsl_bufferize.settings import Settings
+
+_MAX_TRIALS = 4
+
+
+class ModulePlan:
+    def __init__(self, module: ModuleOp, settings: Settings) -> None:
+        self.module = module
+        self.settings = settings
+        self.graph = CallGraph(module)
+        self.components = self.graph.components()
+        self.hints: dict[Operation, Hints] = defaultdict(Hints)
+        self._skipped: set[Operation] = set()
+        self.summaries: dict[FuncOp, Summary] = {}
+        self.states: dict[Operation, State] = {}
+        """For each function with a body, and for the module's own ops."""
+
+    def decide(self) -> None:
+        for component in self.components:
+            if self.graph.is_recursive(component):
+                self._decide_recursive(component)
+            else:
+                self.summaries[component[0]] = self._decide_function(component[0])
+        self._decide_unit(self.module)
+
+    def decide_once(self, facts: Facts, may_ask: bool) -> Planner:
+        """One pass over a function. A pass that chooses destinations overrides this."""
+        return self.run(Planner(facts, self.hints[facts.program.unit], may_ask))
+
+    def run(self, planner: Planner) -> Planner:
+        unit, settings = planner.facts.program.unit, self.settings
+        is_function = isinstance(unit, FuncOp)
+        boundaries = is_function and settings.bufferize_function_boundaries
+        skip = is_function and unit.sym_name.data in settings.no_analysis_func_filter
+        skip |= unit in self._skipped
+        planner.run(
+            argument_buffers(unit) if boundaries else {},
+            skip or settings.copy_before_write,
+        )
+        return planner
+
+    def _decide_recursive(self, component: list[FuncOp]) -> None:
+        """Summaries only ever widen, so this ends."""
+        callers: dict[FuncOp, list[FuncOp]] = {function: [] for function in component}
+        for function in component:
+            self.summaries[function] = first_guess(function)
+            for callee in self.graph.callees[function]:
+                callers.get(callee, []).append(function)
+        waiting, queued = deque(component), set(component)
+        while waiting:
+            queued.remove(function := waiting.popleft())
+            before = self.summaries[function]
+            after = self.summaries[function] = before.widened(
+                self._decide_function(function)
+            )
+            if after != before:
+                stale = [caller for caller in callers[function] if caller not in queued]
+                waiting += stale
+                queued.update(stale)
+
+    def _decide_function(self, function: FuncOp) -> Summary:
+        if function.is_declaration:
+            return summarize_declaration(function)
+        planner = self._decide_unit(function)
+        if not self.settings.bufferize_function_boundaries:
+            return first_guess(function)
+        return summarize(function, planner.state, planner.returned)
+
+    def _decide_unit(self, unit: Operation) -> Planner:
+        facts = Facts(Program(unit, self.settings, self._call_effects))
+        trial = 0
+        while True:
+            planner = self.decide_once(facts, trial < _MAX_TRIALS)
+            if trial == _MAX_TRIALS or not planner.state.asked:
+                break
+            self.hints[unit].update(planner.state.asked)
+            trial += 1
+        hints = self.hints[unit]
+        if planner.state.unpinned and hints.borrowed and hints.may_borrow:
+            hints.may_borrow = False
+            hints.borrowed.clear()
+            return self._decide_unit(unit)
+        # A write with no result has nowhere else to go: make way by copying all others.
+        writes = (cause.write for cause in planner.state.unpinned)
+        if unit not in self._skipped and any(w and not w.op.results for w in writes):
+            self._skipped.add(unit)
+            return self._decide_unit(unit)
+        self.states[unit] = planner.state
+        return planner
+
+    def _call_effects(self, call: Operation, callee: str) -> Iterable[Effect]:
+        if (function := self.graph.functions.get(callee)) is None:
+            raise BufferizationError(call, f"there is no function @{callee}")
+        return self.summaries[function].effects(call)

@@ -1,0 +1,276 @@
+"""One forward pass over a function, which decides where each tensor lives."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from xdsl.ir import SSAValue
+
+from xdsl_bufferize.analysis.areas import Somewhere
+from xdsl_bufferize.analysis.branches import Branches
+from xdsl_bufferize.analysis.buffers import Branching, Buffer, Loss, Place, Spot
+from xdsl_bufferize.analysis.decisions import Cause, Hints, describe
+from xdsl_bufferize.analysis.liveness import Reading, horizon
+from xdsl_bufferize.analysis.loops import Loop
+from xdsl_bufferize.analysis.program import Body, Node
+from xdsl_bufferize.analysis.snapshots import Snapshots
+from xdsl_bufferize.analysis.state import Facts, State
+from xdsl_bufferize.analysis.writes import Writer
+from xdsl_bufferize.effects import (
+    Alias,
+    Carry,
+    Expose,
+    Forward,
+    New,
+    Operand,
+    Read,
+    Return,
+    Runs,
+    Share,
+    View,
+    Write,
+)
+from xdsl_bufferize.interface import op_name
+
+_IRREDUCIBLE = Cause("the branches form a cycle that can be entered in two places")
+
+
+class Planner:
+    def __init__(self, facts: Facts, hints: Hints, may_ask: bool) -> None:
+        self.facts = facts
+        self.state = State(facts, hints, may_ask)
+        self.returned: list[dict[int, Place]] = []
+        """For each return, the places of its tensor operands."""
+        self._snapshots = Snapshots(self.state)
+        self._has_snapshots = any(
+            isinstance(effect, New) and effect.snapshot_of is not None
+            for node in facts.program.nodes
+            for effect in node.effects
+        )
+        self._incoming: dict[SSAValue, list[tuple[Place, Operand]]] = defaultdict(list)
+        self._branches: list[Branches] = []
+        self._opaque: set[SSAValue] = set()
+        bodies = (
+            facts.program.body,
+            *(b for n in facts.program.nodes for b in n.bodies),
+        )
+        self._irreducible = any(b.graph and not b.graph.reducible for b in bodies)
+
+    def run(
+        self, arguments: Mapping[SSAValue, Cause | None], skip_analysis: bool
+    ) -> State:
+        """`arguments` has those that get buffers, with why each is read-only."""
+        state, program = self.state, self.facts.program
+        state.skips_analysis = skip_analysis or self._irreducible
+        for stretch in program.body.stretches[:1]:
+            for argument in stretch.block.args:
+                if argument in arguments:
+                    numbers = frozenset([argument.index])
+                    buffer = Buffer(
+                        0, argument, arguments[argument], True, numbers, True
+                    )
+                    state.define(argument, Place(buffer))
+        self._visit_body(program.body, None)
+        return state
+
+    def place_write(self, node: Node, write: Write, writer: Writer) -> Place:
+        """Where the op's destination is. A pass that chooses destinations overrides this."""
+        goals = self.facts.intents.goals.get(write.result, ()) if write.result else ()
+        return writer.decide(write, goals)
+
+    def _visit_body(self, body: Body, parent: Node | None) -> None:
+        state, timeline = self.state, self.state.timeline
+        exclusive = parent is not None and parent.runs is Runs.ONE_OF
+        branching = Branching(parent if exclusive else None, body)
+        if exclusive or body.graph:
+            timeline.branchings.append(branching)
+        if body.graph:
+            self._branches.append(Branches(state, branching))
+        for number, stretch in enumerate(body.stretches):
+            timeline.now = stretch.start
+            if number and not self._irreducible:
+                self._branches[-1].enter(stretch)
+            for argument in stretch.block.args:
+                self._define_join(argument, None)
+            for node in stretch.nodes:
+                timeline.now = node.enter
+                if self._has_snapshots:
+                    self._snapshots.visit(node.op)
+                if node.effects or node.bodies:
+                    self._visit(node)
+        if body.graph:
+            self._branches.pop()
+        if exclusive or body.graph:
+            timeline.branchings.pop()
+
+    def _visit(self, node: Node) -> None:
+        state, op = self.state, node.op
+        if state.hints.moved:
+            for number in range(len(op.operands)):
+                if cause := state.hints.moved.get(Operand(op, number)):
+                    state.move(Operand(op, number), cause)
+        written = self._decide_writes(node)
+        carried = [e for e in node.effects if isinstance(e, Carry | Share)]
+        loop = Loop(state, node, carried) if carried else None
+        self._pass_on(node, [e for e in node.effects if isinstance(e, Forward)])
+        self._visit_regions(node, written)
+        if loop is not None:
+            loop.take_back_edge(self._snapshots.last_memory_write > node.enter)
+            loop.close()
+        self._define_results(node, written)
+        for result in op.results:
+            self._define_join(result, loop)
+
+    def _decide_writes(self, node: Node) -> dict[int, Place]:
+        writes = [effect for effect in node.effects if isinstance(effect, Write)]
+        if not writes:
+            return {}
+        state = self.state
+        reads = [effect.operand for effect in node.effects if isinstance(effect, Read)]
+        reads += [write.source for write in writes if write.source is not None]
+        writer = Writer(state, node, reads)
+        places = {
+            write.operand: self.place_write(node, write, writer) for write in writes
+        }
+        for operand, place in places.items():
+            if Operand(node.op, operand) not in state.redundant:
+                state.record_write(place.spots())
+        return places
+
+    def _visit_regions(self, node: Node, written: Mapping[int, Place]) -> None:
+        if not node.bodies:
+            return
+        state = self.state
+        for operand, place in written.items():
+            held = [Reading(node.exit, node.enter, node.op)]
+            state.timeline.occupy(place, Operand(node.op, operand), held)
+        for effect in node.effects:
+            if isinstance(effect, Read) and node.runs is not Runs.IN_PARALLEL:
+                use = Operand(node.op, effect.operand)
+                held = [Reading(node.exit, node.enter, node.op)]
+                state.timeline.occupy(state.operand_place(use), use, held)
+        repeats = node.runs in (Runs.REPEATEDLY, Runs.IN_PARALLEL)
+        if repeats:
+            state.repeating.append(node)
+        for body in node.bodies:
+            self._visit_body(body, node)
+        if repeats:
+            state.repeating.pop()
+        state.timeline.now = node.exit
+
+    def _pass_on(self, node: Node, forwards: Sequence[Forward]) -> None:
+        state = self.state
+        if not node.op.successors:
+            for forward in forwards:
+                use = forward.source
+                self._incoming[forward.target].append((state.operand_place(use), use))
+        elif self._irreducible:
+            # The block arguments are read-only, and so is all that they may be.
+            for forward in forwards:
+                loss = Loss(state.timeline.now, _IRREDUCIBLE, exposed=True)
+                for spot in (spots := state.operand_place(forward.source).spots()):
+                    state.take_snapshot(spot.buffer, _IRREDUCIBLE)
+                state.give_away(spots, loss)
+        elif forwards:
+            self._branches[-1].leave(node, forwards)
+
+    def _define_join(self, tensor: SSAValue, loop: Loop | None) -> None:
+        if (incoming := self._incoming.pop(tensor, None)) is None:
+            return
+        state, node = self.state, self.facts.program.node
+        places = [
+            loop.seen_from_outside(tensor, place, node[use.op].enter) if loop else place
+            for place, use in incoming
+        ]
+        parent = incoming[0][1] if len(incoming) == 1 and loop is None else None
+        state.define(tensor, state.join(tensor, places), parent)
+
+    def _define_results(self, node: Node, written: Mapping[int, Place]) -> None:
+        state, op = self.state, node.op
+        groups: dict[int, Buffer] = {}
+        for effect in node.effects:
+            match effect:
+                case Write(operand, SSAValue() as result):
+                    state.define(result, written[operand], Operand(op, operand))
+                case View(operand, result):
+                    use = Operand(op, operand)
+                    steps = self.facts.liveness.paths[use]
+                    state.define(result, state.operand_place(use).narrowed(steps), use)
+                case New():
+                    self._define_new(node, effect)
+                case Alias(result, [operand], exact=True):
+                    use = Operand(op, operand)
+                    state.define(result, state.operand_place(use), use)
+                case Alias():
+                    self._define_alias(node, effect, groups)
+                case Expose():
+                    self._expose(node, effect)
+                case Return():
+                    self._return(node)
+                case _:
+                    pass
+
+    def _define_new(self, node: Node, new: New) -> None:
+        buffer = Buffer(
+            node.exit, new.result, None, new.allocated, snapshot=new.snapshot_of
+        )
+        if not new.writable:
+            text = f"{describe(new.result)} comes from {op_name(node.op)}, and is read-only"
+            buffer.read_only = Cause(
+                text, "write into a tensor.empty", value=new.result
+            )
+        self.state.define(new.result, Place(buffer))
+        if new.snapshot_of is not None and new.result not in self.state.detached:
+            self._snapshots.watch(buffer)
+
+    def _define_alias(
+        self, node: Node, alias: Alias, groups: dict[int, Buffer]
+    ) -> None:
+        state, result = self.state, alias.result
+        vague = (Somewhere(node.exit),)
+        spots = [
+            Spot(buffer, path + vague)
+            for operand in alias.operands
+            for buffer, path in state.operand_place(Operand(node.op, operand)).spots()
+            if not (node.opaque and buffer.read_only and buffer.origin in self._opaque)
+        ]
+        if alias.group is not None:
+            shared = groups.setdefault(alias.group, Buffer(node.exit, result))
+            if not alias.writable:
+                shared.read_only, shared.allocated = (
+                    state.foreign_buffer(result).read_only,
+                    False,
+                )
+            if not node.opaque and not alias.writable:
+                text = f"{op_name(node.op)} may return a buffer that is read-only"
+                shared.read_only = Cause(text, value=result)
+            spots.append(Spot(shared, vague))
+        if node.opaque:
+            self._opaque.add(result)
+        state.define(result, state.either(result, spots))
+
+    def _expose(self, node: Node, expose: Expose) -> None:
+        state, use = self.state, Operand(node.op, expose.operand)
+        place = state.operand_place(use)
+        for buffer, _ in place.spots():
+            state.take_snapshot(
+                buffer, Cause("the snapshot of a memref becomes a memref again")
+            )
+        if expose.users is None:
+            text = f"{op_name(node.op)} has made the buffer a memref, which may still be in use"
+            cause = Cause(text, value=use.value)
+            state.give_away(place.spots(), Loss(node.enter, cause, use, exposed=True))
+        elif expose.users:
+            users = [self.facts.program.node[user] for user in expose.users]
+            readings = [
+                Reading(horizon(u, node.enter)[0], u.enter, u.op) for u in users
+            ]
+            readings.sort(key=lambda reading: reading.until)
+            state.timeline.occupy(place, use, readings)
+
+    def _return(self, node: Node) -> None:
+        reads = (effect.operand for effect in node.effects if isinstance(effect, Read))
+        places = {i: self.state.operand_place(Operand(node.op, i)) for i in reads}
+        for place in places.values():
+            for buffer, _ in place.spots():
+                self._snapshots.escape(buffer)
+        self.returned.append(places)

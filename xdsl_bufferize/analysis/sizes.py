@@ -1,0 +1,247 @@
+"""The sizes of tensors and the values of indices, as far as they can be compared."""
+
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+from xdsl.dialects import affine, arith
+from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
+
+from xdsl_bufferize.analysis.areas import Box, Path, Range, Reshape, Somewhere
+from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear, Symbol
+from xdsl_bufferize.analysis.program import Program
+from xdsl_bufferize.buffer_types import (
+    is_ranked,
+    is_static,
+    is_tensor,
+    kept_dimensions,
+    shape_of,
+)
+from xdsl_bufferize.effects import (
+    Alias,
+    Carry,
+    Effect,
+    Forward,
+    Index,
+    New,
+    Part,
+    Share,
+    SizeOf,
+    Slice,
+    View,
+    Write,
+)
+
+Shape: TypeAlias = tuple[Linear, ...]
+
+_MAX_DEPTH = 8
+_MAX_ROUNDS = 6
+
+
+def constant_of(value: SSAValue) -> int | None:
+    if isinstance(value, OpResult) and isinstance(op := value.op, arith.ConstantOp):
+        return op.value.value.data if isinstance(op.value, IntegerAttr) else None
+    return None
+
+
+class Sizes:
+    """Two indices that come out equal here are equal at run time."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._symbols: dict[Hashable, Linear] = {}
+        self._steps: dict[Hashable, Box | Reshape] = {}
+        self._varying: set[SSAValue] = set()
+        # Assume that loops keep their shapes, and give that up where they do not.
+        for _ in range(_MAX_ROUNDS):
+            if not (broken := self._propagate()):
+                return
+            self._varying.update(broken)
+        self._varying = program.headers
+        self._propagate()
+
+    def index(self, index: Index, depth: int = 0) -> Linear:
+        if isinstance(index, int):
+            return Linear(index)
+        if (known := self._indices.get(index)) is None:
+            if isinstance(index, OpResult) and depth < _MAX_DEPTH:
+                known = self._evaluate(index, depth + 1)
+            known = self._indices[index] = known or self._symbol(index, index)
+        return known
+
+    def shape(self, tensor: SSAValue) -> Shape:
+        """Empty for an unranked tensor."""
+        if (known := self._shapes.get(tensor)) is None:
+            known = self._set_shape(tensor, ())
+        return known
+
+    def same_shape(self, a: SSAValue, b: SSAValue) -> bool:
+        return is_ranked(a.type) and a.type == b.type and self.shape(a) == self.shape(b)
+
+    def path(self, part: Part | Slice, whole: SSAValue, piece: SSAValue | None) -> Path:
+        """The steps from `whole` to its `part`, which has the type of `piece`."""
+        if part is Part.ALL:
+            return ()
+        if part is Part.SOME or piece is None:
+            return (Somewhere(self._program.position[piece or whole]),)
+        if part is Part.RESHAPED:
+            shape = self.shape(piece)
+            position = max((size.position for size in shape), default=0)
+            if not is_ranked(piece.type):
+                return (Reshape(self._program.position[piece]),)
+            return (self._steps.setdefault(shape, Reshape(position)),)
+        offsets, sizes, strides = (list(map(self.index, indices)) for indices in part)
+        ranges = tuple(map(Range, offsets, sizes, strides))
+        kept = tuple(_kept(part, piece))
+        if ranges == tuple(Range(ZERO, size, ONE) for size in self.shape(whole)):
+            same = len(kept) == len(ranges)
+            return () if same else self.path(Part.RESHAPED, whole, piece)
+        if (box := self._steps.get((ranges, kept))) is None:
+            position = max((i.position for r in ranges for i in r), default=0)
+            box = self._steps[ranges, kept] = Box(ranges, kept, position)
+        return (box,)
+
+    def _symbol(self, key: Hashable, value: SSAValue) -> Linear:
+        if (known := self._symbols.get(key)) is None:
+            symbol = Symbol(self._program.position.get(value, 0), len(self._symbols))
+            known = self._symbols[key] = Linear(0, ((symbol, 1),))
+        return known
+
+    def _evaluate(self, result: OpResult, depth: int) -> Linear | None:
+        op = result.op
+        if (constant := constant_of(result)) is not None:
+            return Linear(constant)
+        # Narrower integers wrap around, so they are only ever equal or unknown.
+        if op.regions or not op.name.startswith(("arith.", "affine.m", "affine.apply")):
+            return None
+        operands = [self.index(operand, depth) for operand in op.operands]
+        found = _linear(op, operands) if isinstance(result.type, IndexType) else None
+        if found is not None and len(found.terms) <= _MAX_DEPTH:
+            return found
+        attributes = (*op.properties.values(), *op.attributes.values())
+        key = (op.name, result.index, result.type, attributes, tuple(operands))
+        return self._symbol(key, result)
+
+    def _set_shape(self, tensor: SSAValue, known: Sequence[Linear | None]) -> Shape:
+        static = shape_of(tensor.type) if is_ranked(tensor.type) else ()
+        if len(known) != len(static):
+            known = [None] * len(static)
+        shape = self._shapes[tensor] = tuple(
+            (size or self._symbol((tensor, i), tensor))
+            if fixed is None
+            else Linear(fixed)
+            for i, (fixed, size) in enumerate(zip(static, known, strict=True))
+        )
+        return shape
+
+    def _propagate(self) -> list[SSAValue]:
+        """Find all shapes; return the loop arguments that turn out to change theirs."""
+        self._indices: dict[SSAValue, Linear] = {}
+        self._shapes: dict[SSAValue, Shape] = {}
+        back_edges: list[tuple[SSAValue, SSAValue]] = []
+        seen: dict[SSAValue, list[Shape]] = {}
+        for node in self._program.nodes:
+            for effect in node.effects:
+                if isinstance(effect, Carry):
+                    back_edges.append((effect.next.value, effect.argument))
+                if not isinstance(effect, Forward):
+                    self._apply(effect, node.op)
+                elif self._program.is_back_edge(effect):
+                    back_edges.append((effect.source.value, effect.target))
+                elif effect.target not in self._varying:
+                    shapes = seen.setdefault(effect.target, [])
+                    shapes.append(self.shape(effect.source.value))
+                    if len(shapes) > 1 and shapes[-1] != shapes[0]:
+                        self._set_shape(effect.target, ())
+                    elif len(shapes) == 1:
+                        self._set_shape(effect.target, shapes[0])
+        return [
+            header
+            for source, header in back_edges
+            if header not in self._varying and self.shape(source) != self.shape(header)
+        ]
+
+    def _apply(self, effect: Effect, op: Operation) -> None:
+        match effect:
+            case Write(operand, SSAValue() as result) | View(operand, result, Part.ALL):
+                self._inherit(result, op.operands[operand])
+            case View(_, result, Slice() as part) if not is_static(result.type):
+                sizes = [self.index(part.sizes[i]) for i in _kept(part, result)]
+                self._set_shape(result, sizes)
+            case Alias(result, [operand], exact=True):
+                self._inherit(result, op.operands[operand])
+            case New(result, like=SSAValue() as like) | Alias(
+                result, like=SSAValue() as like
+            ):
+                self._inherit(result, like)
+            case New(result, sizes) if sizes:
+                dynamic = map(self.index, sizes)
+                static = shape_of(result.type)
+                self._set_shape(
+                    result, [next(dynamic) if s is None else None for s in static]
+                )
+            case Carry() | Share() if effect.argument not in self._varying:
+                for tensor in filter(None, (effect.argument, effect.result)):
+                    self._inherit(tensor, op.operands[effect.init])
+            case SizeOf(operand, dimension, result):
+                shape = self.shape(op.operands[operand])
+                number = constant_of(dimension)
+                if number is not None and 0 <= number < len(shape):
+                    self._indices[result] = shape[number]
+            case _:
+                pass
+
+    def _inherit(self, tensor: SSAValue, like: SSAValue) -> None:
+        if is_tensor(like.type) and not is_static(tensor.type):
+            self._set_shape(tensor, self.shape(like))
+
+
+def _kept(part: Slice, piece: SSAValue) -> list[int]:
+    sizes = [size if isinstance(size, int) else None for size in part.sizes]
+    return kept_dimensions(sizes, shape_of(piece.type))
+
+
+def _linear(op: Operation, operands: list[Linear]) -> Linear | None:
+    match op:
+        case arith.AddiOp():
+            return operands[0].plus(operands[1])
+        case arith.SubiOp():
+            return operands[0].plus(operands[1], -1)
+        case arith.MuliOp():
+            return operands[0].times(operands[1])
+        case affine.ApplyOp():
+            affine_map = op.map.data
+            dims, symbols = (
+                operands[: affine_map.num_dims],
+                operands[affine_map.num_dims :],
+            )
+            return _affine(affine_map.results[0], dims, symbols)
+        case _:
+            return None
+
+
+def _affine(
+    expr: AffineExpr, dims: list[Linear], symbols: list[Linear]
+) -> Linear | None:
+    match expr:
+        case AffineConstantExpr(value):
+            return Linear(value)
+        case AffineDimExpr(position):
+            return dims[position]
+        case AffineSymExpr(position):
+            return symbols[position]
+        case AffineBinaryOpExpr(kind, left, right):
+            a, b = _affine(left, dims, symbols), _affine(right, dims, symbols)
+            if a and b and kind is AffineBinaryOpKind.Add:
+                return a.plus(b)
+            return a.times(b) if a and b and kind is AffineBinaryOpKind.Mul else None
+        case _:
+            return None

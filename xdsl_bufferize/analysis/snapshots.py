@@ -1,0 +1,56 @@
+"""When a tensor that is a snapshot of a memref has to be copied."""
+
+from xdsl.ir import Operation
+
+from xdsl_bufferize.analysis.buffers import Buffer, Spot
+from xdsl_bufferize.analysis.decisions import Cause
+from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.interface import op_name
+from xdsl_bufferize.memref_uses import may_write, may_write_memory
+
+_MAX_WATCHED = 32
+_RESTRICT = "mark the to_tensor `restrict` if nothing else uses its memref"
+
+
+class Snapshots:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._watched: list[Buffer] = []
+        self.last_memory_write = -1
+
+    def watch(self, buffer: Buffer) -> None:
+        self._watched = [old for old in self._watched if self._is_pending(old)]
+        self._watched.append(buffer)
+        if len(self._watched) > _MAX_WATCHED:
+            cause = Cause("too many snapshots of memrefs are live at once", _RESTRICT)
+            self._state.take_snapshot(self._watched.pop(0), cause)
+
+    def visit(self, op: Operation) -> None:
+        if not may_write_memory(op):
+            return
+        timeline = self._state.timeline
+        self.last_memory_write = timeline.now
+        for buffer in self._watched:
+            if buffer.snapshot is not None and may_write(op, buffer.snapshot):
+                for _, reading in timeline.conflicts(
+                    [Spot(buffer, ())], timeline.now - 1
+                ):
+                    text = (
+                        f"{op_name(op)} may write the memref before "
+                        f"{op_name(reading.reader)} reads its snapshot"
+                    )
+                    cause = Cause(text, _RESTRICT, read=reading.reader)
+                    self._state.take_snapshot(buffer, cause)
+                    break
+
+    def escape(self, buffer: Buffer) -> None:
+        cause = Cause(
+            "the snapshot of a memref is returned, and outlives it", _RESTRICT
+        )
+        self._state.take_snapshot(buffer, cause)
+
+    def _is_pending(self, buffer: Buffer) -> bool:
+        now = self._state.timeline.now
+        return buffer.snapshot is not None and any(
+            o.until >= now for o in buffer.occupants
+        )

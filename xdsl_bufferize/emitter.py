@@ -1,0 +1,98 @@
+"""Inserting ops that all stand for one source op."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xdsl.builder import Builder
+from xdsl.dialects import arith, linalg, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.effects import Index, Slice
+
+OpT = TypeVar("OpT", bound=Operation)
+INDEX = IndexType()
+
+
+class Emitter:
+    """Inserts ops at one point, each with one source location."""
+
+    def __init__(
+        self, builder: Builder, point: InsertPoint, location: LocationAttr
+    ) -> None:
+        self.builder = builder
+        self.point = point
+        self.location = location
+
+    def insert(self, op: OpT) -> OpT:
+        op.location = self.location
+        return self.builder.insert(op, self.point)
+
+    def value(self, op: Operation) -> SSAValue:
+        """Insert an op, and give its result."""
+        return self.insert(op).results[0]
+
+    def index(self, index: Index) -> SSAValue:
+        if isinstance(index, int):
+            return self.value(arith.ConstantOp(IntegerAttr(index, INDEX)))
+        return index
+
+    def add(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        if a == 0 or b == 0:
+            return b if a == 0 else a
+        return self.value(arith.AddiOp(self.index(a), self.index(b)))
+
+    def fill(self, scalar: SSAValue, destination: SSAValue) -> Operation:
+        results = [destination.type] if is_tensor(destination.type) else []
+        return self.insert(linalg.ops.FillOp([scalar], [destination], results))
+
+    @contextmanager
+    def each_index(self, sizes: Sequence[Index]) -> Generator[list[SSAValue]]:
+        """Within this, ops go into a nest of loops over a shape; gives the indices."""
+        outer, indices = self.point, list[SSAValue]()
+        zero, one, *ends = map(self.index, (0, 1, *sizes))
+        for end in ends:
+            body = Block([terminator := scf.YieldOp()], arg_types=[INDEX])
+            self.insert(scf.ForOp(zero, end, one, (), body))
+            self.point = InsertPoint.before(terminator)
+            indices.append(body.args[0])
+        yield indices
+        self.point = outer
+
+    @contextmanager
+    def unless_within(
+        self,
+        indices: Sequence[SSAValue],
+        starts: Sequence[Index],
+        sizes: Sequence[Index],
+    ) -> Generator[None]:
+        """Within this, ops run only for indices outside a box."""
+        outside = self.value(arith.ConstantOp(IntegerAttr.from_bool(False)))
+        for index, start, size in zip(indices, starts, sizes, strict=True):
+            # Below the start, the unsigned distance is huge.
+            distance = self.value(arith.SubiOp(index, self.index(start)))
+            beyond = self.value(arith.CmpiOp(distance, self.index(size), "uge"))
+            outside = self.value(arith.OrIOp(outside, beyond))
+        self.insert(scf.IfOp(outside, (), Region(Block([last := scf.YieldOp()]))))
+        outer, self.point = self.point, InsertPoint.before(last)
+        yield
+        self.point = outer
+
+    def side_by_side(
+        self, pieces: Sequence[Sequence[Index]], axis: int
+    ) -> tuple[list[Index], list[Slice]]:
+        """The sizes of the concatenation of these shapes, and the slice of each."""
+        parts: list[Slice] = []
+        end: Index = 0
+        for sizes in pieces:
+            offsets = [
+                end if dimension == axis else 0 for dimension in range(len(sizes))
+            ]
+            parts.append(Slice(offsets, sizes, [1] * len(sizes)))
+            end = self.add(end, sizes[axis])
+        return [end if i == axis else size for i, size in enumerate(pieces[0])], parts

@@ -1,0 +1,57 @@
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.buffer_types import element_of, is_ranked, is_tensor
+from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.effects import Effect, New, Read
+from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.models.common import Derived, forwards
+
+
+class Constant(Model[arith.ConstantOp]):
+    def effects(self, op: arith.ConstantOp) -> Iterable[Effect]:
+        yield New(op.result, writable=False)
+
+    def rewrite(
+        self, op: arith.ConstantOp, builder: BufferBuilder
+    ) -> Sequence[SSAValue]:
+        return [builder.constant(op.result, op.value)]
+
+
+class Select(Model[arith.SelectOp]):
+    def applies(self, op: arith.SelectOp) -> bool:
+        return not is_tensor(op.cond.type)
+
+    def effects(self, op: arith.SelectOp) -> Iterable[Effect]:
+        return [*forwards(op, 1, op.results), *forwards(op, 2, op.results)]
+
+
+class Conversion(Derived[Operation]):
+    """Converts each element with the op `scalar`."""
+
+    def __init__(self, scalar: type[Operation]) -> None:
+        self._scalar = scalar
+
+    def applies(self, op: Operation) -> bool:
+        return is_ranked(op.results[0].type)
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        return [Read(0), New(op.results[0], like=op.operands[0])]
+
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        source, sizes = op.operands[0], builder.sizes(op.operands[0])
+        result = builder.allocate(builder.type_of(op.results[0]), sizes)
+        with builder.each_index(sizes) as indices:
+            converted = self._scalar.create(
+                operands=[builder.load(source, indices)],
+                result_types=[element_of(result.type)],
+            )
+            builder.store(builder.value(converted), result, indices)
+        return [result]
+
+
+register_model(arith.ConstantOp, Constant())
+register_model(arith.SelectOp, Select())
+register_model("arith.index_cast", Conversion(arith.IndexCastOp))

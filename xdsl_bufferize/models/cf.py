@@ -1,0 +1,21 @@
+from collections.abc import Iterable
+
+from xdsl.ir import Operation
+
+from xdsl_bufferize.effects import Effect
+from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.models.common import forwards
+
+
+class Branch(Model[Operation]):
+    """The last operands are the arguments of each successor in turn."""
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        first = len(op.operands) - sum(len(block.args) for block in op.successors)
+        for edge, block in enumerate(op.successors):
+            yield from forwards(op, first, block.args, edge)
+            first += len(block.args)
+
+
+for _name in ("cf.br", "cf.cond_br", "cf.switch"):
+    register_model(_name, Branch())

@@ -1,0 +1,54 @@
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import SSAValue
+
+from xdsl_bufferize.analysis.layouts import Layouts
+from xdsl_bufferize.analysis.program import tensor_operands
+from xdsl_bufferize.buffer_types import BufferType, is_tensor
+from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.effects import Alias, Call, Effect, Read, Return
+from xdsl_bufferize.interface import Model, register_model
+
+
+class FunctionCall(Model[CallOp]):
+    def effects(self, op: CallOp) -> Iterable[Effect]:
+        yield Call(op.callee.root_reference.data)
+
+    def operand_type(self, op: CallOp, index: int, layouts: Layouts) -> BufferType:
+        return layouts.pass_argument(
+            layouts.callee(op), index, layouts.actual(op, index)
+        )
+
+    def result_type(self, op: CallOp, result: SSAValue, layouts: Layouts) -> BufferType:
+        return layouts.result_type(layouts.callee(op), op.results.index(result))
+
+    def rewrite(self, op: CallOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        # A result that is an argument's buffer is that buffer, even if a later pass
+        # makes the callee return a copy.
+        same = {
+            effect.result: op.operands[effect.operands[0]]
+            for effect in builder.effects
+            if isinstance(effect, Alias) and effect.exact
+        }
+        types = [
+            builder.type_of(r) if is_tensor(r.type) else r.type for r in op.results
+        ]
+        results = builder.recreate(op, types).results
+        return [
+            same.get(old, new) for old, new in zip(op.results, results, strict=True)
+        ]
+
+
+class FunctionReturn(Model[ReturnOp]):
+    def effects(self, op: ReturnOp) -> Iterable[Effect]:
+        return [*map(Read, tensor_operands(op)), Return()]
+
+    def operand_type(self, op: ReturnOp, index: int, layouts: Layouts) -> BufferType:
+        function = op.parent_op()
+        assert isinstance(function, FuncOp)
+        return layouts.pass_result(function, index, layouts.actual(op, index))
+
+
+register_model(CallOp, FunctionCall())
+register_model(ReturnOp, FunctionReturn())

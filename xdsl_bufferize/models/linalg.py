@@ -1,0 +1,129 @@
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import i1
+from xdsl.dialects.linalg import Linalg
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from xdsl_bufferize.buffer_types import element_of, is_tensor
+from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects import linalg
+from xdsl_bufferize.effects import Effect, Part, Read, Runs, Write
+from xdsl_bufferize.interface import Model, register_model
+
+
+def visits_each_once(indexing: AffineMap) -> bool:
+    """Whether the loops and the elements of the operand correspond one to one."""
+    dims = {r.position for r in indexing.results if isinstance(r, AffineDimExpr)}
+    return len(dims) == len(indexing.results) == indexing.num_dims
+
+
+class StructuredOp(Model[Operation]):
+    runs = Runs.IN_PARALLEL
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        if not any(is_tensor(operand.type) for operand in op.operands):
+            return
+        view = linalg.structured(op)
+        assert view is not None
+        maps, elements = view.indexing_maps, view.body.args
+        used = [i >= len(elements) or bool(elements[i].uses) for i in range(len(maps))]
+        inputs = [
+            i
+            for i, value in enumerate(view.inputs)
+            if used[i] and is_tensor(value.type)
+        ]
+        yield from map(Read, inputs)
+        outputs = (
+            i for i, v in enumerate(view.outputs, len(view.inputs)) if is_tensor(v.type)
+        )
+        for index, result in zip(outputs, op.results, strict=True):
+            if visits_each_once(maps[index]):
+                aligned = [i for i in inputs if maps[i] == maps[index]]
+                yield Write(index, result, Part.ALL, used[index], aligned)
+            else:
+                yield Write(index, result, Part.SOME, used[index])
+
+
+class Overwriter(Model[Operation]):
+    """Computes all of its second operand from its first."""
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        return [Read(0), Write(1, op.results[0])] if op.results else []
+
+
+class Pack(Overwriter):
+    """Becomes loops, since MLIR 22 does not read this op on memrefs."""
+
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        assert isinstance(op, linalg.PackOp)
+        bounds = builder.sizes(op.source)
+        with builder.each_index(builder.sizes(op.dest)) as packed:
+            plain = [packed[op.outer_permutation.index(i)] for i in range(len(bounds))]
+            inside: SSAValue | None = None
+            tiled = zip(
+                op.inner_dims_pos.get_values(),
+                op.tiles,
+                packed[len(bounds) :],
+                strict=True,
+            )
+            for dimension, tile, inner in tiled:
+                start = builder.value(
+                    arith.MuliOp(plain[dimension], builder.index(tile))
+                )
+                plain[dimension] = builder.value(arith.AddiOp(start, inner))
+                fits = builder.value(
+                    arith.CmpiOp(
+                        plain[dimension], builder.index(bounds[dimension]), "slt"
+                    )
+                )
+                inside = (
+                    builder.value(arith.AndIOp(inside, fits, i1)) if inside else fits
+                )
+            if op.padding_value is None or inside is None:
+                element = builder.load(op.source, plain)
+            else:
+                load = memref.LoadOp.get(op.source, plain)
+                then, otherwise = (
+                    [load, scf.YieldOp(load)],
+                    [scf.YieldOp(op.padding_value)],
+                )
+                types = [element_of(op.dest.type)]
+                element = builder.value(
+                    scf.IfOp(
+                        inside, types, Region(Block(then)), Region(Block(otherwise))
+                    )
+                )
+            builder.store(element, op.dest, packed)
+        return [op.dest]
+
+
+class UnPack(Overwriter):
+    """Becomes loops, since MLIR 22 does not read this op on memrefs."""
+
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        assert isinstance(op, linalg.UnPackOp)
+        with builder.each_index(builder.sizes(op.dest)) as plain:
+            outer, inner = list(plain), list[SSAValue]()
+            for dimension, tile in zip(
+                op.inner_dims_pos.get_values(), op.tiles, strict=True
+            ):
+                size = builder.index(tile)
+                outer[dimension] = builder.value(arith.DivUIOp(plain[dimension], size))
+                inner.append(builder.value(arith.RemUIOp(plain[dimension], size)))
+            packed = [*(outer[dimension] for dimension in op.outer_permutation), *inner]
+            builder.store(builder.load(op.source, packed), op.dest, plain)
+        return [op.dest]
+
+
+_OTHERS: dict[str, Model[Operation] | None] = {
+    "linalg.index": None,
+    "linalg.yield": None,
+    "linalg.pack": Pack(),
+    "linalg.unpack": UnPack(),
+    "linalg.softmax": Overwriter(),
+}
+for _op in (*Linalg.operations, *linalg.ADDITIONS.operations):
+    if (_model := _OTHERS.get(_op.name, StructuredOp())) is not None:
+        register_model(_op.name, _model)

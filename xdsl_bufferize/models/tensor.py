@@ -1,0 +1,150 @@
+"""The tensor ops that read or update a tensor."""
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import arith, memref, tensor
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.analysis.layouts import Layouts
+from xdsl_bufferize.buffer_types import BufferType, is_ranked, shape_of
+from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.tensor import GatherOp, RankOp, ScatterOp
+from xdsl_bufferize.effects import Effect, Index, New, Part, Read, SizeOf, Write
+from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.models.arith import Conversion
+from xdsl_bufferize.models.common import Derived, Reader, slice_of
+from xdsl_bufferize.models.tensor_views import strided_or_copy
+from xdsl_bufferize.reasons import Reason
+
+
+class Dim(Model[tensor.DimOp]):
+    def effects(self, op: tensor.DimOp) -> Iterable[Effect]:
+        yield SizeOf(0, op.index, op.result)
+
+    def rewrite(self, op: tensor.DimOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        return [builder.value(memref.DimOp.from_source_and_index(op.source, op.index))]
+
+
+class Rank(Model[RankOp]):
+    def effects(self, op: RankOp) -> Iterable[Effect]:
+        return ()
+
+    def rewrite(self, op: RankOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        if is_ranked(op.tensor.type):
+            return [builder.index(len(shape_of(op.tensor.type)))]
+        return [
+            builder.value(
+                memref.RankOp.create(operands=[op.tensor], result_types=[IndexType()])
+            )
+        ]
+
+
+class Extract(Reader):
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        return [builder.load(op.operands[0], op.operands[1:])]
+
+
+class Insert(Model[tensor.InsertOp]):
+    def effects(self, op: tensor.InsertOp) -> Iterable[Effect]:
+        single = all(size == 1 for size in shape_of(op.result.type))
+        yield Write(1, op.result, Part.ALL if single else Part.SOME)
+
+    def rewrite(
+        self, op: tensor.InsertOp, builder: BufferBuilder
+    ) -> Sequence[SSAValue]:
+        builder.store(op.scalar, op.dest, op.indices)
+        return [op.dest]
+
+
+class InsertSlice(Model[Operation]):
+    """Also `parallel_insert_slice`, which has no result."""
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        result = op.results[0] if op.results else None
+        yield Write(1, result, slice_of(op), source=0, pinned=result is None)
+
+    def operand_type(
+        self, op: Operation, index: int, layouts: Layouts
+    ) -> BufferType | None:
+        return strided_or_copy(layouts.actual(op, 1)) if index == 1 else None
+
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        source, destination = op.operands[:2]
+        if not builder.is_redundant(1):
+            reason = Reason(
+                "the program inserts a tensor that lives in another buffer",
+                "compute it into a slice of the destination, if it does not exist already",
+            )
+            builder.copy(
+                source, builder.subview(destination, slice_of(op), source.type), reason
+            )
+        return [destination] * len(op.results)
+
+
+def _scattered(
+    builder: BufferBuilder,
+    coordinates: SSAValue,
+    dims: Sequence[int],
+    rank: int,
+    at: Sequence[SSAValue],
+) -> list[Index]:
+    """The index in the whole tensor, of the element at `at` among gathered slices."""
+    batch = len(shape_of(coordinates.type)) - 1
+    within = iter(at[batch:])
+    reduced = len(at) - batch < rank
+    indices: list[Index] = []
+    for dimension in range(rank):
+        if dimension not in dims:
+            indices.append(next(within))
+            continue
+        index = builder.load(coordinates, [*at[:batch], dims.index(dimension)])
+        if not isinstance(index.type, IndexType):
+            index = builder.value(arith.IndexCastOp(index, IndexType()))
+        indices.append(index)
+        if not reduced:
+            next(within)
+    return indices
+
+
+class Gather(Derived[GatherOp]):
+    def effects(self, op: GatherOp) -> Iterable[Effect]:
+        return [Read(0), Read(1), New(op.result)]
+
+    def rewrite(self, op: GatherOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        dims, whole = op.gather_dims.get_values(), builder.sizes(op.source)
+        batch = builder.sizes(op.indices)[:-1]
+        reduced = len(shape_of(op.result.type)) < len(batch) + len(whole)
+        piece = [
+            1 if i in dims else s
+            for i, s in enumerate(whole)
+            if not (reduced and i in dims)
+        ]
+        result = builder.allocate(builder.type_of(op.result), [*batch, *piece])
+        with builder.each_index([*batch, *piece]) as at:
+            indices = _scattered(builder, op.indices, dims, len(whole), at)
+            builder.store(builder.load(op.source, indices), result, at)
+        return [result]
+
+
+class Scatter(Model[ScatterOp]):
+    def effects(self, op: ScatterOp) -> Iterable[Effect]:
+        return [Read(0), Read(2), Write(1, op.result, Part.SOME)]
+
+    def rewrite(self, op: ScatterOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        dims, rank = op.scatter_dims.get_values(), len(shape_of(op.dest.type))
+        with builder.each_index(builder.sizes(op.source)) as at:
+            indices = _scattered(builder, op.indices, dims, rank, at)
+            builder.store(builder.load(op.source, at), op.dest, indices)
+        return [op.dest]
+
+
+register_model(tensor.DimOp, Dim())
+register_model(RankOp, Rank())
+register_model("tensor.extract", Extract())
+register_model(tensor.InsertOp, Insert())
+register_model("tensor.insert_slice", InsertSlice())
+register_model("tensor.parallel_insert_slice", InsertSlice())
+register_model("tensor.bitcast", Conversion(arith.BitcastOp))
+register_model(GatherOp, Gather())
+register_model(ScatterOp, Scatter())

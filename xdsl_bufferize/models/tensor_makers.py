@@ -1,0 +1,160 @@
+"""The tensor ops that make a new tensor."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.ir import Block, Operation, SSAValue
+
+from xdsl_bufferize.buffer_types import shape_of
+from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.dialects.tensor import GenerateOp
+from xdsl_bufferize.effects import Effect, Index, New, Read, Runs, Slice
+from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.models.common import Derived
+
+
+def is_number(scalar: SSAValue) -> bool:
+    """Whether `linalg.fill` takes it."""
+    return isinstance(scalar.type, IntegerType | IndexType | AnyFloat)
+
+
+def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
+    return Slice(offsets, sizes, [1] * len(sizes))
+
+
+def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
+    """How much is added before and after, in each dimension."""
+    return (
+        join_indices(op.static_low.get_values(), op.low),
+        join_indices(op.static_high.get_values(), op.high),
+    )
+
+
+def uniform_element(body: Block) -> SSAValue | None:
+    """What a body yields for every index, if it does nothing else."""
+    last = body.last_op
+    if (
+        last is body.first_op
+        and last is not None
+        and last.operands[0].owner is not body
+    ):
+        return last.operands[0]
+    return None
+
+
+def _fill(builder: BufferBuilder, scalar: SSAValue, buffer: SSAValue) -> None:
+    if is_number(scalar):
+        builder.fill(scalar, buffer)
+        return
+    with builder.each_index(builder.sizes(buffer)) as indices:
+        builder.store(scalar, buffer, indices)
+
+
+def _generate(
+    builder: BufferBuilder, body: Block, buffer: SSAValue, indices: Sequence[SSAValue]
+) -> None:
+    """Move a body to the builder's position, and store what it yields."""
+    last = body.last_op
+    assert last is not None
+    builder.rewriter.inline_block(body, builder.point, indices)
+    builder.store(last.operands[0], buffer, indices)
+    builder.rewriter.erase(last)
+
+
+class Empty(Model[tensor.EmptyOp]):
+    def effects(self, op: tensor.EmptyOp) -> Iterable[Effect]:
+        yield New(op.tensor, op.dynamic_sizes, defined=False)
+
+    def rewrite(self, op: tensor.EmptyOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        return [builder.allocate(builder.type_of(op.tensor), op.dynamic_sizes)]
+
+
+class FromElements(Model[Operation]):
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        yield New(op.results[0])
+
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        buffer = builder.allocate(builder.type_of(op.results[0]))
+        shape = [size or 0 for size in shape_of(buffer.type)]
+        numbers = [builder.index(number) for number in range(max(shape, default=0))]
+        positions = product(*(numbers[:size] for size in shape))
+        for element, indices in zip(op.operands, positions, strict=True):
+            builder.store(element, buffer, indices)
+        return [buffer]
+
+
+class Splat(Model[tensor.SplatOp]):
+    def effects(self, op: tensor.SplatOp) -> Iterable[Effect]:
+        yield New(op.result, op.dynamicSizes)
+
+    def rewrite(self, op: tensor.SplatOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        buffer = builder.allocate(builder.type_of(op.result), op.dynamicSizes)
+        _fill(builder, op.input, buffer)
+        return [buffer]
+
+
+class Generate(Model[GenerateOp]):
+    runs = Runs.IN_PARALLEL
+
+    def effects(self, op: GenerateOp) -> Iterable[Effect]:
+        yield New(op.result, op.dynamic_extents)
+
+    def rewrite(self, op: GenerateOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        buffer = builder.allocate(builder.type_of(op.result), op.dynamic_extents)
+        with builder.each_index(builder.sizes(buffer)) as indices:
+            _generate(builder, op.body.block, buffer, indices)
+        return [buffer]
+
+
+class Pad(Derived[tensor.PadOp]):
+    runs = Runs.IN_PARALLEL
+
+    def effects(self, op: tensor.PadOp) -> Iterable[Effect]:
+        return [Read(0), New(op.result)]
+
+    def rewrite(self, op: tensor.PadOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        (low, high), inner = padding(op), builder.sizes(op.source)
+        sizes = [
+            builder.add(builder.add(a, b), c)
+            for a, b, c in zip(low, high, inner, strict=True)
+        ]
+        buffer = builder.allocate(builder.type_of(op.result), sizes)
+        if (element := uniform_element(op.region.block)) is not None:
+            _fill(builder, element, buffer)
+        else:
+            # The body may do what is valid only in the padding, so it runs only there.
+            with (
+                builder.each_index(sizes) as indices,
+                builder.unless_within(indices, low, inner),
+            ):
+                _generate(builder, op.region.block, buffer, indices)
+        builder.copy(
+            op.source, builder.subview(buffer, unit_slice(low, inner), op.source.type)
+        )
+        return [buffer]
+
+
+class Concat(Derived[tensor.ConcatOp]):
+    def effects(self, op: tensor.ConcatOp) -> Iterable[Effect]:
+        return [*map(Read, range(len(op.operands))), New(op.result)]
+
+    def rewrite(
+        self, op: tensor.ConcatOp, builder: BufferBuilder
+    ) -> Sequence[SSAValue]:
+        pieces = [builder.sizes(piece) for piece in op.operands]
+        sizes, parts = builder.side_by_side(pieces, op.dim.value.data)
+        buffer = builder.allocate(builder.type_of(op.result), sizes)
+        for piece, part in zip(op.operands, parts, strict=True):
+            builder.copy(piece, builder.subview(buffer, part, piece.type))
+        return [buffer]
+
+
+register_model(tensor.EmptyOp, Empty())
+register_model("tensor.from_elements", FromElements())
+register_model(tensor.SplatOp, Splat())
+register_model(GenerateOp, Generate())
+register_model(tensor.PadOp, Pad())
+register_model(tensor.ConcatOp, Concat())

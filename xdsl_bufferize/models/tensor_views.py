@@ -1,0 +1,184 @@
+"""The tensor ops whose result is a view of their operand's buffer."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from xdsl.dialects import memref, tensor
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.analysis.layouts import Layouts
+from xdsl_bufferize.buffer_types import (
+    BufferType,
+    Static,
+    contiguous,
+    has_identity_layout,
+    row_major_strides,
+    shape_of,
+    strided,
+    strides_and_offset,
+    subview_type,
+    times,
+)
+from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.memref import ReshapeOp
+from xdsl_bufferize.effects import Effect, Part, Read, View
+from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.models.common import slice_of
+
+
+def strided_or_copy(actual: BufferType) -> BufferType | None:
+    """The operand type for an op that needs strides, whichever they are."""
+    if isinstance(actual, MemRefType) and strides_and_offset(actual) is None:
+        return contiguous(actual, actual.memory_space)
+    return None
+
+
+class Cast(Model[tensor.CastOp]):
+    def effects(self, op: tensor.CastOp) -> Iterable[Effect]:
+        yield View(0, op.dest, Part.ALL)
+
+    def rewrite(self, op: tensor.CastOp, builder: BufferBuilder) -> Sequence[SSAValue]:
+        return [op.source]
+
+
+class ExtractSlice(Model[tensor.ExtractSliceOp]):
+    def effects(self, op: tensor.ExtractSliceOp) -> Iterable[Effect]:
+        yield View(0, op.result, slice_of(op))
+
+    def operand_type(
+        self, op: tensor.ExtractSliceOp, index: int, layouts: Layouts
+    ) -> BufferType | None:
+        return strided_or_copy(layouts.actual(op, 0))
+
+    def result_type(
+        self, op: tensor.ExtractSliceOp, result: SSAValue, layouts: Layouts
+    ) -> BufferType:
+        return subview_type(layouts.operand(op, 0), slice_of(op), result.type)
+
+    def rewrite(
+        self, op: tensor.ExtractSliceOp, builder: BufferBuilder
+    ) -> Sequence[SSAValue]:
+        return [builder.subview(op.source, slice_of(op), op.result.type)]
+
+
+def _groups(op: Operation) -> list[list[int]]:
+    assert isinstance(op, tensor.CollapseShapeOp | tensor.ExpandShapeOp)
+    return [[dimension.value.data for dimension in group] for group in op.reassociation]
+
+
+class Regroup(Model[Operation]):
+    """An op that merges or splits dimensions; `memref_form` does so on a buffer."""
+
+    memref_form: type[Operation]
+
+    def strides(
+        self, op: Operation, source: MemRefType, strides: Sequence[Static]
+    ) -> list[Static]:
+        raise NotImplementedError
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        yield View(0, op.results[0], Part.RESHAPED)
+
+    def operand_type(
+        self, op: Operation, index: int, layouts: Layouts
+    ) -> BufferType | None:
+        return strided_or_copy(layouts.actual(op, 0))
+
+    def result_type(
+        self, op: Operation, result: SSAValue, layouts: Layouts
+    ) -> BufferType:
+        source = layouts.operand(op, 0)
+        assert isinstance(source, MemRefType)
+        layout = strides_and_offset(source)
+        if layout is None or has_identity_layout(source):
+            return contiguous(result.type, source.memory_space)
+        strides = self.strides(op, source, layout[0])
+        return strided(result.type, strides, layout[1], source.memory_space)
+
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        made = self.memref_form.create(
+            operands=op.operands,
+            result_types=[builder.type_of(op.results[0])],
+            properties=op.properties,
+        )
+        return [builder.value(made)]
+
+
+class Collapse(Regroup):
+    memref_form = memref.CollapseShapeOp
+
+    def operand_type(
+        self, op: Operation, index: int, layouts: Layouts
+    ) -> BufferType | None:
+        source = layouts.actual(op, 0)
+        assert isinstance(source, MemRefType)
+        if has_identity_layout(source):
+            return None
+        shape, layout = shape_of(source), strides_and_offset(source)
+        if layout is not None and all(
+            (span := times(layout[0][inner], shape[inner])) is not None
+            and span == layout[0][outer]
+            for group in _groups(op)
+            for outer, inner in pairwise(d for d in group if shape[d] != 1)
+        ):
+            return None
+        return contiguous(source, source.memory_space)
+
+    def strides(
+        self, op: Operation, source: MemRefType, strides: Sequence[Static]
+    ) -> list[Static]:
+        shape = shape_of(source)
+        return [_merged_stride(group, shape, strides) for group in _groups(op)]
+
+
+def _merged_stride(
+    group: Sequence[int], shape: Sequence[Static], strides: Sequence[Static]
+) -> Static:
+    inner = next((d for d in reversed(group) if shape[d] != 1), group[0])
+    # A dynamic size may be 1, and then its stride says nothing.
+    return None if shape[inner] is None and inner != group[0] else strides[inner]
+
+
+class Expand(Regroup):
+    memref_form = memref.ExpandShapeOp
+
+    def strides(
+        self, op: Operation, source: MemRefType, strides: Sequence[Static]
+    ) -> list[Static]:
+        shape = shape_of(op.results[0].type)
+        return [
+            times(stride, step)
+            for group, stride in zip(_groups(op), strides, strict=True)
+            for step in row_major_strides([shape[dimension] for dimension in group])
+        ] or [1] * len(shape)
+
+
+class Reshape(Model[tensor.ReshapeOp]):
+    def effects(self, op: tensor.ReshapeOp) -> Iterable[Effect]:
+        return [View(0, op.result, Part.RESHAPED), Read(1)]
+
+    def operand_type(
+        self, op: tensor.ReshapeOp, index: int, layouts: Layouts
+    ) -> BufferType | None:
+        source = layouts.actual(op, 0)
+        return contiguous(source, source.memory_space) if index == 0 else None
+
+    def result_type(
+        self, op: tensor.ReshapeOp, result: SSAValue, layouts: Layouts
+    ) -> BufferType:
+        return contiguous(result.type, layouts.operand(op, 0).memory_space)
+
+    def rewrite(
+        self, op: tensor.ReshapeOp, builder: BufferBuilder
+    ) -> Sequence[SSAValue]:
+        return [
+            builder.value(ReshapeOp(op.source, op.shape, builder.type_of(op.result)))
+        ]
+
+
+register_model(tensor.CastOp, Cast())
+register_model(tensor.ExtractSliceOp, ExtractSlice())
+register_model("tensor.collapse_shape", Collapse())
+register_model("tensor.expand_shape", Expand())
+register_model(tensor.ReshapeOp, Reshape())

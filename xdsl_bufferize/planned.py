@@ -1,0 +1,61 @@
+"""Patterns that act on what the analysis would decide."""
+
+from abc import abstractmethod
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+
+from xdsl_bufferize.analysis.calls import modules_in
+from xdsl_bufferize.analysis.plan import ModulePlan
+from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.settings import FRUGAL
+
+
+class PlannedPattern(RewritePattern):
+    """
+    Analyses a module when it first needs to, and then rewrites each op that the
+    analysis saw, at most once. Make a new pattern to act on a changed module.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[Operation, State] = {}
+        self._planned: set[Operation] = set()
+
+    def concerns(self, op: Operation) -> bool:
+        """False for an op that is not worth an analysis."""
+        return True
+
+    def make_plan(self, module: ModuleOp) -> ModulePlan:
+        return ModulePlan(module, FRUGAL)
+
+    @abstractmethod
+    def rewrite(
+        self, op: Operation, state: State, rewriter: PatternRewriter
+    ) -> None: ...
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not self.concerns(op):
+            return
+        if op not in self._waiting:
+            top = op.get_toplevel_object()
+            if top in self._planned or not isinstance(top, ModuleOp):
+                return
+            self._planned.add(top)
+            for module in modules_in(top):
+                (plan := self.make_plan(module)).decide()
+                for state in plan.states.values():
+                    self._waiting.update(
+                        (node.op, state) for node in state.facts.program.nodes
+                    )
+        if (state := self._waiting.pop(op, None)) is not None:
+            self.rewrite(op, state, rewriter)
+
+
+def rewrite_once(
+    module: ModuleOp, pattern: RewritePattern, *, reverse: bool = False
+) -> bool:
+    walker = PatternRewriteWalker(
+        pattern, apply_recursively=False, walk_reverse=reverse
+    )
+    return walker.rewrite_module(module)

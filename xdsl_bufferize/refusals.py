@@ -1,0 +1,130 @@
+"""What a plan cannot do, found before anything is rewritten."""
+
+from collections.abc import Iterator
+
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.analysis.decisions import Cause, defining_op, describe
+from xdsl_bufferize.analysis.program import Node, is_selected
+from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.buffer_types import is_ranked, is_tensor
+from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.effects import Carry, Operand
+from xdsl_bufferize.interface import model_of, op_name
+
+Note = tuple[Operation | None, str]
+
+
+def not_bufferizable(op: Operation) -> BufferizationError:
+    notes: list[Note] = [
+        (op, "with the option allow-unknown-ops, it keeps its tensors"),
+        (op, "xdsl_bufferize.register_model teaches the bufferizer a new op"),
+    ]
+    if op_name(op).startswith(("arith.", "math.")):
+        notes.insert(0, (op, "write elementwise arithmetic on tensors as a linalg op"))
+    return BufferizationError(
+        op, f"op was not bufferized: {op_name(op)} has no model", notes
+    )
+
+
+def is_unknown(node: Node) -> bool:
+    """Whether the op has tensors that no model describes."""
+    op = node.op
+    return (
+        node.opaque
+        and model_of(op) is None
+        and any(is_tensor(value.type) for value in (*op.operands, *op.results))
+    )
+
+
+def check_ops(state: State) -> None:
+    program = state.facts.program
+    if not program.settings.allow_unknown_ops:
+        for node in program.nodes:
+            if is_unknown(node) and is_selected(node.op, program.settings):
+                raise not_bufferizable(node.op)
+    copied = [(use.op, use.value, d.cause) for use, d in state.decisions.items()]
+    copied += [(defining_op(tensor), tensor, c) for tensor, c in state.detached.items()]
+    for op, tensor, cause in copied:
+        if not is_ranked(tensor.type):
+            message = f"{describe(tensor)} has to be copied, but its rank is unknown"
+            notes = [*_explain(cause), (op, "give it a rank with tensor.cast")]
+            raise BufferizationError(op, message, notes)
+
+
+def check_writes(state: State) -> None:
+    settings = state.facts.program.settings
+    for cause in state.unpinned:
+        assert cause.write is not None
+        op = cause.write.op
+        if not op.results or not (settings.move_pinned_writes or state.skips_analysis):
+            message = f"{op_name(op)} cannot write its destination in place"
+            raise BufferizationError(op, message, list(_explain(cause)))
+    if settings.allow_return_allocs_from_loops or state.skips_analysis:
+        return
+    for node in state.facts.program.nodes:
+        for carry in node.closes:
+            if isinstance(carry, Carry) and carry.argument not in state.unmoved:
+                raise _yield_error(state, carry)
+
+
+def _yield_error(state: State, carry: Carry) -> BufferizationError:
+    op, number = carry.next
+    notes = list(_why_elsewhere(state, carry.next.value, carry))
+    if state.facts.sizes.same_shape(carry.next.value, carry.argument):
+        notes.append(
+            (
+                op,
+                "run scf-loop-bufferization-preprocessing first, to copy it back on each trip",
+            )
+        )
+    notes.append(
+        (op, "the option allow-return-allocs-from-loops lets the loop change buffers")
+    )
+    notes.append(
+        (
+            op,
+            "the pass `bufferize` accepts every loop, and rotates buffers where it can",
+        )
+    )
+    message = (
+        f"Yield operand #{number} is not equivalent to the corresponding iter bbArg"
+    )
+    return BufferizationError(op, message, notes)
+
+
+def _why_elsewhere(state: State, tensor: SSAValue, carry: Carry) -> Iterator[Note]:
+    place, own = state.place(tensor), state.place(carry.argument).root
+    loop = defining_op(carry.argument)
+    name = describe(tensor)
+    if place.root is own:
+        if own.loss is not None:
+            yield (own.loss.by.op if own.loss.by else loop), own.loss.cause.text
+        else:
+            yield defining_op(tensor), f"{name} is only a view of the iter_arg's buffer"
+        return
+    others = [b for b, _ in place.spots() if b is not own]
+    origin = (place.root if place.root.read_only or not others else others[0]).origin
+    if isinstance(origin, Operand):
+        yield from _explain(state.decisions[origin].cause)
+        yield origin.op, f"so {op_name(origin.op)} works on another buffer"
+    elif origin in state.detached:
+        yield from _explain(state.detached[origin])
+    elif origin in state.facts.program.headers and defining_op(origin) is loop:
+        yield loop, f"{name} is in the buffer of another iter_arg, {describe(origin)}"
+    elif (
+        state.facts.program.position[origin]
+        < state.facts.program.position[carry.argument]
+    ):
+        yield defining_op(origin), f"{name} is in a buffer from above the loop"
+    else:
+        yield defining_op(origin), f"{name} is in a buffer that the body gets here"
+
+
+def _explain(cause: Cause | None) -> Iterator[Note]:
+    if cause is None:
+        return
+    at = cause.write.op if cause.write else cause.value and defining_op(cause.value)
+    yield at, cause.text
+    if cause.read is not None and cause.read is not at:
+        yield cause.read, f"the later read is here, in {op_name(cause.read)}"

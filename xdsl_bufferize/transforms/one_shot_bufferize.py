@@ -1,0 +1,102 @@
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize import annotations
+from xdsl_bufferize.analysis.calls import modules_in
+from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.one_shot import one_shot_bufferize, solve
+from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.settings import LayoutChoice, Settings
+
+
+@dataclass(frozen=True)
+class OneShotBufferizePass(CheckedPass):
+    """
+    Gives each tensor a buffer and turns each op into its memref form, with the options
+    and defaults of MLIR 22. It copies only where a write would otherwise be seen by a
+    later read. It frees nothing: see `buffer-deallocation-pipeline`.
+    """
+
+    name = "one-shot-bufferize"
+
+    allow_return_allocs_from_loops: bool = False
+    """Accept loops that yield another buffer than their iter_arg's."""
+    allow_return_allocs: bool = False
+    """The older name of `allow-return-allocs-from-loops`."""
+    allow_unknown_ops: bool = False
+    """Let ops without a model keep their tensors."""
+    analysis_fuzzer_seed: int = 0
+    """No effect: it only steers MLIR's search order."""
+    analysis_heuristic: Literal[
+        "bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"
+    ] = "bottom-up"
+    """No effect: it only steers MLIR's search order."""
+    buffer_alignment: int = 64
+    bufferize_function_boundaries: bool = False
+    check_parallel_regions: bool = True
+    copy_before_write: bool = False
+    """Skip the analysis, and give each write a new buffer."""
+    dialect_filter: tuple[str, ...] = ()
+    """Bufferize only the ops of these dialects."""
+    dump_alias_sets: bool = False
+    function_boundary_type_conversion: LayoutChoice = "infer-layout-map"
+    must_infer_memory_space: bool = False
+    no_analysis_func_filter: tuple[str, ...] = ()
+    """Functions to treat as under `copy-before-write`."""
+    print_conflicts: bool = False
+    test_analysis_only: bool = False
+    """Write the decisions onto the IR, and rewrite nothing."""
+    unknown_type_conversion: LayoutChoice = "fully-dynamic-layout-map"
+    use_encoding_for_memory_space: bool = False
+
+    def settings(self) -> Settings:
+        return Settings(
+            self.allow_return_allocs_from_loops or self.allow_return_allocs,
+            self.allow_unknown_ops or self.test_analysis_only,
+            self.buffer_alignment,
+            self.bufferize_function_boundaries,
+            self.check_parallel_regions,
+            self.copy_before_write,
+            self.dialect_filter,
+            self.function_boundary_type_conversion,
+            self.must_infer_memory_space,
+            self.no_analysis_func_filter,
+            self.unknown_type_conversion,
+            self.use_encoding_for_memory_space,
+        )
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        if mistake := self._mistake():
+            raise BufferizationError(module, f"{self.name}: {mistake}")
+        if not self.test_analysis_only:
+            one_shot_bufferize(module, self.settings())
+            return
+        plans = [solve(each, self.settings()).plan for each in modules_in(module)]
+        names = annotations.printed_names(module) if self.dump_alias_sets else {}
+        for plan in plans:
+            annotations.mark_decisions(plan)
+            if self.print_conflicts:
+                annotations.mark_conflicts(plan)
+            if self.dump_alias_sets:
+                annotations.mark_alias_sets(plan, names)
+
+    def _mistake(self) -> str | None:
+        alignment = self.buffer_alignment
+        if alignment < 0 or alignment & (alignment - 1):
+            return f"buffer-alignment must be a power of two or 0, not {alignment}"
+        if self.unknown_type_conversion == "infer-layout-map":
+            return "unknown-type-conversion cannot be infer-layout-map"
+        if self.must_infer_memory_space and self.use_encoding_for_memory_space:
+            return "must-infer-memory-space and use-encoding-for-memory-space exclude each other"
+        if self.test_analysis_only:
+            if self.copy_before_write:
+                return (
+                    "copy-before-write skips the analysis that test-analysis-only shows"
+                )
+        elif self.print_conflicts or self.dump_alias_sets:
+            option = "print-conflicts" if self.print_conflicts else "dump-alias-sets"
+            return f"{option} needs test-analysis-only"
+        return None
