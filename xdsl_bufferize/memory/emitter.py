@@ -25,7 +25,8 @@ Flag: TypeAlias = bool | SSAValue
 """A condition, which is a bool when it is known at compile time."""
 Size: TypeAlias = int | SSAValue
 _Op = TypeVar("_Op", bound=Operation)
-ALIGNMENT = IntegerAttr(64, i64)
+_ALIGNMENT = IntegerAttr(64, i64)
+_FLAGS = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
 
 
 def append_results(op: Operation, types: Sequence[Attribute]) -> list[SSAValue]:
@@ -83,12 +84,18 @@ class Emitter:
     def value(self, flag: Flag) -> SSAValue:
         if not isinstance(flag, bool):
             return flag
-        return self.add(arith.ConstantOp(IntegerAttr.from_bool(flag))).result
+        return self._constant(_FLAGS[flag])
 
     def index(self, size: Size) -> SSAValue:
         if not isinstance(size, int):
             return size
-        return self.add(arith.ConstantOp(IntegerAttr(size, IndexType()))).result
+        return self._constant(IntegerAttr(size, IndexType()))
+
+    def _constant(self, value: IntegerAttr) -> SSAValue:
+        op = arith.ConstantOp.create(
+            result_types=[value.type], properties={"value": value}
+        )
+        return self.add(op).results[0]
 
     def both(self, a: Flag, b: Flag) -> Flag:
         if isinstance(a, bool):
@@ -145,7 +152,7 @@ class Emitter:
             return
         if partial and isinstance(buffer.type, MemRefType):
             buffer = self.add(memref.ExtractStridedMetaDataOp(buffer)).base_buffer
-        self.add(memref.DeallocOp.get(buffer))
+        self.add(memref.DeallocOp.create(operands=[buffer]))
 
     def cast(self, buffer: SSAValue, type: Attribute) -> SSAValue:
         if buffer.type == type:
@@ -166,7 +173,9 @@ class Emitter:
         """A new buffer of any type that `can_allocate` accepts."""
         layout = type.layout
         if not isinstance(layout, StridedLayoutAttr):
-            return self.add(memref.AllocOp(_dynamic(sizes), (), type, ALIGNMENT)).memref
+            return self.add(
+                memref.AllocOp(_dynamic(sizes), (), type, _ALIGNMENT)
+            ).memref
         dense = MemRefType(type.element_type, type.shape, NoneAttr(), type.memory_space)
         if _fits(layout, type.get_shape()):
             return self.cast(self.allocate(dense, sizes), type)

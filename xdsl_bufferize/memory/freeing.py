@@ -260,7 +260,7 @@ def _append_operands(
         return
     op.operands = [*op.operands, *map(Emitter.before(op, rewriter).value, flags)]
     sizes = op.properties.get("operandSegmentSizes")
-    if isa(sizes, DenseArrayBase[IntegerType]):
+    if sizes is not None and isa(sizes, DenseArrayBase[IntegerType]):
         *others, last = sizes.get_values()
         sizes = DenseArrayBase.from_list(i32, [*others, last + len(flags)])
         op.properties["operandSegmentSizes"] = sizes

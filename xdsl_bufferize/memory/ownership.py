@@ -24,7 +24,7 @@ from xdsl_bufferize.memory.control import (
     is_terminator,
     successors,
 )
-from xdsl_bufferize.memory.graphs import bits
+from xdsl_bufferize.memory.graphs import bits, components
 
 _PATIENCE = 3
 """Rounds over a loop, after which its slots are all assumed to need the same."""
@@ -97,6 +97,10 @@ class Ownership:
         self._settled = self._own_bits(self._arenas)
         """The holders that move only if they must, as their views hide addresses."""
         self._allocating = self._find_allocating(owned)
+
+        sources = aliases.sources
+        groups = components(sources, lambda root: sources.get(root, ()))
+        self._cycle = {root: i for i, group in enumerate(groups) for root in group}
 
         may_hold = aliases.ahead(owned)
         for junction in self.flow.junctions.values():
@@ -335,6 +339,7 @@ class Ownership:
         if op not in self._allocating and taken.bit_count() < len(inits):
             taken = 0
         self._follow(edge, taken)
+        self._anticipate(edge.target)
         self._visit_loop([region.block for region in op.regions], {})
         junction = self.flow.junctions[op.regions[-1].block]
         results = dict(zip(junction.slots, junction.mirrors, strict=True))
@@ -345,6 +350,17 @@ class Ownership:
                 others = [results[other] for other in self._members(mask & inside)]
                 self._extend(result, mask & ~inside | self._own_bits(others))
         return taken
+
+    def _anticipate(self, head: Junction) -> None:
+        """Slots that feed each other borrow the same; saying so now saves rounds."""
+        slots = [slot for slot in head.slots if slot in self._cycle]
+        outside = ~self._own_bits(head.slots)
+        borrowed: dict[int, int] = {}
+        for slot in slots:
+            cycle = self._cycle[slot]
+            borrowed[cycle] = borrowed.get(cycle, 0) | self._needs[slot] & outside
+        for slot in slots:
+            self._extend(slot, borrowed[self._cycle[slot]])
 
     def _leave(self, op: Operation, held: int, entering: dict[Block, int]) -> None:
         if isinstance(op, func.ReturnOp):

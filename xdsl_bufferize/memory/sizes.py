@@ -41,7 +41,7 @@ def element_bytes(type: Attribute) -> int | None:
     """What an element takes in memory on a 64-bit target, if that is known."""
     if isinstance(type, IndexType):
         return 8
-    if isinstance(type, IntegerType):
+    if isa(type, IntegerType):
         return _power_of_two((type.width.data + 7) // 8)
     if isinstance(type, AnyFloat):
         return _power_of_two((type.bitwidth + 7) // 8)

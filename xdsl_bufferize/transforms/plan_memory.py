@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
@@ -16,10 +16,13 @@ from xdsl_bufferize.memory.control import ControlFlow
 from xdsl_bufferize.memory.emitter import Emitter
 from xdsl_bufferize.memory.lifetimes import Lifetimes
 from xdsl_bufferize.memory.moving import hoist, move_before
+from xdsl_bufferize.memory.parallel import SliceScratch, worth_slicing
 from xdsl_bufferize.memory.placement import Placement, Slab, place_module
 from xdsl_bufferize.memory.rotation import ForwardBufferResults
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.reasons import Reason
+
+_ROUNDS = 3
 
 
 @dataclass
@@ -27,6 +30,8 @@ class PlaceBuffers(RewritePattern):
     """Replaces a function's allocations by those of its plan."""
 
     plans: dict[func.FuncOp, tuple[Lifetimes, Placement]]
+    sliceable: dict[Operation, int] = field(default_factory=dict[Operation, int])
+    """Collects the allocations for `SliceScratch`, with their alignments."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
@@ -36,11 +41,14 @@ class PlaceBuffers(RewritePattern):
         unused = [b.op for b in lifetimes.buffers if b.op.memref.first_use is None]
         # Allocations serve as landmarks, so none goes before everything is in place.
         replaced: dict[Operation, SSAValue] = {}
+        small = set(worth_slicing(placement))
         for slab in placement.slabs:
             if slab.offsets is None:
-                _share(slab, lifetimes.flow, replaced, rewriter)
+                made = _share(slab, lifetimes.flow, replaced, rewriter)
             else:
-                _build_arena(slab, slab.offsets, replaced, rewriter)
+                made = _build_arena(slab, slab.offsets, replaced, rewriter)
+            if slab in small:
+                self.sliceable[made] = max(t.live.alignment for t in slab.tenants)
         for old, new in replaced.items():
             rewriter.replace(old, (), [new])
         for old in unused:
@@ -52,13 +60,14 @@ def _share(
     flow: ControlFlow,
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
-) -> None:
+) -> Operation:
     first, *others = (tenant.buffer for tenant in slab.tenants)
     if flow.start[slab.point] < flow.start[first.op]:
         hoist(first, slab.point, rewriter)
     else:
         move_before(first.op, slab.point, rewriter)
     replaced.update((other.op, first.op.memref) for other in others)
+    return first.op
 
 
 def _build_arena(
@@ -66,20 +75,21 @@ def _build_arena(
     offsets: list[int],
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
-) -> None:
+) -> Operation:
     reason = Reason(f"an arena for {len(offsets)} of the function's temporary buffers")
     emit = Emitter(
         rewriter, InsertPoint.before(slab.point), reason.at(slab.point.location)
     )
     type, alignment = MemRefType(i8, [slab.held.size]), slab.held.alignment
-    arena = emit.add(memref.AllocOp((), (), type, IntegerAttr(alignment, i64))).memref
-    arena.name_hint = "arena"
+    arena = emit.add(memref.AllocOp((), (), type, IntegerAttr(alignment, i64)))
+    arena.memref.name_hint = "arena"
     for tenant, offset in zip(slab.tenants, offsets, strict=True):
         op, site = tenant.buffer.op, tenant.buffer.site
         emit = Emitter(rewriter, InsertPoint.before(site), op.location)
         shift = emit.index(offset)
         view = memref.ViewOp(arena, shift, op.dynamic_sizes, op.memref.type)
         replaced[op] = emit.add(view).result
+    return arena
 
 
 @dataclass(frozen=True)
@@ -89,8 +99,9 @@ class PlanMemoryPass(CheckedPass):
 
     It hoists allocations out of loops, hands a dead buffer to the next one of the
     same type and sizes, and packs static buffers that do not escape into an arena,
-    by live range. An arena is split where holding it would raise the peak. Buffers
-    that the program frees by hand stay as they are.
+    by live range. An arena is split where holding it would raise the peak. Trips
+    of `scf.forall` get a slice each if that costs little. Buffers that the program
+    frees by hand stay as they are.
 
     `arena=false` keeps every allocation typed, for back ends that place buffers.
     """
@@ -103,5 +114,11 @@ class PlanMemoryPass(CheckedPass):
         PatternRewriteWalker(
             ForwardBufferResults(), walk_regions_first=True, apply_recursively=False
         ).rewrite_module(module)
-        place = PlaceBuffers(place_module(module, self.arena))
-        PatternRewriteWalker(place, apply_recursively=False).rewrite_module(module)
+        # Slices are allocated outside their loop, so each round frees one level.
+        for _ in range(_ROUNDS):
+            place = PlaceBuffers(place_module(module, self.arena))
+            PatternRewriteWalker(place, apply_recursively=False).rewrite_module(module)
+            if not place.sliceable:
+                break
+            cut = SliceScratch(place.sliceable)
+            PatternRewriteWalker(cut, apply_recursively=False).rewrite_module(module)
