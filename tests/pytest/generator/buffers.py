@@ -57,6 +57,11 @@ def through_buffer(b, target):
     return _to_tensor(b, buffer, b.pick([" restrict", " restrict writable"]))
 
 
+def snapshot(b, buffer):
+    _store(b, buffer)
+    return _to_tensor(b, buffer)
+
+
 def use_buffer(b):
     """Snapshots of a buffer that goes on being written."""
     if b.scope.silent:

@@ -69,6 +69,8 @@ class Var:
 @dataclass
 class Scope:
     tensors: list = field(default_factory=list)
+    spare: list = field(default_factory=list)
+    """A writable tensor that only the next region uses, so nothing after protects it."""
     scalars: list = field(default_factory=list)
     indices: list = field(default_factory=list)
     """Each with the largest value that it can have."""

@@ -10,6 +10,7 @@ from .regions import (
     carried_values,
     declared,
     names_of,
+    set_aside,
     trip_count,
     types_of,
 )
@@ -157,6 +158,7 @@ def forall(b):
     if b.one_in(5):
         inits.append(b.shaped(shape))
     rows = 2 if shape[0] % 2 == 0 and b.below(3) else 1
+    set_aside(b, b.static((rows, *shape[1:])))
     trips = shape[0] // rows - (shape[0] > rows and b.one_in(6))
     shared, results = arguments_for(b, inits), b.variables(types_of(inits))
     index = b.fresh("%i")

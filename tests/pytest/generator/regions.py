@@ -1,8 +1,9 @@
 """What goes into a region, and what it passes on."""
 
 from . import tensors
+from .buffers import snapshot
 from .builder import Type
-from .printing import observe_leftovers
+from .printing import observe, observe_leftovers
 from .tensors import typed_list, update
 
 MAX_DEPTH = 3
@@ -39,13 +40,21 @@ def types_of(variables):
     return [var.type for var in variables]
 
 
+def set_aside(b, type):
+    b.scope.spare = []
+    if not type.ragged and b.one_in(2):
+        b.fill(b.empty(type))
+        b.scope.spare = [b.scope.tensors.pop()]
+
+
 def carried_values(b):
     """The first values of what a loop or a call carries, often of one type."""
     first = b.any(lambda type: True)
     if b.has("ragged") and b.has("dynamic") and b.one_in(10):
         first = b.of(Type(b.element, (None,), (True,)))
+    set_aside(b, first.type)
     slots = [first]
-    for _ in range(b.pick([0, 1, 0, 1, 2])):
+    for _ in range(b.pick([0, 1, 1, 2])):
         kind = b.below(6)
         if kind == 5 and not first.type.ragged:
             slots.append(b.keep(b.empty(first.type)))
@@ -80,8 +89,48 @@ def _next_value(b, type, own, arguments, style):
     return b.of(type)
 
 
+def _juggle(b, arguments, types):
+    """Update what came in, show it, and pass on any mix of old, new and outer values."""
+    spare = [var for var in b.scope.spare if var.type in types]
+    outer = [*spare, *spare, *(b.of(type) for type in dict.fromkeys(types))]
+    scratch = spare or [var for var in b.scope.tensors if var.type in types]
+    b.scope.tensors += arguments
+    old = [var for var in arguments if var.defined]
+    if b.one_in(5):
+        # Only a loop of no trips shows what its inits held.
+        old, new = [], [b.fill(var) for var in arguments]
+    else:
+        new = [tensors.increment(b, var) for var in old if b.below(4)]
+    if spare and b.one_in(2):
+        new.append(tensors.increment(b, spare[0]))
+    for type in dict.fromkeys(types):
+        alike = [var for var in (*old, *new) if var.type == type]
+        targets = [var for var in scratch if var.type == type]
+        if alike and targets and not type.ragged and b.one_in(2):
+            # The destination is from above, and is written before or after a read.
+            blank = [var for var in targets if not var.defined]
+            target = b.pick(blank or targets)
+            new.append(tensors.pointwise(b, [b.pick(alike)], target))
+            if b.one_in(2):
+                new[-1] = tensors.pointwise(b, [new[-1]], b.pick(alike), reads=True)
+    if b.has("buffers") and b.has("snapshots") and not b.scope.silent:
+        new += [snapshot(b, var) for var in b.scope.buffers[-1:] if var.type in types]
+    for var in (*old, *new):
+        if not b.scope.silent and b.one_in(2 if var in new else 5):
+            observe(b, var)
+    values = []
+    for type in types:
+        group = b.pick([new, new, new, values, values, outer, old])
+        alike = [var for var in group if var.type == type]
+        alike = alike or [var for var in (*new, *outer) if var.type == type]
+        values.append(b.pick(alike))
+    return values
+
+
 def body(b, arguments, types, most=2):
     """Fill a region that receives `arguments`; return defined tensors of `types`."""
+    if arguments and b.one_in(2 if b.scope.spare else 4):
+        return _juggle(b, arguments, types)
     start = len(b.scope.tensors)
     b.scope.tensors += arguments
     statements(b, most)
@@ -105,7 +154,7 @@ def body(b, arguments, types, most=2):
 
 
 def trip_count(b):
-    count = b.pick([2, 3, 1, 0, 3, 2, 4])
+    count = b.pick([2, 3, 1, 0, 3, 0, 3, 4])
     if b.scope.indices and b.one_in(5):
         return b.index(3), 0, 3
     return b.hidden(count), count, count

@@ -114,6 +114,13 @@ def generic(b, inputs, outputs, maps, kinds, reads, body=None):
     return results[0]
 
 
+def increment(b, target):
+    """An update that shows if it happens twice, or to the wrong tensor."""
+    element = f"{target}[{b.position(target.type)}] : {target.type}"
+    value = b.arith("add", b.op(f"tensor.extract {element}"), b.number(1 + b.below(90)))
+    return b.tensor(f"tensor.insert {value} into {element}", target.type)
+
+
 def identity(rank):
     return [f"d{n}" for n in range(rank)]
 

@@ -43,7 +43,7 @@ FLAT = [
     (tensors.recast, 1, "dynamic"),
     (tensors.resize, 1, "dynamic", "ragged"),
     (tensors.reshape, 3, "reshape"),
-    (use_buffer, 2, "buffers", "snapshots"),
+    (use_buffer, 4, "buffers", "snapshots"),
 ]
 NESTING = [
     (for_loop, 14),
@@ -53,8 +53,8 @@ NESTING = [
     (generate, 1),
     (pad, 2),
     (busy_generic, 1),
-    (forall, 3, "forall"),
-    (branch_loop, 2, "cf"),
+    (forall, 5, "forall"),
+    (branch_loop, 6, "cf"),
     (diamond, 1, "cf"),
     (call, 7, "calls"),
 ]

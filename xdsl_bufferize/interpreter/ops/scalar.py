@@ -44,8 +44,8 @@ def _ceiling_quotient(a: Any, b: Any) -> Any:
 
 def _maximum(a: Any, b: Any) -> Any:
     # NumPy leaves the order of -0 and +0 open.
-    zeros = np.logical_and(a == 0, b == 0)
-    return np.where(zeros, np.add(a, b), np.maximum(a, b))[()]
+    larger = np.maximum(a, b)
+    return np.copysign(larger, np.maximum(np.copysign(1, a), np.copysign(1, b)))
 
 
 def _minimum(a: Any, b: Any) -> Any:

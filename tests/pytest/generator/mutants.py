@@ -1,0 +1,80 @@
+"""Break one rule of the package at a time, and see which seed catches the break.
+
+PYTHONPATH=tests/pytest python -m generator.mutants [--count N] [NAME ...]
+"""
+
+import argparse
+import importlib.util
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from xdsl_bufferize.checker import Reference
+from xdsl_bufferize.source import parse_module
+
+from . import program
+from .pipelines import PIPELINES
+
+# For each rule: its module, a piece of that module's source, and a wrong version.
+MUTANTS = {
+    "read-only": ("analysis.writes", "if buffer.read_only is not None:", "if False:"),
+    "parallel-scratch": ("analysis.writes", "if state.facts.program.settings.check_parallel_regions:", "if False:"),
+    "two-writes": ("analysis.writes", "for rival in self._writes.rivals(target):", "for rival in ():"),
+    "elementwise-only": ("analysis.writes", "use.number in elementwise and same", "same"),
+    "elementwise-same-view": ("analysis.writes", " and same_elements(path, other))", ")"),
+    "later-read": ("analysis.writes", "if conflicts and not (", "if False and not ("),
+    "yield-read-only": ("analysis.loops", "if cause := unfit_to_own(state, place, start):", "if cause := None:"),
+    "yield-from-above": ("analysis.loops", "if buffer.born < start or not buffer.allocated:", "if False:"),
+    "yield-twice": ("analysis.loops", "if any(claims.rivals(place)) else", "if False else"),
+    "borrowed-overwritten": ("analysis.loops", "and buffer.last_write >= start", "and False"),
+    "snapshot-across-trips": ("analysis.loops", "elif memory_is_written:", "elif False:"),
+    "branch-yield-twice": ("analysis.branches", "if cause is None and any(claims.rivals(place)):", "if False:"),
+    "branch-from-above": ("analysis.branches", "cause = unfit_to_own(state, place, start)", "cause = None"),
+    "read-repeats": ("analysis.liveness", "while scope is not None and scope.start > defined:", "while False:"),
+    "no-trips": ("analysis.liveness", "result if may_skip else None)", "None)"),
+    "offset-per-trip": ("analysis.liveness", "area = area.on_any_trip(loop_start)", "pass"),
+    "partial-write": ("analysis.liveness", "elif write.part is not Part.ALL:", "elif False:"),
+    "slice-end": ("analysis.areas", "return self.offset.plus(self.size, stride).plus(ONE, 1 - stride)", "return self.offset.plus(self.size, stride).plus(ONE, -stride)"),
+    "slice-stride": ("analysis.areas", "self.stride == ONE\n", "True\n"),
+    "snapshot": ("analysis.snapshots", "if not may_write_memory(op):", "if True:"),
+}  # fmt: skip
+
+
+def reference(seed):
+    return Reference(parse_module(program(seed)), trials=1, all_functions=True)
+
+
+def hunt(name, pipeline, seeds):
+    """The first seed that catches a mutant. It spoils the process that it runs in."""
+    path, right, wrong = MUTANTS[name]
+    spec = importlib.util.find_spec(f"xdsl_bufferize.{path}")
+    source = Path(spec.origin).read_text()
+    if right not in source or spec.name in sys.modules:
+        raise LookupError(f"cannot apply {name} to {spec.origin}")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    exec(compile(source.replace(right, wrong, 1), spec.origin, "exec"), vars(module))
+    for seed in seeds:
+        if not pipeline.accepts(reference(seed).check(pipeline.passes)):
+            return seed
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(MUTANTS))
+    parser.add_argument("--count", type=int, default=3000, help="programs a mutant")
+    parser.add_argument("-p", "--pipeline", default="strided", choices=PIPELINES)
+    args = parser.parse_args()
+    survivors = 0
+    for name in args.names:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pipeline = PIPELINES[args.pipeline]
+            seed = pool.submit(hunt, name, pipeline, range(args.count)).result()
+        survivors += seed is None
+        print(f"{name}:", "SURVIVED" if seed is None else f"seed {seed}", flush=True)
+    return int(bool(survivors))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
