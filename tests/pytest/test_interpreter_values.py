@@ -230,3 +230,18 @@ def test_another_project_registers_an_op(monkeypatch):
     }"""
     module = parse_module(text, ctx=new_context(allow_unregistered=True))
     assert list(interpret(module, "f", [[1, 2, 3]]).results[0].data) == [3, 2, 1]
+
+
+def test_affine_loop_and_branch():
+    body = """%r = "affine.for"(%pad) <{lowerBoundMap = affine_map<() -> (0)>, upperBoundMap = affine_map<() -> (4)>, step = 1 : index, operandSegmentSizes = array<i32: 0, 0, 1>}> ({
+      ^bb0(%i: index, %sum: f32):
+        %x = "affine.load"(%a, %i) <{map = affine_map<(i) -> (1, 3 - i)>}> : (memref<3x4xf32>, index) -> f32
+        %next = "affine.if"(%i) <{condition = affine_set<(i) : (i - 2 >= 0)>}> ({
+          %more = arith.addf %sum, %x : f32
+          "affine.yield"(%more) : (f32) -> ()
+        }, {
+          "affine.yield"(%sum) : (f32) -> ()
+        }) : (index) -> f32
+        "affine.yield"(%next) : (f32) -> ()
+      }) : (f32) -> f32"""
+    assert evaluate(body, ["memref<3x4xf32>"], "f32", A) == A[1, :2].sum() - 1

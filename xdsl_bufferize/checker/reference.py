@@ -19,6 +19,7 @@ from .pipeline import load_pipeline, single_steps
 from .replay import Mismatch, Rules, readings, replay
 from .report import Failure, Report
 from .trials import (
+    MAX_STEPS,
     Trial,
     attempts,
     functions_of,
@@ -61,6 +62,7 @@ class Reference:
         trials: int = 4,
         tolerance: float = 1e-4,
         all_functions: bool = False,
+        max_steps: int = MAX_STEPS,
     ) -> None:
         validate(module)
         self._module = module
@@ -75,7 +77,7 @@ class Reference:
         self._skipped: dict[str, str] = {}
         self._failure: Failure | None = None
         for name, function in _entry_points(module, all_functions).items():
-            outcomes = list(attempts(function, seed, trials))
+            outcomes = list(attempts(function, seed, trials, max_steps))
             faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
             suited = [outcome for outcome in outcomes if isinstance(outcome, Trial)]
             if fault := own_fault(function, faults):

@@ -138,10 +138,16 @@ def _attempt(
         return fault
 
 
-def attempts(function: FuncOp, seed: int, count: int) -> Iterator[Trial | Fault]:
+def attempts(
+    function: FuncOp, seed: int, count: int, max_steps: int
+) -> Iterator[Trial | Fault]:
     """Run `function` until `count` sets of inputs have suited it, or we give up."""
     if not function.args:
-        limit = MAX_STEPS if function.sym_name.data == "main" else _PATIENCE[-1]
+        limit = (
+            max_steps
+            if function.sym_name.data == "main"
+            else min(max_steps, _PATIENCE[-1])
+        )
         yield _attempt(function, seed * 1000, _SIZES[0], False, limit)
         return
     sizes = _dynamic_sizes(function)
@@ -151,7 +157,11 @@ def attempts(function: FuncOp, seed: int, count: int) -> Iterator[Trial | Fault]
         cautious = number >= count and number % 2 == 1
         size = sizes[(number if number < count else number // 2) % len(sizes)]
         outcome = _attempt(
-            function, seed * 1000 + number, size, cautious, _PATIENCE[stalled]
+            function,
+            seed * 1000 + number,
+            size,
+            cautious,
+            min(max_steps, _PATIENCE[stalled]),
         )
         yield outcome
         if isinstance(outcome, Trial):

@@ -20,8 +20,8 @@ from .pipelines import PIPELINES, Pipeline
 from .shrink import shrink
 
 
-def reference(module):
-    return Reference(module, trials=1, all_functions=True)
+def reference(module, **limits):
+    return Reference(module, trials=1, all_functions=True, **limits)
 
 
 def symptom(report):
@@ -58,7 +58,9 @@ def save(args, seed, pipeline, found):
     header = f"// xdsl-bufferize check --all-functions -p '{pipeline.passes}'\n"
 
     def still_fails(module):
-        return symptom(reference(module).check(pipeline.passes)) == found
+        # An edit can take away a loop's way out.
+        original = reference(module, max_steps=20_000)
+        return symptom(original.check(pipeline.passes)) == found
 
     path.write_text(header + text)
     if args.shrink:

@@ -71,6 +71,10 @@ def main():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             pipeline = PIPELINES[args.pipeline]
             seed = pool.submit(hunt, name, pipeline, range(args.count)).result()
+        if seed is not None and not pipeline.accepts(
+            reference(seed).check(pipeline.passes)
+        ):
+            raise SystemExit(f"seed {seed} fails even when no rule is broken")
         survivors += seed is None
         print(f"{name}:", "SURVIVED" if seed is None else f"seed {seed}", flush=True)
     return int(bool(survivors))

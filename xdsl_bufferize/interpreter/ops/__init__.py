@@ -4,5 +4,6 @@ from importlib import import_module
 
 
 def load() -> None:
-    for family in ("scalar", "control", "tensor", "memref", "linalg", "vector"):
+    families = ("scalar", "control", "tensor", "memref", "linalg", "vector", "affine")
+    for family in families:
         import_module(f"{__name__}.{family}")
