@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import MemRefType, NoneAttr
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
@@ -124,11 +124,11 @@ class BufferBuilder(Emitter):
         if not has_identity_layout(type_) and strides_and_offset(type_):
             return self._allocate_strided(type_, sizes, reason)
         dynamic = list(map(self.index, sizes))
-        ops = self.settings.allocator.allocate(
-            type_, dynamic, self.settings.buffer_alignment
-        )
-        self._insert_with_reason(ops, reason)
-        return ops[-1].results[0]
+        alignment = self.settings.buffer_alignment
+        aligned = IntegerAttr(alignment, i64) if alignment else None
+        alloc = self.insert(memref.AllocOp(dynamic, (), type_, aligned))
+        alloc.location = reason.at(self.location)
+        return alloc.memref
 
     def copy(
         self, source: SSAValue, target: SSAValue, reason: Reason | None = None
@@ -137,8 +137,8 @@ class BufferBuilder(Emitter):
             reason = reason or Reason(
                 f"the program asks for it with {op_name(self._op)}"
             )
-            self._insert_with_reason(
-                self.settings.allocator.copy(source, target), reason
+            self.insert(memref.CopyOp(source, target)).location = reason.at(
+                self.location
             )
 
     def duplicate(
@@ -179,11 +179,6 @@ class BufferBuilder(Emitter):
     ) -> None:
         self.insert(memref.StoreOp.get(scalar, buffer, list(map(self.index, indices))))
 
-    def _insert_with_reason(self, ops: Sequence[Operation], reason: Reason) -> None:
-        location = reason.at(self.location)
-        for op in ops:
-            self.insert(op).location = location
-
     def _allocate_strided(
         self, type_: MemRefType, dynamic: Sequence[Index], reason: Reason
     ) -> SSAValue:
@@ -200,7 +195,7 @@ class BufferBuilder(Emitter):
         for count, dimension in enumerate(order):
             if count >= len(fixed):
                 strides[dimension] = span
-            span = self.add(span, self._times(sizes[dimension], strides[dimension]))
+            span = self.add(span, self.multiply(sizes[dimension], strides[dimension]))
         length = self.add(span, offset)
         shape = dimensions([length if isinstance(length, int) else None])
         flat_type = MemRefType(element_of(type_), shape, NoneAttr(), type_.memory_space)
@@ -213,8 +208,3 @@ class BufferBuilder(Emitter):
         return self.value(
             memref.ReinterpretCastOp.from_dynamic(flat, offsets, sizes, strides, type_)
         )
-
-    def _times(self, a: Index, b: Index) -> Index:
-        if isinstance(a, int) and isinstance(b, int):
-            return a * b
-        return self.value(arith.MuliOp(self.index(a), self.index(b)))

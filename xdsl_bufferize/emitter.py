@@ -47,6 +47,13 @@ class Emitter:
             return b if a == 0 else a
         return self.value(arith.AddiOp(self.index(a), self.index(b)))
 
+    def multiply(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        if a == 1 or b == 1:
+            return b if a == 1 else a
+        return self.value(arith.MuliOp(self.index(a), self.index(b)))
+
     def fill(self, scalar: SSAValue, destination: SSAValue) -> Operation:
         results = [destination.type] if is_tensor(destination.type) else []
         return self.insert(linalg.ops.FillOp([scalar], [destination], results))

@@ -4,11 +4,17 @@ from abc import abstractmethod
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import (
+    GreedyRewritePatternApplier,
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+)
 
 from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.purity import EraseUnused
 from xdsl_bufferize.settings import FRUGAL
 
 
@@ -53,9 +59,15 @@ class PlannedPattern(RewritePattern):
 
 
 def rewrite_once(
-    module: ModuleOp, pattern: RewritePattern, *, reverse: bool = False
+    module: ModuleOp, *patterns: RewritePattern, inner_first: bool = False
 ) -> bool:
-    walker = PatternRewriteWalker(
-        pattern, apply_recursively=False, walk_reverse=reverse
-    )
+    """Offer each op to the patterns, until one takes it. True if anything changed."""
+    pattern = GreedyRewritePatternApplier(list(patterns), dce_enabled=False)
+    walker = PatternRewriteWalker(pattern, inner_first, apply_recursively=False)
     return walker.rewrite_module(module)
+
+
+def erase_unused(module: ModuleOp) -> None:
+    PatternRewriteWalker(
+        EraseUnused(), apply_recursively=False, walk_reverse=True
+    ).rewrite_module(module)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.decisions import Cause, defining_op, describe
@@ -35,6 +38,40 @@ def is_unknown(node: Node) -> bool:
         and model_of(op) is None
         and any(is_tensor(value.type) for value in (*op.operands, *op.results))
     )
+
+
+def check_unknown_ops_are_fenced(module: ModuleOp) -> None:
+    """Refuse unknown ops on tensors, except between `to_tensor` and `to_buffer`."""
+    for op in module.walk():
+        if _is_foreign(op):
+            makers = (defining_op(v) for v in op.operands if is_tensor(v.type))
+            users = (
+                u.operation for r in op.results if is_tensor(r.type) for u in r.uses
+            )
+            if not all(
+                isinstance(other, ToTensorOp | ToBufferOp)
+                or _is_foreign(other)
+                or _is_boundary(other)
+                for other in (*makers, *users)
+            ):
+                raise not_bufferizable(op)
+
+
+def _is_foreign(op: Operation | None) -> bool:
+    if op is None or model_of(op) is not None or isinstance(op, FuncOp):
+        return False
+    # A terminator is described by the model of its parent.
+    parent = op.parent_op()
+    return (
+        op.next_op is not None
+        or parent is None
+        or model_of(parent) is None
+        or bool(op.results)
+    )
+
+
+def _is_boundary(op: Operation | None) -> bool:
+    return isinstance(op, FuncOp | CallOp | ReturnOp)
 
 
 def check_ops(state: State) -> None:

@@ -1,31 +1,11 @@
 """The settings of one bufferization."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
-
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
-from xdsl.ir import Operation, SSAValue
 
 LayoutChoice: TypeAlias = Literal[
     "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
 ]
-
-
-class Allocator:
-    """Makes the ops that allocate and copy. Subclass it to use your own."""
-
-    def allocate(
-        self, type_: MemRefType, sizes: Sequence[SSAValue], alignment: int
-    ) -> Sequence[Operation]:
-        """Ops of which the last gives a new buffer; `sizes` are its dynamic sizes."""
-        aligned = IntegerAttr(alignment, i64) if alignment else None
-        return (memref.AllocOp(sizes, (), type_, aligned),)
-
-    def copy(self, source: SSAValue, target: SSAValue) -> Sequence[Operation]:
-        """Ops that copy between two buffers of one shape, which do not overlap."""
-        return (memref.CopyOp(source, target),)
 
 
 @dataclass(frozen=True)
@@ -49,7 +29,6 @@ class Settings:
     """Give private functions the layouts that their callers and bodies have."""
     move_pinned_writes: bool = False
     """Let `materialize_in_destination` use a new buffer rather than be refused."""
-    allocator: Allocator = field(default_factory=Allocator)
 
 
 FRUGAL = Settings(

@@ -21,7 +21,7 @@ from xdsl_bufferize.analysis.areas import (
 from xdsl_bufferize.analysis.decisions import Cause
 from xdsl_bufferize.analysis.liveness import Reading
 from xdsl_bufferize.analysis.program import Body, Node
-from xdsl_bufferize.effects import Operand
+from xdsl_bufferize.effects import Carry, Operand, Share
 
 MAX_ALTERNATIVES = 32
 MAX_OCCUPANTS = 128
@@ -94,6 +94,20 @@ class Place(NamedTuple):
     def same_as(self, other: Place) -> bool:
         """Whether both surely list the same memory in the same order."""
         return self.root is other.root and same_elements(self.path, other.path)
+
+
+@dataclass(eq=False)
+class Slot:
+    effect: Carry | Share
+    init: Operand
+    start: Place
+    buffer: Buffer
+    """Stands for whatever the argument holds on a given trip."""
+    owns: bool
+    next: Place | None = None
+    """What is yielded to it, unless that is the same buffer."""
+    final: Place | None = None
+    """What it holds when the loop ends."""
 
 
 class Conflict(NamedTuple):

@@ -7,6 +7,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from xdsl_bufferize.analysis.program import UNITS
+from xdsl_bufferize.buffer_types import is_tensor
 
 
 def nested_ops(unit: Operation) -> Iterator[Operation]:
@@ -85,3 +86,8 @@ def _postorder(
 def is_private(function: FuncOp) -> bool:
     visibility = function.sym_visibility
     return visibility is not None and visibility.data == "private"
+
+
+def has_tensor_signature(function: FuncOp) -> bool:
+    signature = function.function_type
+    return any(map(is_tensor, (*signature.inputs, *signature.outputs)))

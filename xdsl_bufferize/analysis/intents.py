@@ -72,9 +72,9 @@ class Intents:
                 self._feeds[closed.argument].append(closed.next.value)
         for effect in node.effects:
             match effect:
-                case Write(operand, result, source=source):
+                case Write(operand, source=source):
                     self._written.append(operands[operand])
-                    self._link(operands[operand], result)
+                    self._link_destination(node, effect)
                     if source is not None:
                         use = Operand(op, operand)
                         path = self._liveness.paths[use]
@@ -103,6 +103,9 @@ class Intents:
                     self._returned += operands
                 case _:
                     pass
+
+    def _link_destination(self, node: Node, write: Write) -> None:
+        self._link(node.op.operands[write.operand], write.result)
 
     def _visit_forward(self, source: Operand, target: SSAValue) -> None:
         self._link(source.value, target, target not in self._program.headers)

@@ -7,12 +7,18 @@ may not write it, nor anything that a later trip may find in it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.areas import Box, Somewhere
-from xdsl_bufferize.analysis.buffers import MAX_ALTERNATIVES, Buffer, Loss, Place, Spot
+from xdsl_bufferize.analysis.buffers import (
+    MAX_ALTERNATIVES,
+    Buffer,
+    Loss,
+    Place,
+    Slot,
+    Spot,
+)
 from xdsl_bufferize.analysis.decisions import Cause, describe
 from xdsl_bufferize.analysis.liveness import Reading
 from xdsl_bufferize.analysis.program import Node
@@ -45,18 +51,6 @@ def yielded_twice(use: Operand) -> Cause:
         "yield tensors that have different buffers",
         use,
     )
-
-
-@dataclass(eq=False)
-class Slot:
-    effect: Carry | Share
-    init: Operand
-    start: Place
-    buffer: Buffer
-    """Stands for whatever the argument holds on a given trip."""
-    owns: bool
-    next: Place | None = None
-    """What is yielded to it, unless that is the same buffer."""
 
 
 class Loop:
@@ -185,7 +179,9 @@ class Loop:
                 if (loss := slot.buffer.loss) is not None:
                     spots = self._final[slot.buffer].spots()
                     state.give_away(spots, loss._replace(position=state.timeline.now))
+        state.slots[self._node.op] = self._slots
         for slot in self._slots:
+            slot.final = self._final[slot.buffer]
             if (result := slot.effect.result) is not None:
                 parent = slot.init if slot.next is None else None
                 state.define(result, self._final[slot.buffer], parent)

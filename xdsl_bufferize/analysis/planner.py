@@ -72,11 +72,6 @@ class Planner:
         self._visit_body(program.body, None)
         return state
 
-    def place_write(self, node: Node, write: Write, writer: Writer) -> Place:
-        """Where the op's destination is. A pass that chooses destinations overrides this."""
-        goals = self.facts.intents.goals.get(write.result, ()) if write.result else ()
-        return writer.decide(write, goals)
-
     def _visit_body(self, body: Body, parent: Node | None) -> None:
         state, timeline = self.state, self.state.timeline
         exclusive = parent is not None and parent.runs is Runs.ONE_OF
@@ -127,9 +122,12 @@ class Planner:
         state = self.state
         reads = [effect.operand for effect in node.effects if isinstance(effect, Read)]
         reads += [write.source for write in writes if write.source is not None]
-        writer = Writer(state, node, reads)
+        writer, goals = Writer(state, node, reads), self.facts.intents.goals
         places = {
-            write.operand: self.place_write(node, write, writer) for write in writes
+            write.operand: writer.decide(
+                write, goals.get(write.result, ()) if write.result else ()
+            )
+            for write in writes
         }
         for operand, place in places.items():
             if Operand(node.op, operand) not in state.redundant:

@@ -1,14 +1,15 @@
 """What is known part-way through a function, and the choices made so far."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.buffers import (
     MAX_ALTERNATIVES,
     Buffer,
     Loss,
     Place,
+    Slot,
     Spot,
     Timeline,
 )
@@ -47,6 +48,7 @@ class State:
         self.repeating: list[Node] = []
         """The ops around the position whose regions run many times."""
         self.skips_analysis = False
+        self.on_define: Callable[[SSAValue, Place], None] | None = None
 
         self.places: dict[SSAValue, Place] = {}
         self.parents: dict[SSAValue, Operand] = {}
@@ -61,6 +63,8 @@ class State:
         """Loop arguments that are in one buffer on all trips."""
         self.passed_in: dict[Buffer, list[Place]] = {}
         """For a buffer that stands for a loop's argument or result, where it starts."""
+        self.slots: dict[Operation, list[Slot]] = {}
+        """The tensors that each structured loop carries."""
         self.unpinned: list[Cause] = []
         self.written_arguments: set[int] = set()
         self.exposed_arguments: set[int] = set()
@@ -92,6 +96,8 @@ class State:
         elif parent is not None and parent not in self.copies:
             self.parents[tensor] = parent
         self.places[tensor] = place
+        if self.on_define is not None:
+            self.on_define(tensor, place)
         for area, readings in self.facts.liveness.readings.get(tensor, {}).items():
             self.timeline.occupy(place, tensor, readings, area)
 

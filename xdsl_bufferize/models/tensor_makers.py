@@ -5,24 +5,21 @@ from itertools import product
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from xdsl_bufferize.buffer_types import shape_of
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
-from xdsl_bufferize.effects import Effect, Index, New, Read, Runs, Slice
+from xdsl_bufferize.effects import Effect, Index, New, Read, Runs
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.models.common import Derived
+from xdsl_bufferize.tensor_emitter import unit_slice
 
 
-def is_number(scalar: SSAValue) -> bool:
-    """Whether `linalg.fill` takes it."""
-    return isinstance(scalar.type, IntegerType | IndexType | AnyFloat)
-
-
-def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
-    return Slice(offsets, sizes, [1] * len(sizes))
+def is_number(type_: Attribute) -> bool:
+    """Whether `linalg.fill` takes a scalar of this type."""
+    return isinstance(type_, IntegerType | IndexType | AnyFloat)
 
 
 def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
@@ -46,7 +43,7 @@ def uniform_element(body: Block) -> SSAValue | None:
 
 
 def _fill(builder: BufferBuilder, scalar: SSAValue, buffer: SSAValue) -> None:
-    if is_number(scalar):
+    if is_number(scalar.type):
         builder.fill(scalar, buffer)
         return
     with builder.each_index(builder.sizes(buffer)) as indices:

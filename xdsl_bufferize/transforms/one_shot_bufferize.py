@@ -52,6 +52,11 @@ class OneShotBufferizePass(CheckedPass):
     unknown_type_conversion: LayoutChoice = "fully-dynamic-layout-map"
     use_encoding_for_memory_space: bool = False
 
+    infer_private_layouts: bool = False
+    """Not in MLIR: private functions get the layouts that their callers pass."""
+    move_pinned_writes: bool = False
+    """Not in MLIR: `materialize_in_destination` is never refused, but may copy."""
+
     def settings(self) -> Settings:
         return Settings(
             self.allow_return_allocs_from_loops or self.allow_return_allocs,
@@ -66,6 +71,8 @@ class OneShotBufferizePass(CheckedPass):
             self.no_analysis_func_filter,
             self.unknown_type_conversion,
             self.use_encoding_for_memory_space,
+            self.infer_private_layouts,
+            self.move_pinned_writes,
         )
 
     def run(self, ctx: Context, module: ModuleOp) -> None:

@@ -1,0 +1,51 @@
+"""Ops that do nothing but compute their results."""
+
+from xdsl.dialects import func, scf
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.traits import IsTerminator, is_side_effect_free
+
+from xdsl_bufferize.buffer_types import is_buffer
+
+# xDSL knows nothing of the effects of these ops; on tensors they have none.
+_PURE_ON_TENSORS = (
+    "linalg.",
+    "tensor.",
+    "vector.transfer_",
+    "vector.mask",
+    "scf.",
+    "bufferization.alloc_tensor",
+    "bufferization.materialize_in_destination",
+)
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether the op may be moved or dropped: it touches no memory, and it ends."""
+    return all(map(_is_pure_itself, op.walk())) if op.regions else _is_pure_itself(op)
+
+
+def _is_pure_itself(op: Operation) -> bool:
+    if isinstance(op, scf.WhileOp | func.FuncOp) or op.successors:
+        return False
+    if any(is_buffer(value.type) for value in (*op.operands, *op.results)):
+        return False
+    return op.name.startswith(_PURE_ON_TENSORS) or (
+        not op.regions and is_side_effect_free(op)
+    )
+
+
+def is_unused(op: Operation) -> bool:
+    return (
+        bool(op.results)
+        and all(result.first_use is None for result in op.results)
+        and not op.has_trait(IsTerminator)
+        and is_pure(op)
+    )
+
+
+class EraseUnused(RewritePattern):
+    """One walk in reverse erases whole chains of unused ops."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if is_unused(op):
+            rewriter.erase(op)

@@ -1,0 +1,74 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.refusals import check_unknown_ops_are_fenced
+from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
+    BufferDeallocationPipelinePass,
+)
+from xdsl_bufferize.transforms.choose_destinations import ChooseDestinationsPass
+from xdsl_bufferize.transforms.compose_slices import ComposeSlicesPass
+from xdsl_bufferize.transforms.drop_equivalent_buffer_results import (
+    DropEquivalentBufferResultsPass,
+)
+from xdsl_bufferize.transforms.hoist_conflicting_reads import HoistConflictingReadsPass
+from xdsl_bufferize.transforms.inline_tensor_calls import InlineTensorCallsPass
+from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
+from xdsl_bufferize.transforms.plan_memory import PlanMemoryPass
+from xdsl_bufferize.transforms.rotate_loop_buffers import RotateLoopBuffersPass
+from xdsl_bufferize.transforms.scalarize_rank_zero_tensors import (
+    ScalarizeRankZeroTensorsPass,
+)
+from xdsl_bufferize.transforms.split_public_functions import SplitPublicFunctionsPass
+
+
+@dataclass(frozen=True)
+class BufferizePass(CheckedPass):
+    """
+    Bufferizes everything, with as few allocations and copies as it can, and frees it.
+
+    A public function takes and returns memrefs of the identity layout, unless
+    `bufferization.buffer_layout` says otherwise. It borrows its arguments, and may
+    overwrite them unless they are marked `bufferization.writable = false`. The caller
+    owns each result, and no result shares memory with an argument or another result.
+    """
+
+    name = "bufferize"
+
+    arena: bool = True
+    """Pack static buffers into one allocation; off for back ends that place them."""
+    inline: bool = True
+    """Inline small functions on tensors."""
+    allow_unknown_ops: bool = False
+    """Also accept unknown ops that are not yet behind `to_tensor` and `to_buffer`."""
+
+    def steps(self) -> tuple[CheckedPass, ...]:
+        return (
+            *([InlineTensorCallsPass()] if self.inline else []),
+            SplitPublicFunctionsPass(),
+            ScalarizeRankZeroTensorsPass(),
+            ComposeSlicesPass(),
+            HoistConflictingReadsPass(),
+            ChooseDestinationsPass(),
+            RotateLoopBuffersPass(),
+            OneShotBufferizePass(
+                allow_return_allocs_from_loops=True,
+                allow_unknown_ops=True,
+                bufferize_function_boundaries=True,
+                function_boundary_type_conversion="identity-layout-map",
+                unknown_type_conversion="identity-layout-map",
+                infer_private_layouts=True,
+                move_pinned_writes=True,
+            ),
+            DropEquivalentBufferResultsPass(),
+            PlanMemoryPass(arena=self.arena),
+            BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
+        )
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        if not self.allow_unknown_ops:
+            check_unknown_ops_are_fenced(module)
+        for step in self.steps():
+            step.run(ctx, module)

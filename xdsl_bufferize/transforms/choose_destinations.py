@@ -1,0 +1,45 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.planned import erase_unused, rewrite_once
+from xdsl_bufferize.transforms.destinations.choosing import ChooseDestinations
+from xdsl_bufferize.transforms.destinations.lowering import (
+    ConcatToInserts,
+    GenerateToGeneric,
+    PadToInserts,
+    SplatToFill,
+)
+from xdsl_bufferize.transforms.destinations.unsharing import (
+    FillAgain,
+    TakeTilesFromSharedOuts,
+    UnshareEmpties,
+)
+
+
+@dataclass(frozen=True)
+class ChooseDestinationsPass(CheckedPass):
+    """
+    Front ends share one `tensor.empty` or fill among many ops. This pass lets each op
+    compute into the iter_arg that its result is yielded to, into the slice that it is
+    inserted in (also by `concat` and `pad`), into an input that dies there, or into a
+    dead argument of a public function. It fills again instead of copying a fill.
+    """
+
+    name = "choose-destinations"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        lowerings = (
+            SplatToFill(),
+            ConcatToInserts(),
+            PadToInserts(),
+            GenerateToGeneric(),
+        )
+        rewrite_once(module, *lowerings, TakeTilesFromSharedOuts())
+        rewrite_once(module, FillAgain())
+        rewrite_once(module, UnshareEmpties())
+        erase_unused(module)
+        rewrite_once(module, ChooseDestinations())
+        erase_unused(module)

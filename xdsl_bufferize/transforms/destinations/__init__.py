@@ -1,0 +1,1 @@
+"""The patterns that `choose-destinations` is made of."""

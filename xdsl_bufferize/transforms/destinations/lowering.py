@@ -1,0 +1,102 @@
+"""Ops that make their own tensor, rewritten to take a destination."""
+
+from xdsl.dialects import linalg, tensor
+from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Block, Operation, Region
+from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.buffer_types import element_of, is_tensor, shape_of
+from xdsl_bufferize.dialects.tensor import GenerateOp
+from xdsl_bufferize.effects import Index
+from xdsl_bufferize.models.tensor_makers import is_number, padding, uniform_element
+from xdsl_bufferize.purity import is_pure
+from xdsl_bufferize.tensor_emitter import TensorEmitter, unit_slice
+
+
+def _all_sizes(op: Operation, dynamic: list[Index]) -> list[Index]:
+    rest = iter(dynamic)
+    return [
+        next(rest) if size is None else size for size in shape_of(op.results[0].type)
+    ]
+
+
+class SplatToFill(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is tensor.SplatOp and is_number(op.input.type):
+            emit = TensorEmitter.before(op, rewriter)
+            empty = emit.empty(op.result.type, _all_sizes(op, [*op.dynamicSizes]))
+            rewriter.replace(op, (), emit.fill(op.input, empty).results)
+
+
+class ConcatToInserts(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not tensor.ConcatOp:
+            return
+        emit = TensorEmitter.before(op, rewriter)
+        sizes, parts = emit.side_by_side(
+            list(map(emit.sizes, op.operands)), op.dim.value.data
+        )
+        whole = emit.empty(op.result.type, sizes)
+        for piece, part in zip(op.operands, parts, strict=True):
+            whole = emit.insert_slice(piece, whole, part)
+        rewriter.replace(op, (), [whole])
+
+
+class PadToInserts(RewritePattern):
+    """For padding of one value. Only the border is filled."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not tensor.PadOp:
+            return
+        element = uniform_element(op.region.block)
+        if element is None or not is_number(element.type):
+            return
+        emit = TensorEmitter.before(op, rewriter)
+        (low, high), inner = padding(op), emit.sizes(op.source)
+        sizes = [
+            emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
+            for i, static in enumerate(shape_of(op.result.type))
+        ]
+        whole = emit.empty(op.result.type, sizes)
+        whole = emit.insert_slice(op.source, whole, unit_slice(low, inner))
+        for part in emit.border(sizes, low, inner, high):
+            filled = emit.fill(element, emit.extract_slice(whole, part))
+            whole = emit.insert_slice(filled.results[0], whole, part)
+        rewriter.replace(op, (), [whole])
+
+
+class GenerateToGeneric(RewritePattern):
+    """For a body that computes with scalars alone."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not GenerateOp or not is_pure(op):
+            return
+        if any(
+            o.regions or any(is_tensor(r.type) for r in o.results)
+            for o in op.body.walk()
+        ):
+            return
+        emit, type_ = TensorEmitter.before(op, rewriter), op.result.type
+        empty = emit.empty(type_, _all_sizes(op, [*op.dynamic_extents]))
+        rank, old = len(shape_of(type_)), op.body.block
+        body = Block(
+            indices := [linalg.ops.IndexOp(i) for i in range(rank)],
+            arg_types=[element_of(type_)],
+        )
+        last = old.last_op
+        assert last is not None
+        rewriter.inline_block(
+            old, InsertPoint.at_end(body), [i.result for i in indices]
+        )
+        rewriter.replace(last, linalg.ops.YieldOp(*last.operands))
+        maps, iterators = (
+            [AffineMapAttr(AffineMap.identity(rank))],
+            [IteratorTypeAttr.parallel()] * rank,
+        )
+        generic = emit.insert(
+            linalg.ops.GenericOp([], [empty], Region(body), maps, iterators, [type_])
+        )
+        rewriter.replace(op, (), generic.results)

@@ -1,0 +1,98 @@
+"""How buffers pass through one trip of a loop."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import tensor
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.analysis.areas import Reshape
+from xdsl_bufferize.analysis.buffers import Buffer, Place, Slot
+from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.effects import Operand
+from xdsl_bufferize.loop_editing import EditableLoop
+
+
+class Circulation:
+    """
+    An inner loop that shuffles its buffers is taken to hand each back where it got it.
+    That is as good as true for buffers that all stay in circulation, so those of one
+    shuffle are `mixed`: if one is yielded, all must be.
+    """
+
+    def __init__(self, loop: EditableLoop, state: State) -> None:
+        self.loop = loop
+        self.state = state
+        self.slots = state.slots[loop.op]
+        self.slot_of = {slot.buffer: slot for slot in self.slots}
+        self.latest: dict[Buffer, SSAValue] = {}
+        """The last tensor of the trip that is all of each buffer."""
+        self.rotated: set[Buffer] = set()
+        self._same: dict[Buffer, Buffer] = {}
+        self._mixed: dict[Buffer, list[Buffer]] = {}
+        for block in dict.fromkeys((loop.head, loop.tail)):
+            self._note(block.args)
+            for op in block.ops:
+                self._note_shuffle(op)
+                self._note(op.results)
+            if block is loop.head:
+                self.latest_in_head = dict(self.latest)
+        self.receiver: dict[Buffer, Slot] = {}
+        """The slot that each buffer is yielded to."""
+        for slot in sorted(self.slots, key=lambda slot: slot.next is not None):
+            if buffer := self.whole_buffer(slot.next or Place(slot.buffer)):
+                self.receiver.setdefault(buffer, slot)
+
+    def whole_buffer(self, place: Place) -> Buffer | None:
+        if all(isinstance(step, Reshape) for step in place.path):
+            return self._same.get(place.root, place.root)
+        return None
+
+    def allocation(self, buffer: Buffer) -> Operand | SSAValue | None:
+        """The `tensor.empty` or the operand for which each trip allocates the buffer."""
+        origin = buffer.origin
+        op = origin.op if isinstance(origin, Operand) else origin.owner
+        if isinstance(op, Operation) and op.parent_op() is self.loop.op and op.next_op:
+            return (
+                origin
+                if isinstance(origin, Operand) or isinstance(op, tensor.EmptyOp)
+                else None
+            )
+        return None
+
+    def escaping(self) -> Iterator[Buffer]:
+        """The buffers that a trip allocates, and that the next may get."""
+        seen: set[Buffer] = set()
+        waiting = list(reversed(self.receiver))
+        while waiting:
+            if (buffer := waiting.pop()) not in seen:
+                seen.add(buffer)
+                waiting += self._mixed.pop(buffer, ())
+                if self.allocation(buffer) is not None:
+                    yield buffer
+
+    def displaced_by(self, fresh: Buffer) -> tuple[Buffer, list[Slot]]:
+        """The buffer that drops out when this one comes in, and the slots between."""
+        passed: list[Slot] = []
+        while (slot := self.receiver.get(fresh)) is not None:
+            passed.append(slot)
+            fresh = slot.buffer
+        return fresh, passed
+
+    def _note(self, values: tuple[SSAValue, ...]) -> None:
+        for value in values:
+            if (place := self.state.places.get(value)) and (
+                buffer := self.whole_buffer(place)
+            ):
+                self.latest[buffer] = value
+
+    def _note_shuffle(self, op: Operation) -> None:
+        group: list[Buffer] = []
+        for slot in self.state.slots.get(op, ()):
+            shuffled = (
+                slot.owns and slot.next and slot.final and not slot.final.root.choices
+            )
+            if shuffled and slot.final and (buffer := self.whole_buffer(slot.start)):
+                self._same[slot.final.root] = buffer
+                group.append(buffer)
+        for buffer, following in zip(group, [*group[1:], *group[:1]], strict=True):
+            self._mixed.setdefault(buffer, []).append(following)

@@ -1,0 +1,169 @@
+"""The ways to rid a loop of an allocation or a copy on each trip."""
+
+from math import prod
+
+from xdsl.dialects import scf, tensor
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+
+from xdsl_bufferize.analysis.buffers import Buffer, Slot
+from xdsl_bufferize.analysis.choices import can_reshape
+from xdsl_bufferize.analysis.decisions import Action
+from xdsl_bufferize.buffer_types import dimensions, is_static, shape_of
+from xdsl_bufferize.effects import Alias, Operand
+from xdsl_bufferize.models.common import slice_of
+from xdsl_bufferize.tensor_emitter import TensorEmitter
+from xdsl_bufferize.transforms.rotation.circulation import Circulation
+
+
+def _available(circulation: Circulation, value: SSAValue, user: Operation) -> SSAValue:
+    loop = circulation.loop
+    return loop.in_tail(value) if user.parent is loop.tail else value
+
+
+def _keep_in_circulation(circulation: Circulation, slots: list[Slot]) -> None:
+    """An outer loop can only go on rotating those buffers that it gets back."""
+    for slot in slots:
+        circulation.loop.in_tail(circulation.latest_in_head[slot.buffer])
+
+
+def rotate(circulation: Circulation, fresh: Buffer, rewriter: PatternRewriter) -> None:
+    """Write a spare instead of a new buffer, and yield what it displaces as the next."""
+    loop, state = circulation.loop, circulation.state
+    origin, sizes = circulation.allocation(fresh), state.facts.sizes
+    assert origin is not None
+    made = origin.value if isinstance(origin, Operand) else origin
+    dropped, passed = circulation.displaced_by(fresh)
+    inits = (slot.init.value for slot in (*passed, *circulation.slots[:16]))
+    fitting = (
+        i for i in inits if sizes.same_shape(made, i) or can_reshape(made.type, i.type)
+    )
+    model = made if is_static(made.type) and not passed else next(fitting, None)
+    leftover = circulation.latest.get(dropped)
+    if model is None or leftover is None:
+        return
+    tensors = (leftover, *(slot.effect.argument for slot in passed))
+    if not all(
+        sizes.same_shape(t, model) or can_reshape(t.type, model.type) for t in tensors
+    ):
+        return
+    spare = loop.carry(TensorEmitter.before(loop.op, rewriter).empty_like(model))
+    user = origin.op if isinstance(origin, Operand) else origin.owner
+    assert isinstance(user, Operation)
+    emit = TensorEmitter.before(user, rewriter)
+    destination = emit.reshaped(_available(circulation, spare, user), made.type)
+    if not isinstance(origin, Operand):
+        rewriter.replace_all_uses_with(origin, destination)
+    elif state.decisions[origin].action is Action.COPY:
+        user.operands[origin.number] = emit.copy_into(made, destination)
+    else:
+        user.operands[origin.number] = destination
+    emit = TensorEmitter.before(loop.terminator, rewriter)
+    loop.set_next(spare, emit.reshaped(loop.in_tail(leftover), spare.type))
+    circulation.rotated.add(fresh)
+    _keep_in_circulation(circulation, passed)
+
+
+def rotate_interior(
+    circulation: Circulation, slot: Slot, rewriter: PatternRewriter
+) -> None:
+    """For a loop that yields its iter_arg with a new interior, and the old border."""
+    loop, state, argument = circulation.loop, circulation.state, slot.effect.argument
+    insert = loop.next(argument).owner
+    if not isinstance(insert, tensor.InsertSliceOp) or not is_static(argument.type):
+        return
+    if loop.in_head(insert.dest) is not argument or len(insert.operands) > 2:
+        return
+    part, interior = slice_of(insert), state.place(insert.source)
+    empty = circulation.allocation(interior.root)
+    if (
+        not isinstance(empty, OpResult)
+        or empty.type != insert.source.type
+        or interior.path
+    ):
+        return
+    shape = dimensions(shape_of(argument.type))
+    low, inner = insert.static_offsets.get_values(), insert.static_sizes.get_values()
+    # The spare replaces a buffer for the interior; it must not be much larger.
+    if set(part.strides) != {1} or 2 * prod(inner) < prod(shape):
+        return
+    if interior.root in circulation.receiver or interior.root in circulation.rotated:
+        return
+    emit, init = TensorEmitter.before(loop.op, rewriter), loop.init(argument)
+    start = emit.empty_like(init)
+    high = [
+        size - before - width
+        for size, before, width in zip(shape, low, inner, strict=True)
+    ]
+    for edge in emit.border(shape, low, inner, high):
+        start = emit.insert_slice(emit.extract_slice(init, edge), start, edge)
+    spare = loop.carry(start)
+    emit = TensorEmitter.before(empty.op, rewriter)
+    within = emit.extract_slice(
+        _available(circulation, spare, empty.op), part, empty.type
+    )
+    rewriter.replace_all_uses_with(empty, within)
+    loop.set_next(spare, insert.dest)
+    insert.operands[1] = loop.in_tail(spare)
+    circulation.rotated.add(interior.root)
+
+
+def copy_back(circulation: Circulation, slot: Slot, rewriter: PatternRewriter) -> None:
+    """Copy a yield into its iter_arg, if that lets its allocation leave the loop."""
+    loop, state, argument = circulation.loop, circulation.state, slot.effect.argument
+    assert slot.next is not None
+    whole = circulation.whole_buffer(slot.next)
+    if whole in circulation.rotated or whole in circulation.slot_of:
+        return
+    if slot.buffer in circulation.receiver or not _is_allocated_in_trip(
+        circulation, slot
+    ):
+        return
+    if any(slot in circulation.displaced_by(fresh)[1] for fresh in circulation.rotated):
+        return
+    value, target = loop.next(argument), circulation.latest.get(slot.buffer, argument)
+    if (
+        not state.facts.sizes.same_shape(value, argument)
+        or target.type != argument.type
+    ):
+        return
+    uses = [Operand(loop.terminator, loop.number(argument))]
+    branch = value.owner
+    if (
+        isinstance(value, OpResult)
+        and isinstance(branch, scf.IfOp)
+        and branch.parent is loop.tail
+    ):
+        program = state.facts.program
+        readings = state.facts.liveness.readings.get(argument, {}).values()
+        dead = all(r[-1].until < program.node[branch].exit for r in readings)
+        # In the branches, the copy is spared where the iter_arg is yielded as it is.
+        if dead and loop.condition is None and value.has_one_use():
+            lasts = (region.block.last_op for region in branch.regions)
+            uses, target = (
+                [Operand(last, value.index) for last in lasts if last],
+                argument,
+            )
+    for use in uses:
+        emit = TensorEmitter.before(use.op, rewriter)
+        use.op.operands[use.number] = emit.copy_into(use.value, loop.in_tail(target))
+
+
+def _is_allocated_in_trip(circulation: Circulation, slot: Slot) -> bool:
+    """False also if a callee allocates it, since that allocation would stay."""
+    assert slot.next is not None
+    program = circulation.state.facts.program
+    start = program.node[circulation.loop.op].enter
+    origins = [
+        buffer.origin
+        for buffer, _ in slot.next.spots()
+        if buffer.born > start
+        and buffer not in circulation.slot_of
+        and not buffer.read_only
+    ]
+    return bool(origins) and not any(
+        isinstance(effect, Alias)
+        for origin in origins
+        if isinstance(origin, OpResult)
+        for effect in program.node[origin.op].effects
+    )

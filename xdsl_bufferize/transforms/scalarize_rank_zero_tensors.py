@@ -1,0 +1,163 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.context import Context
+from xdsl.dialects import arith, linalg, scf, tensor
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.buffer_types import (
+    element_of,
+    is_buffer,
+    is_ranked,
+    is_tensor,
+    shape_of,
+)
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.models.tensor_makers import is_number
+from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.planned import erase_unused, rewrite_once
+from xdsl_bufferize.tensor_emitter import TensorEmitter
+
+
+def _is_boxed(type_: Attribute) -> bool:
+    return (
+        is_tensor(type_)
+        and is_ranked(type_)
+        and not shape_of(type_)
+        and is_number(element_of(type_))
+    )
+
+
+def _unbox(value: SSAValue, emit: Emitter) -> SSAValue:
+    element = element_of(value.type)
+    match op := value.owner:
+        case tensor.FromElementsOp():
+            return op.operands[0]
+        case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as elements):
+            properties = {"value": next(iter(elements.iter_attrs()))}
+            return emit.value(
+                arith.ConstantOp.create(result_types=[element], properties=properties)
+            )
+        case _:
+            return emit.value(tensor.ExtractOp(value, [], element))
+
+
+def _box(scalar: SSAValue, type_: Attribute, emit: Emitter) -> SSAValue:
+    return emit.value(
+        tensor.FromElementsOp.create(operands=[scalar], result_types=[type_])
+    )
+
+
+class FoldExtractOfScalar(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is tensor.ExtractOp and _is_boxed(op.tensor.type):
+            if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
+                rewriter.replace(
+                    op, (), [_unbox(op.tensor, TensorEmitter.before(op, rewriter))]
+                )
+        elif type(op) is tensor.InsertOp and _is_boxed(op.dest.type):
+            rewriter.replace(
+                op,
+                (),
+                [_box(op.scalar, op.dest.type, TensorEmitter.before(op, rewriter))],
+            )
+
+
+class ScalarizeLinalg(RewritePattern):
+    """An op without loops becomes its body; a generic takes rank-0 inputs as scalars."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not op.name.startswith("linalg.") or not any(
+            _is_boxed(v.type) for v in op.operands
+        ):
+            return
+        if (view := structured(op)) is None or any(
+            is_buffer(v.type) for v in op.operands
+        ):
+            return
+        emit = TensorEmitter.before(op, rewriter)
+        if view.iterator_types or not all(
+            _is_boxed(v.type) or not is_tensor(v.type) for v in op.operands
+        ):
+            for index, value in enumerate(
+                view.inputs if isinstance(op, linalg.ops.GenericOp) else ()
+            ):
+                if _is_boxed(value.type):
+                    op.operands[index] = _unbox(value, emit)
+                    rewriter.notify_op_modified(op)
+            return
+        scalars = {
+            argument: _unbox(value, emit) if is_tensor(value.type) else value
+            for argument, value in zip(view.body.args, op.operands, strict=False)
+            if argument.uses
+        }
+        mapping: dict[SSAValue, SSAValue] = dict(scalars.items())
+        *body, last = view.body.ops
+        for inner in body:
+            emit.insert(inner.clone(mapping))
+        yielded = (mapping.get(value, value) for value in last.operands)
+        boxes = [
+            _box(value, r.type, emit)
+            for value, r in zip(yielded, op.results, strict=True)
+        ]
+        rewriter.replace(op, (), boxes)
+
+
+class ScalarizeControlFlow(RewritePattern):
+    """Loops and branches carry the scalar instead of a rank-0 tensor."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) not in (
+            scf.ForOp,
+            scf.WhileOp,
+            scf.IfOp,
+            scf.YieldOp,
+            scf.ConditionOp,
+        ):
+            return
+        if not op.regions and not isinstance(
+            op.parent_op(), scf.ForOp | scf.WhileOp | scf.IfOp
+        ):
+            return
+        if any(_is_boxed(value.type) for value in op.operands):
+            emit = TensorEmitter.before(op, rewriter)
+            op.operands = [
+                _unbox(v, emit) if _is_boxed(v.type) else v for v in op.operands
+            ]
+            rewriter.notify_op_modified(op)
+        arguments = (
+            a for region in op.regions for block in region.blocks for a in block.args
+        )
+        for value in [v for v in (*arguments, *op.results) if _is_boxed(v.type)]:
+            owner = value.owner
+            point = (
+                InsertPoint.at_start(owner)
+                if isinstance(owner, Block)
+                else InsertPoint.after(owner)
+            )
+            scalar = rewriter.replace_value_with_new_type(value, element_of(value.type))
+            uses = set(scalar.uses)
+            box = _box(scalar, value.type, Emitter(rewriter, point, op.location))
+            rewriter.replace_uses_with_if(scalar, box, uses.__contains__)
+
+
+@dataclass(frozen=True)
+class ScalarizeRankZeroTensorsPass(CheckedPass):
+    """
+    JAX wraps each scalar in a rank-0 tensor. This pass computes and carries the scalars
+    themselves. Only the destination of a reduction, and what crosses a call or a `cf`
+    branch, stays a tensor.
+    """
+
+    name = "scalarize-rank-zero-tensors"
+    REFUSES_AFTER_CHANGES: ClassVar[bool] = False
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        if rewrite_once(
+            module, FoldExtractOfScalar(), ScalarizeLinalg(), ScalarizeControlFlow()
+        ):
+            erase_unused(module)
