@@ -121,4 +121,4 @@ def shrink(text, still_fails, seconds=60):
             except (BufferizationError, ValueError, TypeError, AttributeError):
                 continue  # This edit does not suit this op.
         position -= 1
-    return f"{best}\n"
+    return f"{best!s}\n"
