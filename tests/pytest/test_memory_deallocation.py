@@ -126,6 +126,16 @@ def test_private_functions_may_share_and_flag_only_what_varies():
     assert "memref<4xi32>, memref<4xi32>, i1) attributes" in outcome.text
 
 
+def test_a_result_that_only_shares_another_s_buffer_can_carry_it_out_of_a_branch():
+    callee = "func.func private @f() -> (T, T) {\nnew %a 1\nreturn %a, %a : T, T\n}"
+    body = """%r = scf.execute_region -> T {
+      %s:2 = func.call @f() : () -> (T, T)
+      scf.yield %s#1 : T
+    }
+    show %r"""
+    assert run(driven(body, callee), RELAXED).printed == [1] * 4
+
+
 @pytest.mark.parametrize("second", [FREE, RELAXED])
 def test_a_second_run_changes_nothing(second):
     assert run(SHARING, f"{RELAXED},{second}").text == run(SHARING, RELAXED).text
@@ -184,6 +194,20 @@ def test_buffers_freed_by_hand_are_left_alone():
     memref.dealloc %a : T
     func.call @drop(%b) : (T) -> ()"""
     assert run(driven(body, callee), FREE).text.count("memref.dealloc") == 4
+
+
+def test_a_result_is_copied_although_it_started_as_a_buffer_freed_by_hand():
+    callee = """func.func @f(%given: T) -> T {
+      new %a 1
+      %r = scf.for %i = %c0 to %c2 step %c1 iter_args(%p = %a) -> (T) {
+        show %p
+        scf.yield %given : T
+      }
+      memref.dealloc %a : T
+      return %r : T
+    }"""
+    body = "new %a 2\n%r = func.call @f(%a) : (T) -> T\nshow %r"
+    assert run(driven(body, callee), FREE).counts.bytes_copied == 4 * 16
 
 
 @pytest.mark.parametrize("ending", ["", "memref.dealloc %r : memref<?xi32>"])

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
@@ -46,6 +47,8 @@ class Result:
     """It surely shares the memory of the only one of `arguments`."""
     whole: bool = False
     """It is surely no view."""
+    shared: bool = False
+    """Another result may be the same fresh buffer."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,9 @@ class Aliases:
         """What the function's body does, for its callers."""
         function = self.flow.function
         arguments = function.body.blocks[0].args
-        masks: dict[SSAValue, int] = {arg: 1 << arg.index for arg in arguments}
+        masks: dict[SSAValue, int] = {
+            value: 1 << i for i, value in enumerate((*arguments, *self.allocations))
+        }
         returned = self.roots(value for op in self.returns for value in op.operands)
         for group in components(returned, lambda root: self.sources.get(root, ())):
             mask = 0
@@ -138,19 +143,27 @@ class Aliases:
                 for source in (root, *self.sources.get(root, ())):
                     mask |= masks.get(source, 0)
             masks.update(dict.fromkeys(group, mask))
-        fresh = self.ahead(self.allocations)
+        columns = [
+            [op.operands[index] for op in self.returns]
+            for index in range(len(function.function_type.outputs))
+        ]
+        origins = [
+            reduce(or_, (masks[root] for root in self.roots(values)), 0)
+            for values in columns
+        ]
+        once = twice = 0
+        for mask in origins:
+            once, twice = once | mask, twice | once & mask
         results: list[Result] = []
-        for index in range(len(function.function_type.outputs)):
-            values = [op.operands[index] for op in self.returns]
-            roots, mask = self.roots(values), 0
-            for root in roots:
-                mask |= masks[root]
+        for values, mask in zip(columns, origins, strict=True):
+            roots = self.roots(values)
             results.append(
                 Result(
-                    not fresh.isdisjoint(roots),
-                    tuple(bits(mask)),
+                    bool(mask >> len(arguments)),
+                    tuple(bits(mask & (1 << len(arguments)) - 1)),
                     len(roots) == 1 and roots[0].owner is function.body.first_block,
                     self.partial.isdisjoint(values),
+                    bool((mask & twice) >> len(arguments)),
                 )
             )
         freed, kept = self.behind(self.freed), self.behind(self.kept)
@@ -206,10 +219,15 @@ class Aliases:
         effects, arguments = self._effects(op), tuple(op.operands)
         self.freed += (arguments[i] for i in effects.frees)
         self.kept += (arguments[i] for i in effects.keeps)
-        for value, result in zip(op.results, effects.results, strict=True):
-            if not may_refer(value):
-                continue
+        pairs = zip(op.results, effects.results, strict=True)
+        pairs = [(value, result) for value, result in pairs if may_refer(value)]
+        # Through a ring, each result that may be shared leads to all the others.
+        ring = [value for value, result in pairs if result.shared]
+        neighbour = dict(zip(ring, ring[1:] + ring[:1], strict=True))
+        for value, result in pairs:
             sources = [arguments[i] for i in result.arguments]
+            if value in neighbour:
+                sources.append(neighbour[value])
             if not result.whole:
                 self._views.append(value)
             if result.same and is_buffer(value):

@@ -105,7 +105,7 @@ def analyze_functions(
         found = summaries.get(callee) if callee else None
         if found is None:
             every = tuple(range(len(call.operands)))
-            found = Effects((Result(True, every),) * len(call.results))
+            found = Effects((Result(True, every, shared=True),) * len(call.results))
             if callee in unsure:
                 found = replace(found, keeps=every)
         if callee is not None and RELAXED in callee.attributes:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from xdsl.dialects import func
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import MemRefType, ModuleOp, UnrankedMemRefType
 from xdsl.ir import Operation, SSAValue
 
@@ -15,7 +15,7 @@ from xdsl_bufferize.memory.calls import (
     analyze_functions,
     is_private,
 )
-from xdsl_bufferize.memory.control import Edge, is_buffer
+from xdsl_bufferize.memory.control import Edge, block_of, is_buffer
 from xdsl_bufferize.memory.emitter import can_clone
 from xdsl_bufferize.memory.graphs import reachable
 from xdsl_bufferize.memory.ownership import Handover, Ownership
@@ -70,10 +70,6 @@ class FunctionPlan:
                 for index, state in convention.owned.items():
                     result, others = op.results[index], convention.shares.get(index, ())
                     shared[result] = [op.results[other] for other in sorted(others)]
-                    if result in unmanaged:
-                        for other in shared[result]:
-                            owned.pop(other, None)
-                            foreign.append(other)
                     if state is False:
                         owned.pop(result, None)
                     elif state is None:
@@ -86,10 +82,21 @@ class FunctionPlan:
         """For a holder, those from which it may take a buffer over."""
         self._passes_to: dict[SSAValue, list[SSAValue]] = {}
         self._may_own, self._may_lack = self._find_flags(owned, unsure)
+        # A buffer that the program manages may be returned as it is, unless it is
+        # surely freed: then what is returned must be something else.
+        gone = {
+            root
+            for op in aliases.flow.order
+            if isinstance(op, memref.DeallocOp)
+            for root in aliases.roots(op.operands)
+            if block_of(root) is op.parent
+        }
         self._trusted = aliases.ahead(
             value
             for value in (*aliases.allocations, *aliases.foreign)
-            if value in by_hand and isinstance(value.owner, Operation)
+            if value in by_hand
+            and isinstance(value.owner, Operation)
+            and value not in gone
         )
         self._check_comparisons()
         stranded = aliases.behind(aliases.lost + self._tensors())

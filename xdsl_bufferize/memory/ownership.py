@@ -288,7 +288,10 @@ class Ownership:
     def _borrow(self, values: Sequence[SSAValue]) -> None:
         for value in values:
             if self.aliases.root.get(value) is value:
-                mask = self._needed_by(self.aliases.sources.get(value, ()))
+                sources = self.aliases.sources.get(value, ())
+                # Among the results of one call, `shared` knows better.
+                older = [other for other in sources if other.owner is not value.owner]
+                mask = self._needed_by(older)
                 self._extend(value, mask | self._own_bits(self._shared.get(value, ())))
 
     def _visit_op(self, op: Operation, held: int, demand: _Demand, index: int) -> int:

@@ -1,6 +1,6 @@
 """Finds out which buffer comes out of a loop or a branch, where that is certain."""
 
-from xdsl.dialects import scf
+from xdsl.dialects import memref, scf
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
@@ -40,7 +40,7 @@ class ForwardBufferResults(RewritePattern):
         body, inits, trips = op.body.block, op.operands[3:], trip_count(op)
         takes = {
             slot: value.index - 1
-            for slot, value in enumerate(_yielded(op, 0))
+            for slot, value in enumerate(map(_uncast, _yielded(op, 0)))
             if isinstance(value, BlockArgument)
             and value.block is body
             and is_buffer(value)
@@ -56,7 +56,14 @@ class ForwardBufferResults(RewritePattern):
             elif trips is not None:
                 for at, member in enumerate(cycle):
                     init = inits[cycle[(at + trips) % len(cycle)]]
-                    rewriter.replace_all_uses_with(op.results[member], init)
+                    if init.type == op.results[member].type:
+                        rewriter.replace_all_uses_with(op.results[member], init)
+
+
+def _uncast(value: SSAValue) -> SSAValue:
+    while isinstance(value.owner, memref.CastOp):
+        value = value.owner.source
+    return value
 
 
 def _yielded(op: Operation, region: int) -> tuple[SSAValue, ...]:
