@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.source import parse_module
 
+from .pipeline import DEFAULT_PIPELINE
 from .reference import Reference
 from .report import Failure, Report
 
@@ -17,7 +18,7 @@ __all__ = ["Failure", "Reference", "Report", "check"]
 
 def check(
     program: ModuleOp | str,
-    pipeline: str | Sequence[ModulePass] = "bufferize",
+    pipeline: str | Sequence[ModulePass] = DEFAULT_PIPELINE,
     *,
     ctx: Context | None = None,
     seed: int = 0,

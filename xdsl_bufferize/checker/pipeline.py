@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl_bufferize.options import OptionError, suggestion
 from xdsl_bufferize.passes import CheckedPass
 
+DEFAULT_PIPELINE = "bufferize{allow-unknown-ops}"
 FREEING_PASSES = ("bufferize", "buffer-deallocation-pipeline")
 """After one of these nothing may leak, and the caller owns each result."""
 

@@ -15,7 +15,7 @@ from xdsl_bufferize.interpreter import Fault, FaultKind
 from xdsl_bufferize.passes import guarded
 from xdsl_bufferize.validation import validate
 
-from .pipeline import load_pipeline, single_steps
+from .pipeline import DEFAULT_PIPELINE, load_pipeline, single_steps
 from .replay import Mismatch, Rules, readings, replay
 from .report import Failure, Report
 from .trials import (
@@ -120,7 +120,7 @@ class Reference:
 
     def check(
         self,
-        pipeline: str | Sequence[ModulePass] = "bufferize",
+        pipeline: str | Sequence[ModulePass] = DEFAULT_PIPELINE,
         ctx: Context | None = None,
     ) -> Report:
         """Judge what `pipeline` makes of a copy of the module."""

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from xdsl_bufferize.checker import check
-from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.checker.pipeline import DEFAULT_PIPELINE, load_pipeline
 from xdsl_bufferize.dialects import new_context
 
 from . import add_file, read_module
@@ -19,7 +19,12 @@ def natural(text: str) -> int:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     add = parser.add_argument
-    add("-p", "--pipeline", default="bufferize", help="as for xdsl-opt (%(default)s)")
+    add(
+        "-p",
+        "--pipeline",
+        default=DEFAULT_PIPELINE,
+        help="as for xdsl-opt (%(default)s)",
+    )
     add("--all-functions", action="store_true", help="also when there is a @main")
     add("--seed", type=natural, default=0, help="for made-up inputs (%(default)s)")
     add("--trials", type=natural, default=4, help="runs of a function (%(default)s)")

@@ -65,12 +65,15 @@ def main():
     parser.add_argument("names", nargs="*", default=list(MUTANTS))
     parser.add_argument("--count", type=int, default=3000, help="programs a mutant")
     parser.add_argument("-p", "--pipeline", default="strided", choices=PIPELINES)
+    parser.add_argument("--seed", type=int, default=0, help="the first seed")
     args = parser.parse_args()
     survivors = 0
     for name in args.names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             pipeline = PIPELINES[args.pipeline]
-            seed = pool.submit(hunt, name, pipeline, range(args.count)).result()
+            seed = pool.submit(
+                hunt, name, pipeline, range(args.seed, args.seed + args.count)
+            ).result()
         if seed is not None and not pipeline.accepts(
             reference(seed).check(pipeline.passes)
         ):
