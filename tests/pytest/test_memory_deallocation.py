@@ -136,6 +136,23 @@ def test_a_result_that_only_shares_another_s_buffer_can_carry_it_out_of_a_branch
     assert run(driven(body, callee), RELAXED).printed == [1] * 4
 
 
+def test_a_second_run_on_a_recursive_function_that_frees_under_a_flag():
+    callee = """func.func @f(%n: index, %given: T) -> T {
+      new %a 1
+      %deeper = arith.cmpi ugt, %n, %c0 : index
+      %r = scf.if %deeper -> T {
+        %s = func.call @f(%c0, %a) : (index, T) -> T
+        scf.yield %s : T
+      } else {
+        scf.yield %given : T
+      }
+      show %r
+      return %a : T
+    }"""
+    body = "new %a 2\n%r = func.call @f(%n, %a) : (index, T) -> T\nshow %r"
+    assert run(driven(body, callee), f"{FREE},{FREE}").counts.bytes_copied == 0
+
+
 @pytest.mark.parametrize("second", [FREE, RELAXED])
 def test_a_second_run_changes_nothing(second):
     assert run(SHARING, f"{RELAXED},{second}").text == run(SHARING, RELAXED).text

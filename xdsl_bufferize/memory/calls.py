@@ -98,16 +98,20 @@ def analyze_functions(
     whatever their bodies do. It gets None for a callee that is not in the module.
     """
     summaries: dict[func.FuncOp, Effects] = {}
-    unsure: set[func.FuncOp] = set()
+    # In a cycle of calls, what one function does to an argument all may do to any.
+    freeing: set[func.FuncOp] = set()
+    keeping: set[func.FuncOp] = set()
 
     def effects(call: func.CallOp) -> Effects:
         callee = graph.callee.get(call)
         found = summaries.get(callee) if callee else None
         if found is None:
             every = tuple(range(len(call.operands)))
-            found = Effects((Result(True, every, shared=True),) * len(call.results))
-            if callee in unsure:
-                found = replace(found, keeps=every)
+            found = Effects(
+                (Result(True, every, shared=True),) * len(call.results),
+                frees=every if callee in freeing else (),
+                keeps=every if callee in keeping else (),
+            )
         if callee is not None and RELAXED in callee.attributes:
             return replace(found, managed=True)
         if not returns_fresh(callee):
@@ -126,9 +130,12 @@ def analyze_functions(
         if group[0] not in graph.recursive:
             if graph.calls_to[group[0]]:
                 summaries[group[0]] = found[0].summary()
-        elif any(s.frees or s.keeps for s in map(Aliases.summary, found)):
-            unsure.update(group)
-            found = [Aliases(flow, effects) for flow in flows]
+        else:
+            seen = [aliases.summary() for aliases in found]
+            freeing.update(group if any(each.frees for each in seen) else ())
+            keeping.update(group if any(each.keeps for each in seen) else ())
+            if group[0] in freeing or group[0] in keeping:
+                found = [Aliases(flow, effects) for flow in flows]
         yield from found
 
 
