@@ -57,6 +57,12 @@ def through_buffer(b, target):
     return _to_tensor(b, buffer, b.pick([" restrict", " restrict writable"]))
 
 
+def share_buffer(b, source):
+    """Put a buffer in scope, for a loop to store into and take snapshots of."""
+    if b.has("buffers") and b.has("snapshots") and not b.scope.silent:
+        b.scope.buffers.append(_to_buffer(b, source))
+
+
 def snapshot(b, buffer):
     _store(b, buffer)
     return _to_tensor(b, buffer)

@@ -1,7 +1,7 @@
 """What goes into a region, and what it passes on."""
 
 from . import tensors
-from .buffers import snapshot
+from .buffers import share_buffer, snapshot
 from .builder import Type
 from .printing import observe, observe_leftovers
 from .tensors import typed_list, update
@@ -53,6 +53,8 @@ def carried_values(b):
     if b.has("ragged") and b.has("dynamic") and b.one_in(10):
         first = b.of(Type(b.element, (None,), (True,)))
     set_aside(b, first.type)
+    if not first.type.ragged and b.one_in(5):
+        share_buffer(b, first)
     slots = [first]
     for _ in range(b.pick([0, 1, 1, 2])):
         kind = b.below(6)
