@@ -49,7 +49,7 @@ def test_mlir_reads_the_programs(mlir_opt):
         ("calls", "func.call"),
         ("cf", "cf.br"),
         ("dynamic", "?"),
-        ("float", "f32"),
+        ("float", ": f32"),
         ("forall", "scf.forall"),
         ("reshape", "_shape"),
         ("vector", "vector<"),
