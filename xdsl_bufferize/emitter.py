@@ -96,7 +96,8 @@ class Emitter:
         """The sizes of the concatenation of these shapes, and the slice of each."""
         parts: list[Slice] = []
         end: Index = 0
-        for sizes in pieces:
+        for piece in pieces:
+            sizes = [*pieces[0][:axis], piece[axis], *pieces[0][axis + 1 :]]
             offsets = [
                 end if dimension == axis else 0 for dimension in range(len(sizes))
             ]

@@ -2,16 +2,17 @@
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.cfg import reverse_postorder
 from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.analysis.plan import ModulePlan
-from xdsl_bufferize.effects import Operand
+from xdsl_bufferize.planned import rewrite_once
 from xdsl_bufferize.refusals import check_ops, check_writes
 from xdsl_bufferize.rewriting import BufferizeOps
 from xdsl_bufferize.settings import Settings
+from xdsl_bufferize.shared_outs import FillTilesLast, ReadInitsInstead
 
 
 class OrderBlocks(RewritePattern):
@@ -45,22 +46,19 @@ def solve(module: ModuleOp, settings: Settings) -> Layouts:
     return layouts
 
 
-def read_inits_instead(plan: ModulePlan) -> bool:
-    """Keep parallel trips from reading what others write; True if that changes any."""
-    strays: dict[Operand, Operand] = {}
-    for state in plan.states.values():
-        strays.update(state.facts.liveness.strays)
-    for use, init in strays.items():
-        use.op.operands[use.number] = init.value
-    return bool(strays)
+def _prepare(module: ModuleOp, layouts: Layouts) -> Layouts:
+    """Make the rewrites that the plan calls for, and plan again after each."""
+    fill_last = FillTilesLast(layouts.plan)
+    if fill_last.terminators and rewrite_once(module, fill_last):
+        layouts = solve(module, layouts.settings)
+    while (read_inits := ReadInitsInstead(layouts.plan)).strays:
+        rewrite_once(module, read_inits)
+        layouts = solve(module, layouts.settings)
+    return layouts
 
 
 def one_shot_bufferize(module: ModuleOp, settings: Settings) -> None:
-    modules = modules_in(module)
-    solutions = [solve(each, settings) for each in modules]
-    for index, each in enumerate(modules):
-        while read_inits_instead(solutions[index].plan):
-            solutions[index] = solve(each, settings)
-    PatternRewriteWalker(OrderBlocks(), apply_recursively=False).rewrite_module(module)
+    solutions = [_prepare(each, solve(each, settings)) for each in modules_in(module)]
+    rewrite_once(module, OrderBlocks())
     for layouts in solutions:
         BufferizeOps(layouts).rewrite()

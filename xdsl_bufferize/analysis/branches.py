@@ -1,7 +1,7 @@
 """The buffers of block arguments, in a region of several blocks.
 
 The arguments of a loop header own their buffers, as those of a structured loop do,
-unless every back edge merely hands them on.
+unless the back edges merely hand on them, or tensors from above the loop.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Branches:
         self._state = state
         self._branching = branching
         self._incoming: dict[SSAValue, list[Place]] = defaultdict(list)
-        self._owning: dict[SSAValue, bool] = {}
+        self._lent: dict[SSAValue, list[SSAValue] | None] = {}
         graph = branching.body.graph
         assert graph is not None
         self._graph = graph
@@ -53,7 +53,9 @@ class Branches:
                 state.passed_in[buffer] = self._incoming[argument]
                 state.define(argument, Place(buffer))
             else:
-                state.define(argument, state.join(argument, self._incoming[argument]))
+                lent = map(state.place, self._lenders(argument) or ())
+                places = [*self._incoming[argument], *lent]
+                state.define(argument, state.join(argument, places))
 
     def leave(self, node: Node, forwards: Sequence[Forward]) -> None:
         edges: dict[int, list[Forward]] = defaultdict(list)
@@ -100,23 +102,30 @@ class Branches:
                 claims.add(state.move(use, cause) if cause else place, use)
 
     def _owns(self, argument: SSAValue) -> bool:
-        if (owns := self._owning.get(argument)) is None:
-            program = self._state.facts.program
-            owns = self._owning[argument] = argument in program.headers and not all(
-                self._is_just(forward.source.value, argument)
-                for forward in program.sources[argument]
-                if program.is_back_edge(forward)
-            )
-        return owns
+        return self._lenders(argument) is None
 
-    def _is_just(self, tensor: SSAValue, argument: SSAValue) -> bool:
-        """Whether the tensor is the argument, handed on by branches alone."""
-        sources = self._state.facts.program.sources
-        seen, waiting = {argument}, [tensor]
+    def _lenders(self, argument: SSAValue) -> list[SSAValue] | None:
+        """The tensors from above a loop that its back edges hand to this argument.
+
+        None if they may also hand it a tensor that the loop computes.
+        """
+        if argument not in self._lent:
+            self._lent[argument] = self._find_lenders(argument)
+        return self._lent[argument]
+
+    def _find_lenders(self, argument: SSAValue) -> list[SSAValue] | None:
+        program = self._state.facts.program
+        edges = filter(program.is_back_edge, program.sources[argument])
+        seen, waiting = {argument}, [forward.source.value for forward in edges]
+        lenders: list[SSAValue] = []
         while waiting:
-            if (value := waiting.pop()) not in seen:
-                if not sources.get(value) or len(seen) > _MAX_HOPS:
-                    return False
-                seen.add(value)
-                waiting += (forward.source.value for forward in sources[value])
-        return True
+            if (value := waiting.pop()) in seen:
+                continue
+            seen.add(value)
+            if program.position[value] < program.position[argument]:
+                lenders.append(value)
+            elif not program.sources.get(value) or len(seen) > _MAX_HOPS:
+                return None
+            else:
+                waiting += (forward.source.value for forward in program.sources[value])
+        return lenders

@@ -64,6 +64,10 @@ class Buffer:
     """The memref that it is, as long as nothing has been copied."""
     last_write: int = -1
     loss: Loss | None = None
+    refused: list[tuple[Operand, Cause]] = field(
+        default_factory=list[tuple[Operand, Cause]]
+    )
+    """The writes to it that had to go elsewhere."""
     occupants: list[Occupant] = field(default_factory=list[Occupant])
 
 
@@ -123,6 +127,22 @@ class Branching:
     body: Body
     block: int = 0
     """In a region of several blocks, the one being visited."""
+
+    def leads_to(self, reading: Reading) -> bool:
+        """Whether branches lead to the read without defining its tensor anew."""
+        body = self.body
+        start, scope = (
+            body.stretches[self.block].start,
+            body.stretches[self.block].scope,
+        )
+        while scope is not None and scope.start > max(reading.defined, body.start):
+            start, scope = scope.start, scope.parent
+        source, target = (
+            bisect_right(body.stretches, position, key=lambda stretch: stretch.start)
+            - 1
+            for position in (start, reading.at)
+        )
+        return body.graph is None or body.graph.reaches(source, target)
 
 
 class Timeline:
@@ -197,14 +217,8 @@ class Timeline:
             if reading.until > body.end:
                 if branching.node is not None and reading.until < branching.node.exit:
                     return branching.node.exit - 1
-            elif body.graph is None:
+            elif body.graph is None or branching.leads_to(reading):
                 return None
             else:
-                block = (
-                    bisect_right(body.stretches, reading.at, key=lambda s: s.start) - 1
-                )
-                ahead = block == branching.block and reading.at >= self.now
-                if ahead or body.graph.reaches(branching.block, block):
-                    return None
                 return 0
         return None

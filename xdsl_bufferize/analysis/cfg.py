@@ -39,7 +39,7 @@ class ControlFlowGraph:
         self._reach = self._reachability()
 
     def reaches(self, source: int, target: int) -> bool:
-        """Whether a path of at least one edge leads from `source` to `target`."""
+        """Whether `target` is `source`, or follows it without a back edge."""
         return bool(self._reach[source] >> target & 1)
 
     def _is_reducible(self) -> bool:
@@ -70,15 +70,9 @@ class ControlFlowGraph:
 
     def _reachability(self) -> list[int]:
         reach = [0] * len(self.blocks)
-        # Counting the whole range of a cycle as reached spares a fixed point.
-        for header, end in self.cycle_ends.items():
-            reach[header] = (1 << end + 1) - (1 << header)
         for block in reversed(range(len(self.blocks))):
             for target in self._edges[block]:
-                reach[block] |= 1 << target | reach[target]
-        lowest = list(range(len(self.blocks)))
-        for block in reversed(range(len(self.blocks))):
-            lowest[block] = min([block, *(lowest[t] for t in self._edges[block])])
-        for block, header in enumerate(lowest):
-            reach[block] |= reach[header]
+                if target > block:
+                    reach[block] |= reach[target]
+            reach[block] |= 1 << block
         return reach if self.reducible else [-1] * len(self.blocks)

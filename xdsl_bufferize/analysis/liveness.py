@@ -35,6 +35,13 @@ class Reading(NamedTuple):
     at: int
     reader: Operation
     """The op that in the end looks at the contents, perhaps through other values."""
+    defined: int
+    """The position of the tensor's definition."""
+
+    @staticmethod
+    def throughout(node: Node) -> "Reading":
+        """Of an op that holds on to a buffer while its regions run."""
+        return Reading(node.exit, node.enter, node.op, node.enter)
 
 
 def reach_backward(
@@ -201,13 +208,14 @@ class Liveness:
         self._add(node, tensor, area, reader)
 
     def _add(self, node: Node, tensor: SSAValue, area: Area, reader: Operation) -> None:
-        until, loop_start = horizon(node, self._program.position.get(tensor, 0))
+        defined = self._program.position.get(tensor, 0)
+        until, loop_start = horizon(node, defined)
         if loop_start is not None:
             area = area.on_any_trip(loop_start)
         areas = self.readings.setdefault(tensor, {})
         if len(areas) >= _MAX_AREAS and area not in areas:
             area = WHOLE
-        areas.setdefault(area, []).append(Reading(until, node.enter, reader))
+        areas.setdefault(area, []).append(Reading(until, node.enter, reader, defined))
 
 
 def _dependences(node: Node) -> Iterator[tuple[SSAValue, SSAValue | None]]:

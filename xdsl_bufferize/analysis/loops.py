@@ -70,7 +70,7 @@ class Loop:
         self._crowd: Place | None = None
         for slot in self._slots:
             if slot.owns:
-                held = [Reading(node.exit, node.enter, node.op)]
+                held = [Reading.throughout(node)]
                 state.timeline.occupy(slot.start, slot.init, held)
         for slot in self._slots:
             state.define(slot.effect.argument, Place(slot.buffer))
@@ -79,6 +79,7 @@ class Loop:
         state = self._state
         return isinstance(effect, Share) or (
             effect.argument in state.facts.intents.written
+            and state.facts.program.position[effect.next.value] > self._node.enter
             and effect.argument not in state.hints.borrowed
             and not state.skips_analysis
         )
@@ -171,6 +172,8 @@ class Loop:
             ):
                 if state.hints.may_borrow and slot.init not in state.hints.moved:
                     state.asked.borrowed.add(slot.effect.argument)
+                    # They keep their true causes, which borrowing would hide.
+                    state.asked.moved.update(slot.buffer.refused)
         if self._is_shuffle(moving):
             self._succeed(moving)
         for slot in self._slots:

@@ -139,12 +139,12 @@ class Planner:
             return
         state = self.state
         for operand, place in written.items():
-            held = [Reading(node.exit, node.enter, node.op)]
+            held = [Reading.throughout(node)]
             state.timeline.occupy(place, Operand(node.op, operand), held)
         for effect in node.effects:
             if isinstance(effect, Read) and node.runs is not Runs.IN_PARALLEL:
                 use = Operand(node.op, effect.operand)
-                held = [Reading(node.exit, node.enter, node.op)]
+                held = [Reading.throughout(node)]
                 state.timeline.occupy(state.operand_place(use), use, held)
         repeats = node.runs in (Runs.REPEATEDLY, Runs.IN_PARALLEL)
         if repeats:
@@ -260,7 +260,8 @@ class Planner:
         elif expose.users:
             users = [self.facts.program.node[user] for user in expose.users]
             readings = [
-                Reading(horizon(u, node.enter)[0], u.enter, u.op) for u in users
+                Reading(horizon(u, node.enter)[0], u.enter, u.op, node.enter)
+                for u in users
             ]
             readings.sort(key=lambda reading: reading.until)
             state.timeline.occupy(place, use, readings)

@@ -89,6 +89,7 @@ class Writer:
         if (cause := self._clear_way(write, use, target, goals)) is not None:
             if write.pinned:
                 state.unpinned.append(replace(cause, write=use))
+            place.root.refused.append((use, cause))
             return state.move(use, cause)
         self._writes.add(target, use)
         return place

@@ -52,6 +52,15 @@ class Conversion(Derived[Operation]):
         return [result]
 
 
+class IndexCast(Conversion):
+    def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        wanted = builder.settings.dialect_filter
+        if not wanted or "tensor" in wanted:
+            return super().rewrite(op, builder)
+        # Pipelines that take one dialect at a time expect MLIR's form, a memref cast.
+        return builder.recreate(op, [builder.type_of(op.results[0])]).results
+
+
 register_model(arith.ConstantOp, Constant())
 register_model(arith.SelectOp, Select())
-register_model("arith.index_cast", Conversion(arith.IndexCastOp))
+register_model("arith.index_cast", IndexCast(arith.IndexCastOp))
