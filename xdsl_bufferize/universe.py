@@ -35,6 +35,16 @@ PASSES = {
         "scf-loop-bufferization-preprocessing",
         "split-public-functions",
     ),
+    "backend": (
+        "expand-scalar-ops",
+        "insert-runtime-checks",
+        "lower-linalg-to-loops",
+        "lower-loops-to-branches",
+        "lower-memrefs-to-pointers",
+        "lower-to-loops",
+        "lower-vectors-to-loops",
+        "simplify-control-flow",
+    ),
 }
 
 

@@ -1,0 +1,328 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import IndexType, MemRefType, ModuleOp, f64, i64
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+)
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.backend import runtime
+from xdsl_bufferize.backend.code import Code, Flag, known, width_of
+from xdsl_bufferize.backend.descriptors import (
+    element_bytes,
+    filled,
+    groups_of,
+    is_in_frame,
+)
+from xdsl_bufferize.backend.lower_linalg_to_loops import buffer_operands, loop_sizes
+from xdsl_bufferize.backend.runtime import Failure
+from xdsl_bufferize.backend.translation import rewrite_once
+from xdsl_bufferize.buffer_types import is_ranked, shape_of, strides_and_offset
+from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
+from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.effects import Index
+from xdsl_bufferize.passes import CheckedPass
+
+_FRAME_BYTES = 16 << 10
+"""A function's stack buffers beyond this go to the heap."""
+_MOST_BYTES = 2.0**60
+
+
+def _within(code: Code, index: Index, size: Index) -> Flag:
+    if isinstance(index, BlockArgument) and index.index == 0 and isinstance(size, int):
+        loop = index.block.parent_op()
+        if isinstance(loop, scf.ForOp):
+            start, end = known(loop.lb), known(loop.ub)
+            if isinstance(start, int) and isinstance(end, int):
+                if start >= 0 and 0 <= end <= size:
+                    return True
+    return code.compare("ult", index, size)
+
+
+def _same_sizes(code: Code, a: Sequence[Index], b: Sequence[Index], what: str) -> None:
+    equal = [code.compare("eq", x, y) for x, y in zip(a, b, strict=True) if x is not y]
+    code.require(code.all(equal), Failure.SIZE, f"{what} disagree")
+
+
+def _range(
+    code: Code, expr: AffineExpr, sizes: Sequence[Index]
+) -> tuple[Index, Index] | None:
+    """The least and the greatest value of a linear expression over the loops."""
+    match expr:
+        case AffineDimExpr(position):
+            return 0, code.sub(sizes[position], 1)
+        case AffineConstantExpr(number):
+            return number, number
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Mul, left, AffineConstantExpr(by)):
+            if ends := _range(code, left, sizes):
+                low, high = (code.mul(end, by) for end in ends)
+                return (low, high) if by >= 0 else (high, low)
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Add, left, right):
+            if left.used_dims().isdisjoint(right.used_dims()):
+                a, b = _range(code, left, sizes), _range(code, right, sizes)
+                return a and b and (code.add(a[0], b[0]), code.add(a[1], b[1]))
+        case _:
+            pass
+    return None
+
+
+def _structured(code: Code, op: Operation, view: Structured) -> None:
+    loops = loop_sizes(code, op, view)
+    for buffer, map_ in buffer_operands(view):
+        number = op.operands.index(buffer)
+        message = f"the sizes of operand {number} of {op.name} do not fit the others"
+        for expr, size in zip(map_.results, code.sizes(buffer), strict=True):
+            if isinstance(expr, AffineDimExpr):
+                fits = code.compare("eq", size, loops[expr.position])
+                code.require(fits, Failure.SIZE, message)
+                continue
+            idle = code.any(code.compare("eq", trips, 0) for trips in loops)
+            if ends := _range(code, expr, loops):
+                fits = code.all(code.compare("ult", end, size) for end in ends)
+                code.require(code.any([idle, fits]), Failure.SIZE, message)
+                continue
+            used = expr.used_dims()
+            with code.loops([n if d in used else 1 for d, n in enumerate(loops)]) as at:
+                fits = code.compare("ult", code.affine(expr, at, len(at)), size)
+                code.require(code.any([idle, fits]), Failure.SIZE, message)
+
+
+def _subview(code: Code, op: memref.SubviewOp) -> None:
+    offsets = join_indices(op.static_offsets.get_values(), op.offsets)
+    sizes = join_indices(op.static_sizes.get_values(), op.sizes)
+    steps = join_indices(op.static_strides.get_values(), op.strides)
+    fits: list[Flag] = []
+    for start, size, step, whole in zip(
+        offsets, sizes, steps, code.sizes(op.source), strict=True
+    ):
+        start, size, step = known(start), known(size), known(step)
+        last = code.add(start, code.mul(code.sub(size, 1), step))
+        inside = [_within(code, start, whole)]
+        if last is not start:
+            # These two keep the product above from wrapping around.
+            short = [code.compare("eq", step, 0), code.compare("ule", size, whole)]
+            inside += [code.compare("ult", last, whole), code.any(short)]
+            if not isinstance(step, int):
+                near = code.compare("ule", code.add(step, whole), code.mul(whole, 2))
+                inside.append(code.any([near, code.compare("eq", size, 1)]))
+        inside.append(code.compare("sgt", size, 0))
+        fits.append(code.any([code.compare("eq", size, 0), code.all(inside)]))
+    code.require(code.all(fits), Failure.BOUNDS, "a slice is out of bounds")
+
+
+def _cast(code: Code, op: memref.CastOp) -> None:
+    source, target = op.source.type, op.dest.type
+    if not (isa(source, MemRefType) and isa(target, MemRefType)):
+        return
+    sizes = code.sizes(op.source)
+    wanted = [
+        a if b is None else b for a, b in zip(sizes, shape_of(target), strict=True)
+    ]
+    _same_sizes(code, sizes, wanted, f"a buffer's sizes and those of {target}")
+    have, want = strides_and_offset(source), strides_and_offset(target)
+    if not (have and want):
+        return
+    claims = [
+        (number, claim)
+        for number, (fact, claim) in enumerate(
+            zip((have[1], *have[0]), (want[1], *want[0]), strict=True)
+        )
+        if fact is None and claim is not None
+    ]
+    if claims:
+        parts = code.insert(memref.ExtractStridedMetaDataOp(op.source))
+        actual, spans = (parts.offset, *parts.strides), (2, *sizes)
+        fits = code.all(
+            code.any(
+                [code.compare("eq", actual[n], c), code.compare("eq", spans[n], 1)]
+            )
+            for n, c in claims
+        )
+        empty = [code.compare("eq", size, 0) for size in sizes]
+        message = f"a buffer does not have the layout of {target}"
+        code.require(code.any([fits, *empty]), Failure.SIZE, message)
+
+
+def _sizes_exist(code: Code, sizes: Sequence[Index], item_bytes: int = 1) -> None:
+    """None is negative, and their product is far from wrapping around."""
+    dynamic = [size for size in sizes if not isinstance(size, int)]
+    if not dynamic:
+        return
+    natural = code.all(code.compare("sge", size, 0) for size in dynamic)
+    code.require(natural, Failure.SIZE, "a size is negative")
+    total = code.constant(
+        item_bytes * prod(n for n in sizes if isinstance(n, int)), f64
+    )
+    for size in dynamic:
+        size = code.value(arith.SIToFPOp(code.value(arith.IndexCastOp(size, i64)), f64))
+        total = code.apply(arith.MulfOp, total, size)
+    small = code.value(arith.CmpfOp(total, code.constant(_MOST_BYTES, f64), "olt"))
+    code.require(small, Failure.MEMORY, "a buffer is too large")
+
+
+def _division(code: Code, op: Operation) -> None:
+    a, b = op.operands
+    code.require(code.compare("ne", b, 0), Failure.DIVISION, "division by zero")
+    divisor = known(b)
+    if op.name.endswith("si") and (not isinstance(divisor, int) or divisor == -1):
+        bits = 64 if isinstance(a.type, IndexType) else width_of(a.type)
+        fits = [code.compare("ne", a, -(1 << bits - 1)), code.compare("ne", b, -1)]
+        code.require(code.any(fits), Failure.DIVISION, "a signed division overflows")
+
+
+def _new_buffer(code: Code, op: Operation, dynamic: Sequence[SSAValue]) -> Index:
+    """Check the sizes of a buffer that an op makes, and give its bytes."""
+    type_ = op.result_types[0]
+    sizes, item = filled(shape_of(type_), iter(dynamic)), element_bytes(op, type_, 64)
+    _sizes_exist(code, sizes, item)
+    return code.product([item, *sizes])
+
+
+def _check(code: Code, op: Operation) -> None:
+    match op:
+        case memref.LoadOp() | memref.StoreOp():
+            pairs = zip(op.indices, code.sizes(op.memref), strict=True)
+            fits = code.all(_within(code, *pair) for pair in pairs)
+            code.require(fits, Failure.BOUNDS, "an index is out of bounds")
+        case arith.DivSIOp() | arith.DivUIOp() | arith.RemSIOp() | arith.RemUIOp():
+            _division(code, op)
+        case scf.ForOp():
+            unsigned = "unsignedCmp" in op.properties
+            positive = code.compare("ugt" if unsigned else "sgt", op.step, 0)
+            code.require(positive, Failure.SIZE, "a loop's step is not positive")
+        case memref.SubviewOp():
+            _subview(code, op)
+        case memref.CastOp():
+            _cast(code, op)
+        case memref.CopyOp() | SoftmaxOp():
+            source, target = map(code.sizes, op.operands)
+            _same_sizes(code, source, target, "the sizes of a source and its target")
+        case memref.AllocOp():
+            _new_buffer(code, op, op.dynamic_sizes)
+        case ReallocOp():
+            _new_buffer(code, op, op.operands[1:])
+        case memref.AllocaOp():
+            if not is_in_frame(op):
+                code.call(runtime.CHECK_STACK, _new_buffer(code, op, op.dynamic_sizes))
+        case memref.ViewOp():
+            (room,), start = code.sizes(op.source), known(op.byte_shift)
+            end = code.add(start, _new_buffer(code, op, op.sizes))
+            fits = code.all(code.compare("ule", at, room) for at in (start, end))
+            code.require(fits, Failure.BOUNDS, "a view is out of bounds")
+        case memref.ExpandShapeOp():
+            sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
+            _sizes_exist(code, sizes)
+            joined = [code.product(sizes[d] for d in group) for group in groups_of(op)]
+            _same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
+        case memref.CollapseShapeOp():
+            sizes = code.sizes(op.src)
+            for group, size in zip(
+                groups_of(op), shape_of(op.result.type), strict=True
+            ):
+                if size is not None:
+                    joined = [code.product(sizes[dim] for dim in group)]
+                    _same_sizes(code, joined, [size], "the sizes of a reshape")
+        case ReshapeOp() if is_ranked(op.source.type) and is_ranked(op.result.type):
+            sizes = reshaped_sizes(code, op)
+            _sizes_exist(code, sizes)
+            counts = [[code.product(of)] for of in (sizes, code.sizes(op.source))]
+            _same_sizes(code, counts[0], counts[1], "the sizes of a reshape")
+        case memref.DimOp() if is_ranked(op.source.type):
+            fits = code.compare("ult", op.index, len(shape_of(op.source.type)))
+            code.require(fits, Failure.BOUNDS, "there is no such dimension")
+        case _:
+            if view := structured(op):
+                _structured(code, op, view)
+
+
+def reshaped_sizes(code: Code, op: ReshapeOp) -> list[Index]:
+    def listed(dim: int) -> SSAValue:
+        size = code.load(op.shape, [dim])
+        if isinstance(size.type, IndexType):
+            return size
+        return code.value(arith.IndexCastOp(size, IndexType()))
+
+    shape = shape_of(op.result.type)
+    return [listed(dim) if size is None else size for dim, size in enumerate(shape)]
+
+
+def _may_recurse(module: ModuleOp) -> set[str]:
+    """The functions from which calls can reach a cycle."""
+    callers: dict[str, list[str]] = {}
+    pending: dict[str, int] = {}
+    for function in module.ops:
+        if isinstance(function, func.FuncOp):
+            calls = [op for op in function.walk() if isinstance(op, func.CallOp)]
+            pending[function.sym_name.data] = len(calls)
+            for call in calls:
+                name = call.callee.string_value()
+                callers.setdefault(name, []).append(function.sym_name.data)
+    finite = [name for name, count in pending.items() if not count]
+    for name in finite:
+        for caller in callers.get(name, ()):
+            pending[caller] -= 1
+            if not pending[caller]:
+                finite.append(caller)
+    return pending.keys() - finite
+
+
+def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
+    room, entry = _FRAME_BYTES, function.body.blocks[0]
+    ends = [block.last_op for block in function.body.blocks]
+    for op in list(entry.ops):
+        if not isinstance(op, memref.AllocaOp) or op.operands:
+            continue
+        type_ = op.memref.type
+        size = type_.element_count() * element_bytes(op, type_, 64)
+        if size <= room:
+            room -= size
+            continue
+        code = Code.before(op, rewriter)
+        buffer = code.value(memref.AllocOp((), (), type_, op.alignment))
+        rewriter.replace(op, (), [buffer])
+        for end in ends:
+            if isinstance(end, func.ReturnOp):
+                Code.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
+
+
+@dataclass
+class InsertRuntimeChecks(RewritePattern):
+    recursive: set[str]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not isinstance(op, func.FuncOp):
+            _check(Code.before(op, rewriter), op)
+        elif entry := op.body.first_block:
+            _shrink_frame(op, rewriter)
+            if op.sym_name.data in self.recursive:
+                assert entry.first_op is not None
+                code = Code(rewriter, InsertPoint.before(entry.first_op), op.location)
+                code.call(runtime.CHECK_STACK, 0)
+
+
+@dataclass(frozen=True)
+class InsertRuntimeChecksPass(CheckedPass):
+    """
+    Puts a `cf.assert` before each op that could otherwise touch memory outside its
+    buffers or trap: indices, slices, casts, reshapes, sizes, divisions and loop steps.
+    A linalg op or a copy is checked once, not at each element. Recursion and stack
+    buffers are checked against the room on the stack. It takes `index` to have 64 bits.
+    """
+
+    name = "insert-runtime-checks"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, InsertRuntimeChecks(_may_recurse(module)))
+        runtime.declare_runtime(module)

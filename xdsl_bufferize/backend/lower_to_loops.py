@@ -1,0 +1,49 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.backend.expand_scalar_ops import ExpandScalarOpsPass
+from xdsl_bufferize.backend.insert_runtime_checks import InsertRuntimeChecksPass
+from xdsl_bufferize.backend.lower_linalg_to_loops import LowerLinalgToLoopsPass
+from xdsl_bufferize.backend.lower_memrefs_to_pointers import LowerMemrefsToPointersPass
+from xdsl_bufferize.backend.lower_vectors_to_loops import LowerVectorsToLoopsPass
+from xdsl_bufferize.backend.simplify_control_flow import (
+    SimplifyControlFlowPass,
+    refuse_tensors,
+)
+from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
+    ConvertBufferizationToMemrefPass,
+)
+
+
+@dataclass(frozen=True)
+class LowerToLoopsPass(CheckedPass):
+    """
+    Takes bufferized IR to scalar loops over flat addresses, for any target.
+
+    `index-bits` is the width of `index` and of a pointer, 32 or 64. `checks` adds
+    `insert-runtime-checks`.
+    """
+
+    name = "lower-to-loops"
+
+    index_bits: int = 64
+    checks: bool = False
+
+    def steps(self) -> tuple[CheckedPass, ...]:
+        return (
+            ConvertBufferizationToMemrefPass(),
+            SimplifyControlFlowPass(),
+            LowerVectorsToLoopsPass(),
+            ExpandScalarOpsPass(),
+            *([InsertRuntimeChecksPass()] if self.checks else []),
+            LowerLinalgToLoopsPass(),
+            LowerMemrefsToPointersPass(self.index_bits),
+        )
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        refuse_tensors(module)
+        for step in self.steps():
+            step.run(ctx, module)
