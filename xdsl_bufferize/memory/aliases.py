@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from operator import or_
 
 from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
@@ -148,7 +147,7 @@ class Aliases:
             for index in range(len(function.function_type.outputs))
         ]
         origins = [
-            reduce(or_, (masks[root] for root in self.roots(values)), 0)
+            reduce(int.__or__, (masks[root] for root in self.roots(values)), 0)
             for values in columns
         ]
         once = twice = 0

@@ -1,4 +1,4 @@
-"""Graph walks in linear time, with no recursion."""
+"""Graph walks with no recursion, and sets that are held as integers."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -59,3 +59,22 @@ def bits(mask: int) -> Iterator[int]:
         lowest = mask & -mask
         yield lowest.bit_length() - 1
         mask ^= lowest
+
+
+class Demand:
+    """The set of what is still needed after each step, in a Fenwick tree."""
+
+    def __init__(self, length: int) -> None:
+        self._masks = [0] * (length + 2)
+
+    def add(self, until: int, mask: int) -> None:
+        while until > 0:
+            self._masks[until] |= mask
+            until &= until - 1
+
+    def after(self, index: int) -> int:
+        mask, at = 0, index + 1
+        while at < len(self._masks):
+            mask |= self._masks[at]
+            at += at & -at
+        return mask

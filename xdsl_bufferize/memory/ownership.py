@@ -24,7 +24,7 @@ from xdsl_bufferize.memory.control import (
     is_terminator,
     successors,
 )
-from xdsl_bufferize.memory.graphs import bits, components
+from xdsl_bufferize.memory.graphs import Demand, bits, components
 
 _PATIENCE = 3
 """Rounds over a loop, after which its slots are all assumed to need the same."""
@@ -43,25 +43,6 @@ class Handover:
     freed: list[SSAValue] = field(default_factory=list[SSAValue])
     shares: dict[int, set[int]] = field(default_factory=dict[int, set[int]])
     """For a slot, the other slots that may come to hold its buffer."""
-
-
-class _Demand:
-    """The holders that are needed after each op of a block, in a Fenwick tree."""
-
-    def __init__(self, length: int) -> None:
-        self._masks = [0] * (length + 2)
-
-    def add(self, until: int, mask: int) -> None:
-        while until > 0:
-            self._masks[until] |= mask
-            until &= until - 1
-
-    def after(self, index: int) -> int:
-        mask, at = 0, index + 1
-        while at < len(self._masks):
-            mask |= self._masks[at]
-            at += at & -at
-        return mask
 
 
 class Ownership:
@@ -237,7 +218,7 @@ class Ownership:
         ops, last, needs = self.flow.ops[block], self._last_use[block], self._needs
         live_in, live_out = self._live.get(block, (0, 0))
         held = entering.get(block, 0)
-        demand = _Demand(len(ops))
+        demand = Demand(len(ops))
         demand.add(len(ops) + 1, held & self._needed_by_live(live_in & live_out))
         dying: dict[int, int] = {}
 
@@ -294,7 +275,7 @@ class Ownership:
                 mask = self._needed_by(older)
                 self._extend(value, mask | self._own_bits(self._shared.get(value, ())))
 
-    def _visit_op(self, op: Operation, held: int, demand: _Demand, index: int) -> int:
+    def _visit_op(self, op: Operation, held: int, demand: Demand, index: int) -> int:
         """Returns the holders that the op takes over."""
         held &= ~self._settled
         if op in self._captured and op.name in LOOPS:
@@ -372,7 +353,7 @@ class Ownership:
             self.handovers[op] = self._hand_over(operands, able, held)
         elif op not in self.flow.edges:
             seen = [*op.operands, *self._captured.get(op, ())]
-            self._visit_op(op, 0, _Demand(0), 0)
+            self._visit_op(op, 0, Demand(0), 0)
             self.handovers[op] = self._hand_over(seen, [False] * len(seen), held)
         for edge in self.flow.edges.get(op, ()):
             staying = 0
