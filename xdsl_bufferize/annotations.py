@@ -17,9 +17,9 @@ from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 from xdsl.printer import Printer
 
 from xdsl_bufferize.analysis.buffers import Buffer
-from xdsl_bufferize.analysis.decisions import defining_op
+from xdsl_bufferize.analysis.decisions import Action, Decision, defining_op
 from xdsl_bufferize.analysis.plan import ModulePlan
-from xdsl_bufferize.analysis.program import tensor_operands
+from xdsl_bufferize.analysis.program import Node, tensor_operands
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.analysis.summary import Summary
 from xdsl_bufferize.buffer_types import is_tensor
@@ -33,6 +33,28 @@ _ACCESS = {
 }
 
 
+def decision_at(state: State, use: Operand) -> Decision:
+    """A view that is copied as soon as it is defined counts against its source."""
+    for result in use.op.results if state.detached else ():
+        if result in state.detached and _is_source(
+            state.facts.program.node[use.op], use, result
+        ):
+            is_read = state.facts.liveness.is_read(result)
+            return Decision(
+                Action.COPY if is_read else Action.NEW_BUFFER, state.detached[result]
+            )
+    return state.decisions.get(use, Decision())
+
+
+def _is_source(node: Node, use: Operand, result: SSAValue) -> bool:
+    return any(
+        isinstance(effect, View)
+        and effect.result is result
+        and effect.operand == use.number
+        for effect in node.effects
+    )
+
+
 def mark_decisions(plan: ModulePlan) -> None:
     for state in plan.states.values():
         for node in state.facts.program.nodes:
@@ -40,11 +62,8 @@ def mark_decisions(plan: ModulePlan) -> None:
                 continue
             verdicts = ["none"] * len(node.op.operands)
             for index in tensors:
-                moved = Operand(node.op, index) in state.decisions
-                verdicts[index] = "false" if moved else "true"
-            for effect in node.effects:
-                if isinstance(effect, View) and effect.result in state.detached:
-                    verdicts[effect.operand] = "false"
+                action = decision_at(state, Operand(node.op, index)).action
+                verdicts[index] = "true" if action is Action.IN_PLACE else "false"
             node.op.attributes["__inplace_operands_attr__"] = ArrayAttr(
                 map(StringAttr, verdicts)
             )
@@ -168,7 +187,7 @@ def _mark_alias_sets(state: State, names: dict[SSAValue, str]) -> None:
 
 
 def buffers_of(state: State, tensor: SSAValue) -> list[Buffer]:
-    """The buffers that a tensor may be in, with loop arguments traced to their inits."""
+    """The buffers that a tensor may be in; loop arguments count as their inits."""
     found: dict[Buffer, None] = {}
     waiting = [state.place(tensor)]
     while waiting:

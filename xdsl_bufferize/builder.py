@@ -103,7 +103,7 @@ class BufferBuilder(Emitter):
                 fixed = [size if isinstance(size, int) else None for size in sizes]
                 return sizes[kept_dimensions(fixed, shape)[dimension]]
             case _:
-                dim = memref.DimOp.from_source_and_index(buffer, self.index(dimension))
+                dim = memref.DimOp(buffer, self.index(dimension))
                 return self.value(dim)
 
     def sizes(self, buffer: SSAValue) -> list[Index]:

@@ -137,7 +137,7 @@ class Forward:
 
 @dataclass(slots=True)
 class Carry:
-    """A loop passes `init` to `argument` on the first trip, and `next` on later ones."""
+    """A loop passes `init` to `argument` on the first trip, and then `next`."""
 
     init: int
     argument: SSAValue
@@ -197,3 +197,18 @@ Effect: TypeAlias = (
     | Call
     | Return
 )
+
+__all__ = [
+    "Alias",
+    "Carry",
+    "Effect",
+    "Forward",
+    "New",
+    "Operand",
+    "Part",
+    "Read",
+    "Runs",
+    "Slice",
+    "View",
+    "Write",
+]

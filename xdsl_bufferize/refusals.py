@@ -112,7 +112,7 @@ def _yield_error(state: State, carry: Carry) -> BufferizationError:
         notes.append(
             (
                 op,
-                "run scf-loop-bufferization-preprocessing first, to copy it back on each trip",
+                "run scf-loop-bufferization-preprocessing first, to copy it back",
             )
         )
     notes.append(

@@ -16,6 +16,7 @@ from xdsl_bufferize.buffer_types import BufferType, is_tensor
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.constants import Globals
 from xdsl_bufferize.effects import Carry, Operand
+from xdsl_bufferize.tensor_emitter import anchor_of
 
 _SPENT_ATTRIBUTES = ("bufferization.writable", "bufferization.buffer_layout")
 _NEEDLESS_IF_UNUSED = (
@@ -79,12 +80,7 @@ class BufferizeOps(RewritePattern):
             self._rewrite_function(op, rewriter)
         if (node := self.nodes.get(op)) is None:
             return
-        anchor = op
-        while (parent := anchor.parent_op()) in self.nodes and self.nodes[
-            parent
-        ].sealed:
-            anchor = parent
-        builder = BufferBuilder(self, rewriter, op, InsertPoint.before(anchor))
+        builder = BufferBuilder(self, rewriter, op, InsertPoint.before(anchor_of(op)))
         self._retype_arguments(op, rewriter)
         if tensors := self._tensors[op]:
             self._prepare_operands(node, tensors, builder)

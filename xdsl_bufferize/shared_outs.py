@@ -12,7 +12,7 @@ from xdsl_bufferize.tensor_emitter import TensorEmitter
 
 
 class ReadInitsInstead(RewritePattern):
-    """A trip that reads what other trips write gets the loop's init, not `shared_outs`."""
+    """A trip that reads what others write gets the loop's init, not `shared_outs`."""
 
     def __init__(self, plan: ModulePlan) -> None:
         self.strays: dict[Operand, Operand] = {}

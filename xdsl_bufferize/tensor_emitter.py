@@ -112,7 +112,7 @@ class TensorEmitter(Emitter):
     ) -> SSAValue:
         static, dynamic = zip(*map(split_indices, part), strict=True)
         names = ("static_offsets", "static_sizes", "static_strides")
-        properties = dict(zip(names, static, strict=True))
+        properties = dict[str, Attribute](zip(names, static, strict=True))
         return self.value(
             kind.build(
                 operands=[*tensors, *dynamic],

@@ -60,7 +60,7 @@ class Candidate(NamedTuple):
 
 
 class Request(NamedTuple):
-    """An operand whose contents do not matter, so that any tensor can stand for it."""
+    """An operand whose contents do not matter, so any tensor can stand for it."""
 
     use: Operand
     result: SSAValue
@@ -250,7 +250,7 @@ class Chooser(Planner):
     def _goal_names(
         self, node: Node, result: SSAValue, goals: Sequence[Goal], any_name: bool
     ) -> Iterator[SSAValue]:
-        """Tensors in the buffers of the loop arguments that the result is yielded to."""
+        """Tensors in the buffers of the iter_args that the result is yielded to."""
         for goal in goals:
             if isinstance(goal, SSAValue) and goal in self.state.places:
                 if name := self._name_in(

@@ -67,7 +67,7 @@ class Evictor:
         return True
 
     def copy_outermost_slice(self, cause: Cause, read_at: int | None) -> None:
-        """Have nested slices that are put back copied once, rather than at each level."""
+        """Have nested slices that are put back copied once, not at each level."""
         state, outermost = self._state, None
         if not state.may_ask:
             return

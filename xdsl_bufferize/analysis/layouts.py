@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from xdsl.dialects.builtin import MemRefLayoutAttr, MemRefType, NoneAttr, TensorType
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -20,6 +22,7 @@ from xdsl_bufferize.buffer_types import (
     contiguous,
     fully_dynamic,
     has_identity_layout,
+    is_ranked,
     is_tensor,
     with_shape_of,
 )
@@ -103,10 +106,8 @@ class Layouts:
 
     def memory_space(self, tensor: Attribute, op: Operation | None) -> Attribute:
         """The memory space of a buffer for which nothing else decides it."""
-        if self.settings.use_encoding_for_memory_space and isinstance(
-            tensor, TensorType
-        ):
-            return tensor.encoding
+        if self.settings.use_encoding_for_memory_space and is_ranked(tensor):
+            return cast(TensorType, tensor).encoding
         if self.settings.must_infer_memory_space:
             raise BufferizationError(
                 op,
@@ -122,9 +123,7 @@ class Layouts:
         tensor = function.function_type.inputs.data[index]
         space = self.memory_space(tensor, function)
         if (layout := argument_attribute(function, index, "buffer_layout")) is not None:
-            if not (
-                isinstance(layout, MemRefLayoutAttr) and isinstance(tensor, TensorType)
-            ):
+            if not (isinstance(layout, MemRefLayoutAttr) and is_ranked(tensor)):
                 message = (
                     "bufferization.buffer_layout must be a layout of a ranked tensor"
                 )

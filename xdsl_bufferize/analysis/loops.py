@@ -119,7 +119,8 @@ class Loop:
                 claims.add(place, use)
             elif memory_is_written:
                 cause = Cause(
-                    "the tensor is read on the next trip, and its memref may be written before that"
+                    "the snapshot is read on the next trip, and its memref may be "
+                    "written before that"
                 )
                 for buffer, _ in place.spots():
                     state.take_snapshot(buffer, cause)
@@ -197,7 +198,7 @@ class Loop:
         return len(moving) > 1 and not sliced
 
     def _succeed(self, moving: Sequence[Slot]) -> None:
-        """Which result is in which buffer is unknown, but no two are in the same one."""
+        """Which result is in which buffer is unknown, but no two share one."""
         state = self._state
         starts = [slot.start for slot in moving]
         spots = [spot for start in starts for spot in start.spots()]

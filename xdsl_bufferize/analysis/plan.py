@@ -52,14 +52,13 @@ class ModulePlan:
 
     def run(self, planner: Planner) -> Planner:
         unit, settings = planner.facts.program.unit, self.settings
-        is_function = isinstance(unit, FuncOp)
-        boundaries = is_function and settings.bufferize_function_boundaries
-        skip = is_function and unit.sym_name.data in settings.no_analysis_func_filter
-        skip |= unit in self._skipped
-        planner.run(
-            argument_buffers(unit) if boundaries else {},
-            skip or settings.copy_before_write,
-        )
+        skip = settings.copy_before_write or unit in self._skipped
+        arguments = {}
+        if isinstance(unit, FuncOp):
+            skip |= unit.sym_name.data in settings.no_analysis_func_filter
+            if settings.bufferize_function_boundaries:
+                arguments = argument_buffers(unit)
+        planner.run(arguments, skip)
         return planner
 
     def _decide_recursive(self, component: list[FuncOp]) -> None:

@@ -212,7 +212,7 @@ class Planner:
             node.exit, new.result, None, new.allocated, snapshot=new.snapshot_of
         )
         if not new.writable:
-            text = f"{describe(new.result)} comes from {op_name(node.op)}, and is read-only"
+            text = f"{describe(new.result)} from {op_name(node.op)} is read-only"
             buffer.read_only = Cause(
                 text, "write into a tensor.empty", value=new.result
             )
@@ -254,7 +254,7 @@ class Planner:
                 buffer, Cause("the snapshot of a memref becomes a memref again")
             )
         if expose.users is None:
-            text = f"{op_name(node.op)} has made the buffer a memref, which may still be in use"
+            text = f"{op_name(node.op)} has made it a memref, which may still be in use"
             cause = Cause(text, value=use.value)
             state.give_away(place.spots(), Loss(node.enter, cause, use, exposed=True))
         elif expose.users:

@@ -26,6 +26,8 @@ from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.memref_uses import accesses
 from xdsl_bufferize.reasons import Reason
 
+_DEFAULT_SPACES = (IntegerAttr(0, 32), IntegerAttr(0, 64))
+
 
 def _type_of(buffer: SSAValue) -> BufferType:
     assert is_buffer(buffer.type)
@@ -45,8 +47,9 @@ class AllocTensor(Model[AllocTensorOp]):
         self, op: AllocTensorOp, result: SSAValue, layouts: Layouts
     ) -> BufferType | None:
         if (space := op.get_attr_or_prop("memory_space")) is not None:
-            is_default = isinstance(space, IntegerAttr) and space.value.data == 0
-            return contiguous(result.type, NO_SPACE if is_default else space)
+            return contiguous(
+                result.type, NO_SPACE if space in _DEFAULT_SPACES else space
+            )
         return op.copy and contiguous(result.type, layouts.of(op.copy).memory_space)
 
     def rewrite(self, op: AllocTensorOp, builder: BufferBuilder) -> Sequence[SSAValue]:

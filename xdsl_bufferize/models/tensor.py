@@ -23,7 +23,7 @@ class Dim(Model[tensor.DimOp]):
         yield SizeOf(0, op.index, op.result)
 
     def rewrite(self, op: tensor.DimOp, builder: BufferBuilder) -> Sequence[SSAValue]:
-        return [builder.value(memref.DimOp.from_source_and_index(op.source, op.index))]
+        return [builder.value(memref.DimOp(op.source, op.index))]
 
 
 class Rank(Model[RankOp]):
@@ -74,7 +74,7 @@ class InsertSlice(Model[Operation]):
         if not builder.is_redundant(1):
             reason = Reason(
                 "the program inserts a tensor that lives in another buffer",
-                "compute it into a slice of the destination, if it does not exist already",
+                "compute it into a slice of the destination, unless it already exists",
             )
             builder.copy(
                 source, builder.subview(destination, slice_of(op), source.type), reason

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 from itertools import islice
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, SymbolRefAttr
@@ -115,11 +115,7 @@ def _names_in(attribute: Attribute) -> list[str]:
                 *(n.data for n in attribute.nested_references),
             ]
         case ArrayAttr():
-            return [
-                name
-                for item in cast(ArrayAttr[Attribute], attribute)
-                for name in _names_in(item)
-            ]
+            return [name for item in attribute for name in _names_in(item)]
         case DictionaryAttr():
             return [
                 name for item in attribute.data.values() for name in _names_in(item)
@@ -130,12 +126,9 @@ def _names_in(attribute: Attribute) -> list[str]:
 
 def _erase_unreferenced(module: ModuleOp, inlined: set[FuncOp]) -> None:
     """Erase the private functions that only the inlined calls referred to."""
-    doomed = {f.sym_name.data: f for f in inlined if is_private(f)}
-    waiting = (
-        [op for op in module.body.ops if op not in inlined or not is_private(op)]
-        if doomed
-        else []
-    )
+    private = set(filter(is_private, inlined))
+    doomed = {function.sym_name.data: function for function in private}
+    waiting = [op for op in module.body.ops if op not in private] if doomed else []
     while waiting:
         for op in waiting.pop().walk():
             for attribute in (*op.properties.values(), *op.attributes.values()):
@@ -149,9 +142,9 @@ def _erase_unreferenced(module: ModuleOp, inlined: set[FuncOp]) -> None:
 @dataclass(frozen=True)
 class InlineTensorCallsPass(CheckedPass):
     """
-    Inlines calls that pass or return tensors, so that caller and callee share one memory
-    plan. It leaves recursive and `no_inline` functions, those of several blocks or over
-    1,500 ops, and those that use memrefs, and it stops after adding 3,000 ops.
+    Inlines calls that pass or return tensors, so that caller and callee share one
+    memory plan. It leaves recursive and `no_inline` functions, those of several blocks
+    or over 1,500 ops, and those that use memrefs, and it stops after adding 3,000 ops.
     """
 
     name = "inline-tensor-calls"

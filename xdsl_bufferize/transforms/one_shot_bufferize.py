@@ -97,7 +97,7 @@ class OneShotBufferizePass(CheckedPass):
         if self.unknown_type_conversion == "infer-layout-map":
             return "unknown-type-conversion cannot be infer-layout-map"
         if self.must_infer_memory_space and self.use_encoding_for_memory_space:
-            return "must-infer-memory-space and use-encoding-for-memory-space exclude each other"
+            return "must-infer-memory-space excludes use-encoding-for-memory-space"
         if self.test_analysis_only:
             if self.copy_before_write:
                 return (

@@ -68,7 +68,7 @@ class FoldExtractOfScalar(RewritePattern):
 
 
 class ScalarizeLinalg(RewritePattern):
-    """An op without loops becomes its body; a generic takes rank-0 inputs as scalars."""
+    """An op without loops becomes its body; a generic gets scalars as inputs."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not op.name.startswith("linalg.") or not any(

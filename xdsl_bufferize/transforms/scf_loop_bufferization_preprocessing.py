@@ -135,8 +135,8 @@ class ScfLoopBufferizationPreprocessingPass(CheckedPass):
     Wraps each tensor that `scf.for` or `scf.while` yields in a
     `bufferization.materialize_in_destination` into its iter_arg, so that
     `one-shot-bufferize` accepts the loop. That costs a copy on each trip only where the
-    tensor is not there already. Tensors that change places are staged, one copy for each
-    cycle. A yield whose shape may differ from its iter_arg's is left alone.
+    tensor is not there already. Tensors that change places are staged, one copy for
+    each cycle. A yield whose shape may differ from its iter_arg's is left alone.
     """
 
     name = "scf-loop-bufferization-preprocessing"

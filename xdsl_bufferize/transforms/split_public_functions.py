@@ -62,9 +62,9 @@ class SplitPublicFunctions(RewritePattern):
 @dataclass(frozen=True)
 class SplitPublicFunctionsPass(CheckedPass):
     """
-    Moves the body of each public tensor function that is called inside its module into a
-    private function, `@NAME_body`, behind a thin wrapper. Those calls then need not copy
-    to satisfy the public calling convention.
+    Moves the body of each public tensor function that is called inside its module into
+    a private function, `@NAME_body`, behind a thin wrapper. Those calls then need not
+    copy to satisfy the public calling convention.
     """
 
     name = "split-public-functions"

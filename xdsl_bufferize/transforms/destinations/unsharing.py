@@ -71,7 +71,7 @@ class TakeTilesFromSharedOuts(RewritePattern):
             loop := block.parent_op(), ForallOp
         ):
             return
-        init = loop.outputs[list(loop.shared_outputs).index(op.dest)]
+        init = loop.outputs[list[SSAValue](loop.shared_outputs).index(op.dest)]
         for user in _users(init) or ():
             is_tile = isinstance(user, tensor.ExtractSliceOp) and user.parent is block
             if is_tile and slice_of(user) == slice_of(op):

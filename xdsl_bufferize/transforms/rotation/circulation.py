@@ -48,7 +48,7 @@ class Circulation:
         return None
 
     def allocation(self, buffer: Buffer) -> Operand | SSAValue | None:
-        """The `tensor.empty` or the operand for which each trip allocates the buffer."""
+        """The `tensor.empty` or operand for which each trip allocates the buffer."""
         origin = buffer.origin
         op = origin.op if isinstance(origin, Operand) else origin.owner
         if isinstance(op, Operation) and op.parent_op() is self.loop.op and op.next_op:

@@ -28,7 +28,7 @@ def _keep_in_circulation(circulation: Circulation, slots: list[Slot]) -> None:
 
 
 def rotate(circulation: Circulation, fresh: Buffer, rewriter: PatternRewriter) -> None:
-    """Write a spare instead of a new buffer, and yield what it displaces as the next."""
+    """Write a spare, not a new buffer, and yield what it displaces as the next."""
     loop, state = circulation.loop, circulation.state
     origin, sizes = circulation.allocation(fresh), state.facts.sizes
     assert origin is not None
