@@ -7,11 +7,12 @@ from importlib import import_module
 
 from xdsl.utils.exceptions import PassFailedException
 
+from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.commands import ArgumentParser, CommandError
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.options import OptionError
 
-COMMANDS = ("check", "run")
+COMMANDS = ("check", "compile", "run")
 """Each module's docstring is its help; it has `configure(parser)` and `main(args)`."""
 
 
@@ -30,7 +31,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args: argparse.Namespace = parser.parse_args(argv)
         return args.main(args)
-    except (CommandError, Fault, PassFailedException, OptionError) as error:
+    except (
+        CommandError,
+        Fault,
+        MissingExtraError,
+        PassFailedException,
+        OptionError,
+    ) as error:
         sys.stdout.flush()
         print(error, file=sys.stderr)
         return 1

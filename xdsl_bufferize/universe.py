@@ -45,6 +45,7 @@ PASSES = {
         "lower-vectors-to-loops",
         "simplify-control-flow",
     ),
+    "backend.llvm": ("convert-branches-to-llvm", "lower-to-llvm"),
 }
 
 

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import interpret
 
-from . import add_file, apply_pipeline, read_module
+from . import CommandError, add_file, apply_pipeline, read_module
 
 
 def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
@@ -26,7 +26,19 @@ def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
     return 0
 
 
+def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
+    from xdsl_bufferize.backend.llvm.main import run_main
+
+    if args.counts:
+        raise CommandError("error: --counts needs --target interpreter")
+    apply_pipeline("bufferize" if args.pipeline is None else args.pipeline, ctx, module)
+    if failure := run_main(ctx, module):
+        raise CommandError(failure)
+    return 0
+
+
 TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], int]] = {
+    "llvm": _llvm,
     "interpreter": _interpret,
 }
 """The first is the default."""
@@ -36,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     add = parser.add_argument
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
-    add("-p", "--pipeline", help="passes to apply first, as for xdsl-opt")
+    add("-p", "--pipeline", help="passes to apply (bufferize, unless interpreting)")
     add("--counts", action="store_true", help="report the interpreter's memory counts")
 
 

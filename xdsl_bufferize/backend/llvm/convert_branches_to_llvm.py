@@ -1,0 +1,247 @@
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import cf, func, llvm, memref, ptr, ub
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    UnrealizedConversionCastOp,
+    i1,
+    i8,
+    i32,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend import runtime
+from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.llvm import libc
+from xdsl_bufferize.backend.llvm.builder import (
+    POINTER,
+    LLVMBuilder,
+    Symbols,
+    llvm_type,
+    new_function,
+    packed,
+)
+from xdsl_bufferize.backend.llvm.c_interface import Interface
+from xdsl_bufferize.backend.llvm.scalars import lower_scalar
+from xdsl_bufferize.backend.translation import Translation, unsupported
+from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.passes import CheckedPass
+
+FAIL = "__xb_fail"
+"""In a hosted module: takes a `Failure` and a message, and does not return."""
+
+
+def inner_name(name: str) -> str:
+    """The name of a function's body, which no C function can have."""
+    return f"xb.body.{name}"
+
+
+def is_public(op: Operation) -> bool:
+    return op.properties.get("sym_visibility") in (None, StringAttr("public"))
+
+
+class _Function(Translation[SSAValue]):
+    def __init__(self, function: func.FuncOp, module: "ConvertToLLVM") -> None:
+        super().__init__(function)
+        self.module = module
+        self.order = self.new_blocks(function.body)
+        self.b = LLVMBuilder(self.code, self.entry, module.symbols, function)
+
+    def types(self, type_: Attribute) -> Sequence[Attribute]:
+        return (llvm_type(self.op, type_),)
+
+    def send(self, value: SSAValue) -> Sequence[SSAValue]:
+        return (self.values[value],)
+
+    def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> SSAValue:
+        return next(parts)
+
+    def require(self, op: Operation, condition: SSAValue, message: str) -> None:
+        b, message = self.b, f"{place(op)}: error: {message}"
+        if not self.module.hosted:
+            return libc.abort_unless(b, condition, message)
+        kind = op.attributes.get(runtime.FAILURE)
+        failure = kind.value.data if isinstance(kind, IntegerAttr) else 1
+        with self.code.at(InsertPoint.at_end(b.unless(condition))):
+            b.library(FAIL, [b.constant(failure, i32), b.string(message)])
+            self.code.insert(llvm.UnreachableOp())
+
+    def branch(self, op: cf.ConditionalBranchOp) -> None:
+        then, otherwise = (self.blocks[block] for block in op.successors)
+        passed = self.send_all(op.else_arguments)
+        if then is otherwise:
+            # LLVM cannot tell two edges between the same blocks apart.
+            otherwise, passed = Block([llvm.BrOp(then, *passed)]), []
+            here = self.code.point.block
+            assert here.parent is not None
+            here.parent.insert_block_after(otherwise, here)
+        flag, *taken = self.send_all([op.cond, *op.then_arguments])
+        made = self.code.insert(llvm.CondBrOp(flag, then, taken, otherwise, passed))
+        if runtime.INDEPENDENT in op.attributes:
+            made.attributes[runtime.INDEPENDENT] = UnitAttr()
+
+    def call(self, op: func.CallOp, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        name, results = op.callee.string_value(), self.all_types(op.result_types)
+        if name not in runtime.SIGNATURES:
+            return self.b.call(inner_name(name), operands, results)
+        if not self.module.hosted:
+            return libc.call_runtime(self.b, name, operands, place(op))
+        return self.b.library(name, operands, *results)
+
+    def results(self, op: Operation, x: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        b = self.b
+        if op.dialect_name() in ("arith", "math"):
+            return lower_scalar(b, op, x)
+        match op:
+            case ptr.PtrAddOp():
+                at = [llvm.GEP_USE_SSA_VAL]
+                return [b.value(llvm.GEPOp(x[0], at, i8, x[1:], inbounds=True))]
+            case ptr.LoadOp():
+                return [b.value(llvm.LoadOp(x[0], llvm_type(op, op.res.type)))]
+            case ptr.StoreOp():
+                self.code.insert(llvm.StoreOp(x[1], x[0]))
+            case ptr.ToPtrOp():
+                return x
+            case func.CallOp():
+                return self.call(op, x)
+            case func.ReturnOp():
+                b.return_(x)
+            case cf.BranchOp():
+                self.code.insert(llvm.BrOp(self.blocks[op.successor], *x))
+            case cf.ConditionalBranchOp():
+                self.branch(op)
+            case cf.AssertOp():
+                self.require(op, x[0], op.msg.data)
+            case ub.UnreachableOp():
+                self.require(op, b.constant(0, i1), "ub.unreachable was reached")
+                self.code.insert(llvm.UnreachableOp())
+            case memref.AllocaOp() if (
+                op.alignment and op.memref.type.element_type == i8
+            ):
+                size = x[0] if x else b.constant(op.memref.type.element_count())
+                return [b.opaque(llvm.AllocaOp(size, i8, op.alignment.value.data))]
+            case memref.GetGlobalOp():
+                name = self.module.global_names[op.name_.string_value()]
+                return [b.opaque(llvm.AddressOfOp(name, POINTER))]
+            case UnrealizedConversionCastOp() if len(x) == len(op.results) == 1:
+                if x[0].type == POINTER:
+                    x = [b.value(llvm.PtrToIntOp(x[0]))]
+                if x[0].type != llvm_type(op, op.result_types[0]):
+                    raise unsupported(op)
+                return x
+            case _:
+                raise unsupported(op)
+        return ()
+
+    def translate(self, op: Operation) -> None:
+        self.b.source = op
+        self.receive_all(op.results, self.results(op, self.send_all(op.operands)))
+
+    def rebuilt(self) -> Operation:
+        old, signature = self.function, self.signature()
+        body = Region([self.blocks[block] for block in self.order])
+        self.fill(self.order)
+        name, result = inner_name(old.sym_name.data), packed(signature.outputs.data)
+        made = new_function(name, signature.inputs.data, result, body, exported=False)
+        made.location = old.location
+        if "no_inline" in old.properties:
+            made.no_inline = UnitAttr()
+        return made
+
+
+class ConvertToLLVM(RewritePattern):
+    def __init__(self, module: ModuleOp, hosted: bool) -> None:
+        self.hosted = hosted
+        self.called = {
+            op.callee.string_value() for op in module.walk() if type(op) is func.CallOp
+        }
+        exported: dict[str, Operation] = {}
+        self.global_names: dict[str, str] = {}
+        for op in module.ops:
+            if isinstance(op, func.FuncOp):
+                if op.body.blocks and is_public(op) and not hosted:
+                    exported[op.sym_name.data] = op
+            elif isinstance(op, memref.GlobalOp):
+                name, defined = op.sym_name.data, "initial_value" in op.properties
+                if defined and (hosted or not is_public(op)):
+                    name = f"xb.data.{name}"
+                self.global_names[op.sym_name.data] = name
+            else:
+                raise unsupported(op, "outside a function")
+        self.symbols, self.exported = Symbols(exported), exported
+
+    def function(self, op: func.FuncOp) -> list[Operation]:
+        name = op.sym_name.data
+        if not op.body.blocks:
+            if name in runtime.SIGNATURES or name not in self.called:
+                return []
+            return [Interface(op, inner_name(name), self.symbols).outward()]
+        made = [_Function(op, self).rebuilt()]
+        if name in self.exported:
+            interface = Interface(op, inner_name(name), self.symbols)
+            made += [interface.expanded(), interface.by_pointer()]
+        return made
+
+    def global_(self, op: memref.GlobalOp) -> llvm.GlobalOp:
+        type_ = cast(MemRefType, op.type)
+        element, count = llvm_type(op, type_.element_type), type_.element_count()
+        name, value = (
+            self.global_names[op.sym_name.data],
+            op.properties.get("initial_value"),
+        )
+        if isinstance(value, UnitAttr):
+            zeros = BytesAttr(bytes(count * element_bytes(op, type_, 64)))
+            value = DenseIntOrFPElementsAttr(TensorType(element, [count]), zeros)
+        made = llvm.GlobalOp(
+            llvm.LLVMArrayType(count, element),
+            name,
+            "external" if name == op.sym_name.data else "internal",
+            constant=op.constant is not None,
+            value=value,
+            alignment=op.alignment.value.data if op.alignment else None,
+        )
+        made.location = op.location
+        return made
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is func.FuncOp:
+            rewriter.replace(op, self.function(op))
+        elif type(op) is memref.GlobalOp:
+            rewriter.replace(op, self.global_(op))
+
+
+@dataclass(frozen=True)
+class ConvertBranchesToLlvmPass(CheckedPass):
+    """
+    Converts the output of `lower-to-loops,lower-loops-to-branches` to the part of the
+    llvm dialect that xDSL emits. A public `@f` gives `f` and `_mlir_ciface_f`, with
+    MLIR's calling conventions, and needs only the C library.
+
+    With `hosted`, nothing is exported, and whoever loads the code gives it a runtime.
+    """
+
+    name = "convert-branches-to-llvm"
+
+    hosted: bool = False
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        pattern = ConvertToLLVM(module, self.hosted)
+        PatternRewriteWalker(
+            pattern, apply_recursively=False, walk_regions_first=True
+        ).rewrite_module(module)
+        symbols = pattern.symbols
+        module.body.block.add_ops(
+            [*symbols.functions.values(), *symbols.strings.values()]
+        )

@@ -1,0 +1,65 @@
+"""The runtime in terms of the C library, for code that is linked on its own."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import f64, i32, i64
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend import runtime
+from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
+
+_FORMATS = {
+    runtime.PRINT_SIGNED: "%lld",
+    runtime.PRINT_UNSIGNED: "%llu",
+    runtime.PRINT_F32: "%g",
+    runtime.PRINT_F64: "%g",
+    runtime.PRINT_BYTE: "%c",
+}
+_STDERR = 2
+
+
+def abort_unless(b: LLVMBuilder, condition: SSAValue, message: str) -> None:
+    failed = b.unless(condition)
+    after, b.code.point = b.code.point, InsertPoint.at_end(failed)
+    line = f"{message}\n"
+    b.library("fflush", [b.value(llvm.ZeroOp.create(result_types=[POINTER]))], i32)
+    text = [b.string(line), b.constant(len(line.encode()))]
+    b.library("write", [b.constant(_STDERR, i32), *text], i64)
+    b.library("abort", ())
+    b.code.insert(llvm.UnreachableOp())
+    b.code.point = after
+
+
+def _allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
+    # C asks for a multiple of the alignment, and lets no bytes give null.
+    spare = b.value(llvm.SubOp(alignment, one := b.constant(1)))
+    last = b.value(llvm.SubOp(b.intrinsic("umax", [size, one], i64), one))
+    size = b.value(llvm.AddOp(b.value(llvm.OrOp(last, spare)), one))
+    (start,) = b.library("aligned_alloc", [alignment, size], POINTER)
+    given = b.compare("ne", b.value(llvm.PtrToIntOp(start)), b.constant(0))
+    abort_unless(b, given, f"{place}: error: out of memory")
+    return start
+
+
+def call_runtime(
+    b: LLVMBuilder, name: str, operands: Sequence[SSAValue], place: str
+) -> Sequence[SSAValue]:
+    """What stands for a call of the runtime. The stack is not checked."""
+    if name == runtime.ALLOC:
+        return [_allocate(b, operands[0], operands[1], place)]
+    if name == runtime.FREE:
+        b.library("free", operands)
+    elif name in _FORMATS:
+        (value,) = operands
+        if name == runtime.PRINT_F32:
+            value = b.value(llvm.FPExtOp(value, f64))
+        b.symbols.declare(
+            b.source, new_function("printf", [POINTER], i32, variadic=True)
+        )
+        text = b.string(_FORMATS[name])
+        b.code.insert(
+            llvm.CallOp("printf", text, value, return_type=i32, variadic_args=1)
+        )
+    return ()

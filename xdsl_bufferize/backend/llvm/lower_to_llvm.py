@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
+    ConvertBranchesToLlvmPass,
+)
+from xdsl_bufferize.backend.lower_loops_to_branches import LowerLoopsToBranchesPass
+from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.simplify_control_flow import refuse_tensors
+from xdsl_bufferize.passes import CheckedPass
+
+
+@dataclass(frozen=True)
+class LowerToLlvmPass(CheckedPass):
+    """
+    Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR, for a 64-bit
+    target. `checks` adds `insert-runtime-checks`; `hosted` is the option of
+    `convert-branches-to-llvm`.
+    """
+
+    name = "lower-to-llvm"
+
+    checks: bool = False
+    hosted: bool = False
+
+    def steps(self) -> tuple[CheckedPass, ...]:
+        return (
+            *LowerToLoopsPass(checks=self.checks).steps(),
+            LowerLoopsToBranchesPass(),
+            ConvertBranchesToLlvmPass(self.hosted),
+        )
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        refuse_tensors(module)
+        for step in self.steps():
+            step.run(ctx, module)

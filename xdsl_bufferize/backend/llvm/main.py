@@ -1,0 +1,33 @@
+"""Running a bufferized program's `@main`."""
+
+import signal
+import threading
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.traits import SymbolTable
+
+from xdsl_bufferize.backend.llvm.engine import EXCEPTIONS, Engine
+from xdsl_bufferize.diagnostics import BufferizationError
+
+
+def run_main(ctx: Context, module: ModuleOp) -> str | None:
+    """Gives the message of the failure that stopped the program, if one did."""
+    main = SymbolTable.lookup_symbol(module, "main")
+    if not isinstance(main, func.FuncOp) or not main.body.blocks:
+        raise BufferizationError(module, "there is no function @main")
+    if main.args:
+        raise BufferizationError(main, "@main must take no arguments")
+    engine = Engine(ctx, module, {"main": None})
+    # Python's handler would wait for the program to end.
+    in_charge = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL) if in_charge else None
+    try:
+        engine.call("main", bytearray(), lambda _: None)
+    except tuple(EXCEPTIONS.values()) as failure:
+        return str(failure)
+    finally:
+        if handler is not None:
+            signal.signal(signal.SIGINT, handler)
+    return None

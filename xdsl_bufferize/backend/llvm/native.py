@@ -1,0 +1,124 @@
+"""From the llvm dialect to optimized LLVM IR and object code, with llvmlite."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.backend import MissingExtraError, runtime
+from xdsl_bufferize.options import OptionError
+
+# What Linux distributions build for, where LLVM's default has no floats.
+_BASELINES = {"riscv64": ("+m,+a,+f,+d,+c", "lp64d")}
+
+
+def llvmlite(module: str = "llvmlite.binding") -> Any:
+    """A module that needs llvmlite, which has no type annotations."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith("llvmlite"):
+            raise
+        raise MissingExtraError(
+            "error: the LLVM target needs llvmlite: pip install 'xdsl-bufferize[llvm]'"
+        ) from None
+
+
+def target_machine(triple: str | None = None, level: int = 3) -> Any:
+    """Without a triple, this machine, with all the features of its CPU."""
+    binding = llvmlite()
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    features, abi = _BASELINES.get((triple or "").partition("-")[0], ("", ""))
+    cpu = ""
+    if triple is None:
+        cpu = binding.get_host_cpu_name()
+        features = binding.get_host_cpu_features().flatten()
+    try:
+        target = binding.Target.from_triple(triple or binding.get_process_triple())
+    except RuntimeError:
+        raise OptionError(f"error: LLVM knows no target for '{triple}'") from None
+    machine = target.create_target_machine(
+        cpu, features, level, "pic", "small", abiname=abi
+    )
+    fields = str(machine.target_data).split("-")
+    if any(f.startswith(("p:", "p0:")) and f.split(":")[1] != "64" for f in fields):
+        raise OptionError(f"error: '{triple}' is not a 64-bit target")
+    return machine
+
+
+def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
+    """Tell LLVM that these one-block loops need no test for overlap to vectorize."""
+    values = llvmlite("llvmlite.ir.values")
+
+    class Distinct(values.MDValue):
+        def descr(self, buf: list[str]) -> None:
+            buf.append("distinct ")
+            values.MDValue.descr(self, buf)
+
+        __eq__, __hash__ = object.__eq__, object.__hash__
+
+    for block in blocks:
+        group: Any = Distinct(module, [], str(len(module.metadata)))
+        fact = module.add_metadata(["llvm.loop.parallel_accesses", group])
+        loop: Any = Distinct(module, [], str(len(module.metadata)))
+        loop.operands = (loop, fact)
+        block.terminator.set_metadata("llvm.loop", loop)
+        for instruction in block.instructions:
+            if instruction.opname in ("load", "store"):
+                instruction.set_metadata("llvm.access.group", group)
+
+
+def emit(module: ModuleOp, machine: Any) -> Any:
+    """xDSL's LLVM IR for a module, with the facts that xDSL leaves out."""
+    made = llvmlite("xdsl.backend.llvm.convert").convert_module(
+        module,
+        fallback_target_triple=machine.triple,
+        data_layout=str(machine.target_data),
+    )
+    loops: list[Any] = []
+    for op in module.ops:
+        if isinstance(op, llvm.GlobalOp) and op.value is not None:
+            variable = made.get_global(op.sym_name.data)
+            variable.align = op.alignment.value.data if op.alignment else None
+            if variable.linkage == "external":
+                variable.linkage = ""
+        elif isinstance(op, llvm.FuncOp) and op.body.blocks:
+            function = made.get_global(op.sym_name.data)
+            function.attributes.add("nounwind")
+            if op.linkage.linkage.data == "internal":
+                function.linkage = "internal"
+            if op.no_inline:
+                function.attributes.add("noinline")
+            loops += [
+                emitted
+                for block, emitted in zip(op.body.blocks, function.blocks, strict=True)
+                if (last := block.last_op) is not None
+                and runtime.INDEPENDENT in last.attributes
+                and last.successors[0] is block
+            ]
+    _mark_independent(made, loops)
+    return made
+
+
+def optimized(machine: Any, level: int, *texts: str) -> Any:
+    """Link pieces of LLVM IR, and run LLVM's pipeline of this level."""
+    binding = llvmlite()
+    context = binding.create_context()
+    module, *others = (binding.parse_assembly(text, context) for text in texts)
+    for each in (module, *others):
+        each.triple, each.data_layout = machine.triple, str(machine.target_data)
+    for other in others:
+        module.link_in(other)
+    module.verify()
+    options = binding.PipelineTuningOptions(speed_level=level)
+    options.slp_vectorization = level > 1
+    with (
+        options,
+        binding.create_pass_builder(machine, options) as builder,
+        builder.getModulePassManager() as passes,
+    ):
+        passes.run(module, builder)
+    return module

@@ -1,0 +1,148 @@
+"""arith and math, in those ops of the llvm dialect that xDSL can emit."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import arith, llvm
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from xdsl_bufferize.backend.code import width_of
+from xdsl_bufferize.backend.llvm.builder import LLVMBuilder, llvm_type
+from xdsl_bufferize.backend.translation import unsupported
+
+# Flags that make poison are dropped: a check that depends on poison could be removed.
+_SAME: dict[str, Callable[..., Operation]] = {
+    "addi": llvm.AddOp,
+    "subi": llvm.SubOp,
+    "muli": llvm.MulOp,
+    "divsi": llvm.SDivOp,
+    "divui": llvm.UDivOp,
+    "remsi": llvm.SRemOp,
+    "remui": llvm.URemOp,
+    "andi": llvm.AndOp,
+    "ori": llvm.OrOp,
+    "xori": llvm.XOrOp,
+    "negf": llvm.FNegOp,
+    "select": llvm.SelectOp,
+}
+_FLOAT: dict[str, Callable[..., Operation]] = {
+    "addf": llvm.FAddOp,
+    "subf": llvm.FSubOp,
+    "mulf": llvm.FMulOp,
+    "divf": llvm.FDivOp,
+    "remf": llvm.FRemOp,
+}
+_SHIFTS = {"shli": llvm.ShlOp, "shrui": llvm.LShrOp, "shrsi": llvm.AShrOp}
+_CASTS = {
+    "extf": llvm.FPExtOp,
+    "truncf": llvm.FPTruncOp,
+    "sitofp": llvm.SIToFPOp,
+    "bitcast": llvm.BitcastOp,
+}
+_RESIZES = ("extsi", "index_cast", "extui", "index_castui", "trunci")
+_INTRINSICS = {
+    "minsi": "smin",
+    "maxsi": "smax",
+    "minui": "umin",
+    "maxui": "umax",
+    "minimumf": "minimum",
+    "maximumf": "maximum",
+    "minnumf": "minnum",
+    "maxnumf": "maxnum",
+    "absf": "fabs",
+    "powf": "pow",
+    **{
+        name: name
+        for name in (
+            *("sqrt", "floor", "ceil", "trunc", "round", "roundeven", "copysign"),
+            *("fma", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "ctpop"),
+        )
+    },
+}
+_DEFINED_AT_EDGE = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
+_LIBM = (
+    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("asinh", "acosh", "atanh", "cbrt", "erf", "expm1", "log1p"),
+)
+_NEVER, _ALWAYS = 0, 15
+"""Predicates of `arith.cmpf` that xDSL cannot emit."""
+
+
+def _as_float(b: LLVMBuilder, value: SSAValue, type_: Attribute) -> SSAValue:
+    if value.type == type_:
+        return value
+    wider = width_of(type_) > width_of(value.type)
+    return b.value((llvm.FPExtOp if wider else llvm.FPTruncOp)(value, type_))
+
+
+def _shift(b: LLVMBuilder, name: str, value: SSAValue, by: SSAValue) -> SSAValue:
+    """Past the width, all bits are shifted out, where LLVM would give poison."""
+    most = b.constant(width_of(value.type) - 1, value.type)
+    shifted = b.value(_SHIFTS[name](value, b.intrinsic("umin", [by, most], by.type)))
+    if name == "shrsi":
+        return shifted
+    fits = b.compare("ule", by, most)
+    return b.value(llvm.SelectOp(fits, shifted, b.constant(0, value.type)))
+
+
+def _both_halves(b: LLVMBuilder, operands: Sequence[SSAValue], signed: bool):
+    type_ = operands[0].type
+    wide = IntegerType(2 * width_of(type_))
+    x, y = (b.resized(operand, wide, signed) for operand in operands)
+    low = b.value(llvm.MulOp(x, y))
+    high = b.value(llvm.LShrOp(low, b.constant(width_of(type_), wide)))
+    return [b.resized(half, type_, signed) for half in (low, high)]
+
+
+def _result(
+    b: LLVMBuilder, op: Operation, name: str, x: Sequence[SSAValue], type_: Attribute
+) -> SSAValue:
+    if isinstance(op, arith.ConstantOp):
+        literal: Attribute = op.properties["value"]
+        if isinstance(literal, IntegerAttr | FloatAttr):
+            return b.constant(literal.value.data, type_)
+    if name in _SAME:
+        return b.value(_SAME[name](*x))
+    if name in _FLOAT:
+        given = op.properties.get("fastmath")
+        flags = given.data if isinstance(given, arith.FastMathFlagsAttr) else ()
+        safe = [flag for flag in flags if flag.value not in ("nnan", "ninf")]
+        return b.value(_FLOAT[name](*x, llvm.FastMathAttr(safe)))
+    if isinstance(op, arith.CmpiOp):
+        return b.value(llvm.ICmpOp(x[0], x[1], op.predicate))
+    if isinstance(op, arith.CmpfOp):
+        if (predicate := op.predicate.value.data) in (_NEVER, _ALWAYS):
+            return b.constant(predicate == _ALWAYS, i1)
+        return b.value(llvm.FCmpOp(x[0], x[1], op.predicate))
+    if name in _RESIZES:
+        return b.resized(x[0], type_, signed=not name.endswith("ui"))
+    if name in _CASTS:
+        return x[0] if x[0].type == type_ else b.value(_CASTS[name](x[0], type_))
+    if name in _SHIFTS:
+        return _shift(b, name, *x)
+    if name in _INTRINSICS:
+        return b.intrinsic(_INTRINSICS[name], x, type_)
+    if name in _DEFINED_AT_EDGE:
+        return b.intrinsic(_DEFINED_AT_EDGE[name], [x[0], b.constant(0, i1)], type_)
+    if name in ("fptosi", "fptoui"):
+        return b.intrinsic(f"{name}.sat", x, type_, x[0].type)
+    if name == "uitofp":
+        wider = b.resized(x[0], IntegerType(2 * width_of(x[0].type)), signed=False)
+        return b.value(llvm.SIToFPOp(wider, type_))
+    if name == "fpowi":
+        wide = [_as_float(b, x[0], f64), b.value(llvm.SIToFPOp(x[1], f64))]
+        return _as_float(b, b.intrinsic("pow", wide, f64), type_)
+    if name in _LIBM:
+        name, wide = (name, f64) if type_ == f64 else (f"{name}f", f32)
+        (result,) = b.library(name, [_as_float(b, each, wide) for each in x], wide)
+        return _as_float(b, result, type_)
+    raise unsupported(op)
+
+
+def lower_scalar(
+    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
+) -> Sequence[SSAValue]:
+    name, type_ = op.name.partition(".")[2], llvm_type(op, op.result_types[0])
+    if name in ("mulsi_extended", "mului_extended"):
+        return _both_halves(b, operands, signed=name == "mulsi_extended")
+    return [_result(b, op, name, operands, type_)]

@@ -1,0 +1,66 @@
+"""Bufferize a program, and write it as LLVM IR or as an object file."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.dialects import new_context
+
+from . import CommandError, add_file, apply_pipeline, read_module
+
+
+def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
+    from xdsl_bufferize.backend.llvm import native
+    from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
+
+    machine = native.target_machine(args.triple, args.level)
+    apply_pipeline(args.pipeline, ctx, module)
+    LowerToLlvmPass(checks=args.checks).run(ctx, module)
+    code = native.optimized(machine, args.level, str(native.emit(module, machine)))
+    by_name = "object" if Path(args.output).suffix in (".o", ".obj") else "llvm"
+    if (args.emit or by_name) == "object":
+        return machine.emit_object(code)
+    return str(code).encode()
+
+
+TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], bytes]] = {
+    "llvm": _llvm,
+}
+"""The first is the default."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_file(parser)
+    add = parser.add_argument
+    add("-o", "--output", default="-", help="the file to write (stdout)")
+    add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
+    add("-p", "--pipeline", default="bufferize", help="passes to apply (%(default)s)")
+    add = parser.add_argument_group("for LLVM").add_argument
+    add("--emit", choices=("llvm", "object"), help="(object if OUTPUT ends in .o)")
+    add("--triple", help="a 64-bit target, such as riscv64-linux-gnu (this machine)")
+    add("-O", dest="level", type=int, choices=range(4), default=3, help="(%(default)s)")
+    add("--checks", action="store_true", help="check sizes and indices, and abort")
+
+
+def main(args: argparse.Namespace) -> int:
+    ctx = new_context()
+    module, output = read_module(args.file, ctx), Path(args.output)
+    if (
+        args.output != "-" != args.file
+        and output.exists()
+        and output.samefile(args.file)
+    ):
+        raise CommandError(f"{output}: error: the output would overwrite the input")
+    data = TARGETS[args.target](ctx, module, args)
+    if args.output == "-":
+        sys.stdout.buffer.write(data)
+        return 0
+    try:
+        output.write_bytes(data)
+    except OSError as error:
+        raise CommandError(f"{output}: error: {error.strerror}") from None
+    return 0
