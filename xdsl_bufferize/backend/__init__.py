@@ -1,4 +1,4 @@
-"""From bufferized IR to machine code: one lowering to scalar loops, then each target."""
+"""From bufferized IR to machine code: a lowering to scalar loops, then a target."""
 
 
 class MissingExtraError(ImportError):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
-from typing import Self
+from typing import Self, cast
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, cf, func, memref, scf
@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
+    Signedness,
     UnitAttr,
     i1,
     i32,
@@ -54,6 +55,10 @@ def width_of(type_: Attribute) -> int:
     return type_.bitwidth
 
 
+def is_unsigned(type_: Attribute) -> bool:
+    return type_ == IntegerType(width_of(type_), Signedness.UNSIGNED)
+
+
 class Code(Emitter):
     """Where an `Index` is a Python number, it stands for a constant of type `index`."""
 
@@ -75,8 +80,8 @@ class Code(Emitter):
     def constant(self, number: float, type_: Attribute) -> SSAValue:
         if isinstance(type_, AnyFloat):
             return self.value(arith.ConstantOp(FloatAttr(float(number), type_)))
-        assert isinstance(type_, IntegerType | IndexType)
-        literal = IntegerAttr(int(number), type_, truncate_bits=True)
+        integer = cast(IntegerType | IndexType, type_)
+        literal = IntegerAttr(int(number), integer, truncate_bits=True)
         return self.value(arith.ConstantOp(literal))
 
     def flag(self, flag: Flag) -> SSAValue:

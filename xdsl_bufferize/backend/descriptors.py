@@ -2,10 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, MemRefType
+from xdsl.dialects.builtin import (
+    AnyDenseElement,
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    TensorType,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -82,6 +91,13 @@ def element_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
     stored = storage_type(op, element_of(buffer), index_bits)
     assert isinstance(stored, IntegerType | AnyFloat)
     return stored.bitwidth // 8
+
+
+def dense_of(
+    element: Attribute, shape: Iterable[int], data: bytes
+) -> DenseIntOrFPElementsAttr:
+    type_ = TensorType(cast(AnyDenseElement, element), shape)
+    return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
 
 
 def groups_of(op: memref.AlterShapeOperation) -> list[list[int]]:

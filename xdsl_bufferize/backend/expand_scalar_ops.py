@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerType,
     ModuleOp,
-    Signedness,
     StringAttr,
     UnrealizedConversionCastOp,
     f32,
@@ -21,7 +20,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.code import Code
+from xdsl_bufferize.backend.code import Code, is_unsigned
 from xdsl_bufferize.backend.translation import rewrite_once, unsupported
 from xdsl_bufferize.dialects.affine import MaxOp
 from xdsl_bufferize.dialects.arith import IndexCastUIOp
@@ -42,7 +41,7 @@ def _print_number(code: Code, op: Operation, value: SSAValue) -> None:
     if isinstance(type_, IndexType):
         code.call(runtime.PRINT_UNSIGNED, code.value(IndexCastUIOp(value, i64)))
     elif isinstance(type_, IntegerType) and (width := type_.bitwidth) <= 64:
-        unsigned = width == 1 or type_.signedness.data is Signedness.UNSIGNED
+        unsigned = width == 1 or is_unsigned(value.type)
         if type_ != (signless := IntegerType(width)):
             value = code.value(UnrealizedConversionCastOp.get([value], [signless]))
         if width < 64:
@@ -115,9 +114,9 @@ def _expand(code: Code, op: Operation) -> Sequence[SSAValue] | None:
         case math.IPowIOp():
             return [_integer_power(code, op.lhs, op.rhs)]
         case ub.PoisonOp() if isinstance(
-            type_ := op.result_types[0], IntegerType | IndexType | AnyFloat
+            op.result_types[0], IntegerType | IndexType | AnyFloat
         ):
-            return [code.constant(0, type_)]
+            return [code.constant(0, op.results[0].type)]
         case vector.PrintOp():
             _print(code, op)
             return ()

@@ -1,10 +1,11 @@
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects import arith, func, memref, ptr
+from xdsl.dialects import arith, func, memref, ptr, ub
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseIntOrFPElementsAttr,
@@ -31,6 +32,7 @@ from xdsl_bufferize.backend.code import known, width_of
 from xdsl_bufferize.backend.descriptors import (
     Descriptor,
     Layout,
+    dense_of,
     element_bytes,
     filled,
     groups_of,
@@ -134,10 +136,9 @@ class _Pointers(Translation[SSAValue | Descriptor]):
 
     def stored_as(self, element: Attribute) -> Attribute:
         stored = storage_type(self.op, element, self.index_bits)
-        padded = (
-            isinstance(element, IntegerType) and width_of(stored) > element.bitwidth
-        )
-        return stored if padded else element
+        if element.name == IntegerType.name and width_of(stored) > width_of(element):
+            return stored
+        return element
 
     def load(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
         code, element = self.code, element_of(buffer.type)
@@ -319,6 +320,12 @@ class _Pointers(Translation[SSAValue | Descriptor]):
             case memref.ExtractAlignedPointerAsIndexOp():
                 start = self.buffer(op.source).aligned
                 return [code.value(UnrealizedConversionCastOp.get([start], [INDEX]))]
+            case ub.PoisonOp():
+                with code.at(InsertPoint.at_start(self.entry)):
+                    space = code.value(memref.AllocaOp.get(i8, _LEAST_ALIGNMENT, [1]))
+                start = code.value(ptr.ToPtrOp(space))
+                parts = itertools.chain([start, start], itertools.repeat(code.index(0)))
+                return [self.receive(op.result_types[0], parts)]
             case arith.SelectOp():
                 (flag,), type_ = self.send(op.cond), op.result.type
                 pairs = zip(self.send(op.lhs), self.send(op.rhs), strict=True)
@@ -350,14 +357,13 @@ class FlattenGlobals(RewritePattern):
         op.properties["type"] = flat
         if isinstance(initial, DenseIntOrFPElementsAttr):
             dense = cast(DenseIntOrFPElementsAttr, initial)
-            type_ = TensorType(flat.element_type, flat.get_shape())
             old = element_of(dense.type)
             if old == flat.element_type:
-                dense = DenseIntOrFPElementsAttr(type_, dense.data)
+                dense = dense_of(old, flat.get_shape(), dense.data.data)
             else:
                 bits = width_of(flat.element_type)
                 mask = 1 if old == IntegerType(1) else (1 << bits) - 1
-                numbers = [int(number) & mask for number in dense.get_values()]
+                numbers = [n & mask for n in cast(Sequence[int], dense.get_values())]
                 dense = DenseIntOrFPElementsAttr.from_list(
                     TensorType(IntegerType(bits), flat.get_shape()), numbers
                 )

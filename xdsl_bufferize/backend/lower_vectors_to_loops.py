@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.code import width_of
+from xdsl_bufferize.backend.descriptors import dense_of
 from xdsl_bufferize.backend.lanes import Lanes, Point, is_vector, lanes_of
 from xdsl_bufferize.backend.translation import (
     RebuildFunctions,
@@ -48,8 +49,12 @@ class _Vectors(Lanes):
 
     def constant(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
         code, type_ = self.code, dense.type
-        if dense.is_splat():
-            value = code.constant(next(iter(dense.iter_values())), element_of(type_))
+        # By bytes, since 0.0 and -0.0 are equal as numbers.
+        data, count = dense.data.data, len(dense)
+        if data == data[: len(data) // count] * count:
+            value = code.constant(
+                cast(float, next(iter(dense.iter_values()))), element_of(type_)
+            )
             return self.make(type_, lambda _: value)
         table = self.table(dense)
         return code.value(memref.GetGlobalOp(table.sym_name.data, table.type))
@@ -263,7 +268,7 @@ class LowerVectorsToLoopsPass(CheckedPass):
             made = memref.GlobalOp.get(
                 next(name for name in names if name not in taken),
                 MemRefType(element, shape),
-                DenseIntOrFPElementsAttr(TensorType(element, shape), dense.data),
+                dense_of(element, shape, dense.data.data),
                 constant=UnitAttr(),
             )
             module.body.block.add_op(made)

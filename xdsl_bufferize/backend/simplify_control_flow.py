@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.code import Code
+from xdsl_bufferize.backend.code import Code, Flag
 from xdsl_bufferize.backend.translation import rewrite_once
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.diagnostics import BufferizationError
@@ -17,6 +17,7 @@ from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
 
 Results = Sequence[SSAValue]
+_RELATIONS = {"eq": "eq", "ge": "sge", "le": "sle"}
 
 
 def _forall(code: Code, op: ForallOp) -> Results:
@@ -48,6 +49,21 @@ def _affine_for(code: Code, op: affine.ForOp) -> Results:
         op.inits,
         lambda point, carried: code.inline(op.body.block, [*point, *carried]),
     )
+
+
+def _affine_if(code: Code, op: affine.IfOp) -> Results:
+    condition, flags = op.condition.data, list[Flag]()
+    for constraint in condition.constraints:
+        sides = (constraint.lhs, constraint.rhs)
+        a, b = (code.affine(side, op.args, condition.num_dims) for side in sides)
+        flags.append(code.compare(_RELATIONS[constraint.kind.name], a, b))
+    regions = [Region([Block()] if old.blocks else []) for old in op.regions]
+    for old, new in zip(op.regions, regions, strict=True):
+        for block in new.blocks:
+            with code.at(InsertPoint.at_end(block)):
+                code.insert(scf.YieldOp(*code.inline(old.block, ())))
+    flag = code.flag(code.all(flags))
+    return code.insert(scf.IfOp(flag, op.result_types, regions[0], regions[1])).results
 
 
 def _branch_by_value(
@@ -106,6 +122,8 @@ class SimplifyControlFlow(RewritePattern):
                 results = _parallel(code, op)
             case affine.ForOp():
                 results = _affine_for(code, op)
+            case affine.IfOp():
+                results = _affine_if(code, op)
             case scf.IndexSwitchOp():
                 results = _index_switch(code, op)
             case cf.SwitchOp():

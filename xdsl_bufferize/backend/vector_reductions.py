@@ -1,6 +1,7 @@
 """Vector ops that combine lanes. Each takes them in row-major order."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import AnyFloat, IntegerType, i1
@@ -77,8 +78,7 @@ def _widened(lanes: Lanes, value: SSAValue, type_: Attribute) -> SSAValue:
     if isinstance(type_, AnyFloat):
         kind = arith.ExtFOp if isinstance(value.type, AnyFloat) else arith.SIToFPOp
         return lanes.code.value(kind(value, type_))
-    assert isinstance(type_, IntegerType)
-    return lanes.code.value(arith.ExtSIOp(value, type_))
+    return lanes.code.value(arith.ExtSIOp(value, cast(IntegerType, type_)))
 
 
 def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:

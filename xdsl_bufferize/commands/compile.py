@@ -1,4 +1,4 @@
-"""Bufferize a program, and write it as LLVM IR or as an object file."""
+"""Bufferize a program, and write it as LLVM IR, an object file or RISC-V assembly."""
 
 import argparse
 import sys
@@ -27,8 +27,18 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     return str(code).encode()
 
 
+def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
+    from xdsl_bufferize.backend.riscv.main import assembly_of
+
+    if args.emit or args.triple or args.checks:
+        raise CommandError("error: --emit, --triple and --checks need --target llvm")
+    apply_pipeline(args.pipeline, ctx, module)
+    return assembly_of(ctx, module).encode()
+
+
 TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], bytes]] = {
     "llvm": _llvm,
+    "riscv": _riscv,
 }
 """The first is the default."""
 

@@ -37,8 +37,23 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
     return 0
 
 
+def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
+    from xdsl_bufferize.backend.riscv.host import EmulationError
+    from xdsl_bufferize.backend.riscv.main import run_main
+
+    if args.counts:
+        raise CommandError("error: --counts needs --target interpreter")
+    apply_pipeline("bufferize" if args.pipeline is None else args.pipeline, ctx, module)
+    try:
+        run_main(ctx, module, sys.stdout.buffer.write)
+    except EmulationError as failure:
+        raise CommandError(str(failure)) from None
+    return 0
+
+
 TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], int]] = {
     "llvm": _llvm,
+    "riscv": _riscv,
     "interpreter": _interpret,
 }
 """The first is the default."""

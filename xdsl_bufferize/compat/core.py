@@ -1,7 +1,10 @@
 """Patches to xDSL's core."""
 
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from typing import Any
+
+from xdsl.dialects.builtin import AnyFloat, StringAttr, SymbolRefAttr
 from xdsl.ir import IRNode, Operation, SSAValue
+from xdsl.parser import AttrParser
 from xdsl.traits import SymbolOpInterface, SymbolTable
 
 from xdsl_bufferize.compat.patching import assign
@@ -54,3 +57,23 @@ def _is_structurally_equivalent(
 
 
 assign(Operation, "is_structurally_equivalent", _is_structurally_equivalent)
+
+_DenseElement = AttrParser._TensorLiteralElement  # pyright: ignore[reportPrivateUsage]
+_to_type = _DenseElement.to_type
+
+
+def _element_value(element: _DenseElement, parser: AttrParser, type_: Any) -> Any:
+    """In `dense<0xFF800000>`, the stock parser takes a float's bits for its value."""
+    bits = element.value
+    if not (
+        isinstance(bits, int)
+        and isinstance(type_, AnyFloat)
+        and element.span.text.startswith(("0x", "0X"))
+    ):
+        return _to_type(element, parser, type_)
+    if bits >> type_.bitwidth:
+        parser.raise_error(f"too many bits for {type_}", element.span)
+    return type_.unpack(bits.to_bytes(type_.compile_time_size, "little"), 1)[0]
+
+
+assign(_DenseElement, "to_type", _element_value)

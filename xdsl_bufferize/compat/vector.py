@@ -31,7 +31,10 @@ def _parse_print(cls: type[vector.PrintOp], parser: Parser) -> vector.PrintOp:
         operands.append(parser.resolve_operand(operand, parser.parse_type()))
     for _ in range(2):
         if parser.parse_optional_keyword("str"):
-            entries["stringLiteral"] = StringAttr(parser.parse_str_literal())
+            # xDSL takes a literal with an escape past ASCII for bytes.
+            data = parser.parse_optional_bytes_literal()
+            text = data.decode(errors="replace") if data else parser.parse_str_literal()
+            entries["stringLiteral"] = StringAttr(text)
         elif parser.parse_optional_keyword("punctuation"):
             punctuation = PunctuationAttr.parse_parameter(parser)
             entries["punctuation"] = PunctuationAttr(punctuation)

@@ -1,5 +1,6 @@
 """Ops that xDSL's arith dialect lacks."""
 
+from xdsl.dialects.arith import FloatingPointLikeBinaryOperation
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
@@ -42,4 +43,13 @@ class IndexCastUIOp(IRDLOperation):
         )
 
 
-ADDITIONS = Dialect("arith", [IndexCastUIOp])
+@irdl_op_definition
+class RemFOp(FloatingPointLikeBinaryOperation):
+    """The remainder of a division of floats, with the sign of the dividend."""
+
+    name = "arith.remf"
+
+    traits = traits_def(Pure())
+
+
+ADDITIONS = Dialect("arith", [IndexCastUIOp, RemFOp])

@@ -1,16 +1,16 @@
 """NumPy values as the arguments and results of compiled functions."""
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.dialects.builtin import IndexType, IntegerType, Signedness
+from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute, Operation
 
+from xdsl_bufferize.backend.code import is_unsigned, width_of
 from xdsl_bufferize.backend.descriptors import Layout, filled
 from xdsl_bufferize.backend.llvm.builder import FLOATS
 from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation
@@ -24,10 +24,25 @@ def dtype_of(type_: Attribute) -> np.dtype[Any] | None:
         return np.dtype(np.int64)
     if isinstance(type_, FLOATS):
         return np.dtype(f"float{type_.bitwidth}")
-    if isinstance(type_, IntegerType) and type_.bitwidth in (1, 8, 16, 32, 64):
-        kind = "uint" if type_.signedness.data is Signedness.UNSIGNED else "int"
-        return np.dtype("bool" if type_.bitwidth == 1 else f"{kind}{type_.bitwidth}")
+    if type_.name == IntegerType.name and (bits := width_of(type_)) in (
+        1,
+        8,
+        16,
+        32,
+        64,
+    ):
+        kind = "uint" if is_unsigned(type_) else "int"
+        return np.dtype("bool" if bits == 1 else f"{kind}{bits}")
     return None
+
+
+def _kinds_for(value: object) -> str:
+    """The kinds of dtype to which a scalar may be converted."""
+    if isinstance(value, bool | np.bool_):
+        return "b"
+    if isinstance(value, Integral):
+        return "iuf"
+    return "f" if isinstance(value, Real) else ""
 
 
 def _slots(*numbers: int) -> bytes:
@@ -71,22 +86,15 @@ class Port:
         return 2 + len(self.layout.carried) if self.layout else 1
 
     def scalar(self, given: Any) -> bytes:
-        """A Python number is converted if it fits; a NumPy one keeps its kind."""
-        value = given[()] if isinstance(given, np.ndarray) else given
-        kind, wanted = (
-            self.dtype.kind,
-            f"{self.label} must be a scalar of dtype {self.dtype}",
-        )
-        is_bool = isinstance(value, bool | np.bool_)
-        fits = isinstance(value, Real if kind == "f" else int | np.integer)
-        if not (is_bool if kind == "b" else fits and not is_bool):
+        """The slot for a number, which is converted if it fits."""
+        value: Any = np.asarray(given)[()] if hasattr(given, "__array__") else given
+        wanted = f"{self.label} must be a scalar of dtype {self.dtype}"
+        if self.dtype.kind not in _kinds_for(value):
             raise TypeError(f"{wanted}, not {type(given).__name__}")
         try:
             with np.errstate(over="raise"):
-                number = np.array(
-                    operator.index(value) if kind in "iu" else value, self.dtype
-                )
-            if kind in "iu" and number != value:
+                number = np.array(value, self.dtype)
+            if self.dtype.kind != "f" and int(number) != int(value):
                 raise OverflowError
         except (OverflowError, FloatingPointError):
             raise ValueError(f"{wanted}, and {value} is out of its range") from None
@@ -124,7 +132,8 @@ class Port:
 
     def described(self, array: Array) -> bytes:
         """The slots for a contiguous array."""
-        assert (layout := self.layout) is not None
+        layout = self.layout
+        assert layout is not None
         sizes = list(array.shape)
         numbers = [layout.offset or 0, *sizes, *_row_major(sizes)]
         if any(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import cast
 
 from xdsl.dialects import llvm, ptr
 from xdsl.dialects.builtin import (
@@ -122,8 +123,8 @@ class LLVMBuilder:
             if isinstance(type_, FLOATS):
                 literal = FloatAttr(float(number), type_)
             else:
-                assert isinstance(type_, IntegerType)
-                literal = IntegerAttr(int(number), type_, truncate_bits=True)
+                integer = cast(IntegerType, type_)
+                literal = IntegerAttr(int(number), integer, truncate_bits=True)
             self._constants[key] = self.in_entry(llvm.ConstantOp(literal, type_))
         return self._constants[key]
 
@@ -140,12 +141,11 @@ class LLVMBuilder:
         )
 
     def resized(self, value: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
-        assert isinstance(value.type, IntegerType)
-        assert isinstance(type_, IntegerType)
-        if type_.bitwidth < value.type.bitwidth:
-            return self.value(llvm.TruncOp(value, type_))
-        if type_.bitwidth > value.type.bitwidth:
-            return self.value((llvm.SExtOp if signed else llvm.ZExtOp)(value, type_))
+        old, new = cast(IntegerType, value.type), cast(IntegerType, type_)
+        if new.bitwidth < old.bitwidth:
+            return self.value(llvm.TruncOp(value, new))
+        if new.bitwidth > old.bitwidth:
+            return self.value((llvm.SExtOp if signed else llvm.ZExtOp)(value, new))
         return value
 
     def call(

@@ -132,7 +132,7 @@ class Interface:
         return self._finish(b, self.name, self._call_in(b, fields))
 
     def by_pointer(self) -> llvm.FuncOp:
-        """`@_mlir_ciface_f`, which takes pointers to structs, and first to its results."""
+        """`@_mlir_ciface_f`, which takes pointers: to its results, then to memrefs."""
         inputs = [POINTER if value.layout else value.type for value in self.inputs]
         b = self._start([POINTER] * self.result_in_memory + inputs)
         arguments = b.entry.args[self.result_in_memory :]
@@ -151,7 +151,7 @@ class Interface:
         return self._finish(b, C_PREFIX + self.name, result)
 
     def outward(self) -> llvm.FuncOp:
-        """The lowered form of a function that is only declared; it calls the real one."""
+        """The lowered form of a declared function. It calls the real one."""
         b = self._start(self.lowered_inputs)
         arguments = iter(b.entry.args)
         fields = [value.fields(b, arguments) for value in self.inputs]

@@ -1,17 +1,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import cf, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import (
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
     IntegerAttr,
-    MemRefType,
     ModuleOp,
     StringAttr,
-    TensorType,
     UnitAttr,
     UnrealizedConversionCastOp,
     i1,
@@ -23,7 +18,7 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.descriptors import dense_of, element_bytes
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
@@ -195,15 +190,16 @@ class ConvertToLLVM(RewritePattern):
         return made
 
     def global_(self, op: memref.GlobalOp) -> llvm.GlobalOp:
-        type_ = cast(MemRefType, op.type)
+        type_ = op.type
         element, count = llvm_type(op, type_.element_type), type_.element_count()
         name, value = (
             self.global_names[op.sym_name.data],
             op.properties.get("initial_value"),
         )
         if isinstance(value, UnitAttr):
-            zeros = BytesAttr(bytes(count * element_bytes(op, type_, 64)))
-            value = DenseIntOrFPElementsAttr(TensorType(element, [count]), zeros)
+            value = dense_of(
+                element, [count], bytes(count * element_bytes(op, type_, 64))
+            )
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
             name,

@@ -231,9 +231,9 @@ class Engine:
         level: int = 3,
     ) -> None:
         """
-        `entries` are the functions to call, each with the lowered arguments that point
-        to memory which is not written, or is reached through no other argument; or
-        with None, if it takes nothing and its results are dropped. The module is used up.
+        `entries` are the functions to call. Each has the positions of the lowered
+        arguments whose memory is not written, or is reached through no other one; or
+        None, to drop its results. The module is used up.
         """
         machine = native.target_machine(level=level)
         _refuse_unresolved(module)
@@ -243,7 +243,9 @@ class Engine:
             name: _add_entry(emitted, name, number, distinct)
             for number, (name, distinct) in enumerate(entries.items())
         }
-        support = files(__package__).joinpath("runtime.ll").read_text()
+        support = (
+            files("xdsl_bufferize.backend.llvm").joinpath("runtime.ll").read_text()
+        )
         self.code = native.optimized(machine, level, str(emitted), support)
         symbols = ["xb.state", "xb.guard", "xb.stack_pointer", *self._entries.values()]
         self._library = load(machine.emit_object(self.code), symbols)

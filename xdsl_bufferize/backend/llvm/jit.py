@@ -1,7 +1,7 @@
 """Calling tensor programs from Python."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -205,7 +205,7 @@ def jit(
     """
     native.llvmlite()
     ctx = new_context()
-    given: object = source
+    given = cast(object, source)
     if isinstance(given, ModuleOp):
         validate(given)
         module = given.clone()

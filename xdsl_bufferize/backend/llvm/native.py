@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import Any
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.ir import Operation
 
 from xdsl_bufferize.backend import MissingExtraError, runtime
 from xdsl_bufferize.options import OptionError
@@ -71,8 +72,21 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
                 instruction.set_metadata("llvm.access.group", group)
 
 
+def _take_tables(module: ModuleOp, machine: Any) -> dict[Operation, bytes]:
+    """Remove the data of large globals, which is far quicker to emit as bytes."""
+    tables: dict[Operation, bytes] = {}
+    little_endian = str(machine.target_data).startswith("e")
+    for op in module.ops if little_endian else ():
+        data = op.properties.get("value")
+        if isinstance(data, DenseIntOrFPElementsAttr) and len(data.data.data) > 4096:
+            tables[op] = data.data.data
+            del op.properties["value"]
+    return tables
+
+
 def emit(module: ModuleOp, machine: Any) -> Any:
-    """xDSL's LLVM IR for a module, with the facts that xDSL leaves out."""
+    """xDSL's LLVM IR for a module, which is used up, with the facts that xDSL drops."""
+    ir, tables = llvmlite("llvmlite.ir"), _take_tables(module, machine)
     made = llvmlite("xdsl.backend.llvm.convert").convert_module(
         module,
         fallback_target_triple=machine.triple,
@@ -80,9 +94,13 @@ def emit(module: ModuleOp, machine: Any) -> Any:
     )
     loops: list[Any] = []
     for op in module.ops:
-        if isinstance(op, llvm.GlobalOp) and op.value is not None:
+        if isinstance(op, llvm.GlobalOp) and (op.value is not None or op in tables):
             variable = made.get_global(op.sym_name.data)
             variable.align = op.alignment.value.data if op.alignment else None
+            if op in tables:
+                variable.value_type = ir.ArrayType(ir.IntType(8), len(tables[op]))
+                variable.initializer = variable.value_type(bytearray(tables[op]))
+                variable.align = max(variable.align or 0, 16)
             if variable.linkage == "external":
                 variable.linkage = ""
         elif isinstance(op, llvm.FuncOp) and op.body.blocks:
@@ -103,7 +121,7 @@ def emit(module: ModuleOp, machine: Any) -> Any:
     return made
 
 
-def optimized(machine: Any, level: int, *texts: str) -> Any:
+def optimized(machine: Any, level: int, *texts: str, unroll: bool = False) -> Any:
     """Link pieces of LLVM IR, and run LLVM's pipeline of this level."""
     binding = llvmlite()
     context = binding.create_context()
@@ -115,6 +133,9 @@ def optimized(machine: Any, level: int, *texts: str) -> Any:
     module.verify()
     options = binding.PipelineTuningOptions(speed_level=level)
     options.slp_vectorization = level > 1
+    # Unrolling comes before the vectorizer and takes short loops from it. That makes
+    # most programs slower to run, and several times slower to compile.
+    options.loop_unrolling = unroll
     with (
         options,
         binding.create_pass_builder(machine, options) as builder,

@@ -10,6 +10,7 @@
 @xb.state = global %state zeroinitializer
 @xb.jump = internal global [1024 x i8] zeroinitializer, align 16
 @xb.no_memory = internal constant [21 x i8] c"error: out of memory\00"
+@xb.not_owned = internal constant [53 x i8] c"error: the program frees memory that it does not own\00"
 @xb.no_stack = internal constant [30 x i8] c"error: the stack is exhausted\00"
 
 declare ptr @malloc(i64)
@@ -95,7 +96,21 @@ link:
 }
 
 define void @__xb_free(ptr %start) noinline {
+entry:
   %node = getelementptr %header, ptr %start, i64 -1
+  br label %search
+search:
+  %seen = phi ptr [@xb.state, %entry], [%candidate, %other]
+  %candidate = load ptr, ptr %seen
+  %found = icmp eq ptr %candidate, %node
+  br i1 %found, label %unlink, label %other
+other:
+  %end = icmp eq ptr %candidate, @xb.state
+  br i1 %end, label %fail, label %search
+fail:
+  call void @__xb_fail(i32 1, ptr @xb.not_owned)
+  unreachable
+unlink:
   %whole = load %header, ptr %node
   %next = extractvalue %header %whole, 0
   %previous = extractvalue %header %whole, 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, llvm
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.code import width_of
@@ -109,11 +109,11 @@ def _result(
         safe = [flag for flag in flags if flag.value not in ("nnan", "ninf")]
         return b.value(_FLOAT[name](*x, llvm.FastMathAttr(safe)))
     if isinstance(op, arith.CmpiOp):
-        return b.value(llvm.ICmpOp(x[0], x[1], op.predicate))
+        return b.value(llvm.ICmpOp(x[0], x[1], IntegerAttr(op.predicate.value, i64)))
     if isinstance(op, arith.CmpfOp):
         if (predicate := op.predicate.value.data) in (_NEVER, _ALWAYS):
             return b.constant(predicate == _ALWAYS, i1)
-        return b.value(llvm.FCmpOp(x[0], x[1], op.predicate))
+        return b.value(llvm.FCmpOp(x[0], x[1], IntegerAttr(predicate, i64)))
     if name in _RESIZES:
         return b.resized(x[0], type_, signed=not name.endswith("ui"))
     if name in _CASTS:
