@@ -12,7 +12,7 @@ from xdsl.traits import (
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.interface import model_of
 
-_VIEWS = (
+VIEWS = (
     memref.CastOp,
     memref.CollapseShapeOp,
     memref.ExpandShapeOp,
@@ -27,13 +27,13 @@ _MAX_HOPS = 32
 
 def base_of(buffer: SSAValue) -> SSAValue:
     for _ in range(_MAX_HOPS):
-        if not (isinstance(buffer, OpResult) and isinstance(buffer.op, _VIEWS)):
+        if not (isinstance(buffer, OpResult) and isinstance(buffer.op, VIEWS)):
             break
         buffer = buffer.op.operands[0]
     return buffer
 
 
-def _is_allocation(base: SSAValue) -> bool:
+def is_allocation(base: SSAValue) -> bool:
     return isinstance(base.owner, _ALLOCATIONS)
 
 
@@ -47,9 +47,9 @@ def _is_argument(base: SSAValue) -> bool:
 def may_alias(a: SSAValue, b: SSAValue) -> bool:
     a, b = base_of(a), base_of(b)
     return a is b or not any(
-        _is_allocation(x)
+        is_allocation(x)
         and (
-            _is_allocation(y)
+            is_allocation(y)
             or _is_argument(y)
             or isinstance(y.owner, memref.GetGlobalOp)
         )
@@ -82,7 +82,7 @@ def may_write(op: Operation, buffer: SSAValue) -> bool:
     names_its_buffers = op.name.startswith(
         ("memref.", "linalg.", "vector.", "bufferization.")
     )
-    return not names_its_buffers and not _is_allocation(base_of(buffer))
+    return not names_its_buffers and not is_allocation(base_of(buffer))
 
 
 def accesses(buffer: SSAValue) -> list[Operation] | None:
@@ -92,7 +92,7 @@ def accesses(buffer: SSAValue) -> list[Operation] | None:
     while waiting:
         for use in waiting.pop().uses:
             op = use.operation
-            if isinstance(op, _VIEWS):
+            if isinstance(op, VIEWS):
                 waiting += op.results
             elif (
                 isinstance(

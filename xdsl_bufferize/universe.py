@@ -24,6 +24,7 @@ PASSES = {
         "convert-bufferization-to-memref",
         "drop-equivalent-buffer-results",
         "eliminate-empty-tensors",
+        "forward-unchanged-buffers",
         "hoist-conflicting-reads",
         "inline-tensor-calls",
         "one-shot-bufferize",
@@ -46,6 +47,12 @@ PASSES = {
         "simplify-control-flow",
     ),
     "backend.llvm": ("convert-branches-to-llvm", "lower-to-llvm"),
+    "backend.riscv": (
+        "check-riscv-indices",
+        "convert-branches-to-riscv",
+        "lower-to-riscv",
+        "spill-riscv-registers",
+    ),
 }
 
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.irdl import AnyAttr, IRDLOperation, ParsePropInAttrDict, base
 
+from xdsl_bufferize.compat.canonicalization import ERASE_UNREAD, canonicalize_with
 from xdsl_bufferize.compat.patching import (
     always,
     assign,
@@ -64,3 +65,16 @@ set_format(
     "attr-dict `:` type($tensor)",
     needed=always,
 )
+
+canonicalize_with(
+    bufferization.ToBufferOp,
+    "bufferization.FoldToTensorOfToBuffer",
+    "bufferization.FoldToBufferOfToTensor",
+    ERASE_UNREAD,
+)
+for _op in (
+    bufferization.ToTensorOp,
+    bufferization.AllocTensorOp,
+    bufferization.CloneOp,
+):
+    canonicalize_with(_op, ERASE_UNREAD)

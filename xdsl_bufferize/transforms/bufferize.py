@@ -13,10 +13,14 @@ from xdsl_bufferize.transforms.compose_slices import ComposeSlicesPass
 from xdsl_bufferize.transforms.drop_equivalent_buffer_results import (
     DropEquivalentBufferResultsPass,
 )
+from xdsl_bufferize.transforms.forward_unchanged_buffers import (
+    ForwardUnchangedBuffersPass,
+)
 from xdsl_bufferize.transforms.hoist_conflicting_reads import HoistConflictingReadsPass
 from xdsl_bufferize.transforms.inline_tensor_calls import InlineTensorCallsPass
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.transforms.plan_memory import PlanMemoryPass
+from xdsl_bufferize.transforms.promote_buffers_to_stack import PromoteBuffersToStackPass
 from xdsl_bufferize.transforms.rotate_loop_buffers import RotateLoopBuffersPass
 from xdsl_bufferize.transforms.scalarize_rank_zero_tensors import (
     ScalarizeRankZeroTensorsPass,
@@ -62,7 +66,10 @@ class BufferizePass(CheckedPass):
                 infer_private_layouts=True,
                 move_pinned_writes=True,
             ),
+            ForwardUnchangedBuffersPass(),
             DropEquivalentBufferResultsPass(),
+            PromoteBuffersToStackPass(
+ max_alloc_size_in_bytes=8, max_rank_of_allocated_memref=0, max_total_bytes=1024),
             PlanMemoryPass(arena=self.arena),
             BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
         )

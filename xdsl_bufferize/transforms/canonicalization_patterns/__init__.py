@@ -1,0 +1,1 @@
+"""Patterns that stock `canonicalize` runs; `compat` attaches them to their ops."""

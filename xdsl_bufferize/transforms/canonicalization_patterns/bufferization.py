@@ -1,0 +1,91 @@
+"""
+Folds of `to_tensor` and `to_buffer`. The first is a snapshot of a buffer; the second
+gives a buffer whose changes no reader of the tensor sees.
+"""
+
+from xdsl.dialects import memref
+from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from xdsl_bufferize.buffer_types import can_cast, is_buffer
+from xdsl_bufferize.dialects.syntax import compatible
+from xdsl_bufferize.transforms.canonicalization_patterns.slots import substitute
+from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
+    is_unchanged,
+    is_written_by,
+    users_of,
+)
+
+
+class FoldToTensorOfToBuffer(RewritePattern):
+    """`to_tensor(to_buffer(x))` is `x`, until the buffer is written."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ToBufferOp, rewriter: PatternRewriter, /) -> None:
+        snapshots = [
+            user
+            for use in op.memref.uses
+            if isinstance(user := use.operation, ToTensorOp)
+            and user.tensor.type == op.tensor.type
+            # Others may wait for what is written to the buffer through this tensor.
+            and (user.writable is None or op.memref.has_one_use())
+        ]
+        if not snapshots:
+            return
+        users = users_of(op.memref)
+        if users is None or is_written_by(users, op.memref):
+            snapshots = [s for s in snapshots if is_unchanged(op.memref, op, [s])]
+        substitute({each.tensor: op.tensor for each in snapshots}, rewriter)
+        for snapshot in snapshots:
+            rewriter.erase(snapshot)
+
+
+class FoldToBufferOfToTensor(RewritePattern):
+    """`to_buffer(to_tensor(m))` is `m`, if no write to either could be seen."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ToBufferOp, rewriter: PatternRewriter, /) -> None:
+        snapshot = op.tensor.owner
+        if not isinstance(snapshot, ToTensorOp):
+            return
+        have, want = snapshot.memref.type, op.memref.type
+        if not (is_buffer(have) and is_buffer(want)):
+            return
+        if have != want and not (compatible(have, want) and can_cast(have, want)):
+            return
+        readers = self._readers(op, snapshot)
+        if readers is None or not is_unchanged(snapshot.memref, snapshot, readers):
+            return
+        if have == want:
+            rewriter.replace(op, (), [snapshot.memref])
+        else:
+            cast = memref.CastOp.get(snapshot.memref, want)
+            cast.location = op.location
+            rewriter.replace(op, cast)
+
+    @staticmethod
+    def _readers(op: ToBufferOp, snapshot: ToTensorOp) -> list[Operation] | None:
+        """The ops that must find the memref unchanged; None if it cannot be shared."""
+        if (
+            snapshot.restrict
+            and (snapshot.writable or op.read_only)
+            and snapshot.tensor.has_one_use()
+            and snapshot.parent is op.parent
+            and snapshot.memref.has_one_use()
+        ):
+            return [op]
+        users = users_of(op.memref)
+        if (
+            users is None
+            # The tensor's other users may update the memref in place.
+            or (snapshot.writable and not snapshot.tensor.has_one_use())
+            or any(isinstance(user, ToTensorOp) and user.restrict for user in users)
+            or (op.read_only is None and is_written_by(users, op.memref))
+        ):
+            return None
+        return users

@@ -1,0 +1,181 @@
+"""Takes tensors and memrefs out of the loops and branches that need not carry them."""
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.memory.rotation import trip_count
+from xdsl_bufferize.transforms.canonicalization_patterns.memref import without_casts
+from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
+    Slot,
+    drop,
+    is_from_above,
+    shaped_slots,
+    substitute,
+)
+from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
+    Writes,
+    is_unchanged,
+    users_of,
+)
+
+
+class ForwardUnchangedValues(RewritePattern):
+    """
+    Drops each iter_arg that is passed on unchanged, and each result that is the same
+    value on every path. It also matches a yield, so inner ops can free outer ones.
+    """
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        owner = op.parent_op() if isinstance(op, scf.YieldOp) else op
+        if owner is None or not (owner.results or owner.operands):
+            return
+        # What `scf.while` passes to its second region is known only after its first.
+        for _ in range(1 + isinstance(owner, scf.WhileOp)):
+            known = [
+                (slot, value)
+                for slot in shaped_slots(owner)
+                if (value := self._only_value(owner, slot)) is not None
+            ]
+            substitute({r: v for slot, v in known for r in slot.receivers}, rewriter)
+            drop([slot for slot, _ in known], rewriter)
+
+    @staticmethod
+    def _only_value(op: Operation, slot: Slot) -> SSAValue | None:
+        first, *others = slot.sent
+        same = (without_casts(first), slot.receivers[0])
+        for value in map(without_casts, others):
+            if (
+                isinstance(op, scf.WhileOp)
+                and isinstance(value, BlockArgument)
+                and value.block is op.after_region.block
+            ):
+                condition = op.before_region.block.last_op
+                assert condition is not None
+                value = without_casts(condition.operands[1 + value.index])
+            if value not in same:
+                return None
+        return first if is_from_above(first, op) else None
+
+
+def _last_snapshots(body: Block, wanted: set[Operation]) -> set[Operation]:
+    """Those of these `to_tensor`s whose memref stays as it is until the yield."""
+    found, writes = set[Operation](), Writes()
+    op = body.last_op
+    while wanted and op is not None:
+        if op in wanted:
+            wanted.remove(op)
+            if not writes.may_change(op.operands[0]):
+                found.add(op)
+        for inner in op.walk():
+            writes.add(inner)
+        op = op.prev_op
+    return found
+
+
+def _is_own_buffer(argument: SSAValue, snapshot: ToTensorOp) -> bool:
+    """Whether the memref is the iter_arg's, and nothing sees it after its trip."""
+    source = snapshot.memref.owner
+    if not (
+        isinstance(source, ToBufferOp)
+        and source.tensor is argument
+        and argument.has_one_use()
+    ):
+        return False
+    users = users_of(source.memref)
+    return users is not None and not any(
+        isinstance(user, ToTensorOp) and user.restrict and user is not snapshot
+        for user in users
+    )
+
+
+def _starts_as(buffer: SSAValue, init: SSAValue, loop: scf.ForOp) -> bool:
+    """Whether the buffer holds the init's contents when the loop starts."""
+    first = init.owner
+    if not isinstance(first, ToTensorOp) or first.memref is not buffer:
+        return False
+    if first.restrict or first.parent is not loop.parent or loop.prev_op is None:
+        return False
+    return loop.prev_op is first or is_unchanged(buffer, first, [loop.prev_op])
+
+
+class SinkLastSnapshots(RewritePattern):
+    """
+    Drops an iter_arg whose yield is a `to_tensor` of a buffer from above the loop, or
+    of the iter_arg's own `to_buffer`: the snapshot is taken once, after the loop.
+    """
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter, /) -> None:
+        body = op.body.block
+        candidates = [
+            (slot, snapshot)
+            for slot in shaped_slots(op)
+            if isinstance(snapshot := slot.sent[1].owner, ToTensorOp)
+            and snapshot.parent is body
+            # The other users of such a tensor rely on being alone with the memref.
+            and (not snapshot.restrict or snapshot.tensor.has_one_use())
+        ]
+        last = _last_snapshots(body, {snapshot for _, snapshot in candidates})
+        before, inside, after = (
+            Emitter(rewriter, point, op.location)
+            for point in (
+                InsertPoint.before(op),
+                InsertPoint.at_start(body),
+                InsertPoint.after(op),
+            )
+        )
+        new: dict[SSAValue, SSAValue] = {}
+        done: list[Slot] = []
+        if_it_runs: list[tuple[Slot, ToTensorOp]] = []
+        hoisted: list[tuple[Operation, SSAValue]] = []
+        for slot, snapshot in candidates:
+            (argument, result), init = slot.receivers, slot.sent[0]
+            buffer = snapshot.memref
+            if snapshot not in last:
+                continue
+            if _is_own_buffer(argument, snapshot):
+                assert isinstance(buffer.owner, Operation)
+                hoisted.append((buffer.owner, init))
+            elif not is_from_above(buffer, op):
+                continue
+            elif not snapshot.restrict and _starts_as(buffer, init, op):
+                new[argument] = inside.value(snapshot.clone())
+            elif argument.first_use is not None:
+                continue
+            elif not trip_count(op):
+                if_it_runs.append((slot, snapshot))
+                continue
+            new[result] = after.value(snapshot.clone())
+            done.append(slot)
+        for to_buffer, init in hoisted:
+            to_buffer.detach()
+            to_buffer.operands = [init]
+            rewriter.insert(to_buffer, before.point)
+        if if_it_runs:
+            slots = [slot for slot, _ in if_it_runs]
+            guard = _guard(op, after, if_it_runs)
+            new.update(zip((s.receivers[1] for s in slots), guard.results, strict=True))
+            done += slots
+        substitute(new, rewriter)
+        drop(done, rewriter)
+
+
+def _guard(
+    loop: scf.ForOp, emit: Emitter, snapshots: list[tuple[Slot, ToTensorOp]]
+) -> scf.IfOp:
+    """An op that gives the snapshots if the loop had a trip, and else its inits."""
+    less = "ult" if "unsignedCmp" in loop.properties else "slt"
+    has_run = emit.value(arith.CmpiOp(loop.lb, loop.ub, less))
+    taken = [snapshot.clone() for _, snapshot in snapshots]
+    inits = [slot.sent[0] for slot, _ in snapshots]
+    then = Region(Block([*taken, scf.YieldOp(*taken)]))
+    otherwise = Region(Block([scf.YieldOp(*inits)]))
+    return emit.insert(scf.IfOp(has_run, [v.type for v in inits], then, otherwise))

@@ -1,0 +1,128 @@
+"""Folds of casts, views and copies."""
+
+from xdsl.dialects import memref, tensor
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from xdsl_bufferize.buffer_types import can_cast, is_buffer, is_ranked, shape_of
+from xdsl_bufferize.dialects.syntax import compatible, int_array
+
+_CASTS = (memref.CastOp, tensor.CastOp)
+_MAX_HOPS = 32
+
+
+def without_casts(value: SSAValue) -> SSAValue:
+    for _ in range(_MAX_HOPS):
+        if not isinstance(value.owner, _CASTS):
+            break
+        value = value.owner.source
+    return value
+
+
+def _only_forgets(cast: memref.CastOp | tensor.CastOp) -> bool:
+    """Whether the type of the source says all that the type of the result says."""
+    have, want = cast.source.type, cast.dest.type
+    if not is_ranked(have):
+        return False
+    if is_buffer(have) and is_buffer(want) and not can_cast(have, want):
+        return False
+    return not is_ranked(want) or all(
+        claimed in (None, size)
+        for size, claimed in zip(shape_of(have), shape_of(want), strict=True)
+    )
+
+
+class FoldNeedlessCast(RewritePattern):
+    """A cast to the type that a value has, or had before other casts."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: memref.CastOp | tensor.CastOp, rewriter: PatternRewriter, /
+    ) -> None:
+        for source in (op.source, without_casts(op.source)):
+            if source.type == op.dest.type:
+                rewriter.replace(op, (), [source])
+                return
+        inner = op.source.owner
+        if isinstance(inner, _CASTS) and _only_forgets(inner) and _only_forgets(op):
+            op.operands = [inner.source]
+            rewriter.notify_op_modified(op)
+
+
+class FoldCastIntoUser(RewritePattern):
+    """For ops that take any layout and shape: use a value from before its cast."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        operands = list(op.operands)
+        # The first operand of a store is what it stores.
+        for index in range(isinstance(op, memref.StoreOp), len(operands)):
+            cast = operands[index].owner
+            if isinstance(cast, _CASTS) and _only_forgets(cast):
+                operands[index] = cast.source
+        if operands == list(op.operands) or (
+            isinstance(op, memref.CopyOp)
+            and not compatible(operands[0].type, operands[1].type)
+        ):
+            return
+        op.operands = operands
+        rewriter.notify_op_modified(op)
+
+
+def _is_same_view(a: SSAValue, b: SSAValue) -> bool:
+    for _ in range(_MAX_HOPS):
+        a, b = without_casts(a), without_casts(b)
+        if a is b:
+            return True
+        first, second = a.owner, b.owner
+        if not (
+            isinstance(first, memref.SubviewOp)
+            and isinstance(second, memref.SubviewOp)
+            and a.type == b.type
+            and first.properties == second.properties
+            and tuple(first.operands[1:]) == tuple(second.operands[1:])
+        ):
+            break
+        a, b = first.source, second.source
+    return False
+
+
+class EraseSelfCopy(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: memref.CopyOp, rewriter: PatternRewriter, /
+    ) -> None:
+        if _is_same_view(op.source, op.destination):
+            rewriter.erase(op)
+
+
+class ComposeSubviews(RewritePattern):
+    """Stands in for xDSL's fold, which changes the type and needs a strided layout."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: memref.SubviewOp, rewriter: PatternRewriter, /
+    ) -> None:
+        inner = op.source.owner
+        if (
+            not isinstance(inner, memref.SubviewOp)
+            or len(op.operands) + len(inner.operands) > 2
+            or len(op.static_offsets) != len(inner.static_offsets)
+        ):
+            return
+        starts, steps, offsets, strides = (
+            row.get_values()
+            for each in (inner, op)
+            for row in (each.static_offsets, each.static_strides)
+        )
+        op.static_offsets = int_array(
+            [a + n * b for a, n, b in zip(starts, steps, offsets, strict=True)]
+        )
+        op.static_strides = int_array(
+            [n * m for n, m in zip(steps, strides, strict=True)]
+        )
+        op.operands = [inner.source]
+        rewriter.notify_op_modified(op)

@@ -1,0 +1,129 @@
+"""Folds of loops that run once or not at all, where xDSL has none or a wrong one."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import scf, tensor
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.rewriter import InsertPoint
+from xdsl.transforms.canonicalization_patterns import scf as stock
+from xdsl.transforms.canonicalization_patterns.utils import const_evaluate_operand
+
+from xdsl_bufferize.dialects.scf import ForallOp
+from xdsl_bufferize.effects import Index
+from xdsl_bufferize.emitter import Emitter
+
+
+def _constant(index: Index) -> int | None:
+    return index if isinstance(index, int) else const_evaluate_operand(index)
+
+
+def _trips(lower: Index, upper: Index, step: Index) -> int | None:
+    if lower is upper:
+        return 0
+    start, end, stride = map(_constant, (lower, upper, step))
+    if start is None or end is None:
+        return None
+    if end <= start:
+        return 0
+    return -((start - end) // stride) if stride is not None and stride > 0 else None
+
+
+def _inline(
+    block: Block,
+    arguments: Sequence[SSAValue],
+    op: Operation,
+    rewriter: PatternRewriter,
+) -> Operation:
+    """Move the ops of a block before `op`. The caller erases the terminator given."""
+    terminator = block.last_op
+    assert terminator is not None
+    rewriter.inline_block(block, InsertPoint.before(op), arguments)
+    return terminator
+
+
+class FoldShortFor(RewritePattern):
+    """xDSL's fold, but also for equal bounds, and never misreading unsigned ones."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter, /) -> None:
+        if op.lb is op.ub:
+            rewriter.replace(op, (), op.iter_args)
+        elif "unsignedCmp" not in op.properties or all(
+            (_constant(bound) or 0) >= 0 for bound in (op.lb, op.ub, op.step)
+        ):
+            stock.SimplifyTrivialLoops().match_and_rewrite(op, rewriter)
+
+
+class FoldShortWhile(RewritePattern):
+    """A loop whose condition is false runs its first region once."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: scf.WhileOp, rewriter: PatternRewriter, /) -> None:
+        head = op.before_region.block
+        if head.last_op is not None and _constant(head.last_op.operands[0]) == 0:
+            condition = _inline(head, op.operands, op, rewriter)
+            rewriter.replace(op, (), condition.operands[1:])
+            rewriter.erase(condition)
+
+
+class FoldShortParallel(RewritePattern):
+    """An `scf.parallel` with no trips, one trip, or nothing to do."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: scf.ParallelOp, rewriter: PatternRewriter, /
+    ) -> None:
+        trips = set(map(_trips, op.lowerBound, op.upperBound, op.step))
+        body = op.body.block
+        if 0 in trips or (body.first_op is body.last_op and not op.results):
+            rewriter.replace(op, (), op.initVals)
+        elif trips == {1}:
+            reduce = _inline(body, op.lowerBound, op, rewriter)
+            parts = zip(reduce.regions, op.initVals, reduce.operands, strict=True)
+            ends = [
+                _inline(region.block, pair, op, rewriter) for region, *pair in parts
+            ]
+            rewriter.replace(op, (), [end.operands[0] for end in ends])
+            for terminator in (*ends, reduce):
+                rewriter.erase(terminator)
+
+
+class FoldShortForall(RewritePattern):
+    """An `scf.forall` with no trips, or with one that is not mapped to a device."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ForallOp, rewriter: PatternRewriter, /) -> None:
+        trips = set(map(_trips, op.lower_bounds, op.upper_bounds, op.steps))
+        if 0 in trips:
+            rewriter.replace(op, (), op.outputs)
+        elif trips == {1} and op.get_attr_or_prop("mapping") is None:
+            emit = Emitter(rewriter, InsertPoint.before(op), op.location)
+            number = {shared: i for i, shared in enumerate(op.shared_outputs)}
+            inserts = list(op.terminator.regions[0].ops)
+            targets = [number[insert.operands[1]] for insert in inserts]
+            results = list(op.outputs)
+            point = [emit.index(bound) for bound in op.lower_bounds]
+            terminator = _inline(op.body.block, [*point, *results], op, rewriter)
+            for insert, target in zip(inserts, targets, strict=True):
+                source, _, *indices = insert.operands
+                serial = tensor.InsertSliceOp.create(
+                    operands=[source, results[target], *indices],
+                    result_types=[results[target].type],
+                    properties=dict(insert.properties),
+                )
+                results[target] = emit.value(serial)
+            rewriter.erase(terminator)
+            rewriter.replace(op, (), results)
+
+
+class InlineExecuteRegion(RewritePattern):
+    """xDSL's fold, unless the op is `no_inline`."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if "no_inline" not in op.properties:
+            stock.SingleBlockExecuteInliner().match_and_rewrite(op, rewriter)

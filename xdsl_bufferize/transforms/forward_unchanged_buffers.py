@@ -1,0 +1,27 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.pattern_rewriter import PatternRewriteWalker
+
+from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.transforms.canonicalization_patterns.carried import (
+    ForwardUnchangedValues,
+)
+
+
+@dataclass(frozen=True)
+class ForwardUnchangedBuffersPass(CheckedPass):
+    """
+    Drops the memref and tensor iter_args that a loop passes on unchanged, and the
+    results of `scf.if` that are the same on both paths. Their users take the value
+    from above. `canonicalize` does this too, among much else.
+    """
+
+    name = "forward-unchanged-buffers"
+    REFUSES_AFTER_CHANGES = False
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        PatternRewriteWalker(
+            ForwardUnchangedValues(), walk_regions_first=True, apply_recursively=False
+        ).rewrite_module(module)
