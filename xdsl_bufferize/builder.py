@@ -88,7 +88,8 @@ class BufferBuilder(Emitter):
             attributes=op.attributes,
             regions=regions,
         )
-        return super().insert(made)
+        made.location = op.location
+        return self.rewriter.insert(made, InsertPoint.before(op))
 
     def size(self, buffer: SSAValue, dimension: int) -> Index:
         """Taken from the op that made the buffer where possible, so that it can die."""

@@ -15,7 +15,6 @@ _PURE_ON_TENSORS = (
     "vector.mask",
     "scf.",
     "bufferization.alloc_tensor",
-    "bufferization.materialize_in_destination",
 )
 
 

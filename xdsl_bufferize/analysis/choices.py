@@ -46,7 +46,7 @@ class Choice(NamedTuple):
 
 
 class Settled(NamedTuple):
-    """A `tensor.empty` whose place is chosen early, by an op that fills a part of it."""
+    """A `tensor.empty` that is placed early, by an op that fills a part of it."""
 
     empty: SSAValue
     place: Place
@@ -60,7 +60,7 @@ class Candidate(NamedTuple):
 
 
 class Request(NamedTuple):
-    """An operand whose contents do not matter, so any tensor can stand for it."""
+    """An operand whose contents do not matter."""
 
     use: Operand
     result: SSAValue

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from typing import cast
 
-from xdsl.dialects.builtin import MemRefLayoutAttr, MemRefType, NoneAttr, TensorType
+from xdsl.dialects.builtin import (
+    MemRefLayoutAttr,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    TensorType,
+)
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -307,7 +313,9 @@ def _with_layout(
     function: FuncOp, buffer: BufferType, layout: MemRefLayoutAttr
 ) -> BufferType:
     assert isinstance(buffer, MemRefType)
-    if layout.get_affine_map().num_dims != len(buffer.shape):
+    strided = isinstance(layout, StridedLayoutAttr)
+    rank = len(layout.strides) if strided else layout.get_affine_map().num_dims
+    if rank != len(buffer.shape):
         message = (
             f"bufferization.buffer_layout {layout} is not of rank {len(buffer.shape)}"
         )

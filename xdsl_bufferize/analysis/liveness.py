@@ -162,9 +162,7 @@ class Liveness:
         if isinstance(write.part, Slice) and source is not None:
             path = self._sizes.path(write.part, op.operands[write.operand], source)
         self.paths[Operand(op, write.operand)] = path
-        if write.source is not None and (
-            not write.result or self.is_read(write.result)
-        ):
+        if write.source is not None:
             self._need(node, write.source, WHOLE, op)
         if write.reads:
             self._need(node, write.operand, WHOLE, op)
@@ -227,7 +225,7 @@ def _dependences(node: Node) -> Iterator[tuple[SSAValue, SSAValue | None]]:
                 yield operands[operand], None
             case Write(operand, result, part, reads, source=source):
                 if source is not None:
-                    yield operands[source], result
+                    yield operands[source], None
                 if reads or (part is not Part.ALL and result is not None):
                     yield operands[operand], None if reads else result
             case View(operand, result):

@@ -271,5 +271,5 @@ class Planner:
         places = {i: self.state.operand_place(Operand(node.op, i)) for i in reads}
         for place in places.values():
             for buffer, _ in place.spots():
-                self._snapshots.escape(buffer)
+                self._snapshots.escape(buffer, node.op)
         self.returned.append(places)

@@ -5,8 +5,14 @@ from xdsl.ir import Operation
 from xdsl_bufferize.analysis.buffers import Buffer, Spot
 from xdsl_bufferize.analysis.decisions import Cause
 from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.interface import op_name
-from xdsl_bufferize.memref_uses import may_write, may_write_memory
+from xdsl_bufferize.memref_uses import (
+    base_of,
+    is_allocation,
+    may_write,
+    may_write_memory,
+)
 
 _MAX_WATCHED = 32
 _RESTRICT = "mark the to_tensor `restrict` if nothing else uses its memref"
@@ -43,7 +49,13 @@ class Snapshots:
                     self._state.take_snapshot(buffer, cause)
                     break
 
-    def escape(self, buffer: Buffer) -> None:
+    def escape(self, buffer: Buffer, by: Operation) -> None:
+        """A caller can write the memref, unless it is ours and is not returned too."""
+        is_ours = buffer.snapshot is not None and is_allocation(
+            base_of(buffer.snapshot)
+        )
+        if is_ours and not any(is_buffer(operand.type) for operand in by.operands):
+            return
         cause = Cause(
             "the snapshot of a memref is returned, and outlives it", _RESTRICT
         )

@@ -58,7 +58,7 @@ class State:
         self.copies: dict[Operand, Place] = {}
         self.detached: dict[SSAValue, Cause] = {}
         self.redundant: set[Operand] = set()
-        """Destinations that already hold the source that would be copied in."""
+        """Destinations that already hold their source, or whose source is undefined."""
         self.unmoved: set[SSAValue] = set()
         """Loop arguments that are in one buffer on all trips."""
         self.passed_in: dict[Buffer, list[Place]] = {}

@@ -81,7 +81,9 @@ class Writer:
         place = state.place(use.value)
         target = place.narrowed(state.facts.liveness.paths.get(use, ()))
         if write.source is not None:
-            if state.operand_place(Operand(use.op, write.source)).same_as(target):
+            source = Operand(use.op, write.source)
+            undefined = source not in state.facts.liveness.needed
+            if undefined or state.operand_place(source).same_as(target):
                 state.redundant.add(use)
                 return place
         if state.skips_analysis and not write.pinned:

@@ -3,7 +3,6 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.vector import TransferWriteOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
-from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.sizes import constant_of
 from xdsl_bufferize.buffer_types import is_buffer, shape_of
@@ -60,7 +59,6 @@ class MaskYield(Plain):
         buffers = list(op.operands)
         if all(is_buffer(buffer.type) for buffer in buffers):
             op.operands = ()
-            builder.point = InsertPoint.before(mask)
             builder.recreate(mask, ())
             builder.rewriter.replace(mask, (), buffers)
         return None

@@ -69,7 +69,10 @@ class BufferizePass(CheckedPass):
             ForwardUnchangedBuffersPass(),
             DropEquivalentBufferResultsPass(),
             PromoteBuffersToStackPass(
- max_alloc_size_in_bytes=8, max_rank_of_allocated_memref=0, max_total_bytes=1024),
+                max_alloc_size_in_bytes=8,
+                max_rank_of_allocated_memref=0,
+                max_total_bytes=1024,
+            ),
             PlanMemoryPass(arena=self.arena),
             BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
         )

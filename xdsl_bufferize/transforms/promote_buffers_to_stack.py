@@ -39,6 +39,7 @@ class PromoteBuffersToStackPass(CheckedPass):
     A static buffer is small up to `max-alloc-size-in-bytes`. A dynamic one is small
     if its rank is at most `max-rank-of-allocated-memref` and each size is a
     `memref.rank`. The alloca goes outside of all loops, so the stack cannot grow.
+    `max-total-bytes` bounds the static buffers promoted in the whole module.
     """
 
     name = "promote-buffers-to-stack"
@@ -46,22 +47,31 @@ class PromoteBuffersToStackPass(CheckedPass):
 
     max_alloc_size_in_bytes: int = 1024
     max_rank_of_allocated_memref: int = 1
+    max_total_bytes: int | None = None
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        promote = PromoteToStack({})
+        if not any(map(self._is_small, module.walk())):
+            return
+        promote, total = PromoteToStack({}), 0
         for lifetimes in all_lifetimes(module):
             for buffer in lifetimes.buffers:
-                if self._is_small(buffer) and (point := _point(lifetimes, buffer)):
-                    promote.points[buffer.op] = point
+                if self._is_small(buffer.op) and (point := _point(lifetimes, buffer)):
+                    total += static_bytes(buffer.op.memref.type) or 0
+                    if self.max_total_bytes is None or total <= self.max_total_bytes:
+                        promote.points[buffer.op] = point
         PatternRewriteWalker(promote, apply_recursively=False).rewrite_module(module)
 
-    def _is_small(self, buffer: Buffer) -> bool:
-        type, sizes = buffer.op.memref.type, buffer.op.dynamic_sizes
+    def _is_small(self, op: Operation) -> bool:
+        if type(op) is not memref.AllocOp:
+            return False
+        sizes = op.dynamic_sizes
         if sizes:
-            return len(type.shape) <= self.max_rank_of_allocated_memref and all(
+            return len(
+                op.memref.type.shape
+            ) <= self.max_rank_of_allocated_memref and all(
                 isinstance(size.owner, memref.RankOp) for size in sizes
             )
-        size = static_bytes(type)
+        size = static_bytes(op.memref.type)
         return size is not None and size <= self.max_alloc_size_in_bytes
 
 

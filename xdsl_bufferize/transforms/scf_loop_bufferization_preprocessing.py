@@ -42,12 +42,12 @@ class MaterializeYields(PlannedPattern):
             return
         carriers = self._carriers(loop, list(sources), state, rewriter)
         argument_of = {state.place(argument).root: argument for argument in sources}
-        lives_in = {
-            argument: holder
-            for argument, source in sources.items()
-            if (holder := argument_of.get(state.place(source).root))
-            not in (None, argument)
-        }
+        carried = {carrier: argument for argument, carrier in carriers.items()}
+        lives_in: dict[SSAValue, SSAValue] = {}
+        for argument, source in sources.items():
+            holder = carried.get(source) or argument_of.get(state.place(source).root)
+            if holder is not None and holder is not argument:
+                lives_in[argument] = holder
         emit = Emitter(
             rewriter, InsertPoint.before(loop.terminator), loop.terminator.location
         )

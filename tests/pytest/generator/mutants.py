@@ -38,6 +38,24 @@ MUTANTS = {
     "slice-end": ("analysis.areas", "return self.offset.plus(self.size, stride).plus(ONE, 1 - stride)", "return self.offset.plus(self.size, stride).plus(ONE, -stride)"),
     "slice-stride": ("analysis.areas", "self.stride == ONE\n", "True\n"),
     "snapshot": ("analysis.snapshots", "if not may_write_memory(op):", "if True:"),
+    "same-block-read": ("analysis.cfg", "reach[block] |= 1 << block", "pass"),
+    "shared-results": ("analysis.summary", "    if shared:", "    if False:"),
+    "callee-writes": ("analysis.summary", "writes = set(state.written_arguments)", "writes = set()"),
+    "lent-to-loop": ("analysis.loops", "state.timeline.occupy(slot.start, slot.init, held)", "pass"),
+    "given-away": ("analysis.buffers", "buffer.loss = loss", "pass"),
+    "free-last-use": ("memory.ownership", "last.update(dict.fromkeys(self._captured[op], index))", "pass"),
+    "free-live-out": ("memory.ownership", "if live_out and live_out & self._bit(root):", "if False:"),
+    "free-loop-reads": ("memory.ownership", "dead &= ~self._needed_by(self._captured[op])", "pass"),
+    "free-at-edge": ("memory.ownership", "handover.freed.append(holder)", "pass"),
+    "free-on-entry": ("memory.ownership", "self.freed_on_entry[block] = self._members(unneeded)", "pass"),
+    "free-shared-slot": ("memory.ownership", "handover.shares.setdefault(i, set()).update(others)", "pass"),
+    "free-select": ("memory.freeing", "self._free(emit, [second], op.cond)", "self._free(emit, [second])"),
+    "free-flag": ("memory.deallocation", "return None if holder in self._may_lack else True", "return True"),
+    "free-compare": ("memory.freeing", "unclaimed = emit.both(unclaimed, emit.negate(same))", "pass"),
+    "free-returned": ("memory.freeing", "operands[i] = copier.clone(operands[i], unless=owned[i])", "pass"),
+    "plan-back-edge": ("memory.lifetimes", " and self._earliest[value] > born", ""),
+    "plan-aliases": ("memory.lifetimes", "max(last, self._alias_last[value])", "last"),
+    "plan-repeats": ("memory.lifetimes", "repeat.last if repeat else flow.end[op]", "flow.end[op]"),
 }  # fmt: skip
 
 
@@ -64,13 +82,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(MUTANTS))
     parser.add_argument("--count", type=int, default=3000, help="programs a mutant")
-    parser.add_argument("-p", "--pipeline", default="strided", choices=PIPELINES)
+    parser.add_argument("-p", "--pipeline", choices=PIPELINES)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     args = parser.parse_args()
     survivors = 0
     for name in args.names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            pipeline = PIPELINES[args.pipeline]
+            usual = "bufferize" if name.startswith("plan-") else "strided"
+            pipeline = PIPELINES[args.pipeline or usual]
             seed = pool.submit(
                 hunt, name, pipeline, range(args.seed, args.seed + args.count)
             ).result()

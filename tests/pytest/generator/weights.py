@@ -1,6 +1,6 @@
 """How often each kind of statement is written."""
 
-from . import tensors
+from . import hazards, tensors
 from .buffers import use_buffer
 from .builder import SHAPES
 from .calls import call
@@ -40,6 +40,7 @@ FLAT = [
     (tensors.view, 4),
     (tensors.select, 2),
     (tensors.concat, 1),
+    (hazards.interleave, 1),
     (tensors.recast, 1, "dynamic"),
     (tensors.resize, 1, "dynamic", "ragged"),
     (tensors.reshape, 3, "reshape"),
@@ -52,6 +53,9 @@ NESTING = [
     (execute_region, 1),
     (generate, 1),
     (pad, 2),
+    (hazards.sweep, 1),
+    (hazards.yield_part_of_scratch, 1),
+    (hazards.yield_snapshot, 1, "buffers", "snapshots"),
     (busy_generic, 1),
     (forall, 5, "forall"),
     (branch_loop, 6, "cf"),

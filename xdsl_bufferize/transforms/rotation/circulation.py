@@ -69,6 +69,7 @@ class Circulation:
                 waiting += self._mixed.pop(buffer, ())
                 if self.allocation(buffer) is not None:
                     yield buffer
+                    waiting.append(self.displaced_by(buffer)[0])
 
     def displaced_by(self, fresh: Buffer) -> tuple[Buffer, list[Slot]]:
         """The buffer that drops out when this one comes in, and the slots between."""
