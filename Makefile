@@ -31,5 +31,5 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install -q -e '.[llvm,$*]'
+	"$(BIN)/python" -m pip install -q -e '.[llvm,riscv,$*]'
 	touch $@

@@ -18,6 +18,7 @@ WITH_NEW_OPS = (
     "gpu",
     "linalg",
     "memref",
+    "riscv",
     "scf",
     "tensor",
     "vector",

@@ -1,0 +1,1 @@
+"""The RISC-V target: RV32IMFD, with the ilp32d calling convention."""

@@ -1,0 +1,307 @@
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import arith, cf, func, memref, ptr, riscv, riscv_func, ub
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    UnrealizedConversionCastOp,
+    i8,
+)
+from xdsl.dialects.riscv import Registers
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.transforms.dead_code_elimination import dce
+
+from xdsl_bufferize.backend import runtime
+from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.riscv import abi
+from xdsl_bufferize.backend.riscv.abi import bits_of
+from xdsl_bufferize.backend.riscv.check_riscv_indices import check_index
+from xdsl_bufferize.backend.riscv.instructions import (
+    Instructions,
+    Labels,
+    Word,
+    class_of,
+)
+from xdsl_bufferize.backend.riscv.integers import Integers, Words
+from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
+from xdsl_bufferize.backend.translation import dominance_order, unsupported
+from xdsl_bufferize.dialects.riscv import SpelledOp
+from xdsl_bufferize.passes import CheckedPass
+
+_NARROW = {8: "b", 16: "h"}
+_BYTES_A_LINE = 32
+
+
+def _symbol(op: func.FuncOp | memref.GlobalOp, position: int) -> tuple[str, bool]:
+    """The name in the assembly, and whether other files share it."""
+    name = op.sym_name.data
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
+    is_c_name = plain == name and name.isidentifier()
+    if not (
+        op.body.blocks
+        if isinstance(op, func.FuncOp)
+        else "initial_value" in op.properties
+    ):
+        if not is_c_name:
+            raise unsupported(op, "for RISC-V: an external symbol needs a C name")
+        return name, True
+    public = op.properties.get("sym_visibility") in (None, StringAttr("public"))
+    if public and is_c_name and name not in abi.LIBRARY:
+        return name, True
+    return f"xb.{position}.{plain}", False
+
+
+def _data(
+    section: str, label: str, alignment: int, content: Iterable[Operation]
+) -> Operation:
+    start = [riscv.DirectiveOp(".balign", str(alignment)), riscv.LabelOp(label)]
+    return riscv.AssemblySectionOp(section, Region(Block([*start, *content])))
+
+
+def _bytes(data: bytes) -> Iterator[Operation]:
+    for start in range(0, len(data), _BYTES_A_LINE):
+        numbers = map(str, data[start : start + _BYTES_A_LINE])
+        yield riscv.DirectiveOp(".byte", ",".join(numbers))
+
+
+class _Function:
+    """`s0` holds the `sp` of the call, so `sp` is free to move."""
+
+    def __init__(self, function: func.FuncOp, module: "ConvertToRiscv") -> None:
+        self.function, self.module = function, module
+        self.code = Instructions(module.labels, Block(), function)
+        self.values: dict[SSAValue, Words] = {}
+        self.blocks: dict[Block, Block] = {}
+
+    def words(self, value: SSAValue) -> Words:
+        # A constant is made anew at each use, so that it ties up no register.
+        if isinstance(value.owner, arith.ConstantOp):
+            return constant(self.code, value.owner)
+        return self.values[value]
+
+    def all_words(self, values: Iterable[SSAValue]) -> list[Word]:
+        return [word for value in values for word in self.words(value)]
+
+    def define(self, values: Iterable[SSAValue], words: Iterable[Word]) -> None:
+        rest = iter(words)
+        for value in values:
+            self.values[value] = list(islice(rest, len(abi.parts_of([value.type]))))
+
+    def receive(self, values: Sequence[SSAValue], words: Words) -> None:
+        """As `define`, for what C may have extended in another way."""
+        self.define(values, words)
+        for value in values:
+            if not isinstance(value.type, AnyFloat):
+                integers = Integers(self.code, bits_of(value.type))
+                self.values[value] = integers.wrapped(self.values[value])
+
+    def load(self, op: ptr.LoadOp, address: Word) -> Words:
+        if size := _NARROW.get(bits_of(op.res.type)):
+            return [self.code.load(f"l{size}", address)]
+        parts = enumerate(self.stored_parts(op, op.res.type))
+        return [self.code.load_part(part, address, 4 * n) for n, part in parts]
+
+    def store(self, op: ptr.StoreOp, address: Word, words: Words) -> None:
+        if size := _NARROW.get(bits_of(op.value.type)):
+            return self.code.store(f"s{size}", words[0], address)
+        for n, part in enumerate(self.stored_parts(op, op.value.type)):
+            self.code.store_part(part, words[n], address, 4 * n)
+
+    def stored_parts(self, op: Operation, type_: Attribute) -> list[Attribute]:
+        if bits_of(type_) % 32:
+            raise unsupported(op, f"of {type_}")
+        return abi.parts_of([type_])
+
+    def alloca(self, op: memref.AllocaOp) -> Words:
+        code, type_ = self.code, op.memref.type
+        if op.operands:
+            (size,) = self.all_words(op.operands)
+            too_large = "stack overflow: the size of an alloca is negative or too large"
+            fits = code.op("xor", code.op("slt", size, 0), 1)
+            code.require(fits, runtime.Failure.STACK, too_large)
+        else:
+            size = type_.element_count()
+        alignment = max(16, op.alignment.value.data if op.alignment else 0)
+        check_index(op, alignment)
+        end = code.fixed(Registers.SP)
+        start = code.register(code.op("and", code.op("sub", end, size), -alignment))
+        code.set_stack_pointer(start)
+        # Past the end of the stack, fault here and now.
+        code.emit(SpelledOp("lw zero, 0($0)", [start]))
+        return [start]
+
+    def call(self, op: func.CallOp) -> None:
+        name = op.callee.string_value()
+        signature = tuple(op.operand_types), tuple(op.result_types)
+        if name in self.module.external:
+            on_stack = abi.places(abi.parts_of(op.operand_types))[1]
+            if on_stack or len(op.results) > 1:
+                why = "takes its arguments in registers, and has at most one result"
+                raise unsupported(op, f"for RISC-V: an external function {why}")
+        words = self.all_words(op.operands)
+        symbol = self.module.symbols[name][0]
+        self.receive(op.results, self.code.call(symbol, words, signature))
+
+    def branch(self, op: cf.ConditionalBranchOp) -> None:
+        code, (flag,) = self.code, self.words(op.cond)
+        then, otherwise = (self.blocks[block] for block in op.successors)
+        if flag == 1:
+            return code.jump(then, self.all_words(op.then_arguments))
+        code.jump_if(flag, then, self.all_words(op.then_arguments))
+        code.jump(otherwise, self.all_words(op.else_arguments))
+
+    def on_buffers(self, op: Operation) -> Words | None:
+        match op:
+            case memref.AllocaOp() if op.memref.type.element_type == i8:
+                return self.alloca(op) if op.memref.type.get_num_dims() == 1 else None
+            case memref.GetGlobalOp():
+                symbol = self.module.symbols[op.name_.string_value()][0]
+                return [self.code.address_of(symbol)]
+            case ptr.ToPtrOp():
+                return self.words(op.source)
+            case _:
+                return None
+
+    def translate(self, op: Operation) -> None:
+        code, words = self.code, self.on_buffers(op)
+        if words is not None:
+            self.values[op.results[0]] = words
+            return
+        for type_ in (*op.operand_types, *op.result_types):
+            abi.check_type(op, type_)
+        match op:
+            case arith.ConstantOp():
+                if isinstance(op.result.type, IndexType):
+                    check_index(op, cast(IntegerAttr, op.value).value.data)
+            case _ if op.dialect_name() in ("arith", "math"):
+                operands = list(map(self.words, op.operands))
+                self.define(op.results, lower_scalar(code, op, operands))
+            case ptr.PtrAddOp():
+                self.define(op.results, [code.op("add", *self.all_words(op.operands))])
+            case ptr.LoadOp():
+                self.define(op.results, self.load(op, *self.words(op.addr)))
+            case ptr.StoreOp():
+                self.store(op, self.words(op.addr)[0], self.words(op.value))
+            case func.CallOp():
+                self.call(op)
+            case func.ReturnOp():
+                code.give(op.operand_types, self.all_words(op.operands), Registers.S0)
+                code.emit(riscv_func.ReturnOp())
+            case cf.BranchOp():
+                code.jump(self.blocks[op.successor], self.all_words(op.operands))
+            case cf.ConditionalBranchOp():
+                self.branch(op)
+            case cf.AssertOp():
+                kind = op.attributes.get(runtime.FAILURE)
+                failure = kind.value.data if isinstance(kind, IntegerAttr) else 1
+                code.require(self.words(op.arg)[0], failure, op.msg.data)
+            case ub.UnreachableOp():
+                code.fail(runtime.Failure.ASSERTION, "ub.unreachable was reached")
+                code.emit(riscv_func.ReturnOp())
+            case UnrealizedConversionCastOp() if _keeps_bits(op):
+                self.define(op.results, self.all_words(op.operands))
+            case _:
+                raise unsupported(op, "for RISC-V")
+
+    def rebuilt(self) -> Operation:
+        old, code = self.function, self.code
+        entry, *others = order = dominance_order(old.body)
+        for type_ in entry.arg_types:
+            abi.check_type(old, type_)
+        self.blocks[entry] = code.block
+        for block in others:
+            classes = list(map(class_of, abi.parts_of(block.arg_types)))
+            self.blocks[block] = code.new_block(classes)
+            self.define(block.args, self.blocks[block].args)
+        body = Region(list(self.blocks.values()))
+        self.receive(entry.args, code.take(entry.arg_types, Registers.S0))
+        for block in order:
+            code.block = self.blocks[block]
+            for op in block.ops:
+                code.source = op
+                self.translate(op)
+        symbol, shared = self.module.symbols[old.sym_name.data]
+        visibility = "public" if shared else None
+        made = riscv_func.FuncOp(symbol, body, ((), ()), visibility, p2align=2)
+        made.location = old.location
+        return made
+
+
+def _keeps_bits(op: Operation) -> bool:
+    old, new = (
+        [(isinstance(type_, AnyFloat), bits_of(type_)) for type_ in types]
+        for types in (op.operand_types, op.result_types)
+    )
+    return old == new
+
+
+class ConvertToRiscv(RewritePattern):
+    def __init__(self, module: ModuleOp) -> None:
+        self.labels = Labels()
+        self.symbols: dict[str, tuple[str, bool]] = {}
+        self.external: set[str] = set()
+        for position, op in enumerate(module.ops):
+            if not isinstance(op, func.FuncOp | memref.GlobalOp):
+                raise unsupported(op, "outside a function")
+            self.symbols[op.sym_name.data] = _symbol(op, position)
+            if isinstance(op, func.FuncOp) and not op.body.blocks:
+                self.external.add(op.sym_name.data)
+
+    def global_(self, op: memref.GlobalOp) -> list[Operation]:
+        if (value := op.properties.get("initial_value")) is None:
+            return []
+        type_ = cast(MemRefType, op.type)
+        size = type_.element_count() * element_bytes(op, type_, 32)
+        check_index(op, size)
+        symbol, shared = self.symbols[op.sym_name.data]
+        content: list[Operation] = []
+        if shared:
+            content.append(riscv.DirectiveOp(".globl", symbol))
+        data = value.data.data if isinstance(value, DenseIntOrFPElementsAttr) else b""
+        if any(data):
+            section = ".data" if op.constant is None else ".section .rodata"
+            assert len(data) == size
+            content += _bytes(data)
+        else:
+            section = ".bss"
+            content.append(riscv.DirectiveOp(".zero", str(max(size, 1))))
+        alignment = max(16, op.alignment.value.data if op.alignment else 0)
+        return [_data(section, symbol, alignment, content)]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is func.FuncOp:
+            made = [_Function(op, self).rebuilt()] if op.body.blocks else []
+            rewriter.replace(op, made)
+        elif type(op) is memref.GlobalOp:
+            rewriter.replace(op, self.global_(op))
+
+
+@dataclass(frozen=True)
+class ConvertBranchesToRiscvPass(CheckedPass):
+    """
+    Converts the output of `lower-to-loops{index-bits=32},lower-loops-to-branches` to
+    RV32IMFD instructions on any number of virtual registers. Arguments and results
+    are moved to the places that the calling convention gives them.
+    """
+
+    name = "convert-branches-to-riscv"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        dce(module)
+        pattern = ConvertToRiscv(module)
+        PatternRewriteWalker(
+            pattern, apply_recursively=False, walk_regions_first=True
+        ).rewrite_module(module)
+        for data, label in pattern.labels.constants.items():
+            module.body.block.add_op(_data(".section .rodata", label, 8, _bytes(data)))

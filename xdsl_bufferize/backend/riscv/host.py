@@ -1,0 +1,126 @@
+"""The functions of `abi.LIBRARY`, for a program in the emulator."""
+
+import math
+from bisect import bisect_left, insort
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from xdsl_bufferize.backend import runtime
+from xdsl_bufferize.backend.riscv import abi
+from xdsl_bufferize.backend.riscv.instructions import signed
+
+_FEW_BLOCKS = 100
+
+
+class EmulationError(RuntimeError):
+    """A program failed while it ran."""
+
+
+class Heap:
+    """First fit, with its books outside the program's memory."""
+
+    def __init__(self, start: int, end: int) -> None:
+        self.start, self.end = start, end
+        self.blocks: list[tuple[int, int]] = []
+
+    def _gaps(self):
+        if len(self.blocks) > _FEW_BLOCKS:
+            yield self.blocks[-1][1], self.end
+        free = self.start
+        for start, end in self.blocks:
+            yield free, start
+            free = end
+        yield free, self.end
+
+    def allocate(self, size: int, alignment: int) -> int:
+        for start, end in self._gaps():
+            start += -start % max(alignment, 1)
+            if start + max(size, 1) <= end:
+                insort(self.blocks, (start, start + max(size, 1)))
+                return start
+        capacity = (self.end - self.start) >> 20
+        raise EmulationError(
+            f"error: out of memory: the heap of {capacity} MiB has no room for "
+            f"{size} bytes"
+        )
+
+    def free(self, address: int) -> None:
+        found = bisect_left(self.blocks, (address, 0))
+        if found == len(self.blocks) or self.blocks[found][0] != address:
+            raise EmulationError(f"error: freed {address:#x}, which is not allocated")
+        del self.blocks[found]
+
+
+def _quotient(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _truncated(x: float) -> int:
+    return int(x) if math.isfinite(x) else 0
+
+
+def _round_away(x: Any) -> Any:
+    whole = np.trunc(x)
+    return whole + np.copysign(abs(x - whole) >= 0.5, x)
+
+
+_SPECIAL: dict[str, Callable[..., Any]] = {
+    "erf": math.erf,
+    "erfc": math.erfc,
+    "round": _round_away,
+    "pow": np.power,
+}
+_INTEGER: dict[str, Callable[[int, int], int]] = {
+    "__divdi3": lambda a, b: _quotient(signed(a, 64), signed(b, 64)),
+    "__moddi3": lambda a, b: a - b * _quotient(signed(a, 64), signed(b, 64)),
+    "__udivdi3": lambda a, b: a // b,
+    "__umoddi3": lambda a, b: a % b,
+    "__ashldi3": lambda a, b: a << b,
+    "__ashrdi3": lambda a, b: signed(a, 64) >> b,
+    "__lshrdi3": lambda a, b: a >> b,
+}
+
+
+def _libm(name: str, *operands: float) -> float:
+    spelled = f"arc{name[1:]}" if name.startswith("a") else name
+    return float((_SPECIAL.get(name) or getattr(np, spelled))(*operands))
+
+
+def _to_float(type_: Any, is_signed: bool, number: int) -> float:
+    """Rounds once: a Python float on the way to 32 bits would round twice."""
+    whole = np.array(number, np.uint64)
+    return float((whole.view(np.int64) if is_signed else whole).astype(type_))
+
+
+def library(
+    heap: Heap, write: Callable[[bytes], object], string_at: Callable[[int], str]
+) -> dict[str, Callable[..., Any]]:
+    """Each function takes Python floats and unsigned integers."""
+
+    def fail(_failure: int, message: int) -> None:
+        raise EmulationError(string_at(message))
+
+    printers: dict[str, Callable[[Any], object]] = {
+        runtime.PRINT_SIGNED: lambda x: write(b"%d" % signed(x, 64)),
+        runtime.PRINT_UNSIGNED: lambda x: write(b"%d" % x),
+        runtime.PRINT_F32: lambda x: write(b"%g" % x),
+        runtime.PRINT_F64: lambda x: write(b"%g" % x),
+        runtime.PRINT_BYTE: lambda x: write(b"%c" % (x & 0xFF)),
+    }
+    functions: dict[str, Callable[..., Any]] = {
+        runtime.ALLOC: heap.allocate,
+        runtime.FREE: heap.free,
+        abi.FAIL: fail,
+        **printers,
+        **_INTEGER,
+    }
+    for name in abi.MATH:
+        functions[name] = functions[f"{name}f"] = partial(_libm, name)
+    for kind, type_ in (("sf", np.float32), ("df", np.float64)):
+        functions[f"__fix{kind}di"] = functions[f"__fixuns{kind}di"] = _truncated
+        functions[f"__floatdi{kind}"] = partial(_to_float, type_, True)
+        functions[f"__floatundi{kind}"] = partial(_to_float, type_, False)
+    return functions

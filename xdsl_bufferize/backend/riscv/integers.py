@@ -1,0 +1,153 @@
+"""
+Integers of up to 64 bits, in one word or two. An `i1` is 0 or 1; any other integer is
+sign-extended to the end of its last word.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl_bufferize.backend.riscv.instructions import Instructions, Word, signed
+from xdsl_bufferize.backend.runtime import Failure
+
+Words = Sequence[Word]
+
+_DIVISIONS = {
+    "divsi": ("div", "__divdi3"),
+    "divui": ("divu", "__udivdi3"),
+    "remsi": ("rem", "__moddi3"),
+    "remui": ("remu", "__umoddi3"),
+}
+_SHIFTS = {
+    "shli": ("sll", "__ashldi3"),
+    "shrsi": ("sra", "__ashrdi3"),
+    "shrui": ("srl", "__lshrdi3"),
+}
+_EXTREMES = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
+
+
+@dataclass(frozen=True)
+class Integers:
+    """Arithmetic at one width."""
+
+    code: Instructions
+    bits: int
+
+    def constant(self, number: int) -> Words:
+        number = number & 1 if self.bits == 1 else signed(number, self.bits)
+        return [number] if self.bits <= 32 else [signed(number), number >> 32]
+
+    def _extended(self, x: Words, shift: str) -> Words:
+        spare, op = -self.bits % 32, self.code.op
+        return [*x[:-1], op(shift, op("sll", x[-1], spare), spare)]
+
+    def wrapped(self, x: Words) -> Words:
+        """The integer whose bits are the low ones of these words."""
+        if self.bits == 1:
+            return [self.code.op("and", x[0], 1)]
+        return self._extended(x[: 1 if self.bits <= 32 else 2], "sra")
+
+    def filled(self, x: Words, is_signed: bool) -> Words:
+        """Words that hold the same signed or unsigned number."""
+        if self.bits == 1:
+            return [self.code.op("sub", 0, x[0])] if is_signed else x
+        return x if is_signed else self._extended(x, "srl")
+
+    def resized(self, x: Words, bits: int, is_signed: bool) -> Words:
+        if bits <= self.bits:
+            return x if bits == self.bits else Integers(self.code, bits).wrapped(x)
+        x = self.filled(x, is_signed)
+        if bits > 32 >= self.bits:
+            return [x[0], self.code.op("sra", x[0], 31) if is_signed else 0]
+        return x
+
+    def _any_bit(self, x: Words) -> Word:
+        return x[0] if len(x) == 1 else self.code.op("or", *x)
+
+    def _bitwise(self, name: str, x: Words, y: Words) -> Words:
+        return [self.code.op(name, a, b) for a, b in zip(x, y, strict=True)]
+
+    def _less(self, x: Words, y: Words, is_signed: bool) -> Word:
+        code = self.code
+        if self.bits == 1 and is_signed:
+            x, y = y, x
+        # Sign extension keeps the unsigned order too.
+        less = code.op("slt" if is_signed else "sltu", x[-1], y[-1])
+        if len(x) == 1:
+            return less
+        tie = code.plain("seqz", code.op("xor", x[1], y[1]))
+        return code.op("or", less, code.op("and", tie, code.op("sltu", x[0], y[0])))
+
+    def compare(self, predicate: str, x: Words, y: Words) -> Word:
+        if predicate in ("eq", "ne"):
+            difference = self._any_bit(self._bitwise("xor", x, y))
+            return self.code.plain(f"s{predicate}z", difference)
+        order = predicate[1:]
+        if order in ("gt", "le"):
+            x, y = y, x
+        less = self._less(x, y, predicate[0] == "s")
+        return less if order in ("lt", "gt") else self.code.op("xor", less, 1)
+
+    def _ring(self, name: str, x: Words, y: Words) -> Words:
+        op = self.code.op
+        low = op(name, x[0], y[0])
+        if len(x) == 1:
+            return [low]
+        if name == "mul":
+            crossed = op("add", op("mul", x[0], y[1]), op("mul", x[1], y[0]))
+            return [low, op("add", op("mulhu", x[0], y[0]), crossed)]
+        carry = op("sltu", low, x[0]) if name == "add" else op("sltu", x[0], y[0])
+        return [low, op(name, op(name, x[1], y[1]), carry)]
+
+    def _divide(self, name: str, x: Words, y: Words) -> Words:
+        # The hardware would give all ones, and go on.
+        if not any(isinstance(word, int) and word for word in y):
+            self.code.require(self._any_bit(y), Failure.DIVISION, "division by zero")
+        x, y = (self.filled(each, name.endswith("si")) for each in (x, y))
+        instruction, function = _DIVISIONS[name]
+        if len(x) == 1:
+            return [self.code.op(instruction, x[0], y[0])]
+        return self.code.call(function, [*x, *y])
+
+    def _shift(self, name: str, x: Words, y: Words) -> Words:
+        """Past the width, all bits are shifted out, as on the other targets."""
+        code, last = self.code, self.bits - 1
+        if isinstance(y[0], int) and all(word == 0 for word in y[1:]):
+            fits: Word = int(0 <= y[0] <= last)
+        else:
+            fits = self.compare("ule", y, self.constant(last))
+        (amount,) = code.choose(fits, y[:1], [last])
+        x = x if name == "shli" else self.filled(x, name == "shrsi")
+        instruction, function = _SHIFTS[name]
+        if len(x) == 1:
+            x = [code.op(instruction, x[0], amount)]
+        else:
+            x = code.call(function, [*x, amount])
+        return x if name == "shrsi" else code.choose(fits, x, self.constant(0))
+
+    def both_halves(self, x: Words, y: Words, is_signed: bool) -> Words:
+        """The low and the high half of a product, for up to 32 bits."""
+        op = self.code.op
+        (a,), (b,) = self.filled(x, is_signed), self.filled(y, is_signed)
+        low, high = op("mul", a, b), op("mulh" if is_signed else "mulhu", a, b)
+        if self.bits < 32:
+            high = op("or", op("sll", high, 32 - self.bits), op("srl", low, self.bits))
+        return [*self.wrapped([low]), *self.wrapped([high])]
+
+    def absolute(self, x: Words) -> Words:
+        zero = self.constant(0)
+        negated = self.wrapped(self._ring("sub", zero, x))
+        return self.code.choose(self.compare("slt", x, zero), negated, x)
+
+    def binary(self, name: str, x: Words, y: Words) -> Words | None:
+        """The result of the arith op of this name, if it is one of those here."""
+        if name in ("andi", "ori", "xori"):
+            return self._bitwise(name[:-1], x, y)
+        if name in ("addi", "subi", "muli"):
+            return self.wrapped(self._ring(name[:-1], x, y))
+        if name in _EXTREMES:
+            return self.code.choose(self.compare(_EXTREMES[name], x, y), x, y)
+        if name in _DIVISIONS:
+            return self.wrapped(self._divide(name, x, y))
+        if name in _SHIFTS:
+            return self.wrapped(self._shift(name, x, y))
+        return None

@@ -1,0 +1,47 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.transforms.riscv_allocate_registers import RISCVAllocateRegistersPass
+
+from xdsl_bufferize.backend.lower_loops_to_branches import LowerLoopsToBranchesPass
+from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.riscv.check_riscv_indices import CheckRiscvIndicesPass
+from xdsl_bufferize.backend.riscv.convert_branches_to_riscv import (
+    ConvertBranchesToRiscvPass,
+)
+from xdsl_bufferize.backend.riscv.spill_riscv_registers import SpillRiscvRegistersPass
+from xdsl_bufferize.backend.simplify_control_flow import refuse_tensors
+from xdsl_bufferize.passes import CheckedPass
+
+
+@dataclass(frozen=True)
+class _AllocateRegisters(CheckedPass):
+    """xDSL's own pass, as a step."""
+
+    name = RISCVAllocateRegistersPass.name
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        RISCVAllocateRegistersPass().apply(ctx, module)
+
+
+@dataclass(frozen=True)
+class LowerToRiscvPass(CheckedPass):
+    """Takes bufferized IR to what `xdsl-opt -t riscv-asm` prints as RV32IMFD code."""
+
+    name = "lower-to-riscv"
+
+    def steps(self) -> tuple[CheckedPass, ...]:
+        return (
+            CheckRiscvIndicesPass(),
+            *LowerToLoopsPass(index_bits=32).steps(),
+            LowerLoopsToBranchesPass(),
+            ConvertBranchesToRiscvPass(),
+            SpillRiscvRegistersPass(),
+            _AllocateRegisters(),
+        )
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        refuse_tensors(module)
+        for step in self.steps():
+            step.run(ctx, module)

@@ -1,0 +1,168 @@
+"""arith and math, as instructions."""
+
+import struct
+from collections.abc import Sequence
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, f32, f64
+from xdsl.dialects.riscv import Registers
+from xdsl.ir import Attribute, Operation
+
+from xdsl_bufferize.backend.riscv import abi
+from xdsl_bufferize.backend.riscv.abi import bits_of
+from xdsl_bufferize.backend.riscv.instructions import FLOAT, Instructions, Word
+from xdsl_bufferize.backend.riscv.integers import Integers, Words
+from xdsl_bufferize.backend.translation import unsupported
+
+_FLOAT = {
+    "addf": "fadd",
+    "subf": "fsub",
+    "mulf": "fmul",
+    "divf": "fdiv",
+    "minnumf": "fmin",
+    "maxnumf": "fmax",
+    "negf": "fneg",
+    "absf": "fabs",
+    "sqrt": "fsqrt",
+    "copysign": "fsgnj",
+    "fma": "fmadd",
+}
+_C_NAMES = {"powf": "pow", "remf": "fmod", "roundeven": "rint"}
+_RESIZES = ("extsi", "index_cast", "extui", "index_castui", "trunci")
+_OPPOSITES = {
+    "true": "false",
+    "ueq": "one",
+    "ugt": "ole",
+    "uge": "olt",
+    "ult": "oge",
+    "ule": "ogt",
+    "une": "oeq",
+    "uno": "ord",
+}
+"""The predicates of `arith.cmpf` that hold for a NaN, with those that then do not."""
+
+
+def _suffix(type_: Attribute) -> str:
+    return "s" if type_ == f32 else "d"
+
+
+def constant(code: Instructions, op: arith.ConstantOp) -> Words:
+    literal: Attribute = op.properties["value"]
+    type_ = op.result.type
+    if isinstance(literal, IntegerAttr):
+        return Integers(code, bits_of(type_)).constant(literal.value.data)
+    if not isinstance(literal, FloatAttr):
+        raise unsupported(op)
+    if type_ == f32:
+        (word,) = struct.unpack("<i", struct.pack("<f", literal.value.data))
+        return [code.plain("fmv.w.x", word, into=FLOAT)]
+    label = code.labels.of(struct.pack("<d", literal.value.data))
+    return [code.load("fld", code.address_of(label))]
+
+
+def _compare(code: Instructions, predicate: str, s: str, a: Word, b: Word) -> Word:
+    if predicate in _OPPOSITES:
+        return code.op("xor", _compare(code, _OPPOSITES[predicate], s, a, b), 1)
+    if predicate == "false":
+        return 0
+    if predicate == "ord":
+        return code.op("and", *(code.plain(f"feq.{s}", x, x) for x in (a, b)))
+    if predicate == "one":
+        return code.op("or", *(_compare(code, p, s, a, b) for p in ("olt", "ogt")))
+    if predicate in ("ogt", "oge"):
+        a, b = b, a
+    return code.plain(f"f{predicate[1:].replace('g', 'l')}.{s}", a, b)
+
+
+def _bitcast(code: Instructions, x: Words, old: Attribute, new: Attribute) -> Words:
+    if isinstance(old, AnyFloat) == isinstance(new, AnyFloat):
+        return x
+    if f64 not in (old, new):
+        if old == f32:
+            return [code.plain("fmv.x.w", x[0])]
+        return [code.plain("fmv.w.x", x[0], into=FLOAT)]
+    # RV32 moves no 64 bits between the two kinds of register.
+    with code.stack_space(16):
+        stack = code.fixed(Registers.SP)
+        for n, (part, word) in enumerate(zip(abi.parts_of([old]), x, strict=True)):
+            code.store_part(part, word, stack, 4 * n)
+        parts = enumerate(abi.parts_of([new]))
+        return [code.load_part(part, stack, 4 * n) for n, part in parts]
+
+
+def _to_float(
+    code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
+) -> Words:
+    x, s = Integers(code, bits_of(old)).filled(x, is_signed), _suffix(new)
+    if len(x) == 2:
+        return code.call(f"__float{'' if is_signed else 'un'}di{s}f", x)
+    return [code.plain(f"fcvt.{s}.{'w' if is_signed else 'wu'}", x[0], into=FLOAT)]
+
+
+def _to_integer(
+    code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
+) -> Words:
+    s = _suffix(old)
+    if bits_of(new) > 32:
+        x = code.call(f"__fix{'' if is_signed else 'uns'}{s}fdi", x)
+    else:
+        # Unless it is told otherwise, the instruction rounds to the nearest.
+        x = [code.spelled(f"fcvt.{'w' if is_signed else 'wu'}.{s} $0, $1, rtz", x[0])]
+    return Integers(code, bits_of(new)).wrapped(x)
+
+
+def _on_floats(code: Instructions, op: Operation, name: str, x: Words) -> Words | None:
+    old, new = op.operand_types[0], op.result_types[0]
+    s = _suffix(old)
+    if name in _FLOAT:
+        return [code.plain(f"{_FLOAT[name]}.{s}", *x, into=FLOAT)]
+    if isinstance(op, arith.CmpfOp):
+        predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
+        return [_compare(code, predicate, s, *x)]
+    if name in ("minimumf", "maximumf"):
+        # The instruction passes over a NaN, and the sum does not.
+        extreme = code.plain(f"f{name[:3]}.{s}", *x, into=FLOAT)
+        total = code.plain(f"fadd.{s}", *x, into=FLOAT)
+        return code.choose(_compare(code, "ord", s, *x), [extreme], [total])
+    if name in ("extf", "truncf") and "roundingmode" not in op.properties:
+        return [code.plain(f"fcvt.{_suffix(new)}.{s}", *x, into=FLOAT)]
+    if name in ("fptosi", "fptoui"):
+        return _to_integer(code, x, old, new, name == "fptosi")
+    if (function := _C_NAMES.get(name, name)) in abi.MATH:
+        return code.call(function + ("f" if old == f32 else ""), x)
+    return None
+
+
+def _on_integers(
+    code: Instructions, op: Operation, name: str, x: Sequence[Words]
+) -> Words | None:
+    old, new = op.operand_types[0], op.result_types[0]
+    integers = Integers(code, bits_of(old))
+    if isinstance(op, arith.CmpiOp):
+        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+        return [integers.compare(predicate, *x)]
+    if name in _RESIZES:
+        return integers.resized(x[0], bits_of(new), not name.endswith("ui"))
+    if name in ("sitofp", "uitofp"):
+        return _to_float(code, x[0], old, new, name == "sitofp")
+    if name in ("mulsi_extended", "mului_extended") and integers.bits <= 32:
+        return integers.both_halves(x[0], x[1], name == "mulsi_extended")
+    if name == "absi":
+        return integers.absolute(x[0])
+    return integers.binary(name, *x) if len(x) == 2 else None
+
+
+def lower_scalar(code: Instructions, op: Operation, x: Sequence[Words]) -> Words:
+    """The words of all the results of an op other than a constant."""
+    name = op.name.partition(".")[2]
+    if name == "select":
+        return code.choose(x[0][0], x[1], x[2])
+    if name == "bitcast":
+        return _bitcast(code, x[0], op.operand_types[0], op.result_types[0])
+    if isinstance(op.operand_types[0], AnyFloat):
+        results = _on_floats(code, op, name, [words[0] for words in x])
+    else:
+        results = _on_integers(code, op, name, x)
+    if results is None:
+        raise unsupported(op, f"on {op.operand_types[0]} for RISC-V")
+    return results

@@ -1,0 +1,281 @@
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import riscv, riscv_cf, riscv_func, rv32
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i32
+from xdsl.dialects.riscv import FloatRegisterType, Registers, RISCVRegisterType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+
+from xdsl_bufferize.backend.riscv.homes import Home, find_homes
+from xdsl_bufferize.backend.riscv.instructions import (
+    INT,
+    fits_immediate,
+    move,
+    read_register,
+)
+from xdsl_bufferize.backend.translation import dominance_order, unsupported
+from xdsl_bufferize.dialects.riscv import SpelledOp
+from xdsl_bufferize.passes import CheckedPass
+
+Place = Home | SSAValue
+"""A home, or a virtual register."""
+
+BRANCH_REACH, JUMP_REACH = 1 << 12, 1 << 20
+_ZERO = IntegerAttr(0, i32)
+_MOST_BYTES_AN_OP = 12
+_LINKAGE, _SLOT = 16, 8
+"""The bytes below `s0` that hold `ra` and the old `s0`, and those of each slot."""
+
+
+def _label(block: Block) -> str:
+    if not isinstance(label := block.first_op, riscv.LabelOp):
+        assert label is not None
+        raise unsupported(label, "at the start of a block, where a label must be")
+    return label.label.data
+
+
+def _loads_zero(op: Operation | Block) -> bool:
+    """Whether it fills a virtual register that `zero` can stand for."""
+    return isinstance(op, rv32.LiOp) and op.rd.type == INT and op.immediate == _ZERO
+
+
+class _Flattener:
+    """Once it is saved, `ra` serves to reach far slots and far labels."""
+
+    def __init__(self, function: riscv_func.FuncOp) -> None:
+        self.function = function
+        self.order = dominance_order(function.body)
+        self.homes = find_homes(self.order)
+        self.ops: list[Operation] = []
+        self.source: Operation = function
+        self.temporaries: dict[SSAValue, SSAValue] = {}
+        self.fixed: dict[Attribute, SSAValue] = {}
+        self.exit = f".L{function.sym_name.data}.exit"
+
+    def emit(self, op: Operation) -> Operation:
+        op.location = self.source.location
+        self.ops.append(op)
+        return op
+
+    def register(self, register: RISCVRegisterType) -> SSAValue:
+        if register not in self.fixed:
+            self.fixed[register] = read_register(register).results[0]
+        return self.fixed[register]
+
+    def place(self, value: SSAValue) -> Place:
+        if isinstance(value.type, RISCVRegisterType) and value.type.is_allocated:
+            return value.type
+        if _loads_zero(value.owner):
+            return Registers.ZERO
+        return self.homes[value] if value in self.homes else self.temporaries[value]
+
+    def from_frame(self, offset: int) -> tuple[SSAValue, int]:
+        frame = self.register(Registers.S0)
+        if fits_immediate(offset):
+            return frame, offset
+        distance = self.emit(rv32.LiOp(offset, rd=Registers.RA))
+        return self.emit(riscv.AddOp(frame, distance, rd=Registers.RA)).results[0], 0
+
+    def slot(self, number: int) -> tuple[SSAValue, int]:
+        return self.from_frame(-_LINKAGE - _SLOT * (number + 1))
+
+    def load(self, slot: int, into: Attribute) -> SSAValue:
+        if isinstance(into, FloatRegisterType):
+            return self.emit(riscv.FLdOp(*self.slot(slot), rd=into)).results[0]
+        assert isinstance(into, riscv.IntRegisterType)
+        return self.emit(riscv.LwOp(*self.slot(slot), rd=into)).results[0]
+
+    def read(self, place: Place, class_: Attribute) -> SSAValue:
+        if isinstance(place, int):
+            return self.load(place, class_)
+        return place if isinstance(place, SSAValue) else self.register(place)
+
+    def write(self, home: Home, value: SSAValue) -> None:
+        if not isinstance(home, int):
+            self.emit(move(value, home))
+            return
+        base, offset = self.slot(home)
+        kind = riscv.FSdOp if isinstance(value.type, FloatRegisterType) else riscv.SwOp
+        self.emit(kind(base, value, offset))
+
+    def instruction(self, op: Operation) -> None:
+        operands = [self.read(self.place(value), value.type) for value in op.operands]
+        homes = [self.homes.get(result) for result in op.results]
+        made = op.create(
+            operands=operands,
+            result_types=[
+                home if isinstance(home, RISCVRegisterType) else type_
+                for home, type_ in zip(homes, op.result_types, strict=True)
+            ],
+            attributes=op.attributes,
+            properties=op.properties,
+        )
+        self.emit(made)
+        for old, new, home in zip(op.results, made.results, homes, strict=True):
+            self.temporaries[old] = new
+            if isinstance(home, int):
+                self.write(home, new)
+
+    def moves(
+        self, target: Block, values: Sequence[SSAValue]
+    ) -> dict[Home, tuple[Place, Attribute]]:
+        return {
+            self.homes[argument]: (self.place(value), argument.type)
+            for argument, value in zip(target.args, values, strict=True)
+            if argument in self.homes and self.homes[argument] != self.place(value)
+        }
+
+    def move_at_once(self, pending: dict[Home, tuple[Place, Attribute]]) -> None:
+        """No home is written while another move has yet to read it."""
+        readers = Counter(source for source, _ in pending.values())
+        ready = [home for home in pending if not readers[home]]
+        set_aside: dict[Place, SSAValue] = {}
+        for waiting in list(pending):
+            while waiting in pending:
+                if not ready:
+                    # Only cycles are left. Find what reads this home, to know its kind.
+                    reader = waiting
+                    while (source := pending[reader][0]) != waiting:
+                        assert not isinstance(source, SSAValue)
+                        reader = source
+                    class_ = pending[reader][1]
+                    copy = self.emit(move(self.read(waiting, class_), class_))
+                    set_aside[waiting] = copy.results[0]
+                    ready.append(waiting)
+                source, class_ = pending.pop(home := ready.pop())
+                self.write(home, self.read(set_aside.get(source, source), class_))
+                readers[source] -= 1
+                if not isinstance(source, SSAValue) and source in pending:
+                    if not readers[source]:
+                        ready.append(source)
+
+    def go(
+        self, target: Block, values: Sequence[SSAValue], next_: Block | None
+    ) -> None:
+        self.move_at_once(self.moves(target, values))
+        if target is not next_:
+            self.emit(riscv.JOp(_label(target)))
+
+    def branch(self, op: riscv_cf.BnezOp, next_: Block | None) -> None:
+        flag, zero = self.read(self.place(op.rs), INT), self.register(Registers.ZERO)
+        if self.moves(op.then_block, op.then_arguments):
+            skip = StringAttr(f"{_label(op.else_block)}.else")
+            self.emit(riscv.BeqOp(flag, zero, skip))
+            self.go(op.then_block, op.then_arguments, None)
+            self.emit(riscv.LabelOp(skip))
+        else:
+            self.emit(riscv.BneOp(flag, zero, StringAttr(_label(op.then_block))))
+        self.go(op.else_block, op.else_arguments, next_)
+
+    def translate(self, op: Operation, next_: Block | None) -> None:
+        match op:
+            case rv32.GetRegisterOp() | riscv.GetFloatRegisterOp():
+                pass
+            case _ if _loads_zero(op):
+                pass
+            case riscv_func.CallOp() if not op.operands and not op.results:
+                # Its `jal` has a short reach, and its effects take every register.
+                self.emit(SpelledOp(f"call {op.callee.string_value()}"))
+            case riscv_func.ReturnOp() if not op.operands:
+                if next_ is not None:
+                    self.emit(riscv.JOp(self.exit))
+            case riscv_cf.JOp():
+                self.go(op.successor, op.block_arguments, next_)
+            case riscv_cf.BnezOp():
+                self.branch(op, next_)
+            case riscv_func.CallOp() | riscv_func.ReturnOp():
+                raise unsupported(op, "with operands or results")
+            case _ if op.successors or op.regions or len(op.results) > 1:
+                raise unsupported(op)
+            case _:
+                self.instruction(op)
+
+    def flattened(self) -> Block:
+        homes = dict.fromkeys(self.homes.values())
+        slots = sum(isinstance(home, int) for home in homes)
+        saved = [home for home in homes if not isinstance(home, int)]
+        size = _LINKAGE + _SLOT * (slots + len(saved))
+        sp, ra, frame = Registers.SP, Registers.RA, Registers.S0
+        self.emit(riscv.AddiOp(self.register(sp), -_LINKAGE, rd=sp))
+        for register, offset in ((ra, 12), (frame, 8)):
+            self.emit(riscv.SwOp(self.register(sp), self.register(register), offset))
+        self.emit(riscv.AddiOp(self.register(sp), _LINKAGE, rd=frame))
+        self.emit(riscv.AddiOp(*self.from_frame(-size - -size % 16), rd=sp))
+        for slot, register in enumerate(saved, slots):
+            self.write(slot, self.register(register))
+        for block, next_ in zip(self.order, [*self.order[1:], None], strict=True):
+            for op in block.ops:
+                self.source = op
+                self.translate(op, next_)
+        self.emit(riscv.LabelOp(self.exit))
+        for slot, register in enumerate(saved, slots):
+            self.load(slot, register)
+        self.emit(riscv.AddiOp(self.register(frame), -_LINKAGE, rd=sp))
+        for register, offset in ((ra, 12), (frame, 8)):
+            self.emit(riscv.LwOp(self.register(sp), offset, rd=register))
+        self.emit(riscv.AddiOp(self.register(sp), _LINKAGE, rd=sp))
+        self.emit(riscv_func.ReturnOp())
+        reads = [value.owner for value in self.fixed.values()]
+        return Block(
+            [*(op for op in reads if isinstance(op, Operation)), *self.relaxed()]
+        )
+
+    def relaxed(self) -> list[Operation]:
+        """The ops, with longer forms for jumps whose labels may be out of reach."""
+        ops, self.ops = self.ops, []
+        labels = {
+            op.label: n for n, op in enumerate(ops) if isinstance(op, riscv.LabelOp)
+        }
+        for position, op in enumerate(ops):
+            self.source = op
+            if not isinstance(op, riscv.JOp | riscv.BeqOp | riscv.BneOp):
+                self.emit(op)
+                continue
+            label = op.immediate if isinstance(op, riscv.JOp) else op.offset
+            assert isinstance(label, StringAttr)
+            distance = _MOST_BYTES_AN_OP * (abs(labels[label] - position) + 1)
+            if not isinstance(op, riscv.JOp) and distance < BRANCH_REACH:
+                self.emit(op)
+                continue
+            skip = StringAttr(f"{self.exit}.{position}")
+            if not isinstance(op, riscv.JOp):
+                opposite = riscv.BeqOp if isinstance(op, riscv.BneOp) else riscv.BneOp
+                self.emit(opposite(op.rs1, op.rs2, skip))
+            far = SpelledOp(f"jump {label.data}, ra")
+            self.emit(riscv.JOp(label) if distance < JUMP_REACH else far)
+            if not isinstance(op, riscv.JOp):
+                self.emit(riscv.LabelOp(skip))
+            op.erase()
+        return self.ops
+
+
+class SpillRegisters(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, riscv_func.FuncOp) and op.body.blocks:
+            if op.body.blocks[0].args:
+                raise unsupported(op, "with arguments")
+            block = _Flattener(op).flattened()
+            made = op.clone_without_regions()
+            made.regions[0].add_block(block)
+            rewriter.replace(op, made)
+
+
+@dataclass(frozen=True)
+class SpillRiscvRegistersPass(CheckedPass):
+    """
+    Makes the output of `convert-branches-to-riscv` fit xDSL's
+    `riscv-allocate-registers`, which takes one block and cannot spill. A value that
+    crosses a label or a call, or that finds the temporary registers full, gets a
+    saved register or a slot in the frame. Each function becomes one block, with
+    labels, a prologue and an epilogue; no pass may then move or erase its ops.
+    """
+
+    name = "spill-riscv-registers"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        PatternRewriteWalker(
+            SpillRegisters(), apply_recursively=False, walk_regions_first=True
+        ).rewrite_module(module)
