@@ -279,6 +279,8 @@ class LowerVectorsToLoopsPass(CheckedPass):
             if any(map(is_vector, (*signature.inputs, *signature.outputs))) or any(
                 map(_touches_vectors, function.walk())
             ):
+                if not function.body.blocks:
+                    raise unsupported(function, "that has vectors but no body")
                 return [_Vectors(function, table).rebuilt()]
             return None
 

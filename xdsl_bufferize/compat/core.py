@@ -1,8 +1,15 @@
 """Patches to xDSL's core."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import AnyFloat, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseIntOrFPElementsAttr,
+    ShapedType,
+    StringAttr,
+    SymbolRefAttr,
+)
 from xdsl.ir import IRNode, Operation, SSAValue
 from xdsl.parser import AttrParser
 from xdsl.traits import SymbolOpInterface, SymbolTable
@@ -77,3 +84,15 @@ def _element_value(element: _DenseElement, parser: AttrParser, type_: Any) -> An
 
 
 assign(_DenseElement, "to_type", _element_value)
+
+_from_list: Any = vars(DenseIntOrFPElementsAttr)["from_list"]
+
+
+def _dense_from_list(type: ShapedType, data: Sequence[Any]) -> Any:
+    """The parser spells out a splat, and the stock method checks each element anew."""
+    if len(data) == type.element_count() > 1 and all(x is data[0] for x in data):
+        data = data[:1]
+    return _from_list(type, data)
+
+
+assign(DenseIntOrFPElementsAttr, "from_list", staticmethod(_dense_from_list))

@@ -64,7 +64,7 @@ func.func @main() {
   vector.print %halves : vector<6xi16>
   %steps = vector.step : vector<3xindex>
   vector.print %steps : vector<3xindex>
-  %ones = arith.constant dense<1> : vector<1024x2048xi32>
+  %ones = vector.broadcast %pad : i32 to vector<1024x2048xi32>
   %twos = arith.addi %ones, %ones : vector<1024x2048xi32>
   %last = vector.extract %twos[1023, 2047] : i32 from vector<1024x2048xi32>
   vector.print %last : i32
