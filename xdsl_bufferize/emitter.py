@@ -1,16 +1,18 @@
 """Inserting ops that all stand for one source op."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, linalg, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr
+from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, LocationAttr
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineMap
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.buffer_types import element_of, is_tensor, shape_of
 from xdsl_bufferize.effects import Index, Slice
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -70,6 +72,25 @@ class Emitter:
             indices.append(body.args[0])
         yield indices
         self.point = outer
+
+    def each_element(
+        self, destination: SSAValue, compute: Callable[[list[SSAValue]], SSAValue]
+    ) -> Operation:
+        """A `linalg.generic` that computes each element from its indices."""
+        rank, outer = len(shape_of(destination.type)), self.point
+        body = Block(arg_types=[element_of(destination.type)])
+        self.point = InsertPoint.at_end(body)
+        element = compute([self.value(linalg.ops.IndexOp(i)) for i in range(rank)])
+        self.insert(linalg.ops.YieldOp(element))
+        self.point = outer
+        maps = [AffineMapAttr(AffineMap.identity(rank))]
+        iterators = [IteratorTypeAttr.parallel()] * rank
+        results = [destination.type] if is_tensor(destination.type) else []
+        return self.insert(
+            linalg.ops.GenericOp(
+                [], [destination], Region(body), maps, iterators, results
+            )
+        )
 
     @contextmanager
     def unless_within(

@@ -137,7 +137,7 @@ def test_unknown_ops_are_refused_or_treated_conservatively():
 
 
 def test_bufferize_takes_unknown_ops_once_they_are_fenced():
-    with pytest.raises(BufferizationError, match="acme.mix"):
+    with pytest.raises(BufferizationError, match=r"acme\.mix"):
         transform(UNKNOWN, "bufferize")
     for pipeline in (
         "one-shot-bufferize{allow-unknown-ops},bufferize",

@@ -13,6 +13,7 @@ from xdsl_bufferize.analysis.areas import Box, Path, disjoint, same_elements
 from xdsl_bufferize.analysis.buffers import (
     MAX_OCCUPANTS,
     Buffer,
+    Conflict,
     Place,
     Spot,
 )
@@ -152,7 +153,9 @@ class Writer:
         limit = MAX_OCCUPANTS if write.pinned else _MAX_CONFLICTS
         conflicts = list(islice(found, limit + 1))
         if conflicts and not (
-            len(conflicts) <= limit and evictor.evict(conflicts, insists)
+            len(conflicts) <= limit
+            and (write.pinned or not self._any_is_yielded(conflicts, target))
+            and evictor.evict(conflicts, insists)
         ):
             worst = evictor.most_stubborn(conflicts)
             cause = evictor.cause_of(worst)
@@ -189,6 +192,16 @@ class Writer:
                     "compute into the iter_arg, or let `bufferize` rotate buffers",
                 )
         return None
+
+    def _any_is_yielded(self, conflicts: Sequence[Conflict], target: Place) -> bool:
+        """Whether a tensor in the way has to stay in this loop argument's buffer."""
+        goals = self._state.facts.intents.goals
+        return any(
+            isinstance(goal, SSAValue) and self._serves(goal, target)
+            for holder, _ in conflicts
+            if isinstance(holder, SSAValue)
+            for goal in goals.get(holder, ())
+        )
 
     def _serves(self, goal: Goal, target: Place) -> bool:
         """Whether a result in `target` would arrive at the goal without a copy."""

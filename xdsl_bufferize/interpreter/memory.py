@@ -7,8 +7,9 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Attribute, Operation
+from xdsl.ir.affine import AffineMap
 
 from .faults import Fault, FaultKind
 from .values import (
@@ -222,6 +223,14 @@ def static_layout(
             return 0, row_major(sizes)
         if isinstance(type.layout, StridedLayoutAttr):
             return type.layout.get_offset(), type.layout.get_strides()
+        if isinstance(type.layout, AffineMapAttr):
+            layout = type.layout.data
+            if layout == AffineMap.identity(len(sizes)):
+                return static_layout(MemRefType(type.element_type, type.shape), sizes)
+            if len(layout.results) == 1 and not layout.num_symbols:
+                steps = np.eye(len(sizes) + 1, len(sizes), -1, dtype=int).tolist()
+                offset, *moved = (layout.eval(point, ())[0] for point in steps)
+                return offset, [address - offset for address in moved]
     return None, [None] * len(sizes)
 
 

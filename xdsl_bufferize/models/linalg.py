@@ -1,12 +1,11 @@
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import i1
+from xdsl.dialects import arith
 from xdsl.dialects.linalg import Linalg
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_bufferize.buffer_types import element_of, is_tensor
+from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects import linalg
 from xdsl_bufferize.effects import Effect, Part, Read, Runs, Write
@@ -54,66 +53,61 @@ class Overwriter(Model[Operation]):
 
 
 class Pack(Overwriter):
-    """Becomes loops, since MLIR 22 does not read this op on memrefs."""
+    """Becomes a generic, since MLIR 22 does not read this op on memrefs."""
 
     def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
         assert isinstance(op, linalg.PackOp)
-        bounds = builder.sizes(op.source)
-        with builder.each_index(builder.sizes(op.dest)) as packed:
+        bounds = list(map(builder.index, builder.sizes(op.source)))
+
+        def element(packed: list[SSAValue]) -> SSAValue:
             plain = [packed[op.outer_permutation.index(i)] for i in range(len(bounds))]
-            inside: SSAValue | None = None
+            tests: list[SSAValue] = []
             tiled = zip(
                 op.inner_dims_pos.get_values(),
                 op.tiles,
                 packed[len(bounds) :],
                 strict=True,
             )
-            for dimension, tile, inner in tiled:
-                start = builder.value(
-                    arith.MuliOp(plain[dimension], builder.index(tile))
+            for axis, tile, inner in tiled:
+                index = builder.index(
+                    builder.add(builder.multiply(plain[axis], tile), inner)
                 )
-                plain[dimension] = builder.value(arith.AddiOp(start, inner))
-                fits = builder.value(
-                    arith.CmpiOp(
-                        plain[dimension], builder.index(bounds[dimension]), "slt"
+                if op.padding_value is not None:
+                    tests.append(
+                        builder.value(arith.CmpiOp(index, bounds[axis], "slt"))
                     )
-                )
-                inside = (
-                    builder.value(arith.AndIOp(inside, fits, i1)) if inside else fits
-                )
-            if op.padding_value is None or inside is None:
-                element = builder.load(op.source, plain)
-            else:
-                load = memref.LoadOp.get(op.source, plain)
-                then, otherwise = (
-                    [load, scf.YieldOp(load)],
-                    [scf.YieldOp(op.padding_value)],
-                )
-                types = [element_of(op.dest.type)]
-                element = builder.value(
-                    scf.IfOp(
-                        inside, types, Region(Block(then)), Region(Block(otherwise))
+                    index = builder.value(
+                        arith.SelectOp(tests[-1], index, builder.index(0))
                     )
-                )
-            builder.store(element, op.dest, packed)
+                plain[axis] = index
+            value = builder.load(op.source, plain)
+            for is_inside in tests:
+                value = builder.value(arith.SelectOp(is_inside, value, op.operands[2]))
+            return value
+
+        builder.each_element(op.dest, element)
         return [op.dest]
 
 
 class UnPack(Overwriter):
-    """Becomes loops, since MLIR 22 does not read this op on memrefs."""
+    """Becomes a generic, since MLIR 22 does not read this op on memrefs."""
 
     def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
         assert isinstance(op, linalg.UnPackOp)
-        with builder.each_index(builder.sizes(op.dest)) as plain:
+
+        def element(plain: list[SSAValue]) -> SSAValue:
             outer, inner = list(plain), list[SSAValue]()
-            for dimension, tile in zip(
+            for axis, tile in zip(
                 op.inner_dims_pos.get_values(), op.tiles, strict=True
             ):
                 size = builder.index(tile)
-                outer[dimension] = builder.value(arith.DivUIOp(plain[dimension], size))
-                inner.append(builder.value(arith.RemUIOp(plain[dimension], size)))
-            packed = [*(outer[dimension] for dimension in op.outer_permutation), *inner]
-            builder.store(builder.load(op.source, packed), op.dest, plain)
+                outer[axis] = builder.value(arith.DivUIOp(plain[axis], size))
+                inner.append(builder.value(arith.RemUIOp(plain[axis], size)))
+            return builder.load(
+                op.source, [*(outer[axis] for axis in op.outer_permutation), *inner]
+            )
+
+        builder.each_element(op.dest, element)
         return [op.dest]
 
 

@@ -1,14 +1,10 @@
 """Ops that make their own tensor, rewritten to take a destination."""
 
-from xdsl.dialects import linalg, tensor
-from xdsl.dialects.builtin import AffineMapAttr
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Block, Operation, Region
-from xdsl.ir.affine import AffineMap
+from xdsl.dialects import tensor
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.buffer_types import element_of, is_tensor, shape_of
+from xdsl_bufferize.buffer_types import is_tensor, shape_of
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.models.tensor_makers import is_number, padding, uniform_element
@@ -81,22 +77,13 @@ class GenerateToGeneric(RewritePattern):
             return
         emit, type_ = TensorEmitter.before(op, rewriter), op.result.type
         empty = emit.empty(type_, _all_sizes(op, [*op.dynamic_extents]))
-        rank, old = len(shape_of(type_)), op.body.block
-        body = Block(
-            indices := [linalg.ops.IndexOp(i) for i in range(rank)],
-            arg_types=[element_of(type_)],
-        )
-        last = old.last_op
-        assert last is not None
-        rewriter.inline_block(
-            old, InsertPoint.at_end(body), [i.result for i in indices]
-        )
-        rewriter.replace(last, linalg.ops.YieldOp(*last.operands))
-        maps, iterators = (
-            [AffineMapAttr(AffineMap.identity(rank))],
-            [IteratorTypeAttr.parallel()] * rank,
-        )
-        generic = emit.insert(
-            linalg.ops.GenericOp([], [empty], Region(body), maps, iterators, [type_])
-        )
-        rewriter.replace(op, (), generic.results)
+
+        def element(indices: list[SSAValue]) -> SSAValue:
+            last = op.body.block.last_op
+            assert last is not None
+            rewriter.inline_block(op.body.block, emit.point, indices)
+            value = last.operands[0]
+            rewriter.erase(last)
+            return value
+
+        rewriter.replace(op, (), emit.each_element(empty, element).results)
