@@ -171,9 +171,11 @@ def with_mlir(kernel, pipeline, program, arrays):
     text = _tool(text, "mlir-opt-22", *_TO_LLVM)
     text = _tool(text, "mlir-translate-22", "--mlir-to-llvmir")
     machine = native.target_machine()
-    image = machine.emit_object(
-        native.optimized(machine, 3, text, _ALLOCATOR, unroll=True)
-    )
+    context = native.llvmlite().create_context()
+    code = native.parsed(machine, text, context)
+    code.link_in(native.parsed(machine, _ALLOCATOR, context))
+    native.optimize(code, machine, 3, unroll=True)
+    image = machine.emit_object(code)
     library = engine.load(image, ["_mlir_ciface_kernel"])
     shape, pointer = arrays[0].shape, ctypes.c_void_p
     given = np.array([[a.ctypes.data] * 2 + [0, *shape, shape[1], 1] for a in arrays])

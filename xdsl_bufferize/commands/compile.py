@@ -20,7 +20,8 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     machine = native.target_machine(args.triple, args.level)
     apply_pipeline(args.pipeline, ctx, module)
     LowerToLlvmPass(checks=args.checks).run(ctx, module)
-    code = native.optimized(machine, args.level, str(native.emit(module, machine)))
+    code = native.parsed(machine, str(native.emit(module, machine)))
+    native.optimize(code, machine, args.level)
     by_name = "object" if Path(args.output).suffix in (".o", ".obj") else "llvm"
     if (args.emit or by_name) == "object":
         return machine.emit_object(code)

@@ -19,7 +19,7 @@ from xdsl.ir import Operation
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.c_interface import C_PREFIX
-from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import inner_name
+from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import FAIL, inner_name
 from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
 from xdsl_bufferize.backend.runtime import Failure
 from xdsl_bufferize.diagnostics import BufferizationError
@@ -164,6 +164,16 @@ def _add_entry(
     return entry.name
 
 
+def _describe_runtime(module: Any) -> None:
+    if allocate := module.globals.get(runtime.ALLOC):
+        allocate.return_value.add_attribute("noalias")
+        allocate.return_value.add_attribute("nonnull")
+        allocate.return_value.attributes.align = 16
+    if fail := module.globals.get(FAIL):
+        fail.attributes.add("cold")
+        fail.attributes.add("noreturn")
+
+
 @cache
 def _linker() -> Any:
     return native.llvmlite().create_lljit_compiler(
@@ -243,12 +253,16 @@ class Engine:
             name: _add_entry(emitted, name, number, distinct)
             for number, (name, distinct) in enumerate(entries.items())
         }
-        support = (
-            files("xdsl_bufferize.backend.llvm").joinpath("runtime.ll").read_text()
-        )
-        self.code = native.optimized(machine, level, str(emitted), support)
+        _describe_runtime(emitted)
+        context = native.llvmlite().create_context()
+        code = native.parsed(machine, str(emitted), context)
+        native.optimize(code, machine, level)
+        # The optimizer must not see the runtime. It would find that freeing a buffer
+        # only reads through its pointer, and move loads of the buffer past the free.
+        support = files("xdsl_bufferize.backend.llvm").joinpath("runtime.ll")
+        code.link_in(native.parsed(machine, support.read_text(), context))
         symbols = ["xb.state", "xb.guard", "xb.stack_pointer", *self._entries.values()]
-        self._library = load(machine.emit_object(self.code), symbols)
+        self._library = load(machine.emit_object(code), symbols)
         self._guard = _Guard(self._library["xb.guard"])
         self._top = ctypes.CFUNCTYPE(ctypes.c_int64)(self._library["xb.stack_pointer"])
         self._state = _State.from_address(self._library["xb.state"])

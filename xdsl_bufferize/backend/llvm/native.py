@@ -121,16 +121,19 @@ def emit(module: ModuleOp, machine: Any) -> Any:
     return made
 
 
-def optimized(machine: Any, level: int, *texts: str, unroll: bool = False) -> Any:
-    """Link pieces of LLVM IR, and run LLVM's pipeline of this level."""
+def parsed(machine: Any, text: str, context: Any = None) -> Any:
     binding = llvmlite()
-    context = binding.create_context()
-    module, *others = (binding.parse_assembly(text, context) for text in texts)
-    for each in (module, *others):
-        each.triple, each.data_layout = machine.triple, str(machine.target_data)
-    for other in others:
-        module.link_in(other)
+    module = binding.parse_assembly(
+        text, binding.create_context() if context is None else context
+    )
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
+    return module
+
+
+def optimize(module: Any, machine: Any, level: int, unroll: bool = False) -> None:
+    """Run LLVM's pipeline of this level."""
+    binding = llvmlite()
     options = binding.PipelineTuningOptions(speed_level=level)
     options.slp_vectorization = level > 1
     # Unrolling comes before the vectorizer and takes short loops from it. That makes
@@ -142,4 +145,3 @@ def optimized(machine: Any, level: int, *texts: str, unroll: bool = False) -> An
         builder.getModulePassManager() as passes,
     ):
         passes.run(module, builder)
-    return module

@@ -61,7 +61,7 @@ done:
   ret void
 }
 
-define noalias nonnull align 16 ptr @__xb_alloc(i64 %bytes, i64 %alignment) noinline {
+define ptr @__xb_alloc(i64 %bytes, i64 %alignment) noinline {
   %spare = add i64 %alignment, 24
   %total = add i64 %bytes, %spare
   %raw = call ptr @malloc(i64 %total)
