@@ -29,7 +29,7 @@ from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Effect, Index, Operand, Slice
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.interface import op_name
-from xdsl_bufferize.reasons import Reason
+from xdsl_bufferize.reasons import Reason, plain_location, reason_of
 
 if TYPE_CHECKING:
     from xdsl_bufferize.rewriting import BufferizeOps
@@ -47,7 +47,7 @@ class BufferBuilder(Emitter):
         op: Operation,
         point: InsertPoint,
     ) -> None:
-        super().__init__(rewriter, point, op.location)
+        super().__init__(rewriter, point, plain_location(op))
         self.rewriter = rewriter
         self.settings = pattern.layouts.settings
         self._pattern = pattern
@@ -121,7 +121,11 @@ class BufferBuilder(Emitter):
         shape = shape_of(type_)
         if len(sizes) == len(shape):
             sizes = [size for size, s in zip(sizes, shape, strict=True) if s is None]
-        reason = reason or Reason(f"{op_name(self._op)} makes a new tensor")
+        reason = (
+            reason
+            or reason_of(self._op)
+            or Reason(f"{op_name(self._op)} makes a new tensor")
+        )
         if not has_identity_layout(type_) and strides_and_offset(type_):
             return self._allocate_strided(type_, sizes, reason)
         dynamic = list(map(self.index, sizes))
@@ -135,8 +139,10 @@ class BufferBuilder(Emitter):
         self, source: SSAValue, target: SSAValue, reason: Reason | None = None
     ) -> None:
         if source is not target:
-            reason = reason or Reason(
-                f"the program asks for it with {op_name(self._op)}"
+            reason = (
+                reason
+                or reason_of(self._op)
+                or Reason(f"the program asks for it with {op_name(self._op)}")
             )
             self.insert(memref.CopyOp(source, target)).location = reason.at(
                 self.location

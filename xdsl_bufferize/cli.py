@@ -13,7 +13,7 @@ from xdsl_bufferize.commands import ArgumentParser, CommandError
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.options import OptionError
 
-COMMANDS = ("check", "compile", "run")
+COMMANDS = ("check", "compile", "explain", "run")
 """Each module's docstring is its help; it has `configure(parser)` and `main(args)`."""
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from copy import copy
+from typing import Self, TypeVar
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, linalg, scf
@@ -14,6 +15,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.buffer_types import element_of, is_tensor, shape_of
 from xdsl_bufferize.effects import Index, Slice
+from xdsl_bufferize.reasons import Reason
 
 OpT = TypeVar("OpT", bound=Operation)
 INDEX = IndexType()
@@ -32,6 +34,12 @@ class Emitter:
     def insert(self, op: OpT) -> OpT:
         op.location = self.location
         return self.builder.insert(op, self.point)
+
+    def because(self, reason: Reason) -> Self:
+        """An emitter whose ops give this reason for what they allocate or copy."""
+        emitter = copy(self)
+        emitter.location = reason.at(self.location)
+        return emitter
 
     def value(self, op: Operation) -> SSAValue:
         """Insert an op, and give its result."""

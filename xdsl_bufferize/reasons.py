@@ -1,6 +1,7 @@
 """Why an allocation or a copy exists. The reason travels in the op's location."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
@@ -35,14 +36,22 @@ class Reason:
         return FusedLoc(ArrayAttr(parts), _MARK)
 
 
-def reason_of(op: Operation) -> Reason | None:
+def _parts(op: Operation) -> tuple[LocationAttr, ...]:
     location = op.location
     if not isinstance(location, FusedLoc) or location.metadata != _MARK:
-        return None
-    match tuple(location.locations):
+        return ()
+    return cast(ArrayAttr[LocationAttr], location.locations).data
+
+
+def plain_location(op: Operation) -> LocationAttr:
+    """The op's location, without the reason that it may carry."""
+    return (*_parts(op), op.location)[0]
+
+
+def reason_of(op: Operation) -> Reason | None:
+    match _parts(op):
         case (_, NameLoc() as cause, NameLoc() as remedy):
-            return Reason(
-                cause.desc.data, remedy.desc.data, cause.location, remedy.location
-            )
+            write, read = (cast(LocationAttr, x.location) for x in (cause, remedy))
+            return Reason(cause.desc.data, remedy.desc.data, write, read)
         case _:
             return None

@@ -8,7 +8,13 @@ from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.dialects.scf import InParallelOp
 from xdsl_bufferize.effects import Operand
 from xdsl_bufferize.models.common import slice_of
+from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
+
+_TILE_COPY = Reason(
+    "the tile is computed in another buffer than its slice of shared_outs",
+    "compute it into a tensor.extract_slice of the shared output",
+)
 
 
 class ReadInitsInstead(RewritePattern):
@@ -57,4 +63,4 @@ class FillTilesLast(RewritePattern):
                 if source.first_use is None:
                     rewriter.erase(fill)
             else:
-                insert.operands[0] = emit.copy_into(source, tile)
+                insert.operands[0] = emit.because(_TILE_COPY).copy_into(source, tile)

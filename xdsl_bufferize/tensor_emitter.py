@@ -14,6 +14,7 @@ from xdsl_bufferize.dialects.syntax import int_array, split_indices
 from xdsl_bufferize.effects import Index, Slice
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.interface import model_of
+from xdsl_bufferize.reasons import plain_location
 
 
 def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
@@ -30,7 +31,7 @@ def anchor_of(op: Operation) -> Operation:
 class TensorEmitter(Emitter):
     @classmethod
     def before(cls, op: Operation, rewriter: PatternRewriter) -> "TensorEmitter":
-        return cls(rewriter, InsertPoint.before(anchor_of(op)), op.location)
+        return cls(rewriter, InsertPoint.before(anchor_of(op)), plain_location(op))
 
     def sizes(self, value: SSAValue) -> list[Index]:
         given = (

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl_bufferize.analysis.areas import Somewhere
 from xdsl_bufferize.analysis.branches import Branches
 from xdsl_bufferize.analysis.buffers import Branching, Buffer, Loss, Place, Spot
-from xdsl_bufferize.analysis.decisions import Cause, Hints, describe
+from xdsl_bufferize.analysis.decisions import Cause, Hints
 from xdsl_bufferize.analysis.liveness import Reading, horizon
 from xdsl_bufferize.analysis.loops import Loop
 from xdsl_bufferize.analysis.program import Body, Node
@@ -212,9 +212,14 @@ class Planner:
             node.exit, new.result, None, new.allocated, snapshot=new.snapshot_of
         )
         if not new.writable:
-            text = f"{describe(new.result)} from {op_name(node.op)} is read-only"
+            text = (
+                f"a {new.result.type} would be overwritten, but it comes from "
+                f"{op_name(node.op)}, whose buffer is read-only"
+            )
             buffer.read_only = Cause(
-                text, "write into a tensor.empty", value=new.result
+                text,
+                "start from a tensor that is computed, such as a linalg.fill",
+                value=new.result,
             )
         self.state.define(new.result, Place(buffer))
         if new.snapshot_of is not None and new.result not in self.state.detached:

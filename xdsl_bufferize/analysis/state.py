@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_bufferize.analysis.buffers import (
     MAX_ALTERNATIVES,
@@ -18,6 +19,7 @@ from xdsl_bufferize.analysis.decisions import (
     Cause,
     Decision,
     Hints,
+    defining_op,
     describe,
 )
 from xdsl_bufferize.analysis.intents import Intents
@@ -84,6 +86,13 @@ class State:
             "bufferize the op or function that it comes from",
             value=tensor,
         )
+        if isinstance(tensor.owner, Block) and isinstance(defining_op(tensor), FuncOp):
+            cause = Cause(
+                f"{describe(tensor)} belongs to the caller, and may not be overwritten "
+                "while the function keeps its tensor signature",
+                "pass bufferize-function-boundaries",
+                value=tensor,
+            )
         born = self.facts.program.position.get(tensor, 0)
         return Buffer(born, tensor, cause, allocated=False)
 

@@ -124,9 +124,14 @@ class Writer:
             evictor.copy_outermost_slice(cause, None)
             return cause
         for rival in self._writes.rivals(target):
+            what = f"{describe(use.value)} through two of its operands"
+            if rival.value is not use.value:
+                what = (
+                    f"both {describe(use.value)} and {describe(rival.value)}, "
+                    "which may share a buffer"
+                )
             return Cause(
-                f"{op_name(use.op)} writes both {describe(use.value)} and "
-                f"{describe(rival.value)}, which may share a buffer",
+                f"{op_name(use.op)} would write {what}",
                 "give each its own destination",
                 use,
             )

@@ -37,12 +37,17 @@ def add_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="an MLIR file, or - for stdin")
 
 
-def read_module(file: str, ctx: Context) -> ModuleOp:
+def read_input(file: str) -> tuple[bytes, str]:
+    """The contents of a file, and its name for messages."""
     try:
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
         raise CommandError(f"{file}: error: {error.strerror}") from None
-    return parse_module(data, "<stdin>" if file == "-" else file, ctx)
+    return data, "<stdin>" if file == "-" else file
+
+
+def read_module(file: str, ctx: Context) -> ModuleOp:
+    return parse_module(*read_input(file), ctx)
 
 
 def apply_pipeline(pipeline: str, ctx: Context, module: ModuleOp) -> None:

@@ -24,7 +24,7 @@ from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.effects import Effect, Expose, New, Part, Read, Write
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.memref_uses import accesses
-from xdsl_bufferize.reasons import Reason
+from xdsl_bufferize.reasons import Reason, reason_of
 
 _DEFAULT_SPACES = (IntegerAttr(0, 32), IntegerAttr(0, 64))
 
@@ -83,7 +83,7 @@ class Materialize(Model[MaterializeInDestinationOp]):
         if not builder.is_redundant(1):
             cause = "the tensor was computed in another buffer than its destination"
             remedy = "compute it into the destination"
-            builder.copy(op.source, op.dest, Reason(cause, remedy))
+            builder.copy(op.source, op.dest, reason_of(op) or Reason(cause, remedy))
         return [op.dest] * len(op.results)
 
 

@@ -15,7 +15,12 @@ from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.models.arith import Conversion
 from xdsl_bufferize.models.common import Derived, Reader, slice_of
 from xdsl_bufferize.models.tensor_views import strided_or_copy
-from xdsl_bufferize.reasons import Reason
+from xdsl_bufferize.reasons import Reason, reason_of
+
+_INSERTED = Reason(
+    "the inserted tensor is in another buffer than the slice that it goes to",
+    "compute it straight into that slice, taken with tensor.extract_slice",
+)
 
 
 class Dim(Model[tensor.DimOp]):
@@ -72,10 +77,7 @@ class InsertSlice(Model[Operation]):
     def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
         source, destination = op.operands[:2]
         if not builder.is_redundant(1):
-            reason = Reason(
-                "the program inserts a tensor that lives in another buffer",
-                "compute it into a slice of the destination, unless it already exists",
-            )
+            reason = reason_of(op) or _INSERTED
             builder.copy(
                 source, builder.subview(destination, slice_of(op), source.type), reason
             )

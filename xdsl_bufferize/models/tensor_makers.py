@@ -12,9 +12,21 @@ from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.effects import Effect, Index, New, Read, Runs
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.interface import Model, op_name, register_model
 from xdsl_bufferize.models.common import Derived
+from xdsl_bufferize.reasons import Reason, reason_of
 from xdsl_bufferize.tensor_emitter import unit_slice
+
+PADDED = Reason("tensor.pad needs a larger buffer than its source has")
+PAD_COPY = Reason(
+    "tensor.pad copies its source into the middle of the larger buffer",
+    "compute the source into a slice of a tensor that has the border already",
+)
+JOINED = Reason("tensor.concat needs one buffer for all its pieces")
+CONCAT_COPY = Reason(
+    "tensor.concat copies each piece to its place in the result",
+    "compute the piece into a slice of the result",
+)
 
 
 def is_number(type_: Attribute) -> bool:
@@ -66,7 +78,19 @@ class Empty(Model[tensor.EmptyOp]):
         yield New(op.tensor, op.dynamic_sizes, defined=False)
 
     def rewrite(self, op: tensor.EmptyOp, builder: BufferBuilder) -> Sequence[SSAValue]:
-        return [builder.allocate(builder.type_of(op.tensor), op.dynamic_sizes)]
+        reason = reason_of(op) or self._reason(op)
+        return [builder.allocate(builder.type_of(op.tensor), op.dynamic_sizes, reason)]
+
+    @staticmethod
+    def _reason(op: tensor.EmptyOp) -> Reason:
+        user = op.tensor.get_user_of_unique_use()
+        if user is None:
+            return Reason("tensor.empty asks for a new tensor")
+        return Reason(
+            f"{op_name(user)} starts from a new tensor, not from one that exists",
+            "give it a tensor of this shape that is no longer read, if there is one",
+            write=user.location,
+        )
 
 
 class FromElements(Model[Operation]):
@@ -118,7 +142,7 @@ class Pad(Derived[tensor.PadOp]):
             builder.add(builder.add(a, b), c)
             for a, b, c in zip(low, high, inner, strict=True)
         ]
-        buffer = builder.allocate(builder.type_of(op.result), sizes)
+        buffer = builder.allocate(builder.type_of(op.result), sizes, PADDED)
         if (element := uniform_element(op.region.block)) is not None:
             _fill(builder, element, buffer)
         else:
@@ -128,9 +152,8 @@ class Pad(Derived[tensor.PadOp]):
                 builder.unless_within(indices, low, inner),
             ):
                 _generate(builder, op.region.block, buffer, indices)
-        builder.copy(
-            op.source, builder.subview(buffer, unit_slice(low, inner), op.source.type)
-        )
+        middle = builder.subview(buffer, unit_slice(low, inner), op.source.type)
+        builder.copy(op.source, middle, PAD_COPY)
         return [buffer]
 
 
@@ -143,9 +166,9 @@ class Concat(Derived[tensor.ConcatOp]):
     ) -> Sequence[SSAValue]:
         pieces = [builder.sizes(piece) for piece in op.operands]
         sizes, parts = builder.side_by_side(pieces, op.dim.value.data)
-        buffer = builder.allocate(builder.type_of(op.result), sizes)
+        buffer = builder.allocate(builder.type_of(op.result), sizes, JOINED)
         for piece, part in zip(op.operands, parts, strict=True):
-            builder.copy(piece, builder.subview(buffer, part, piece.type))
+            builder.copy(piece, builder.subview(buffer, part, piece.type), CONCAT_COPY)
         return [buffer]
 
 

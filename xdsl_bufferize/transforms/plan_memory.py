@@ -76,7 +76,10 @@ def _build_arena(
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
 ) -> Operation:
-    reason = Reason(f"an arena for {len(offsets)} of the function's temporary buffers")
+    reason = Reason(
+        f"an arena: one block that holds {len(offsets)} temporary buffers, which share "
+        "space when they are not live at the same time"
+    )
     emit = Emitter(
         rewriter, InsertPoint.before(slab.point), reason.at(slab.point.location)
     )

@@ -20,7 +20,10 @@ from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.models.tensor_makers import is_number
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import erase_unused, rewrite_once
+from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
+
+_BOXED = Reason("a tensor of one element is computed as a scalar, but used as a tensor")
 
 
 def _is_boxed(type_: Attribute) -> bool:
@@ -47,7 +50,7 @@ def _unbox(value: SSAValue, emit: Emitter) -> SSAValue:
 
 
 def _box(scalar: SSAValue, type_: Attribute, emit: Emitter) -> SSAValue:
-    return emit.value(
+    return emit.because(_BOXED).value(
         tensor.FromElementsOp.create(operands=[scalar], result_types=[type_])
     )
 

@@ -15,6 +15,18 @@ from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import PlannedPattern, rewrite_once
+from xdsl_bufferize.reasons import Reason
+
+_COPY_BACK = Reason(
+    "the yielded tensor is not in its iter_arg's buffer, so "
+    "scf-loop-bufferization-preprocessing copies it back there",
+    "compute it into the iter_arg, or use `bufferize`, which can rotate buffers",
+)
+_STAGED = Reason(
+    "the loop yields its iter_args in another order, so one is set aside while the "
+    "others are copied to their new places",
+    "use `bufferize`, which passes the buffers on in that order",
+)
 
 
 def _destination(value: SSAValue) -> SSAValue | None:
@@ -24,7 +36,7 @@ def _destination(value: SSAValue) -> SSAValue | None:
 
 def _materialize(source: SSAValue, destination: SSAValue, emit: Emitter) -> SSAValue:
     operands = (source, destination)
-    return emit.value(
+    return emit.because(_COPY_BACK).value(
         MaterializeInDestinationOp(operands=operands, result_types=(source.type,))
     )
 
@@ -65,7 +77,7 @@ class MaterializeYields(PlannedPattern):
             else:
                 argument = next(a for a in candidates if a in lives_in)
                 staged = AllocTensorOp(argument.type, (), sources[argument])
-                sources[argument] = emit.value(staged)
+                sources[argument] = emit.because(_STAGED).value(staged)
             if (holder := lives_in.pop(argument, None)) is not None:
                 readers[holder] -= 1
                 if not readers[holder]:

@@ -118,10 +118,10 @@ class ComposeSubviews(RewritePattern):
             for each in (inner, op)
             for row in (each.static_offsets, each.static_strides)
         )
-        op.static_offsets = int_array(
+        op.properties["static_offsets"] = int_array(
             [a + n * b for a, n, b in zip(starts, steps, offsets, strict=True)]
         )
-        op.static_strides = int_array(
+        op.properties["static_strides"] = int_array(
             [n * m for n, m in zip(steps, strides, strict=True)]
         )
         op.operands = [inner.source]

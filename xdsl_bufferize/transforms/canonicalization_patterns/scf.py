@@ -103,7 +103,9 @@ class FoldShortForall(RewritePattern):
             rewriter.replace(op, (), op.outputs)
         elif trips == {1} and op.get_attr_or_prop("mapping") is None:
             emit = Emitter(rewriter, InsertPoint.before(op), op.location)
-            number = {shared: i for i, shared in enumerate(op.shared_outputs)}
+            number: dict[SSAValue, int] = {
+                shared: i for i, shared in enumerate(op.shared_outputs)
+            }
             inserts = list(op.terminator.regions[0].ops)
             targets = [number[insert.operands[1]] for insert in inserts]
             results = list(op.outputs)

@@ -12,9 +12,17 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.memref_uses import VIEWS, base_of, may_write_memory
 from xdsl_bufferize.purity import is_pure
 
-_MAX_SCANNED = 256
+_MAX_SCANNED = 128
 """A fold looks at no more ops than this, which keeps `canonicalize` linear."""
 _NAME_THEIR_BUFFERS = ("memref.", "linalg.", "vector.", "bufferization.", "affine.")
+_ONLY_READ = {
+    *VIEWS,
+    bufferization.ToBufferOp,
+    memref.LoadOp,
+    vector.LoadOp,
+    vector.PrintOp,
+    vector.TransferReadOp,
+}
 
 
 class _Origin(Enum):
@@ -39,14 +47,12 @@ def _origin(base: SSAValue) -> _Origin:
 
 def written_by(op: Operation) -> Sequence[SSAValue] | None:
     """The operands that the op itself may write or free; None if it changes nothing."""
-    if isinstance(op, bufferization.ToTensorOp):
+    if type(op) in _ONLY_READ:
+        return None
+    if type(op) is bufferization.ToTensorOp:
         return op.operands if op.writable else None
-    if isinstance(op, memref.CopyOp):
-        return [op.destination]
-    if isinstance(op, vector.TransferReadOp | vector.LoadOp | vector.PrintOp):
-        return None
-    if isinstance(op, bufferization.ToBufferOp):
-        return None
+    if type(op) is memref.CopyOp or type(op) is memref.StoreOp:
+        return [op.operands[1]]
     if (not op.regions and is_pure(op)) or not may_write_memory(op):
         return None
     view = structured(op)
@@ -73,10 +79,12 @@ class Writes:
             self._origins.add(_Origin.UNKNOWN)
 
     def may_change(self, buffer: SSAValue) -> bool:
+        if not self._origins:
+            return False
         base = base_of(buffer)
         origin = _origin(base)
         if origin is _Origin.UNKNOWN or _Origin.UNKNOWN in self._origins:
-            return bool(self._origins)
+            return True
         return base in self._bases if origin is _Origin.OWN else origin in self._origins
 
 
@@ -88,17 +96,17 @@ def is_unchanged(
     op = start.next_op
     while waiting and op is not None:
         # What is written through a `writable` tensor comes after its snapshot.
-        if isinstance(op, bufferization.ToTensorOp) and waiting == {op}:
-            return True
+        if type(op) is bufferization.ToTensorOp and waiting == {op}:
+            return not writes.may_change(buffer)
         # All of an op counts, since its regions may run again.
-        for inner in op.walk():
+        for inner in op.walk() if op.regions else (op,):
             waiting.discard(inner)
             writes.add(inner)
             scanned += 1
-            if scanned > _MAX_SCANNED or writes.may_change(buffer):
+            if scanned > _MAX_SCANNED:
                 return False
         op = op.next_op
-    return not waiting
+    return not waiting and not writes.may_change(buffer)
 
 
 def users_of(buffer: SSAValue) -> list[Operation] | None:

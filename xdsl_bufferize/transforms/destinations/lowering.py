@@ -7,9 +7,22 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl_bufferize.buffer_types import is_tensor, shape_of
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.effects import Index
-from xdsl_bufferize.models.tensor_makers import is_number, padding, uniform_element
+from xdsl_bufferize.models.tensor_makers import (
+    CONCAT_COPY,
+    JOINED,
+    PAD_COPY,
+    PADDED,
+    is_number,
+    padding,
+    uniform_element,
+)
 from xdsl_bufferize.purity import is_pure
+from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter, unit_slice
+
+
+def _new_tensor(op: Operation) -> Reason:
+    return Reason(f"{op.name} makes a new tensor")
 
 
 def _all_sizes(op: Operation, dynamic: list[Index]) -> list[Index]:
@@ -23,7 +36,9 @@ class SplatToFill(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if type(op) is tensor.SplatOp and is_number(op.input.type):
             emit = TensorEmitter.before(op, rewriter)
-            empty = emit.empty(op.result.type, _all_sizes(op, [*op.dynamicSizes]))
+            empty = emit.because(_new_tensor(op)).empty(
+                op.result.type, _all_sizes(op, [*op.dynamicSizes])
+            )
             rewriter.replace(op, (), emit.fill(op.input, empty).results)
 
 
@@ -35,9 +50,9 @@ class ConcatToInserts(RewritePattern):
         sizes, parts = emit.side_by_side(
             list(map(emit.sizes, op.operands)), op.dim.value.data
         )
-        whole = emit.empty(op.result.type, sizes)
+        whole = emit.because(JOINED).empty(op.result.type, sizes)
         for piece, part in zip(op.operands, parts, strict=True):
-            whole = emit.insert_slice(piece, whole, part)
+            whole = emit.because(CONCAT_COPY).insert_slice(piece, whole, part)
         rewriter.replace(op, (), [whole])
 
 
@@ -56,8 +71,10 @@ class PadToInserts(RewritePattern):
             emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
             for i, static in enumerate(shape_of(op.result.type))
         ]
-        whole = emit.empty(op.result.type, sizes)
-        whole = emit.insert_slice(op.source, whole, unit_slice(low, inner))
+        whole = emit.because(PADDED).empty(op.result.type, sizes)
+        whole = emit.because(PAD_COPY).insert_slice(
+            op.source, whole, unit_slice(low, inner)
+        )
         for part in emit.border(sizes, low, inner, high):
             filled = emit.fill(element, emit.extract_slice(whole, part))
             whole = emit.insert_slice(filled.results[0], whole, part)
@@ -76,7 +93,9 @@ class GenerateToGeneric(RewritePattern):
         ):
             return
         emit, type_ = TensorEmitter.before(op, rewriter), op.result.type
-        empty = emit.empty(type_, _all_sizes(op, [*op.dynamic_extents]))
+        empty = emit.because(_new_tensor(op)).empty(
+            type_, _all_sizes(op, [*op.dynamic_extents])
+        )
 
         def element(indices: list[SSAValue]) -> SSAValue:
             last = op.body.block.last_op

@@ -17,9 +17,10 @@ from xdsl_bufferize.buffer_types import (
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.effects import Carry, Index, Part, Share, Write
-from xdsl_bufferize.interface import model_of
+from xdsl_bufferize.interface import model_of, op_name
 from xdsl_bufferize.models.common import slice_of
 from xdsl_bufferize.models.tensor_makers import is_number
+from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 
 _RESHAPES = (tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp)
@@ -114,10 +115,15 @@ class FillAgain(RewritePattern):
                 )
             )
         maker = old.owner
+        cause = (
+            f"{op_name(op)} would have to copy a tensor whose elements are all equal, "
+            "so it gets a buffer of its own that is filled instead"
+        )
+        anew = emit.because(Reason(cause, write=op.location))
         if isinstance(maker, tensor.ExtractSliceOp):
-            empty = emit.empty(old.type, _slice_sizes(maker))
+            empty = anew.empty(old.type, _slice_sizes(maker))
         else:
-            empty = emit.empty_like(
+            empty = anew.empty_like(
                 maker.operands[1] if isinstance(maker, linalg.ops.FillOp) else old
             )
         op.operands[index] = emit.fill(element, empty).results[0]

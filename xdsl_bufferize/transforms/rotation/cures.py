@@ -1,5 +1,6 @@
 """The ways to rid a loop of an allocation or a copy on each trip."""
 
+from dataclasses import replace
 from math import prod
 
 from xdsl.dialects import scf, tensor
@@ -12,8 +13,23 @@ from xdsl_bufferize.analysis.decisions import Action
 from xdsl_bufferize.buffer_types import dimensions, is_static, shape_of
 from xdsl_bufferize.effects import Alias, Operand
 from xdsl_bufferize.models.common import slice_of
+from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 from xdsl_bufferize.transforms.rotation.circulation import Circulation
+
+_SPARE = Reason(
+    "the loop cannot write a new value over the old one, so it gets a spare buffer, "
+    "and the two change places on each trip"
+)
+_BORDER = Reason(
+    "the loop writes only the interior of its tensor, so the border is copied to the "
+    "spare buffer once, before the first trip"
+)
+_COPY_BACK = Reason(
+    "the yielded tensor is not in its iter_arg's buffer, and is copied back there so "
+    "that the loop need not allocate on each trip",
+    "compute it into the iter_arg, after the last read of the old value",
+)
 
 
 def _available(circulation: Circulation, value: SSAValue, user: Operation) -> SSAValue:
@@ -47,15 +63,18 @@ def rotate(circulation: Circulation, fresh: Buffer, rewriter: PatternRewriter) -
         sizes.same_shape(t, model) or can_reshape(t.type, model.type) for t in tensors
     ):
         return
-    spare = loop.carry(TensorEmitter.before(loop.op, rewriter).empty_like(model))
     user = origin.op if isinstance(origin, Operand) else origin.owner
     assert isinstance(user, Operation)
+    cause = state.decisions[origin].cause if isinstance(origin, Operand) else None
+    why = cause.reason() if cause else Reason("", write=user.location)
+    emit = TensorEmitter.before(loop.op, rewriter)
+    spare = loop.carry(emit.because(replace(why, cause=_SPARE.cause)).empty_like(model))
     emit = TensorEmitter.before(user, rewriter)
     destination = emit.reshaped(_available(circulation, spare, user), made.type)
     if not isinstance(origin, Operand):
         rewriter.replace_all_uses_with(origin, destination)
     elif state.decisions[origin].action is Action.COPY:
-        user.operands[origin.number] = emit.copy_into(made, destination)
+        user.operands[origin.number] = emit.because(why).copy_into(made, destination)
     else:
         user.operands[origin.number] = destination
     emit = TensorEmitter.before(loop.terminator, rewriter)
@@ -90,13 +109,14 @@ def rotate_interior(
     if interior.root in circulation.receiver or interior.root in circulation.rotated:
         return
     emit, init = TensorEmitter.before(loop.op, rewriter), loop.init(argument)
-    start = emit.empty_like(init)
+    start = emit.because(replace(_SPARE, write=insert.location)).empty_like(init)
     high = [
         size - before - width
         for size, before, width in zip(shape, low, inner, strict=True)
     ]
     for edge in emit.border(shape, low, inner, high):
-        start = emit.insert_slice(emit.extract_slice(init, edge), start, edge)
+        piece = emit.extract_slice(init, edge)
+        start = emit.because(_BORDER).insert_slice(piece, start, edge)
     spare = loop.carry(start)
     emit = TensorEmitter.before(empty.op, rewriter)
     within = emit.extract_slice(
@@ -145,7 +165,7 @@ def copy_back(circulation: Circulation, slot: Slot, rewriter: PatternRewriter) -
                 argument,
             )
     for use in uses:
-        emit = TensorEmitter.before(use.op, rewriter)
+        emit = TensorEmitter.before(use.op, rewriter).because(_COPY_BACK)
         use.op.operands[use.number] = emit.copy_into(use.value, loop.in_tail(target))
 
 

@@ -1,0 +1,84 @@
+"""Numbers for buffers, which stay the same from pass to pass where they can."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from xdsl.dialects import memref, scf
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from xdsl_bufferize.analysis.decisions import defining_op
+from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.annotations import buffers_of
+from xdsl_bufferize.buffer_types import is_buffer, is_ranked, is_tensor, shape_of
+from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.effects import Operand
+from xdsl_bufferize.memref_uses import VIEWS
+from xdsl_bufferize.reasons import reason_of
+
+
+def _source(buffer: SSAValue) -> SSAValue | None:
+    """The memref that this one is a view of, or that it starts as in a loop."""
+    op = defining_op(buffer)
+    assert isinstance(buffer, OpResult | BlockArgument)
+    is_result = isinstance(buffer, OpResult)
+    if isinstance(op, scf.ForOp):
+        return op.iter_args[buffer.index - (not is_result)]
+    if isinstance(op, scf.WhileOp):
+        head = op.before_region.block
+        if buffer.owner is head:
+            return op.operands[buffer.index]
+        return head.last_op and head.last_op.operands[1 + buffer.index]
+    is_slot = isinstance(op, memref.ViewOp) and reason_of(op)
+    if isinstance(op, (*VIEWS, memref.ExtractStridedMetaDataOp)) and not is_slot:
+        return op.operands[0]
+    return None
+
+
+class Colours:
+    """
+    A buffer is known by where in the input it comes from and by its shape, which an
+    allocation has in common with the tensor that it was made for.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def _number(self, origin: SSAValue | Operand, seen: Counter[Hashable]) -> int:
+        if isinstance(origin, Operand):
+            op, value, argument = origin.op, origin.value, None
+        else:
+            op, value = defining_op(origin), origin
+            argument = origin.index if isinstance(origin, BlockArgument) else None
+        shape = shape_of(value.type) if is_ranked(value.type) else None
+        key = (place(op), argument, shape)
+        seen[key] += 1
+        return self._numbers.setdefault((key, seen[key]), len(self._numbers))
+
+    def of_tensors(self, states: list[State]) -> dict[SSAValue, int]:
+        """A tensor that may be in several buffers gets the number of the first."""
+        seen = Counter[Hashable]()
+        numbers: dict[SSAValue | Operand, int] = {}
+        found: dict[SSAValue, int] = {}
+        for state in states:
+            for tensor in state.facts.program.position:
+                if is_tensor(tensor.type) and (buffers := buffers_of(state, tensor)):
+                    if (origin := buffers[0].origin) not in numbers:
+                        numbers[origin] = self._number(origin, seen)
+                    found[tensor] = numbers[origin]
+        return found
+
+    def of_memrefs(self, module: Operation) -> dict[SSAValue, int]:
+        seen = Counter[Hashable]()
+        found: dict[SSAValue, int] = {}
+        for op in module.walk():
+            blocks = (block for region in op.regions for block in region.blocks)
+            for value in (*(a for block in blocks for a in block.args), *op.results):
+                if not is_buffer(value.type):
+                    continue
+                chain = [value]
+                while chain[-1] not in found and (source := _source(chain[-1])):
+                    chain.append(source)
+                if chain[-1] not in found:
+                    found[chain[-1]] = self._number(chain[-1], seen)
+                found.update(dict.fromkeys(chain, found[chain[-1]]))
+        return found

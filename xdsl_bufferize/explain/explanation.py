@@ -1,0 +1,101 @@
+"""Why each allocation and copy is there."""
+
+import json
+from dataclasses import asdict
+from functools import cached_property
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
+
+from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.diagnostics import file_location
+from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.explain.findings import Finding, find_all
+from xdsl_bufferize.explain.listing import list_module
+from xdsl_bufferize.explain.text import as_text
+from xdsl_bufferize.source import decoded, parse_module
+from xdsl_bufferize.validation import validate
+
+
+class Explanation:
+    """What `explain` found. It prints as text, and shows itself in Jupyter."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        pipeline: str,
+        name: str,
+        lines: dict[tuple[str, int], str],
+        ctx: Context,
+    ) -> None:
+        self._input, self._pipeline, self._name, self._ctx = module, pipeline, name, ctx
+        self._passes = load_pipeline(pipeline)
+        self.module = module.clone()
+        """The program after the pipeline."""
+        for step in self._passes:
+            step.apply(ctx, self.module)
+        self.findings: tuple[Finding, ...] = find_all(
+            self.module, lambda file, line: lines.get((file, line), "").strip()
+        )
+        """Each allocation and copy that is left, in the order of `module`."""
+
+    def text(self) -> str:
+        return as_text(self._name, self.findings)
+
+    def json(self) -> str:
+        findings = [asdict(finding) for finding in self.findings]
+        report = {"file": self._name, "pipeline": self._pipeline, "findings": findings}
+        return json.dumps(report, indent=2)
+
+    def html(self) -> str:
+        """A whole page, which needs no other file."""
+        from xdsl_bufferize.explain.page import render_page
+
+        return render_page(self._name, self._fragment)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self._fragment
+
+    @cached_property
+    def _fragment(self) -> str:
+        from xdsl_bufferize.explain.page import render_fragment
+
+        module = self._input.clone()
+        return render_fragment(
+            self._name, self._pipeline, self.findings, module, self._passes, self._ctx
+        )
+
+
+def explain(
+    source: str | bytes | ModuleOp,
+    pipeline: str = "bufferize",
+    *,
+    name: str = "<input>",
+    ctx: Context | None = None,
+) -> Explanation:
+    """
+    Run a pipeline on MLIR text, or on a copy of a module, and list the allocations
+    and copies that are left. `name` stands for the file in places.
+    """
+    ctx = ctx or new_context(allow_unregistered=True)
+    lines: dict[tuple[str, int], str] = {}
+    if isinstance(source, ModuleOp):
+        validate(source)
+        module = source.clone()
+    else:
+        module = parse_module(source, name, ctx)
+        rows = enumerate(decoded(source, name).split("\n"), 1)
+        lines = {(name, row): line for row, line in rows}
+    # An op that was built, or whose place is in another file, is quoted as it prints.
+    listing = list_module(module)
+    for op, row in listing.row_of.items():
+        if (at := file_location(op.location)) is None:
+            column = len(listing.lines[row]) - len(listing.lines[row].lstrip()) + 1
+            at = FileLineColLoc(StringAttr(name), IntAttr(row + 1), IntAttr(column))
+            op.location = at
+        if op is not module:
+            lines.setdefault((at.filename.data, at.line.data), listing.lines[row])
+    return Explanation(module, pipeline, name, lines, ctx)

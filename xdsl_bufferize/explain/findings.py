@@ -1,0 +1,159 @@
+"""The allocations and copies of a bufferized module, each with its reason."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.dialects import bufferization, func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from xdsl_bufferize.analysis.cfg import successors
+from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.diagnostics import file_location
+from xdsl_bufferize.effects import Runs
+from xdsl_bufferize.interface import model_of
+from xdsl_bufferize.memory.graphs import components
+from xdsl_bufferize.memory.sizes import static_bytes
+from xdsl_bufferize.reasons import Reason, reason_of
+
+Kind = Literal["allocation", "stack allocation", "copy", "slot"]
+_LOOPS = (
+    "affine.for",
+    "affine.parallel",
+    "scf.for",
+    "scf.forall",
+    "scf.parallel",
+    "scf.while",
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in the input."""
+
+    file: str
+    line: int
+    column: int
+    source: str
+    """The text of that line."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One allocation or copy that is left, or one buffer of an arena."""
+
+    kind: Kind
+    function: str | None
+    type: str
+    bytes: int | None
+    """None if the size is known only at run time."""
+    in_loop: bool
+    """Also true if its function is called from a loop."""
+    loop: Site | None
+    at: Site | None
+    cause: str
+    remedy: str | None
+    write: Site | None
+    read: Site | None
+    """For a conflict, the later read that the write would spoil."""
+    slots: tuple["Finding", ...] = ()
+    """For an arena, the buffers that it holds."""
+
+
+def function_name(op: Operation | None) -> str | None:
+    while op is not None and not isinstance(op, func.FuncOp):
+        op = op.parent_op()
+    return op and op.sym_name.data
+
+
+class _Loops:
+    """Finds what makes an op run repeatedly: a loop op, a cycle, or a call in one."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._cycles: set[Block] = set()
+        self._of_function: dict[str | None, Operation] = {}
+        calls = defaultdict[str | None, list[func.CallOp]](list)
+        for op in module.walk():
+            if isinstance(op, func.CallOp):
+                calls[function_name(op)].append(op)
+            for region in op.regions:
+                if region.first_block is not region.last_block:
+                    for group in components(list(region.blocks), successors):
+                        if len(group) > 1 or group[0] in successors(group[0]):
+                            self._cycles.update(group)
+        waiting = [call for each in calls.values() for call in each]
+        while waiting:
+            callee = (call := waiting.pop()).callee.string_value()
+            if callee not in self._of_function and (loop := self.around(call)):
+                self._of_function[callee] = loop
+                waiting += calls[callee]
+
+    def around(self, op: Operation) -> Operation | None:
+        inner = op
+        while (block := inner.parent) and (parent := block.parent_op()):
+            if block in self._cycles:
+                return block.last_op
+            model = model_of(parent)
+            if parent.name in _LOOPS or (
+                model and model.runs in (Runs.REPEATEDLY, Runs.IN_PARALLEL)
+            ):
+                return parent
+            inner = parent
+        return self._of_function.get(function_name(op))
+
+
+def _kinds(op: Operation) -> tuple[Kind, ...]:
+    if isinstance(op, memref.AllocOp):
+        return ("allocation",)
+    if isinstance(op, memref.AllocaOp):
+        return ("stack allocation",)
+    if isinstance(op, bufferization.CloneOp) or op.name == "memref.realloc":
+        return ("allocation", "copy")
+    if op.name in ("memref.copy", "linalg.copy") and is_buffer(op.operands[1].type):
+        return ("copy",)
+    return ()
+
+
+def find_all(
+    module: ModuleOp, source_of: Callable[[str, int], str]
+) -> tuple[Finding, ...]:
+    """In the order of the module. `source_of` gives the text at a file and a line."""
+    loops = _Loops(module)
+
+    def site(location: Attribute) -> Site | None:
+        if (at := file_location(location)) is None:
+            return None
+        file, line = at.filename.data, at.line.data
+        return Site(file, line, at.column.data, source_of(file, line))
+
+    slots = defaultdict[SSAValue, list[Operation]](list)
+    for op in module.walk():
+        if isinstance(op, memref.ViewOp) and reason_of(op):
+            slots[op.source].append(op)
+
+    def finding(op: Operation, kind: Kind) -> Finding:
+        reason = reason_of(op) or Reason(f"the program asks for it with {op.name}")
+        types = op.result_types or op.operand_types
+        type_ = next((t for t in types if static_bytes(t) is not None), types[0])
+        loop = loops.around(op)
+        return Finding(
+            kind,
+            function_name(op),
+            str(type_),
+            static_bytes(type_),
+            loop is not None,
+            loop and site(loop.location),
+            site(op.location),
+            reason.cause,
+            reason.remedy or None,
+            site(reason.write),
+            site(reason.read),
+            tuple(finding(view, "slot") for r in op.results for view in slots[r]),
+        )
+
+    return tuple(finding(op, kind) for op in module.walk() for kind in _kinds(op))

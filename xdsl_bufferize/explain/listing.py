@@ -1,0 +1,44 @@
+"""A module as lines of text that remember their ops and values."""
+
+from dataclasses import dataclass, field
+from io import StringIO
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.printer import Printer
+
+
+@dataclass
+class Listing:
+    lines: list[str] = field(default_factory=list[str])
+    row_of: dict[Operation, int] = field(default_factory=dict[Operation, int])
+    """The line on which each op starts, from 0."""
+    mentions: dict[int, list[tuple[int, int, SSAValue]]] = field(
+        default_factory=dict[int, list[tuple[int, int, SSAValue]]]
+    )
+    """For each line, the columns at which each value's name starts and ends."""
+    names: dict[SSAValue, str] = field(default_factory=dict[SSAValue, str])
+
+
+class _ListingPrinter(Printer):
+    listing: Listing
+
+    def print_op(self, op: Operation) -> None:
+        self.listing.row_of[op] = self._current_line
+        super().print_op(op)
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        start = self._current_column
+        name = super().print_ssa_value(value)
+        mention = (start, self._current_column, value)
+        self.listing.mentions.setdefault(self._current_line, []).append(mention)
+        self.listing.names[value] = f"%{name}"
+        return name
+
+
+def list_module(module: Operation) -> Listing:
+    stream = StringIO()
+    printer = _ListingPrinter(stream=stream)
+    listing = printer.listing = Listing()
+    printer.print_op(module)
+    listing.lines = stream.getvalue().rstrip("\n").split("\n")
+    return listing

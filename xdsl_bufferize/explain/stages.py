@@ -1,0 +1,145 @@
+"""The program after each step of a pipeline, ready to be drawn."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from xdsl_bufferize.analysis.calls import modules_in
+from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.diagnostics import BufferizationError, place
+from xdsl_bufferize.explain.colours import Colours
+from xdsl_bufferize.explain.listing import Listing
+from xdsl_bufferize.explain.text import shortened
+from xdsl_bufferize.one_shot import solve
+from xdsl_bufferize.settings import FRUGAL, Settings
+from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
+
+_MAX_LANES = 6
+_MAPS = re.compile(r"indexing_maps = \[.*?\], iterator_types = \[.*?\]")
+"""These would push the operands of `linalg.generic` out of sight."""
+_NAME = re.compile(r"%[\w$.#-]+")
+
+
+@dataclass
+class Line:
+    pieces: list[tuple[str, int | None]]
+    """Its text, with the buffer's number for each piece that names one."""
+    origin: str = ""
+    """The `FILE:LINE:COL` that its op comes from."""
+    is_new: bool = False
+    is_copy: bool = False
+    notes: list[str] = field(default_factory=list[str])
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """From a write to the later read that it would spoil."""
+
+    write: int
+    read: int
+    lane: int
+    text: str
+
+
+@dataclass
+class Stage:
+    title: str
+    lines: list[Line]
+    arrows: list[Arrow]
+    has_tensors: bool
+
+
+def settings_for(later: Sequence[ModulePass]) -> Settings:
+    """Those of the next analysis, but such that it draws what it would refuse."""
+    found = (step for step in later if isinstance(step, OneShotBufferizePass))
+    if (step := next(found, None)) is None:
+        return FRUGAL
+    lenient = replace(
+        step,
+        allow_return_allocs_from_loops=True,
+        allow_unknown_ops=True,
+        move_pinned_writes=True,
+    )
+    return lenient.settings()
+
+
+def _states(module: ModuleOp, settings: Settings) -> list[State]:
+    try:
+        plans = [solve(each, settings).plan for each in modules_in(module)]
+    except BufferizationError:
+        # A later pass may yet remove what the analysis refuses: draw it uncoloured.
+        return []
+    return [state for plan in plans for state in plan.states.values()]
+
+
+def _pieces(
+    listing: Listing, row: int, numbers: dict[SSAValue, int]
+) -> list[tuple[str, int | None]]:
+    text, done = listing.lines[row], 0
+    pieces: list[tuple[str, int | None]] = []
+    for start, end, value in listing.mentions.get(row, ()):
+        if value in numbers:
+            pieces += [(text[done:start], None), (text[start:end], numbers[value])]
+            done = end
+    pieces.append((text[done:], None))
+    return [(shortened(_MAPS.sub("...", piece)), number) for piece, number in pieces]
+
+
+def _conflicts(
+    states: list[State], row_of: dict[Operation, int]
+) -> dict[tuple[int, int], str]:
+    return {
+        (row_of[cause.write.op], row_of[cause.read]): cause.text
+        for state in states
+        for cause in (
+            *(decision.cause for decision in state.decisions.values()),
+            *state.detached.values(),
+        )
+        if cause and cause.write and cause.read
+        # Printers leave out a terminator that says nothing.
+        if cause.write.op in row_of and cause.read in row_of
+    }
+
+
+def _arrows(conflicts: dict[tuple[int, int], str]) -> list[Arrow]:
+    """Each arrow takes the lane nearest to the text that is free, if one is."""
+    busy_until = [-1] * _MAX_LANES
+    arrows: list[Arrow] = []
+    for rows in sorted(conflicts, key=lambda rows: (min(rows), max(rows))):
+        free = (i for i, last in enumerate(busy_until) if last < min(rows))
+        lane = next(free, busy_until.index(min(busy_until)))
+        busy_until[lane] = max(busy_until[lane], *rows)
+        arrows.append(Arrow(*rows, lane, conflicts[rows]))
+    return arrows
+
+
+def make_stage(
+    title: str,
+    module: ModuleOp,
+    listing: Listing,
+    previous: Listing | None,
+    settings: Settings,
+    colours: Colours,
+) -> Stage:
+    has_tensors = any(is_tensor(value.type) for value in listing.names)
+    states = _states(module, settings) if has_tensors else []
+    numbers = colours.of_tensors(states) | colours.of_memrefs(module)
+    lines = [Line(_pieces(listing, row, numbers)) for row in range(len(listing.lines))]
+    old = Counter(_NAME.sub("%", text).strip() for text in (previous or listing).lines)
+    for line, text in zip(lines, listing.lines, strict=True):
+        old[unnamed := _NAME.sub("%", text).strip()] -= 1
+        line.is_new = old[unnamed] < 0
+    for op, row in listing.row_of.items():
+        lines[row].origin = place(op)
+        lines[row].is_copy = op.name == "memref.copy"
+    arrows = _arrows(_conflicts(states, listing.row_of))
+    for number, arrow in enumerate(arrows, 1):
+        lines[arrow.write].notes.append(f"write {number}")
+        lines[arrow.read].notes.append(f"read {number}")
+    return Stage(title, lines, arrows, has_tensors)
