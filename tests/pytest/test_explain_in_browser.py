@@ -125,3 +125,8 @@ def test_largest_program_fits_in_both_themes(show):
         left, right = (pane.bounding_box() for pane in page.locator(".xb-pane").all())
         assert left["y"] == right["y"]
         assert page.locator(".xb-peak").first.is_visible()
+        first_fills = (
+            pane.locator("pre > span", has_text="linalg.fill").first.locator("var").last
+            for pane in page.locator(".xb-pane").all()
+        )
+        assert len({value.get_attribute("style") for value in first_fills}) == 1

@@ -12,6 +12,7 @@ from xdsl_bufferize.annotations import buffers_of
 from xdsl_bufferize.buffer_types import is_buffer, is_ranked, is_tensor, shape_of
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.effects import Operand
+from xdsl_bufferize.explain.findings import function_name
 from xdsl_bufferize.memref_uses import VIEWS
 from xdsl_bufferize.reasons import reason_of
 
@@ -50,7 +51,7 @@ class Colours:
             op, value = defining_op(origin), origin
             argument = origin.index if isinstance(origin, BlockArgument) else None
         shape = shape_of(value.type) if is_ranked(value.type) else None
-        key = (place(op), argument, shape)
+        key = (function_name(op), place(op), argument, shape)
         seen[key] += 1
         return self._numbers.setdefault((key, seen[key]), len(self._numbers))
 
@@ -75,7 +76,7 @@ class Colours:
             for value in (*(a for block in blocks for a in block.args), *op.results):
                 if not is_buffer(value.type):
                     continue
-                chain = [value]
+                chain: list[SSAValue] = [value]
                 while chain[-1] not in found and (source := _source(chain[-1])):
                     chain.append(source)
                 if chain[-1] not in found:
