@@ -188,7 +188,7 @@ def signed(x: Any) -> Any:
 
 def unsigned(x: Any, width: int = 0) -> Any:
     x = x.astype(f"u{x.itemsize}")
-    return x & x.dtype.type((1 << width) - 1) if width % 8 else x
+    return x & x.dtype.type((1 << width) - 1) if 0 < width < 8 * x.itemsize else x
 
 
 def _width(op: Operation) -> int:
