@@ -48,10 +48,9 @@ def bits_of(type_: Attribute) -> int:
 
 
 def check_type(op: Operation, type_: Attribute) -> None:
-    if isinstance(type_, IntegerType | IndexType | PtrType):
-        if 0 < bits_of(type_) <= 64:
-            return
-    if type_ not in (f32, f64):
+    fits = 0 < bits_of(type_) <= 64
+    is_integer = isinstance(type_, IntegerType | IndexType | PtrType)
+    if not (is_integer and fits) and type_ not in (f32, f64):
         raise unsupported(op, f"with {type_} for RISC-V")
 
 

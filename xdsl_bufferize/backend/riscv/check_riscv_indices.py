@@ -1,7 +1,7 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import ClassVar
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import affine, arith, memref, scf
@@ -11,10 +11,16 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     ModuleOp,
+    f64,
+    i32,
 )
 from xdsl.ir import Attribute, Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.translation import unsupported
+from xdsl_bufferize.backend.code import Code
+from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.runtime import Failure
+from xdsl_bufferize.backend.translation import rewrite_once, unsupported
 from xdsl_bufferize.buffer_types import element_of, shape_of
 from xdsl_bufferize.passes import CheckedPass
 
@@ -24,15 +30,19 @@ def check_index(op: Operation, number: int) -> None:
         raise unsupported(op, f"for RISC-V: {number} does not fit a 32-bit index")
 
 
+def _static_count(type_: Attribute) -> int:
+    return prod(size for size in shape_of(type_) if size is not None)
+
+
 def _literals(literal: Attribute | None) -> Iterator[int]:
     if isinstance(literal, IntegerAttr):
-        typed: IntegerAttr = literal
+        typed = cast(IntegerAttr, literal)
         if isinstance(typed.type, IndexType):
             yield typed.value.data
     elif isinstance(literal, DenseIntOrFPElementsAttr):
-        dense: DenseIntOrFPElementsAttr = literal
+        dense = cast(DenseIntOrFPElementsAttr, literal)
         if isinstance(element_of(dense.type), IndexType):
-            yield from map(int, dense.get_values())
+            yield from cast(Sequence[int], dense.get_values())
 
 
 def _indices(op: Operation) -> Iterator[int]:
@@ -50,21 +60,42 @@ def _indices(op: Operation) -> Iterator[int]:
         case _:
             pass
     for type_ in filter(lambda each: isinstance(each, MemRefType), types):
-        yield prod(size for size in shape_of(type_) if size is not None)
+        yield _static_count(type_)
+
+
+class CheckDynamicSizes(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, memref.AllocOp | memref.AllocaOp):
+            sizes = op.dynamic_sizes
+        else:
+            sizes = op.operands[1:] if op.name == "memref.realloc" else ()
+        if not sizes:
+            return
+        code, type_ = Code.before(op, rewriter), op.result_types[0]
+        # A product of floats does not wrap, and is exact while it is small.
+        total = code.constant(_static_count(type_) * element_bytes(op, type_, 32), f64)
+        for size in sizes:
+            word = code.value(arith.IndexCastOp(size, i32))
+            total = code.apply(
+                arith.MulfOp, total, code.value(arith.UIToFPOp(word, f64))
+            )
+        fits = code.value(arith.CmpfOp(total, code.constant(1 << 31, f64), "olt"))
+        message = "out of memory: a size is negative, or the buffer takes 2 GiB or more"
+        code.require(fits, Failure.MEMORY, message)
 
 
 @dataclass(frozen=True)
 class CheckRiscvIndicesPass(CheckedPass):
     """
     Refuses an `index` constant, or a static number of elements, that does not fit 32
-    bits as a signed number. Changes nothing.
+    bits as a signed number. An allocation of a dynamic size gets a `cf.assert` that
+    its bytes do.
     """
 
     name = "check-riscv-indices"
-
-    REFUSES_AFTER_CHANGES: ClassVar[bool] = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         for op in module.walk():
             for number in _indices(op):
                 check_index(op, number)
+        rewrite_once(module, CheckDynamicSizes())

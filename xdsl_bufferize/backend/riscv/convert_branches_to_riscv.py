@@ -5,19 +5,19 @@ from itertools import islice
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects import arith, cf, func, memref, ptr, riscv, riscv_func, ub
+from xdsl.dialects import arith, cf, func, memref, ptr, riscv_func, ub
 from xdsl.dialects.builtin import (
     AnyFloat,
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
-    MemRefType,
     ModuleOp,
     StringAttr,
     UnrealizedConversionCastOp,
     i8,
 )
-from xdsl.dialects.riscv import Registers
+from xdsl.dialects.riscv import ops as riscv
+from xdsl.dialects.riscv.registers import Registers
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 from xdsl.transforms.dead_code_elimination import dce
@@ -125,13 +125,7 @@ class _Function:
 
     def alloca(self, op: memref.AllocaOp) -> Words:
         code, type_ = self.code, op.memref.type
-        if op.operands:
-            (size,) = self.all_words(op.operands)
-            too_large = "stack overflow: the size of an alloca is negative or too large"
-            fits = code.op("xor", code.op("slt", size, 0), 1)
-            code.require(fits, runtime.Failure.STACK, too_large)
-        else:
-            size = type_.element_count()
+        (size,) = self.all_words(op.operands) or [type_.element_count()]
         alignment = max(16, op.alignment.value.data if op.alignment else 0)
         check_index(op, alignment)
         end = code.fixed(Registers.SP)
@@ -261,7 +255,7 @@ class ConvertToRiscv(RewritePattern):
     def global_(self, op: memref.GlobalOp) -> list[Operation]:
         if (value := op.properties.get("initial_value")) is None:
             return []
-        type_ = cast(MemRefType, op.type)
+        type_ = op.type
         size = type_.element_count() * element_bytes(op, type_, 32)
         check_index(op, size)
         symbol, shared = self.symbols[op.sym_name.data]

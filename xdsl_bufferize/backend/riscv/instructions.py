@@ -4,9 +4,16 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
-from xdsl.dialects import riscv, riscv_cf, riscv_func, rv32
+from xdsl.dialects import riscv_cf, riscv_func, rv32
 from xdsl.dialects.builtin import f32, i32
-from xdsl.dialects.riscv import FloatRegisterType, Registers, RISCVRegisterType
+from xdsl.dialects.riscv import RISCV
+from xdsl.dialects.riscv import ops as riscv
+from xdsl.dialects.riscv.registers import (
+    FloatRegisterType,
+    IntRegisterType,
+    Registers,
+    RISCVRegisterType,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from xdsl_bufferize.backend.riscv import abi
@@ -19,8 +26,7 @@ Word = SSAValue | int
 """A register, or a number that is loaded only where it is needed."""
 
 _STOCK: dict[str, Callable[..., Operation]] = {
-    op.name.partition(".")[2]: op
-    for op in (*riscv.RISCV.operations, *rv32.RV32.operations)
+    op.name.partition(".")[2]: op for op in (*RISCV.operations, *rv32.RV32.operations)
 }
 _WITH_IMMEDIATE = {
     **{name: f"{name}i" for name in ("add", "and", "or", "xor", "slt")},
@@ -47,7 +53,7 @@ def class_of(part: Attribute) -> RISCVRegisterType:
 def read_register(register: RISCVRegisterType) -> Operation:
     if isinstance(register, FloatRegisterType):
         return riscv.GetFloatRegisterOp(register)
-    assert isinstance(register, riscv.IntRegisterType)
+    assert isinstance(register, IntRegisterType)
     return rv32.GetRegisterOp(register)
 
 
@@ -174,7 +180,7 @@ class Instructions:
         for part, word, at in zip(parts, words, abi.places(parts)[0], strict=True):
             if isinstance(at, int):
                 self.store_part(part, word, self.fixed(stack), at)
-            elif isinstance(word, int) and isinstance(at, riscv.IntRegisterType):
+            elif isinstance(word, int) and isinstance(at, IntRegisterType):
                 self.emit(rv32.LiOp(signed(word), rd=at))
             else:
                 self.emit(move(self.register(word), at))

@@ -3,9 +3,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import riscv, riscv_cf, riscv_func, rv32
+from xdsl.dialects import riscv_cf, riscv_func, rv32
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i32
-from xdsl.dialects.riscv import FloatRegisterType, Registers, RISCVRegisterType
+from xdsl.dialects.riscv import ops as riscv
+from xdsl.dialects.riscv.registers import (
+    FloatRegisterType,
+    IntRegisterType,
+    Registers,
+    RISCVRegisterType,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 
@@ -85,7 +91,7 @@ class _Flattener:
     def load(self, slot: int, into: Attribute) -> SSAValue:
         if isinstance(into, FloatRegisterType):
             return self.emit(riscv.FLdOp(*self.slot(slot), rd=into)).results[0]
-        assert isinstance(into, riscv.IntRegisterType)
+        assert isinstance(into, IntRegisterType)
         return self.emit(riscv.LwOp(*self.slot(slot), rd=into)).results[0]
 
     def read(self, place: Place, class_: Attribute) -> SSAValue:
