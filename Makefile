@@ -6,6 +6,7 @@ EXAMPLE ?= examples/programs/real/heat-jacobi.mlir
 
 export PATH := $(BIN):$(PATH)
 
+.PHONY: fuzz mutants
 .PHONY: example test lint clean
 
 example: $(VENV)/.installed
@@ -14,6 +15,13 @@ example: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	"$(BIN)/lit" -sv tests/filecheck
 	"$(BIN)/pytest" -q -n auto
+
+FUZZ ?= --count 20000 --each 1 --always bufferize --jobs 2
+fuzz: $(VENV)/.installed-test
+	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator $(FUZZ)
+
+mutants: $(VENV)/.installed-test
+	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator.mutants
 
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check .

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from xdsl_bufferize.allocator import Allocator
-    from xdsl_bufferize.analysis.decisions import Action
+    from xdsl_bufferize.analysis.decisions import Action, Decision
+    from xdsl_bufferize.analysis.layouts import Layouts
     from xdsl_bufferize.api import Plan, bufferize
     from xdsl_bufferize.backend.llvm.jit import jit
     from xdsl_bufferize.builder import BufferBuilder
@@ -20,6 +21,8 @@ __all__ = [
     "Allocator",
     "BufferBuilder",
     "BufferizationError",
+    "Decision",
+    "Layouts",
     "Model",
     "Plan",
     "bufferize",
@@ -37,6 +40,8 @@ _HOMES = {
     "Allocator": "allocator",
     "BufferBuilder": "builder",
     "BufferizationError": "diagnostics",
+    "Decision": "analysis.decisions",
+    "Layouts": "analysis.layouts",
     "Model": "interface",
     "Plan": "api",
     "bufferize": "api",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -22,8 +22,8 @@ OpT = TypeVar("OpT", bound=Operation)
 class Model(Generic[OpT]):
     """How one kind of op is analysed and bufferized. Only `effects` is required."""
 
-    runs: ClassVar[Runs] = Runs.ONCE
-    sealed: ClassVar[bool] = False
+    runs: Runs = Runs.ONCE
+    sealed: bool = False
     """Whether the op's regions admit no further ops, such as copies."""
 
     def applies(self, op: OpT) -> bool:
@@ -80,6 +80,10 @@ def _register_own_models() -> None:
 
 def register_model(op: type[OpT] | str, model: Model[OpT]) -> None:
     """Teach the bufferizer an op, given by its class or its name."""
+    if not isinstance(model, Model):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise TypeError(f"expected an instance of a subclass of Model, not {model!r}")
+    if not type(model).__module__.startswith("xdsl_bufferize.models."):
+        model = import_module("xdsl_bufferize.user_models").UserModel(model)
     _MODELS[op if isinstance(op, str) else op.name] = model
 
 

@@ -3,6 +3,7 @@ How `xdsl-opt` runs a pipeline that names one of our passes: ops know their plac
 input, bad input gets a message instead of a traceback, and a refusal writes no output.
 """
 
+import gc
 import re
 import sys
 from collections.abc import Callable
@@ -70,6 +71,8 @@ class _Driver:
         tool.args.disable_verify = True
 
     def run(self) -> None:
+        # IR is one large cycle that stays alive, so frequent collections only rescan it.
+        gc.set_threshold(200_000, 30, 100)
         target: str | None = self.tool.args.output_file
         output = _HeldOutput()
         if target is not None:

@@ -88,3 +88,21 @@ def interleave(b):
         _show(b, b.fill(inner.extract(b, whole)))
     combed = comb.insert(b, b.of(comb.type), whole)
     _show(b, inner.extract(b, combed) if b.one_in(2) else combed)
+
+
+def overwrite_spent_init(b):
+    """An init that is dead as a value is written, while a result may be in its buffer."""
+    first, second = _unshared(b, (2,)), _unshared(b, (2,))
+    type, (bound, _, _) = first.type, trip_count(b)
+    arguments, results = b.variables([type, type], "%a"), b.variables([type, type])
+    b.line(
+        f"{results[0].name}, {results[1].name} = scf.for {b.fresh('%i')} = {b.index_constant(0)} to {bound} "
+        f"step {b.index_constant(1)} iter_args({arguments[0].name} = {first}, {arguments[1].name} = {second}) -> ({type}, {type}) {{"
+    )
+    with b.nested():
+        b.line(
+            f"scf.yield {tensors.typed_list([arguments[1], tensors.increment(b, arguments[0])])}"
+        )
+    _show(b, b.fill(b.pick([first, second])))
+    for result in results:
+        _show(b, b.keep(result))

@@ -59,6 +59,10 @@ MUTANTS = {
 }  # fmt: skip
 
 
+# Deallocation copies what is returned twice, which would hide breaks in the analysis.
+PIPELINE_FOR = {"plan": "bufferize", "free": "strided"}
+
+
 def reference(seed):
     return Reference(parse_module(program(seed)), trials=1, all_functions=True)
 
@@ -88,7 +92,7 @@ def main():
     survivors = 0
     for name in args.names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            usual = "bufferize" if name.startswith("plan-") else "strided"
+            usual = PIPELINE_FOR.get(name.partition("-")[0], "fully-dynamic")
             pipeline = PIPELINES[args.pipeline or usual]
             seed = pool.submit(
                 hunt, name, pipeline, range(args.seed, args.seed + args.count)

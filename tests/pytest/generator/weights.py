@@ -54,6 +54,7 @@ NESTING = [
     (generate, 1),
     (pad, 2),
     (hazards.sweep, 1),
+    (hazards.overwrite_spent_init, 1),
     (hazards.yield_part_of_scratch, 1),
     (hazards.yield_snapshot, 1, "buffers", "snapshots"),
     (busy_generic, 1),

@@ -1,0 +1,99 @@
+"""Compile time: beside `mlir-opt-22`, and beside a plain parse and print.
+
+Each figure is the CPU time of a whole process. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import geometric_mean
+
+from shapes import COMPARED, SHAPES
+
+XDSL_OPT = str(Path(sys.executable).with_name("xdsl-opt"))
+OPTIONS = "bufferize-function-boundaries"
+CUT_OFF = 120
+LEAST_SPEED_UP = 10
+MOST_SLOWDOWN = 4
+
+
+def seconds(command: list[str], text: str, limit: int | None = None) -> float:
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    def set_limit() -> None:
+        resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
+
+    with tempfile.NamedTemporaryFile("w", suffix=".mlir") as file:
+        file.write(text)
+        file.flush()
+        start = used()
+        done = subprocess.run(
+            [*command, file.name],
+            stdout=subprocess.DEVNULL,
+            preexec_fn=limit and set_limit,
+        )
+    spent = used() - start
+    if limit and spent >= limit - 1:
+        return limit
+    done.check_returncode()
+    return spent
+
+
+def beside_mlir(steps: int) -> bool:
+    print(f"| N = {steps} | `mlir-opt-22` | `one-shot-bufferize` | speed-up |")
+    print("|---|---|---|---|")
+    ratios = []
+    for name, shape in COMPARED.items():
+        text = shape(steps)
+        mlir = [
+            "mlir-opt-22",
+            "--mlir-disable-threading",
+            f"--one-shot-bufferize={OPTIONS}",
+        ]
+        theirs = seconds(mlir, text, CUT_OFF)
+        ours = seconds([XDSL_OPT, "-p", f"one-shot-bufferize{{{OPTIONS}}}"], text)
+        ratios.append(theirs / ours)
+        shown = f"over {CUT_OFF}" if theirs == CUT_OFF else f"{theirs:.1f}"
+        print(f"| {name} | {shown} s | {ours:.1f} s | {ratios[-1]:.1f} |", flush=True)
+    print(f"| geometric mean | | | {geometric_mean(ratios):.1f} |\n")
+    return geometric_mean(ratios) >= LEAST_SPEED_UP
+
+
+def beside_parsing(steps: int, names: list[str]) -> bool:
+    print(f"| N = {steps} | parse and print | `bufferize` | ratio |")
+    print("|---|---|---|---|")
+    worst = 0.0
+    for name in names:
+        text = SHAPES[name](steps)
+        plain, ours = (
+            seconds([XDSL_OPT], text),
+            seconds([XDSL_OPT, "-p", "bufferize"], text),
+        )
+        worst = max(worst, ours / plain)
+        print(
+            f"| {name} | {plain:.1f} s | {ours:.1f} s | {ours / plain:.1f} |",
+            flush=True,
+        )
+    return worst <= MOST_SLOWDOWN
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["mlir", "parsing"])
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    args = parser.parse_args()
+    if args.only != "parsing" and not shutil.which("mlir-opt-22"):
+        parser.error("mlir-opt-22 is not on the PATH; try --only parsing")
+    fast = args.only == "parsing" or beside_mlir(500)
+    linear = args.only == "mlir" or beside_parsing(3000, args.shapes)
+    return int(not (fast and linear))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,94 @@
+"""The manual's examples run, and its lists agree with the package."""
+
+import dataclasses
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from xdsl_bufferize.interface import modelled_ops
+from xdsl_bufferize.universe import PASSES, UNIVERSE
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page.read_text())
+
+
+def run(command, folder, **arguments):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+        **arguments,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem
+)
+def test_python_examples_run(page, folder):
+    (folder / "example.py").write_text("\n".join(blocks(page, "python")))
+    run([sys.executable, "example.py"], folder)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.stem
+)
+def test_shell_examples_run(page, folder):
+    run(["bash", "-e", "-c", "\n".join(blocks(page, "sh"))], folder)
+
+
+def test_the_readme_shows_what_bufferize_prints():
+    before, after = blocks(ROOT / "README.md", "mlir")
+    source = ROOT / "examples" / "fibonacci.mlir"
+    printed = run(["xdsl-opt", "-p", "bufferize", source], ROOT)
+    for shown, text in ((before, source.read_text()), (after, printed)):
+        assert " ".join(shown.split()) in " ".join(text.split())
+
+
+def test_the_list_of_ops_is_the_registry():
+    rows = re.findall(
+        r"(?m)^\| (\w+) \| (`.*) \|$", (ROOT / "docs" / "ops.md").read_text()
+    )
+    listed = {
+        f"{dialect}.{name}"
+        for dialect, names in rows
+        for name in re.findall(r"`([\w.]+)`", names)
+    }
+    program = (
+        "from xdsl_bufferize.interface import modelled_ops; print(*modelled_ops())"
+    )
+    # Another process, since tests register ops of their own.
+    assert listed == set(run([sys.executable, "-c", program], ROOT).split())
+    assert listed <= set(modelled_ops())
+
+
+@pytest.mark.parametrize("name", [name for names in PASSES.values() for name in names])
+def test_each_pass_and_option_is_described(name):
+    manual = "".join(page.read_text() for page in PAGES)
+    assert re.search(rf"\b{name}\b", manual)
+    for field in dataclasses.fields(UNIVERSE.all_passes[name]()):
+        assert field.name.replace("_", "-") in manual
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
