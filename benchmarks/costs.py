@@ -161,12 +161,8 @@ def draw(rows: list[Row], path: Path) -> None:
             values = [getattr(row, side)[i] / unit for row in rows]
             places = [n + shift for n in range(len(rows))]
             bars = axis.barh(places, values, 0.4, color=colour, label=label)
-            axis.bar_label(
-                bars,
-                fmt=lambda v: f"{v:.1f}" if 0 < v < 10 and unit > 1 else f"{v:.0f}",
-                padding=2,
-                fontsize=7,
-            )
+            labels = [f"{v:.1f}" if 0 < v < 10 and i else f"{v:.0f}" for v in values]
+            axis.bar_label(bars, labels, padding=2, fontsize=7)
         axis.set(title=title, xticks=[], xmargin=0.12)
         axis.spines[["top", "right", "bottom"]].set_visible(False)
     axes[0].set_yticks(range(len(rows)), [row.name for row in rows])

@@ -71,7 +71,7 @@ class _Driver:
         tool.args.disable_verify = True
 
     def run(self) -> None:
-        # IR is one large cycle that stays alive, so frequent collections only rescan it.
+        # IR is one large cycle that stays alive; frequent collections only rescan it.
         gc.set_threshold(200_000, 30, 100)
         target: str | None = self.tool.args.output_file
         output = _HeldOutput()
