@@ -7,7 +7,7 @@ EXAMPLE ?= examples/programs/real/heat-jacobi.mlir
 export PATH := $(BIN):$(PATH)
 
 .PHONY: fuzz mutants
-.PHONY: example test lint clean
+.PHONY: example test notebooks test-notebooks lint clean
 
 example: $(VENV)/.installed
 	"$(BIN)/xdsl-opt" -p scf-loop-bufferization-preprocessing,one-shot-bufferize $(EXAMPLE)
@@ -22,6 +22,12 @@ fuzz: $(VENV)/.installed-test
 
 mutants: $(VENV)/.installed-test
 	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator.mutants
+
+notebooks: $(VENV)/.installed-notebooks
+	"$(BIN)/jupyter" lab notebooks
+
+test-notebooks: $(VENV)/.installed-notebooks
+	"$(BIN)/jupyter" execute --timeout 300 notebooks/*.ipynb
 
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check .
