@@ -15,6 +15,7 @@ from xdsl_bufferize.interpreter import Fault, FaultKind
 from xdsl_bufferize.passes import guarded
 from xdsl_bufferize.validation import validate
 
+from .claims import check_models
 from .pipeline import DEFAULT_PIPELINE, load_pipeline, single_steps
 from .replay import Mismatch, Rules, readings, replay
 from .report import Failure, Report
@@ -87,6 +88,9 @@ class Reference:
                 self._trials[name] = suited
             elif faults:
                 self._skipped[name] = f"no run reached its end; the first:\n{faults[0]}"
+        if self._failure is None:
+            every = [trial for each in self._trials.values() for trial in each]
+            self._failure = check_models(module, every, tolerance, self._skipped)
 
     def compare(self, transformed: ModuleOp, *, freed: bool = False) -> Report:
         """Judge a transformed module; if `freed`, also its leaks and its ownership."""

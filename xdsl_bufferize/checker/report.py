@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Failure:
-    blame: Literal["input", "pipeline", "refusal"]
+    blame: Literal["input", "model", "pipeline", "refusal"]
     """`refusal` means that a pass declined the program, with a proper error."""
     message: str
     function: str | None = None
@@ -19,6 +19,7 @@ class Failure:
         culprit = f"'{self.step}'" if self.step else "the transformation"
         verdict = {
             "input": f"the input is at fault: {subject} is wrong before any pass runs",
+            "model": "the model is at fault: it does not say what its op does",
             "pipeline": f"the pipeline is at fault: {culprit} breaks {subject}",
             "refusal": f"{culprit} refuses the program",
         }

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect
+from xdsl.universe import Universe
 
 __all__ = ["new_context", "register_dialects"]
 
@@ -68,12 +69,18 @@ def patch_xdsl() -> None:
     print_as_mlir()
 
 
+@cache
+def _installed_dialects() -> dict[str, Callable[[], Dialect]]:
+    """xDSL's own, as they are without our additions, and those of other plugins."""
+    return Universe.get_multiverse().all_dialects | get_all_dialects()
+
+
 def register_dialects(ctx: Context) -> None:
-    """Add our ops to a context, and every stock dialect that it does not know yet."""
+    """Add our ops to a context, and every installed dialect that it lacks."""
     patch_xdsl()
     loaded = {dialect.name for dialect in ctx.loaded_dialects}
     factories = ctx._registered_dialects  # pyright: ignore[reportPrivateUsage]
-    for name, factory in get_all_dialects().items():
+    for name, factory in _installed_dialects().items():
         factories.setdefault(name, factory)
     for name in EXTENDED:
         if name not in loaded:
@@ -92,7 +99,7 @@ def register_dialects(ctx: Context) -> None:
 
 
 def new_context(*, allow_unregistered: bool = False) -> Context:
-    """A context that knows all of xDSL's dialects and our additions to them."""
+    """A context that knows every installed dialect, and our additions to them."""
     ctx = Context(allow_unregistered=allow_unregistered)
     register_dialects(ctx)
     return ctx

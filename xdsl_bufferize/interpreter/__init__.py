@@ -23,6 +23,7 @@ __all__ = [
     "FaultKind",
     "Machine",
     "Tensor",
+    "Value",
     "destination",
     "interpret",
     "semantics",

@@ -79,6 +79,13 @@ class Machine:
         self._depth = 0
         self._memo: dict[tuple[object, object], Any] = {}
 
+    def semantics_of(self, op: Operation) -> Semantics:
+        if found := SEMANTICS.get(name_of(op)):
+            return found
+        if structured(op) is not None:
+            return SEMANTICS[STRUCTURED]
+        return lambda machine, op, operands: machine.unknown(op, operands)
+
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         """Run an op that has no semantics."""
         raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {name_of(op)}")
@@ -227,15 +234,8 @@ def _steps(machine: Machine, block: Block) -> tuple[list[_Step], Operation | Non
     terminator = None
     if ops and ops[-1].has_trait(IsTerminator) and ops[-1].name != "ub.unreachable":
         terminator = ops.pop()
-    return [(op, _find(op), tuple(op.operands), op.results) for op in ops], terminator
-
-
-def _find(op: Operation) -> Semantics:
-    if found := SEMANTICS.get(name_of(op)):
-        return found
-    if structured(op) is not None:
-        return SEMANTICS[STRUCTURED]
-    return lambda machine, op, operands: machine.unknown(op, operands)
+    find = machine.semantics_of
+    return [(op, find(op), tuple(op.operands), op.results) for op in ops], terminator
 
 
 def _follow(branch: Operation, operands: list[Value]) -> tuple[Block, Sequence[Value]]:

@@ -1,6 +1,6 @@
 """The plan for freeing a module's buffers: holders, their flags, and returns."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from xdsl.dialects import func, memref
@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, UnrankedMemRefType
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.memory.aliases import Aliases
 from xdsl_bufferize.memory.calls import (
     RELAXED,
@@ -15,10 +16,11 @@ from xdsl_bufferize.memory.calls import (
     analyze_functions,
     is_private,
 )
-from xdsl_bufferize.memory.control import Edge, block_of, is_buffer
+from xdsl_bufferize.memory.control import Edge, block_of, is_buffer, is_terminator
 from xdsl_bufferize.memory.emitter import can_clone
 from xdsl_bufferize.memory.graphs import reachable
 from xdsl_bufferize.memory.ownership import Handover, Ownership
+from xdsl_bufferize.user_models import has_user_model
 
 _MANUAL = "bufferization.manual_deallocation"
 
@@ -99,6 +101,7 @@ class FunctionPlan:
             and value not in gone
         )
         self._check_comparisons()
+        self._check_foreign_regions(owned)
         stranded = aliases.behind(aliases.lost + self._tensors())
         self._doubtful = aliases.ahead([*foreign, *aliases.shifted, *stranded])
 
@@ -190,6 +193,29 @@ class FunctionPlan:
             becomes.setdefault(holder, []).append(slot)
         lacking += self.ownership.holders - may_own
         return may_own, reachable(lacking, becomes)
+
+    def _check_foreign_regions(self, owned: Collection[SSAValue]) -> None:
+        """Ownership travels in extra operands, which a user's op cannot be given."""
+        aliases, flow = self.aliases, self.aliases.flow
+        for op in filter(is_terminator, flow.order) if aliases.lost else ():
+            parent = op.parent_op()
+            if op in flow.edges or parent is None or not has_user_model(parent):
+                continue
+            if isinstance(parent, func.FuncOp) or op.successors:
+                continue
+            if any(
+                root in owned and flow.encloses(parent, flow.defined_at(root))
+                for root in aliases.behind(op.operands)
+            ):
+                name = op_name(parent)
+                raise BufferizationError(
+                    op,
+                    f"cannot free a buffer that is allocated in {name} and leaves it",
+                    [
+                        (parent, f"let the model of {name} rewrite it as an scf op"),
+                        (op, "or compute this tensor into one that comes from outside"),
+                    ],
+                )
 
     def _check_comparisons(self) -> None:
         aliases = self.aliases
