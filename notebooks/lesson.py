@@ -70,11 +70,12 @@ def draw_plan(text: str, ctx: Context | None = None) -> None:
         ax.text(x, first, f"%{tensor.name_hint}", ha="center", va="center", size=9)
         ax.plot([x] * len(uses), uses, "k.")
 
-    for use, decision in plan.out_of_place():
-        if decision.cause and decision.cause.read:
-            write, read = _line(use.op), _line(decision.cause.read)
-            start, end = write - 0.15, read + 0.15  # An op may conflict with itself.
-            curve = f"arc3,rad={0.9 / max(end - start, 0.6)}"
+    for _, decision in plan.out_of_place():
+        if (cause := decision.cause) and cause.write and cause.read:
+            write, read = _line(cause.write.op), _line(cause.read)
+            spread = 0.35 if write == read else 0  # An op may conflict with itself.
+            start, end = write - spread, read + spread
+            curve = f"arc3,rad={0.9 / (end - start)}"
             arrow = {"arrowstyle": "->", "color": RED, "connectionstyle": curve}
             ax.annotate("", (1, end), (1, start), arrowprops=arrow)
             ax.text(-8, (write + read) / 2, "conflict", color=RED, va="center", size=8)
