@@ -1,6 +1,7 @@
 """Shapes, layouts and casts of memref types."""
 
 from collections.abc import Iterable, Sequence
+from math import prod
 from typing import TypeAlias, TypeGuard, cast
 
 from xdsl.dialects.builtin import (
@@ -221,3 +222,12 @@ def subview_type(source: Attribute, part: Slice, like: Attribute) -> MemRefType:
     view = StridedLayoutAttr([times(strides[i], steps[i]) for i in kept], offset)
     shape = dimensions(sizes[i] for i in kept)
     return MemRefType(buffer.element_type, shape, view, buffer.memory_space)
+
+
+def can_reshape(a: Attribute, b: Attribute) -> bool:
+    return (
+        is_static(a)
+        and is_static(b)
+        and element_of(a) == element_of(b)
+        and prod(dimensions(shape_of(a))) == prod(dimensions(shape_of(b))) > 0
+    )

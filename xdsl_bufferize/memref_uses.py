@@ -33,7 +33,11 @@ def base_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
-def is_allocation(base: SSAValue) -> bool:
+def is_on_heap(base: SSAValue) -> bool:
+    return isinstance(base.owner, memref.AllocOp)
+
+
+def _is_allocation(base: SSAValue) -> bool:
     return isinstance(base.owner, _ALLOCATIONS)
 
 
@@ -47,9 +51,9 @@ def _is_argument(base: SSAValue) -> bool:
 def may_alias(a: SSAValue, b: SSAValue) -> bool:
     a, b = base_of(a), base_of(b)
     return a is b or not any(
-        is_allocation(x)
+        _is_allocation(x)
         and (
-            is_allocation(y)
+            _is_allocation(y)
             or _is_argument(y)
             or isinstance(y.owner, memref.GetGlobalOp)
         )
@@ -82,7 +86,7 @@ def may_write(op: Operation, buffer: SSAValue) -> bool:
     names_its_buffers = op.name.startswith(
         ("memref.", "linalg.", "vector.", "bufferization.")
     )
-    return not names_its_buffers and not is_allocation(base_of(buffer))
+    return not names_its_buffers and not _is_allocation(base_of(buffer))
 
 
 def accesses(buffer: SSAValue) -> list[Operation] | None:

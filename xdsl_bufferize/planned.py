@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+from xdsl.dialects.bufferization import AllocTensorOp, ToTensorOp
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
@@ -14,6 +15,7 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.state import State
+from xdsl_bufferize.buffer_types import NO_SPACE, is_buffer
 from xdsl_bufferize.purity import EraseUnused
 from xdsl_bufferize.settings import FRUGAL
 
@@ -21,12 +23,14 @@ from xdsl_bufferize.settings import FRUGAL
 class PlannedPattern(RewritePattern):
     """
     Analyses a module when it first needs to, and then rewrites each op that the
-    analysis saw, at most once. Make a new pattern to act on a changed module.
+    analysis saw, at most once. It stops when another pattern changes the module, since
+    the analysis no longer holds then. Make a new pattern to act on a changed module.
     """
 
     def __init__(self) -> None:
         self._waiting: dict[Operation, State] = {}
         self._planned: set[Operation] = set()
+        self._rewriting = False
 
     def concerns(self, op: Operation) -> bool:
         """False for an op that is not worth an analysis."""
@@ -48,6 +52,9 @@ class PlannedPattern(RewritePattern):
             if top in self._planned or not isinstance(top, ModuleOp):
                 return
             self._planned.add(top)
+            rewriter.operation_insertion_handler.append(self._notice)
+            rewriter.operation_modification_handler.append(self._notice)
+            rewriter.operation_removal_handler.append(self._notice)
             for module in modules_in(top):
                 (plan := self.make_plan(module)).decide()
                 for state in plan.states.values():
@@ -55,7 +62,13 @@ class PlannedPattern(RewritePattern):
                         (node.op, state) for node in state.facts.program.nodes
                     )
         if (state := self._waiting.pop(op, None)) is not None:
+            self._rewriting = True
             self.rewrite(op, state, rewriter)
+            self._rewriting = False
+
+    def _notice(self, changed: Operation) -> None:
+        if not self._rewriting:
+            self._waiting.clear()
 
 
 def rewrite_once(
@@ -65,6 +78,19 @@ def rewrite_once(
     pattern = GreedyRewritePatternApplier(list(patterns), dce_enabled=False)
     walker = PatternRewriteWalker(pattern, inner_first, apply_recursively=False)
     return walker.rewrite_module(module)
+
+
+def has_memory_spaces(module: ModuleOp) -> bool:
+    """If so, a pass may not make new tensors: they would be in the default space."""
+    return any(
+        op.get_attr_or_prop("memory_space") is not None
+        if isinstance(op, AllocTensorOp)
+        else any(
+            is_buffer(v.type) and v.type.memory_space != NO_SPACE for v in op.operands
+        )
+        for op in module.walk()
+        if type(op) in (AllocTensorOp, ToTensorOp)
+    )
 
 
 def erase_unused(module: ModuleOp) -> None:

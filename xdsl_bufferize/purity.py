@@ -33,6 +33,18 @@ def _is_pure_itself(op: Operation) -> bool:
     )
 
 
+def may_trap(op: Operation) -> bool:
+    """Whether a scalar op must stay behind whatever guards it."""
+    return op.name.startswith("arith.") and ("div" in op.name or "rem" in op.name)
+
+
+def may_stop(op: Operation) -> bool:
+    """Whether the op may end the program, and so guard what comes after it."""
+    if op.name.startswith(("memref.", "vector.", "linalg.", "scf.", "bufferization.")):
+        return False
+    return not op.regions and not _is_pure_itself(op)
+
+
 def is_unused(op: Operation) -> bool:
     return (
         bool(op.results)

@@ -42,18 +42,16 @@ def is_unknown(node: Node) -> bool:
 
 def check_unknown_ops_are_fenced(module: ModuleOp) -> None:
     """Refuse unknown ops on tensors, except between `to_tensor` and `to_buffer`."""
+    fences: tuple[type[Operation], ...] = (ToTensorOp, ToBufferOp)
+    if any(type(op) in fences for op in module.walk()):
+        # In a partly bufferized module, functions may have kept their tensors too.
+        fences += (FuncOp, CallOp, ReturnOp)
     for op in module.walk():
-        if _is_foreign(op):
-            makers = (defining_op(v) for v in op.operands if is_tensor(v.type))
-            users = (
-                u.operation for r in op.results if is_tensor(r.type) for u in r.uses
-            )
-            if not all(
-                isinstance(other, ToTensorOp | ToBufferOp)
-                or _is_foreign(other)
-                or _is_boundary(other)
-                for other in (*makers, *users)
-            ):
+        others = [defining_op(v) for v in op.operands if is_tensor(v.type)]
+        results = [result for result in op.results if is_tensor(result.type)]
+        if (others or results) and _is_foreign(op):
+            others += (use.operation for result in results for use in result.uses)
+            if not all(type(other) in fences or _is_foreign(other) for other in others):
                 raise not_bufferizable(op)
 
 
@@ -68,10 +66,6 @@ def _is_foreign(op: Operation | None) -> bool:
         or model_of(parent) is None
         or bool(op.results)
     )
-
-
-def _is_boundary(op: Operation | None) -> bool:
-    return isinstance(op, FuncOp | CallOp | ReturnOp)
 
 
 def check_ops(state: State) -> None:

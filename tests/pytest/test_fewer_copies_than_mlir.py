@@ -157,7 +157,7 @@ KINDS = {
           %s = tensor.extract_slice %u[%i] [1] [1] : $T to tensor<1xi32>
           scf.forall.in_parallel { tensor.parallel_insert_slice %s into %o[%i] [1] [1] : tensor<1xi32> into $T }
         }
-        return %t : $T"""), SKIPPED, 1),
+        return %t : $T"""), SKIPPED, 2),
     "an insert into a tensor of one element": (function("%t: tensor<1xi32>", "tensor<1xi32>, tensor<1xi32>", """
         %w = tensor.insert %k into %t[%c0] : tensor<1xi32>
         return %w, %t : tensor<1xi32>, tensor<1xi32>"""), ANY_LOOP, 0),

@@ -151,6 +151,8 @@ class Timeline:
     def __init__(self) -> None:
         self.now = 0
         self.branchings: list[Branching] = []
+        self.snapshots: dict[Buffer, None] = {}
+        """The memrefs in which a tensor may still be read."""
         self._serial = 0
 
     def occupy(
@@ -161,6 +163,8 @@ class Timeline:
         area: Area = WHOLE,
     ) -> None:
         for buffer, path in place.spots():
+            if buffer.snapshot is not None:
+                self.snapshots[buffer] = None
             if buffer.read_only is None or buffer.snapshot is not None:
                 self._serial += 1
                 until = readings[-1].until

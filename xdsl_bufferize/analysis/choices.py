@@ -7,7 +7,6 @@ the plan that counts is made afterwards.
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects.tensor import EmptyOp
@@ -16,21 +15,19 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl_bufferize.analysis.areas import Box, Reshape, disjoint
 from xdsl_bufferize.analysis.buffers import Buffer, Place
 from xdsl_bufferize.analysis.decisions import Hints
-from xdsl_bufferize.analysis.intents import Goal, Intents, Put
-from xdsl_bufferize.analysis.liveness import Liveness
+from xdsl_bufferize.analysis.intents import Goal, Put
+from xdsl_bufferize.analysis.open_intents import OpenIntents, is_free
 from xdsl_bufferize.analysis.planner import Planner
-from xdsl_bufferize.analysis.program import Node, Program
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.analysis.state import Facts
 from xdsl_bufferize.analysis.writes import Writer
 from xdsl_bufferize.buffer_types import (
-    dimensions,
-    element_of,
+    can_reshape,
     is_ranked,
     is_static,
-    shape_of,
 )
-from xdsl_bufferize.effects import Carry, Operand, Part, Read, Share, Slice, Write
-from xdsl_bufferize.purity import is_pure
+from xdsl_bufferize.effects import Carry, Operand, Read, Share, Slice, Write
+from xdsl_bufferize.purity import is_pure, may_trap
 
 _MAX_TRIES = 8
 _MAX_HOPS = 64
@@ -69,65 +66,6 @@ class Request(NamedTuple):
     """If not, the op is taken to read the tensor that stands in."""
 
 
-def is_free(write: Write) -> bool:
-    plain = write.part is Part.ALL and write.source is None and write.result is not None
-    return plain and not write.reads and not write.pinned
-
-
-def can_reshape(a: Attribute, b: Attribute) -> bool:
-    return (
-        is_static(a)
-        and is_static(b)
-        and element_of(a) == element_of(b)
-        and prod(dimensions(shape_of(a))) == prod(dimensions(shape_of(b))) > 0
-    )
-
-
-class OpenIntents(Intents):
-    """Goals as they are when a free destination has not been chosen yet."""
-
-    def __init__(self, program: Program, liveness: Liveness) -> None:
-        self._ends: dict[SSAValue, int] = {}
-        self.claims: dict[Goal, list[int]] = defaultdict(list)
-        """The positions at which ops will want to write each goal."""
-        super().__init__(program, liveness)
-        for positions in self.claims.values():
-            positions.reverse()
-
-    def end(self, tensor: SSAValue) -> int:
-        """The last read of the tensor, or of those that take over its buffer."""
-        areas = self._liveness.readings.get(tensor, {}).values()
-        return max(
-            [self._ends.get(tensor, 0), *(readings[-1].until for readings in areas)]
-        )
-
-    def _link(
-        self, source: SSAValue, target: SSAValue | None, whole: bool = True
-    ) -> None:
-        super()._link(source, target, whole)
-        if target is not None:
-            self._ends[source] = max(self._ends.get(source, 0), self.end(target))
-
-    def _link_destination(self, node: Node, write: Write) -> None:
-        goals = self.goals.get(write.result, ()) if write.result else ()
-        operands = node.op.operands
-        if is_free(write) or operands[write.operand] in self._liveness.undefined:
-            for goal in goals:
-                self.claims[goal].append(node.enter)
-        if not is_free(write):
-            super()._link_destination(node, write)
-            return
-        # An input that dies here could be computed where the result is headed.
-        dying = [
-            operands[i]
-            for i in write.elementwise
-            if operands[i].type == operands[write.operand].type
-            and self.end(operands[i]) == node.enter
-        ]
-        if dying and goals:
-            self._aim(max(dying, key=self._program.position.__getitem__), *goals)
-
-
 class Chooser(Planner):
     """`empties_only` limits it to putting a `tensor.empty` where its result goes."""
 
@@ -137,6 +75,8 @@ class Chooser(Planner):
         self._owns_arguments = owns_arguments
         self._empties_only = empties_only
         self._names: dict[Buffer, list[SSAValue]] = defaultdict(list)
+        self._pinned: set[Buffer] = set()
+        """Arguments in which the caller expects what was materialized there."""
         self._early: dict[SSAValue, Settled] = {}
         self._arguments: dict[Attribute, list[SSAValue]] = defaultdict(list)
         self._open = OpenIntents(facts.program, facts.liveness)
@@ -176,6 +116,10 @@ class Chooser(Planner):
             for request in requests:
                 self._choose(node, request, writer)
         super()._visit(node)
+        for effect in node.effects:
+            if isinstance(effect, Write) and effect.pinned:
+                spots = self.state.place(node.op.operands[effect.operand]).spots()
+                self._pinned.update(buffer for buffer, _ in spots if buffer.arguments)
 
     def _requests(self, node: Node) -> Iterator[Request]:
         for effect in node.effects:
@@ -315,7 +259,10 @@ class Chooser(Planner):
     ) -> bool:
         """Whether the result can stay there without getting in anyone's way."""
         for buffer, _ in place.spots():
-            if buffer.arguments and not self._owns_arguments and not is_original:
+            foreign = buffer.arguments and not self._owns_arguments
+            if (
+                foreign or not buffer.allocated or buffer in self._pinned
+            ) and not is_original:
                 return False
             # A result may not share memory with an argument, so it would be copied.
             if (
@@ -440,7 +387,13 @@ class Chooser(Planner):
             bool(self.facts.program.node[owner].effects)
             and owner.name not in _SHAPE_OPS
         )
-        if above is None or above is owner or reads_tensor or not is_pure(owner):
+        if (
+            above is None
+            or above is owner
+            or reads_tensor
+            or not is_pure(owner)
+            or may_trap(owner)
+        ):
             return False
         if not all(
             self._can_reach(operand, node, hoisted, depth + 1)

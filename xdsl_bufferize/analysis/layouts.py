@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import cast
 
 from xdsl.dialects.builtin import (
@@ -121,6 +122,18 @@ class Layouts:
                 [(op, "give it one, or drop the option must-infer-memory-space")],
             )
         return NO_SPACE
+
+    @cached_property
+    def reshapes_unranked(self) -> bool:
+        """If so, every unranked buffer must be contiguous: its type cannot say."""
+        return any(
+            isinstance(effect, View)
+            and effect.part is Part.RESHAPED
+            and not is_ranked(node.op.operands[effect.operand].type)
+            for state in self.plan.states.values()
+            for node in state.facts.program.nodes
+            for effect in node.effects
+        )
 
     def callee(self, call: CallOp) -> FuncOp:
         return self.plan.graph.functions[call.callee.root_reference.data]

@@ -180,7 +180,8 @@ class Liveness:
         rest: Area | None = WHOLE
         for part in parts:
             rest = rest and rest.without(part)
-        if rest is not None and self.is_read(share.result):
+        # Even if the result is unread, the rest is other trips' and is no scratch.
+        if rest is not None:
             self._add(node, share.argument, rest, node.op)
 
     def _demands(self, tensor: SSAValue | None) -> list[tuple[Area, Operation]]:
@@ -241,6 +242,6 @@ def _dependences(node: Node) -> Iterator[tuple[SSAValue, SSAValue | None]]:
                         yield operands[init], result
             case Share(init, argument, result):
                 yield operands[init], argument
-                yield argument, result
+                yield argument, None
             case _:
                 pass

@@ -32,6 +32,10 @@ from xdsl_bufferize.effects import (
 from xdsl_bufferize.interface import op_name
 
 _IRREDUCIBLE = Cause("the branches form a cycle that can be entered in two places")
+_OUTLIVES_TRIP = Cause(
+    "the memref may be used on a later trip, which may write the buffer from above",
+    "use the memref only within the trip",
+)
 
 
 class Planner:
@@ -222,8 +226,6 @@ class Planner:
                 value=new.result,
             )
         self.state.define(new.result, Place(buffer))
-        if new.snapshot_of is not None and new.result not in self.state.detached:
-            self._snapshots.watch(buffer)
 
     def _define_alias(
         self, node: Node, alias: Alias, groups: dict[int, Buffer]
@@ -254,6 +256,10 @@ class Planner:
     def _expose(self, node: Node, expose: Expose) -> None:
         state, use = self.state, Operand(node.op, expose.operand)
         place = state.operand_place(use)
+        if expose.users is None and node.scope is not None:
+            spots = place.spots()
+            if any(b.born < node.scope.start and not b.read_only for b, _ in spots):
+                place = state.move(use, _OUTLIVES_TRIP)
         for buffer, _ in place.spots():
             state.take_snapshot(
                 buffer, Cause("the snapshot of a memref becomes a memref again")
@@ -262,12 +268,17 @@ class Planner:
             text = f"{op_name(node.op)} has made it a memref, which may still be in use"
             cause = Cause(text, value=use.value)
             state.give_away(place.spots(), Loss(node.enter, cause, use, exposed=True))
-        elif expose.users:
-            users = [self.facts.program.node[user] for user in expose.users]
-            readings = [
-                Reading(horizon(u, node.enter)[0], u.enter, u.op, node.enter)
-                for u in users
-            ]
+            return
+        nodes = map(self.facts.program.node.get, expose.users)
+        # One position on, so that a write by the user itself conflicts too.
+        readings = [
+            Reading(
+                max(horizon(u, node.enter)[0], u.exit + 1), u.enter, u.op, node.enter
+            )
+            for u in nodes
+            if u is not None
+        ]
+        if readings:
             readings.sort(key=lambda reading: reading.until)
             state.timeline.occupy(place, use, readings)
 

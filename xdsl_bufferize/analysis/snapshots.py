@@ -9,7 +9,7 @@ from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.memref_uses import (
     base_of,
-    is_allocation,
+    is_on_heap,
     may_write,
     may_write_memory,
 )
@@ -21,22 +21,19 @@ _RESTRICT = "mark the to_tensor `restrict` if nothing else uses its memref"
 class Snapshots:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._watched: list[Buffer] = []
         self.last_memory_write = -1
-
-    def watch(self, buffer: Buffer) -> None:
-        self._watched = [old for old in self._watched if self._is_pending(old)]
-        self._watched.append(buffer)
-        if len(self._watched) > _MAX_WATCHED:
-            cause = Cause("too many snapshots of memrefs are live at once", _RESTRICT)
-            self._state.take_snapshot(self._watched.pop(0), cause)
 
     def visit(self, op: Operation) -> None:
         if not may_write_memory(op):
             return
         timeline = self._state.timeline
         self.last_memory_write = timeline.now
-        for buffer in self._watched:
+        watched = list(filter(self._is_pending, timeline.snapshots))
+        for buffer in watched[:-_MAX_WATCHED]:
+            cause = Cause("too many snapshots of memrefs are live at once", _RESTRICT)
+            self._state.take_snapshot(buffer, cause)
+        timeline.snapshots = dict.fromkeys(watched[-_MAX_WATCHED:])
+        for buffer in timeline.snapshots:
             if buffer.snapshot is not None and may_write(op, buffer.snapshot):
                 for _, reading in timeline.conflicts(
                     [Spot(buffer, ())], timeline.now - 1
@@ -51,9 +48,7 @@ class Snapshots:
 
     def escape(self, buffer: Buffer, by: Operation) -> None:
         """A caller can write the memref, unless it is ours and is not returned too."""
-        is_ours = buffer.snapshot is not None and is_allocation(
-            base_of(buffer.snapshot)
-        )
+        is_ours = buffer.snapshot is not None and is_on_heap(base_of(buffer.snapshot))
         if is_ours and not any(is_buffer(operand.type) for operand in by.operands):
             return
         cause = Cause(

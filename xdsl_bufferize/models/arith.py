@@ -1,7 +1,9 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import SymbolTable
 
 from xdsl_bufferize.buffer_types import element_of, is_ranked, is_tensor
 from xdsl_bufferize.builder import BufferBuilder
@@ -11,6 +13,13 @@ from xdsl_bufferize.models.common import Derived, forwards
 
 
 class Constant(Model[arith.ConstantOp]):
+    def applies(self, op: arith.ConstantOp) -> bool:
+        """Its global goes into a builtin module, which it has to be able to see."""
+        table = op.parent_op() if is_tensor(op.result.type) else None
+        while table and not table.has_trait(SymbolTable, value_if_unregistered=False):
+            table = table.parent_op()
+        return table is None or isinstance(table, ModuleOp)
+
     def effects(self, op: arith.ConstantOp) -> Iterable[Effect]:
         yield New(op.result, writable=False)
 

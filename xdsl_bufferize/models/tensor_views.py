@@ -13,6 +13,7 @@ from xdsl_bufferize.buffer_types import (
     Static,
     contiguous,
     has_identity_layout,
+    is_ranked,
     row_major_strides,
     shape_of,
     strided,
@@ -37,6 +38,13 @@ def strided_or_copy(actual: BufferType) -> BufferType | None:
 class Cast(Model[tensor.CastOp]):
     def effects(self, op: tensor.CastOp) -> Iterable[Effect]:
         yield View(0, op.dest, Part.ALL)
+
+    def operand_type(
+        self, op: tensor.CastOp, index: int, layouts: Layouts
+    ) -> BufferType | None:
+        if is_ranked(op.dest.type) or not layouts.reshapes_unranked:
+            return None
+        return contiguous(op.source.type, layouts.actual(op, 0).memory_space)
 
     def rewrite(self, op: tensor.CastOp, builder: BufferBuilder) -> Sequence[SSAValue]:
         return [op.source]

@@ -1,10 +1,11 @@
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.refusals import check_unknown_ops_are_fenced
+from xdsl_bufferize.settings import FRUGAL
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,
 )
@@ -57,15 +58,7 @@ class BufferizePass(CheckedPass):
             HoistConflictingReadsPass(),
             ChooseDestinationsPass(),
             RotateLoopBuffersPass(),
-            OneShotBufferizePass(
-                allow_return_allocs_from_loops=True,
-                allow_unknown_ops=True,
-                bufferize_function_boundaries=True,
-                function_boundary_type_conversion="identity-layout-map",
-                unknown_type_conversion="identity-layout-map",
-                infer_private_layouts=True,
-                move_pinned_writes=True,
-            ),
+            OneShotBufferizePass(**asdict(FRUGAL)),
             ForwardUnchangedBuffersPass(),
             DropEquivalentBufferResultsPass(),
             PromoteBuffersToStackPass(

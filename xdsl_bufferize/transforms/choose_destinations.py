@@ -4,10 +4,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import erase_unused, rewrite_once
+from xdsl_bufferize.planned import erase_unused, has_memory_spaces, rewrite_once
 from xdsl_bufferize.transforms.destinations.choosing import ChooseDestinations
 from xdsl_bufferize.transforms.destinations.lowering import (
     ConcatToInserts,
+    EraseTensorFrees,
     GenerateToGeneric,
     PadToInserts,
     SplatToFill,
@@ -31,13 +32,15 @@ class ChooseDestinationsPass(CheckedPass):
     name = "choose-destinations"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        if has_memory_spaces(module):
+            return
         lowerings = (
             SplatToFill(),
             ConcatToInserts(),
             PadToInserts(),
             GenerateToGeneric(),
         )
-        rewrite_once(module, *lowerings, TakeTilesFromSharedOuts())
+        rewrite_once(module, *lowerings, TakeTilesFromSharedOuts(), EraseTensorFrees())
         rewrite_once(module, FillAgain())
         rewrite_once(module, UnshareEmpties())
         erase_unused(module)

@@ -1,3 +1,4 @@
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -7,15 +8,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.choices import ancestor_in, is_free
+from xdsl_bufferize.analysis.choices import ancestor_in
 from xdsl_bufferize.analysis.decisions import Action
-from xdsl_bufferize.analysis.program import tensor_operands
+from xdsl_bufferize.analysis.open_intents import is_free
+from xdsl_bufferize.analysis.program import Program, tensor_operands
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.effects import Carry, Forward, Operand, Share, View, Write
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import PlannedPattern, rewrite_once
-from xdsl_bufferize.purity import is_pure
+from xdsl_bufferize.purity import is_pure, may_stop
 
 _MAX_OPS = 64
 
@@ -26,6 +28,7 @@ class HoistConflictingReads(PlannedPattern):
     def __init__(self) -> None:
         super().__init__()
         self._moved_to: dict[Operation, int] = {}
+        self._guards: dict[Program, list[int]] = {}
 
     def concerns(self, op: Operation) -> bool:
         return any(is_tensor(result.type) for result in op.results)
@@ -98,7 +101,16 @@ class HoistConflictingReads(PlannedPattern):
                     and is_later(owner)
                 ):
                     waiting.append(owner)
-        return list(moving)
+        guards = self._guards_of(program)
+        last = max((program.node[op].enter for op in moving), default=0)
+        is_guarded = bisect_left(guards, here.enter) < bisect_left(guards, last)
+        return [] if is_guarded else list(moving)
+
+    def _guards_of(self, program: Program) -> list[int]:
+        if program not in self._guards:
+            nodes = program.node.values()
+            self._guards[program] = [node.enter for node in nodes if may_stop(node.op)]
+        return self._guards[program]
 
     def _can_move(self, op: Operation, state: State) -> bool:
         """An op that updates a tensor with other users would only trade conflicts."""
@@ -123,7 +135,8 @@ class HoistConflictingReadsPass(CheckedPass):
     """
     Where a write has to copy its destination because the old contents are read later
     in the same block, moves those reads above the write, with what they depend on. It
-    moves only ops without side effects, and none that depends on the write.
+    moves only ops without side effects, none that depends on the write, and none
+    above an assertion or a call, which may guard it.
     """
 
     name = "hoist-conflicting-reads"

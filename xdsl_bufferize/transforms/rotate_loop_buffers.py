@@ -8,7 +8,12 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import PlannedPattern, erase_unused, rewrite_once
+from xdsl_bufferize.planned import (
+    PlannedPattern,
+    erase_unused,
+    has_memory_spaces,
+    rewrite_once,
+)
 from xdsl_bufferize.transforms.rotation.circulation import Circulation
 from xdsl_bufferize.transforms.rotation.cures import copy_back, rotate, rotate_interior
 
@@ -59,6 +64,8 @@ class RotateLoopBuffersPass(CheckedPass):
     name = "rotate-loop-buffers"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        if has_memory_spaces(module):
+            return
         for _ in range(_MAX_LEVELS):
             pattern = RotateLoopBuffers()
             if rewrite_once(module, pattern, inner_first=True):

@@ -19,7 +19,7 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.models.tensor_makers import is_number
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import erase_unused, rewrite_once
+from xdsl_bufferize.planned import erase_unused, has_memory_spaces, rewrite_once
 from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 
@@ -160,6 +160,8 @@ class ScalarizeRankZeroTensorsPass(CheckedPass):
     REFUSES_AFTER_CHANGES: ClassVar[bool] = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        if has_memory_spaces(module):
+            return
         if rewrite_once(
             module, FoldExtractOfScalar(), ScalarizeLinalg(), ScalarizeControlFlow()
         ):

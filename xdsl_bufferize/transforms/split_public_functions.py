@@ -28,7 +28,7 @@ class SplitPublicFunctions(RewritePattern):
         self._names = SymbolNames(module)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not FuncOp or not (calls := self._calls.get(op)):
+        if type(op) is not FuncOp or not (calls := self._calls.pop(op, None)):
             return
         if is_private(op) or op.is_declaration or not has_tensor_signature(op):
             return

@@ -5,6 +5,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.buffer_types import is_tensor, shape_of
+from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.models.tensor_makers import (
@@ -106,3 +107,11 @@ class GenerateToGeneric(RewritePattern):
             return value
 
         rewriter.replace(op, (), emit.each_element(empty, element).results)
+
+
+class EraseTensorFrees(RewritePattern):
+    """Once destinations change, the buffer may not be the tensor's to free."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is DeallocTensorOp:
+            rewriter.erase(op)

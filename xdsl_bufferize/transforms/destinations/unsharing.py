@@ -130,14 +130,14 @@ class FillAgain(RewritePattern):
 
     def _element(self, value: SSAValue) -> SSAValue | Attribute | None:
         """The one value of all elements, if the tensor is known to have one."""
-        if not is_ranked(value.type):
+        if not is_ranked(value.type) or not is_number(element_of(value.type)):
             return None
         for _ in range(_MAX_HOPS):
             match op := value.owner:
                 case linalg.ops.FillOp():
                     return op.operands[0]
                 case tensor.FromElementsOp() if len(op.operands) == 1:
-                    return op.operands[0] if is_number(op.operands[0].type) else None
+                    return op.operands[0]
                 case arith.ConstantOp():
                     return self._constant_element(op)
                 case tensor.ExtractSliceOp() if _is_put_back(op):

@@ -8,9 +8,8 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.analysis.buffers import Buffer, Slot
-from xdsl_bufferize.analysis.choices import can_reshape
 from xdsl_bufferize.analysis.decisions import Action
-from xdsl_bufferize.buffer_types import dimensions, is_static, shape_of
+from xdsl_bufferize.buffer_types import can_reshape, dimensions, is_static, shape_of
 from xdsl_bufferize.effects import Alias, Operand
 from xdsl_bufferize.models.common import slice_of
 from xdsl_bufferize.reasons import Reason

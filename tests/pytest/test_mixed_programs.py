@@ -1,0 +1,165 @@
+"""Tensors that meet memrefs, memory spaces, unusual types and guards."""
+
+import pytest
+from outcomes import ANY_LOOP, executed, function, parse, spell, transform
+from xdsl.dialects import cf, memref, tensor
+
+from xdsl_bufferize import BufferizationError
+from xdsl_bufferize.interpreter import interpret
+
+B = "memref<4xi32>"
+IDENTITY = ANY_LOOP.replace(
+    "}", " function-boundary-type-conversion=identity-layout-map}"
+)
+DOUBLE = "linalg.add ins({0}, {0} : $T, $T) outs({1} : $T) -> $T"
+FIRST = "%v = tensor.extract %r[%c0] : $T\n return %v : i32"
+
+PROGRAMS = {
+    "a snapshot that leaves a branch": function(f"%a: {B}, %b: {B}, %c: i1", "i32", f"""
+        %r = scf.if %c -> $T {{
+          %x = bufferization.to_tensor %a : {B} to $T
+          scf.yield %x : $T
+        }} else {{
+          memref.store %k, %b[%c1] : {B}
+          %y = bufferization.to_tensor %b : {B} to $T
+          scf.yield %y : $T
+        }}
+        memref.store %k, %a[%c0] : {B}
+        {FIRST}"""),
+    "a memref that the next trip reads": function(f"%t: $T, %start: {B}", "i32", f"""
+        %r:2 = scf.for %i = %c0 to %c3 step %c1 iter_args(%last = %start, %s = %k) -> ({B}, i32) {{
+          %x = arith.index_cast %i : index to i32
+          %f = linalg.fill ins(%x : i32) outs(%t : $T) -> $T
+          %m = bufferization.to_buffer %f : $T to {B}
+          %v = memref.load %last[%c0] : {B}
+          scf.yield %m, %v : {B}, i32
+        }}
+        return %r#1 : i32"""),
+    "a tensor and its memref in one call": function(f"%t: $T, %m: {B}", "$T, i32", f"""
+        %u = tensor.insert %k into %t[%c0] : $T
+        %v = memref.load %m[%c0] : {B}
+        return %u, %v : $T, i32""", "private @g") + function("%t: $T", "$T, i32", f"""
+        %m = bufferization.to_buffer %t read_only : $T to {B}
+        %u, %v = call @g(%t, %m, %n) : ($T, {B}, index) -> ($T, i32)
+        return %u, %v : $T, i32"""),
+    "a returned snapshot of the stack": function("", "$T", f"""
+        %a = memref.alloca() : {B}
+        linalg.fill ins(%k : i32) outs(%a : {B})
+        %t = bufferization.to_tensor %a : {B} to $T
+        return %t : $T""", "private @g") + function("", "i32", f"%r = call @g(%n) : (index) -> $T\n {FIRST}"),
+    "dealloc_tensor of a movable destination": function("%t: $T", "i32", f"""
+        %b = bufferization.alloc_tensor() : $T
+        %r = {DOUBLE.format("%t", "%b")}
+        %v = tensor.extract %r[%c0] : $T
+        bufferization.dealloc_tensor %r : $T
+        return %v : i32"""),
+    "a loop in a memory space": function("%t: $M", "i32", """
+        %a = bufferization.alloc_tensor() copy(%t) {memory_space = 1 : i64} : $M
+        %r = $FOR iter_args(%p = %a) -> $M {
+          %q = linalg.transpose ins(%p : $M) outs(%p : $M) permutation = [1, 0]
+          scf.yield %q : $M
+        }
+        %v = tensor.extract %r[%c0, %c1] : $M
+        return %v : i32"""),
+    "shared_outs as scratch": function(f"%t: $T, %m: {B}", "", f"""
+        %r = scf.forall (%i) in (4) shared_outs(%s = %t) -> $T {{
+          %x = arith.index_cast %i : index to i32
+          %f = linalg.fill ins(%x : i32) outs(%s : $T) -> $T
+          %v = tensor.extract %f[%c0] : $T
+          memref.store %v, %m[%i] : {B}
+          scf.forall.in_parallel {{ }}
+        }}
+        return"""),
+    "a memref used only in a dead block": function("%t: $T", "$T", f"""
+        %m = bufferization.to_buffer %t read_only : $T to {B}
+        %u = tensor.insert %k into %t[%c0] : $T
+        return %u : $T
+      ^dead:
+        %v = memref.load %m[%c0] : {B}
+        return %t : $T"""),
+    "a strided view, reshaped without its rank": function("%t: $M", "i32", """
+        %column = tensor.extract_slice %t[0, 1] [4, 1] [1, 1] : $M to $T
+        %u = tensor.cast %column : $T to tensor<*xi32>
+        %shape = arith.constant dense<2> : tensor<2xindex>
+        %e = tensor.reshape %u(%shape) : (tensor<*xi32>, tensor<2xindex>) -> tensor<2x2xi32>
+        %v = tensor.extract %e[%c1, %c1] : tensor<2x2xi32>
+        return %v : i32"""),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("pipeline", [IDENTITY, "bufferize"])
+def test_behaviour_is_kept(name, pipeline):
+    assert "tensor<" not in executed(PROGRAMS[name], pipeline)
+
+
+def test_a_buffer_stays_in_its_memory_space():
+    outcome = executed(PROGRAMS["a loop in a memory space"], "bufferize")
+    assert {
+        alloc.memref.type.memory_space.value.data
+        for alloc in outcome.ops(memref.AllocOp)
+    } == {1}
+
+
+@pytest.mark.parametrize(
+    ("argument", "destination"),
+    [
+        (B, f"bufferization.to_tensor %out restrict writable : {B} to $T"),
+        ("$T", "tensor.cast %out : $T to $T"),
+    ],
+)
+def test_a_materialized_tensor_is_not_overwritten(argument, destination):
+    text = function(f"%t: $T $RO, %out: {argument}", "i32", f"""
+        %d = {destination}
+        %m = bufferization.materialize_in_destination %t in %d : ($T, $T) -> $T
+        %e = tensor.empty() : $T
+        %r = {DOUBLE.format("%m", "%e")}
+        {FIRST}""")  # fmt: skip
+    caller = f"""
+      func.func @main() {{
+        %c0 = arith.constant 0 : index
+        %in = memref.get_global @in : {B}
+        %out = memref.alloca() : {B}
+        %doubled = call @f(%in, %out, %c0) : ({B}, {B}, index) -> i32
+        %kept = memref.load %out[%c0] : {B}
+        vector.print %doubled : i32
+        vector.print %kept : i32
+        return
+      }}
+      memref.global constant @in : {B} = dense<5>
+    }}"""
+    module = parse(str(transform(text, "bufferize")).removesuffix("}") + caller)
+    assert interpret(module, "main").output.split() == ["10", "5"]
+
+
+def test_a_uniform_complex_constant_is_copied():
+    text = function("%x: complex<f32>", "$C", """
+        %a = arith.constant dense<(1.0, 2.0)> : $C
+        %r = tensor.insert %x into %a[%c0] : $C
+        return %r : $C""").replace("$C", "tensor<4xcomplex<f32>>")  # fmt: skip
+    assert str(transform(text, "bufferize")).count("memref.copy") == 1
+
+
+def test_a_read_stays_behind_its_guard():
+    text = function("%t: $T", "$T, i32", """
+        %u = tensor.insert %k into %t[%c0] : $T
+        %ok = arith.cmpi ule, %n, %c3 : index
+        cf.assert %ok, "out of range"
+        %v = tensor.extract %t[%n] : $T
+        return %u, %v : $T, i32""")  # fmt: skip
+    ops = executed(text, "hoist-conflicting-reads").ops((cf.AssertOp, tensor.ExtractOp))
+    assert [op.name for op in ops] == ["cf.assert", "tensor.extract"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (function("%t: $T", "$T", "%r = arith.addi %t, %t : $T\n return %r : $T"), "arith.addi"),
+        (spell('"gpu.module"() <{sym_name = "m"}> ({' + function("", "i32", f"%r = arith.constant dense<[1, 2, 3, 4]> : $T\n {FIRST}") + "}) : () -> ()"), "arith.constant"),
+    ],
+)  # fmt: skip
+def test_bufferize_refuses_what_it_cannot_bufferize(text, name):
+    with pytest.raises(
+        BufferizationError, match=f"error: op was not bufferized: {name}"
+    ):
+        transform(text, "bufferize")
