@@ -166,7 +166,8 @@ def _mistakes(op: Operation, effects: Sequence[Any], runs: Runs) -> Iterator[str
             whose = "" if user is op else f" of {op_name(user)}"
             what = f"names operand #{number}{whose} in a {kind}"
             if number not in range(len(user.operands)):
-                yield f"{what}, but operands go by index, and it has {len(user.operands)}"
+                count = len(user.operands)
+                yield f"{what}, but operands go by index, and it has {count}"
             if not is_tensor(type_ := user.operands[number].type):
                 yield f"{what}, but that is {type_}, not a tensor"
         for value in defined:

@@ -1,5 +1,9 @@
 """The public names of the package."""
 
+import re
+from importlib import import_module
+from pathlib import Path
+
 import pytest
 from outcomes import Outcome, parse
 from test_loops import CONFLICT, OUTER, SWAP
@@ -57,3 +61,17 @@ def test_a_failing_allocator_leaves_the_module_as_it_was():
     with pytest.raises(MemoryError):
         bufferize(module, allocator=Full())
     assert str(module) == before
+
+
+def test_the_manual_lists_the_public_names():
+    text = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    listed, names = {}, None
+    for module, cell in re.findall(
+        r"^\| (?:`(xdsl_bufferize.*?)` )?\|(.*?)\|.*\|$", text, re.M
+    ):
+        names = listed.setdefault(module, []) if module else names
+        names += re.findall(r"`(\w+)`", cell)
+    del listed["xdsl_bufferize.patterns"], listed["xdsl_bufferize.transforms.a_b"]
+    assert len(listed) == 5
+    for module, names in listed.items():
+        assert sorted(names) == sorted(import_module(module).__all__)

@@ -302,6 +302,13 @@ def test_a_kept_loop_may_update_and_swap_its_buffers(body):
     assert str(check(loop(body), "bufferize")) == "@f: same behaviour in 4 runs"
 
 
+def test_an_unregistered_loop_may_call_functions():
+    teach_loop()
+    body = f"func.call @show(%a) : ({T}) -> ()\n" + step("%a", "%c", "%b")
+    show = f'func.func private @show({T} {{bufferization.access = "read"}})'
+    assert str(check(show + loop(body))) == "@f: same behaviour in 4 runs"
+
+
 def test_a_kept_loop_that_yields_a_new_buffer_is_refused():
     teach_loop()
     body = f"""%c = bufferization.alloc_tensor() copy(%a) : {T}

@@ -12,6 +12,7 @@ from xdsl.traits import IsTerminator
 
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.diagnostics import BufferizationError, place
+from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.effects import (
     Alias,
     Call,
@@ -29,7 +30,7 @@ from xdsl_bufferize.effects import (
     Write,
 )
 from xdsl_bufferize.interface import model_of, op_name
-from xdsl_bufferize.interpreter import Buffer, Fault, slices
+from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, slices
 from xdsl_bufferize.interpreter.machine import SEMANTICS
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.values import Array, Tensor, Value, as_tensor, integers
@@ -57,7 +58,7 @@ def check_models(
         tensors = any(is_tensor(value.type) for value in (*op.operands, *op.results))
         ends_block = op.has_trait(IsTerminator, value_if_unregistered=False)
         if tensors and not ends_block and has_user_model(op):
-            if op_name(op) in SEMANTICS:
+            if op_name(op) in SEMANTICS or structured(op) is not None:
                 seen[op] = []
             else:
                 skipped[f"the model of {op_name(op)}"] = "the op has no semantics"
@@ -191,8 +192,8 @@ class _Hearing:
     def _written(self, write: Write, run: Run) -> Array:
         """Which elements of its destination the write may change."""
         mask = np.zeros(run.arguments[write.operand].shape, np.bool_)
-        sliced = isinstance(write.part, Slice)
-        mask[self._box(write.part, run).index if sliced else ...] = True
+        part = write.part
+        mask[self._box(part, run).index if isinstance(part, Slice) else ...] = True
         return mask
 
     def _about_parts(self, inputs: Sequence[Tensor], run: Run) -> Iterator[Lie]:
@@ -294,7 +295,9 @@ class _Hearing:
             claim = f"operand #{carry.init} is carried from trip to trip"
             head, expected = carry.argument.owner, inputs[carry.init]
             for visit in run.visits:
-                given = dict(zip(visit.block.args, visit.arguments, strict=True))
+                given: dict[SSAValue, Value] = dict(
+                    zip(visit.block.args, visit.arguments, strict=True)
+                )
                 if (
                     visit.block is head
                     and _changed(expected, given[carry.argument]).any()
@@ -316,6 +319,10 @@ class _Hearing:
             if fault.kind in NO_VERDICT:
                 raise
             return f"it ends in: {fault.kind.value}: {fault.detail}"
+        if [e.name for e in run.events] != [e.name for e in expected.events]:
+            if any(event.name.startswith("@") for event in run.events):
+                detail = "its memref form calls a function that has no body"
+                raise Fault(FaultKind.UNSUPPORTED, detail, op=self._probe.original)
         for number, pair in enumerate(zip(expected.results, got, strict=True)):
             if found := difference(*pair, self._tolerance):
                 return f"result #{number} {found}"
@@ -351,7 +358,7 @@ class _Hearing:
                 continue
             if (name := f"result #{_index(effect.result)}") not in buffers:
                 continue
-            others = [other for other in buffers if {name, other} in sharing]
+            others = [other for other in buffers if frozenset((name, other)) in sharing]
             if isinstance(effect, New):
                 if others and effect.allocated:
                     yield f"{name} is new", f"it shares memory with {others[0]}"

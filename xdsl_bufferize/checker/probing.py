@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     ModuleOp,
     SymbolRefAttr,
-    TensorType,
 )
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -29,6 +28,7 @@ from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from .trials import MAX_STEPS, Trial
 
 _SIGHTINGS_PER_OP = 3
+_MADE_UP_SIZE = 4
 _IN_PLACE = OneShotBufferizePass(
     allow_return_allocs_from_loops=True,
     allow_unknown_ops=True,
@@ -83,11 +83,11 @@ class Visit:
     yielded: Sequence[Value]
 
 
-class Run(Machine):
+class Run(SeededMachine):
     """One call of a probe's function. `arguments` are buffers in the memref form."""
 
     def __init__(self, function: FuncOp, inputs: Sequence[Tensor]) -> None:
-        super().__init__(MAX_STEPS)
+        super().__init__(0, _MADE_UP_SIZE, MAX_STEPS)
         self._function = function
         self.arguments = [argument(self.heap, function, *i) for i in enumerate(inputs)]
         self.results: list[Value] = []
@@ -97,6 +97,10 @@ class Run(Machine):
     def finish(self) -> "Run":
         self.results = self.start(self._function, self.arguments)
         return self
+
+    def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
+        """A stand-in would write no memory, and the model would get the blame."""
+        return Machine.unknown(self, op, operands)
 
     def run_block(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         yielded = super().run_block(block, arguments)
@@ -149,7 +153,7 @@ class Probe:
 
 
 def _contiguous(type_: Attribute) -> DictionaryAttr:
-    if not (isinstance(type_, TensorType) and is_ranked(type_)):
+    if not (is_tensor(type_) and is_ranked(type_)):
         return DictionaryAttr({})
     layout = AffineMapAttr(AffineMap.identity(len(shape_of(type_))))
     return DictionaryAttr({"bufferization.buffer_layout": layout})

@@ -25,16 +25,28 @@ def _symbol_name(op: Operation) -> StringAttr | None:
 _scan_for_symbol = SymbolTable.lookup_symbol
 
 
+def _is_table_for(op: Operation, reference: SymbolRefAttr) -> bool:
+    """An unregistered op, such as a loop, hides only the names that it defines."""
+    if op.has_trait(SymbolTable, value_if_unregistered=False):
+        return True
+    return op.has_trait(SymbolTable) and any(
+        _symbol_name(each) == reference.root_reference
+        for region in op.regions[:1]
+        if len(region.blocks) == 1
+        for each in region.ops
+    )
+
+
 def _lookup_symbol(
     op: Operation, name: str | StringAttr | SymbolRefAttr
 ) -> Operation | None:
     """The stock look-up scans the module, which makes verifying calls quadratic."""
     table: Operation | None = op
-    while table is not None and not table.has_trait(SymbolTable):
-        table = table.parent_op()
     reference = name if isinstance(name, SymbolRefAttr) else SymbolRefAttr(name)
+    while table is not None and not _is_table_for(table, reference):
+        table = table.parent_op()
     if table is None or reference.nested_references or not table.regions:
-        return _scan_for_symbol(op, name)
+        return _scan_for_symbol(table or op, name)
     block, wanted = table.regions[0].block, reference.root_reference
     index: dict[StringAttr | None, Operation] = vars(table).setdefault("_symbols", {})
     found = index.get(wanted)

@@ -114,24 +114,17 @@ class ScalarizeControlFlow(RewritePattern):
     """Loops and branches carry the scalar instead of a rank-0 tensor."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) not in (
-            scf.ForOp,
-            scf.WhileOp,
-            scf.IfOp,
-            scf.YieldOp,
-            scf.ConditionOp,
-        ):
+        if type(op) not in (scf.ForOp, scf.WhileOp, scf.IfOp):
             return
-        if not op.regions and not isinstance(
-            op.parent_op(), scf.ForOp | scf.WhileOp | scf.IfOp
-        ):
-            return
-        if any(_is_boxed(value.type) for value in op.operands):
-            emit = TensorEmitter.before(op, rewriter)
-            op.operands = [
-                _unbox(v, emit) if _is_boxed(v.type) else v for v in op.operands
-            ]
-            rewriter.notify_op_modified(op)
+        # The terminators change at once, so that other patterns meet only valid IR.
+        lasts = (block.last_op for region in op.regions for block in region.blocks)
+        for sender in filter(None, (op, *lasts)):
+            if any(_is_boxed(value.type) for value in sender.operands):
+                emit = TensorEmitter.before(sender, rewriter)
+                sender.operands = [
+                    _unbox(v, emit) if _is_boxed(v.type) else v for v in sender.operands
+                ]
+                rewriter.notify_op_modified(sender)
         arguments = (
             a for region in op.regions for block in region.blocks for a in block.args
         )
@@ -165,4 +158,5 @@ class ScalarizeRankZeroTensorsPass(CheckedPass):
         if rewrite_once(
             module, FoldExtractOfScalar(), ScalarizeLinalg(), ScalarizeControlFlow()
         ):
+            rewrite_once(module, FoldExtractOfScalar())
             erase_unused(module)

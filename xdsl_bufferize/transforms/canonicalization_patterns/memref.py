@@ -12,6 +12,15 @@ from xdsl_bufferize.buffer_types import can_cast, is_buffer, is_ranked, shape_of
 from xdsl_bufferize.dialects.syntax import compatible, int_array
 
 _CASTS = (memref.CastOp, tensor.CastOp)
+_TAKE_ANY_TYPE = (
+    memref.CopyOp,
+    memref.DeallocOp,
+    memref.DimOp,
+    memref.LoadOp,
+    memref.StoreOp,
+    tensor.DimOp,
+    tensor.ExtractOp,
+)
 _MAX_HOPS = 32
 
 
@@ -57,6 +66,8 @@ class FoldCastIntoUser(RewritePattern):
     """For ops that take any layout and shape: use a value from before its cast."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not isinstance(op, _TAKE_ANY_TYPE):
+            return
         operands = list(op.operands)
         # The first operand of a store is what it stores.
         for index in range(isinstance(op, memref.StoreOp), len(operands)):

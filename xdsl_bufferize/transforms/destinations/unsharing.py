@@ -86,6 +86,7 @@ class FillAgain(RewritePattern):
     def __init__(self) -> None:
         self._constants: dict[Operation, Attribute | None] = {}
         self._order: dict[Operation, int] = {}
+        self._refilled: set[Operation] = set()
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         elements = {
@@ -94,8 +95,11 @@ class FillAgain(RewritePattern):
             if is_tensor(operand.type)
             and (element := self._element(operand)) is not None
         }
-        for index in _copied_operands(op) if elements else ():
+        if not elements or op in self._refilled:
+            return
+        for index in _copied_operands(op):
             if index in elements and not self._is_spent_here(op.operands[index], op):
+                self._refilled.add(op)
                 self._refill(
                     op, index, elements[index], TensorEmitter.before(op, rewriter)
                 )
