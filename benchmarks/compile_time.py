@@ -6,6 +6,7 @@ Each figure is the CPU time of a whole process. The exit status is 1 if a target
 import argparse
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -39,8 +40,8 @@ def seconds(command: list[str], text: str, limit: int | None = None) -> float:
             preexec_fn=limit and set_limit,
         )
     spent = used() - start
-    if limit and spent >= limit - 1:
-        return limit
+    if limit and done.returncode == -signal.SIGKILL:
+        return min(spent, limit)
     done.check_returncode()
     return spent
 
@@ -59,7 +60,9 @@ def beside_mlir(steps: int) -> bool:
         theirs = seconds(mlir, text, CUT_OFF)
         ours = seconds([XDSL_OPT, "-p", f"one-shot-bufferize{{{OPTIONS}}}"], text)
         ratios.append(theirs / ours)
-        shown = f"over {CUT_OFF}" if theirs == CUT_OFF else f"{theirs:.1f}"
+        shown = (
+            f"{theirs:.1f}" if theirs < 0.95 * CUT_OFF else f"cut off at {theirs:.0f}"
+        )
         print(f"| {name} | {shown} s | {ours:.1f} s | {ratios[-1]:.1f} |", flush=True)
     print(f"| geometric mean | | | {geometric_mean(ratios):.1f} |\n")
     return geometric_mean(ratios) >= LEAST_SPEED_UP

@@ -4,6 +4,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 
 from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.queries import block_of
 
 
 def carries_tensors(op: Operation) -> bool:
@@ -88,8 +89,3 @@ class EditableLoop:
     def _add_result(self, like: SSAValue) -> None:
         result = OpResult(like.type, self.op, len(self.op.results))
         self.op.results = SSAValues((*self.op.results, result))
-
-
-def block_of(value: SSAValue) -> Block | None:
-    owner = value.owner
-    return owner if isinstance(owner, Block) else owner.parent

@@ -5,10 +5,10 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.analysis.calls import modules_in
-from xdsl_bufferize.analysis.cfg import reverse_postorder
 from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.planned import rewrite_once
+from xdsl_bufferize.queries import reverse_postorder
 from xdsl_bufferize.refusals import check_ops, check_writes
 from xdsl_bufferize.rewriting import BufferizeOps
 from xdsl_bufferize.settings import Settings

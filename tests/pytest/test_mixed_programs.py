@@ -77,6 +77,12 @@ PROGRAMS = {
       ^dead:
         %v = memref.load %m[%c0] : {B}
         return %t : $T"""),
+    "unsigned constants": function("%x: ui8", "tensor<2xui8>, ui8", """
+        %one = arith.constant dense<200> : tensor<ui8>
+        %two = arith.constant dense<200> : tensor<2xui8>
+        %r = tensor.insert %x into %two[%c0] : tensor<2xui8>
+        %v = tensor.extract %one[] : tensor<ui8>
+        return %r, %v : tensor<2xui8>, ui8"""),
     "a strided view, reshaped without its rank": function("%t: $M", "i32", """
         %column = tensor.extract_slice %t[0, 1] [4, 1] [1, 1] : $M to $T
         %u = tensor.cast %column : $T to tensor<*xi32>

@@ -194,6 +194,38 @@ def test_eliminate_empty_tensors():
     ).cost() == (1, 1)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        # It is inserted only where the offset is in bounds.
+        SUM + """
+        %at = arith.muli %n, %c3 : index
+        %fits = arith.cmpi ule, %at, %c2 : index
+        %r = scf.if %fits -> $T {
+          %w = tensor.insert_slice %s into %t[%at] [2] [1] : $H into $T
+          scf.yield %w : $T
+        } else {
+          scf.yield %t : $T
+        }""",
+        # What is inserted has its type, but may have another size.
+        """
+        %e = tensor.empty(%c3) : $D
+        %three = linalg.fill ins(%k : i32) outs(%e : $D) -> $D
+        %size = tensor.dim %three, %c0 : $D
+        vector.print %size : index
+        %two = tensor.cast %h : $H to $D
+        %never = arith.cmpi slt, %n, %c0 : index
+        %s = arith.select %never, %three, %two : $D
+        %r = tensor.insert_slice %s into %t[1] [%c2] [1] : $D into $T""",
+    ],
+    ids=["guarded", "resized"],
+)  # fmt: skip
+@pytest.mark.parametrize("pipeline", ["eliminate-empty-tensors", "choose-destinations"])
+def test_a_slice_that_may_not_fit_is_no_destination(body, pipeline):
+    text = function("%t: $T, %h: $H", "$T", f"{body}\n return %r : $T")
+    assert not executed(text, pipeline).ops(tensor.ExtractSliceOp)
+
+
 def test_compose_slices():
     text = function("%t: tensor<16x4xi32>", "$H", """
         %a = tensor.extract_slice %t[%n, 1] [5, 1] [2, 1] : tensor<16x4xi32> to tensor<5xi32>

@@ -1,6 +1,6 @@
 """The functions of a module, in an order that puts callees first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 
 from xdsl_bufferize.analysis.program import UNITS
 from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.graphs import components
 
 
 def nested_ops(unit: Operation) -> Iterator[Operation]:
@@ -50,42 +51,10 @@ class CallGraph:
 
     def components(self) -> list[list[FuncOp]]:
         """Groups of functions that call each other, each after those that it calls."""
-        callers: dict[Operation, list[FuncOp]] = {function: [] for function in self.all}
-        for caller in self.all:
-            for callee in self.callees[caller]:
-                callers[callee].append(caller)
-        seen: set[FuncOp] = set()
-        order = [f for start in self.all for f in _postorder(start, callers, seen)]
-        seen = set()
-        groups = (_postorder(start, self.callees, seen) for start in reversed(order))
-        return [group for group in groups if group]
+        return components(self.all, self.callees.__getitem__)
 
     def is_recursive(self, component: Sequence[FuncOp]) -> bool:
         return len(component) > 1 or component[0] in self.callees[component[0]]
-
-
-def _postorder(
-    start: FuncOp, edges: Mapping[Operation, list[FuncOp]], seen: set[FuncOp]
-) -> list[FuncOp]:
-    if start in seen:
-        return []
-    seen.add(start)
-    order: list[FuncOp] = []
-    stack = [(start, iter(edges[start]))]
-    while stack:
-        function, waiting = stack[-1]
-        if (following := next(waiting, None)) is None:
-            order.append(function)
-            stack.pop()
-        elif following not in seen:
-            seen.add(following)
-            stack.append((following, iter(edges[following])))
-    return order
-
-
-def is_private(function: FuncOp) -> bool:
-    visibility = function.sym_visibility
-    return visibility is not None and visibility.data == "private"
 
 
 def has_tensor_signature(function: FuncOp) -> bool:

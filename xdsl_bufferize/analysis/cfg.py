@@ -1,29 +1,8 @@
 """Order, cycles and reachability in a region of several blocks."""
 
-from xdsl.ir import Block, Region
+from xdsl.ir import Region
 
-
-def successors(block: Block) -> list[Block]:
-    return list(block.last_op.successors) if block.last_op is not None else []
-
-
-def reverse_postorder(region: Region) -> list[Block]:
-    """The reachable blocks, each before its successors except along back edges."""
-    entry = region.first_block
-    if entry is None:
-        return []
-    order: list[Block] = []
-    seen = {entry}
-    stack = [(entry, successors(entry))]
-    while stack:
-        block, waiting = stack[-1]
-        if not waiting:
-            order.append(block)
-            stack.pop()
-        elif (successor := waiting.pop()) not in seen:
-            seen.add(successor)
-            stack.append((successor, successors(successor)))
-    return order[::-1]
+from xdsl_bufferize.queries import reverse_postorder, successors
 
 
 class ControlFlowGraph:

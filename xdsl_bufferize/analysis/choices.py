@@ -28,6 +28,7 @@ from xdsl_bufferize.buffer_types import (
 )
 from xdsl_bufferize.effects import Carry, Operand, Read, Share, Slice, Write
 from xdsl_bufferize.purity import is_pure, may_trap
+from xdsl_bufferize.queries import ancestor_in, block_of
 
 _MAX_TRIES = 8
 _MAX_HOPS = 64
@@ -175,7 +176,7 @@ class Chooser(Planner):
         """From the best to the worst."""
         if not self._empties_only:
             for name in self._goal_names(
-                node, request.result, goals, request.overwrites
+                node, request.use.value, goals, request.overwrites
             ):
                 yield Candidate(self.state.place(name), Choice(name))
         for goal in goals:
@@ -250,7 +251,7 @@ class Chooser(Planner):
         ):
             if tensor.type == destination.type and tensor in state.places:
                 if name := self._name_in(
-                    state.place(tensor).root, node, request.result, True
+                    state.place(tensor).root, node, destination, True
                 ):
                     yield name
 
@@ -288,15 +289,21 @@ class Chooser(Planner):
         """The part of a destination that the result is later copied into."""
         op, number = goal.destination
         put = self._write_at(op, number)
-        if (
-            put is None
-            or put.source is None
-            or op.operands[put.source].type != request.result.type
-        ):
+        if put is None or put.source is None:
+            return None
+        # On its way there, the result may change its shape while keeping its type.
+        old, whole_type = request.use.value, goal.destination.value.type
+        if not self.facts.sizes.same_shape(op.operands[put.source], old):
             return None
         part = put.part if isinstance(put.part, Slice) else None
+        if part is None and whole_type != old.type:
+            return None
         hoisted: list[Operation] = []
         indices = [i for row in part or () for i in row if isinstance(i, SSAValue)]
+        if (indices or not is_static(whole_type)) and not self._surely_follows(
+            op, node
+        ):
+            return None  # The slice may be out of bounds unless the put runs.
         base = self._earlier_destination(goal, node)
         if base is None or not all(
             self._can_reach(value, node, hoisted) for value in indices
@@ -315,6 +322,17 @@ class Chooser(Planner):
         return Candidate(
             whole.narrowed(goal.path), Choice(base, part, hoisted), settled
         )
+
+    def _surely_follows(self, put: Operation, node: Node) -> bool:
+        program, holder = self.facts.program, put.parent_op()
+        if (
+            holder is not None
+            and holder in program.node
+            and program.node[holder].sealed
+        ):
+            put = holder
+        guarded = program.may_stop_between(node.exit + 1, program.node[put].enter)
+        return not guarded and ancestor_in(node.op, put.parent) is not None
 
     def _settle(self, empty: SSAValue, node: Node, writer: Writer) -> Settled:
         goals = () if self._empties_only else self._open.goals.get(empty, ())
@@ -364,10 +382,8 @@ class Chooser(Planner):
         return None
 
     def _is_visible(self, value: SSAValue, node: Node) -> bool:
-        owner = value.owner
-        block = owner if isinstance(owner, Block) else owner.parent
         defined = self.facts.program.position[value] < node.enter
-        return defined and ancestor_in(node.op, block) is not None
+        return defined and ancestor_in(node.op, block_of(value)) is not None
 
     def _can_reach(
         self, value: SSAValue, node: Node, hoisted: list[Operation], depth: int = 0
@@ -405,9 +421,3 @@ class Chooser(Planner):
 
 
 _SHAPE_OPS = ("tensor.dim", "tensor.empty")
-
-
-def ancestor_in(op: Operation | None, block: Block | None) -> Operation | None:
-    while op is not None and op.parent is not block:
-        op = op.parent_op()
-    return op

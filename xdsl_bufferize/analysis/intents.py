@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.areas import Path
-from xdsl_bufferize.analysis.liveness import Liveness, reach_backward
+from xdsl_bufferize.analysis.liveness import Liveness
 from xdsl_bufferize.analysis.program import Node, Program
 from xdsl_bufferize.effects import (
     Alias,
@@ -19,6 +19,7 @@ from xdsl_bufferize.effects import (
     View,
     Write,
 )
+from xdsl_bufferize.graphs import reachable
 
 _MAX_GOALS = 4
 
@@ -47,9 +48,9 @@ class Intents:
         self._feeds: dict[SSAValue, list[SSAValue]] = defaultdict(list)
         for node in reversed(program.nodes):
             self._visit(node)
-        self.written = reach_backward(self._written, self._feeds)
+        self.written = reachable(self._written, self._feeds)
         """Tensors whose buffers some op would write; for a loop's, within the loop."""
-        self.returned = reach_backward(self._returned, self._feeds)
+        self.returned = reachable(self._returned, self._feeds)
 
     def _aim(self, tensor: SSAValue, *goals: Goal) -> None:
         known = self.goals[tensor]

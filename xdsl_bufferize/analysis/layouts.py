@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_bufferize.analysis.calls import is_private
 from xdsl_bufferize.analysis.decisions import Cause, defining_op, describe
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.program import Node, tensor_operands
@@ -47,6 +46,7 @@ from xdsl_bufferize.effects import (
     Write,
 )
 from xdsl_bufferize.interface import op_name
+from xdsl_bufferize.queries import is_private
 
 _PATIENCE = 4
 """Rounds after which a layout that is still changing becomes fully dynamic."""

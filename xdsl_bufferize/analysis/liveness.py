@@ -5,7 +5,7 @@ an update is read only as far as its own result is.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -25,6 +25,7 @@ from xdsl_bufferize.effects import (
     View,
     Write,
 )
+from xdsl_bufferize.graphs import reachable
 
 _MAX_AREAS = 8
 
@@ -42,20 +43,6 @@ class Reading(NamedTuple):
     def throughout(node: Node) -> "Reading":
         """Of an op that holds on to a buffer while its regions run."""
         return Reading(node.exit, node.enter, node.op, node.enter)
-
-
-def reach_backward(
-    seeds: Iterable[SSAValue], feeds: dict[SSAValue, list[SSAValue]]
-) -> set[SSAValue]:
-    """The seeds, and all values that feed them."""
-    found = set(seeds)
-    waiting = list(found)
-    while waiting:
-        for source in feeds.get(waiting.pop(), ()):
-            if source not in found:
-                found.add(source)
-                waiting.append(source)
-    return found
 
 
 def horizon(node: Node, defined: int) -> tuple[int, int | None]:
@@ -120,7 +107,7 @@ class Liveness:
         for node in self._program.nodes:
             for source, target in _dependences(node):
                 (read if target is None else feeds[target]).append(source)
-        return reach_backward(read, feeds)
+        return reachable(read, feeds)
 
     def _visit(self, node: Node) -> None:
         op = node.op

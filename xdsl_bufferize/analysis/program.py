@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +26,7 @@ from xdsl_bufferize.effects import (
     Share,
 )
 from xdsl_bufferize.interface import Model, model_of, op_name
+from xdsl_bufferize.purity import may_stop
 from xdsl_bufferize.settings import Settings
 
 UNITS = (FuncOp, ModuleOp)
@@ -115,6 +118,14 @@ class Program:
 
     def is_back_edge(self, forward: Forward) -> bool:
         return self.position[forward.target] < self.node[forward.source.op].enter
+
+    def may_stop_between(self, start: int, end: int) -> bool:
+        """Whether an op there, such as an assertion, may guard what follows it."""
+        return bisect_left(self._stops, start) < bisect_left(self._stops, end)
+
+    @cached_property
+    def _stops(self) -> list[int]:
+        return [node.enter for node in self.node.values() if may_stop(node.op)]
 
     def _tick(self) -> int:
         self._clock += 1

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
 from xdsl.dialects import affine, arith
-from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -39,17 +39,12 @@ from xdsl_bufferize.effects import (
     View,
     Write,
 )
+from xdsl_bufferize.queries import constant_of
 
 Shape: TypeAlias = tuple[Linear, ...]
 
 _MAX_DEPTH = 8
 _MAX_ROUNDS = 6
-
-
-def constant_of(value: SSAValue) -> int | None:
-    if isinstance(value, OpResult) and isinstance(op := value.op, arith.ConstantOp):
-        return op.value.value.data if isinstance(op.value, IntegerAttr) else None
-    return None
 
 
 class Sizes:

@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.code import Code
 from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.queries import reverse_postorder
 
 V = TypeVar("V")
 
@@ -26,24 +27,6 @@ def rewrite_once(module: ModuleOp, pattern: RewritePattern) -> None:
     PatternRewriteWalker(
         pattern, apply_recursively=False, walk_regions_first=True
     ).rewrite_module(module)
-
-
-def dominance_order(region: Region) -> list[Block]:
-    """The reachable blocks, each after those that dominate it."""
-
-    def successors(block: Block) -> Iterator[Block]:
-        return reversed(list(block.last_op.successors if block.last_op else ()))
-
-    if (entry := region.first_block) is None:
-        return []
-    seen, order, stack = {entry}, list[Block](), [(entry, successors(entry))]
-    while stack:
-        if (block := next(stack[-1][1], None)) is None:
-            order.append(stack.pop()[0])
-        elif block not in seen:
-            seen.add(block)
-            stack.append((block, successors(block)))
-    return order[::-1]
 
 
 class Translation(ABC, Generic[V]):
@@ -89,7 +72,7 @@ class Translation(ABC, Generic[V]):
 
     def new_blocks(self, region: Region) -> list[Block]:
         """Make an empty block for each reachable one, and give the old ones."""
-        order = dominance_order(region)
+        order = reverse_postorder(region)
         for block in order:
             self.blocks[block] = Block(arg_types=self.all_types(block.arg_types))
         return order

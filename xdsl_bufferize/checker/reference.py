@@ -10,6 +10,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
+from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import Fault, FaultKind
 from xdsl_bufferize.passes import guarded
@@ -24,7 +25,6 @@ from .trials import (
     Trial,
     attempts,
     functions_of,
-    is_tensor,
     overwritten_arguments,
     own_fault,
 )

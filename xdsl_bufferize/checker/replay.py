@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
+from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
@@ -21,7 +22,7 @@ from xdsl_bufferize.interpreter.seeded import (
 )
 from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type
 
-from .trials import Trial, is_tensor
+from .trials import Trial
 
 _MAX_SIGNATURE_READINGS = 256
 

@@ -7,12 +7,10 @@ import numpy as np
 from xdsl.dialects.builtin import (
     ModuleOp,
     ShapedType,
-    TensorType,
-    UnrankedTensorType,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
 
+from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import contents
@@ -54,10 +52,6 @@ class Trial:
     """What each memref argument held at the end."""
     steps: int
     leaks: bool
-
-
-def is_tensor(type: Attribute) -> bool:
-    return isinstance(type, TensorType | UnrankedTensorType)
 
 
 def functions_of(module: ModuleOp, prefix: str = "") -> dict[str, FuncOp]:

@@ -14,17 +14,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.compat.linalg import verify_reduce
 from xdsl_bufferize.compat.tensor import verify_pad
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import verify_body, verify_results
-from xdsl_bufferize.dialects.syntax import (
-    compatible,
-    element_of,
-    is_tensor,
-    require,
-    shape_of,
-)
+from xdsl_bufferize.dialects.syntax import compatible, element_of, require, shape_of
 from xdsl_bufferize.dialects.tensor import verify_slice
 
 

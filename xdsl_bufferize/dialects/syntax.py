@@ -28,6 +28,8 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.mlir_lexer import MLIRToken
 
+from xdsl_bufferize.buffer_types import is_tensor
+
 Index = SSAValue | int
 """An offset, size or stride: a value, or a constant."""
 
@@ -69,10 +71,6 @@ def is_container(type: Attribute) -> TypeGuard[Container]:
 
 def is_ranked(type: Attribute) -> TypeGuard[Ranked]:
     return isinstance(type, (TensorType, MemRefType, VectorType))
-
-
-def is_tensor(type: Attribute) -> bool:
-    return isinstance(type, (TensorType, UnrankedTensorType))
 
 
 def element_of(type: Attribute) -> Attribute:

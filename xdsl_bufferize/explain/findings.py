@@ -9,13 +9,13 @@ from xdsl.dialects import bufferization, func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from xdsl_bufferize.analysis.cfg import successors
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.diagnostics import file_location
 from xdsl_bufferize.effects import Runs
+from xdsl_bufferize.graphs import components
 from xdsl_bufferize.interface import model_of
-from xdsl_bufferize.memory.graphs import components
 from xdsl_bufferize.memory.sizes import static_bytes
+from xdsl_bufferize.queries import successors
 from xdsl_bufferize.reasons import Reason, reason_of
 
 Kind = Literal["allocation", "stack allocation", "copy", "slot"]

@@ -226,7 +226,7 @@ def static_layout(
         if isinstance(type.layout, AffineMapAttr):
             layout = type.layout.data
             if layout == AffineMap.identity(len(sizes)):
-                return static_layout(MemRefType(type.element_type, type.shape), sizes)
+                return 0, row_major(sizes)
             if len(layout.results) == 1 and not layout.num_symbols:
                 steps = np.eye(len(sizes) + 1, len(sizes), -1, dtype=int).tolist()
                 offset, *moved = (layout.eval(point, ())[0] for point in steps)

@@ -7,17 +7,17 @@ from functools import cached_property, reduce
 from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_bufferize.graphs import bits, components, reachable
 from xdsl_bufferize.memory.control import (
     BRANCHES,
     LOOPS,
     ControlFlow,
-    block_of,
     is_allocation,
     is_buffer,
     is_terminator,
     may_refer,
 )
-from xdsl_bufferize.memory.graphs import bits, components, reachable
+from xdsl_bufferize.queries import block_of
 
 _CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
 _VIEWS = _CASTS | {

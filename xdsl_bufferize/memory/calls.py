@@ -14,17 +14,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.graphs import components
 from xdsl_bufferize.memory.aliases import Aliases, Effects, Result
 from xdsl_bufferize.memory.control import ControlFlow, is_buffer
-from xdsl_bufferize.memory.graphs import components
 
 RELAXED = "relaxed_ownership"
 """Marks a function whose results its callers do not always own."""
-
-
-def is_private(function: func.FuncOp) -> bool:
-    visibility = function.sym_visibility
-    return visibility is not None and visibility.data == "private"
 
 
 class CallGraph:

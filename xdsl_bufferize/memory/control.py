@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.queries import reverse_postorder, successors
 
 BRANCHES = frozenset(
     (
@@ -119,7 +120,7 @@ class ControlFlow:
 
     def _number_region(self, region: Region) -> bool:
         self.start[region] = self._tick()
-        blocks = self.blocks[region] = _reverse_post_order(region)
+        blocks = self.blocks[region] = reverse_postorder(region)
         matters = [self._number_block(block) for block in blocks]
         self.end[region] = self._tick()
         if len(blocks) > 1:
@@ -215,40 +216,11 @@ class ControlFlow:
                 self._add_edge(last, operands, self.junctions[to], i)
 
 
-def successors(block: Block) -> Sequence[Block]:
-    return () if block.last_op is None else tuple(block.last_op.successors)
-
-
-def block_of(value: SSAValue) -> Block:
-    owner = value.owner
-    block = owner if isinstance(owner, Block) else owner.parent
-    assert block is not None
-    return block
-
-
 def is_allocation(op: Operation) -> bool:
     return isinstance(op, memref.AllocOp) or op.name in (
         "bufferization.clone",
         "memref.realloc",
     )
-
-
-def _reverse_post_order(region: Region) -> list[Block]:
-    entry = region.first_block
-    if entry is None:
-        return []
-    order: list[Block] = []
-    seen = {entry}
-    # Taking the last successor first keeps a loop's body ahead of its exit.
-    path = [(entry, reversed(successors(entry)))]
-    while path:
-        block = next((s for s in path[-1][1] if s not in seen), None)
-        if block is None:
-            order.append(path.pop()[0])
-        else:
-            seen.add(block)
-            path.append((block, reversed(successors(block))))
-    return order[::-1]
 
 
 def _branch_operands(op: Operation) -> Sequence[Sequence[SSAValue]]:

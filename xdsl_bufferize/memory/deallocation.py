@@ -8,18 +8,14 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, UnrankedMemRefType
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.graphs import reachable
 from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.memory.aliases import Aliases
-from xdsl_bufferize.memory.calls import (
-    RELAXED,
-    CallGraph,
-    analyze_functions,
-    is_private,
-)
-from xdsl_bufferize.memory.control import Edge, block_of, is_buffer, is_terminator
+from xdsl_bufferize.memory.calls import RELAXED, CallGraph, analyze_functions
+from xdsl_bufferize.memory.control import Edge, is_buffer, is_terminator
 from xdsl_bufferize.memory.emitter import can_clone
-from xdsl_bufferize.memory.graphs import reachable
 from xdsl_bufferize.memory.ownership import Handover, Ownership
+from xdsl_bufferize.queries import block_of, is_private
 from xdsl_bufferize.user_models import has_user_model
 
 _MANUAL = "bufferization.manual_deallocation"

@@ -23,11 +23,11 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.graphs import reachable
 from xdsl_bufferize.memory.calls import RELAXED
 from xdsl_bufferize.memory.control import Edge, Junction, is_buffer
 from xdsl_bufferize.memory.deallocation import Convention, FunctionPlan, ModulePlan
 from xdsl_bufferize.memory.emitter import Emitter, Flag, append_results
-from xdsl_bufferize.memory.graphs import reachable
 from xdsl_bufferize.memory.ownership import Handover
 from xdsl_bufferize.reasons import Reason
 

@@ -10,12 +10,13 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.graphs import components
 from xdsl_bufferize.memory.aliases import Aliases
 from xdsl_bufferize.memory.calls import CallGraph, analyze_functions
-from xdsl_bufferize.memory.control import BRANCHES, LOOPS, block_of
+from xdsl_bufferize.memory.control import BRANCHES, LOOPS
 from xdsl_bufferize.memory.deallocation import freed_by_hand
-from xdsl_bufferize.memory.graphs import components
 from xdsl_bufferize.memory.sizes import Sizes, Term
+from xdsl_bufferize.queries import block_of
 
 _NEVER = 1 << 62
 

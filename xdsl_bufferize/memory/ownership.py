@@ -13,18 +13,17 @@ from dataclasses import dataclass, field
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from xdsl_bufferize.graphs import Demand, bits, components
 from xdsl_bufferize.memory.aliases import Aliases
 from xdsl_bufferize.memory.control import (
     BRANCHES,
     LOOPS,
     Edge,
     Junction,
-    block_of,
     is_buffer,
     is_terminator,
-    successors,
 )
-from xdsl_bufferize.memory.graphs import Demand, bits, components
+from xdsl_bufferize.queries import block_of, successors
 
 _PATIENCE = 3
 """Rounds over a loop, after which its slots are all assumed to need the same."""

@@ -12,7 +12,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.memory.emitter import Emitter
 from xdsl_bufferize.memory.placement import Placement, Slab
-from xdsl_bufferize.memory.sizes import constant, static_bytes
+from xdsl_bufferize.memory.sizes import static_bytes
+from xdsl_bufferize.queries import constant_of
 from xdsl_bufferize.reasons import Reason
 
 _FEW_BYTES = 256
@@ -24,7 +25,9 @@ _SLICES = Reason("scratch memory, with a slice for each trip of a parallel loop"
 def _ranges(loop: ForallOp) -> list[range] | None:
     found: list[range] = []
     for bounds in zip(loop.lower_bounds, loop.upper_bounds, loop.steps, strict=True):
-        lower, upper, step = (b if isinstance(b, int) else constant(b) for b in bounds)
+        lower, upper, step = (
+            b if isinstance(b, int) else constant_of(b) for b in bounds
+        )
         if lower is None or upper is None or step is None or step <= 0:
             return None
         found.append(range(lower, upper, step))

@@ -13,10 +13,10 @@ from xdsl.ir import Attribute, Operation, Region
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.memory.calls import CallGraph, analyze_functions
-from xdsl_bufferize.memory.control import block_of
 from xdsl_bufferize.memory.lifetimes import Buffer, Lifetimes
 from xdsl_bufferize.memory.packing import Span, pack, peak, profile
 from xdsl_bufferize.memory.sizes import element_bytes, static_bytes
+from xdsl_bufferize.queries import block_of
 
 _LARGE = 1024
 """From this size on a slot is aligned to 64 bytes, and below it to 16."""

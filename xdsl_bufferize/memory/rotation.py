@@ -5,16 +5,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.memory.control import is_buffer
-from xdsl_bufferize.memory.sizes import constant
-
-
-def trip_count(loop: scf.ForOp) -> int | None:
-    lower, upper, step = map(constant, loop.operands[:3])
-    if lower is None or upper is None or step is None or step <= 0:
-        return None
-    if "unsignedCmp" in loop.properties | loop.attributes and min(lower, upper) < 0:
-        return None
-    return max(0, -((lower - upper) // step))
+from xdsl_bufferize.queries import trip_count
 
 
 class ForwardBufferResults(RewritePattern):

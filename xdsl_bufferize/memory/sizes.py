@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from xdsl.dialects import affine, arith, memref, scf
+from xdsl.dialects import affine, memref, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyFloat,
     ComplexType,
     IndexType,
-    IntegerAttr,
     IntegerType,
     MemRefType,
     VectorType,
@@ -20,6 +19,7 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.memory.control import ControlFlow
 from xdsl_bufferize.memory.emitter import Emitter
+from xdsl_bufferize.queries import constant_of
 
 _NEVER_TRAP = frozenset(
     (
@@ -60,13 +60,6 @@ def static_bytes(type: Attribute) -> int | None:
         return None
     element = element_bytes(type.element_type)
     return element and element * math.prod(type.get_shape())
-
-
-def constant(value: SSAValue) -> int | None:
-    op = value.owner
-    if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
-        return op.value.value.data
-    return None
 
 
 def _power_of_two(size: int) -> int:
@@ -141,13 +134,16 @@ class Sizes:
         op = value.owner
         if not isinstance(op, Operation):
             return None
-        if isinstance(value.type, IndexType) and (found := constant(value)) is not None:
+        if (
+            isinstance(value.type, IndexType)
+            and (found := constant_of(value)) is not None
+        ):
             return self._constant(found)
         if isinstance(op, memref.DimOp):
-            index = constant(op.index)
+            index = constant_of(op.index)
             return None if index is None else self._dimension(op.source, index, depth)
         if op.name not in _NEVER_TRAP and not (
-            op.name in _DIVISIONS and (constant(op.operands[1]) or 0) > 0
+            op.name in _DIVISIONS and (constant_of(op.operands[1]) or 0) > 0
         ):
             return None
         operands = tuple(self.of(operand, depth) for operand in op.operands)

@@ -3,7 +3,6 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.analysis.sizes import constant_of
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.scf import ForallOp, InParallelOp
@@ -11,20 +10,12 @@ from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.effects import Carry, Effect, Operand, Runs, Share
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.models.common import forwards, slice_of
+from xdsl_bufferize.queries import trip_count
 
 
 def terminator(block: Block) -> Operation:
     assert block.last_op is not None
     return block.last_op
-
-
-def trip_count(loop: scf.ForOp) -> int | None:
-    lower, upper, step = map(constant_of, loop.operands[:3])
-    if lower is None or upper is None or step is None or step <= 0:
-        return None
-    if "unsignedCmp" in loop.properties and min(lower, upper) < 0:
-        return None
-    return len(range(lower, upper, step))
 
 
 class For(Model[scf.ForOp]):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, Signedness
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from xdsl_bufferize.buffer_types import shape_of
@@ -32,6 +32,13 @@ CONCAT_COPY = Reason(
 def is_number(type_: Attribute) -> bool:
     """Whether `linalg.fill` takes a scalar of this type."""
     return isinstance(type_, IntegerType | IndexType | AnyFloat)
+
+
+def has_constants(type_: Attribute) -> bool:
+    """Whether `arith.constant` can make a scalar of this type."""
+    if isinstance(type_, IntegerType):
+        return type_.signedness.data is Signedness.SIGNLESS
+    return is_number(type_)
 
 
 def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:

@@ -4,7 +4,6 @@ from xdsl.dialects.vector import TransferWriteOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from xdsl_bufferize.analysis.sizes import constant_of
 from xdsl_bufferize.buffer_types import is_buffer, shape_of
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.vector import MaskOp
@@ -12,6 +11,7 @@ from xdsl_bufferize.effects import Effect, Part, Write
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.models.common import Reader
 from xdsl_bufferize.models.scf import Plain, Yielding
+from xdsl_bufferize.queries import constant_of
 
 
 def _overwrites_all(op: TransferWriteOp) -> bool:

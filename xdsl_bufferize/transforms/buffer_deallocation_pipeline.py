@@ -8,11 +8,11 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.graphs import reachable
 from xdsl_bufferize.memory.calls import CallGraph, analyze_functions
 from xdsl_bufferize.memory.deallocation import ModulePlan
 from xdsl_bufferize.memory.emitter import Emitter, Size
 from xdsl_bufferize.memory.freeing import FreeBuffers
-from xdsl_bufferize.memory.graphs import reachable
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.transforms.convert_bufferization_to_memref import (

@@ -21,16 +21,12 @@ from xdsl.pattern_rewriter import (
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.memory.calls import (
-    RELAXED,
-    CallGraph,
-    analyze_functions,
-    is_private,
-)
+from xdsl_bufferize.memory.calls import RELAXED, CallGraph, analyze_functions
 from xdsl_bufferize.memory.deallocation import freed_by_hand
 from xdsl_bufferize.memory.emitter import Emitter, Size, can_allocate
 from xdsl_bufferize.memory.signatures import keep_results, replace_call, returns_of
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import is_private
 from xdsl_bufferize.reasons import Reason
 
 _FOR_RESULT = Reason("the caller provides the buffer for a result")

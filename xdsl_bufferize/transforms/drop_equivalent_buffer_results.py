@@ -11,12 +11,13 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.memory.calls import RELAXED, CallGraph, is_private
+from xdsl_bufferize.memory.calls import RELAXED, CallGraph
 from xdsl_bufferize.memory.control import is_buffer
 from xdsl_bufferize.memory.emitter import Emitter
 from xdsl_bufferize.memory.rotation import ForwardBufferResults
 from xdsl_bufferize.memory.signatures import keep_results, replace_call, returns_of
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import is_private
 
 
 def _argument(function: func.FuncOp, value: SSAValue) -> int | None:

@@ -1,4 +1,3 @@
-from bisect import bisect_left
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -8,16 +7,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.choices import ancestor_in
 from xdsl_bufferize.analysis.decisions import Action
 from xdsl_bufferize.analysis.open_intents import is_free
-from xdsl_bufferize.analysis.program import Program, tensor_operands
+from xdsl_bufferize.analysis.program import tensor_operands
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.effects import Carry, Forward, Operand, Share, View, Write
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import PlannedPattern, rewrite_once
-from xdsl_bufferize.purity import is_pure, may_stop
+from xdsl_bufferize.purity import is_pure
+from xdsl_bufferize.queries import ancestor_in
 
 _MAX_OPS = 64
 
@@ -28,7 +27,6 @@ class HoistConflictingReads(PlannedPattern):
     def __init__(self) -> None:
         super().__init__()
         self._moved_to: dict[Operation, int] = {}
-        self._guards: dict[Program, list[int]] = {}
 
     def concerns(self, op: Operation) -> bool:
         return any(is_tensor(result.type) for result in op.results)
@@ -101,16 +99,8 @@ class HoistConflictingReads(PlannedPattern):
                     and is_later(owner)
                 ):
                     waiting.append(owner)
-        guards = self._guards_of(program)
         last = max((program.node[op].enter for op in moving), default=0)
-        is_guarded = bisect_left(guards, here.enter) < bisect_left(guards, last)
-        return [] if is_guarded else list(moving)
-
-    def _guards_of(self, program: Program) -> list[int]:
-        if program not in self._guards:
-            nodes = program.node.values()
-            self._guards[program] = [node.enter for node in nodes if may_stop(node.op)]
-        return self._guards[program]
+        return [] if program.may_stop_between(here.enter, last) else list(moving)
 
     def _can_move(self, op: Operation, state: State) -> bool:
         """An op that updates a tensor with other users would only trade conflicts."""

@@ -9,14 +9,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.calls import (
-    CallGraph,
-    has_tensor_signature,
-    is_private,
-    modules_in,
-)
+from xdsl_bufferize.analysis.calls import CallGraph, has_tensor_signature, modules_in
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import is_private
 
 _MAX_CALLEE_OPS = 1500
 _BUDGET = 3000

@@ -17,7 +17,7 @@ from xdsl_bufferize.buffer_types import (
 )
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.models.tensor_makers import is_number
+from xdsl_bufferize.models.tensor_makers import has_constants
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import erase_unused, has_memory_spaces, rewrite_once
 from xdsl_bufferize.reasons import Reason
@@ -31,7 +31,7 @@ def _is_boxed(type_: Attribute) -> bool:
         is_tensor(type_)
         and is_ranked(type_)
         and not shape_of(type_)
-        and is_number(element_of(type_))
+        and has_constants(element_of(type_))
     )
 
 

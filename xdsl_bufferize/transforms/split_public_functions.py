@@ -8,16 +8,12 @@ from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.calls import (
-    CallGraph,
-    has_tensor_signature,
-    is_private,
-    modules_in,
-)
+from xdsl_bufferize.analysis.calls import CallGraph, has_tensor_signature, modules_in
 from xdsl_bufferize.constants import SymbolNames
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import rewrite_once
+from xdsl_bufferize.queries import is_private
 
 
 class SplitPublicFunctions(RewritePattern):
@@ -54,7 +50,8 @@ class SplitPublicFunctions(RewritePattern):
                 *emit.insert(CallOp(name, entry.args, signature.outputs.data)).results
             )
         )
-        for call in calls:
+        # Another pattern may have erased some by now.
+        for call in filter(op.get_toplevel_object().is_ancestor, calls):
             call.callee = SymbolRefAttr(name)
             rewriter.notify_op_modified(call)
 

@@ -35,9 +35,10 @@ from xdsl_bufferize.backend.riscv.instructions import (
 )
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
 from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
-from xdsl_bufferize.backend.translation import dominance_order, unsupported
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import reverse_postorder
 
 _NARROW = {8: "b", 16: "h"}
 _BYTES_A_LINE = 32
@@ -210,7 +211,7 @@ class _Function:
 
     def rebuilt(self) -> Operation:
         old, code = self.function, self.code
-        entry, *others = order = dominance_order(old.body)
+        entry, *others = order = reverse_postorder(old.body)
         for type_ in entry.arg_types:
             abi.check_type(old, type_)
         self.blocks[entry] = code.block

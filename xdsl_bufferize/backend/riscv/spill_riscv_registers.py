@@ -22,9 +22,10 @@ from xdsl_bufferize.backend.riscv.instructions import (
     move,
     read_register,
 )
-from xdsl_bufferize.backend.translation import dominance_order, unsupported
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import reverse_postorder
 
 Place = Home | SSAValue
 """A home, or a virtual register."""
@@ -53,7 +54,7 @@ class _Flattener:
 
     def __init__(self, function: riscv_func.FuncOp) -> None:
         self.function = function
-        self.order = dominance_order(function.body)
+        self.order = reverse_postorder(function.body)
         self.homes = find_homes(self.order)
         self.ops: list[Operation] = []
         self.source: Operation = function

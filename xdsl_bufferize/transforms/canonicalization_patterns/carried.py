@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.memory.rotation import trip_count
+from xdsl_bufferize.queries import trip_count
 from xdsl_bufferize.transforms.canonicalization_patterns.memref import without_casts
 from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
     Slot,

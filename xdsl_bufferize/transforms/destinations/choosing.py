@@ -7,8 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.calls import is_private
-from xdsl_bufferize.analysis.choices import Choice, Chooser, ancestor_in
+from xdsl_bufferize.analysis.choices import Choice, Chooser
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.planner import Planner
 from xdsl_bufferize.analysis.program import tensor_operands
@@ -16,6 +15,7 @@ from xdsl_bufferize.analysis.state import Facts, State
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.effects import Operand
 from xdsl_bufferize.planned import PlannedPattern
+from xdsl_bufferize.queries import ancestor_in, is_private
 from xdsl_bufferize.settings import FRUGAL
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 

@@ -19,7 +19,7 @@ from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.effects import Carry, Index, Part, Share, Write
 from xdsl_bufferize.interface import model_of, op_name
 from xdsl_bufferize.models.common import slice_of
-from xdsl_bufferize.models.tensor_makers import is_number
+from xdsl_bufferize.models.tensor_makers import has_constants, is_number
 from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 
@@ -142,7 +142,7 @@ class FillAgain(RewritePattern):
                     return op.operands[0]
                 case tensor.FromElementsOp() if len(op.operands) == 1:
                     return op.operands[0]
-                case arith.ConstantOp():
+                case arith.ConstantOp() if has_constants(element_of(value.type)):
                     return self._constant_element(op)
                 case tensor.ExtractSliceOp() if _is_put_back(op):
                     return None
