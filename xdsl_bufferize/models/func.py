@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 
 from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.analysis.program import tensor_operands
@@ -21,7 +21,8 @@ class FunctionCall(Model[CallOp]):
         )
 
     def result_type(self, op: CallOp, result: SSAValue, layouts: Layouts) -> BufferType:
-        return layouts.result_type(layouts.callee(op), op.results.index(result))
+        assert isinstance(result, OpResult)
+        return layouts.result_type(layouts.callee(op), result.index)
 
     def rewrite(self, op: CallOp, builder: BufferBuilder) -> Sequence[SSAValue]:
         # A result that is an argument's buffer is that buffer, even if a later pass

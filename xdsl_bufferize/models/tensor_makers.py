@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import cast
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, Signedness
@@ -37,7 +38,7 @@ def is_number(type_: Attribute) -> bool:
 def has_constants(type_: Attribute) -> bool:
     """Whether `arith.constant` can make a scalar of this type."""
     if isinstance(type_, IntegerType):
-        return type_.signedness.data is Signedness.SIGNLESS
+        return cast(IntegerType, type_).signedness.data is Signedness.SIGNLESS
     return is_number(type_)
 
 
