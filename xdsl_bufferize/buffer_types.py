@@ -1,6 +1,7 @@
 """Shapes, layouts and casts of memref types."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import TypeAlias, TypeGuard, cast
 
@@ -78,6 +79,8 @@ def plus(a: Static, b: Static) -> Static:
     return None if a is None or b is None else a + b
 
 
+# xDSL takes a fraction of a millisecond to make a type, and programs repeat few.
+@lru_cache(maxsize=1024)
 def contiguous(like: Attribute, space: Attribute = NO_SPACE) -> BufferType:
     """The identity-layout buffer type for a tensor or buffer type."""
     if not is_ranked(like):
@@ -88,8 +91,20 @@ def contiguous(like: Attribute, space: Attribute = NO_SPACE) -> BufferType:
 def strided(
     like: Attribute, strides: Sequence[Static], offset: Static, space: Attribute
 ) -> MemRefType:
-    layout = StridedLayoutAttr(strides, offset)
-    return MemRefType(element_of(like), cast(TensorType, like).shape, layout, space)
+    return _strided(element_of(like), shape_of(like), tuple(strides), offset, space)
+
+
+@lru_cache(maxsize=1024)
+def _strided(
+    element: Attribute,
+    shape: tuple[Static, ...],
+    strides: tuple[Static, ...],
+    offset: Static,
+    space: Attribute,
+) -> MemRefType:
+    return MemRefType(
+        element, dimensions(shape), StridedLayoutAttr(strides, offset), space
+    )
 
 
 def fully_dynamic(like: Attribute, space: Attribute = NO_SPACE) -> BufferType:
@@ -219,9 +234,9 @@ def subview_type(source: Attribute, part: Slice, like: Attribute) -> MemRefType:
     for start, stride in zip(starts, strides, strict=True):
         offset = plus(offset, times(start, stride))
     kept = kept_dimensions(sizes, shape_of(like))
-    view = StridedLayoutAttr([times(strides[i], steps[i]) for i in kept], offset)
-    shape = dimensions(sizes[i] for i in kept)
-    return MemRefType(buffer.element_type, shape, view, buffer.memory_space)
+    shape = tuple(sizes[i] for i in kept)
+    view = tuple(times(strides[i], steps[i]) for i in kept)
+    return _strided(buffer.element_type, shape, view, offset, buffer.memory_space)
 
 
 def can_reshape(a: Attribute, b: Attribute) -> bool:

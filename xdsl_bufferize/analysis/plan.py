@@ -27,7 +27,11 @@ _MAX_TRIALS = 4
 
 
 class ModulePlan:
-    def __init__(self, module: ModuleOp, settings: Settings) -> None:
+    def __init__(
+        self, module: ModuleOp, settings: Settings, trials: int = _MAX_TRIALS
+    ) -> None:
+        """`trials` bounds the passes over a function that may ask for another."""
+        self._trials = trials
         self.module = module
         self.settings = settings
         self.graph = CallGraph(module)
@@ -92,8 +96,8 @@ class ModulePlan:
         facts = Facts(Program(unit, self.settings, self._call_effects))
         trial = 0
         while True:
-            planner = self.decide_once(facts, trial < _MAX_TRIALS)
-            if trial == _MAX_TRIALS or not planner.state.asked:
+            planner = self.decide_once(facts, trial < self._trials)
+            if trial == self._trials or not planner.state.asked:
                 break
             self.hints[unit].update(planner.state.asked)
             trial += 1

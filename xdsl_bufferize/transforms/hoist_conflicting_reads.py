@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.decisions import Action
 from xdsl_bufferize.analysis.open_intents import is_free
+from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.program import tensor_operands
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_tensor
@@ -17,6 +18,7 @@ from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.planned import PlannedPattern, rewrite_once
 from xdsl_bufferize.purity import is_pure
 from xdsl_bufferize.queries import ancestor_in
+from xdsl_bufferize.settings import FRUGAL
 
 _MAX_OPS = 64
 
@@ -30,6 +32,10 @@ class HoistConflictingReads(PlannedPattern):
 
     def concerns(self, op: Operation) -> bool:
         return any(is_tensor(result.type) for result in op.results)
+
+    def make_plan(self, module: ModuleOp) -> ModulePlan:
+        # The first pass shows each conflict, before any is settled by another copy.
+        return ModulePlan(module, FRUGAL, trials=0)
 
     def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
         for index in tensor_operands(op):

@@ -27,7 +27,7 @@ class _Advice(ModulePlan):
         empties_only: bool,
         choices: dict[Operation, dict[Operand, Choice]],
     ) -> None:
-        super().__init__(module, FRUGAL)
+        super().__init__(module, FRUGAL, trials=0)
         self._empties_only = empties_only
         self._choices = choices
 
@@ -40,7 +40,7 @@ class _Advice(ModulePlan):
             and not self.graph.calls[unit]
         )
         chooser = Chooser(facts, owns, self._empties_only)
-        self.run(chooser).state.asked.detached.clear()
+        self.run(chooser)
         self._choices[unit] = chooser.choices
         return chooser
 
