@@ -42,7 +42,7 @@ from xdsl_bufferize.compat.patching import (
     set_traits,
     set_type,
 )
-from xdsl_bufferize.dialects.arith import is_index_cast
+from xdsl_bufferize.dialects.arith import RemFOp, is_index_cast
 from xdsl_bufferize.dialects.syntax import (
     require,
     scalar_of,
@@ -213,3 +213,7 @@ def _print_truncation(op: arith.TruncIOp, printer: Printer) -> None:
 
 set_parser(arith.TruncIOp, _parse_truncation)
 set_printer(arith.TruncIOp, _print_truncation, needed=always)
+
+# xDSL's own tests have `arith.remf` as an unregistered op, and expect its generic form.
+set_printer(RemFOp, RemFOp.print)
+assign(RemFOp, "print", Operation.print)
