@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from outcomes import ANY_LOOP, executed, function, parse
-from test_loops import PARALLEL
+from test_loops import FILL, PARALLEL, PUT, forall
 
 from xdsl_bufferize.checker import Reference
 
@@ -111,6 +111,27 @@ KINDS = {
           }}
         }}
         return"""), ANY_LOOP, 0),
+    "a loop overwrites its iter_arg, and yields a tensor from above": (function("%t: $T, %u: $T", "$T, $T", """
+        %r = $FOR iter_args(%a = %t) -> $T {
+          %f = linalg.fill ins(%k : i32) outs(%a : $T) -> $T
+          %x = tensor.extract %f[%c0] : $T
+          vector.print %x : i32
+          scf.yield %u : $T
+        }
+        return %r, %t : $T, $T"""), ANY_LOOP, 0),
+    "an undefined tensor is inserted": (function("%t: $T", "i32", """
+        %e = bufferization.alloc_tensor() : $H
+        %r = tensor.insert_slice %e into %t[0] [2] [1] : $H into $T
+        %x = tensor.extract %r[%c2] : $T
+        return %x : i32"""), ANY_LOOP, 0),
+    "a trip inserts a fill of a tile, and then the tile": (
+        forall(
+            "%s = tensor.extract_slice %o[%i] [1] [1] : $T to $1\n" + FILL.format("%s"),
+            PUT.format("%f", "%o") + PUT.format("%s", "%p"), "%o = %t, %p = %u", "$T, $T",
+        ),
+        ANY_LOOP, 1,
+    ),
+    "a fill trades places with a tile": (PARALLEL["a fill trades places"][0], ANY_LOOP, 1),
     "swapped yields": (SWAP, ANY_LOOP, 0),
     "swapped yields in a memory space": (
         SWAP.replace("xi32>", "xi32, 1>"), ANY_LOOP.replace("}", " use-encoding-for-memory-space}"), 0
