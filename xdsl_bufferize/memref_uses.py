@@ -10,6 +10,7 @@ from xdsl.traits import (
 )
 
 from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.dialects.effects import WritesMemRefs
 from xdsl_bufferize.interface import model_of
 
 VIEWS = (
@@ -68,7 +69,9 @@ def may_write_memory(op: Operation) -> bool:
     if op.has_trait(IsTerminator, value_if_unregistered=False):
         return False
     if op.has_trait(RecursiveMemoryEffect, value_if_unregistered=False):
-        return False
+        # Some linalg ops have their body's effects as well as their own.
+        writes = op.has_trait(WritesMemRefs)
+        return writes and any(is_buffer(operand.type) for operand in op.operands)
     has_buffers = any(is_buffer(operand.type) for operand in op.operands)
     if not has_buffers and not isinstance(op, func.CallOp):
         if model_of(op) is not None or op.name == "vector.print":

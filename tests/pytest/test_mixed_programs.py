@@ -99,6 +99,21 @@ def test_behaviour_is_kept(name, pipeline):
     assert "tensor<" not in executed(PROGRAMS[name], pipeline)
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        f"linalg.map {{ arith.addi }} ins(%a, %a : {B}, {B}) outs(%a : {B})",
+        f"linalg.matvec ins(%w, %b : memref<4x4xi32>, {B}) outs(%a : {B})",
+    ],
+    ids=["map", "matvec"],
+)
+@pytest.mark.parametrize("pipeline", [IDENTITY, "canonicalize,bufferize"])
+def test_a_snapshot_does_not_see_a_linalg_op_on_its_memref(write, pipeline):
+    body = f"%r = bufferization.to_tensor %a : {B} to $T\n {write}\n {FIRST}"
+    text = function(f"%a: {B}, %b: {B}, %w: memref<4x4xi32>", "i32", body)
+    assert executed(text, pipeline).cost()[1] == 1
+
+
 def test_a_buffer_stays_in_its_memory_space():
     outcome = executed(PROGRAMS["a loop in a memory space"], "bufferize")
     assert {
