@@ -1,5 +1,7 @@
 """What can happen to a memref that a tensor shares its memory with."""
 
+from collections.abc import Callable
+
 from xdsl.dialects import bufferization, func, memref
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import (
@@ -92,8 +94,13 @@ def may_write(op: Operation, buffer: SSAValue) -> bool:
     return not names_its_buffers and not _is_allocation(base_of(buffer))
 
 
-def accesses(buffer: SSAValue) -> list[Operation] | None:
-    """The ops that use a memref or its views; None if it may be used after them."""
+def accesses(
+    buffer: SSAValue, keeps: Callable[[Operation], bool]
+) -> list[Operation] | None:
+    """The ops that use a memref or its views; None if it may be used after them.
+
+    `keeps` names further ops that the caller takes to hold on to the memref.
+    """
     users: list[Operation] = []
     waiting = [buffer]
     while waiting:
@@ -102,10 +109,8 @@ def accesses(buffer: SSAValue) -> list[Operation] | None:
             if isinstance(op, VIEWS):
                 waiting += op.results
             elif (
-                isinstance(
-                    op,
-                    (bufferization.ToTensorOp, memref.ExtractAlignedPointerAsIndexOp),
-                )
+                keeps(op)
+                or isinstance(op, memref.ExtractAlignedPointerAsIndexOp)
                 or op.has_trait(IsTerminator)
                 or (isinstance(op, memref.StoreOp) and use.index == 0)
                 or any(is_buffer(result.type) for result in op.results)

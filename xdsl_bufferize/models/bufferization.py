@@ -109,7 +109,7 @@ class ToTensor(Model[ToTensorOp]):
 class ToBuffer(Model[ToBufferOp]):
     def effects(self, op: ToBufferOp) -> Iterable[Effect]:
         yield Write(0, None, Part.SOME, reads=True) if op.read_only is None else Read(0)
-        yield Expose(0, accesses(op.memref))
+        yield Expose(0, accesses(op.memref, lambda user: isinstance(user, ToTensorOp)))
 
     def operand_type(self, op: ToBufferOp, index: int, layouts: Layouts) -> BufferType:
         return _type_of(op.memref)

@@ -5,11 +5,10 @@ from enum import Enum, auto
 
 from xdsl.dialects import bufferization, func, memref, vector
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import IsTerminator
 
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.memref_uses import VIEWS, base_of, may_write_memory
+from xdsl_bufferize.memref_uses import VIEWS, accesses, base_of, may_write_memory
 from xdsl_bufferize.purity import is_pure
 
 _MAX_SCANNED = 128
@@ -111,25 +110,9 @@ def is_unchanged(
 
 def users_of(buffer: SSAValue) -> list[Operation] | None:
     """The ops that use a buffer or its views; None if it may get another name."""
-    users: list[Operation] = []
-    waiting = [buffer]
-    while waiting:
-        for use in waiting.pop().uses:
-            op = use.operation
-            if isinstance(op, VIEWS):
-                waiting += op.results
-            elif (
-                op.has_trait(IsTerminator)
-                or isinstance(op, memref.ExtractAlignedPointerAsIndexOp)
-                or (isinstance(op, memref.StoreOp) and use.index == 0)
-                or any(is_buffer(result.type) for result in op.results)
-                or not op.name.startswith((*_NAME_THEIR_BUFFERS, "func.call"))
-                or (op.regions and not op.name.startswith("linalg."))
-            ):
-                return None
-            else:
-                users.append(op)
-    return users
+    known = (*_NAME_THEIR_BUFFERS, "func.call")
+    users = accesses(buffer, lambda op: not op.name.startswith(known))
+    return None if users is None else [op for op in users if not isinstance(op, VIEWS)]
 
 
 def is_written_by(users: Iterable[Operation], buffer: SSAValue) -> bool:
