@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize import Plan, new_context, parse_module
-from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.pipeline import load_pipeline
 
 BLUE, ORANGE, GREEN, PURPLE = "#8ec1e8", "#f5bf6b", "#93d3b4", "#d5b3dd"
 RED, PINK, GREY = "#c0392b", "#ee8f85", "#eeeeee"

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.checker.pipeline import load_pipeline
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import Counts, interpret
+from xdsl_bufferize.pipeline import load_pipeline
 from xdsl_bufferize.source import parse_module
 
 FREE = "buffer-deallocation-pipeline"

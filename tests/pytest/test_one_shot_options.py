@@ -7,7 +7,7 @@ from outcomes import BOUNDARIES, executed, function, parse, spell, transform
 from test_loops import CONFLICT, NESTED, PARALLEL
 
 from xdsl_bufferize import BufferizationError, new_context
-from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.pipeline import load_pipeline
 
 PROGRAMS = Path(__file__).parents[2] / "examples" / "programs"
 INSERT = function(

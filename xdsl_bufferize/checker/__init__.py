@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.pipeline import DEFAULT_PIPELINE
 from xdsl_bufferize.source import parse_module
 
-from .pipeline import DEFAULT_PIPELINE
 from .reference import Reference
 from .report import Failure, Report
 

@@ -14,10 +14,10 @@ from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import Fault, FaultKind
 from xdsl_bufferize.passes import guarded
+from xdsl_bufferize.pipeline import DEFAULT_PIPELINE, load_pipeline, single_steps
 from xdsl_bufferize.validation import validate
 
 from .claims import check_models
-from .pipeline import DEFAULT_PIPELINE, load_pipeline, single_steps
 from .replay import Mismatch, Rules, readings, replay
 from .report import Failure, Report
 from .trials import (

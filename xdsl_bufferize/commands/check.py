@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 
 from xdsl_bufferize.checker import check
-from xdsl_bufferize.checker.pipeline import DEFAULT_PIPELINE, load_pipeline
 from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.pipeline import DEFAULT_PIPELINE, load_pipeline
 from xdsl_bufferize.source import parse_module
 
 from . import add_file, read_input

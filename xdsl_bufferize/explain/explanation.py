@@ -7,12 +7,12 @@ from functools import cached_property
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 
-from xdsl_bufferize.checker.pipeline import load_pipeline
 from xdsl_bufferize.diagnostics import file_location
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.explain.findings import Finding, find_all
 from xdsl_bufferize.explain.listing import list_module
 from xdsl_bufferize.explain.text import as_text
+from xdsl_bufferize.pipeline import load_pipeline
 from xdsl_bufferize.source import decoded, parse_module
 from xdsl_bufferize.validation import validate
 

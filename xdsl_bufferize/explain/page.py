@@ -8,7 +8,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from xdsl_bufferize.checker.pipeline import single_steps
 from xdsl_bufferize.explain import text
 from xdsl_bufferize.explain.colours import Colours
 from xdsl_bufferize.explain.findings import Finding
@@ -16,6 +15,7 @@ from xdsl_bufferize.explain.listing import list_module
 from xdsl_bufferize.explain.stages import make_stage, settings_for
 from xdsl_bufferize.explain.timeline import Timeline, make_timelines
 from xdsl_bufferize.passes import guarded
+from xdsl_bufferize.pipeline import single_steps
 
 _MANAGE_MEMORY = ("plan-memory", "buffer-deallocation-pipeline")
 

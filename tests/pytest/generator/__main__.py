@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.checker.pipeline import load_pipeline
+from xdsl_bufferize.pipeline import load_pipeline
 from xdsl_bufferize.source import parse_module
 
 from . import FEATURES, program
