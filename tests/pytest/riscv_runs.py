@@ -4,18 +4,13 @@ import re
 
 import numpy as np
 
-from xdsl_bufferize.backend.riscv.main import run_main
-from xdsl_bufferize.commands import apply_pipeline
-from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize import riscv
 from xdsl_bufferize.interpreter import interpret
 from xdsl_bufferize.source import parse_module
 
 
 def emulated(text, pipeline=""):
-    ctx = new_context()
-    module = parse_module(text, "in.mlir", ctx)
-    apply_pipeline(pipeline, ctx, module)
-    return run_main(ctx, module)
+    return riscv.run(parse_module(text, "in.mlir"), pipeline)
 
 
 def words(output):

@@ -12,10 +12,9 @@ import pytest
 from generator import program
 from riscv_runs import assert_like_interpreter, emulated, main_of, words
 
+from xdsl_bufferize import BufferizationError, riscv
 from xdsl_bufferize.backend.riscv import spill_riscv_registers
-from xdsl_bufferize.backend.riscv.main import assembly_of
 from xdsl_bufferize.cli import main
-from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.source import parse_module
 
 pytest.importorskip("unicorn")
@@ -227,7 +226,7 @@ def test_far_branches(jump_reach, monkeypatch):
         "vector.print %x1200 : index }}",
     )
     assert words(emulated(text)) == ["1", "2403"]
-    has_jump = "jump" in assembly_of(new_context(), parse_module(text))
+    has_jump = "jump" in riscv.assembly(text, "")
     assert has_jump == (jump_reach < 1 << 20)
 
 
@@ -321,6 +320,35 @@ def test_failure_is_one_clean_message(body, tmp_path, capsys):
     assert main(["run", "--target", "riscv", "-p", "", str(path)]) == 1
     (message,) = capsys.readouterr().err.splitlines()
     assert FAILURES[body] in message
+
+
+SEVENS = main_of(
+    "%t = arith.constant dense<7> : tensor<2xi32>",
+    "%i = arith.constant 1 : index",
+    "%x = tensor.extract %t[%i] : tensor<2xi32>",
+    "vector.print %x : i32",
+)
+
+
+def test_python_takes_text_or_a_module_that_stays_as_it_is():
+    module = parse_module(SEVENS)
+    before = str(module)
+    assert riscv.run(SEVENS) == riscv.run(module) == "7\n"
+    assert riscv.assembly(SEVENS) == riscv.assembly(module)
+    assert str(module) == before
+    with pytest.raises(BufferizationError, match="bufferize"):
+        riscv.assembly(module, "")
+    with pytest.raises(TypeError, match="MLIR text or a ModuleOp, not PosixPath"):
+        riscv.run(EXAMPLES[0])
+
+
+def test_a_failed_run_keeps_what_was_printed():
+    text = SEVENS.replace(
+        "return", '%f = arith.constant false cf.assert %f, "no" return'
+    )
+    with pytest.raises(riscv.EmulationError, match="<input>:6:27: error: no") as failed:
+        riscv.run(text)
+    assert failed.value.output == "7\n"
 
 
 def test_wide_index_in_a_global_is_refused(tmp_path, capsys):

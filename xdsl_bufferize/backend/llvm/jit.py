@@ -1,7 +1,7 @@
 """Calling tensor programs from Python."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
@@ -16,13 +16,12 @@ from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.arrays import Array, Port, dtype_of
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import is_public
 from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation, Engine
+from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.buffer_types import element_of, is_buffer, is_ranked, is_tensor
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.options import suggestion
 from xdsl_bufferize.passes import guarded
-from xdsl_bufferize.source import parse_module
 from xdsl_bufferize.transforms.bufferize import BufferizePass
-from xdsl_bufferize.validation import validate
 
 Donated = int | Sequence[int]
 
@@ -205,16 +204,7 @@ def jit(
     """
     native.llvmlite()
     ctx = new_context()
-    given = cast(object, source)
-    if isinstance(given, ModuleOp):
-        validate(given)
-        module = given.clone()
-    elif isinstance(given, str | bytes):
-        module = parse_module(given, ctx=ctx)
-    else:
-        raise TypeError(
-            f"jit takes MLIR text or a ModuleOp, not {type(given).__name__}"
-        )
+    module = own_module(source, ctx)
     functions = _public_functions(module)
     signatures = [
         _Signature(functions[name], donated)

@@ -4,21 +4,15 @@ import signal
 import threading
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.traits import SymbolTable
 
 from xdsl_bufferize.backend.llvm.engine import EXCEPTIONS, Engine
-from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.backend.program import main_function
 
 
 def run_main(ctx: Context, module: ModuleOp) -> str | None:
     """Gives the message of the failure that stopped the program, if one did."""
-    main = SymbolTable.lookup_symbol(module, "main")
-    if not isinstance(main, func.FuncOp) or not main.body.blocks:
-        raise BufferizationError(module, "there is no function @main")
-    if main.args:
-        raise BufferizationError(main, "@main must take no arguments")
+    main_function(module)
     engine = Engine(ctx, module, {"main": None})
     # Python's handler would wait for the program to end.
     in_charge = threading.current_thread() is threading.main_thread()

@@ -168,7 +168,6 @@ class _Machine:
 
 def emulate(assembly: str, write: Callable[[bytes], object]) -> None:
     """Run the function `main`, and give `write` what it prints."""
-    require_extra()
     machine = _Machine(_link(assembly), write)
     # Only a thread that is not emulating can take a KeyboardInterrupt.
     with ThreadPoolExecutor(1) as thread:

@@ -18,6 +18,9 @@ _FEW_BLOCKS = 100
 class EmulationError(RuntimeError):
     """A program failed while it ran."""
 
+    output: str = ""
+    """What it had printed by then."""
+
 
 class Heap:
     """First fit, with its books outside the program's memory."""

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.riscv import riscv_code
 from xdsl.traits import SymbolTable
 
+from xdsl_bufferize.backend.program import main_function
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.emulator import emulate, require_extra
 from xdsl_bufferize.backend.riscv.lower_to_riscv import LowerToRiscvPass
@@ -15,8 +16,8 @@ from xdsl_bufferize.diagnostics import BufferizationError
 
 
 def assembly_of(ctx: Context, module: ModuleOp) -> str:
-    """The module is left as it is."""
-    LowerToRiscvPass().run(ctx, module := module.clone())
+    """The module is used up."""
+    LowerToRiscvPass().run(ctx, module)
     return riscv_code(module)
 
 
@@ -36,22 +37,9 @@ def _refuse_unresolved(module: ModuleOp) -> None:
             raise BufferizationError(op, f"{name} is declared but not defined")
 
 
-def run_main(
-    ctx: Context, module: ModuleOp, write: Callable[[bytes], object] | None = None
-) -> str:
-    """
-    Gives what the program prints, unless `write` takes that as it comes. A program
-    that fails raises `EmulationError`. The module is left as it is.
-    """
+def run_main(ctx: Context, module: ModuleOp, write: Callable[[bytes], object]) -> None:
+    """Gives `write` what the program prints. The module is used up."""
     require_extra()
-    main = SymbolTable.lookup_symbol(module := module.clone(), "main")
-    if not isinstance(main, func.FuncOp) or not main.body.blocks:
-        raise BufferizationError(module, "there is no function @main")
-    if main.args:
-        raise BufferizationError(main, "@main must take no arguments")
-    main.properties.pop("sym_visibility", None)
+    main_function(module).properties.pop("sym_visibility", None)
     _refuse_unresolved(module)
-    LowerToRiscvPass().run(ctx, module)
-    output = bytearray()
-    emulate(riscv_code(module), write or output.extend)
-    return output.decode(errors="replace")
+    emulate(assembly_of(ctx, module), write)
