@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
+from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import Tensor, interpret, semantics
 from xdsl_bufferize.interpreter.machine import SEMANTICS
@@ -245,3 +247,51 @@ def test_affine_loop_and_branch():
         "affine.yield"(%next) : (f32) -> ()
       }) : (f32) -> f32"""
     assert evaluate(body, ["memref<3x4xf32>"], "f32", A) == A[1, :2].sum() - 1
+
+
+UNARY = "absf sqrt rsqrt exp log tanh erf round roundeven floor cbrt"
+BINARY = "addf subf mulf divf remf maximumf minimumf maxnumf"
+
+
+@pytest.mark.parametrize(
+    ("op", "operands"),
+    [
+        *((f"math.{name}", "%a") for name in UNARY.split()),
+        *((f"arith.{name}", "%a, %b") for name in BINARY.split()),
+        ("math.powf", "%a, %b"),
+        ("math.fma", "%a, %b, %a"),
+    ],
+)
+def test_bf16_is_f32_rounded(op, operands):
+    a, b = [0.5, 2.5, 3.140625, 201], [-3, 0.375, 1, 7]
+
+    def on(type, a, b):
+        return evaluate(f"%r = {op} {operands} : {type}", [type] * 2, type, a, b)
+
+    wanted = on("vector<4xf32>", a, b).astype(bfloat16)
+    for got, want in (
+        (on("vector<4xbf16>", a, b), wanted),
+        (on("bf16", a[2], b[2]), wanted[2]),
+    ):
+        assert got.dtype == bfloat16
+        assert np.all(got == want)
+
+
+def test_bf16_rounds_at_each_step_of_a_sum_and_once_from_f64():
+    body = """%zero = arith.constant dense<0.0> : tensor<bf16>
+      %r = linalg.reduce { arith.addf } ins(%a : tensor<3xbf16>) outs(%zero : tensor<bf16>) dimensions = [0]"""
+    assert evaluate(body, ["tensor<3xbf16>"], "tensor<bf16>", [256, 1, 1]) == 256
+    body = "%r = arith.truncf %a : f64 to bf16"
+    assert evaluate(body, ["f64"], "bf16", 1 + 2**-8 + 2**-40) == 1 + 2**-7
+
+
+def test_check_compares_bf16():
+    text = """func.func @f(%a: tensor<2x3xbf16>) -> tensor<2x3xbf16> {
+      %s = linalg.softmax dimension(1) ins(%a : tensor<2x3xbf16>) outs(%a : tensor<2x3xbf16>) -> tensor<2x3xbf16>
+      %r = linalg.add ins(%s, %a : tensor<2x3xbf16>, tensor<2x3xbf16>) outs(%s : tensor<2x3xbf16>) -> tensor<2x3xbf16>
+      return %r : tensor<2x3xbf16>
+    }"""
+    reference = Reference(parse_module(text))
+    assert reference.check("bufferize")
+    wrong = reference.compare(parse_module(text.replace("linalg.add", "linalg.sub")))
+    assert wrong.failure.blame == "pipeline"

@@ -33,7 +33,14 @@ from xdsl_bufferize.interface import model_of, op_name
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, slices
 from xdsl_bufferize.interpreter.machine import SEMANTICS
 from xdsl_bufferize.interpreter.memory import contents
-from xdsl_bufferize.interpreter.values import Array, Tensor, Value, as_tensor, integers
+from xdsl_bufferize.interpreter.values import (
+    Array,
+    Tensor,
+    Value,
+    as_tensor,
+    integers,
+    is_float,
+)
 from xdsl_bufferize.user_models import has_user_model
 
 from .probing import Probe, Run, Watcher
@@ -152,13 +159,13 @@ class _Hearing:
         data = tensor.data
         if data.dtype.kind == "b":
             return Tensor(~data)
-        if data.dtype.kind == "f":
+        if is_float(data.dtype):
             new = (self._random.integers(-128, 128, data.shape) + 0.5) / 8
         else:
             # Small ones are likely to be valid if they are indices.
             new = self._random.integers(0, self._random.choice([2, 100]), data.shape)
         new = np.asarray(new).astype(data.dtype)
-        spare = -new if data.dtype.kind == "f" else new ^ 1
+        spare = -new if is_float(data.dtype) else new ^ 1
         return Tensor(np.where(new == data, spare, new))
 
     def _attempt(self, inputs: Sequence[Tensor]) -> Run | None:
@@ -174,7 +181,7 @@ class _Hearing:
         for number in range(_ROUNDS):
             inputs = [
                 self._other(tensor)
-                if tensor.data.dtype.kind == "f" or (number % 2 and i in self._tensors)
+                if is_float(tensor.data.dtype) or (number % 2 and i in self._tensors)
                 else tensor
                 for i, tensor in enumerate(seen)
             ]

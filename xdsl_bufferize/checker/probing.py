@@ -21,7 +21,7 @@ from xdsl_bufferize.constants import SymbolNames
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter.machine import Machine, Semantics
 from xdsl_bufferize.interpreter.memory import contents
-from xdsl_bufferize.interpreter.seeded import SeededMachine, argument
+from xdsl_bufferize.interpreter.seeded import SeededMachine, passed
 from xdsl_bufferize.interpreter.values import Tensor, Value, as_tensor
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 
@@ -56,8 +56,8 @@ class Watcher(SeededMachine):
         self._seen = seen
 
     def watch(self) -> None:
-        function, inputs = self._trial.function, enumerate(self._trial.inputs)
-        self.start(function, [argument(self.heap, function, *each) for each in inputs])
+        function = self._trial.function
+        self.start(function, passed(self.heap, function, self._trial.inputs))
 
     def semantics_of(self, op: Operation) -> Semantics:
         run = super().semantics_of(op)
@@ -89,7 +89,7 @@ class Run(SeededMachine):
     def __init__(self, function: FuncOp, inputs: Sequence[Tensor]) -> None:
         super().__init__(0, _MADE_UP_SIZE, MAX_STEPS)
         self._function = function
-        self.arguments = [argument(self.heap, function, *i) for i in enumerate(inputs)]
+        self.arguments = passed(self.heap, function, inputs)
         self.results: list[Value] = []
         self.visits: list[Visit] = []
         self.known: dict[SSAValue, Value] = {}

@@ -9,18 +9,13 @@ from xdsl.dialects.builtin import ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import Storage, contents
-from xdsl_bufferize.interpreter.seeded import (
-    SeededMachine,
-    argument,
-    is_memref,
-    is_writable,
-)
-from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type
+from xdsl_bufferize.interpreter.seeded import SeededMachine, is_writable, passed
+from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type, is_float
 
 from .trials import Trial
 
@@ -48,7 +43,7 @@ def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
     if want.shape != got.shape:
         return f"has sizes {list(got.shape)}, not {list(want.shape)}"
     same = want.data == got.data
-    if want.data.dtype.kind == "f" and not same.all():
+    if is_float(want.data.dtype) and not same.all():
         with np.errstate(all="ignore"):
             same = np.isclose(got.data, want.data, tolerance, tolerance / 100, True)
     wrong = ~want.holes() & (got.holes() | ~same)
@@ -62,7 +57,7 @@ def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
 
 def _is_alike(old: Attribute, new: Attribute) -> bool:
     """Whether `new` can stand for `old` in a signature."""
-    if not all(is_tensor(type) or is_memref(type) for type in (old, new)):
+    if not all(is_tensor(type) or is_buffer(type) for type in (old, new)):
         return old == new
     if element_type(old) != element_type(new):
         return False
@@ -84,7 +79,7 @@ def readings(old: FuncOp, new: FuncOp) -> Iterator[tuple[list[int], list[int]]]:
     if len(taken) < len(inputs) or not all(map(_is_alike, inputs, taken)):
         return
     extra = taken[len(inputs) :]
-    shaped = [n for n, type in enumerate(results) if is_tensor(type) or is_memref(type)]
+    shaped = [n for n, type in enumerate(results) if is_tensor(type) or is_buffer(type)]
     gone = len(results) - len(returned)
     if gone < len(extra):
         return
@@ -122,10 +117,7 @@ def _replay(
     machine = SeededMachine(trial.seed, trial.size, limit, rules.overwritten)
     blanks = [trial.results[number] for number in written]
     inputs = [*trial.inputs, *(Tensor.empty(t.shape, t.data.dtype) for t in blanks)]
-    arguments = [
-        argument(machine.heap, function, position, value)
-        for position, value in enumerate(inputs)
-    ]
+    arguments = passed(machine.heap, function, inputs)
     for position, value in enumerate(arguments[: len(trial.inputs)]):
         if isinstance(value, Buffer):
             value.allocation.writable = is_writable(trial.function, position)

@@ -4,10 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import (
-    ModuleOp,
-    ShapedType,
-)
+from xdsl.dialects.builtin import ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
 
 from xdsl_bufferize.buffer_types import is_tensor
@@ -16,9 +13,9 @@ from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.seeded import (
     SeededMachine,
-    argument,
     argument_attribute,
     is_writable,
+    passed,
     random_value,
 )
 from xdsl_bufferize.interpreter.values import Value
@@ -107,10 +104,7 @@ def _attempt(
                 Tensor(value.data % 2) if value.data.dtype == np.int64 else value
                 for value in inputs
             ]
-        arguments = [
-            argument(machine.heap, function, position, value)
-            for position, value in enumerate(inputs)
-        ]
+        arguments = passed(machine.heap, function, inputs)
         results = machine.start(function, arguments)
         return Trial(
             function,

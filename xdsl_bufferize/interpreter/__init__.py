@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from . import ops
+from . import ops as ops
 from .attributes import attribute
 from .faults import Fault, FaultKind
 from .machine import Machine, semantics
 from .memory import Buffer, Counts, contents, destination
-from .seeded import argument
+from .seeded import passed
 from .values import Array, Tensor, Value, dtype_of
 
 __all__ = [
@@ -28,8 +28,6 @@ __all__ = [
     "interpret",
     "semantics",
 ]
-
-ops.load()
 
 
 @dataclass(frozen=True)
@@ -66,17 +64,15 @@ def interpret(
         if len(arguments) != (wanted := len(entry.args)):
             detail = f"@{function} takes {wanted} argument(s), not {len(arguments)}"
             raise Fault(FaultKind.INVALID, detail)
-        values = [
-            argument(machine.heap, entry, position, Tensor(value))
-            for position, value in enumerate(arguments)
-        ]
+        values = passed(machine.heap, entry, map(Tensor, arguments))
         results = machine.start(entry, values)
         snapshots = [contents(result) for result in results]
+        off_heap = _off_heap(module, machine)
     except Fault as fault:
         fault.op = fault.op or entry
         raise
     counts = machine.heap.counts
-    counts = replace(counts, peak_bytes=counts.peak_bytes + _off_heap(module, machine))
+    counts = replace(counts, peak_bytes=counts.peak_bytes + off_heap)
     return Execution(
         "".join(machine.output), snapshots, counts, machine.heap.leak(results)
     )

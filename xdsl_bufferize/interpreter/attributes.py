@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, ShapedType
 from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -15,10 +15,10 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
+from xdsl_bufferize.resources import inlined
+
 from .faults import Fault, FaultKind
 from .values import Tensor, Value, dtype_of, integers
-
-_DYNAMIC = -(1 << 63)
 
 
 def attribute(op: Operation, name: str) -> Any:
@@ -50,7 +50,7 @@ def mixed(op: Operation, name: str, dynamic: Sequence[Value]) -> list[int]:
 
 
 def fill_in(static: Sequence[int], dynamic: Iterator[int]) -> list[int]:
-    return [next(dynamic) if entry == _DYNAMIC else entry for entry in static]
+    return [next(dynamic) if entry == DYNAMIC_INDEX else entry for entry in static]
 
 
 def sizes_of(type: Attribute, dynamic: Sequence[Value] = ()) -> list[int]:
@@ -61,6 +61,10 @@ def sizes_of(type: Attribute, dynamic: Sequence[Value] = ()) -> list[int]:
 
 def constant(literal: Any, type: Attribute) -> Value:
     dtype = dtype_of(type)
+    try:
+        literal = inlined(literal)
+    except ValueError as error:
+        raise Fault(FaultKind.UNSUPPORTED, str(error)) from None
     if isinstance(literal, DenseIntOrFPElementsAttr):
         data = np.array(cast(Any, literal).get_values()).astype(dtype)
         return Tensor(np.resize(data, sizes_of(type)))

@@ -1,20 +1,20 @@
 """Values from outside the program: arguments, and what unknown code returns."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import (
     ContainerType,
     IndexType,
-    MemRefType,
     ShapedType,
-    UnrankedMemRefType,
 )
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free
+
+from xdsl_bufferize.buffer_types import is_buffer
 
 from .machine import Event, Machine, name_of
 from .memory import Buffer, Heap, Storage, contents
@@ -28,11 +28,8 @@ from .values import (
     element_type,
     integer_width,
     is_container,
+    is_float,
 )
-
-
-def is_memref(type: Attribute) -> bool:
-    return isinstance(type, MemRefType | UnrankedMemRefType)
 
 
 def argument_attribute(function: FuncOp, position: int, name: str) -> Any:
@@ -55,7 +52,7 @@ def random_value(random: np.random.Generator, type: Attribute, size: int) -> Ten
         shape = [size]
     check_sizes(shape)
     dtype, element = dtype_of(type), element_type(type)
-    if dtype.kind == "f":
+    if is_float(dtype):
         # Eighths add up exactly, in any order.
         return Tensor(np.asarray(random.integers(1, 128, shape) / 8, dtype))
     limit = min(100, 1 << max((integer_width(element) or 64) - 1, 1))
@@ -70,7 +67,7 @@ def materialize(
     """`value` as a scalar, a tensor or a buffer, as `type` asks."""
     value = Tensor(value.data.astype(dtype_of(type)), value.undefined)
     check_shape(value.shape, type)
-    if not is_memref(type):
+    if not is_buffer(type):
         return value if is_container(type) else value.read(())
     # Gaps expose code that takes a strided buffer for a contiguous one.
     scattered = storage is Storage.ARGUMENT
@@ -79,12 +76,15 @@ def materialize(
     return buffer
 
 
-def argument(heap: Heap, function: FuncOp, position: int, value: Tensor) -> Value:
-    type = function.args[position].type
-    passed = materialize(heap, function, type, value, Storage.ARGUMENT)
-    if isinstance(passed, Buffer):
-        passed.allocation.writable = is_writable(function, position)
-    return passed
+def passed(heap: Heap, function: FuncOp, inputs: Iterable[Tensor]) -> list[Value]:
+    """The inputs in the forms that the function takes."""
+    arguments: list[Value] = []
+    for parameter, value in zip(function.args, inputs, strict=True):
+        argument = materialize(heap, function, parameter.type, value, Storage.ARGUMENT)
+        if isinstance(argument, Buffer):
+            argument.allocation.writable = is_writable(function, parameter.index)
+        arguments.append(argument)
+    return arguments
 
 
 class SeededMachine(Machine):

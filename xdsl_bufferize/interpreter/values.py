@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
+from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
+    BFloat16Type,
     ComplexType,
     ContainerType,
     FixedBitwidthType,
@@ -15,6 +17,7 @@ from xdsl.dialects.builtin import (
     Float64Type,
     IntegerType,
     ShapedType,
+    VectorType,
 )
 from xdsl.ir import Attribute
 
@@ -30,6 +33,7 @@ Index: TypeAlias = Any
 MAX_ELEMENTS = 1 << 28
 
 _FLOATS: dict[type[Attribute], DType] = {
+    BFloat16Type: np.dtype(bfloat16),
     Float16Type: np.dtype(np.float16),
     Float32Type: np.dtype(np.float32),
     Float64Type: np.dtype(np.float64),
@@ -186,9 +190,15 @@ def dtype_of(attribute: Attribute) -> DType:
         return found
     if (width := integer_width(element)) in _INTEGERS:
         return _INTEGERS[width]
-    if isinstance(element, FixedBitwidthType) and not isinstance(element, ComplexType):
-        raise Fault(FaultKind.UNSUPPORTED, f"NumPy has no type for {element}")
+    has_bits = isinstance(element, FixedBitwidthType | VectorType)
+    if has_bits and not isinstance(element, ComplexType):
+        raise Fault(FaultKind.UNSUPPORTED, f"elements of type {element}")
     return _INTEGERS[64]
+
+
+def is_float(dtype: DType) -> bool:
+    """NumPy does not count `bfloat16` among its floats."""
+    return dtype in _FLOATS.values()
 
 
 def integer_width(element: Attribute) -> int:

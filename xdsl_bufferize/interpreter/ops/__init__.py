@@ -1,9 +1,5 @@
-"""The semantics of the built-in ops, one module a family."""
+"""The semantics of the built-in ops, one module a family. Importing registers them."""
 
-from importlib import import_module
+from . import affine, control, linalg, memref, scalar, tensor, vector
 
-
-def load() -> None:
-    families = ("scalar", "control", "tensor", "memref", "linalg", "vector", "affine")
-    for family in families:
-        import_module(f"{__name__}.{family}")
+__all__ = ["affine", "control", "linalg", "memref", "scalar", "tensor", "vector"]

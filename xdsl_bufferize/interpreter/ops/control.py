@@ -13,6 +13,7 @@ from ..machine import Machine, semantics
 from ..memory import ParallelLoop
 from ..slices import Slice
 from ..values import Draft, Tensor, Value, integers, observe
+from .scalar import narrowing, width_of
 
 
 def callee(machine: Machine, call: Operation) -> FuncOp:
@@ -62,15 +63,15 @@ def _trips(lower: int, upper: int, step: int) -> range:
 @semantics("scf.for")
 def counted_loop(machine: Machine, op: Operation, operands: list[Value]):
     lower, upper, step = integers(operands[:3])
-    dtype = observe(operands[0]).dtype
+    type = op.operands[0].type
+    wrap = narrowing(type)
     if attribute(op, "unsignedCmp") is not None:
-        lower, upper = (bound % (1 << 8 * dtype.itemsize) for bound in (lower, upper))
+        modulus = 1 << width_of(type)
+        lower, upper, step = lower % modulus, upper % modulus, step % modulus
     carried, body = operands[3:], op.regions[0].block
     with machine.repeating():
         for trip in _trips(lower, upper, step):
-            carried = machine.run_block(
-                body, [np.array(trip).astype(dtype)[()], *carried]
-            )
+            carried = machine.run_block(body, [wrap(np.array(trip)), *carried])
     return carried
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
 
 from ..attributes import attribute, evaluate, mixed, numbers, segments
@@ -28,15 +29,16 @@ from ..values import (
     as_tensor,
     check_same_shape,
     check_sizes,
-    integer_width,
+    element_type,
     is_container,
     subscript,
 )
 from .control import callee
-from .scalar import ELEMENTWISE
+from .scalar import ELEMENTWISE, width_of
 
 _MAX_INLINE_DEPTH = 8
 _MAX_LANES = 1 << 20
+_WIDTHS = (8, 16, 32, 64)
 _ACCUMULATORS: dict[str, np.ufunc] = {
     "arith.addf": np.add,
     "arith.addi": np.add,
@@ -139,7 +141,7 @@ def _independent_dimensions(
 def loop_nest(machine: Machine, op: Operation, _: list[Value]):
     nest = machine.once(op, _nest)
     operands = [machine.values[value] for value in nest.operands]
-    if op.name == "linalg.copy" and _is_plain_copy(operands):
+    if op.name == "linalg.copy" and _is_plain_copy(nest):
         operands[1].copy_from(operands[0])
         return ()
     sizes = loop_sizes(nest.maps, operands)
@@ -150,13 +152,10 @@ def loop_nest(machine: Machine, op: Operation, _: list[Value]):
     return [output for output in outputs if isinstance(output, Tensor)]
 
 
-def _is_plain_copy(operands: Sequence[Value]) -> bool:
-    source, target = operands
-    return (
-        isinstance(source, Buffer)
-        and isinstance(target, Buffer)
-        and source.data.dtype == target.data.dtype
-    )
+def _is_plain_copy(nest: _Nest) -> bool:
+    source, target = (operand.type for operand in nest.operands)
+    on_buffers = is_buffer(source) and is_buffer(target)
+    return on_buffers and element_type(source) == element_type(target)
 
 
 def _run(
@@ -219,7 +218,8 @@ def _folded_dimensions(
     output, map = operands[-1], nest.maps[-1]
     if len(together) == len(sizes) or len(together) != len(map.results):
         return []
-    if _combiner(nest) is None or integer_width(nest.body.args[-1].type) % 8:
+    # NumPy would not wrap an integer of another width.
+    if _combiner(nest) is None or width_of(nest.body.args[-1].type) not in _WIDTHS:
         return []
     sources = [*operands[:-1], *(machine.values[value] for value in nest.loaded or ())]
     if isinstance(output, Buffer) and any(

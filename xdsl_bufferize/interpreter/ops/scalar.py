@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import ShapedType, TensorType
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from ..attributes import attribute, constant, evaluate, sizes_of
 from ..faults import Fault, FaultKind
@@ -25,52 +25,14 @@ from ..values import (
     observe,
     parts,
 )
+from . import numerics
+from .numerics import signed, unsigned
 
 Function: TypeAlias = Callable[..., Any]
 
 
-def _round_away(x: Any) -> Any:
-    whole = np.trunc(x)
-    return whole + np.copysign(abs(x - whole) >= 0.5, x)
-
-
-def _truncated_quotient(a: Any, b: Any) -> Any:
-    return (a - np.fmod(a, b)) // b
-
-
-def _ceiling_quotient(a: Any, b: Any) -> Any:
-    return a // b + (a % b != 0)
-
-
-def _maximum(a: Any, b: Any) -> Any:
-    # NumPy leaves the order of -0 and +0 open.
-    larger = np.maximum(a, b)
-    return np.copysign(larger, np.maximum(np.copysign(1, a), np.copysign(1, b)))
-
-
-def _minimum(a: Any, b: Any) -> Any:
-    return -_maximum(-a, -b)
-
-
-def _reciprocal_root(x: Any) -> Any:
-    return 1 / np.sqrt(x)
-
-
-def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    return a.astype(np.longdouble) * b + c
-
-
-def _integer_power(base: Any, power: Any) -> Any:
-    return np.where((power < 0) & (abs(base) != 1), 0, base ** abs(power))
-
-
 def _same(x: Any) -> Any:
     return x
-
-
-def _to_integer(x: Any) -> Any:
-    # Out of range it is poison; any answer will do that is always the same.
-    return np.where(abs(x) < np.float64(2.0**63), x, 0).astype(np.int64)
 
 
 # These keep the type of their operands, and need no conversion on the way in or out.
@@ -81,8 +43,8 @@ _PLAIN: dict[str, Function] = {
     "arith.divf": np.divide,
     "arith.remf": np.fmod,
     "arith.negf": operator.neg,
-    "arith.maximumf": _maximum,
-    "arith.minimumf": _minimum,
+    "arith.maximumf": numerics.maximum,
+    "arith.minimumf": numerics.minimum,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
     "arith.andi": np.bitwise_and,
@@ -91,7 +53,7 @@ _PLAIN: dict[str, Function] = {
     "math.absf": np.abs,
     "math.powf": np.power,
     "math.roundeven": np.rint,
-    "math.rsqrt": _reciprocal_root,
+    "math.rsqrt": numerics.reciprocal_root,
     **{
         f"math.a{name}": getattr(np, f"arc{name}")
         for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
@@ -109,24 +71,24 @@ _SIGNED: dict[str, Function] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
-    "arith.divsi": _truncated_quotient,
+    "arith.divsi": numerics.truncated_quotient,
     "arith.floordivsi": np.floor_divide,
-    "arith.ceildivsi": _ceiling_quotient,
+    "arith.ceildivsi": numerics.ceiling_quotient,
     "arith.remsi": np.fmod,
     "arith.minsi": np.minimum,
     "arith.maxsi": np.maximum,
     "arith.shli": np.left_shift,
     "arith.shrsi": np.right_shift,
-    "arith.fptosi": _to_integer,
-    "arith.fptoui": _to_integer,
+    "arith.fptosi": numerics.to_integer,
+    "arith.fptoui": numerics.to_integer,
     "math.absi": np.abs,
     "math.erf": np.vectorize(math.erf, otypes=[float]),
     "math.erfc": np.vectorize(math.erfc, otypes=[float]),
-    "math.fma": _fused_multiply_add,
-    "vector.fma": _fused_multiply_add,
+    "math.fma": numerics.fused_multiply_add,
+    "vector.fma": numerics.fused_multiply_add,
     "math.fpowi": np.power,
-    "math.ipowi": _integer_power,
-    "math.round": _round_away,
+    "math.ipowi": numerics.integer_power,
+    "math.round": numerics.round_away,
     **{
         f"arith.{name}": _same
         for name in ("index_cast", "sitofp", "extsi", "trunci", "extf", "truncf")
@@ -134,17 +96,17 @@ _SIGNED: dict[str, Function] = {
 }
 _UNSIGNED: dict[str, Function] = {
     "arith.divui": np.floor_divide,
-    "arith.ceildivui": _ceiling_quotient,
+    "arith.ceildivui": numerics.ceiling_quotient,
     "arith.remui": operator.mod,
     "arith.minui": np.minimum,
     "arith.maxui": np.maximum,
     "arith.shrui": np.right_shift,
     **{f"arith.{name}": _same for name in ("index_castui", "uitofp", "extui")},
 }
-_BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
-    "math.ctpop": lambda x, width: x.bit_count(),
-    "math.ctlz": lambda x, width: width - x.bit_length(),
-    "math.cttz": lambda x, width: (x & -x).bit_length() - 1 if x else width,
+_BIT_COUNTS: dict[str, Function] = {
+    "math.ctpop": lambda x, width: int(x).bit_count(),
+    "math.ctlz": lambda x, width: width - int(x).bit_length(),
+    "math.cttz": lambda x, width: (int(x) & -int(x)).bit_length() - 1 if x else width,
 }
 _DIVISIONS = frozenset(
     name for name in (*_SIGNED, *_UNSIGNED) if "div" in name or "rem" in name
@@ -182,22 +144,13 @@ ELEMENTWISE = frozenset((*_COMPUTED, "arith.select", "arith.constant", "ub.poiso
 """The ops that may run on all the points of a loop nest at once."""
 
 
-def signed(x: Any) -> Any:
-    return -x.astype(np.int8) if x.dtype == np.bool_ else x
+def width_of(type: Attribute) -> int:
+    """The bits of an integer or an `index`, or of each element of them."""
+    return integer_width(element_type(type)) or 64
 
 
-def unsigned(x: Any, width: int = 0) -> Any:
-    x = x.astype(f"u{x.itemsize}")
-    return x & x.dtype.type((1 << width) - 1) if 0 < width < 8 * x.itemsize else x
-
-
-def _width(op: Operation) -> int:
-    return integer_width(element_type(op.operands[0].type)) or 64
-
-
-def _narrowing(op: Operation) -> Function:
-    """Wrap numbers into the type of the op's first result."""
-    type = op.results[0].type
+def narrowing(type: Attribute) -> Function:
+    """Wrap or round numbers into a type."""
     dtype, width = dtype_of(type), integer_width(element_type(type))
     spare = dtype.itemsize * 8 - width if width else 0
 
@@ -217,45 +170,49 @@ def _compare_floats(relation: str, a: Any, b: Any) -> Any:
     return functools.reduce(np.bitwise_or, [outcomes[mark] for mark in relation], never)
 
 
-def _function(machine: Machine, op: Operation) -> Function:
-    """What an op computes from the numbers of its operands."""
-    name = op.name
+def _on_integers(core: Function, type: Attribute, is_signed: bool) -> Function:
+    """`core` on the numbers that the bits of this type stand for."""
+    width = width_of(type)
+    if not is_signed:
+        return lambda *x: core(*[unsigned(item, width) for item in x])
+    return (lambda *x: core(*map(signed, x))) if width == 1 else core
+
+
+@functools.lru_cache(maxsize=1024)
+def arithmetic(name: str, operand: Attribute, result: Attribute) -> Function:
+    """What the op of this name computes. `operand` is its first operand's type."""
+    core: Function
     if name in _PLAIN:
         return _PLAIN[name]
-    if name in _AFFINE:
-        map = attribute(op, "map").data
-
-        def affine(*x: Any) -> Any:
-            results = [evaluate(e, x, x[map.num_dims :]) for e in map.results]
-            return functools.reduce(_AFFINE[name], results)
-
-        return affine
-    if name == "arith.bitcast":
-        return operator.methodcaller("view", dtype_of(op.results[0].type))
-    if name == "arith.cmpf":
-        relation = _FLOAT_PREDICATES[int(attribute(op, "predicate").value.data)]
-        return functools.partial(_compare_floats, relation)
-    width, narrow = _width(op), _narrowing(op)
-    core: Function
-    if name == "arith.cmpi":
-        predicate = int(attribute(op, "predicate").value.data)
-        core, narrow = _INTEGER_PREDICATES[predicate], _same
-        is_signed = predicate < _FIRST_UNSIGNED_PREDICATE
-    elif name in _BIT_COUNTS:
-
-        def count(x: Any) -> int:
-            return _BIT_COUNTS[name](int(x), width)
-
-        core, is_signed = np.vectorize(count, otypes=[int]), False
+    if name in _BIT_COUNTS:
+        count = functools.partial(_BIT_COUNTS[name], width=width_of(operand))
+        core = np.vectorize(count, otypes=[int])
     else:
-        core, is_signed = (_SIGNED | _UNSIGNED)[name], name in _SIGNED
+        core = _SIGNED.get(name) or _UNSIGNED[name]
+    core, narrow = _on_integers(core, operand, name in _SIGNED), narrowing(result)
+    return lambda *x: narrow(core(*x))
 
-    def compute(*x: Any) -> Any:
-        if is_signed:
-            return narrow(core(*[signed(item) for item in x] if width == 1 else x))
-        return narrow(core(*[unsigned(item, width) for item in x]))
 
-    return compute
+def _affine(op: Operation, *x: Any) -> Any:
+    map = attribute(op, "map").data
+    results = [evaluate(expr, x, x[map.num_dims :]) for expr in map.results]
+    return functools.reduce(_AFFINE[op.name], results)
+
+
+def _function(machine: Machine, op: Operation) -> Function:
+    """What an op computes from the numbers of its operands."""
+    if op.name in _AFFINE:
+        return functools.partial(_affine, op)
+    operand, result = op.operands[0].type, op.results[0].type
+    if op.name == "arith.bitcast":
+        return operator.methodcaller("view", dtype_of(result))
+    if op.name not in ("arith.cmpf", "arith.cmpi"):
+        return arithmetic(op.name, operand, result)
+    predicate = int(attribute(op, "predicate").value.data)
+    if op.name == "arith.cmpf":
+        return functools.partial(_compare_floats, _FLOAT_PREDICATES[predicate])
+    is_signed = predicate < _FIRST_UNSIGNED_PREDICATE
+    return _on_integers(_INTEGER_PREDICATES[predicate], operand, is_signed)
 
 
 def lifted(function: Function, operands: Sequence[Value]) -> Tensor:
@@ -293,7 +250,7 @@ def elementwise(machine: Machine, op: Operation, operands: list[Value]):
 
 @semantics("arith.addui_extended", "arith.mului_extended", "arith.mulsi_extended")
 def extended(machine: Machine, op: Operation, operands: list[Value]):
-    width = _width(op)
+    width = width_of(op.operands[0].type)
 
     def half(shift: int, narrow: Function) -> Tensor:
         def compute(*x: Any) -> Any:
@@ -304,7 +261,7 @@ def extended(machine: Machine, op: Operation, operands: list[Value]):
 
         return lifted(compute, operands)
 
-    narrow = _narrowing(op)
+    narrow = narrowing(op.results[0].type)
     return half(0, narrow), half(width, np.bool_ if "add" in op.name else narrow)
 
 

@@ -1,7 +1,7 @@
 """The vector dialect. Scalable vectors have a `vscale` of one."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,39 +24,29 @@ from ..values import (
     element_type,
     integers,
     is_container,
+    is_float,
     observe,
     subscript,
 )
 from .linalg import index_at, loop_sizes, plain_dimensions
-from .scalar import choose, lifted, unsigned
+from .numerics import signed, unsigned
+from .scalar import arithmetic, choose, lifted
 from .tensor import blank, reshaped
 
-
-def _unsigned_order(pick: Any) -> Callable[[Any, Any], Any]:
-    return lambda a, b: pick(unsigned(a), unsigned(b)).astype(a.dtype)
-
-
-_COMBINERS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": np.add,
-    "mul": np.multiply,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "minsi": np.minimum,
-    "maxsi": np.maximum,
-    "minui": _unsigned_order(np.minimum),
-    "maxui": _unsigned_order(np.maximum),
-    "minimumf": np.minimum,
-    "maximumf": np.maximum,
-    "minnumf": np.fmin,
-    "maxnumf": np.fmax,
-}
 _PUNCTUATION = {"newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
+
+
+def _apply(op: Operation, kind: str, a: Value, b: Value) -> Tensor:
+    """The arith op that a combining kind names, on elements of the op's result."""
+    element = element_type(op.results[0].type)
+    if kind in ("add", "mul", "and", "or", "xor"):
+        kind += "f" if is_float(dtype_of(element)) else "i"
+    return lifted(arithmetic(f"arith.{kind}", element, element), [a, b])
 
 
 def _combine(op: Operation, total: Value, value: Value) -> Tensor:
     kind = attribute(op, "kind")
-    return lifted(_COMBINERS["add" if kind is None else str(kind.data)], [total, value])
+    return _apply(op, "add" if kind is None else str(kind.data), total, value)
 
 
 def _result(op: Operation, value: Value) -> Sequence[Value]:
@@ -270,9 +260,8 @@ def transpose(machine: Machine, op: Operation, operands: list[Value]):
 def shuffle(machine: Machine, op: Operation, operands: list[Value]):
     picks = np.array(numbers(attribute(op, "mask")))
     data = np.concatenate([np.atleast_1d(part.data) for part in operands])
-    undefined = np.concatenate([np.atleast_1d(part.holes()) for part in operands])[
-        picks
-    ]
+    holes = np.concatenate([np.atleast_1d(part.holes()) for part in operands])
+    undefined = holes[picks]
     undefined[picks < 0] = True
     return (Tensor(data[picks], undefined),)
 
@@ -328,14 +317,15 @@ def contract(machine: Machine, op: Operation, operands: list[Value]):
     maps = [map.data for map in attribute(op, "indexing_maps")]
     total = as_tensor(operands[2]).draft()
     lhs, rhs = (
-        Tensor(v.data.astype(total.data.dtype), v.undefined) for v in operands[:2]
+        Tensor(signed(v.data).astype(total.data.dtype), v.undefined)
+        for v in operands[:2]
     )
     sizes = loop_sizes(maps, [lhs, rhs, total])
     grid, kept = np.indices(sizes, sparse=True), plain_dimensions(maps[2])
     spans = [(grid[d],) if d in kept else range(size) for d, size in enumerate(sizes)]
     for point in itertools.product(*spans):
         left, right, into = (index_at(map, point) for map in maps)
-        product = lifted(np.multiply, [lhs.read(left), rhs.read(right)])
+        product = _apply(op, "mul", lhs.read(left), rhs.read(right))
         active = True if machine.mask is None else machine.mask[point]
         old = total.read(into)
         total.write(into, choose(active, _combine(op, old, product), old))
@@ -347,7 +337,7 @@ def outer_product(machine: Machine, op: Operation, operands: list[Value]):
     lhs: Tensor = operands[0]
     if is_container(op.operands[1].type):
         lhs = lhs.rearranged(lambda data: data[:, None])
-    product = lifted(np.multiply, [lhs, operands[1]])
+    product = _apply(op, "mul", lhs, operands[1])
     if len(operands) == 2:
         return (product,)
     active = True if machine.mask is None else machine.mask
