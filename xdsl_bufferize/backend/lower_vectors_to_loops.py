@@ -30,7 +30,8 @@ from xdsl_bufferize.backend.vector_access import lower_access
 from xdsl_bufferize.backend.vector_reductions import lower_reduction
 from xdsl_bufferize.buffer_types import element_of
 from xdsl_bufferize.dialects import vector as more
-from xdsl_bufferize.dialects.syntax import join_indices, scalar_of
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.backend.lanes import Lanes, Point, lanes_of
-from xdsl_bufferize.dialects.syntax import scalar_of
+from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.dialects.vector import (
     ContractionOp,
     MultiDimReductionOp,

@@ -1,25 +1,26 @@
 """Patches to xDSL's arith dialect, whose casts and select take scalars only."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
     AnyFloatConstr,
     IndexType,
     IntegerType,
+    MemRefType,
     TensorType,
+    UnrankedTensorType,
     VectorType,
+    container_of,
     i1,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     AttrConstraint,
+    IRDLAttrConstraint,
     IRDLOperation,
-    VerificationContext,
+    ParamAttrConstraint,
     base,
-    irdl_to_attr_constraint,
 )
 from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriter
@@ -42,26 +43,15 @@ from xdsl_bufferize.compat.patching import (
     set_traits,
     set_type,
 )
-from xdsl_bufferize.dialects.arith import RemFOp, is_index_cast
+from xdsl_bufferize.dialects.arith import RemFOp, verify_index_cast
 from xdsl_bufferize.dialects.syntax import (
-    require,
-    scalar_of,
-    shape_of,
+    parse_operand_names,
+    parse_types,
+    print_operands,
+    print_types,
     with_attributes,
 )
-
-
-@dataclass(frozen=True)
-class _Elementwise(AttrConstraint):
-    """A scalar, or a vector or tensor of such scalars."""
-
-    scalar: AttrConstraint
-
-    def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
-        self.scalar.verify(scalar_of(attr), constraint_context)
-
-    def mapping_type_vars(self, type_var_mapping: object) -> Self:
-        return self
+from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
 
 
 def _verify_resize(op: IRDLOperation) -> None:
@@ -72,21 +62,19 @@ def _verify_resize(op: IRDLOperation) -> None:
     assert isinstance(narrow, IntegerType)
     assert isinstance(wide, IntegerType)
     require(
-        narrow.bitwidth < wide.bitwidth and shape_of(source) == shape_of(target),
+        narrow.bitwidth < wide.bitwidth
+        and dimensions_of(source) == dimensions_of(target),
         f"cannot convert {source} to {target}",
     )
 
 
-def _verify_index_cast(op: arith.IndexCastOp) -> None:
-    require(
-        is_index_cast(op.input.type, op.result.type),
-        "expected a cast between index and an integer of the same shape",
-    )
+def _elementwise(scalar: IRDLAttrConstraint) -> AttrConstraint:
+    return container_of(scalar) | ParamAttrConstraint.get(UnrankedTensorType, scalar)
 
 
-_INTEGER, _FLOAT = _Elementwise(base(IntegerType)), _Elementwise(AnyFloatConstr)
-_BOOLEAN = _Elementwise(irdl_to_attr_constraint(i1))
-_INTEGER_OR_INDEX = _Elementwise(base(IntegerType) | base(IndexType))
+_INTEGER, _FLOAT = _elementwise(IntegerType), _elementwise(AnyFloatConstr)
+_BOOLEAN = _elementwise(i1)
+_INTEGER_OR_INDEX = _elementwise(base(IntegerType) | base(IndexType)) | base(MemRefType)
 
 for _op, _input, _result in (
     (arith.ExtSIOp, _INTEGER, _INTEGER),
@@ -102,18 +90,17 @@ for _op, _input, _result in (
     set_type(_op, "result", _result)
 for _op in (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp):
     accept_also(_op, _verify_resize)
-accept_also(arith.IndexCastOp, _verify_index_cast)
+accept_also(arith.IndexCastOp, verify_index_cast)
 
 # It is the one cast whose effects xDSL leaves unknown.
 set_traits(arith.ExtSIOp, Pure())
 
 
 def _parse_select(cls: type[arith.SelectOp], parser: Parser) -> arith.SelectOp:
-    position, bare = parser.pos, parser.Delimiter.NONE
-    operands = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+    position, operands = parser.pos, parse_operand_names(parser)
     attributes = parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
-    *condition, result = parser.parse_comma_separated_list(bare, parser.parse_type)
+    *condition, result = parse_types(parser)
     types = [*(condition or [i1]), result, result]
     op = cls(*parser.resolve_operands(operands, types, position))
     return with_attributes(op, attributes)
@@ -124,12 +111,10 @@ def _is_elementwise(op: arith.SelectOp) -> bool:
 
 
 def _print_select(op: arith.SelectOp, printer: Printer) -> None:
-    printer.print_string(" ")
-    printer.print_list(op.operands, printer.print_ssa_value)
+    print_operands(printer, op)
     printer.print_op_attributes(op.attributes)
-    printer.print_string(" : ")
     types = op.operand_types[:2] if _is_elementwise(op) else op.result_types
-    printer.print_list(types, printer.print_attribute)
+    print_types(printer, types)
 
 
 set_type(arith.SelectOp, "cond", _BOOLEAN)
@@ -199,16 +184,13 @@ def _parse_truncation(cls: type[arith.TruncIOp], parser: Parser) -> arith.TruncI
 
 
 def _print_truncation(op: arith.TruncIOp, printer: Printer) -> None:
-    printer.print_string(" ")
-    printer.print_ssa_value(op.input)
+    print_operands(printer, op)
     flags = op.properties.get("overflowFlags")
     if isinstance(flags, arith.IntegerOverflowAttr) and flags.data:
         printer.print_string(" overflow")
         flags.print_parameter(printer)
     printer.print_op_attributes(op.attributes)
-    printer.print_string(" : ")
-    types = op.input.type, op.result.type
-    printer.print_list(types, printer.print_attribute, " to ")
+    print_types(printer, [op.input.type, op.result.type], " to ")
 
 
 set_parser(arith.TruncIOp, _parse_truncation)

@@ -1,13 +1,7 @@
 """Patches to xDSL's bufferization dialect."""
 
 from xdsl.dialects import bufferization
-from xdsl.dialects.builtin import (
-    MemRefType,
-    TensorType,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-)
-from xdsl.irdl import AnyAttr, IRDLOperation, ParsePropInAttrDict, base
+from xdsl.irdl import AnyAttr, IRDLOperation, ParsePropInAttrDict
 
 from xdsl_bufferize.compat.canonicalization import ERASE_UNREAD, canonicalize_with
 from xdsl_bufferize.compat.patching import (
@@ -18,31 +12,23 @@ from xdsl_bufferize.compat.patching import (
     set_optional_property,
     set_type,
 )
-from xdsl_bufferize.dialects.syntax import compatible, require
-
-_TENSOR = base(TensorType) | base(UnrankedTensorType)
-_MEMREF = base(MemRefType) | base(UnrankedMemRefType)
+from xdsl_bufferize.dialects.verifying import ANY_MEMREF, ANY_TENSOR, verify_compatible
 
 
 def _verify_same_contents(op: IRDLOperation) -> None:
     op.get_irdl_definition().verify(op)
-    first, *others = *op.operand_types, *op.result_types
-    for other in others:
-        require(
-            compatible(first, other),
-            f"{first} and {other} differ in shape or element type",
-        )
+    verify_compatible(op)
 
 
 # The stock constraints allow neither layouts, memory spaces and encodings, nor a
 # dynamic size on one side only.
 for _op, _fields in (
-    (bufferization.ToTensorOp, {"memref": _MEMREF, "tensor": _TENSOR}),
-    (bufferization.ToBufferOp, {"memref": _MEMREF, "tensor": _TENSOR}),
-    (bufferization.CloneOp, {"input": _MEMREF, "output": _MEMREF}),
+    (bufferization.ToTensorOp, {"memref": ANY_MEMREF, "tensor": ANY_TENSOR}),
+    (bufferization.ToBufferOp, {"memref": ANY_MEMREF, "tensor": ANY_TENSOR}),
+    (bufferization.CloneOp, {"input": ANY_MEMREF, "output": ANY_MEMREF}),
     (
         bufferization.MaterializeInDestinationOp,
-        {"source": _TENSOR, "dest": _TENSOR | _MEMREF, "result": _TENSOR},
+        {"source": ANY_TENSOR, "dest": ANY_TENSOR | ANY_MEMREF, "result": ANY_TENSOR},
     ),
 ):
     for _name, _types in _fields.items():

@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    UnitAttr,
-)
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr
 from xdsl.dialects.utils import print_func_op_like
 from xdsl.ir import Attribute, Region
 from xdsl.irdl import ParsePropInAttrDict

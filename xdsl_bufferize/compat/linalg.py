@@ -50,6 +50,7 @@ from xdsl_bufferize.dialects.linalg.named import (
     print_named,
 )
 from xdsl_bufferize.dialects.linalg.ops import (
+    element_types,
     parse_body,
     parse_one_operand,
     parse_payload,
@@ -57,26 +58,22 @@ from xdsl_bufferize.dialects.linalg.ops import (
     verify_body,
 )
 from xdsl_bufferize.dialects.syntax import (
-    compatible_shapes,
-    element_of,
     parse_named_integers,
     parse_operand_group,
     parse_result_types,
     print_indices,
     print_operand_group,
-    require,
-    shape_of,
-    tensor_types,
     with_attributes,
 )
-
-
-def _element_types(operands: Sequence[SSAValue]) -> list[Attribute]:
-    return [element_of(operand.type) for operand in operands]
-
+from xdsl_bufferize.dialects.verifying import (
+    compatible_shapes,
+    dimensions_of,
+    require,
+    tensor_types,
+)
 
 # The stock function asserts that the elements are floats or integers.
-assign(NamedOperation, "body_arg_types", staticmethod(_element_types))
+assign(NamedOperation, "body_arg_types", staticmethod(element_types))
 
 
 def _patch_named(cls: type[NamedOperation]) -> None:
@@ -84,7 +81,7 @@ def _patch_named(cls: type[NamedOperation]) -> None:
 
     def keeps_stock_body(operands: Sequence[SSAValue]) -> bool:
         """Stock bodies lack most casts, but xDSL's tests expect those without any."""
-        type, *others = _element_types(operands)
+        type, *others = element_types(operands)
         return (
             not follows_mlir()
             and isinstance(type, AnyFloat | IntegerType)
@@ -120,7 +117,7 @@ for _op in (linalg.CopyOp, linalg.MatmulOp):
 accept_also(
     linalg.FillOp,
     lambda op: require(
-        op.inputs.types == tuple(_element_types(op.outputs)),
+        op.inputs.types == tuple(element_types(op.outputs)),
         "expected a value of the output's element type",
     ),
 )
@@ -213,7 +210,7 @@ def _parse_reduce(cls: type[linalg.ReduceOp], parser: Parser) -> linalg.ReduceOp
     if payload is None:
         body = parse_body(parser)
     else:
-        block = Block(arg_types=_element_types([*inputs, *inits]))
+        block = Block(arg_types=element_types([*inputs, *inits]))
         payload(block, block.args[-1:] + block.args[:-1])
         body = Region(block)
     return cls.create(
@@ -228,13 +225,13 @@ def _parse_reduce(cls: type[linalg.ReduceOp], parser: Parser) -> linalg.ReduceOp
 def verify_reduce(op: linalg.ReduceOp) -> None:
     half, reduced = len(op.operands) // 2, op.dimensions.get_values()
     require(half, "expected an input and an output")
-    shape = shape_of(op.operands[0].type)
+    shape = dimensions_of(op.operands[0].type)
     kept = [size for i, size in enumerate(shape) if i not in reduced]
     require(len(kept) + len(reduced) == len(shape), "expected distinct dimensions")
     for position, operand in enumerate(op.operands):
         require(
             compatible_shapes(
-                shape_of(operand.type), shape if position < half else kept
+                dimensions_of(operand.type), shape if position < half else kept
             ),
             "expected the outputs to have the inputs' shape, less the dimensions",
         )

@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
 )
 from xdsl.ir import Attribute
-from xdsl.irdl import IRDLOperation, base
+from xdsl.irdl import base
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.transforms.canonicalization_patterns.memref import (
@@ -36,12 +36,16 @@ from xdsl_bufferize.compat.patching import (
     set_type,
 )
 from xdsl_bufferize.dialects.syntax import (
-    compatible,
-    compatible_shapes,
     print_attributes,
-    require,
-    shape_of,
+    print_types,
     with_attributes,
+)
+from xdsl_bufferize.dialects.verifying import (
+    ANY_MEMREF,
+    compatible_shapes,
+    dimensions_of,
+    require,
+    verify_compatible,
 )
 
 # MLIR takes unranked memrefs here.
@@ -52,7 +56,7 @@ for _op, _name in (
     (memref.ReinterpretCastOp, "source"),
     (memref.ExtractAlignedPointerAsIndexOp, "source"),
 ):
-    set_type(_op, _name, base(MemRefType) | base(UnrankedMemRefType))
+    set_type(_op, _name, ANY_MEMREF)
 
 # These have only the generic form in xDSL.
 set_format(
@@ -81,33 +85,25 @@ set_format(
 )
 
 
-def _verify_same_contents(op: IRDLOperation) -> None:
-    first, second = *op.operand_types, *op.result_types
-    require(
-        compatible(first, second),
-        f"{first} and {second} differ in shape or element type",
-    )
-
-
 def _verify_reinterpret_cast(op: memref.ReinterpretCastOp) -> None:
     sizes = op.static_sizes.get_values()
     require(
-        compatible_shapes(sizes, shape_of(op.result.type))
+        compatible_shapes(sizes, dimensions_of(op.result.type))
         and len(op.static_strides) == len(sizes)
         and sizes.count(DYNAMIC_INDEX) == len(op.sizes)
         and op.static_strides.get_values().count(DYNAMIC_INDEX) == len(op.strides)
         and op.static_offsets.get_values().count(DYNAMIC_INDEX) == len(op.offsets)
         and (
             isinstance(op.source.type, UnrankedMemRefType)
-            or DYNAMIC_INDEX in shape_of(op.result.type)
+            or DYNAMIC_INDEX in dimensions_of(op.result.type)
         ),
         "the sizes and strides do not match the result's type",
     )
 
 
 # The stock verifiers want equal shapes, where MLIR wants shapes that may be equal.
-accept_also(memref.CopyOp, _verify_same_contents)
-accept_also(memref.MemorySpaceCastOp, _verify_same_contents)
+accept_also(memref.CopyOp, verify_compatible)
+accept_also(memref.MemorySpaceCastOp, verify_compatible)
 accept_also(memref.ReinterpretCastOp, _verify_reinterpret_cast)
 
 
@@ -169,8 +165,7 @@ def _print_global(op: memref.GlobalOp, printer: Printer) -> None:
         printer.print_attribute(visibility)
     printer.print_string(" constant " if op.constant else " ")
     printer.print_symbol_name(op.sym_name)
-    printer.print_string(" : ")
-    printer.print_attribute(op.type)
+    print_types(printer, [op.type])
     value = op.properties.get("initial_value")
     if isinstance(value, UnitAttr):
         printer.print_string(" = uninitialized")

@@ -36,6 +36,7 @@ _waiting_printers: list[tuple[type[IRDLOperation], Callable[..., None]]] = []
 
 
 def assign(owner: object, name: str, value: object) -> None:
+    """Replace an attribute that type checkers take to be fixed, such as a method."""
     setattr(owner, name, value)
 
 
@@ -69,7 +70,7 @@ def print_as_mlir() -> None:
 
 
 def follows_mlir() -> bool:
-    """Whether `print_as_mlir` has been called since the last patch."""
+    """Whether `print_as_mlir` has been called, so that xDSL's quirks need not stay."""
     return not _waiting_printers
 
 

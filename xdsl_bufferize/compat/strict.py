@@ -14,16 +14,21 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.buffer_types import element_of, is_tensor
 from xdsl_bufferize.compat.linalg import verify_reduce
 from xdsl_bufferize.compat.tensor import verify_pad
 from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.dialects.linalg.ops import verify_body, verify_results
-from xdsl_bufferize.dialects.syntax import compatible, element_of, require, shape_of
+from xdsl_bufferize.dialects.linalg.ops import verify_body
 from xdsl_bufferize.dialects.tensor import verify_slice
+from xdsl_bufferize.dialects.verifying import (
+    compatible,
+    dimensions_of,
+    require,
+    verify_results,
+)
 
 
-def _same_types(
+def _require_types(
     what: str, found: Sequence[Attribute], expected: Sequence[Attribute]
 ) -> None:
     if tuple(found) != tuple(expected):
@@ -31,37 +36,37 @@ def _same_types(
         raise VerifyException(f"{what} ({lists[0]}), where ({lists[1]}) is expected")
 
 
-def _yields_results(op: Operation) -> None:
+def _verify_yields(op: Operation) -> None:
     for region in op.regions:
         require(region.first_block or not op.results, "results need an else region")
         for block in region.blocks:
             if isinstance(last := block.last_op, scf.YieldOp):
-                _same_types("it yields", last.operand_types, op.result_types)
+                _require_types("it yields", last.operand_types, op.result_types)
         require(
             not (region.first_block and region.first_block.args),
             "its regions take no arguments",
         )
 
 
-def _for(op: scf.ForOp) -> None:
-    _same_types("it gives", op.result_types, op.iter_args.types)
+def _verify_for(op: scf.ForOp) -> None:
+    _require_types("it gives", op.result_types, op.iter_args.types)
 
 
-def _while(op: scf.WhileOp) -> None:
+def _verify_while(op: scf.WhileOp) -> None:
     before, after = op.before_region.block, op.after_region.block
     if not isinstance(condition := before.last_op, scf.ConditionOp):
         raise VerifyException("its first region must end in scf.condition")
     if not isinstance(last := after.last_op, scf.YieldOp):
         raise VerifyException("its second region must end in scf.yield")
-    _same_types("its first region takes", before.arg_types, op.operand_types)
-    _same_types("its condition passes", condition.args.types, op.result_types)
-    _same_types("its second region takes", after.arg_types, op.result_types)
-    _same_types("it yields", last.operand_types, op.operand_types)
+    _require_types("its first region takes", before.arg_types, op.operand_types)
+    _require_types("its condition passes", condition.args.types, op.result_types)
+    _require_types("its second region takes", after.arg_types, op.result_types)
+    _require_types("it yields", last.operand_types, op.operand_types)
 
 
-def _branch(op: Operation) -> None:
+def _verify_branch(op: Operation) -> None:
     for block, values in _edges(op):
-        _same_types("it passes", [value.type for value in values], block.arg_types)
+        _require_types("it passes", [value.type for value in values], block.arg_types)
 
 
 def _edges(op: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:
@@ -73,7 +78,7 @@ def _edges(op: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:
     return [(op.successors[0], op.operands)]
 
 
-def _function(op: func.FuncOp) -> None:
+def _verify_function(op: func.FuncOp) -> None:
     type = op.function_type
     for attributes, types in (
         (op.arg_attrs, type.inputs),
@@ -85,24 +90,24 @@ def _function(op: func.FuncOp) -> None:
         )
 
 
-def _indexed(container: SSAValue, indices: Sequence[SSAValue]) -> None:
-    rank = len(shape_of(container.type))
+def _verify_indices(container: SSAValue, indices: Sequence[SSAValue]) -> None:
+    rank = len(dimensions_of(container.type))
     require(len(indices) == rank, f"expected {rank} indices, got {len(indices)}")
 
 
-def _sized(type: Attribute, sizes: Sequence[SSAValue]) -> None:
-    count = shape_of(type).count(DYNAMIC_INDEX)
+def _verify_sizes(type: Attribute, sizes: Sequence[SSAValue]) -> None:
+    count = dimensions_of(type).count(DYNAMIC_INDEX)
     require(len(sizes) == count, f"expected {count} dynamic sizes, got {len(sizes)}")
 
 
-def _alloc_tensor(op: bufferization.AllocTensorOp) -> None:
+def _verify_alloc_tensor(op: bufferization.AllocTensorOp) -> None:
     if op.copy is None:
-        _sized(op.tensor.type, op.dynamic_sizes)
+        _verify_sizes(op.tensor.type, op.dynamic_sizes)
     else:
         require(not op.dynamic_sizes, "a copy takes no dynamic sizes")
 
 
-def _materialize(op: bufferization.MaterializeInDestinationOp) -> None:
+def _verify_materialize(op: bufferization.MaterializeInDestinationOp) -> None:
     verify_results(op, [op.dest])
     if is_tensor(op.dest.type):
         require(
@@ -113,16 +118,17 @@ def _materialize(op: bufferization.MaterializeInDestinationOp) -> None:
         require(op.writable, "a memref destination must be 'writable'")
 
 
-def _cast(op: Operation) -> None:
+def _verify_cast(op: Operation) -> None:
     source, dest = op.operands[0].type, op.results[0].type
     require(compatible(source, dest), f"cannot cast {source} to {dest}")
 
 
-def _regrouped(op: Any, collapsed: Attribute, expanded: Attribute) -> None:
-    groups: list[list[int]] = [
-        [i.value.data for i in group] for group in op.reassociation
-    ]
-    few, many = shape_of(collapsed), shape_of(expanded)
+def _verify_regrouping(op: Any) -> None:
+    groups: list[list[int]] = [[i.value.data for i in g] for g in op.reassociation]
+    collapsed, expanded = op.src.type, op.result.type
+    if isinstance(op, memref.CollapseShapeOp | tensor.CollapseShapeOp):
+        collapsed, expanded = expanded, collapsed
+    few, many = dimensions_of(collapsed), dimensions_of(expanded)
     require(element_of(collapsed) == element_of(expanded), "expected one element type")
     if not few and not groups:
         require(set(many) <= {1}, "only dimensions of size 1 collapse to rank 0")
@@ -140,48 +146,44 @@ def _regrouped(op: Any, collapsed: Attribute, expanded: Attribute) -> None:
         )
 
 
-def _get_global(op: memref.GetGlobalOp) -> None:
+def _verify_get_global(op: memref.GetGlobalOp) -> None:
     found = SymbolTable.lookup_symbol(op, op.name_)
     if not isinstance(found, memref.GlobalOp):
         raise VerifyException(f"there is no global {op.name_}")
-    _same_types("it gives", op.result_types, [found.type])
-
-
-def _transfer_write(op: vector.TransferWriteOp) -> None:
-    verify_results(op, [op.source])
+    _require_types("it gives", op.result_types, [found.type])
 
 
 _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
-    bufferization.AllocTensorOp: _alloc_tensor,
-    bufferization.MaterializeInDestinationOp: _materialize,
-    cf.BranchOp: _branch,
-    cf.ConditionalBranchOp: _branch,
-    cf.SwitchOp: _branch,
-    func.FuncOp: _function,
+    bufferization.AllocTensorOp: _verify_alloc_tensor,
+    bufferization.MaterializeInDestinationOp: _verify_materialize,
+    cf.BranchOp: _verify_branch,
+    cf.ConditionalBranchOp: _verify_branch,
+    cf.SwitchOp: _verify_branch,
+    func.FuncOp: _verify_function,
     linalg.ReduceOp: verify_reduce,
-    memref.CastOp: _cast,
-    memref.CollapseShapeOp: lambda op: _regrouped(op, op.result.type, op.src.type),
-    memref.ExpandShapeOp: lambda op: _regrouped(op, op.src.type, op.result.type),
-    memref.GetGlobalOp: _get_global,
+    memref.CastOp: _verify_cast,
+    memref.CollapseShapeOp: _verify_regrouping,
+    memref.ExpandShapeOp: _verify_regrouping,
+    memref.GetGlobalOp: _verify_get_global,
     memref.SubviewOp: lambda op: verify_slice(op, op.source.type, op.result.type),
-    scf.ExecuteRegionOp: _yields_results,
-    scf.ForOp: _for,
-    scf.IfOp: _yields_results,
-    scf.WhileOp: _while,
-    tensor.CastOp: _cast,
-    tensor.CollapseShapeOp: lambda op: _regrouped(op, op.result.type, op.src.type),
-    tensor.EmptyOp: lambda op: _sized(op.tensor.type, op.dynamic_sizes),
-    tensor.ExpandShapeOp: lambda op: _regrouped(op, op.src.type, op.result.type),
-    tensor.ExtractOp: lambda op: _indexed(op.tensor, op.indices),
+    scf.ExecuteRegionOp: _verify_yields,
+    scf.ForOp: _verify_for,
+    scf.IfOp: _verify_yields,
+    scf.WhileOp: _verify_while,
+    tensor.CastOp: _verify_cast,
+    tensor.CollapseShapeOp: _verify_regrouping,
+    tensor.EmptyOp: lambda op: _verify_sizes(op.tensor.type, op.dynamic_sizes),
+    tensor.ExpandShapeOp: _verify_regrouping,
+    tensor.ExtractOp: lambda op: _verify_indices(op.tensor, op.indices),
     tensor.ExtractSliceOp: lambda op: verify_slice(op, op.source.type, op.result.type),
     tensor.FromElementsOp: lambda op: require(
-        len(op.elements) == prod(shape_of(op.result.type)),
+        len(op.elements) == prod(dimensions_of(op.result.type)),
         "expected one operand for each element",
     ),
-    tensor.InsertOp: lambda op: _indexed(op.dest, op.indices),
+    tensor.InsertOp: lambda op: _verify_indices(op.dest, op.indices),
     tensor.InsertSliceOp: lambda op: verify_slice(op, op.dest.type, op.source.type),
     tensor.PadOp: verify_pad,
-    vector.TransferWriteOp: _transfer_write,
+    vector.TransferWriteOp: lambda op: verify_results(op, [op.source]),
 }
 
 

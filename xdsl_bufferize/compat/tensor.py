@@ -26,11 +26,8 @@ from xdsl_bufferize.compat.patching import (
     set_type,
 )
 from xdsl_bufferize.dialects.memref import verify_reshape
-from xdsl_bufferize.dialects.syntax import (
-    require,
-    shape_of,
-)
 from xdsl_bufferize.dialects.tensor import verify_element_region
+from xdsl_bufferize.dialects.verifying import dimensions_of, require
 
 # The stock syntax drops the attributes.
 set_type(tensor.EmptyOp, "dynamic_sizes", IndexType())
@@ -88,9 +85,9 @@ accept_also(
 
 
 def _verify_expansion_of_scalar(op: tensor.ExpandShapeOp) -> None:
-    shape = shape_of(op.result.type)
+    shape = dimensions_of(op.result.type)
     require(
-        not shape_of(op.src.type)
+        not dimensions_of(op.src.type)
         and not op.reassociation
         and op.static_output_shape.get_values() == shape == (1,) * len(shape),
         "a tensor of rank 0 expands only to dimensions of size 1",
@@ -101,7 +98,7 @@ accept_also(tensor.ExpandShapeOp, _verify_expansion_of_scalar)
 
 
 def verify_pad(op: tensor.PadOp) -> None:
-    source, result = shape_of(op.source.type), shape_of(op.result.type)
+    source, result = dimensions_of(op.source.type), dimensions_of(op.result.type)
     low, high = op.static_low.get_values(), op.static_high.get_values()
     require(
         len(source) == len(low) == len(high) == len(result)
@@ -121,7 +118,7 @@ def _verify_pad_to_static_size(op: tensor.PadOp) -> None:
     verify_pad(op)
     # xDSL's tests expect a refusal when the source is static too.
     require(
-        follows_mlir() or DYNAMIC_INDEX in shape_of(op.source.type),
+        follows_mlir() or DYNAMIC_INDEX in dimensions_of(op.source.type),
         "expected a dynamic result",
     )
 

@@ -3,10 +3,7 @@
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    AnyAttr,
-    OptOperandDef,
-)
+from xdsl.irdl import AnyAttr, OptOperandDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -17,7 +14,7 @@ from xdsl_bufferize.compat.patching import (
     set_parser,
     set_printer,
 )
-from xdsl_bufferize.dialects.syntax import with_attributes
+from xdsl_bufferize.dialects.syntax import print_operands, print_types, with_attributes
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
 
 _NEWLINE = PunctuationAttr(Punctuation.NEWLINE)
@@ -43,11 +40,9 @@ def _parse_print(cls: type[vector.PrintOp], parser: Parser) -> vector.PrintOp:
 
 
 def _print_print(op: vector.PrintOp, printer: Printer) -> None:
-    for operand in op.operands:
-        printer.print_string(" ")
-        printer.print_ssa_value(operand)
-        printer.print_string(" : ")
-        printer.print_attribute(operand.type)
+    if op.operands:
+        print_operands(printer, op)
+        print_types(printer, op.operand_types)
     if (text := op.properties.get("stringLiteral")) is not None:
         printer.print_string(" str ")
         printer.print_attribute(text)

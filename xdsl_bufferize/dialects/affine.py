@@ -17,7 +17,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from xdsl_bufferize.dialects.syntax import print_indices, require
+from xdsl_bufferize.dialects.syntax import print_indices
+from xdsl_bufferize.dialects.verifying import require
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
 

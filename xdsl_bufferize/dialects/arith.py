@@ -2,7 +2,7 @@
 
 from xdsl.dialects.arith import FloatingPointLikeBinaryOperation
 from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -12,12 +12,16 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from xdsl_bufferize.dialects.syntax import require, scalar_of, shape_of
+from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
 
 
-def is_index_cast(source: Attribute, target: Attribute) -> bool:
-    kinds = {type(scalar_of(source)), type(scalar_of(target))}
-    return kinds == {IndexType, IntegerType} and shape_of(source) == shape_of(target)
+def verify_index_cast(op: Operation) -> None:
+    source, target = op.operands[0].type, op.results[0].type
+    require(
+        {type(scalar_of(source)), type(scalar_of(target))} == {IndexType, IntegerType}
+        and dimensions_of(source) == dimensions_of(target),
+        "expected a cast between index and an integer of the same shape",
+    )
 
 
 @irdl_op_definition
@@ -37,10 +41,7 @@ class IndexCastUIOp(IRDLOperation):
         super().__init__(operands=[value], result_types=[result_type])
 
     def verify_(self) -> None:
-        require(
-            is_index_cast(self.input.type, self.result.type),
-            "expected a cast between index and an integer of the same shape",
-        )
+        verify_index_cast(self)
 
 
 @irdl_op_definition

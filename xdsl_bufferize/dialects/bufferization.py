@@ -3,18 +3,11 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    MemRefType,
-    TensorType,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-    i1,
-)
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    base,
     irdl_op_definition,
     operand_def,
     traits_def,
@@ -32,9 +25,9 @@ from xdsl_bufferize.dialects.syntax import (
     parse_typed_operands,
     print_indices,
     print_operand_group,
-    require,
     with_attributes,
 )
+from xdsl_bufferize.dialects.verifying import ANY_MEMREF, ANY_TENSOR, require
 
 
 @irdl_op_definition
@@ -46,9 +39,9 @@ class DeallocOp(IRDLOperation):
 
     name = "bufferization.dealloc"
 
-    memrefs = var_operand_def(base(MemRefType) | base(UnrankedMemRefType))
+    memrefs = var_operand_def(ANY_MEMREF)
     conditions = var_operand_def(i1)
-    retained = var_operand_def(base(MemRefType) | base(UnrankedMemRefType))
+    retained = var_operand_def(ANY_MEMREF)
     updated_conditions = var_result_def(i1)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -103,7 +96,7 @@ class DeallocTensorOp(IRDLOperation):
 
     name = "bufferization.dealloc_tensor"
 
-    tensor = operand_def(base(TensorType) | base(UnrankedTensorType))
+    tensor = operand_def(ANY_TENSOR)
 
     assembly_format = "$tensor attr-dict `:` type($tensor)"
 

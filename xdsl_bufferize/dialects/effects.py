@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 
-from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 
+from xdsl_bufferize.buffer_types import is_buffer
+
 
 def _effects(kind: MemoryEffectKind, values: Sequence[SSAValue]) -> set[EffectInstance]:
-    return {
-        EffectInstance(kind, value)
-        for value in values
-        if isinstance(value.type, (MemRefType, UnrankedMemRefType))
-    }
+    return {EffectInstance(kind, value) for value in values if is_buffer(value.type)}
 
 
 class ReadsMemRefs(MemoryEffect):

@@ -1,17 +1,12 @@
 """Ops that xDSL's memref dialect lacks."""
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    IndexType,
-    IntegerAttr,
-    MemRefType,
-    UnrankedMemRefType,
-)
+from math import prod
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, MemRefType
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
-    base,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -19,28 +14,25 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import (
-    MemoryAllocEffect,
-    MemoryFreeEffect,
-    MemoryReadEffect,
-)
+from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.dialects.syntax import element_of, is_ranked, require, shape_of
+from xdsl_bufferize.buffer_types import element_of, is_ranked, is_static
+from xdsl_bufferize.dialects.verifying import ANY_MEMREF, dimensions_of, require
 
 
 def verify_reshape(source: Attribute, shape: Attribute, result: Attribute) -> None:
     require(element_of(source) == element_of(result), "expected one element type")
-    require(len(shape_of(shape)) == 1, "expected a shape operand of rank 1")
+    require(len(dimensions_of(shape)) == 1, "expected a shape operand of rank 1")
     if not is_ranked(result):
         return
     require(
-        shape_of(shape) == (len(result.get_shape()),),
+        dimensions_of(shape) == (len(dimensions_of(result)),),
         "expected the shape operand's length to be the result's rank",
     )
-    if is_ranked(source) and DYNAMIC_INDEX not in shape_of(source) + shape_of(result):
+    if is_static(source) and is_static(result):
         require(
-            source.element_count() == result.element_count(),
+            prod(dimensions_of(source)) == prod(dimensions_of(result)),
             "expected the source and the result to have as many elements",
         )
 
@@ -51,9 +43,9 @@ class ReshapeOp(IRDLOperation):
 
     name = "memref.reshape"
 
-    source = operand_def(base(MemRefType) | base(UnrankedMemRefType))
+    source = operand_def(ANY_MEMREF)
     shape = operand_def(MemRefType)
-    result = result_def(base(MemRefType) | base(UnrankedMemRefType))
+    result = result_def(ANY_MEMREF)
 
     traits = traits_def(MemoryReadEffect())
 

@@ -54,10 +54,10 @@ from xdsl_bufferize.dialects.syntax import (
     print_attributes,
     print_indices,
     print_result_types,
-    require,
     split_indices,
     with_attributes,
 )
+from xdsl_bufferize.dialects.verifying import require
 
 _BOUNDS = "staticLowerBound", "staticUpperBound", "staticStep"
 

@@ -1,45 +1,26 @@
-"""Pieces of syntax and of verifiers that several ops share."""
+"""Pieces of syntax that several ops share."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import TypeGuard, TypeVar, get_args
+from typing import TypeVar, get_args
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseArrayBase,
     IndexType,
     IntegerType,
-    MemRefType,
-    TensorType,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-    VectorType,
     i64,
 )
-from xdsl.dialects.utils import (
-    get_dynamic_index_list,
-    split_dynamic_index_list,
-)
+from xdsl.dialects.utils import get_dynamic_index_list, split_dynamic_index_list
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
-from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.mlir_lexer import MLIRToken
-
-from xdsl_bufferize.buffer_types import is_tensor
 
 Index = SSAValue | int
 """An offset, size or stride: a value, or a constant."""
-
-Container = (
-    TensorType[Attribute]
-    | MemRefType[Attribute]
-    | UnrankedTensorType[Attribute]
-    | UnrankedMemRefType[Attribute]
-)
-Ranked = TensorType[Attribute] | MemRefType[Attribute] | VectorType[Attribute]
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
 _EnumT = TypeVar("_EnumT", bound=StrEnum)
@@ -58,53 +39,16 @@ class BracketedEnum(Data[_EnumT]):
         printer.print_string(f"<{self.data.value}>")
 
 
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise VerifyException(message)
+class BracketedKeyword(Data[str]):
+    """An attribute that is written `#dialect.name<keyword>`."""
 
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            return parser.parse_identifier()
 
-def is_container(type: Attribute) -> TypeGuard[Container]:
-    return isinstance(
-        type, (TensorType, MemRefType, UnrankedTensorType, UnrankedMemRefType)
-    )
-
-
-def is_ranked(type: Attribute) -> TypeGuard[Ranked]:
-    return isinstance(type, (TensorType, MemRefType, VectorType))
-
-
-def element_of(type: Attribute) -> Attribute:
-    """The element type of a tensor or memref. Any other type stands for itself."""
-    return type.element_type if is_container(type) else type
-
-
-def scalar_of(type: Attribute) -> Attribute:
-    """Like `element_of`, but it also looks into vectors."""
-    return type.element_type if is_ranked(type) else element_of(type)
-
-
-def shape_of(type: Attribute) -> tuple[int, ...]:
-    """The shape of a ranked type. A scalar has the empty shape."""
-    return type.get_shape() if is_ranked(type) else ()
-
-
-def compatible_shapes(first: Sequence[int], second: Sequence[int]) -> bool:
-    return len(first) == len(second) and all(
-        a == b or DYNAMIC_INDEX in (a, b) for a, b in zip(first, second, strict=True)
-    )
-
-
-def compatible(first: Attribute, second: Attribute) -> bool:
-    """Whether two containers have one element type and may have one shape."""
-    return element_of(first) == element_of(second) and (
-        not (is_ranked(first) and is_ranked(second))
-        or compatible_shapes(first.get_shape(), second.get_shape())
-    )
-
-
-def tensor_types(values: Sequence[SSAValue]) -> list[Attribute]:
-    """The result types of an op with these destinations."""
-    return [value.type for value in values if is_tensor(value.type)]
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
 
 
 def int_array(values: Sequence[int]) -> DenseArrayBase[IntegerType]:
@@ -138,7 +82,7 @@ def print_attributes(printer: Printer, op: Operation, *elided: str) -> None:
     )
 
 
-def parse_index(parser: Parser) -> Index:
+def _parse_index(parser: Parser) -> Index:
     value = parser.parse_optional_operand(IndexType())
     return parser.parse_integer(allow_boolean=False) if value is None else value
 
@@ -146,7 +90,7 @@ def parse_index(parser: Parser) -> Index:
 def parse_indices(
     parser: Parser, delimiter: Parser.Delimiter = Parser.Delimiter.SQUARE
 ) -> list[Index]:
-    return parser.parse_comma_separated_list(delimiter, lambda: parse_index(parser))
+    return parser.parse_comma_separated_list(delimiter, lambda: _parse_index(parser))
 
 
 def print_indices(
@@ -170,15 +114,38 @@ def parse_named_integers(parser: Parser, name: str) -> DenseArrayBase[IntegerTyp
     return int_array(parser.parse_comma_separated_list(square, parser.parse_integer))
 
 
+def parse_operand_names(parser: Parser) -> list[UnresolvedOperand]:
+    """`%a, %b`"""
+    bare = parser.Delimiter.NONE
+    return parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+
+
+def parse_types(parser: Parser) -> list[Attribute]:
+    """`type, type`"""
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+
+
+def print_operands(printer: Printer, op: Operation) -> None:
+    printer.print_string(" ")
+    printer.print_list(op.operands, printer.print_ssa_value)
+
+
+def print_types(
+    printer: Printer, types: Sequence[Attribute], separator: str = ", "
+) -> None:
+    """` : type, type`"""
+    printer.print_string(" : ")
+    printer.print_list(types, printer.print_attribute, separator)
+
+
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
     """`(%a, %b : type, type)`"""
     parser.parse_punctuation("(")
     if parser.parse_optional_punctuation(")"):
         return ()
-    position, bare = parser.pos, parser.Delimiter.NONE
-    operands = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+    position, operands = parser.pos, parse_operand_names(parser)
     parser.parse_punctuation(":")
-    types = parser.parse_comma_separated_list(bare, parser.parse_type)
+    types = parse_types(parser)
     parser.parse_punctuation(")")
     return parser.resolve_operands(operands, types, position)
 
@@ -196,8 +163,7 @@ def print_operand_group(
         return
     printer.print_string(f" {keyword}(")
     printer.print_list(values, printer.print_ssa_value)
-    printer.print_string(" : ")
-    printer.print_list([value.type for value in values], printer.print_attribute)
+    print_types(printer, [value.type for value in values])
     printer.print_string(")")
 
 
@@ -208,9 +174,7 @@ def parse_result_types(parser: Parser) -> Sequence[Attribute]:
     types = parser.parse_optional_comma_separated_list(
         parser.Delimiter.PAREN, parser.parse_type
     )
-    if types is not None:
-        return types
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+    return parse_types(parser) if types is None else types
 
 
 def print_result_types(
@@ -231,7 +195,7 @@ def parse_assignments(
     """`(%argument = %init, ...) -> types`"""
     position = parser.pos
 
-    def parse_pair():
+    def parse_pair() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
         argument = parser.parse_argument(expect_type=False)
         parser.parse_punctuation("=")
         return argument, parser.parse_unresolved_operand()

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     TensorType,
     UnitAttr,
-    UnrankedTensorType,
     i64,
 )
 from xdsl.dialects.tensor import YieldOp
@@ -17,7 +16,6 @@ from xdsl.ir import Attribute, Dialect, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    base,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -28,26 +26,19 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
+from xdsl.utils.type import have_compatible_shape
 
-from xdsl_bufferize.dialects.syntax import (
-    Index,
-    compatible_shapes,
-    element_of,
-    is_ranked,
-    require,
-    shape_of,
-    split_indices,
-)
-
-_AnyTensor = base(TensorType) | base(UnrankedTensorType)
+from xdsl_bufferize.buffer_types import element_of
+from xdsl_bufferize.dialects.syntax import Index, split_indices
+from xdsl_bufferize.dialects.verifying import ANY_TENSOR, dimensions_of, require
 
 
 def verify_slice(op: IRDLOperation, whole: Attribute, part: Attribute) -> None:
     """Check the offsets, sizes and strides by which `part` is cut from `whole`."""
     require(element_of(whole) == element_of(part), "expected one element type")
+    rank = len(dimensions_of(whole))
     for name in ("offsets", "sizes", "strides"):
         static: tuple[int, ...] = getattr(op, f"static_{name}").get_values()
-        rank = len(shape_of(whole))
         require(len(static) == rank, f"expected {rank} {name}, got {len(static)}")
         require(
             static.count(DYNAMIC_INDEX) == len(getattr(op, name)),
@@ -55,7 +46,7 @@ def verify_slice(op: IRDLOperation, whole: Attribute, part: Attribute) -> None:
         )
         if name == "sizes":
             require(
-                _drops_only_ones(static, shape_of(part)),
+                _drops_only_ones(static, dimensions_of(part)),
                 f"the sizes do not match the type {part}",
             )
 
@@ -74,7 +65,7 @@ def verify_element_region(region: Region, tensor: Attribute) -> None:
     """Check a region that computes one element of a tensor from its indices."""
     block = region.block
     require(
-        block.arg_types == (IndexType(),) * len(shape_of(tensor)),
+        block.arg_types == (IndexType(),) * len(dimensions_of(tensor)),
         "expected the body to take one index for each dimension",
     )
     require(
@@ -168,7 +159,7 @@ class RankOp(IRDLOperation):
 
     name = "tensor.rank"
 
-    tensor = operand_def(_AnyTensor)
+    tensor = operand_def(ANY_TENSOR)
     result = result_def(IndexType())
 
     traits = traits_def(Pure())
@@ -185,8 +176,8 @@ class BitcastOp(IRDLOperation):
 
     name = "tensor.bitcast"
 
-    source = operand_def(_AnyTensor)
-    dest = result_def(_AnyTensor)
+    source = operand_def(ANY_TENSOR)
+    dest = result_def(ANY_TENSOR)
 
     traits = traits_def(Pure())
 
@@ -199,11 +190,7 @@ class BitcastOp(IRDLOperation):
         source, dest = self.source.type, self.dest.type
         widths = [getattr(element_of(t), "bitwidth", None) for t in (source, dest)]
         require(widths[0] and widths[0] == widths[1], "expected elements of one width")
-        require(
-            not (is_ranked(source) and is_ranked(dest))
-            or compatible_shapes(shape_of(source), shape_of(dest)),
-            "expected compatible shapes",
-        )
+        require(have_compatible_shape(source, dest), "expected compatible shapes")
 
 
 def _verify_coordinates(
@@ -213,11 +200,11 @@ def _verify_coordinates(
         dimensions
         and list(dimensions) == sorted(set(dimensions))
         and dimensions[0] >= 0
-        and dimensions[-1] < len(shape_of(whole)),
+        and dimensions[-1] < len(dimensions_of(whole)),
         "expected increasing dimensions within the tensor's rank",
     )
     require(
-        shape_of(indices)[-1:] == (len(dimensions),),
+        dimensions_of(indices)[-1:] == (len(dimensions),),
         "expected the indices' last dimension to hold one coordinate",
     )
 

@@ -10,39 +10,33 @@ from xdsl.dialects.linalg import Linalg
 from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.linalg.ops import YieldOp
-from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
-from xdsl.irdl import (
-    irdl_attr_definition,
-    irdl_op_definition,
-    opt_prop_def,
-    traits_def,
-)
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def, traits_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.linalg.ops import element_types
 from xdsl_bufferize.dialects.linalg.scalars import Scalars
 from xdsl_bufferize.dialects.linalg.table import ARITY, TABLE, Row, elementwise
 from xdsl_bufferize.dialects.syntax import (
     BracketedEnum,
-    element_of,
+    BracketedKeyword,
     parse_operand_group,
     parse_result_types,
     print_attributes,
     print_operand_group,
     print_result_types,
-    require,
-    shape_of,
-    tensor_types,
     with_attributes,
 )
+from xdsl_bufferize.dialects.verifying import dimensions_of, require, tensor_types
 
 _OpT = TypeVar("_OpT", bound=NamedOperation)
 
-MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
+_MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
 
 
 class TypeFn(StrEnum):
@@ -58,28 +52,24 @@ class TypeFnAttr(BracketedEnum[TypeFn]):
 
 
 @irdl_attr_definition
-class ElementwiseKindAttr(Data[str]):
+class ElementwiseKindAttr(BracketedKeyword):
     """The function that a `linalg.elementwise` applies."""
 
     name = "linalg.elementwise_kind"
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
-        with parser.in_angle_brackets():
-            position, kind = parser.pos, parser.parse_identifier()
+        position, kind = parser.pos, super().parse_parameter(parser)
         if kind not in ARITY:
             parser.raise_error(f"expected one of {', '.join(ARITY)}", position)
         return kind
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
 
 
 _UNSIGNED = TypeFnAttr(TypeFn.CAST_UNSIGNED)
 _CONTRACT = Row("*, * -> *", properties=("cast", "indexing_maps"))
 
 
-def row_of(name: str, properties: Mapping[str, Attribute]) -> Row:
+def _row_of(name: str, properties: Mapping[str, Attribute]) -> Row:
     if name == "linalg.elementwise":
         if not isinstance(kind := properties.get("kind"), ElementwiseKindAttr):
             raise VerifyException("expected kind=#linalg.elementwise_kind<...>")
@@ -91,6 +81,7 @@ def row_of(name: str, properties: Mapping[str, Attribute]) -> Row:
 def _maps(
     signature: str, rank: int, strides: tuple[int, ...], dilations: tuple[int, ...]
 ) -> tuple[AffineMap, ...]:
+    """The indexing maps for a signature, as `table.py` writes them."""
     order, _, operands = signature.rpartition(":")
     operands = operands.replace("*", " ".join(map(str, range(rank))))
     terms = [term.split() for term in operands.replace("->", ",").split(",")]
@@ -108,8 +99,8 @@ def _maps(
     return tuple(AffineMap(len(loops), 0, tuple(map(expression, t))) for t in terms)
 
 
-def default_maps(op: Operation) -> tuple[AffineMap, ...]:
-    signature = row_of(op.name, op.properties).signature
+def _default_maps(op: Operation) -> tuple[AffineMap, ...]:
+    signature = _row_of(op.name, op.properties).signature
     windows = signature.count("+")
 
     def factors(name: str) -> tuple[int, ...]:
@@ -119,7 +110,7 @@ def default_maps(op: Operation) -> tuple[AffineMap, ...]:
         require(len(given) == windows, f"expected {windows} {name}")
         return tuple(given.get_values())
 
-    rank = len(shape_of(op.operands[-1].type))
+    rank = len(dimensions_of(op.operands[-1].type))
     return _maps(signature, rank, factors("strides"), factors("dilations"))
 
 
@@ -128,7 +119,7 @@ def named_maps(op: Operation) -> tuple[AffineMap, ...]:
     given = cast("ArrayAttr[AffineMapAttr] | None", op.properties.get("indexing_maps"))
     if given is not None:
         return tuple(attr.data for attr in given)
-    return default_maps(op)
+    return _default_maps(op)
 
 
 def iterators_of(output_map: AffineMap) -> tuple[IteratorType, ...]:
@@ -145,7 +136,7 @@ def _check_arity(
     outputs: Sequence[SSAValue],
     properties: Mapping[str, Attribute],
 ) -> None:
-    count = row_of(name, properties).signature.count(",") + 1
+    count = _row_of(name, properties).signature.count(",") + 1
     require(
         (len(inputs), len(outputs)) == (count, 1),
         f"{name} takes {count} input{'s' * (count > 1)} and 1 output",
@@ -159,8 +150,8 @@ def named_body(
     properties: Mapping[str, Attribute],
 ) -> Region:
     _check_arity(name, inputs, outputs, properties)
-    row = row_of(name, properties)
-    block = Block(arg_types=[element_of(each.type) for each in (*inputs, *outputs)])
+    row = _row_of(name, properties)
+    block = Block(arg_types=element_types([*inputs, *outputs]))
     unsigned = properties.get("cast") == _UNSIGNED
     *elements, out = block.args
     result = row.formula(Scalars(block, unsigned=unsigned), elements, out)
@@ -206,14 +197,14 @@ def _completed(op: _OpT, entries: Mapping[str, Attribute]) -> _OpT:
             "linalg.contract needs indexing_maps",
         )
         if "indexing_maps" not in op.properties:
-            maps = ArrayAttr(map(AffineMapAttr, default_maps(op)))
+            maps = ArrayAttr(map(AffineMapAttr, _default_maps(op)))
             op.properties["indexing_maps"] = maps
     return op
 
 
 def has_own_maps(op: Operation) -> bool:
     return op.name == "linalg.contract" or (
-        "indexing_maps" in op.properties and named_maps(op) != default_maps(op)
+        "indexing_maps" in op.properties and named_maps(op) != _default_maps(op)
     )
 
 
@@ -224,7 +215,7 @@ def print_named(op: NamedOperation, printer: Printer) -> None:
     if has_own_maps(op):
         printer.print_string(" indexing_maps = ")
         printer.print_attribute(op.properties["indexing_maps"])
-    print_attributes(printer, op, "kind", "indexing_maps", MEMOIZED_MAPS)
+    print_attributes(printer, op, "kind", "indexing_maps", _MEMOIZED_MAPS)
     print_operand_group(printer, "ins", op.inputs)
     print_operand_group(printer, "outs", op.outputs)
     print_result_types(printer, op.result_types)
@@ -266,7 +257,7 @@ class TableOperation(NamedOperation):
         print_named(self, printer)
 
 
-PROPERTY_TYPES = {
+_PROPERTY_TYPES = {
     "cast": TypeFnAttr,
     "dilations": DenseIntElementsAttr,
     "indexing_maps": ArrayAttr[AffineMapAttr],
@@ -276,7 +267,7 @@ PROPERTY_TYPES = {
 
 
 def _define(name: str, properties: Sequence[str]) -> type[NamedOperation]:
-    fields = {each: opt_prop_def(PROPERTY_TYPES[each]) for each in properties}
+    fields = {each: opt_prop_def(_PROPERTY_TYPES[each]) for each in properties}
     class_name = name.title().replace("_", "") + "Op"
     namespace = {"name": f"linalg.{name}", "__module__": __name__, **fields}
     return irdl_op_definition(type(class_name, (TableOperation,), namespace))

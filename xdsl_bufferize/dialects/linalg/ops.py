@@ -3,14 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    IntegerAttr,
-    MemRefType,
-    TensorType,
-    i64,
-)
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, TensorType, i64
 from xdsl.dialects.linalg.ops import YieldOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -25,22 +20,38 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
+from xdsl_bufferize.buffer_types import element_of, is_buffer, is_tensor
 from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
-    compatible_shapes,
-    element_of,
     parse_operand_group,
     parse_result_types,
     print_operand_group,
     print_result_types,
-    require,
-    shape_of,
-    tensor_types,
     with_attributes,
+)
+from xdsl_bufferize.dialects.verifying import (
+    compatible_shapes,
+    dimensions_of,
+    require,
+    tensor_types,
+    verify_results,
 )
 
 Payload = Callable[[Block, Sequence[SSAValue]], None]
 """Fills a body with one op on the given operands, and a yield of its result."""
+
+
+def element_types(operands: Sequence[SSAValue]) -> list[Attribute]:
+    """What a body takes: an element of each tensor or memref, and others whole."""
+    types = (operand.type for operand in operands)
+    return [element_of(t) if is_tensor(t) or is_buffer(t) else t for t in types]
+
+
+def parse_one_operand(parser: Parser, keyword: str) -> SSAValue:
+    position, operands = parser.pos, parse_operand_group(parser, keyword)
+    if len(operands) != 1:
+        parser.raise_error(f"expected {keyword}(...) with one operand", position)
+    return operands[0]
 
 
 def parse_payload(parser: Parser) -> Payload | None:
@@ -89,7 +100,7 @@ def print_body(printer: Printer, body: Region) -> None:
 def verify_body(
     body: Region, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
 ) -> None:
-    elements = tuple(element_of(each.type) for each in (*inputs, *outputs))
+    elements = tuple(element_types([*inputs, *outputs]))
     require(
         body.block.arg_types == elements,
         "expected the body to take an element of each input and output",
@@ -98,13 +109,6 @@ def verify_body(
     require(
         isinstance(last, YieldOp) and last.operand_types == elements[len(inputs) :],
         "expected the body to yield an element of each output",
-    )
-
-
-def verify_results(op: Operation, outputs: Sequence[SSAValue]) -> None:
-    require(
-        list(op.result_types) == tensor_types(outputs),
-        "expected one result for each tensor output, of the same type",
     )
 
 
@@ -129,9 +133,12 @@ class MapOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        shape = shape_of(self.init.type)
+        shape = dimensions_of(self.init.type)
         require(
-            all(compatible_shapes(shape_of(each.type), shape) for each in self.inputs),
+            all(
+                compatible_shapes(dimensions_of(each.type), shape)
+                for each in self.inputs
+            ),
             "expected the inputs to have the output's shape",
         )
         verify_body(self.mapper, self.inputs, [self.init])
@@ -147,9 +154,9 @@ class MapOp(IRDLOperation):
             body = parse_body(parser)
             # Before MLIR 22 the body took no element of the output.
             if len(body.block.args) == len(inputs):
-                body.block.insert_arg(element_of(init.type), len(inputs))
+                body.block.insert_arg(element_types([init])[0], len(inputs))
         else:
-            block = Block(arg_types=[element_of(each.type) for each in (*inputs, init)])
+            block = Block(arg_types=element_types([*inputs, init]))
             payload(block, block.args[:-1])
             body = Region(block)
         return with_attributes(cls(inputs, init, body), attributes)
@@ -159,13 +166,6 @@ class MapOp(IRDLOperation):
         print_operand_group(printer, "outs", [self.init])
         printer.print_op_attributes(self.attributes)
         print_body(printer, self.mapper)
-
-
-def parse_one_operand(parser: Parser, keyword: str) -> SSAValue:
-    position, operands = parser.pos, parse_operand_group(parser, keyword)
-    if len(operands) != 1:
-        parser.raise_error(f"expected {keyword}(...) with one operand", position)
-    return operands[0]
 
 
 @irdl_op_definition
@@ -189,9 +189,9 @@ class SoftmaxOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        shape = shape_of(self.input.type)
+        shape = dimensions_of(self.input.type)
         require(
-            compatible_shapes(shape, shape_of(self.output.type)),
+            compatible_shapes(shape, dimensions_of(self.output.type)),
             "expected the input to have the output's shape",
         )
         require(0 <= self.dimension.value.data < len(shape), "no such dimension")

@@ -27,12 +27,10 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from xdsl_bufferize.buffer_types import element_of
 from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
-from xdsl_bufferize.dialects.linalg.ops import verify_results
 from xdsl_bufferize.dialects.syntax import (
     Index,
-    compatible_shapes,
-    element_of,
     join_indices,
     next_token,
     parse_indices,
@@ -40,10 +38,15 @@ from xdsl_bufferize.dialects.syntax import (
     parse_operand_group,
     print_indices,
     print_operand_group,
-    require,
-    shape_of,
+    print_types,
     split_indices,
+)
+from xdsl_bufferize.dialects.verifying import (
+    compatible_shapes,
+    dimensions_of,
+    require,
     tensor_types,
+    verify_results,
 )
 
 
@@ -71,12 +74,12 @@ class Relayout(IRDLOperation):
         given = self.outer_dims_perm
         if given is not None and len(given):
             return given.get_values()
-        return tuple(range(min(len(shape_of(t)) for t in self.operand_types[:2])))
+        return tuple(range(min(len(dimensions_of(t)) for t in self.operand_types[:2])))
 
     def verify_layout(
         self, plain: Attribute, packed: Attribute, dynamic_tiles: Sequence[SSAValue]
     ) -> None:
-        outer, order = list(shape_of(plain)), self.outer_permutation
+        outer, order = list(dimensions_of(plain)), self.outer_permutation
         positions = self.inner_dims_pos.get_values()
         tiles = self.static_inner_tiles.get_values()
         require(element_of(plain) == element_of(packed), "expected one element type")
@@ -91,7 +94,9 @@ class Relayout(IRDLOperation):
             known = DYNAMIC_INDEX not in (tile, outer[position])
             outer[position] = -(-outer[position] // tile) if known else DYNAMIC_INDEX
         require(
-            compatible_shapes([*(outer[i] for i in order), *tiles], shape_of(packed)),
+            compatible_shapes(
+                [*(outer[i] for i in order), *tiles], dimensions_of(packed)
+            ),
             f"{packed} is not the tiled form of {plain}",
         )
         verify_results(self, self.operands[1:2])
@@ -103,9 +108,11 @@ class Relayout(IRDLOperation):
             [parse_operand_group(parser, "padding_value")] if cls is PackOp else []
         )
         properties: dict[str, Attribute] = {}
-        for name in ("outer_dims_perm", "inner_dims_pos"):
-            if next_token(parser).text == name or name == "inner_dims_pos":
-                properties[name] = parse_named_integers(parser, name)
+        if next_token(parser).text == "outer_dims_perm":
+            properties["outer_dims_perm"] = parse_named_integers(
+                parser, "outer_dims_perm"
+            )
+        properties["inner_dims_pos"] = parse_named_integers(parser, "inner_dims_pos")
         parser.parse_keyword("inner_tiles")
         parser.parse_punctuation("=")
         properties["static_inner_tiles"], tiles = split_indices(parse_indices(parser))
@@ -139,8 +146,7 @@ class Relayout(IRDLOperation):
         printer.print_string(" into ")
         printer.print_ssa_value(dest)
         printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_list([source.type, dest.type], printer.print_attribute, " -> ")
+        print_types(printer, [source.type, dest.type], " -> ")
 
 
 @irdl_op_definition
@@ -164,7 +170,7 @@ class PackOp(Relayout):
                 "expected a padding value of the element type",
             )
             return
-        shape = shape_of(self.source.type)
+        shape = dimensions_of(self.source.type)
         for i, tile in zip(self.inner_dims_pos.get_values(), self.tiles, strict=True):
             if isinstance(tile, int) and shape[i] != DYNAMIC_INDEX:
                 require(shape[i] % tile == 0, "a partial tile needs a padding value")

@@ -19,7 +19,7 @@ from xdsl_bufferize.dialects.linalg.named import (
     named_maps,
 )
 from xdsl_bufferize.dialects.linalg.ops import MapOp
-from xdsl_bufferize.dialects.syntax import shape_of
+from xdsl_bufferize.dialects.verifying import dimensions_of
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ def structured(op: Operation) -> Structured | None:
         maps = tuple(attr.data for attr in op.get_indexing_maps())
         iterators = tuple(attr.data for attr in op.get_iterator_types())
     elif isinstance(op, ReduceOp):
-        inputs, rank = len(operands) // 2, len(shape_of(operands[0].type))
+        inputs, rank = len(operands) // 2, len(dimensions_of(operands[0].type))
         reduced = _without(rank, op.dimensions.get_values())
         maps = (_without(rank, ()),) * inputs + (reduced,) * inputs
     else:
-        rank = len(shape_of(operands[-1].type))
+        rank = len(dimensions_of(operands[-1].type))
         added = op.dimensions.get_values() if isinstance(op, BroadcastOp) else ()
         maps = (_without(rank, added),) * inputs + (_without(rank, ()),)
     if iterators is None:

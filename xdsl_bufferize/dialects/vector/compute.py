@@ -42,12 +42,13 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.dialects.syntax import (
     BracketedEnum,
     int_array,
+    parse_operand_names,
     print_attributes,
-    require,
-    scalar_of,
-    shape_of,
+    print_operands,
+    print_types,
     with_attributes,
 )
+from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
 
 _ADD = CombiningKindAttr(CombiningKindFlag.ADD)
 
@@ -92,7 +93,7 @@ class ContractionOp(PureOperation):
         require(len(self.indexing_maps) == 3, "expected three indexing maps")
         sizes: dict[int, int] = {}
         for operand, attr in zip(self.operands, self.indexing_maps, strict=True):
-            shape, results = shape_of(operand.type), attr.data.results
+            shape, results = dimensions_of(operand.type), attr.data.results
             require(
                 attr.data.num_dims == len(self.iterator_types)
                 and len(results) == len(shape),
@@ -116,9 +117,7 @@ class ContractionOp(PureOperation):
             entries["iterator_types"] = ArrayAttr(
                 IteratorTypeAttr(IteratorType(name.data)) for name in names
             )
-        operands = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
-        )
+        operands = parse_operand_names(parser)
         entries |= parser.parse_optional_attr_dict()
         lhs, rhs = _parse_pair_of_types(parser)
         parser.parse_keyword("into")
@@ -138,11 +137,9 @@ class ContractionOp(PureOperation):
                 "kind": self.kind,
             }
         )
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_ssa_value)
+        print_operands(printer, self)
         printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_list(self.operand_types[:2], printer.print_attribute)
+        print_types(printer, self.operand_types[:2])
         printer.print_string(" into ")
         printer.print_attribute(self.result.type)
 
@@ -180,11 +177,14 @@ class MultiDimReductionOp(PureOperation):
         )
 
     def verify_(self) -> None:
-        shape, reduced = shape_of(self.source.type), self.reduction_dims.get_values()
+        shape, reduced = (
+            dimensions_of(self.source.type),
+            self.reduction_dims.get_values(),
+        )
         kept = tuple(size for i, size in enumerate(shape) if i not in reduced)
         require(
             len(kept) + len(reduced) == len(shape)
-            and kept == shape_of(self.dest.type)
+            and kept == dimensions_of(self.dest.type)
             and scalar_of(self.source.type) == scalar_of(self.dest.type),
             "expected the source's type without the reduced dimensions",
         )
@@ -204,23 +204,21 @@ class OuterProductOp(PureOperation):
 
     def verify_(self) -> None:
         require(
-            shape_of(self.result.type)
-            == shape_of(self.lhs.type) + shape_of(self.rhs.type),
+            dimensions_of(self.result.type)
+            == dimensions_of(self.lhs.type) + dimensions_of(self.rhs.type),
             "expected the result to have the dimensions of both operands",
         )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         position = parser.pos
-        operands = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
-        )
+        operands = parse_operand_names(parser)
         attributes = parser.parse_optional_attr_dict()
         lhs, rhs = _parse_pair_of_types(parser)
         vectors = [each for each in (lhs, rhs) if isa(each, VectorType)]
         result = VectorType(
             scalar_of(lhs),
-            shape_of(lhs) + shape_of(rhs),
+            dimensions_of(lhs) + dimensions_of(rhs),
             ArrayAttr(flag for each in vectors for flag in each.scalable_dims),
         )
         types = [lhs, rhs, result][: max(len(operands), 2)]
@@ -231,11 +229,9 @@ class OuterProductOp(PureOperation):
         return with_attributes(op, attributes)
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_ssa_value)
+        print_operands(printer, self)
         print_attributes(printer, self)
-        printer.print_string(" : ")
-        printer.print_list(self.operand_types[:2], printer.print_attribute)
+        print_types(printer, self.operand_types[:2])
 
 
 @irdl_op_definition
@@ -251,7 +247,7 @@ class ConstantMaskOp(PureOperation):
 
     def verify_(self) -> None:
         require(
-            len(self.mask_dim_sizes) == max(len(shape_of(self.result.type)), 1),
+            len(self.mask_dim_sizes) == max(len(dimensions_of(self.result.type)), 1),
             "expected one size for each dimension",
         )
 
@@ -269,10 +265,10 @@ class TransposeOp(PureOperation):
     )
 
     def verify_(self) -> None:
-        shape, order = shape_of(self.vector.type), self.permutation.get_values()
+        shape, order = dimensions_of(self.vector.type), self.permutation.get_values()
         require(sorted(order) == list(range(len(shape))), "expected a permutation")
         require(
-            shape_of(self.result.type) == tuple(shape[i] for i in order),
+            dimensions_of(self.result.type) == tuple(shape[i] for i in order),
             "expected the permuted shape",
         )
 
@@ -291,7 +287,7 @@ class ShapeCastOp(PureOperation):
     def verify_(self) -> None:
         source, result = self.source.type, self.result.type
         require(
-            prod(shape_of(source)) == prod(shape_of(result))
+            prod(dimensions_of(source)) == prod(dimensions_of(result))
             and scalar_of(source) == scalar_of(result),
             "expected as many elements, of the same type",
         )
@@ -321,7 +317,7 @@ class FromElementsOp(PureOperation):
 
     def verify_(self) -> None:
         require(
-            len(self.elements) == prod(shape_of(self.dest.type)),
+            len(self.elements) == prod(dimensions_of(self.dest.type)),
             "expected one operand for each element",
         )
 
@@ -344,8 +340,8 @@ class ExtractStridedSliceOp(PureOperation):
         sizes = tuple(size.value.data for size in self.sizes)
         require(
             len(self.offsets) == len(sizes) == len(self.strides)
-            and shape_of(self.result.type)
-            == sizes + shape_of(self.source.type)[len(sizes) :],
+            and dimensions_of(self.result.type)
+            == sizes + dimensions_of(self.source.type)[len(sizes) :],
             "expected offsets, sizes and strides that give the result's shape",
         )
 
@@ -371,8 +367,8 @@ class InsertStridedSliceOp(PureOperation):
 
     def verify_(self) -> None:
         require(
-            len(self.offsets) == len(shape_of(self.dest.type))
-            and len(self.strides) == len(shape_of(self.value_to_store.type)),
+            len(self.offsets) == len(dimensions_of(self.dest.type))
+            and len(self.strides) == len(dimensions_of(self.value_to_store.type)),
             "expected an offset for each dimension of the destination, "
             "and a stride for each of the value",
         )

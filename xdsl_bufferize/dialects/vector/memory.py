@@ -38,17 +38,22 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
+from xdsl_bufferize.buffer_types import element_of
 from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     BracketedEnum,
-    element_of,
     open_block,
     parse_result_types,
+    print_operands,
     print_result_types,
+    print_types,
+)
+from xdsl_bufferize.dialects.verifying import (
+    dimensions_of,
     require,
     scalar_of,
-    shape_of,
     tensor_types,
+    verify_results,
 )
 
 
@@ -67,21 +72,27 @@ class PunctuationAttr(BracketedEnum[Punctuation]):
     name = "vector.punctuation"
 
 
-def _verify_access(op: "GatherOp | ScatterOp", data: SSAValue) -> None:
-    rank = len(shape_of(op.base.type))
-    require(len(op.offsets) == rank, f"expected {rank} offsets")
-    require(
-        element_of(op.base.type) == scalar_of(data.type), "expected one element type"
-    )
-    require(
-        shape_of(op.indices.type) == shape_of(op.mask.type) == shape_of(data.type),
-        "expected the indices, the mask and the values to have one shape",
-    )
+class IndexedAccess(IRDLOperation):
+    """Touches the elements that lie `indices` past `base[offsets]`, under a mask."""
+
+    alignment = opt_prop_def(IntegerAttr)
+
+    irdl_options = (ParsePropInAttrDict(),)
+
+    def verify_access(self) -> None:
+        base, *offsets, indices, mask, data = self.operand_types
+        rank = len(dimensions_of(base))
+        require(len(offsets) == rank, f"expected {rank} offsets")
+        require(element_of(base) == scalar_of(data), "expected one element type")
+        require(
+            dimensions_of(indices) == dimensions_of(mask) == dimensions_of(data),
+            "expected the indices, the mask and the values to have one shape",
+        )
 
 
 @irdl_op_definition
-class GatherOp(IRDLOperation):
-    """Reads the elements that lie `indices` past `base[offsets]`, under a mask."""
+class GatherOp(IndexedAccess):
+    """Reads the elements, and takes `pass_thru` where the mask does not hold."""
 
     name = "vector.gather"
 
@@ -91,9 +102,7 @@ class GatherOp(IRDLOperation):
     mask = operand_def(VectorType.constr(i1))
     pass_thru = operand_def(VectorType)
     result = result_def(VectorType)
-    alignment = opt_prop_def(IntegerAttr)
 
-    irdl_options = (ParsePropInAttrDict(),)
     traits = traits_def(ReadsMemRefs())
 
     assembly_format = (
@@ -116,7 +125,7 @@ class GatherOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        _verify_access(self, self.pass_thru)
+        self.verify_access()
         require(
             self.result.type == self.pass_thru.type,
             "expected the result to have the type of the pass-through value",
@@ -124,8 +133,8 @@ class GatherOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ScatterOp(IRDLOperation):
-    """Writes the elements that lie `indices` past `base[offsets]`, under a mask."""
+class ScatterOp(IndexedAccess):
+    """Writes the elements where the mask holds."""
 
     name = "vector.scatter"
 
@@ -135,9 +144,7 @@ class ScatterOp(IRDLOperation):
     mask = operand_def(VectorType.constr(i1))
     value_to_store = operand_def(VectorType)
     result = opt_result_def(TensorType)
-    alignment = opt_prop_def(IntegerAttr)
 
-    irdl_options = (ParsePropInAttrDict(),)
     traits = traits_def(WritesMemRefs())
 
     assembly_format = (
@@ -160,11 +167,8 @@ class ScatterOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        _verify_access(self, self.value_to_store)
-        require(
-            list(self.result_types) == tensor_types([self.base]),
-            "expected a result of the base's type exactly when that is a tensor",
-        )
+        self.verify_access()
+        verify_results(self, [self.base])
 
 
 @irdl_op_definition
@@ -242,13 +246,11 @@ class MaskOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_ssa_value)
+        print_operands(printer, self)
         printer.print_string(" ")
         printer.print_region(
             self.mask_region, print_block_terminators=self.masked_op is None
         )
         printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.mask.type)
+        print_types(printer, [self.mask.type])
         print_result_types(printer, self.result_types)

@@ -13,7 +13,7 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.buffer_types import can_cast, is_buffer
-from xdsl_bufferize.dialects.syntax import compatible
+from xdsl_bufferize.dialects.verifying import compatible
 from xdsl_bufferize.transforms.canonicalization_patterns.slots import substitute
 from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
     is_unchanged,

@@ -9,7 +9,8 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.buffer_types import can_cast, is_buffer, is_ranked, shape_of
-from xdsl_bufferize.dialects.syntax import compatible, int_array
+from xdsl_bufferize.dialects.syntax import int_array
+from xdsl_bufferize.dialects.verifying import compatible
 
 _CASTS = (memref.CastOp, tensor.CastOp)
 _TAKE_ANY_TYPE = (
