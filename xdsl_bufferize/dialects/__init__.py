@@ -16,6 +16,7 @@ WITH_NEW_OPS = (
     "affine",
     "arith",
     "bufferization",
+    "func",
     "gpu",
     "linalg",
     "memref",

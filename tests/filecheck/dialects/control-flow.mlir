@@ -79,3 +79,11 @@ func.func @branches(%t: tensor<4xf32>, %k: i32, %c: i1) -> tensor<4xf32> {
 ^a(%r: tensor<4xf32>):
   return %r : tensor<4xf32>
 }
+
+func.func @indirect(%t: tensor<4xf32>, %c: i1) -> i1 {
+  // CHECK: %f = func.constant {my.tag} @external : (tensor<4xf32>, i1) -> i1
+  %f = func.constant {my.tag} @external : (tensor<4xf32>, i1) -> i1
+  // CHECK: %r = func.call_indirect %f(%t, %c) {my.tag} : (tensor<4xf32>, i1) -> i1
+  %r = call_indirect %f(%t, %c) {my.tag} : (tensor<4xf32>, i1) -> i1
+  return %r : i1
+}
