@@ -5,8 +5,10 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
+from io import TextIOWrapper
 
-from xdsl.utils.exceptions import PassFailedException
+from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
 from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.commands import ArgumentParser, CommandError
@@ -17,9 +19,12 @@ COMMANDS = ("check", "compile", "explain", "run")
 """Each module's docstring is its help; it has `configure(parser)` and `main(args)`."""
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="xdsl-bufferize", description="Bufferization for xDSL."
+    )
+    parser.add_argument(
+        "--version", action="version", version=version("xdsl-bufferize")
     )
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
@@ -29,8 +34,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         subparser.set_defaults(main=command.main)
         command.configure(subparser)
+    return parser
+
+
+def _write_utf8(stream: object) -> None:
+    """We quote the input and its name, which the locale may have no bytes for."""
+    if isinstance(stream, TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _write_utf8(sys.stdout)
     try:
-        args: argparse.Namespace = parser.parse_args(argv)
+        args: argparse.Namespace = _parser().parse_args(argv)
         return args.main(args)
     except (
         CommandError,
@@ -41,6 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     ) as error:
         sys.stdout.flush()
         print(error, file=sys.stderr)
+        return 1
+    except (DiagnosticException, NotImplementedError) as error:
+        # One of xDSL's own passes refused. Its notes would print the whole module.
+        print(f"xdsl-bufferize: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,6 +1,7 @@
-"""Pass options, written as for `mlir-opt`."""
+"""Pipelines and pass options, written as for `mlir-opt`."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from difflib import get_close_matches
@@ -8,9 +9,16 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, ParameterListType, ParameterType
+from xdsl.utils.arg_spec import (
+    ArgSpec,
+    ParameterListType,
+    ParameterType,
+    parse_pipeline,
+)
+from xdsl.utils.exceptions import ArgSpecParseError
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_QUOTED_OR_PADDED = re.compile(r'("(?:\\.|[^"\\])*"|\[[^]]*])|\s*([{},])\s*')
 
 
 class OptionError(ValueError):
@@ -20,6 +28,24 @@ class OptionError(ValueError):
 def suggestion(word: str, choices: Iterable[str]) -> str:
     close = get_close_matches(word, list(choices), n=1)
     return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def checked_pipeline(text: str, passes: Collection[str]) -> str:
+    """The pipeline as xDSL reads it, once it is known to name only these passes."""
+    # MLIR allows spaces around braces and commas, and xDSL does not.
+    text = _QUOTED_OR_PADDED.sub(lambda found: found[1] or found[2], text.strip())
+    try:
+        specs = list(parse_pipeline(text))
+    except ArgSpecParseError:
+        if nest := re.search(r"[\w.]+\(", text):
+            message = f"list the passes without {nest[0]}...) around them"
+            raise OptionError(message) from None
+        raise
+    for spec in specs:
+        if spec.name not in passes:
+            hint = suggestion(spec.name, passes)
+            raise OptionError(f"there is no pass '{spec.name}'{hint}")
+    return text
 
 
 def read_options(pass_type: type[ModulePass], spec: ArgSpec) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import cache
 from io import BytesIO, TextIOWrapper
 
 from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     FileLineColLoc,
@@ -51,7 +52,8 @@ RENAMED_OPS = {
     "vector.splat": "vector.broadcast",
 }
 
-_number = cache(IntAttr[int])
+_int_attr = cache(IntAttr[int])
+"""Making an attribute is slow, and each op has a line and a column."""
 
 
 class SourceParser(Parser):
@@ -64,6 +66,7 @@ class SourceParser(Parser):
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
         self._op_names: list[Span[str]] = []
         self._early_uses: dict[str, Span[str]] = {}
+        self._resource_keys: dict[tuple[str, str], str] = {}
         self._depth = 0
         try:
             super().__init__(ctx, text, name)
@@ -95,7 +98,7 @@ class SourceParser(Parser):
         row = bisect_right(self._line_starts, position) - 1
         column = position - self._line_starts[row] + 1
         return FileLineColLoc(
-            self._name, _number(row + self._first_line), _number(column)
+            self._name, _int_attr(row + self._first_line), _int_attr(column)
         )
 
     def _located(self, error: ParseError) -> BufferizationError:
@@ -106,6 +109,9 @@ class SourceParser(Parser):
             message = f"%{name} is not defined"
         elif isinstance(error, MultipleSpansParseError) and "missing" in message:
             position = error.refs[0][0].start
+        elif message.startswith("Unexpected character"):
+            # It may be invisible, or a code that the terminal would obey.
+            message = f"unexpected character {self._text[position]!a}"
         elif position >= (end := len(self._text.rstrip())):
             position, message = end, f"unexpected end of file: {message}"
         return BufferizationError(self._location(position), message)
@@ -135,10 +141,11 @@ class SourceParser(Parser):
         known = [op.name for op in self.ctx.loaded_ops]
         if close := get_close_matches(name, known, n=1, cutoff=0.85):
             self.raise_error(f"unknown op {name}; did you mean {close[0]}?", span)
+        needs = "the generic form"
+        if not self.ctx.allow_unregistered:
+            needs += " and, in xdsl-opt, --allow-unregistered-dialect"
         self.raise_error(
-            f"unknown op {name}; an op of another dialect needs the generic form "
-            "and --allow-unregistered-dialect",
-            span,
+            f"unknown op {name}; an op of another dialect needs {needs}", span
         )
 
     def resolve_operand(
@@ -158,6 +165,17 @@ class SourceParser(Parser):
         region = super().parse_optional_region(arguments)
         self._depth -= 1
         return region
+
+    def _parse_dialect_resource_handle(
+        self, dialect_name: str, interface: OpAsmDialectInterface
+    ) -> str:
+        """xDSL renames a key that an earlier text used, but anew at each mention."""
+        written = self.parse_identifier(context_msg=" for resource handle")
+        if (dialect_name, written) not in self._resource_keys:
+            self._resource_keys[dialect_name, written] = interface.declare_resource(
+                written
+            )
+        return self._resource_keys[dialect_name, written]
 
     def _parse_location(self) -> LocationAttr:
         token = self._current_token

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -81,15 +81,31 @@ for _name in EXTENDED:
     )
 
 
+def _is_meant_for_us(words: list[str], passes: Collection[str]) -> bool:
+    """Whether an unknown word is nearer to one of our passes than to any other."""
+    from difflib import get_close_matches
+
+    return any(
+        name in UNIVERSE.all_passes
+        for word in words
+        for name in get_close_matches(word, passes, n=1, cutoff=0.8)
+    )
+
+
 def _hook(tool_type: Any) -> None:
+    """Let `opt_driver` run the pipelines that name, or misspell, one of our passes."""
     set_up = tool_type.setup_pipeline
 
     def setup_pipeline(tool: Any) -> None:
         words = re.findall(r"[\w-]+", tool.args.passes)
         if UNIVERSE.all_passes.keys().isdisjoint(words):
-            set_up(tool)
-        else:
-            import_module("xdsl_bufferize.compat.opt_driver").take_over(tool, set_up)
+            try:
+                return set_up(tool)
+            except ValueError as error:
+                is_unknown = str(error).startswith("Unrecognized passes")
+                if not (is_unknown and _is_meant_for_us(words, tool.available_passes)):
+                    raise
+        import_module("xdsl_bufferize.compat.opt_driver").take_over(tool, set_up)
 
     tool_type.setup_pipeline = setup_pipeline
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from functools import reduce
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -10,6 +9,8 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from xdsl_bufferize.compat.strict import verify_strictly
 from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.dominance import dominator_tree
+from xdsl_bufferize.queries import successors
 
 MAX_NESTING = 200
 TOO_DEEP = f"regions are nested more than {MAX_NESTING} deep, which is the limit"
@@ -66,8 +67,11 @@ def _check_region(
     entry = region.first_block
     if entry is None:
         return
+    for block in region.blocks:
+        if any(target.parent is not region for target in successors(block)):
+            raise BufferizationError(block.last_op, "a branch cannot leave its region")
     several = entry.next_block is not None
-    children = _dominator_tree(region) if several else {}
+    children = dominator_tree(region) if several else {}
     if several and any(use.operation.parent for use in entry.uses):
         raise BufferizationError(owner, "a branch leads to the region's entry block")
     # Each block is visited twice: to check it, and to forget what it defines.
@@ -77,7 +81,7 @@ def _check_region(
         if not entering:
             visible.difference_update(_defined_in(block))
             continue
-        _check_block(owner, block, visible, depth, several)
+        _check_block(owner, block, visible, depth)
         stack.append((block, False))
         stack.extend((child, True) for child in reversed(children.get(block, ())))
     if unreachable := [b for b in region.blocks if several and b not in children]:
@@ -85,7 +89,7 @@ def _check_region(
         values = [value for block in region.blocks for value in _defined_in(block)]
         visible.update(values)
         for block in unreachable:
-            _check_block(owner, block, visible, depth, several)
+            _check_block(owner, block, visible, depth)
         visible.difference_update(values)
 
 
@@ -96,67 +100,18 @@ def _defined_in(block: Block) -> Iterator[SSAValue]:
 
 
 def _check_block(
-    owner: Operation, block: Block, visible: set[SSAValue], depth: int, several: bool
+    owner: Operation, block: Block, visible: set[SSAValue], depth: int
 ) -> None:
     # `Operation.verify` checks these too, but counts the region's blocks each time.
     last = block.last_op
-    needs_terminator = several or not owner.has_trait(NoTerminator)
+    is_alone = block.prev_block is None and block.next_block is None
+    needs_terminator = not is_alone or not owner.has_trait(NoTerminator)
     if needs_terminator and (last is None or not last.has_trait(IsTerminator)):
         message = f"a block of {owner.name} ends without a terminator"
         raise BufferizationError(last or owner, message)
     visible.update(block.args)
     for op in block.ops:
-        if op.successors and (
-            op is not last or any(b.parent is not block.parent for b in op.successors)
-        ):
-            raise BufferizationError(op, "a branch must end its block, within a region")
+        if op.successors and op is not last:
+            raise BufferizationError(op, "a branch must end its block")
         _check_op(op, visible, depth)
         visible.update(op.results)
-
-
-def _successors(block: Block) -> Iterator[Block]:
-    if block.last_op is not None:
-        yield from (b for b in block.last_op.successors if b.parent is block.parent)
-
-
-def _dominator_tree(region: Region) -> dict[Block, list[Block]]:
-    """For each reachable block, the blocks that it immediately dominates."""
-    entry = region.blocks[0]
-    predecessors: dict[Block, list[Block]] = {entry: []}
-    postorder: list[Block] = []
-    stack = [(entry, _successors(entry))]
-    while stack:
-        block, successors = stack[-1]
-        if (successor := next(successors, None)) is None:
-            postorder.append(stack.pop()[0])
-            continue
-        if successor not in predecessors:
-            stack.append((successor, _successors(successor)))
-        predecessors.setdefault(successor, []).append(block)
-    number = {block: i for i, block in enumerate(postorder)}
-    parent = {entry: entry}
-
-    def common_dominator(first: Block, second: Block) -> Block:
-        while first is not second:
-            if number[first] < number[second]:
-                first = parent[first]
-            else:
-                second = parent[second]
-        return first
-
-    order = postorder[-2::-1] if len(postorder) > 1 else []
-    for block in order:
-        # Deepest first, so that many exits to one block cost one climb in all.
-        predecessors[block].sort(key=number.__getitem__)
-    changed = True
-    while changed:
-        changed = False
-        for block in order:
-            known = (each for each in predecessors[block] if each in parent)
-            dominator = reduce(common_dominator, known)
-            changed |= parent.get(block) is not dominator
-            parent[block] = dominator
-    children: dict[Block, list[Block]] = {block: [] for block in postorder}
-    for block in order:
-        children[parent[block]].append(block)
-    return children

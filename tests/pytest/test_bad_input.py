@@ -10,6 +10,7 @@ from xdsl.traits import SymbolTable
 from xdsl.utils.arg_spec import parse_spec
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from xdsl_bufferize.cli import main
 from xdsl_bufferize.diagnostics import BufferizationError, place
 from xdsl_bufferize.dialects import new_context, register_dialects
 from xdsl_bufferize.options import OptionError
@@ -99,6 +100,19 @@ BAD = {
     "missing global": (
         function("%0 = memref.get_global @g : memref<4xf32>"),
         "2:6: error: invalid memref.get_global: there is no global @g",
+    ),
+    "missing function": (
+        function("%0 = func.constant @g : () -> ()"),
+        "2:6: error: invalid func.constant: there is no function @g",
+    ),
+    "function type": (
+        function("%0 = func.constant @f : () -> ()"),
+        "2:6: error: invalid func.constant: @f has the type (tensor<4xf32>, ",
+    ),
+    "colour codes": ("\n\x1b[1m" + GOOD, "2:1: error: unexpected character '\\x1b'"),
+    "invisible": (
+        GOOD.replace(" = ", " =\u200b"),
+        "2:7: error: unexpected character '\\u200b'",
     ),
     "indices": (
         function("%0 = tensor.extract %t[] : tensor<4xf32>"),
@@ -318,3 +332,46 @@ def test_a_global_keeps_its_resource(opt):
     )
     assert status == 0
     assert "0x0400000007000000" in output
+
+
+def test_a_resource_keeps_its_data_when_its_name_was_used_before(opt):
+    for data in ("0x0400000001000000", "0x0400000002000000"):
+        _, output, _ = opt(
+            "%0 = arith.constant dense_resource<again> : tensor<1xi32>\n"
+            f'{{-# dialect_resources: {{ builtin: {{ again: "{data}" }} }} #-}}'
+        )
+        assert data in output
+
+
+def test_a_misspelt_pass_is_ours_to_report_only_if_it_is_near_one_of_ours(opt):
+    assert opt(GOOD, passes="cse,one-shot-bufferise") == (
+        1,
+        "",
+        "xdsl-opt: error: there is no pass 'one-shot-bufferise'; "
+        "did you mean 'one-shot-bufferize'?\n",
+    )
+    with pytest.raises(ValueError, match="Unrecognized passes"):
+        opt(GOOD, passes="canonicalise")
+
+
+def test_a_nested_pipeline(opt):
+    status, _, errors = opt(GOOD, passes="builtin.module(one-shot-bufferize)")
+    assert status == 1
+    assert "list the passes without builtin.module(...)" in errors
+
+
+def test_a_stock_pass_that_refuses_gives_one_line(opt, capsys):
+    fill = "%0 = linalg.copy ins(%t : tensor<4xf32>) outs(%t : tensor<4xf32>) -> tensor<4xf32>"
+    passes = f"convert-linalg-to-loops,{PASS}"
+    status, _, errors = opt(function(fill), passes=passes)
+    assert (status, errors.count("\n")) == (1, 1)
+    assert main(["explain", "in.mlir", "-p", passes]) == 1
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "option", ["--tolerance=nan", "--tolerance=inf", "--trials=0", "--seed=-1"]
+)
+def test_numbers_that_would_check_nothing(option, capsys):
+    assert main(["check", "in.mlir", option]) == 1
+    assert "expected a finite number of at least" in capsys.readouterr().err

@@ -46,6 +46,23 @@ def read_input(file: str) -> tuple[bytes, str]:
     return data, "<stdin>" if file == "-" else file
 
 
+def check_output(output: str, file: str) -> None:
+    """Refuse to write over the input. Either may be `-`."""
+    path = Path(output)
+    if "-" not in (output, file) and path.exists() and path.samefile(file):
+        raise CommandError(f"{output}: error: the output would overwrite the input")
+
+
+def write_output(output: str, data: bytes) -> None:
+    if output == "-":
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        Path(output).write_bytes(data)
+    except OSError as error:
+        raise CommandError(f"{output}: error: {error.strerror}") from None
+
+
 def read_module(file: str, ctx: Context) -> ModuleOp:
     return parse_module(*read_input(file), ctx)
 

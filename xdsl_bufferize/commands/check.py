@@ -1,9 +1,10 @@
 """Run a program before and after a pipeline, and compare."""
 
 import argparse
+import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from xdsl_bufferize.checker import check
 from xdsl_bufferize.dialects import new_context
@@ -13,15 +14,20 @@ from xdsl_bufferize.source import parse_module
 from . import add_file, read_input
 
 
-def natural(text: str) -> int:
-    if (number := int(text)) < 0:
-        raise ValueError(text)
+def _at_least(least: int, read: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := read(text)) < math.inf:
+            message = f"expected a finite number of at least {least}, not {text}"
+            raise argparse.ArgumentTypeError(message)
+        return value
+
     return number
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     add = parser.add_argument
+    natural, positive, real = _at_least(0, int), _at_least(1, int), _at_least(0, float)
     add(
         "-p",
         "--pipeline",
@@ -30,8 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--all-functions", action="store_true", help="also when there is a @main")
     add("--seed", type=natural, default=0, help="for made-up inputs (%(default)s)")
-    add("--trials", type=natural, default=4, help="runs of a function (%(default)s)")
-    add("--tolerance", type=float, default=1e-4, help="for floats (%(default)s)")
+    add("--trials", type=positive, default=4, help="runs of a function (%(default)s)")
+    add("--tolerance", type=real, default=1e-4, help="for floats (%(default)s)")
     add(
         "--split-input-file",
         action="store_true",
@@ -39,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def parts_of(data: bytes) -> Iterator[bytes]:
+def _parts(data: bytes) -> Iterator[bytes]:
     """Each is preceded by empty lines, so that messages name the file's own."""
     lines = 0
     for part in re.split(rb"(?m)^// -----+[ \t]*(?=\r?$)", data):
@@ -51,7 +57,7 @@ def main(args: argparse.Namespace) -> int:
     passes = load_pipeline(args.pipeline)
     data, name = read_input(args.file)
     failed = False
-    for part in parts_of(data) if args.split_input_file else [data]:
+    for part in _parts(data) if args.split_input_file else [data]:
         ctx = new_context(allow_unregistered=True)
         report = check(
             parse_module(part, name, ctx),

@@ -1,9 +1,8 @@
 """List the allocations and copies that a pipeline leaves, each with its cause."""
 
 import argparse
-from pathlib import Path
 
-from . import CommandError, add_file, read_input
+from . import add_file, check_output, read_input, write_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,17 +25,11 @@ def main(args: argparse.Namespace) -> int:
     from xdsl_bufferize.explain import explain
 
     data, name = read_input(args.file)
-    page = None if args.html in (None, "-") else Path(args.html)
-    if page and args.file != "-" and page.exists() and page.samefile(args.file):
-        raise CommandError(f"{page}: error: the page would overwrite the input")
+    if args.html:
+        check_output(args.html, args.file)
     found = explain(data, args.pipeline, name=name)
-    if page:
-        try:
-            page.write_text(found.html(), encoding="utf-8")
-        except OSError as error:
-            raise CommandError(f"{page}: error: {error.strerror}") from None
+    if args.html:
+        write_output(args.html, found.html().encode(errors="backslashreplace"))
     else:
-        print(
-            found.html() if args.html else found.json() if args.json else found.text()
-        )
+        print(found.json() if args.json else found.text())
     return 0

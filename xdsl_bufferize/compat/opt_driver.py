@@ -4,7 +4,6 @@ input, bad input gets a message instead of a traceback, and a refusal writes no 
 """
 
 import gc
-import re
 import sys
 from collections.abc import Callable
 from io import StringIO
@@ -13,14 +12,13 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from xdsl_bufferize.compat.patching import assign
 from xdsl_bufferize.diagnostics import BufferizationError, place
 from xdsl_bufferize.dialects import patch_xdsl
-from xdsl_bufferize.options import OptionError, suggestion
+from xdsl_bufferize.options import checked_pipeline
 from xdsl_bufferize.passes import guarded
 from xdsl_bufferize.source import SourceParser, decoded
 from xdsl_bufferize.validation import validate
@@ -36,21 +34,11 @@ def _fail(message: object) -> NoReturn:
     sys.exit(1)
 
 
-def _without_padding(pipeline: str) -> str:
-    """MLIR allows spaces around braces and commas, and xDSL does not."""
-    quoted_or_padded = r'("(?:\\.|[^"\\])*"|\[[^]]*])|\s*([{},])\s*'
-    return re.sub(quoted_or_padded, lambda m: m[1] or m[2], pipeline.strip())
-
-
 def take_over(tool: xDSLOptMain, set_up: Callable[[xDSLOptMain], None]) -> None:
     """Set up the pipeline of this one `xdsl-opt`, and change how it runs."""
     patch_xdsl()
-    tool.args.passes = _without_padding(tool.args.passes)
     try:
-        for spec in parse_pipeline(tool.args.passes):
-            if spec.name not in tool.available_passes:
-                hint = suggestion(spec.name, tool.available_passes)
-                raise OptionError(f"there is no pass '{spec.name}'{hint}")
+        tool.args.passes = checked_pipeline(tool.args.passes, tool.available_passes)
         set_up(tool)
     except (ArgSpecParseError, ValueError, DiagnosticException) as error:
         cause = str(error).removeprefix("<unknown>: error: ")
@@ -61,6 +49,8 @@ def take_over(tool: xDSLOptMain, set_up: Callable[[xDSLOptMain], None]) -> None:
 
 
 class _Driver:
+    """The methods that replace those of one `xDSLOptMain`."""
+
     def __init__(self, tool: xDSLOptMain):
         self.tool = tool
         self.stock_run = tool.run
@@ -85,7 +75,7 @@ class _Driver:
                 Path(target).write_text(output.getvalue(), encoding="utf-8")
         except BufferizationError as error:
             _fail(error)
-        except DiagnosticException as error:
+        except (DiagnosticException, NotImplementedError) as error:
             _fail(f"{self.tool.get_input_name()}: error: {error}")
         except OSError as error:
             _fail(f"{error.filename or 'xdsl-opt'}: error: {error.strerror}")
