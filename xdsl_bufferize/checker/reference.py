@@ -17,7 +17,7 @@ from xdsl_bufferize.passes import guarded
 from xdsl_bufferize.pipeline import DEFAULT_PIPELINE, load_pipeline, single_steps
 from xdsl_bufferize.validation import validate
 
-from .claims import check_models
+from .models import check_models
 from .replay import Mismatch, Rules, readings, replay
 from .report import Failure, Report
 from .trials import (

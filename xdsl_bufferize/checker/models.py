@@ -1,0 +1,60 @@
+"""Holding what a user's model says of its op against what its semantics do."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.traits import IsTerminator
+
+from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.diagnostics import BufferizationError, place
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.interface import op_name
+from xdsl_bufferize.interpreter import Fault
+from xdsl_bufferize.interpreter.machine import SEMANTICS
+from xdsl_bufferize.interpreter.values import (
+    Tensor,
+)
+from xdsl_bufferize.user_models import has_user_model
+
+from .buffer_lies import lies_on_buffers
+from .claims import Claims, Lie
+from .probing import Watcher
+from .report import Failure
+from .tensor_lies import lies_on_tensors
+from .trials import Trial
+
+
+def check_models(
+    module: ModuleOp, trials: Iterable[Trial], tolerance: float, skipped: dict[str, str]
+) -> Failure | None:
+    """Test each op with a user's model that the trials run; note which could not be."""
+    seen: dict[Operation, list[list[Tensor]]] = {}
+    # Inner ops come first, so that an op is not blamed for those in its regions.
+    for op in module.walk(region_first=True):
+        tensors = any(is_tensor(value.type) for value in (*op.operands, *op.results))
+        ends_block = op.has_trait(IsTerminator, value_if_unregistered=False)
+        if tensors and not ends_block and has_user_model(op):
+            if op_name(op) in SEMANTICS or structured(op) is not None:
+                seen[op] = []
+            else:
+                skipped[f"the model of {op_name(op)}"] = "the op has no semantics"
+    for trial in trials if seen else ():
+        Watcher(trial, seen).watch()
+    for op, sightings in seen.items():
+        subject = f"the model of {op_name(op)}"
+        try:
+            lie = next(_lies(Claims(op, tolerance), sightings), None)
+        except (BufferizationError, Fault) as error:
+            skipped[subject] = f"the op cannot be run by itself:\n{error}"
+            continue
+        if lie is not None:
+            message = f"{place(op)}: error: {subject} says that {lie[0]}, but {lie[1]}"
+            return Failure("model", message)
+    return None
+
+
+def _lies(claims: Claims, sightings: Sequence[list[Tensor]]) -> Iterator[Lie]:
+    cases = [case for inputs in sightings for case in claims.cases(inputs)]
+    yield from lies_on_tensors(claims, cases)
+    yield from lies_on_buffers(claims, cases)
