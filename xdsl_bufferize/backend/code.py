@@ -1,5 +1,6 @@
 """Emitting scalar code. Index arithmetic on known numbers is folded."""
 
+import operator
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
@@ -84,6 +85,11 @@ class Code(Emitter):
         literal = IntegerAttr(int(number), integer, truncate_bits=True)
         return self.value(arith.ConstantOp(literal))
 
+    def as_index(self, integer: SSAValue) -> SSAValue:
+        if integer.type == INDEX:
+            return integer
+        return self.value(arith.IndexCastOp(integer, INDEX))
+
     def flag(self, flag: Flag) -> SSAValue:
         return self.constant(flag, i1) if isinstance(flag, bool) else flag
 
@@ -100,13 +106,7 @@ class Code(Emitter):
         return self.add(a, -b) if isinstance(b, int) else self.apply(arith.SubiOp, a, b)
 
     def mul(self, a: Index, b: Index) -> Index:
-        if isinstance(a, int) and isinstance(b, int):
-            return a * b
-        if a == 0 or b == 0:
-            return 0
-        if a == 1 or b == 1:
-            return b if a == 1 else a
-        return self.apply(arith.MuliOp, a, b)
+        return 0 if a == 0 or b == 0 else self.multiply(a, b)
 
     def product(self, factors: Iterable[Index]) -> Index:
         return reduce(self.mul, factors, 1)
@@ -123,8 +123,8 @@ class Code(Emitter):
     def compare(self, predicate: str, a: Index, b: Index) -> Flag:
         x, y = known(a), known(b)
         if isinstance(x, int) and isinstance(y, int) and min(x, y) >= 0:
-            holds = {"eq": x == y, "ne": x != y, "lt": x < y, "le": x <= y}
-            return {**holds, "gt": x > y, "ge": x >= y}[predicate[-2:]]
+            # Signed and unsigned agree here, and Python names the orders alike.
+            return getattr(operator, predicate[-2:])(x, y)
 
         def make(left: SSAValue, right: SSAValue) -> Operation:
             return arith.CmpiOp(left, right, predicate)
@@ -141,8 +141,10 @@ class Code(Emitter):
         self, kind: Callable[..., Operation], neutral: bool, flags: list[Flag]
     ) -> Flag:
         values = [flag for flag in flags if not isinstance(flag, bool)]
-        if (not neutral) in flags or not values:
-            return neutral != ((not neutral) in flags)
+        if (not neutral) in flags:
+            return not neutral
+        if not values:
+            return neutral
         return reduce(lambda a, b: self.value(kind(a, b)), values)
 
     def select(self, flag: Flag, a: SSAValue, b: SSAValue) -> SSAValue:

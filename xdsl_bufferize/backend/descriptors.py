@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import (
-    AnyDenseElement,
     AnyFloat,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
     IndexType,
     IntegerType,
     MemRefType,
-    TensorType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.backend.code import width_of
 from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.buffer_types import (
     Static,
@@ -26,7 +23,8 @@ from xdsl_bufferize.buffer_types import (
     shape_of,
     strides_and_offset,
 )
-from xdsl_bufferize.effects import Index
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.effects import Index, Slice
 
 T = TypeVar("T")
 
@@ -88,16 +86,15 @@ def storage_type(op: Operation, element: Attribute, index_bits: int) -> Attribut
 
 
 def element_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
-    stored = storage_type(op, element_of(buffer), index_bits)
-    assert isinstance(stored, IntegerType | AnyFloat)
-    return stored.bitwidth // 8
+    return width_of(storage_type(op, element_of(buffer), index_bits)) // 8
 
 
-def dense_of(
-    element: Attribute, shape: Iterable[int], data: bytes
-) -> DenseIntOrFPElementsAttr:
-    type_ = TensorType(cast(AnyDenseElement, element), shape)
-    return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
+def slice_of(op: memref.SubviewOp | memref.ReinterpretCastOp) -> Slice:
+    return Slice(
+        join_indices(op.static_offsets.get_values(), op.offsets),
+        join_indices(op.static_sizes.get_values(), op.sizes),
+        join_indices(op.static_strides.get_values(), op.strides),
+    )
 
 
 def groups_of(op: memref.AlterShapeOperation) -> list[list[int]]:

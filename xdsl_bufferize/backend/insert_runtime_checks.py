@@ -24,6 +24,7 @@ from xdsl_bufferize.backend.descriptors import (
     filled,
     groups_of,
     is_in_frame,
+    slice_of,
 )
 from xdsl_bufferize.backend.lower_linalg_to_loops import buffer_operands, loop_sizes
 from xdsl_bufferize.backend.runtime import Failure
@@ -100,12 +101,9 @@ def _structured(code: Code, op: Operation, view: Structured) -> None:
 
 
 def _subview(code: Code, op: memref.SubviewOp) -> None:
-    offsets = join_indices(op.static_offsets.get_values(), op.offsets)
-    sizes = join_indices(op.static_sizes.get_values(), op.sizes)
-    steps = join_indices(op.static_strides.get_values(), op.strides)
     fits: list[Flag] = []
     for start, size, step, whole in zip(
-        offsets, sizes, steps, code.sizes(op.source), strict=True
+        *slice_of(op), code.sizes(op.source), strict=True
     ):
         start, size, step = known(start), known(size), known(step)
         last = code.add(start, code.mul(code.sub(size, 1), step))
@@ -190,6 +188,31 @@ def _new_buffer(code: Code, op: Operation, dynamic: Sequence[SSAValue]) -> Index
     return code.product([item, *sizes])
 
 
+def _expand(code: Code, op: memref.ExpandShapeOp) -> None:
+    sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
+    _sizes_exist(code, sizes)
+    joined = [code.product(sizes[dim] for dim in group) for group in groups_of(op)]
+    _same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
+
+
+def _collapse(code: Code, op: memref.CollapseShapeOp) -> None:
+    sizes = code.sizes(op.src)
+    for group, size in zip(groups_of(op), shape_of(op.result.type), strict=True):
+        if size is not None:
+            joined = [code.product(sizes[dim] for dim in group)]
+            _same_sizes(code, joined, [size], "the sizes of a reshape")
+
+
+def _reshape(code: Code, op: ReshapeOp) -> None:
+    sizes = [
+        code.as_index(code.load(op.shape, [dim])) if size is None else size
+        for dim, size in enumerate(shape_of(op.result.type))
+    ]
+    _sizes_exist(code, sizes)
+    new, old = code.product(sizes), code.product(code.sizes(op.source))
+    _same_sizes(code, [new], [old], "the sizes of a reshape")
+
+
 def _check(code: Code, op: Operation) -> None:
     match op:
         case memref.LoadOp() | memref.StoreOp():
@@ -222,40 +245,17 @@ def _check(code: Code, op: Operation) -> None:
             fits = code.all(code.compare("ule", at, room) for at in (start, end))
             code.require(fits, Failure.BOUNDS, "a view is out of bounds")
         case memref.ExpandShapeOp():
-            sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
-            _sizes_exist(code, sizes)
-            joined = [code.product(sizes[d] for d in group) for group in groups_of(op)]
-            _same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
+            _expand(code, op)
         case memref.CollapseShapeOp():
-            sizes = code.sizes(op.src)
-            for group, size in zip(
-                groups_of(op), shape_of(op.result.type), strict=True
-            ):
-                if size is not None:
-                    joined = [code.product(sizes[dim] for dim in group)]
-                    _same_sizes(code, joined, [size], "the sizes of a reshape")
+            _collapse(code, op)
         case ReshapeOp() if is_ranked(op.source.type) and is_ranked(op.result.type):
-            sizes = reshaped_sizes(code, op)
-            _sizes_exist(code, sizes)
-            counts = [[code.product(of)] for of in (sizes, code.sizes(op.source))]
-            _same_sizes(code, counts[0], counts[1], "the sizes of a reshape")
+            _reshape(code, op)
         case memref.DimOp() if is_ranked(op.source.type):
             fits = code.compare("ult", op.index, len(shape_of(op.source.type)))
             code.require(fits, Failure.BOUNDS, "there is no such dimension")
         case _:
             if view := structured(op):
                 _structured(code, op, view)
-
-
-def reshaped_sizes(code: Code, op: ReshapeOp) -> list[Index]:
-    def listed(dim: int) -> SSAValue:
-        size = code.load(op.shape, [dim])
-        if isinstance(size.type, IndexType):
-            return size
-        return code.value(arith.IndexCastOp(size, IndexType()))
-
-    shape = shape_of(op.result.type)
-    return [listed(dim) if size is None else size for dim, size in enumerate(shape)]
 
 
 def _may_recurse(module: ModuleOp) -> set[str]:

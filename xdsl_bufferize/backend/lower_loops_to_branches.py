@@ -1,37 +1,32 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith, cf, func, scf
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.code import known
 from xdsl_bufferize.backend.translation import (
+    OneToOne,
     RebuildFunctions,
-    Translation,
     rewrite_once,
     unsupported,
 )
 from xdsl_bufferize.passes import CheckedPass
 
 
-class _Branches(Translation[SSAValue]):
+def _less(loop: scf.ForOp) -> str:
+    return "ult" if "unsignedCmp" in loop.properties else "slt"
+
+
+class _Branches(OneToOne):
     def __init__(self, function: func.FuncOp) -> None:
         super().__init__(function)
         self.exits: dict[Operation | None, Block] = {}
         """For an op with regions, the block that takes its results."""
-
-    def types(self, type_: Attribute) -> Sequence[Attribute]:
-        return (type_,)
-
-    def send(self, value: SSAValue) -> Sequence[SSAValue]:
-        return (self.values[value],)
-
-    def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> SSAValue:
-        return next(parts)
 
     def first(self, region: Region) -> Block:
         return self.blocks[region.blocks[0]]
@@ -49,10 +44,11 @@ class _Branches(Translation[SSAValue]):
         match op:
             case scf.ForOp():
                 start, end, _, *carried = operands
-                less = "ult" if "unsignedCmp" in op.properties else "slt"
                 body = self.first(op.body), [start, *carried]
                 self.branch(
-                    code.flag(code.compare(less, start, end)), body, (exit_, carried)
+                    code.flag(code.compare(_less(op), start, end)),
+                    body,
+                    (exit_, carried),
                 )
             case scf.IfOp():
                 then, otherwise = (
@@ -70,8 +66,7 @@ class _Branches(Translation[SSAValue]):
         index, end, step = self.send_all((loop.body.block.args[0], loop.ub, loop.step))
         following = code.apply(arith.AddiOp, index, step)
         if known(step) == 1:
-            less = "ult" if "unsignedCmp" in loop.properties else "slt"
-            more = code.compare(less, following, end)
+            more = code.compare(_less(loop), following, end)
         else:
             # The next index may wrap around, but the distance to the end cannot.
             more = code.compare("ugt", code.apply(arith.SubiOp, end, index), step)

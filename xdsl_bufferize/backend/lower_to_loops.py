@@ -1,16 +1,13 @@
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-
 from xdsl_bufferize.backend.expand_scalar_ops import ExpandScalarOpsPass
 from xdsl_bufferize.backend.insert_runtime_checks import InsertRuntimeChecksPass
 from xdsl_bufferize.backend.lower_linalg_to_loops import LowerLinalgToLoopsPass
 from xdsl_bufferize.backend.lower_memrefs_to_pointers import LowerMemrefsToPointersPass
 from xdsl_bufferize.backend.lower_vectors_to_loops import LowerVectorsToLoopsPass
+from xdsl_bufferize.backend.lowering import Lowering
 from xdsl_bufferize.backend.simplify_control_flow import (
     SimplifyControlFlowPass,
-    refuse_tensors,
 )
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
@@ -19,7 +16,7 @@ from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
 
 
 @dataclass(frozen=True)
-class LowerToLoopsPass(CheckedPass):
+class LowerToLoopsPass(Lowering):
     """
     Takes bufferized IR to scalar loops over flat addresses, for any target.
 
@@ -42,8 +39,3 @@ class LowerToLoopsPass(CheckedPass):
             LowerLinalgToLoopsPass(),
             LowerMemrefsToPointersPass(self.index_bits),
         )
-
-    def run(self, ctx: Context, module: ModuleOp) -> None:
-        refuse_tensors(module)
-        for step in self.steps():
-            step.run(ctx, module)

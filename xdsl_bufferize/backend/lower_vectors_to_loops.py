@@ -19,8 +19,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.code import width_of
-from xdsl_bufferize.backend.descriptors import dense_of
 from xdsl_bufferize.backend.lanes import Lanes, Point, is_vector, lanes_of
+from xdsl_bufferize.backend.literals import literal_of
 from xdsl_bufferize.backend.translation import (
     RebuildFunctions,
     rewrite_once,
@@ -29,12 +29,14 @@ from xdsl_bufferize.backend.translation import (
 from xdsl_bufferize.backend.vector_access import lower_access
 from xdsl_bufferize.backend.vector_reductions import lower_reduction
 from xdsl_bufferize.buffer_types import element_of
+from xdsl_bufferize.constants import SymbolNames
 from xdsl_bufferize.dialects import vector as more
 from xdsl_bufferize.dialects.syntax import join_indices
-from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
+from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.resources import dense_of
 
 Table = Callable[[DenseIntOrFPElementsAttr], memref.GlobalOp]
 
@@ -57,8 +59,11 @@ class _Vectors(Lanes):
                 cast(float, next(iter(dense.iter_values()))), element_of(type_)
             )
             return self.make(type_, lambda _: value)
+        return self.in_global(dense)
+
+    def in_global(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
         table = self.table(dense)
-        return code.value(memref.GetGlobalOp(table.sym_name.data, table.type))
+        return self.code.value(memref.GetGlobalOp(table.sym_name.data, table.type))
 
     def elementwise(self, op: Operation) -> list[SSAValue]:
         slots = [self.slot(type_) for type_ in op.result_types]
@@ -152,12 +157,11 @@ class _Vectors(Lanes):
         numbers = DenseIntOrFPElementsAttr.from_list(
             TensorType(i64, [len(picks)]), picks
         )
-        table = self.table(numbers)
-        rows = code.value(memref.GetGlobalOp(table.sym_name.data, table.type))
+        rows = self.in_global(numbers)
 
         def lane(point: Point) -> SSAValue:
-            row = arith.IndexCastOp(code.load(rows, point[:1]), code.index(0).type)
-            return code.load(both, [code.value(row), *point[1:]])
+            row = code.as_index(code.load(rows, point[:1]))
+            return code.load(both, [row, *point[1:]])
 
         return self.make(op.result.type, lane)
 
@@ -203,7 +207,7 @@ class _Vectors(Lanes):
     def results(self, op: Operation) -> Sequence[SSAValue]:
         match op:
             case arith.ConstantOp():
-                return [self.constant(cast(DenseIntOrFPElementsAttr, op.value))]
+                return [self.constant(cast(DenseIntOrFPElementsAttr, literal_of(op)))]
             case more.MaskOp():
                 return self.masked(op)
             case vector.PrintOp():
@@ -261,13 +265,12 @@ class LowerVectorsToLoopsPass(CheckedPass):
     name = "lower-vectors-to-loops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        taken = {op.properties.get("sym_name") for op in module.ops}
-        names = (StringAttr(f"__vector_{number}") for number in itertools.count())
+        names = SymbolNames(module)
 
         def table(dense: DenseIntOrFPElementsAttr) -> memref.GlobalOp:
             element, shape = element_of(dense.type), dense.type.get_shape()
             made = memref.GlobalOp.get(
-                next(name for name in names if name not in taken),
+                StringAttr(names.fresh("__vector")),
                 MemRefType(element, shape),
                 dense_of(element, shape, dense.data.data),
                 constant=UnitAttr(),

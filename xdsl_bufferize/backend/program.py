@@ -1,13 +1,19 @@
 """What each target asks of the program that it is given."""
 
+from collections.abc import Iterator
+
 from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.source import parse_module
 from xdsl_bufferize.validation import validate
+
+Symbol = func.FuncOp | memref.GlobalOp
 
 
 def own_module(source: object, ctx: Context) -> ModuleOp:
@@ -18,6 +24,40 @@ def own_module(source: object, ctx: Context) -> ModuleOp:
     if isinstance(source, str | bytes):
         return parse_module(source, ctx=ctx)
     raise TypeError(f"expected MLIR text or a ModuleOp, not {type(source).__name__}")
+
+
+def symbols_of(module: ModuleOp) -> list[Symbol]:
+    """The module's ops, which have to be functions and globals."""
+    symbols: list[Symbol] = []
+    for op in module.ops:
+        if not isinstance(op, Symbol):
+            raise unsupported(op, "outside a function")
+        symbols.append(op)
+    return symbols
+
+
+def is_public(symbol: Symbol) -> bool:
+    return symbol.properties.get("sym_visibility") in (None, StringAttr("public"))
+
+
+def is_defined(symbol: Symbol) -> bool:
+    if isinstance(symbol, func.FuncOp):
+        return bool(symbol.body.blocks)
+    return "initial_value" in symbol.properties
+
+
+def external_uses(module: ModuleOp) -> Iterator[tuple[Operation, Symbol]]:
+    """Each op that refers to a symbol which is only declared, with that symbol."""
+    declared = {
+        op.sym_name.data: op
+        for op in module.ops
+        if isinstance(op, Symbol) and not is_defined(op)
+    }
+    for op in module.walk() if declared else ():
+        if isinstance(op, func.CallOp | memref.GetGlobalOp):
+            name = op.callee if isinstance(op, func.CallOp) else op.name_
+            if symbol := declared.get(name.string_value()):
+                yield op, symbol
 
 
 def main_function(module: ModuleOp) -> func.FuncOp:

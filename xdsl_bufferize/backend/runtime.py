@@ -3,9 +3,18 @@
 from enum import IntEnum
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FunctionType, IndexType, ModuleOp, f32, f64, i32, i64
+from xdsl.dialects.builtin import (
+    FunctionType,
+    IndexType,
+    IntegerAttr,
+    ModuleOp,
+    f32,
+    f64,
+    i32,
+    i64,
+)
 from xdsl.dialects.ptr import PtrType
-from xdsl.ir import Region
+from xdsl.ir import Operation, Region
 
 ALLOC = "__xb_alloc"
 """Takes a number of bytes, which may be zero, and an alignment. Never gives null."""
@@ -17,6 +26,8 @@ PRINT_F64 = "__xb_print_f64"
 PRINT_BYTE = "__xb_print_byte"
 CHECK_STACK = "__xb_check_stack"
 """Fails unless the stack has room for this many bytes and some more calls."""
+FAIL = "__xb_fail"
+"""Takes a `Failure` and a C string, and does not return. Only targets call it."""
 
 SIGNATURES = {
     ALLOC: FunctionType.from_lists([IndexType(), IndexType()], [PtrType()]),
@@ -48,11 +59,18 @@ class Failure(IntEnum):
     STACK = 6
 
 
+def failure_of(op: Operation) -> int:
+    kind = op.attributes.get(FAILURE)
+    return kind.value.data if isinstance(kind, IntegerAttr) else Failure.ASSERTION
+
+
+def called_names(module: ModuleOp) -> set[str]:
+    return {op.callee.string_value() for op in module.walk() if type(op) is func.CallOp}
+
+
 def declare_runtime(module: ModuleOp) -> None:
     """Declare those of the functions above that the module calls."""
-    called = {
-        op.callee.string_value() for op in module.walk() if type(op) is func.CallOp
-    }
+    called = called_names(module)
     called -= {op.sym_name.data for op in module.ops if isinstance(op, func.FuncOp)}
     for name, signature in SIGNATURES.items():
         if name in called:

@@ -9,9 +9,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.code import Code, Flag
+from xdsl_bufferize.backend.lowering import refuse_tensors
 from xdsl_bufferize.backend.translation import rewrite_once
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
@@ -137,16 +136,6 @@ class SimplifyControlFlow(RewritePattern):
             case _:
                 return
         rewriter.replace(op, (), results)
-
-
-def refuse_tensors(module: ModuleOp) -> None:
-    for op in module.walk():
-        types = [*op.operand_types, *op.result_types]
-        if isinstance(op, func.FuncOp):
-            types += [*op.function_type.inputs, *op.function_type.outputs]
-        if any(map(is_tensor, types)):
-            message = f"cannot compile {op.name} on tensors: run bufferize first"
-            raise BufferizationError(op, message)
 
 
 @dataclass(frozen=True)

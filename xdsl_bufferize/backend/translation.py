@@ -141,6 +141,19 @@ class Translation(ABC, Generic[V]):
         return self.blocks[self.function.body.blocks[0]]
 
 
+class OneToOne(Translation[SSAValue]):
+    """A translation in which one new value stands for each old one."""
+
+    def types(self, type_: Attribute) -> Sequence[Attribute]:
+        return (type_,)
+
+    def send(self, value: SSAValue) -> Sequence[SSAValue]:
+        return (self.values[value],)
+
+    def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> SSAValue:
+        return next(parts)
+
+
 @dataclass
 class RebuildFunctions(RewritePattern):
     """Replaces each function by what `rebuild` makes of it, if that is anything."""

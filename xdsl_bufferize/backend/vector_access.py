@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -27,9 +26,7 @@ def _transfer(
         index: list[Index] = [lanes.values[start] for start in op.indices]
         flags: list[Flag] = []
         moving: dict[int, Index] = {}
-        for lane, expr in zip(
-            range(len(point)), op.permutation_map.data.results, strict=False
-        ):
+        for lane, expr in enumerate(op.permutation_map.data.results[: len(point)]):
             if isinstance(expr, AffineDimExpr):
                 dim = expr.position
                 moving[dim], index[dim] = point[lane], code.add(index[dim], point[lane])
@@ -58,9 +55,7 @@ def _scattered(lanes: Lanes, op: GatherOp | ScatterOp) -> Place:
 
     def place(point: Point) -> tuple[Point, Flag]:
         index: list[Index] = [lanes.values[start] for start in op.offsets]
-        offset = lanes.lane(op.indices, point)
-        if not isinstance(offset.type, IndexType):
-            offset = code.value(arith.IndexCastOp(offset, IndexType()))
+        offset = code.as_index(lanes.lane(op.indices, point))
         index[-1] = code.add(index[-1], offset)
         # An offset may run on into the next rows.
         for dim in range(len(index) - 1, 0, -1):

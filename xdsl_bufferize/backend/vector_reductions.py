@@ -1,6 +1,7 @@
 """Vector ops that combine lanes. Each takes them in row-major order."""
 
 from collections.abc import Callable, Sequence
+from math import inf, nan
 from typing import cast
 
 from xdsl.dialects import arith, vector
@@ -8,13 +9,14 @@ from xdsl.dialects.builtin import AnyFloat, IntegerType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
+from xdsl_bufferize.backend.code import Code
 from xdsl_bufferize.backend.lanes import Lanes, Point, lanes_of
-from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.dialects.vector import (
     ContractionOp,
     MultiDimReductionOp,
     OuterProductOp,
 )
+from xdsl_bufferize.dialects.verifying import scalar_of
 
 _ON_INTEGERS: dict[str, Callable[..., Operation]] = {
     "add": arith.AddiOp,
@@ -32,6 +34,15 @@ _ON_INTEGERS: dict[str, Callable[..., Operation]] = {
     "maxnumf": arith.MaxnumfOp,
 }
 _ON_FLOATS = {**_ON_INTEGERS, "add": arith.AddfOp, "mul": arith.MulfOp}
+_NEUTRAL = {
+    "mul": 1,
+    "and": -1,
+    "minui": -1,
+    "minimumf": inf,
+    "maximumf": -inf,
+    "minnumf": nan,
+    "maxnumf": nan,
+}
 
 
 def _combine(lanes: Lanes, kind: str, a: SSAValue, b: SSAValue) -> SSAValue:
@@ -55,6 +66,15 @@ def _accumulate(
     return lanes.settled(total, start.type)
 
 
+def _neutral(code: Code, kind: str, type_: Attribute) -> SSAValue:
+    """What a reduction of no lanes gives."""
+    if kind not in ("minsi", "maxsi"):
+        return code.constant(_NEUTRAL.get(kind, 0), type_)
+    # Computed, since the width of `index` is not known yet.
+    greatest = code.apply(arith.ShRUIOp, code.constant(-1, type_), 1)
+    return greatest if kind == "minsi" else code.apply(arith.XOrIOp, greatest, -1)
+
+
 def _reduce_without_start(lanes: Lanes, op: vector.ReductionOp) -> SSAValue:
     code = lanes.code
 
@@ -66,9 +86,7 @@ def _reduce_without_start(lanes: Lanes, op: vector.ReductionOp) -> SSAValue:
         )
         return [code.select(active, value, total), code.flag(code.any([begun, active]))]
 
-    # With no active lane, these kinds give their neutral element.
-    neutral = {"mul": 1, "and": -1, "minui": -1}.get(op.kind.data.value, 0)
-    start = [code.constant(neutral, op.dest.type), code.constant(0, i1)]
+    start = [_neutral(code, op.kind.data.value, op.dest.type), code.constant(0, i1)]
     return code.fold([(0, lanes_of(op.vector)[0], 1)], start, trip)[0]
 
 

@@ -60,11 +60,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     ctx = new_context()
     module, output = read_module(args.file, ctx), Path(args.output)
-    if (
-        args.output != "-" != args.file
-        and output.exists()
-        and output.samefile(args.file)
-    ):
+    are_files = "-" not in (args.file, args.output)
+    if are_files and output.exists() and output.samefile(args.file):
         raise CommandError(f"{output}: error: the output would overwrite the input")
     data = TARGETS[args.target](ctx, module, args)
     if args.output == "-":

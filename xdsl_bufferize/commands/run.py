@@ -14,8 +14,7 @@ from xdsl_bufferize.interpreter import interpret
 from . import CommandError, add_file, apply_pipeline, read_module
 
 
-def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
-    apply_pipeline(args.pipeline or "", ctx, module)
+def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None:
     execution = interpret(module, write=sys.stdout.write)
     if args.counts:
         sys.stdout.flush()
@@ -23,35 +22,26 @@ def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
         print(*(f"{name}={count}" for name, count in counts), file=sys.stderr)
     if execution.leak:
         raise execution.leak
-    return 0
 
 
-def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
+def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None:
     from xdsl_bufferize.backend.llvm.main import run_main
 
-    if args.counts:
-        raise CommandError("error: --counts needs --target interpreter")
-    apply_pipeline("bufferize" if args.pipeline is None else args.pipeline, ctx, module)
     if failure := run_main(ctx, module):
         raise CommandError(failure)
-    return 0
 
 
-def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> int:
+def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None:
     from xdsl_bufferize.backend.riscv.host import EmulationError
     from xdsl_bufferize.backend.riscv.main import run_main
 
-    if args.counts:
-        raise CommandError("error: --counts needs --target interpreter")
-    apply_pipeline("bufferize" if args.pipeline is None else args.pipeline, ctx, module)
     try:
         run_main(ctx, module, sys.stdout.buffer.write)
     except EmulationError as failure:
         raise CommandError(str(failure)) from None
-    return 0
 
 
-TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], int]] = {
+TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], None]] = {
     "llvm": _llvm,
     "riscv": _riscv,
     "interpreter": _interpret,
@@ -68,5 +58,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    ctx = new_context()
-    return TARGETS[args.target](ctx, read_module(args.file, ctx), args)
+    compiles = args.target != "interpreter"
+    if args.counts and compiles:
+        raise CommandError("error: --counts needs --target interpreter")
+    ctx, default = new_context(), "bufferize" if compiles else ""
+    module = read_module(args.file, ctx)
+    apply_pipeline(default if args.pipeline is None else args.pipeline, ctx, module)
+    TARGETS[args.target](ctx, module, args)
+    return 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -24,13 +25,8 @@ def dtype_of(type_: Attribute) -> np.dtype[Any] | None:
         return np.dtype(np.int64)
     if isinstance(type_, FLOATS):
         return np.dtype(f"float{type_.bitwidth}")
-    if type_.name == IntegerType.name and (bits := width_of(type_)) in (
-        1,
-        8,
-        16,
-        32,
-        64,
-    ):
+    bits = width_of(type_) if type_.name == IntegerType.name else 0
+    if bits in (1, 8, 16, 32, 64):
         kind = "uint" if is_unsigned(type_) else "int"
         return np.dtype("bool" if bits == 1 else f"{kind}{bits}")
     return None
@@ -49,11 +45,13 @@ def _slots(*numbers: int) -> bytes:
     return np.array(numbers, np.int64).tobytes()
 
 
+def is_direct(array: Array) -> bool:
+    """Whether compiled code can read the array where it lies."""
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
 def _row_major(sizes: list[int]) -> list[int]:
-    strides = [1] * len(sizes)
-    for dim in range(len(sizes) - 1, 0, -1):
-        strides[dim - 1] = strides[dim] * sizes[dim]
-    return strides
+    return [prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
 
 
 class _Memory:
@@ -125,10 +123,6 @@ class Port:
             shape = str(tuple(sizes)).replace("None", "?")
             raise ValueError(f"{self.label} must have shape {shape}, not {array.shape}")
         return array
-
-    def is_direct(self, array: Array) -> bool:
-        """Whether compiled code can read the array where it lies."""
-        return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
 
     def described(self, array: Array) -> bytes:
         """The slots for a contiguous array."""

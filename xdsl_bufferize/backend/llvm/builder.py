@@ -1,10 +1,11 @@
 """Emitting ops of xDSL's llvm dialect, and the symbols that they need."""
 
+import struct
 from collections.abc import Sequence
 from functools import cache
 from typing import cast
 
-from xdsl.dialects import llvm, ptr
+from xdsl.dialects import arith, llvm, ptr
 from xdsl.dialects.builtin import (
     DenseArrayBase,
     Float16Type,
@@ -27,7 +28,6 @@ from xdsl_bufferize.emitter import Emitter
 
 POINTER = llvm.LLVMPointerType()
 FLOATS = (Float16Type, Float32Type, Float64Type)
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
 @cache
@@ -108,7 +108,7 @@ class LLVMBuilder:
         self.code, self.entry, self.symbols = code, entry, symbols
         self.source = source
         """The op that errors point at."""
-        self._constants: dict[tuple[str, Attribute], SSAValue] = {}
+        self._constants: dict[tuple[bytes | int, Attribute], SSAValue] = {}
 
     def value(self, op: Operation) -> SSAValue:
         return self.code.value(op)
@@ -118,8 +118,9 @@ class LLVMBuilder:
         return self.code.builder.insert(op, InsertPoint.at_start(self.entry)).results[0]
 
     def constant(self, number: float, type_: Attribute = i64) -> SSAValue:
-        # The text keeps the sign of a zero.
-        if (key := (repr(number), type_)) not in self._constants:
+        # Only their bytes tell all zeros and all NaNs apart.
+        bits = struct.pack("d", number) if isinstance(number, float) else number
+        if (key := (bits, type_)) not in self._constants:
             if isinstance(type_, FLOATS):
                 literal = FloatAttr(float(number), type_)
             else:
@@ -136,9 +137,8 @@ class LLVMBuilder:
         return self.opaque(llvm.AddressOfOp(self.symbols.string(text), POINTER))
 
     def compare(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
-        return self.value(
-            llvm.ICmpOp(a, b, IntegerAttr(_PREDICATES.index(predicate), i64))
-        )
+        number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)
+        return self.value(llvm.ICmpOp(a, b, IntegerAttr(number, i64)))
 
     def resized(self, value: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
         old, new = cast(IntegerType, value.type), cast(IntegerType, type_)

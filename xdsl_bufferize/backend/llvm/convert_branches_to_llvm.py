@@ -1,12 +1,10 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import cf, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import (
-    IntegerAttr,
     ModuleOp,
-    StringAttr,
     UnitAttr,
     UnrealizedConversionCastOp,
     i1,
@@ -14,11 +12,12 @@ from xdsl.dialects.builtin import (
     i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import dense_of, element_bytes
+from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.literals import literal_of
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
@@ -30,12 +29,11 @@ from xdsl_bufferize.backend.llvm.builder import (
 )
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
-from xdsl_bufferize.backend.translation import Translation, unsupported
+from xdsl_bufferize.backend.program import is_defined, is_public, symbols_of
+from xdsl_bufferize.backend.translation import OneToOne, rewrite_once, unsupported
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.passes import CheckedPass
-
-FAIL = "__xb_fail"
-"""In a hosted module: takes a `Failure` and a message, and does not return."""
+from xdsl_bufferize.resources import dense_of
 
 
 def inner_name(name: str) -> str:
@@ -43,11 +41,7 @@ def inner_name(name: str) -> str:
     return f"xb.body.{name}"
 
 
-def is_public(op: Operation) -> bool:
-    return op.properties.get("sym_visibility") in (None, StringAttr("public"))
-
-
-class _Function(Translation[SSAValue]):
+class _Function(OneToOne):
     def __init__(self, function: func.FuncOp, module: "ConvertToLLVM") -> None:
         super().__init__(function)
         self.module = module
@@ -57,20 +51,13 @@ class _Function(Translation[SSAValue]):
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         return (llvm_type(self.op, type_),)
 
-    def send(self, value: SSAValue) -> Sequence[SSAValue]:
-        return (self.values[value],)
-
-    def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> SSAValue:
-        return next(parts)
-
     def require(self, op: Operation, condition: SSAValue, message: str) -> None:
         b, message = self.b, f"{place(op)}: error: {message}"
         if not self.module.hosted:
             return libc.abort_unless(b, condition, message)
-        kind = op.attributes.get(runtime.FAILURE)
-        failure = kind.value.data if isinstance(kind, IntegerAttr) else 1
         with self.code.at(InsertPoint.at_end(b.unless(condition))):
-            b.library(FAIL, [b.constant(failure, i32), b.string(message)])
+            failure = b.constant(runtime.failure_of(op), i32)
+            b.library(runtime.FAIL, [failure, b.string(message)])
             self.code.insert(llvm.UnreachableOp())
 
     def branch(self, op: cf.ConditionalBranchOp) -> None:
@@ -159,22 +146,16 @@ class _Function(Translation[SSAValue]):
 class ConvertToLLVM(RewritePattern):
     def __init__(self, module: ModuleOp, hosted: bool) -> None:
         self.hosted = hosted
-        self.called = {
-            op.callee.string_value() for op in module.walk() if type(op) is func.CallOp
-        }
+        self.called = runtime.called_names(module)
         exported: dict[str, Operation] = {}
         self.global_names: dict[str, str] = {}
-        for op in module.ops:
-            if isinstance(op, func.FuncOp):
-                if op.body.blocks and is_public(op) and not hosted:
-                    exported[op.sym_name.data] = op
-            elif isinstance(op, memref.GlobalOp):
-                name, defined = op.sym_name.data, "initial_value" in op.properties
-                if defined and (hosted or not is_public(op)):
-                    name = f"xb.data.{name}"
-                self.global_names[op.sym_name.data] = name
-            else:
-                raise unsupported(op, "outside a function")
+        for op in symbols_of(module):
+            name, shared = op.sym_name.data, is_public(op) and not hosted
+            if isinstance(op, memref.GlobalOp):
+                own = is_defined(op) and not shared
+                self.global_names[name] = f"xb.data.{name}" if own else name
+            elif is_defined(op) and shared:
+                exported[name] = op
         self.symbols, self.exported = Symbols(exported), exported
 
     def function(self, op: func.FuncOp) -> list[Operation]:
@@ -192,13 +173,10 @@ class ConvertToLLVM(RewritePattern):
     def global_(self, op: memref.GlobalOp) -> llvm.GlobalOp:
         type_ = op.type
         element, count = llvm_type(op, type_.element_type), type_.element_count()
-        name, value = (
-            self.global_names[op.sym_name.data],
-            op.properties.get("initial_value"),
-        )
+        name, value = self.global_names[op.sym_name.data], literal_of(op)
         if isinstance(value, UnitAttr):
             value = dense_of(
-                element, [count], bytes(count * element_bytes(op, type_, 64))
+                element, (count,), bytes(count * element_bytes(op, type_, 64))
             )
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
@@ -234,9 +212,7 @@ class ConvertBranchesToLlvmPass(CheckedPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         pattern = ConvertToLLVM(module, self.hosted)
-        PatternRewriteWalker(
-            pattern, apply_recursively=False, walk_regions_first=True
-        ).rewrite_module(module)
+        rewrite_once(module, pattern)
         symbols = pattern.symbols
         module.body.block.add_ops(
             [*symbols.functions.values(), *symbols.strings.values()]

@@ -12,15 +12,14 @@ from itertools import count
 from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.c_interface import C_PREFIX
-from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import FAIL, inner_name
+from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import inner_name
 from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
+from xdsl_bufferize.backend.program import external_uses
 from xdsl_bufferize.backend.runtime import Failure
 from xdsl_bufferize.diagnostics import BufferizationError
 
@@ -101,32 +100,15 @@ def _stack_limit(top: int) -> int:
 
 
 def _refuse_unresolved(module: ModuleOp) -> None:
-    declared: dict[str, tuple[str, Operation]] = {}
-    for op in module.ops:
-        if isinstance(op, func.FuncOp) and not op.body.blocks:
-            prefix = C_PREFIX if "llvm.emit_c_interface" in op.attributes else ""
-            declared[op.sym_name.data] = prefix + op.sym_name.data, op
-        elif isinstance(op, memref.GlobalOp) and "initial_value" not in op.properties:
-            declared[op.sym_name.data] = op.sym_name.data, op
-    for op in module.walk() if declared else ():
-        if isinstance(op, func.CallOp | memref.GetGlobalOp):
-            name = (
-                op.callee if isinstance(op, func.CallOp) else op.name_
-            ).string_value()
-            if name in declared and name not in runtime.SIGNATURES:
-                symbol, declaration = declared[name]
-                try:
-                    _process()[symbol]
-                except (AttributeError, ValueError):
-                    notes = [
-                        (
-                            declaration,
-                            "it is only declared, and no loaded library has it",
-                        )
-                    ]
-                    raise BufferizationError(
-                        op, f"unresolved symbol @{name}", notes
-                    ) from None
+    for op, declaration in external_uses(module):
+        if (name := declaration.sym_name.data) in runtime.SIGNATURES:
+            continue
+        prefix = C_PREFIX if "llvm.emit_c_interface" in declaration.attributes else ""
+        try:
+            _process()[prefix + name]
+        except (AttributeError, ValueError):
+            notes = [(declaration, "it is only declared, and no loaded library has it")]
+            raise BufferizationError(op, f"unresolved symbol @{name}", notes) from None
 
 
 def _add_entry(
@@ -169,7 +151,7 @@ def _describe_runtime(module: Any) -> None:
         allocate.return_value.add_attribute("noalias")
         allocate.return_value.add_attribute("nonnull")
         allocate.return_value.attributes.align = 16
-    if fail := module.globals.get(FAIL):
+    if fail := module.globals.get(runtime.FAIL):
         fail.attributes.add("cold")
         fail.attributes.add("noreturn")
 
@@ -238,14 +220,13 @@ class Engine:
         ctx: Context,
         module: ModuleOp,
         entries: Mapping[str, Sequence[int] | None],
-        level: int = 3,
     ) -> None:
         """
         `entries` are the functions to call. Each has the positions of the lowered
         arguments whose memory is not written, or is reached through no other one; or
         None, to drop its results. The module is used up.
         """
-        machine = native.target_machine(level=level)
+        machine = native.target_machine()
         _refuse_unresolved(module)
         LowerToLlvmPass(checks=True, hosted=True).run(ctx, module)
         emitted = native.emit(module, machine)
@@ -256,7 +237,7 @@ class Engine:
         _describe_runtime(emitted)
         context = native.llvmlite().create_context()
         code = native.parsed(machine, str(emitted), context)
-        native.optimize(code, machine, level)
+        native.optimize(code, machine, level=3)
         # The optimizer must not see the runtime. It would find that freeing a buffer
         # only reads through its pointer, and move loads of the buffer past the free.
         support = files("xdsl_bufferize.backend.llvm").joinpath("runtime.ll")

@@ -13,10 +13,9 @@ from xdsl.dialects.builtin import (
 )
 
 from xdsl_bufferize.backend.llvm import native
-from xdsl_bufferize.backend.llvm.arrays import Array, Port, dtype_of
-from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import is_public
+from xdsl_bufferize.backend.llvm.arrays import Array, Port, dtype_of, is_direct
 from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation, Engine
-from xdsl_bufferize.backend.program import own_module
+from xdsl_bufferize.backend.program import is_public, own_module
 from xdsl_bufferize.buffer_types import element_of, is_buffer, is_ranked, is_tensor
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.options import suggestion
@@ -62,9 +61,8 @@ class _Signature:
         """Take the bufferized types; gives the lowered arguments that point at data."""
         types, pointers, slot = function.function_type, list[int](), 0
         for label, type_ in zip(self.labels, types.inputs, strict=True):
-            self.inputs.append(
-                port := Port.of(function, f"{label} of @{self.name}", type_)
-            )
+            port = Port.of(function, f"{label} of @{self.name}", type_)
+            self.inputs.append(port)
             pointers += [slot + 1] if port.layout else []
             slot += port.slots
         self.outputs = [Port.of(function, "a result", type_) for type_ in types.outputs]
@@ -93,7 +91,7 @@ class CompiledFunction:
                 )
             else:
                 usable = number not in signature.borrowed
-            if not (usable and port.is_direct(array)):
+            if not (usable and is_direct(array)):
                 staged[number] = np.array(array, port.dtype, order="C")
         return staged
 

@@ -1,19 +1,16 @@
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
 from xdsl_bufferize.backend.lower_loops_to_branches import LowerLoopsToBranchesPass
 from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
-from xdsl_bufferize.backend.simplify_control_flow import refuse_tensors
+from xdsl_bufferize.backend.lowering import Lowering
 from xdsl_bufferize.passes import CheckedPass
 
 
 @dataclass(frozen=True)
-class LowerToLlvmPass(CheckedPass):
+class LowerToLlvmPass(Lowering):
     """
     Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR, for a 64-bit
     target. `checks` adds `insert-runtime-checks`; `hosted` is the option of
@@ -31,8 +28,3 @@ class LowerToLlvmPass(CheckedPass):
             LowerLoopsToBranchesPass(),
             ConvertBranchesToLlvmPass(self.hosted),
         )
-
-    def run(self, ctx: Context, module: ModuleOp) -> None:
-        refuse_tensors(module)
-        for step in self.steps():
-            step.run(ctx, module)

@@ -10,9 +10,6 @@ from xdsl.ir import Attribute, Operation
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.translation import unsupported
 
-FAIL = "__xb_fail"
-"""Takes a `Failure` and a C string, and does not return."""
-
 MATH = {
     **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "erf", "erfc"), 1),
     **dict.fromkeys(("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "cbrt"), 1),
@@ -30,7 +27,7 @@ LIBRARY: dict[str, Signature] = {
         for name, type_ in runtime.SIGNATURES.items()
         if name != runtime.CHECK_STACK
     },
-    FAIL: ((i32, PtrType()), ()),
+    runtime.FAIL: ((i32, PtrType()), ()),
     **{name: ((f64,) * count, (f64,)) for name, count in MATH.items()},
     **{f"{name}f": ((f32,) * count, (f32,)) for name, count in MATH.items()},
     # The rest are those of libgcc and compiler-rt.

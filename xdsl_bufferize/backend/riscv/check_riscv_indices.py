@@ -19,9 +19,11 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.backend.code import Code
 from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.literals import literal_of
 from xdsl_bufferize.backend.runtime import Failure
 from xdsl_bufferize.backend.translation import rewrite_once, unsupported
 from xdsl_bufferize.buffer_types import element_of, shape_of
+from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.passes import CheckedPass
 
 
@@ -49,9 +51,9 @@ def _indices(op: Operation) -> Iterator[int]:
     types = list(op.result_types)
     match op:
         case arith.ConstantOp():
-            yield from _literals(op.properties["value"])
+            yield from _literals(literal_of(op))
         case memref.GlobalOp():
-            yield from _literals(op.properties.get("initial_value"))
+            yield from _literals(literal_of(op))
             types.append(op.type)
         case scf.IndexSwitchOp():
             yield from op.cases.get_values()
@@ -68,7 +70,7 @@ class CheckDynamicSizes(RewritePattern):
         if isinstance(op, memref.AllocOp | memref.AllocaOp):
             sizes = op.dynamic_sizes
         else:
-            sizes = op.operands[1:] if op.name == "memref.realloc" else ()
+            sizes = op.operands[1:] if isinstance(op, ReallocOp) else ()
         if not sizes:
             return
         code, type_ = Code.before(op, rewriter), op.result_types[0]

@@ -12,18 +12,19 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     ModuleOp,
-    StringAttr,
     UnrealizedConversionCastOp,
     i8,
 )
 from xdsl.dialects.riscv import ops as riscv
 from xdsl.dialects.riscv.registers import Registers
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.transforms.dead_code_elimination import dce
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.descriptors import element_bytes
+from xdsl_bufferize.backend.literals import literal_of
+from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.abi import bits_of
 from xdsl_bufferize.backend.riscv.check_riscv_indices import check_index
@@ -35,7 +36,7 @@ from xdsl_bufferize.backend.riscv.instructions import (
 )
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
 from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
-from xdsl_bufferize.backend.translation import unsupported
+from xdsl_bufferize.backend.translation import rewrite_once, unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.queries import reverse_postorder
@@ -44,21 +45,16 @@ _NARROW = {8: "b", 16: "h"}
 _BYTES_A_LINE = 32
 
 
-def _symbol(op: func.FuncOp | memref.GlobalOp, position: int) -> tuple[str, bool]:
+def _symbol(op: Symbol, position: int) -> tuple[str, bool]:
     """The name in the assembly, and whether other files share it."""
     name = op.sym_name.data
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
     is_c_name = plain == name and name.isidentifier()
-    if not (
-        op.body.blocks
-        if isinstance(op, func.FuncOp)
-        else "initial_value" in op.properties
-    ):
+    if not is_defined(op):
         if not is_c_name:
             raise unsupported(op, "for RISC-V: an external symbol needs a C name")
         return name, True
-    public = op.properties.get("sym_visibility") in (None, StringAttr("public"))
-    if public and is_c_name and name not in abi.LIBRARY:
+    if is_public(op) and is_c_name and name not in abi.LIBRARY:
         return name, True
     return f"xb.{position}.{plain}", False
 
@@ -198,9 +194,7 @@ class _Function:
             case cf.ConditionalBranchOp():
                 self.branch(op)
             case cf.AssertOp():
-                kind = op.attributes.get(runtime.FAILURE)
-                failure = kind.value.data if isinstance(kind, IntegerAttr) else 1
-                code.require(self.words(op.arg)[0], failure, op.msg.data)
+                code.require(self.words(op.arg)[0], runtime.failure_of(op), op.msg.data)
             case ub.UnreachableOp():
                 code.fail(runtime.Failure.ASSERTION, "ub.unreachable was reached")
                 code.emit(riscv_func.ReturnOp())
@@ -246,15 +240,13 @@ class ConvertToRiscv(RewritePattern):
         self.labels = Labels()
         self.symbols: dict[str, tuple[str, bool]] = {}
         self.external: set[str] = set()
-        for position, op in enumerate(module.ops):
-            if not isinstance(op, func.FuncOp | memref.GlobalOp):
-                raise unsupported(op, "outside a function")
+        for position, op in enumerate(symbols_of(module)):
             self.symbols[op.sym_name.data] = _symbol(op, position)
             if isinstance(op, func.FuncOp) and not op.body.blocks:
                 self.external.add(op.sym_name.data)
 
     def global_(self, op: memref.GlobalOp) -> list[Operation]:
-        if (value := op.properties.get("initial_value")) is None:
+        if (value := literal_of(op)) is None:
             return []
         type_ = op.type
         size = type_.element_count() * element_bytes(op, type_, 32)
@@ -295,8 +287,6 @@ class ConvertBranchesToRiscvPass(CheckedPass):
     def run(self, ctx: Context, module: ModuleOp) -> None:
         dce(module)
         pattern = ConvertToRiscv(module)
-        PatternRewriteWalker(
-            pattern, apply_recursively=False, walk_regions_first=True
-        ).rewrite_module(module)
+        rewrite_once(module, pattern)
         for data, label in pattern.labels.constants.items():
             module.body.block.add_op(_data(".section .rodata", label, 8, _bytes(data)))

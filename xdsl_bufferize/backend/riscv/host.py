@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,8 @@ class Heap:
         self.start, self.end = start, end
         self.blocks: list[tuple[int, int]] = []
 
-    def _gaps(self):
+    def _gaps(self) -> Iterator[tuple[int, int]]:
+        # Among many blocks, searching for each allocation would take quadratic time.
         if len(self.blocks) > _FEW_BLOCKS:
             yield self.blocks[-1][1], self.end
         free = self.start
@@ -116,7 +117,7 @@ def library(
     functions: dict[str, Callable[..., Any]] = {
         runtime.ALLOC: heap.allocate,
         runtime.FREE: heap.free,
-        abi.FAIL: fail,
+        runtime.FAIL: fail,
         **printers,
         **_INTEGER,
     }

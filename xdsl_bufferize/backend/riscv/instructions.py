@@ -16,6 +16,7 @@ from xdsl.dialects.riscv.registers import (
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.dialects.riscv import SpelledOp
@@ -226,7 +227,7 @@ class Instructions:
 
     def fail(self, failure: int, message: str) -> None:
         text = f"{place(self.source)}: error: {message}\0".encode(errors="replace")
-        self.call(abi.FAIL, [failure, self.address_of(self.labels.of(text))])
+        self.call(runtime.FAIL, [failure, self.address_of(self.labels.of(text))])
         self.emit(SpelledOp("unimp"))
 
     def require(self, flag: Word, failure: int, message: str) -> None:

@@ -6,12 +6,12 @@ from xdsl.transforms.riscv_allocate_registers import RISCVAllocateRegistersPass
 
 from xdsl_bufferize.backend.lower_loops_to_branches import LowerLoopsToBranchesPass
 from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.lowering import Lowering
 from xdsl_bufferize.backend.riscv.check_riscv_indices import CheckRiscvIndicesPass
 from xdsl_bufferize.backend.riscv.convert_branches_to_riscv import (
     ConvertBranchesToRiscvPass,
 )
 from xdsl_bufferize.backend.riscv.spill_riscv_registers import SpillRiscvRegistersPass
-from xdsl_bufferize.backend.simplify_control_flow import refuse_tensors
 from xdsl_bufferize.passes import CheckedPass
 
 
@@ -26,7 +26,7 @@ class _AllocateRegisters(CheckedPass):
 
 
 @dataclass(frozen=True)
-class LowerToRiscvPass(CheckedPass):
+class LowerToRiscvPass(Lowering):
     """Takes bufferized IR to what `xdsl-opt -t riscv-asm` prints as RV32IMFD code."""
 
     name = "lower-to-riscv"
@@ -40,8 +40,3 @@ class LowerToRiscvPass(CheckedPass):
             SpillRiscvRegistersPass(),
             _AllocateRegisters(),
         )
-
-    def run(self, ctx: Context, module: ModuleOp) -> None:
-        refuse_tensors(module)
-        for step in self.steps():
-            step.run(ctx, module)

@@ -124,7 +124,7 @@ def _on_floats(code: Instructions, op: Operation, name: str, x: Words) -> Words 
         extreme = code.plain(f"f{name[:3]}.{s}", *x, into=FLOAT)
         total = code.plain(f"fadd.{s}", *x, into=FLOAT)
         return code.choose(_compare(code, "ord", s, *x), [extreme], [total])
-    if name in ("extf", "truncf") and "roundingmode" not in op.properties:
+    if name in ("extf", "truncf"):
         return [code.plain(f"fcvt.{_suffix(new)}.{s}", *x, into=FLOAT)]
     if name in ("fptosi", "fptoui"):
         return _to_integer(code, x, old, new, name == "fptosi")

@@ -13,7 +13,7 @@ from xdsl.dialects.riscv.registers import (
     RISCVRegisterType,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.backend.riscv.homes import Home, find_homes
 from xdsl_bufferize.backend.riscv.instructions import (
@@ -22,7 +22,7 @@ from xdsl_bufferize.backend.riscv.instructions import (
     move,
     read_register,
 )
-from xdsl_bufferize.backend.translation import unsupported
+from xdsl_bufferize.backend.translation import rewrite_once, unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.queries import reverse_postorder
@@ -283,6 +283,4 @@ class SpillRiscvRegistersPass(CheckedPass):
     name = "spill-riscv-registers"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        PatternRewriteWalker(
-            SpillRegisters(), apply_recursively=False, walk_regions_first=True
-        ).rewrite_module(module)
+        rewrite_once(module, SpillRegisters())
