@@ -168,13 +168,14 @@ def test_resources_hold_constants(run):
             "%row = tensor.collapse_shape %t [[0, 1]] : tensor<1x2xf32> into tensor<2xf32>",
             "tensor.extract %row[%i] : tensor<2xf32> => f32",
             "arith.constant dense_resource<bits> : vector<2xi1> => vector<2xi1>",
+            "arith.constant dense_resource<nibbles> : vector<2xi4> => vector<2xi4>",
             "%g = memref.get_global @g : memref<2xindex>",
             "memref.load %g[%i] : memref<2xindex> => index",
         ),
         beside="memref.global @g : memref<2xindex> = dense_resource<indices>",
     )
-    blobs = {"floats": "0000803F00002040", "bits": "0001", "indices": "0700000000000000" * 2}  # fmt: skip
-    assert run(with_resources(text, **blobs)) == ["2.5", "0", "1", "7"]
+    blobs = {"floats": "0000803F00002040", "bits": "0001", "nibbles": "0F07", "indices": "0700000000000000" * 2}  # fmt: skip
+    assert run(with_resources(text, **blobs)) == ["2.5", "0", "1", "-1", "7", "7"]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 from xdsl_bufferize.resources import inlined
 
 from .faults import Fault, FaultKind
-from .values import Tensor, Value, dtype_of, integers
+from .values import Tensor, Value, dtype_of, integers, is_float, narrowing
 
 
 def attribute(op: Operation, name: str) -> Any:
@@ -60,17 +60,22 @@ def sizes_of(type: Attribute, dynamic: Sequence[Value] = ()) -> list[int]:
 
 
 def constant(literal: Any, type: Attribute) -> Value:
-    dtype = dtype_of(type)
+    dtype, narrow = dtype_of(type), narrowing(type)
     try:
         literal = inlined(literal)
     except ValueError as error:
         raise Fault(FaultKind.UNSUPPORTED, str(error)) from None
     if isinstance(literal, DenseIntOrFPElementsAttr):
-        data = np.array(cast(Any, literal).get_values()).astype(dtype)
+        dense = cast(Any, literal)
+        if is_float(dtype):
+            # Weights run to millions, and xDSL decodes them one by one.
+            data = np.frombuffer(dense.data.data, dtype)
+        else:
+            data = narrow(np.array(dense.get_values() or [0]))
         return Tensor(np.resize(data, sizes_of(type)))
     if not hasattr(literal, "value"):
         raise Fault(FaultKind.UNSUPPORTED, f"the constant {literal}")
-    return np.array(literal.value.data).astype(dtype)[()]
+    return narrow(np.array(literal.value.data))
 
 
 def evaluate(expr: AffineExpr, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:

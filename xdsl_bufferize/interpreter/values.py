@@ -204,3 +204,23 @@ def is_float(dtype: DType) -> bool:
 def integer_width(element: Attribute) -> int:
     """The bits of an integer type; 0 for `index` and every other type."""
     return element.bitwidth if isinstance(element, IntegerType) else 0
+
+
+def width_of(type: Attribute) -> int:
+    """The bits of an integer or an `index`, or of each element of them."""
+    return integer_width(element_type(type)) or 64
+
+
+def narrowing(type: Attribute) -> Callable[[Any], Any]:
+    """Wrap or round numbers into a type."""
+    dtype, width = dtype_of(type), integer_width(element_type(type))
+    spare = dtype.itemsize * 8 - width if width else 0
+
+    def narrow(x: Any) -> Any:
+        if width == 1:
+            return x & 1 != 0
+        if x.dtype != dtype:
+            x = x.astype(dtype)
+        return (x << spare >> spare if spare else x)[()]
+
+    return narrow

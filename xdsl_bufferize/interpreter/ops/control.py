@@ -12,8 +12,7 @@ from ..faults import Fault, FaultKind
 from ..machine import Machine, semantics
 from ..memory import ParallelLoop
 from ..slices import Slice
-from ..values import Draft, Tensor, Value, integers, observe
-from .scalar import narrowing, width_of
+from ..values import Draft, Tensor, Value, integers, narrowing, observe, width_of
 
 
 def callee(machine: Machine, call: Operation) -> FuncOp:

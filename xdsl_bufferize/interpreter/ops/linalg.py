@@ -32,9 +32,10 @@ from ..values import (
     element_type,
     is_container,
     subscript,
+    width_of,
 )
 from .control import callee
-from .scalar import ELEMENTWISE, width_of
+from .scalar import ELEMENTWISE
 
 _MAX_INLINE_DEPTH = 8
 _MAX_LANES = 1 << 20

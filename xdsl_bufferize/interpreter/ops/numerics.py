@@ -1,10 +1,14 @@
 """Arithmetic that NumPy lacks. Each function takes scalars, or arrays of them."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+
+_where: Callable[..., Any] = np.where
+"""NumPy's types for it cannot tell what it gives for `Any`."""
 
 
 def signed(x: Any) -> Any:
@@ -26,15 +30,15 @@ def ceiling_quotient(a: Any, b: Any) -> Any:
 
 def integer_power(base: Any, power: Any) -> Any:
     # Of a negative power only the parity matters, and only to 1 and -1.
-    whole = base ** np.where(power < 0, power & 1, power)
-    return np.where((power < 0) & (abs(base) != 1), 0, whole)
+    natural = _where(power < 0, power & 1, power)
+    return _where((power < 0) & (abs(base) != 1), 0, base**natural)
 
 
 def to_integer(x: Any) -> Any:
     """The low 64 bits. Out of range it is poison, for which zero will do."""
     x = x.astype(np.float64)
-    x = np.where(x >= 2.0**63, x - 2.0**64, x)
-    return np.where((x >= -(2.0**63)) & (x < 2.0**63), x, 0).astype(np.int64)
+    x = x - (x >= 2.0**63) * 2.0**64
+    return _where((x >= -(2.0**63)) & (x < 2.0**63), x, 0).astype(np.int64)
 
 
 def round_away(x: Any) -> Any:
@@ -80,4 +84,4 @@ def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
     lost = (product - (total - part)) + (c - part)
     # An inexact sum is made odd, so that the next rounding cannot take it for a tie.
     moves = (abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
-    return np.where(moves, np.nextafter(total, lost * np.inf), total)
+    return _where(moves, np.nextafter(total, lost * np.inf), total)

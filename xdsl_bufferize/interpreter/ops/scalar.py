@@ -20,10 +20,10 @@ from ..values import (
     as_tensor,
     check_same_shape,
     dtype_of,
-    element_type,
-    integer_width,
+    narrowing,
     observe,
     parts,
+    width_of,
 )
 from . import numerics
 from .numerics import signed, unsigned
@@ -103,10 +103,10 @@ _UNSIGNED: dict[str, Function] = {
     "arith.shrui": np.right_shift,
     **{f"arith.{name}": _same for name in ("index_castui", "uitofp", "extui")},
 }
-_BIT_COUNTS: dict[str, Function] = {
-    "math.ctpop": lambda x, width: int(x).bit_count(),
-    "math.ctlz": lambda x, width: width - int(x).bit_length(),
-    "math.cttz": lambda x, width: (int(x) & -int(x)).bit_length() - 1 if x else width,
+_BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
+    "math.ctpop": lambda x, width: x.bit_count(),
+    "math.ctlz": lambda x, width: width - x.bit_length(),
+    "math.cttz": lambda x, width: (x & -x).bit_length() - 1 if x else width,
 }
 _DIVISIONS = frozenset(
     name for name in (*_SIGNED, *_UNSIGNED) if "div" in name or "rem" in name
@@ -144,26 +144,6 @@ ELEMENTWISE = frozenset((*_COMPUTED, "arith.select", "arith.constant", "ub.poiso
 """The ops that may run on all the points of a loop nest at once."""
 
 
-def width_of(type: Attribute) -> int:
-    """The bits of an integer or an `index`, or of each element of them."""
-    return integer_width(element_type(type)) or 64
-
-
-def narrowing(type: Attribute) -> Function:
-    """Wrap or round numbers into a type."""
-    dtype, width = dtype_of(type), integer_width(element_type(type))
-    spare = dtype.itemsize * 8 - width if width else 0
-
-    def narrow(x: Any) -> Any:
-        if width == 1:
-            return x & 1 != 0
-        if x.dtype != dtype:
-            x = x.astype(dtype)
-        return (x << spare >> spare if spare else x)[()]
-
-    return narrow
-
-
 def _compare_floats(relation: str, a: Any, b: Any) -> Any:
     outcomes = {"<": a < b, "=": a == b, ">": a > b, "?": np.isnan(a) | np.isnan(b)}
     never = outcomes["<"] & False
@@ -185,7 +165,10 @@ def arithmetic(name: str, operand: Attribute, result: Attribute) -> Function:
     if name in _PLAIN:
         return _PLAIN[name]
     if name in _BIT_COUNTS:
-        count = functools.partial(_BIT_COUNTS[name], width=width_of(operand))
+
+        def count(x: Any) -> int:
+            return _BIT_COUNTS[name](int(x), width_of(operand))
+
         core = np.vectorize(count, otypes=[int])
     else:
         core = _SIGNED.get(name) or _UNSIGNED[name]

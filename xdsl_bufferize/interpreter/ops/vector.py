@@ -27,6 +27,7 @@ from ..values import (
     is_float,
     observe,
     subscript,
+    width_of,
 )
 from .linalg import index_at, loop_sizes, plain_dimensions
 from .numerics import signed, unsigned
@@ -68,7 +69,7 @@ def print_(machine: Machine, op: Operation, operands: list[Value]):
     if operands:
         data, element = observe(operands[0]), element_type(op.operands[0].type)
         if isinstance(element, IndexType) or str(element).startswith("ui"):
-            data = unsigned(data)
+            data = unsigned(data, width_of(element))
         text = _text(np.atleast_1d(data) if is_container(op.operands[0].type) else data)
     elif literal is not None:
         text, end = literal.data, ""
