@@ -19,13 +19,8 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.backend.code import width_of
-from xdsl_bufferize.backend.descriptors import (
-    Layout,
-    storage_type,
-)
-from xdsl_bufferize.backend.translation import (
-    unsupported,
-)
+from xdsl_bufferize.backend.descriptors import Layout, storage_type
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.buffer_types import element_of
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.resources import dense_of, inlined

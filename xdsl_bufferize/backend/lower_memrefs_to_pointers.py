@@ -4,18 +4,12 @@ from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, ptr, ub
-from xdsl.dialects.builtin import (
-    ModuleOp,
-    UnrealizedConversionCastOp,
-    i8,
-)
+from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp, i8
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import (
-    Descriptor,
-)
+from xdsl_bufferize.backend.descriptors import Descriptor
 from xdsl_bufferize.backend.literals import FlattenGlobals
 from xdsl_bufferize.backend.memref_makers import LEAST_ALIGNMENT, descriptor_of
 from xdsl_bufferize.backend.pointers import Pointers

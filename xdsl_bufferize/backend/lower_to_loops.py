@@ -6,9 +6,7 @@ from xdsl_bufferize.backend.lower_linalg_to_loops import LowerLinalgToLoopsPass
 from xdsl_bufferize.backend.lower_memrefs_to_pointers import LowerMemrefsToPointersPass
 from xdsl_bufferize.backend.lower_vectors_to_loops import LowerVectorsToLoopsPass
 from xdsl_bufferize.backend.lowering import Lowering
-from xdsl_bufferize.backend.simplify_control_flow import (
-    SimplifyControlFlowPass,
-)
+from xdsl_bufferize.backend.simplify_control_flow import SimplifyControlFlowPass
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
     ConvertBufferizationToMemrefPass,

@@ -3,12 +3,7 @@
 from dataclasses import replace
 
 from xdsl.dialects import memref, ptr
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    IntegerAttr,
-    i8,
-    i64,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, i8, i64
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
 
@@ -22,9 +17,7 @@ from xdsl_bufferize.backend.descriptors import (
 )
 from xdsl_bufferize.backend.literals import flat_type
 from xdsl_bufferize.backend.pointers import Pointers
-from xdsl_bufferize.backend.translation import (
-    unsupported,
-)
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.buffer_types import kept_dimensions, shape_of
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices

@@ -6,9 +6,7 @@ from functools import cache
 from typing import cast
 
 from xdsl.dialects import arith, func, memref, ptr
-from xdsl.dialects.builtin import (
-    IntegerType,
-)
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_bufferize.backend.code import known, width_of
@@ -19,9 +17,7 @@ from xdsl_bufferize.backend.descriptors import (
     filled,
     storage_type,
 )
-from xdsl_bufferize.backend.translation import (
-    Translation,
-)
+from xdsl_bufferize.backend.translation import Translation
 from xdsl_bufferize.buffer_types import element_of, is_buffer
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.emitter import INDEX

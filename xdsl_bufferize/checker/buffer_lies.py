@@ -5,17 +5,10 @@ from itertools import combinations
 
 from xdsl.dialects.func import FuncOp
 
-from xdsl_bufferize.effects import (
-    Alias,
-    New,
-    View,
-    Write,
-)
+from xdsl_bufferize.effects import Alias, New, View, Write
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind
 from xdsl_bufferize.interpreter.memory import contents
-from xdsl_bufferize.interpreter.values import (
-    Tensor,
-)
+from xdsl_bufferize.interpreter.values import Tensor
 
 from .claims import Case, Claims, Lie, changed, result_number
 from .probing import Run

@@ -12,9 +12,7 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.interpreter.machine import SEMANTICS
-from xdsl_bufferize.interpreter.values import (
-    Tensor,
-)
+from xdsl_bufferize.interpreter.values import Tensor
 from xdsl_bufferize.user_models import has_user_model
 
 from .buffer_lies import lies_on_buffers

@@ -1,7 +1,6 @@
 """Bufferize a program, and write it as LLVM IR, an object file or RISC-V assembly."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.dialects import new_context
 
-from . import CommandError, add_file, apply_pipeline, read_module
+from . import (
+    CommandError,
+    add_file,
+    apply_pipeline,
+    check_output,
+    read_module,
+    write_output,
+)
 
 
 def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
@@ -59,16 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     ctx = new_context()
-    module, output = read_module(args.file, ctx), Path(args.output)
-    are_files = "-" not in (args.file, args.output)
-    if are_files and output.exists() and output.samefile(args.file):
-        raise CommandError(f"{output}: error: the output would overwrite the input")
-    data = TARGETS[args.target](ctx, module, args)
-    if args.output == "-":
-        sys.stdout.buffer.write(data)
-        return 0
-    try:
-        output.write_bytes(data)
-    except OSError as error:
-        raise CommandError(f"{output}: error: {error.strerror}") from None
+    module = read_module(args.file, ctx)
+    check_output(args.output, args.file)
+    write_output(args.output, TARGETS[args.target](ctx, module, args))
     return 0

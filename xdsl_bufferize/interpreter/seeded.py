@@ -5,11 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import (
-    ContainerType,
-    IndexType,
-    ShapedType,
-)
+from xdsl.dialects.builtin import ContainerType, IndexType, ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    BoolAttr,
-    DictionaryAttr,
-    ModuleOp,
-)
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DictionaryAttr, ModuleOp
 
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.arrays import Array, Port, dtype_of, is_direct
