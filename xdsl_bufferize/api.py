@@ -8,19 +8,19 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.allocator import Allocator, UseAllocator
-from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.decisions import Action, Decision
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.annotations import buffers_of, decision_at
 from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.effects import Operand
 from xdsl_bufferize.one_shot import solve
-from xdsl_bufferize.planned import rewrite_once
 from xdsl_bufferize.settings import FRUGAL
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.validation import validate
+from xdsl_bufferize.walking import rewrite_once
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from xdsl.ir.affine import (
     AffineMap,
 )
 
-from xdsl_bufferize.effects import Slice
+from xdsl_bufferize.effects import Index, Slice
 
 BufferType: TypeAlias = MemRefType | UnrankedMemRefType[Attribute]
 AnyTensorType: TypeAlias = TensorType | UnrankedTensorType[Attribute]
@@ -64,9 +64,15 @@ def element_of(type_: Attribute) -> Attribute:
     return cast(TensorType, type_).element_type
 
 
-def dimensions(shape: Iterable[Static]) -> list[int]:
+def dimensions(shape: Iterable[Index | None]) -> list[int]:
     """A shape as xDSL's types take it."""
-    return [DYNAMIC_INDEX if size is None else size for size in shape]
+    return [size if isinstance(size, int) else DYNAMIC_INDEX for size in shape]
+
+
+def all_sizes(type_: Attribute, dynamic: Iterable[Index]) -> list[Index]:
+    """The sizes of a ranked type, with these in the places of its `?`s."""
+    rest = iter(dynamic)
+    return [next(rest) if size is None else size for size in shape_of(type_)]
 
 
 def times(a: Static, b: Static) -> Static:
@@ -211,7 +217,9 @@ def common_type(a: BufferType, b: BufferType) -> BufferType:
     return strided(a, strides, offset, a.memory_space)
 
 
-def kept_dimensions(sizes: Sequence[Static], reduced: Sequence[Static]) -> list[int]:
+def kept_dimensions(
+    sizes: Sequence[Index | None], reduced: Sequence[Static]
+) -> list[int]:
     """The dimensions of a slice that remain in its rank-reduced shape."""
     if len(sizes) == len(reduced):
         return list(range(len(sizes)))

@@ -173,9 +173,7 @@ class SizeOf:
 
 @dataclass(slots=True)
 class Call:
-    """The op does what the function of this name does."""
-
-    callee: str
+    """The op does what the function that it calls does."""
 
 
 @dataclass(slots=True)

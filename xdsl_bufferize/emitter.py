@@ -7,18 +7,29 @@ from typing import Self, TypeVar
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, linalg, scf
-from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, LocationAttr
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    LocationAttr,
+)
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.buffer_types import element_of, is_tensor, shape_of
 from xdsl_bufferize.effects import Index, Slice
-from xdsl_bufferize.reasons import Reason
+from xdsl_bufferize.reasons import Reason, plain_location
 
 OpT = TypeVar("OpT", bound=Operation)
 INDEX = IndexType()
+
+
+def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
+    return Slice(offsets, sizes, [1] * len(sizes))
 
 
 class Emitter:
@@ -30,6 +41,11 @@ class Emitter:
         self.builder = builder
         self.point = point
         self.location = location
+
+    @classmethod
+    def before(cls, op: Operation, rewriter: PatternRewriter) -> Self:
+        """For ops that stand for this one."""
+        return cls(rewriter, InsertPoint.before(op), plain_location(op))
 
     def insert(self, op: OpT) -> OpT:
         op.location = self.location
@@ -45,9 +61,15 @@ class Emitter:
         """Insert an op, and give its result."""
         return self.insert(op).results[0]
 
+    def constant_op(self, number: IntegerAttr | FloatAttr) -> SSAValue:
+        properties = {"value": number}
+        return self.value(
+            arith.ConstantOp.create(result_types=[number.type], properties=properties)
+        )
+
     def index(self, index: Index) -> SSAValue:
         if isinstance(index, int):
-            return self.value(arith.ConstantOp(IntegerAttr(index, INDEX)))
+            return self.constant_op(IntegerAttr(index, INDEX))
         return index
 
     def add(self, a: Index, b: Index) -> Index:
@@ -130,6 +152,6 @@ class Emitter:
             offsets = [
                 end if dimension == axis else 0 for dimension in range(len(sizes))
             ]
-            parts.append(Slice(offsets, sizes, [1] * len(sizes)))
+            parts.append(unit_slice(offsets, sizes))
             end = self.add(end, sizes[axis])
         return [end if i == axis else size for i, size in enumerate(pieces[0])], parts

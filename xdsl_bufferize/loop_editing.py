@@ -1,10 +1,19 @@
 """One way to see and extend `scf.for` and `scf.while`."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects import scf
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import (
+    Attribute,
+    BlockArgument,
+    Operation,
+    OpResult,
+    SSAValue,
+    SSAValues,
+)
 
 from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.queries import block_of
+from xdsl_bufferize.queries import block_of, terminator
 
 
 def carries_tensors(op: Operation) -> bool:
@@ -13,9 +22,11 @@ def carries_tensors(op: Operation) -> bool:
     )
 
 
-def _last(block: Block) -> Operation:
-    assert block.last_op is not None
-    return block.last_op
+def append_results(op: Operation, types: Sequence[Attribute]) -> list[SSAValue]:
+    """Add results to an op that stays in place, so that analyses of it still hold."""
+    added = [OpResult(type_, op, i) for i, type_ in enumerate(types, len(op.results))]
+    op.results = SSAValues((*op.results, *added))
+    return list(added)
 
 
 class EditableLoop:
@@ -27,8 +38,8 @@ class EditableLoop:
         """The block whose arguments are the carried values."""
         self.tail = op.regions[-1].block
         """The block that yields to the next trip."""
-        self.terminator = _last(self.tail)
-        self.condition = None if self.head is self.tail else _last(self.head)
+        self.terminator = terminator(self.tail)
+        self.condition = None if self.head is self.tail else terminator(self.head)
         self._passed: dict[SSAValue, int] = {}
         for index, value in enumerate(
             self.condition.operands[1:] if self.condition else ()
@@ -54,7 +65,7 @@ class EditableLoop:
         self.op.operands = (*self.op.operands, init)
         self.terminator.operands = (*self.terminator.operands, init)
         if self.condition is None:
-            self._add_result(init)
+            append_results(self.op, [init.type])
         return self.head.insert_arg(init.type, len(self.head.args))
 
     def in_tail(self, value: SSAValue) -> SSAValue:
@@ -65,7 +76,7 @@ class EditableLoop:
             self._passed[value] = len(self.tail.args)
             self.condition.operands = (*self.condition.operands, value)
             self.tail.insert_arg(value.type, len(self.tail.args))
-            self._add_result(value)
+            append_results(self.op, [value.type])
         return self.tail.args[self._passed[value]]
 
     def is_passed_on(self, value: SSAValue) -> bool:
@@ -85,7 +96,3 @@ class EditableLoop:
         ):
             return self.condition.operands[1 + value.index]
         return value
-
-    def _add_result(self, like: SSAValue) -> None:
-        result = OpResult(like.type, self.op, len(self.op.results))
-        self.op.results = SSAValues((*self.op.results, result))

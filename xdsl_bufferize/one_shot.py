@@ -4,15 +4,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.analysis.plan import ModulePlan
-from xdsl_bufferize.planned import rewrite_once
+from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.queries import reverse_postorder
 from xdsl_bufferize.refusals import check_ops, check_writes
 from xdsl_bufferize.rewriting import BufferizeOps
 from xdsl_bufferize.settings import Settings
 from xdsl_bufferize.shared_outs import FillTilesLast, ReadInitsInstead
+from xdsl_bufferize.walking import rewrite_once
 
 
 class OrderBlocks(RewritePattern):
@@ -46,19 +46,23 @@ def solve(module: ModuleOp, settings: Settings) -> Layouts:
     return layouts
 
 
-def _prepare(module: ModuleOp, layouts: Layouts) -> Layouts:
+def _prepare(module: ModuleOp, layouts: Layouts, rewriter: PatternRewriter) -> Layouts:
     """Make the rewrites that the plan calls for, and plan again after each."""
     fill_last = FillTilesLast(layouts.plan)
-    if fill_last.terminators and rewrite_once(module, fill_last):
+    if fill_last.terminators and rewrite_once(module, fill_last, within=rewriter):
         layouts = solve(module, layouts.settings)
     while (read_inits := ReadInitsInstead(layouts.plan)).strays:
-        rewrite_once(module, read_inits)
+        rewrite_once(module, read_inits, within=rewriter)
         layouts = solve(module, layouts.settings)
     return layouts
 
 
-def one_shot_bufferize(module: ModuleOp, settings: Settings) -> None:
-    solutions = [_prepare(each, solve(each, settings)) for each in modules_in(module)]
-    rewrite_once(module, OrderBlocks())
+def one_shot_bufferize(
+    module: ModuleOp, settings: Settings, rewriter: PatternRewriter
+) -> None:
+    solutions = [
+        _prepare(each, solve(each, settings), rewriter) for each in modules_in(module)
+    ]
+    rewrite_once(module, OrderBlocks(), within=rewriter)
     for layouts in solutions:
-        BufferizeOps(layouts).rewrite()
+        BufferizeOps(layouts).rewrite(rewriter)

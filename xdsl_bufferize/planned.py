@@ -2,21 +2,16 @@
 
 from abc import abstractmethod
 
-from xdsl.dialects.bufferization import AllocTensorOp, ToTensorOp
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
     PatternRewriter,
-    PatternRewriteWalker,
     RewritePattern,
 )
 
-from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.state import State
-from xdsl_bufferize.buffer_types import NO_SPACE, is_buffer
-from xdsl_bufferize.purity import EraseUnused
+from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.settings import FRUGAL
 
 
@@ -69,31 +64,3 @@ class PlannedPattern(RewritePattern):
     def _notice(self, changed: Operation) -> None:
         if not self._rewriting:
             self._waiting.clear()
-
-
-def rewrite_once(
-    module: ModuleOp, *patterns: RewritePattern, inner_first: bool = False
-) -> bool:
-    """Offer each op to the patterns, until one takes it. True if anything changed."""
-    pattern = GreedyRewritePatternApplier(list(patterns), dce_enabled=False)
-    walker = PatternRewriteWalker(pattern, inner_first, apply_recursively=False)
-    return walker.rewrite_module(module)
-
-
-def has_memory_spaces(module: ModuleOp) -> bool:
-    """If so, a pass may not make new tensors: they would be in the default space."""
-    return any(
-        op.get_attr_or_prop("memory_space") is not None
-        if isinstance(op, AllocTensorOp)
-        else any(
-            is_buffer(v.type) and v.type.memory_space != NO_SPACE for v in op.operands
-        )
-        for op in module.walk()
-        if type(op) in (AllocTensorOp, ToTensorOp)
-    )
-
-
-def erase_unused(module: ModuleOp) -> None:
-    PatternRewriteWalker(
-        EraseUnused(), apply_recursively=False, walk_reverse=True
-    ).rewrite_module(module)

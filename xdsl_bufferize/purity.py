@@ -1,11 +1,13 @@
 """Ops that do nothing but compute their results."""
 
 from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import IsTerminator, is_side_effect_free
 
 from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.walking import rewrite_once
 
 # xDSL knows nothing of the effects of these ops; on tensors they have none.
 _PURE_ON_TENSORS = (
@@ -60,3 +62,7 @@ class EraseUnused(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if is_unused(op):
             rewriter.erase(op)
+
+
+def erase_unused(module: ModuleOp) -> None:
+    rewrite_once(module, EraseUnused(), reverse=True)

@@ -1,8 +1,16 @@
 """Small questions about IR that several stages ask."""
 
-from xdsl.dialects import arith, func, scf
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects import arith, func, memref, scf, tensor
+from xdsl.dialects.bufferization import AllocTensorOp, ToTensorOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.buffer_types import NO_SPACE, is_buffer, is_tensor
+
+CASTS = (memref.CastOp, tensor.CastOp)
+_MAX_CASTS = 32
 
 
 def block_of(value: SSAValue) -> Block:
@@ -61,3 +69,48 @@ def trip_count(loop: scf.ForOp) -> int | None:
     if loop.get_attr_or_prop("unsignedCmp") is not None and min(lower, upper) < 0:
         return None
     return max(0, -((lower - upper) // step))
+
+
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
+def point_after(value: SSAValue) -> InsertPoint:
+    """The first place where the value can be used."""
+    if isinstance(owner := value.owner, Block):
+        return InsertPoint.at_start(owner)
+    return InsertPoint.after(owner)
+
+
+def without_casts(value: SSAValue) -> SSAValue:
+    for _ in range(_MAX_CASTS):
+        if not isinstance(value.owner, CASTS):
+            break
+        value = value.owner.source
+    return value
+
+
+def has_tensor_signature(function: func.FuncOp) -> bool:
+    signature = function.function_type
+    return any(map(is_tensor, (*signature.inputs, *signature.outputs)))
+
+
+def visits_each_once(indexing: AffineMap) -> bool:
+    """Whether the loops and the elements of the operand correspond one to one."""
+    dims = {r.position for r in indexing.results if isinstance(r, AffineDimExpr)}
+    return len(dims) == len(indexing.results) == indexing.num_dims
+
+
+def has_memory_spaces(module: ModuleOp) -> bool:
+    """If so, a pass may not make new tensors: they would be in the default space."""
+    for op in module.walk():
+        if (
+            type(op) is AllocTensorOp
+            and op.get_attr_or_prop("memory_space") is not None
+        ):
+            return True
+        if type(op) is ToTensorOp and is_buffer(source := op.memref.type):
+            if source.memory_space != NO_SPACE:
+                return True
+    return False

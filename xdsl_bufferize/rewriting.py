@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from xdsl.dialects import arith, bufferization, memref
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, UnitAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.decisions import Action, Cause, Decision
@@ -16,7 +16,9 @@ from xdsl_bufferize.buffer_types import BufferType, is_tensor
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.constants import Globals
 from xdsl_bufferize.effects import Carry, Operand
+from xdsl_bufferize.queries import point_after
 from xdsl_bufferize.tensor_emitter import anchor_of
+from xdsl_bufferize.walking import rewrite_once
 
 _SPENT_ATTRIBUTES = ("bufferization.writable", "bufferization.buffer_layout")
 _NEEDLESS_IF_UNUSED = (
@@ -61,19 +63,17 @@ class BufferizeOps(RewritePattern):
         self._arguments: dict[SSAValue, SSAValue] = {}
         self._foreign: dict[tuple[SSAValue, BufferType], SSAValue] = {}
 
-    def rewrite(self) -> None:
+    def rewrite(self, rewriter: PatternRewriter) -> None:
         module = self.layouts.plan.module
-        PatternRewriteWalker(self, apply_recursively=False).rewrite_module(module)
+        rewrite_once(module, self, within=rewriter)
         used: set[str] = set()
         for op in reversed(self.made):
             if isinstance(op, _NEEDLESS_IF_UNUSED) and op.results[0].first_use is None:
-                op.detach()
-                op.erase()
+                rewriter.erase(op)
             elif isinstance(op, memref.GetGlobalOp):
                 used.add(op.name_.root_reference.data)
-        needed = [op for name, op in self.globals.ops.items() if name in used]
-        if needed and (first := module.body.block.first_op) is not None:
-            module.body.block.insert_ops_before(needed, first)
+        if needed := [op for name, op in self.globals.ops.items() if name in used]:
+            rewriter.insert(needed, InsertPoint.at_start(module.body.block))
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, FuncOp):
@@ -116,7 +116,7 @@ class BufferizeOps(RewritePattern):
         buffer = rewriter.replace_value_with_new_type(tensor, self.layouts.made(tensor))
         if tensor in self._detached:
             uses = set(buffer.uses)
-            builder = BufferBuilder(self, rewriter, op, _after(buffer))
+            builder = BufferBuilder(self, rewriter, op, point_after(buffer))
             copy = self._detach(tensor, buffer, builder)
             rewriter.replace_uses_with_if(buffer, copy, uses.__contains__)
         return buffer
@@ -173,7 +173,7 @@ class BufferizeOps(RewritePattern):
         self, tensor: SSAValue, type_: BufferType, builder: BufferBuilder
     ) -> SSAValue:
         if (buffer := self._foreign.get((tensor, type_))) is None:
-            point, builder.point = builder.point, _after(tensor)
+            point, builder.point = builder.point, point_after(tensor)
             buffer = self._foreign[tensor, type_] = builder.value(
                 bufferization.ToBufferOp.create(
                     operands=[tensor],
@@ -199,15 +199,6 @@ class BufferizeOps(RewritePattern):
                     value = self._detach(result, value, builder)
             rewriter.replace_all_uses_with(result, value)
         rewriter.erase(op)
-
-
-def _after(value: SSAValue) -> InsertPoint:
-    owner = value.owner
-    return (
-        InsertPoint.at_start(owner)
-        if isinstance(owner, Block)
-        else InsertPoint.after(owner)
-    )
 
 
 def _drop_spent_attributes(function: FuncOp) -> None:

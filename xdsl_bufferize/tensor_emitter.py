@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Self
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, TensorType, i64
@@ -9,16 +10,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.buffer_types import dimensions, element_of, shape_of
+from xdsl_bufferize.buffer_types import all_sizes, dimensions, element_of, shape_of
 from xdsl_bufferize.dialects.syntax import int_array, split_indices
 from xdsl_bufferize.effects import Index, Slice
-from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.emitter import Emitter, unit_slice
 from xdsl_bufferize.interface import model_of
 from xdsl_bufferize.reasons import plain_location
-
-
-def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
-    return Slice(offsets, sizes, [1] * len(sizes))
 
 
 def anchor_of(op: Operation) -> Operation:
@@ -30,19 +27,14 @@ def anchor_of(op: Operation) -> Operation:
 
 class TensorEmitter(Emitter):
     @classmethod
-    def before(cls, op: Operation, rewriter: PatternRewriter) -> "TensorEmitter":
+    def before(cls, op: Operation, rewriter: PatternRewriter) -> Self:
         return cls(rewriter, InsertPoint.before(anchor_of(op)), plain_location(op))
 
     def sizes(self, value: SSAValue) -> list[Index]:
-        given = (
-            iter(value.owner.operands)
-            if isinstance(value.owner, tensor.EmptyOp)
-            else None
-        )
+        if isinstance(value.owner, tensor.EmptyOp):
+            return all_sizes(value.type, value.owner.operands)
         return [
-            (next(given) if given else self.value(tensor.DimOp(value, self.index(i))))
-            if size is None
-            else size
+            self.value(tensor.DimOp(value, self.index(i))) if size is None else size
             for i, size in enumerate(shape_of(value.type))
         ]
 
@@ -57,10 +49,7 @@ class TensorEmitter(Emitter):
     def extract_slice(
         self, source: SSAValue, part: Slice, type_: Attribute | None = None
     ) -> SSAValue:
-        shape = dimensions(
-            size if isinstance(size, int) else None for size in part.sizes
-        )
-        type_ = type_ or TensorType(element_of(source.type), shape)
+        type_ = type_ or TensorType(element_of(source.type), dimensions(part.sizes))
         return self._slice_op(tensor.ExtractSliceOp, [source], part, type_)
 
     def insert_slice(
@@ -95,10 +84,8 @@ class TensorEmitter(Emitter):
         }
         kind = tensor.CollapseShapeOp
         if rank < len(shape):
-            kind, properties["static_output_shape"] = (
-                tensor.ExpandShapeOp,
-                int_array(shape),
-            )
+            kind = tensor.ExpandShapeOp
+            properties["static_output_shape"] = int_array(shape)
         result = TensorType(element_of(value.type), shape)
         return self.value(
             kind.create(operands=[value], result_types=[result], properties=properties)

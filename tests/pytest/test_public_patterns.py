@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from inspect import signature
 from pathlib import Path
 
 import pytest
@@ -18,6 +17,7 @@ from xdsl.pattern_rewriter import (
 
 from xdsl_bufferize import patterns
 from xdsl_bufferize.checker import Reference
+from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.validation import validate
 
 ROOT = Path(__file__).parents[2]
@@ -70,6 +70,18 @@ TEXTS = [
 ]
 
 
+OPTIONS = {
+    "OneShotBufferize": [
+        OneShotBufferizePass(
+            bufferize_function_boundaries=True,
+            allow_return_allocs_from_loops=True,
+            allow_unknown_ops=True,
+            move_pinned_writes=True,
+        )
+    ]
+}
+
+
 @cache
 def prepared(text):
     module = parse(text)
@@ -92,8 +104,7 @@ def changes(text, *names):
     """Whether the patterns change the program. They must keep its behaviour."""
     original, reference = prepared(text)
     module = original.clone()
-    classes = [getattr(patterns, name) for name in names]
-    made = [c(module) if "module" in signature(c).parameters else c() for c in classes]
+    made = [getattr(patterns, name)(*OPTIONS.get(name, ())) for name in names]
     pattern = GreedyRewritePatternApplier(made, dce_enabled=False)
     changed = PatternRewriteWalker(Bounded(pattern)).rewrite_module(module)
     if changed:

@@ -64,9 +64,6 @@ class Layouts:
         self._results: dict[FuncOp, dict[int, BufferType]] = {}
         self._widened: dict[SSAValue, BufferType] = {}
         """Loop and function arguments, as far as later code has made them vaguer."""
-        self._recursive = {
-            f for c in plan.components if plan.graph.is_recursive(c) for f in c
-        }
         self._detached: set[SSAValue] = set()
         self._changed = self._impatient = False
         self._misfits: list[tuple[Operation, Operand, Cause]] = []
@@ -136,7 +133,7 @@ class Layouts:
         )
 
     def callee(self, call: CallOp) -> FuncOp:
-        return self.plan.graph.functions[call.callee.root_reference.data]
+        return self.plan.graph.callee[call]
 
     def argument_type(self, function: FuncOp, index: int) -> BufferType:
         tensor = function.function_type.inputs.data[index]
@@ -184,7 +181,7 @@ class Layouts:
         inferred = self._infers_arguments(function) or (
             self.settings.function_boundary_type_conversion == "infer-layout-map"
         )
-        if inferred and function not in self._recursive:
+        if inferred and function not in self.plan.graph.recursive:
             results = self._results.setdefault(function, {})
             known = results.get(index, actual)
             results[index] = self._common(function, known, actual)
@@ -237,7 +234,7 @@ class Layouts:
                 self.required[use] = self._types[target]
 
     def _give_up_on_arguments(self) -> None:
-        for function in filter(self._infers_arguments, self.plan.graph.all):
+        for function in filter(self._infers_arguments, self.plan.graph.functions):
             for argument in function.body.blocks[0].args:
                 if is_tensor(argument.type):
                     space = self.memory_space(argument.type, function)

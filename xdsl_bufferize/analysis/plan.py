@@ -4,10 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.calls import CallGraph
 from xdsl_bufferize.analysis.decisions import Hints
 from xdsl_bufferize.analysis.planner import Planner
 from xdsl_bufferize.analysis.program import Program
@@ -19,6 +18,7 @@ from xdsl_bufferize.analysis.summary import (
     summarize,
     summarize_declaration,
 )
+from xdsl_bufferize.calls import CallGraph
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.effects import Effect
 from xdsl_bufferize.settings import Settings
@@ -34,8 +34,7 @@ class ModulePlan:
         self._trials = trials
         self.module = module
         self.settings = settings
-        self.graph = CallGraph(module)
-        self.components = self.graph.components()
+        self.graph = CallGraph(module, nested=False)
         self.hints: dict[Operation, Hints] = defaultdict(Hints)
         self._skipped: set[Operation] = set()
         self.summaries: dict[FuncOp, Summary] = {}
@@ -43,8 +42,8 @@ class ModulePlan:
         """For each function with a body, and for the module's own ops."""
 
     def decide(self) -> None:
-        for component in self.components:
-            if self.graph.is_recursive(component):
+        for component in self.graph.groups:
+            if component[0] in self.graph.recursive:
                 self._decide_recursive(component)
             else:
                 self.summaries[component[0]] = self._decide_function(component[0])
@@ -114,7 +113,8 @@ class ModulePlan:
         self.states[unit] = planner.state
         return planner
 
-    def _call_effects(self, call: Operation, callee: str) -> Iterable[Effect]:
-        if (function := self.graph.functions.get(callee)) is None:
-            raise BufferizationError(call, f"there is no function @{callee}")
+    def _call_effects(self, call: Operation) -> Iterable[Effect]:
+        assert isinstance(call, CallOp)
+        if (function := self.graph.callee.get(call)) is None:
+            raise BufferizationError(call, f"there is no function {call.callee}")
         return self.summaries[function].effects(call)

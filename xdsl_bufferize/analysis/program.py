@@ -99,7 +99,7 @@ class Program:
         self,
         unit: Operation,
         settings: Settings,
-        call_effects: Callable[[Operation, str], Iterable[Effect]],
+        call_effects: Callable[[Operation], Iterable[Effect]],
     ) -> None:
         self.unit = unit
         self.settings = settings
@@ -219,7 +219,7 @@ class Program:
     def _record(self, node: Node, effect: Effect) -> None:
         match effect:
             case Call():
-                node.effects += self._call_effects(node.op, effect.callee)
+                node.effects += self._call_effects(node.op)
             case Forward():
                 self.sources[effect.target].append(effect)
                 holder = effect.source.op

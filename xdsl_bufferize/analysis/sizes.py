@@ -200,8 +200,7 @@ class Sizes:
 
 
 def _kept(part: Slice, piece: SSAValue) -> list[int]:
-    sizes = [size if isinstance(size, int) else None for size in part.sizes]
-    return kept_dimensions(sizes, shape_of(piece.type))
+    return kept_dimensions(part.sizes, shape_of(piece.type))
 
 
 def _linear(op: Operation, operands: list[Linear]) -> Linear | None:

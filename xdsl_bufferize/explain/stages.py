@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from xdsl_bufferize.analysis.calls import modules_in
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.diagnostics import BufferizationError, place
 from xdsl_bufferize.explain.colours import Colours
 from xdsl_bufferize.explain.listing import Listing

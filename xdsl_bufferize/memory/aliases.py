@@ -7,13 +7,13 @@ from functools import cached_property, reduce
 from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.graphs import bits, components, reachable
 from xdsl_bufferize.memory.control import (
     BRANCHES,
     LOOPS,
     ControlFlow,
     is_allocation,
-    is_buffer,
     is_terminator,
     may_refer,
 )
@@ -199,7 +199,7 @@ class Aliases:
             self._add_call(op)
         elif isinstance(op, func.ReturnOp):
             self.returns.append(op)
-        elif isinstance(op, arith.SelectOp) and is_buffer(op.result):
+        elif isinstance(op, arith.SelectOp) and is_buffer(op.result.type):
             self._copies[op.result] = (op.lhs, op.rhs)
         elif name == "memref.dealloc":
             self.freed.append(op.operands[0])
@@ -229,12 +229,12 @@ class Aliases:
                 sources.append(neighbour[value])
             if not result.whole:
                 self._views.append(value)
-            if result.same and is_buffer(value):
+            if result.same and is_buffer(value.type):
                 self._copies[value] = sources
                 continue
             self.root[value] = value
             self._borrows[value] = sources
-            if result.fresh and is_buffer(value):
+            if result.fresh and is_buffer(value.type):
                 self.allocations.append(value)
             else:
                 self.foreign.append(value)
@@ -310,4 +310,4 @@ class Aliases:
 
 def _first_condition(op: Operation) -> int:
     """How many buffers a `bufferization.dealloc` may free."""
-    return next((i for i, v in enumerate(op.operands) if not is_buffer(v)), 0)
+    return next((i for i, v in enumerate(op.operands) if not is_buffer(v.type)), 0)

@@ -8,6 +8,7 @@ from xdsl.dialects import builtin, cf, func, memref
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.queries import reverse_postorder, successors
 
@@ -41,10 +42,6 @@ def _may_refer(kind: type[Attribute]) -> bool:
 def may_refer(value: SSAValue) -> bool:
     """Whether the value may refer to a buffer, as tensors and foreign types may."""
     return _may_refer(type(value.type))
-
-
-def is_buffer(value: SSAValue) -> bool:
-    return isinstance(value.type, builtin.MemRefType | builtin.UnrankedMemRefType)
 
 
 def is_terminator(op: Operation) -> bool:
@@ -239,7 +236,9 @@ def _branch_operands(op: Operation) -> Sequence[Sequence[SSAValue]]:
                 at += size
             return groups
         case _:
-            if any(is_buffer(arg) for block in op.successors for arg in block.args):
+            if any(
+                is_buffer(arg.type) for block in op.successors for arg in block.args
+            ):
                 raise BufferizationError(
                     op,
                     "cannot tell which buffers this op passes to its successors",

@@ -4,17 +4,20 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import MemRefType, ModuleOp, UnrankedMemRefType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.calls import CallGraph
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.graphs import reachable
 from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.memory.aliases import Aliases
-from xdsl_bufferize.memory.calls import RELAXED, CallGraph, analyze_functions
-from xdsl_bufferize.memory.control import Edge, is_buffer, is_terminator
+from xdsl_bufferize.memory.calls import RELAXED, analyze_functions
+from xdsl_bufferize.memory.control import Edge, is_terminator
 from xdsl_bufferize.memory.emitter import can_clone
 from xdsl_bufferize.memory.ownership import Handover, Ownership
+from xdsl_bufferize.memory.signatures import may_change_results
 from xdsl_bufferize.queries import block_of, is_private
 from xdsl_bufferize.user_models import has_user_model
 
@@ -126,7 +129,7 @@ class FunctionPlan:
         found = Convention(len(self.aliases.flow.function.function_type.outputs))
         for op in self.aliases.returns:
             for index, value in enumerate(op.operands):
-                if is_buffer(value):
+                if is_buffer(value.type):
                     state = self.is_result_owned(op, index)
                     agreed = found.owned.setdefault(index, state) is state
                     found.owned[index] = state if agreed else None
@@ -140,7 +143,7 @@ class FunctionPlan:
     def check_clones(self) -> None:
         for op in self.aliases.returns:
             for index, value in enumerate(op.operands):
-                if is_buffer(value) and not (
+                if is_buffer(value.type) and not (
                     self.is_result_owned(op, index) or can_clone(value)
                 ):
                     raise BufferizationError(
@@ -157,7 +160,7 @@ class FunctionPlan:
             value
             for op in (*flow.edges, *self.aliases.returns)
             for value in op.operands
-            if not is_buffer(value)
+            if not is_buffer(value.type)
         ]
 
     def _edges(self) -> Iterable[tuple[Edge, Handover]]:
@@ -233,7 +236,7 @@ class FunctionPlan:
                     )
 
 
-class ModulePlan:
+class DeallocationPlan:
     """The plans of all functions. Making it changes nothing."""
 
     def __init__(self, module: ModuleOp, dynamic_ownership: bool) -> None:
@@ -246,10 +249,8 @@ class ModulePlan:
             return not (
                 dynamic_ownership
                 and function is not None
-                and not function.is_declaration
-                and RELAXED not in function.attributes
                 and is_private(function)
-                and graph.is_only_called(function)
+                and may_change_results(function, graph)
             )
 
         for function in graph.functions:
@@ -272,10 +273,6 @@ class ModulePlan:
 
 def _unknown_convention(function: func.FuncOp) -> Convention:
     types = function.function_type.outputs.data
-    buffers = {
-        index
-        for index, type in enumerate(types)
-        if isinstance(type, MemRefType | UnrankedMemRefType)
-    }
+    buffers = {index for index, type_ in enumerate(types) if is_buffer(type_)}
     shares = {index: buffers - {index} for index in buffers}
     return Convention(len(types), dict.fromkeys(sorted(buffers)), shares)

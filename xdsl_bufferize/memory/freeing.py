@@ -17,18 +17,23 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
-    RewritePattern,
-    op_type_rewrite_pattern,
 )
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.graphs import reachable
+from xdsl_bufferize.loop_editing import append_results
 from xdsl_bufferize.memory.calls import RELAXED
-from xdsl_bufferize.memory.control import Edge, Junction, is_buffer
-from xdsl_bufferize.memory.deallocation import Convention, FunctionPlan, ModulePlan
-from xdsl_bufferize.memory.emitter import Emitter, Flag, append_results
+from xdsl_bufferize.memory.control import Edge, Junction
+from xdsl_bufferize.memory.deallocation import (
+    Convention,
+    DeallocationPlan,
+    FunctionPlan,
+)
+from xdsl_bufferize.memory.emitter import Flag, HeapEmitter
 from xdsl_bufferize.memory.ownership import Handover
+from xdsl_bufferize.memory.signatures import returns_of
 from xdsl_bufferize.reasons import Reason
 
 _RETURN_COPY = Reason(
@@ -38,43 +43,38 @@ _RETURN_COPY = Reason(
 )
 
 
-@dataclass
-class FreeBuffers(RewritePattern):
-    """Inserts a function's deallocations, with the flags and copies that they need."""
-
-    plan: ModulePlan
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
-        plan = self.plan.plans.pop(op, None)
-        if plan is None:
-            return
-        convention = self.plan.conventions.get(op)
-        writer = _Writer(plan, convention, rewriter)
-        for call in plan.aliases.flow.order:
-            if isinstance(call, func.CallOp) and call in self.plan.at_call:
-                writer.receive_flags(call, self.plan.at_call[call])
+def insert_frees(plan: DeallocationPlan, rewriter: PatternRewriter) -> None:
+    """Insert all deallocations, with the flags and copies that they need."""
+    for function, own in plan.plans.items():
+        convention = plan.conventions.get(function)
+        writer = _Writer(own, convention, rewriter)
+        for call in own.aliases.flow.order:
+            if isinstance(call, func.CallOp) and call in plan.at_call:
+                writer.receive_flags(call, plan.at_call[call])
         writer.write()
         if convention is not None and not all(convention.owned.values()):
-            self._relax(op, convention, rewriter)
+            _relax(function, plan.graph.calls_to[function], convention, rewriter)
 
-    def _relax(
-        self, op: func.FuncOp, convention: Convention, rewriter: PatternRewriter
-    ) -> None:
-        op.attributes[RELAXED] = UnitAttr()
-        type, count = op.function_type, len(convention.flagged)
-        outputs = [*type.outputs, *[i1] * count]
-        op.function_type = FunctionType.from_lists(type.inputs.data, outputs)
-        if op.res_attrs is not None:
-            op.res_attrs = ArrayAttr([*op.res_attrs, *[DictionaryAttr({})] * count])
-        for call in self.plan.graph.calls_to[op]:
-            append_results(call, outputs[len(call.results) :])
-        # Returns that are never reached have not been given their flags.
-        for block in op.body.blocks:
-            if isinstance(last := block.last_op, func.ReturnOp):
-                missing = len(outputs) - len(last.operands)
-                _append_operands(last, [False] * missing, rewriter)
-        rewriter.notify_op_modified(op)
+
+def _relax(
+    function: func.FuncOp,
+    calls: Sequence[func.CallOp],
+    convention: Convention,
+    rewriter: PatternRewriter,
+) -> None:
+    """Give a function, and its calls, a flag for each result whose owner varies."""
+    function.attributes[RELAXED] = UnitAttr()
+    old, count = function.function_type, len(convention.flagged)
+    outputs = [*old.outputs, *[i1] * count]
+    function.function_type = FunctionType.from_lists(old.inputs.data, outputs)
+    if (attributes := function.res_attrs) is not None:
+        function.res_attrs = ArrayAttr([*attributes, *[DictionaryAttr({})] * count])
+    for call in calls:
+        append_results(call, outputs[len(call.results) :])
+    # Returns that are never reached have not been given their flags.
+    for op in returns_of(function):
+        _append_operands(op, [False] * (len(outputs) - len(op.operands)), rewriter)
+    rewriter.notify_op_modified(function)
 
 
 @dataclass
@@ -101,11 +101,11 @@ class _Writer:
             if holders:
                 at = block.first_op or flow.function
                 point = InsertPoint.at_start(block)
-                self._free(Emitter(self.rewriter, point, at.location), holders)
+                self._free(HeapEmitter(self.rewriter, point, at.location), holders)
         for op, holders in ownership.freed_after.items():
             if holders:
                 point = InsertPoint.after(op)
-                self._free(Emitter(self.rewriter, point, op.location), holders)
+                self._free(HeapEmitter(self.rewriter, point, op.location), holders)
         for junction, slots in flagged.items():
             for edge in junction.edges:
                 self._follow(edge, ownership.handovers.get(edge, Handover()), slots)
@@ -113,14 +113,14 @@ class _Writer:
             if isinstance(op, func.ReturnOp):
                 self._return(op, handover)
             elif isinstance(op, Operation):
-                self._free(Emitter.before(op, self.rewriter), handover.freed)
+                self._free(HeapEmitter.before(op, self.rewriter), handover.freed)
 
     def _flag(self, holder: SSAValue) -> Flag:
         known = self.plan.is_owned(holder)
         return self.flags[holder] if known is None else known
 
     def _free(
-        self, emit: Emitter, holders: Iterable[SSAValue], when: Flag = True
+        self, emit: HeapEmitter, holders: Iterable[SSAValue], when: Flag = True
     ) -> None:
         for holder in holders:
             partial = holder in self.plan.aliases.partial
@@ -164,18 +164,18 @@ class _Writer:
 
     def _choose(self, op: arith.SelectOp, wanted: bool) -> None:
         first, second = self.plan.ownership.choices[op]
-        emit = Emitter(self.rewriter, InsertPoint.before(op), op.location)
+        emit = HeapEmitter(self.rewriter, InsertPoint.before(op), op.location)
         if wanted:
-            flags = (emit.value(self._flag(holder)) for holder in (first, second))
-            self.flags[op.result] = emit.add(arith.SelectOp(op.cond, *flags)).result
-        emit = Emitter(self.rewriter, InsertPoint.after(op), op.location)
+            flags = (emit.flag(self._flag(holder)) for holder in (first, second))
+            self.flags[op.result] = emit.insert(arith.SelectOp(op.cond, *flags)).result
+        emit = HeapEmitter(self.rewriter, InsertPoint.after(op), op.location)
         self._free(emit, [second], op.cond)
         if self._flag(first) is not False:
             self._free(emit, [first], emit.negate(op.cond))
 
     def _compare(
         self,
-        emit: Emitter,
+        emit: HeapEmitter,
         handover: Handover,
         operands: Sequence[SSAValue],
         slots: Sequence[int],
@@ -201,7 +201,7 @@ class _Writer:
             frees.append((holder, unclaimed))
         return owned, frees
 
-    def _free_each(self, emit: Emitter, frees: list[tuple[SSAValue, Flag]]) -> None:
+    def _free_each(self, emit: HeapEmitter, frees: list[tuple[SSAValue, Flag]]) -> None:
         for holder, when in frees:
             emit.free(holder, when, holder in self.plan.aliases.partial)
 
@@ -212,27 +212,27 @@ class _Writer:
         op = edge.op
         if edge.successor is not None and not isinstance(op, cf.BranchOp):
             op = _split_edge(edge, edge.successor)
-        emit = Emitter.before(op, self.rewriter)
+        emit = HeapEmitter.before(op, self.rewriter)
         owned, frees = self._compare(emit, handover, edge.operands, slots)
         self._free_each(emit, frees)
         _append_operands(op, list(owned.values()), self.rewriter)
 
     def _return(self, op: func.ReturnOp, handover: Handover) -> None:
-        emit, operands = Emitter.before(op, self.rewriter), list(op.operands)
+        emit, operands = HeapEmitter.before(op, self.rewriter), list(op.operands)
         known = {
             i: self.plan.is_result_owned(op, i)
             for i, operand in enumerate(operands)
-            if is_buffer(operand)
+            if is_buffer(operand.type)
         }
         unknown = [i for i, state in known.items() if state is None]
         owned, frees = self._compare(emit, handover, operands, unknown)
         owned |= {i: state for i, state in known.items() if state is not None}
         if self.convention is None:
-            copier = emit.located(_RETURN_COPY.at(op.location))
+            copier = emit.because(_RETURN_COPY)
             for i in known:
                 operands[i] = copier.clone(operands[i], unless=owned[i])
         else:
-            operands += (emit.value(owned[i]) for i in self.convention.flagged)
+            operands += (emit.flag(owned[i]) for i in self.convention.flagged)
         self._free_each(emit, frees)
         op.operands = operands
         self.rewriter.notify_op_modified(op)
@@ -258,7 +258,7 @@ def _append_operands(
 ) -> None:
     if not flags:
         return
-    op.operands = [*op.operands, *map(Emitter.before(op, rewriter).value, flags)]
+    op.operands = [*op.operands, *map(HeapEmitter.before(op, rewriter).flag, flags)]
     sizes = op.properties.get("operandSegmentSizes")
     if sizes is not None and isa(sizes, DenseArrayBase[IntegerType]):
         *others, last = sizes.get_values()

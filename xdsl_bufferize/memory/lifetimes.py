@@ -7,16 +7,16 @@ from typing import NamedTuple
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.ir.affine import AffineDimExpr
 
+from xdsl_bufferize.calls import CallGraph
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.graphs import components
 from xdsl_bufferize.memory.aliases import Aliases
-from xdsl_bufferize.memory.calls import CallGraph, analyze_functions
+from xdsl_bufferize.memory.calls import analyze_functions
 from xdsl_bufferize.memory.control import BRANCHES, LOOPS
 from xdsl_bufferize.memory.deallocation import freed_by_hand
 from xdsl_bufferize.memory.sizes import Sizes, Term
-from xdsl_bufferize.queries import block_of
+from xdsl_bufferize.queries import block_of, visits_each_once
 
 _NEVER = 1 << 62
 
@@ -241,10 +241,8 @@ def overwrites(op: Operation, buffer: SSAValue) -> bool:
     if view is None or buffer not in view.outputs:
         return False
     index = [*view.inputs, *view.outputs].index(buffer)
-    map = view.indexing_maps[index]
-    dimensions = {r.position for r in map.results if isinstance(r, AffineDimExpr)}
     return (
-        len(dimensions) == len(map.results) == map.num_dims
+        visits_each_once(view.indexing_maps[index])
         and view.body.args[index].first_use is None
         and all(use.operation.parent is not view.body for use in buffer.uses)
         and not any(inner.regions for inner in view.body.ops)

@@ -1,13 +1,11 @@
 """Moves allocations, along with the computation of their sizes."""
 
-from dataclasses import dataclass
-
 from xdsl.dialects import arith
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.memory.emitter import Emitter
+from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.memory.lifetimes import Buffer
 
 
@@ -25,17 +23,6 @@ def hoist(buffer: Buffer, point: Operation, rewriter: PatternRewriter) -> None:
     for i, term in enumerate(buffer.sizes):
         if not term.is_plain:
             # If the loop has no trips, nothing says that the size makes sense.
-            sizes[i] = emit.add(arith.MaxSIOp(sizes[i], emit.index(0))).result
+            sizes[i] = emit.insert(arith.MaxSIOp(sizes[i], emit.index(0))).result
     op.operands = [*sizes, *op.symbol_operands]
     move_before(op, point, rewriter)
-
-
-@dataclass
-class HoistAllocations(RewritePattern):
-    """Moves each of the given allocations up, to just before the op given with it."""
-
-    targets: dict[Operation, tuple[Buffer, Operation]]
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if target := self.targets.pop(op, None):
-            hoist(*target, rewriter)

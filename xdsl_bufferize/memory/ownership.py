@@ -13,16 +13,10 @@ from dataclasses import dataclass, field
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.graphs import Demand, bits, components
 from xdsl_bufferize.memory.aliases import Aliases
-from xdsl_bufferize.memory.control import (
-    BRANCHES,
-    LOOPS,
-    Edge,
-    Junction,
-    is_buffer,
-    is_terminator,
-)
+from xdsl_bufferize.memory.control import BRANCHES, LOOPS, Edge, Junction, is_terminator
 from xdsl_bufferize.queries import block_of, successors
 
 _PATIENCE = 3
@@ -87,7 +81,7 @@ class Ownership:
             self.holders.update(
                 slot
                 for slot in (*junction.slots, *junction.mirrors)
-                if slot in may_hold and is_buffer(slot)
+                if slot in may_hold and is_buffer(slot.type)
             )
         self._find_uses(self.flow.function.body)
         self._visit_region(self.flow.function.body, 0)
@@ -313,7 +307,7 @@ class Ownership:
         inits: list[SSAValue] = []
         for slot, init in zip(edge.target.slots, edge.operands, strict=True):
             root = self.aliases.root.get(init, init)
-            if is_buffer(slot) and self.aliases.root[slot] is slot:
+            if is_buffer(slot.type) and self.aliases.root[slot] is slot:
                 inits.append(root)
             else:
                 dead &= ~self._needs.get(root, 0)
@@ -348,7 +342,7 @@ class Ownership:
     def _leave(self, op: Operation, held: int, entering: dict[Block, int]) -> None:
         if isinstance(op, func.ReturnOp):
             operands = tuple(op.operands)
-            able = [is_buffer(operand) for operand in operands]
+            able = [is_buffer(operand.type) for operand in operands]
             self.handovers[op] = self._hand_over(operands, able, held)
         elif op not in self.flow.edges:
             seen = [*op.operands, *self._captured.get(op, ())]

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8, i64
-from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.scf import ForallOp
-from xdsl_bufferize.memory.emitter import Emitter
+from xdsl_bufferize.effects import Index
+from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.memory.placement import Placement, Slab
 from xdsl_bufferize.memory.sizes import static_bytes
 from xdsl_bufferize.queries import constant_of
@@ -50,31 +51,25 @@ def worth_slicing(placement: Placement) -> Iterator[Slab]:
                 yield slab
 
 
-@dataclass
-class SliceScratch(RewritePattern):
-    """Turns each given allocation in an `scf.forall` into a slice of one before it."""
-
-    alignments: dict[Operation, int]
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        alignment, loop = self.alignments.pop(op, None), op.parent_op()
-        if alignment is None or not isinstance(loop, ForallOp):
-            return
-        type = op.results[0].type
-        size, ranges = static_bytes(type), _ranges(loop)
-        if size is None or ranges is None:
-            return
-        emit = Emitter.before(op, rewriter)
-        stride = size + -size % alignment
-        shift: SSAValue = emit.index(0)
-        for variable, values in zip(loop.induction_variables, ranges, strict=True):
-            passed = emit.add(arith.SubiOp(variable, emit.index(values.start)))
-            trip = emit.add(arith.DivUIOp(passed, emit.index(values.step)))
-            step = emit.add(arith.MuliOp(trip, emit.index(stride)))
-            shift = emit.add(arith.AddiOp(shift, step)).result
-            stride *= len(values)
-        outside = Emitter.before(loop, rewriter).located(_SLICES.at(loop.location))
-        aligned = IntegerAttr(max(alignment, 64), i64)
-        whole = outside.add(memref.AllocOp((), (), MemRefType(i8, [stride]), aligned))
-        view = memref.ViewOp.create(operands=[whole.memref, shift], result_types=[type])
-        rewriter.replace(op, (), emit.add(view).results)
+def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> None:
+    """Turn an allocation in an `scf.forall` into a slice of one before it."""
+    loop, type_ = op.parent_op(), op.results[0].type
+    assert isinstance(loop, ForallOp)
+    size, ranges = static_bytes(type_), _ranges(loop)
+    if size is None or ranges is None:
+        return
+    emit = Emitter(rewriter, InsertPoint.before(op), op.location)
+    stride = size + -size % alignment
+    shift: Index = 0
+    for variable, values in zip(loop.induction_variables, ranges, strict=True):
+        passed = emit.add(variable, -values.start)
+        trip = emit.value(arith.DivUIOp(emit.index(passed), emit.index(values.step)))
+        shift = emit.add(shift, emit.multiply(trip, stride))
+        stride *= len(values)
+    outside = Emitter.before(loop, rewriter).because(_SLICES)
+    aligned = IntegerAttr(max(alignment, 64), i64)
+    whole = outside.value(memref.AllocOp((), (), MemRefType(i8, [stride]), aligned))
+    view = memref.ViewOp.create(
+        operands=[whole, emit.index(shift)], result_types=[type_]
+    )
+    rewriter.replace(op, (), [emit.value(view)])

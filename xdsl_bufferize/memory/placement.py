@@ -12,7 +12,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
 from xdsl.ir import Attribute, Operation, Region
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.memory.calls import CallGraph, analyze_functions
+from xdsl_bufferize.calls import CallGraph
+from xdsl_bufferize.memory.calls import analyze_functions
 from xdsl_bufferize.memory.lifetimes import Buffer, Lifetimes
 from xdsl_bufferize.memory.packing import Span, pack, peak, profile
 from xdsl_bufferize.memory.sizes import element_bytes, static_bytes
@@ -119,36 +120,36 @@ def _place(
     return whole
 
 
-def _guess(type: Attribute) -> int:
-    if not isa(type, MemRefType):
+def _guess(type_: Attribute) -> int:
+    if not isa(type_, MemRefType):
         return _TYPICAL_DIMENSION
-    shape = (_TYPICAL_DIMENSION if n == DYNAMIC_INDEX else n for n in type.get_shape())
-    return math.prod(shape) * (element_bytes(type.element_type) or 8)
+    shape = (_TYPICAL_DIMENSION if n == DYNAMIC_INDEX else n for n in type_.get_shape())
+    return math.prod(shape) * (element_bytes(type_.element_type) or 8)
 
 
 def _tenant(lifetimes: Lifetimes, buffer: Buffer, arena: bool) -> Tenant:
-    op, type = buffer.op, buffer.op.memref.type
-    point, size = lifetimes.hoist_point(buffer), static_bytes(type)
-    element = element_bytes(type.element_type)
+    op, type_ = buffer.op, buffer.op.memref.type
+    point, size = lifetimes.hoist_point(buffer), static_bytes(type_)
+    element = element_bytes(type_.element_type)
     packable = (
         arena
         and buffer.local
         and element is not None
         and not op.attributes
-        and isinstance(type.layout, NoneAttr)
-        and isinstance(type.memory_space, NoneAttr)
+        and isinstance(type_.layout, NoneAttr)
+        and isinstance(type_.memory_space, NoneAttr)
     )
     bounded = False
     if packable and size is None and all(t.bound is not None for t in buffer.sizes):
         bounds = iter(max(term.bound or 0, 0) for term in buffer.sizes)
-        shape = (next(bounds) if n == DYNAMIC_INDEX else n for n in type.get_shape())
+        shape = (next(bounds) if n == DYNAMIC_INDEX else n for n in type_.get_shape())
         most = math.prod(shape) * (element or 0)
         further = lifetimes.hoist_point(buffer, fixed_size=True)
         exact = not any(term.known_at for term in buffer.sizes)
         if exact or (further is not point and most <= _LARGEST_BOUND):
             point, size, bounded = further, most, True
     packable = packable and size is not None
-    size = _guess(type) if size is None else size
+    size = _guess(type_) if size is None else size
     alignment = max(64 if size >= _LARGE else 16, (element or 1) & -(element or 1))
     asked = op.alignment.value.data if op.alignment else 0
     users = lifetimes.users.get(op.memref, ())

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from xdsl_bufferize.memory.placement import place_module
-from xdsl_bufferize.memory.rotation import ForwardBufferResults
+from xdsl_bufferize.memory.rotation import forward_buffer_results
 from xdsl_bufferize.memory.sizes import static_bytes
 
 
@@ -39,9 +38,7 @@ class FunctionMemory:
 def describe_memory(module: ModuleOp, arena: bool = True) -> list[FunctionMemory]:
     """What `plan-memory` would do with each function. The module is not changed."""
     module = module.clone()
-    PatternRewriteWalker(
-        ForwardBufferResults(), walk_regions_first=True, apply_recursively=False
-    ).rewrite_module(module)
+    forward_buffer_results(module)
     found: list[FunctionMemory] = []
     for function, (_, plan) in place_module(module, arena).items():
         buffers = [

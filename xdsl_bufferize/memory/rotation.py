@@ -1,11 +1,12 @@
 """Finds out which buffer comes out of a loop or a branch, where that is certain."""
 
-from xdsl.dialects import memref, scf
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import BlockArgument, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.memory.control import is_buffer
-from xdsl_bufferize.queries import trip_count
+from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.queries import terminator, trip_count, without_casts
+from xdsl_bufferize.walking import rewrite_once
 
 
 class ForwardBufferResults(RewritePattern):
@@ -22,19 +23,19 @@ class ForwardBufferResults(RewritePattern):
         if isinstance(op, scf.ForOp):
             self._forward_loop(op, rewriter)
         elif isinstance(op, scf.IfOp):
-            first, second = (_yielded(op, index) for index in range(2))
+            first, second = (tuple(terminator(r.block).operands) for r in op.regions)
             for result, a, b in zip(op.results, first, second, strict=True):
-                if a is b and is_buffer(a):
+                if a is b and is_buffer(a.type):
                     rewriter.replace_all_uses_with(result, a)
 
     def _forward_loop(self, op: scf.ForOp, rewriter: PatternRewriter) -> None:
         body, inits, trips = op.body.block, op.operands[3:], trip_count(op)
         takes = {
             slot: value.index - 1
-            for slot, value in enumerate(map(_uncast, _yielded(op, 0)))
+            for slot, value in enumerate(map(without_casts, terminator(body).operands))
             if isinstance(value, BlockArgument)
             and value.block is body
-            and is_buffer(value)
+            and is_buffer(value.type)
         }
         for start in list(takes):
             cycle, slot = list[int](), start
@@ -51,13 +52,7 @@ class ForwardBufferResults(RewritePattern):
                         rewriter.replace_all_uses_with(op.results[member], init)
 
 
-def _uncast(value: SSAValue) -> SSAValue:
-    while isinstance(value.owner, memref.CastOp):
-        value = value.owner.source
-    return value
-
-
-def _yielded(op: Operation, region: int) -> tuple[SSAValue, ...]:
-    terminator = op.regions[region].block.last_op
-    assert terminator is not None
-    return tuple(terminator.operands)
+def forward_buffer_results(
+    root: Operation, within: PatternRewriter | None = None
+) -> None:
+    rewrite_once(root, ForwardBufferResults(), inner_first=True, within=within)

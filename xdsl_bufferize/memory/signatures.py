@@ -7,6 +7,18 @@ from xdsl.dialects.builtin import ArrayAttr, FunctionType
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
+from xdsl_bufferize.calls import CallGraph
+from xdsl_bufferize.memory.calls import RELAXED
+
+
+def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
+    """Whether only plain calls depend on them, and know of no flags among them."""
+    return (
+        not function.is_declaration
+        and RELAXED not in function.attributes
+        and graph.other_user(function) is None
+    )
+
 
 def returns_of(function: func.FuncOp) -> list[func.ReturnOp]:
     ends = (block.last_op for block in function.body.blocks)
@@ -17,9 +29,9 @@ def keep_results(
     function: func.FuncOp, kept: Sequence[int], rewriter: PatternRewriter
 ) -> None:
     """Drop all other results from the function's type and its returns."""
-    type = function.function_type
-    outputs = [type.outputs.data[i] for i in kept]
-    function.function_type = FunctionType.from_lists(type.inputs.data, outputs)
+    type_ = function.function_type
+    outputs = [type_.outputs.data[i] for i in kept]
+    function.function_type = FunctionType.from_lists(type_.inputs.data, outputs)
     if function.res_attrs is not None:
         attributes = [function.res_attrs.data[i] for i in kept]
         if any(each.data for each in attributes):

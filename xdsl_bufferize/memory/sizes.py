@@ -17,9 +17,9 @@ from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.memory.control import ControlFlow
-from xdsl_bufferize.memory.emitter import Emitter
-from xdsl_bufferize.queries import constant_of
+from xdsl_bufferize.queries import constant_of, terminator
 
 _NEVER_TRAP = frozenset(
     (
@@ -37,29 +37,29 @@ _DEEPEST = 12
 """How far the computation of one size is followed."""
 
 
-def element_bytes(type: Attribute) -> int | None:
+def element_bytes(type_: Attribute) -> int | None:
     """What an element takes in memory on a 64-bit target, if that is known."""
-    if isinstance(type, IndexType):
+    if isinstance(type_, IndexType):
         return 8
-    if isa(type, IntegerType):
-        return _power_of_two((type.width.data + 7) // 8)
-    if isinstance(type, AnyFloat):
-        return _power_of_two((type.bitwidth + 7) // 8)
-    if isa(type, ComplexType):
-        part = element_bytes(type.element_type)
+    if isa(type_, IntegerType):
+        return _power_of_two((type_.width.data + 7) // 8)
+    if isinstance(type_, AnyFloat):
+        return _power_of_two((type_.bitwidth + 7) // 8)
+    if isa(type_, ComplexType):
+        part = element_bytes(type_.element_type)
         return part and 2 * part
-    if isa(type, VectorType) and not type.get_num_scalable_dims():
-        lane = element_bytes(type.element_type)
-        *rows, last = type.get_shape() or (1,)
+    if isa(type_, VectorType) and not type_.get_num_scalable_dims():
+        lane = element_bytes(type_.element_type)
+        *rows, last = type_.get_shape() or (1,)
         return lane and math.prod(rows) * _power_of_two(lane * last)
     return None
 
 
-def static_bytes(type: Attribute) -> int | None:
-    if not isa(type, MemRefType) or DYNAMIC_INDEX in type.get_shape():
+def static_bytes(type_: Attribute) -> int | None:
+    if not isa(type_, MemRefType) or DYNAMIC_INDEX in type_.get_shape():
         return None
-    element = element_bytes(type.element_type)
-    return element and element * math.prod(type.get_shape())
+    element = element_bytes(type_.element_type)
+    return element and element * math.prod(type_.get_shape())
 
 
 def _power_of_two(size: int) -> int:
@@ -91,12 +91,12 @@ class Term:
             operands = [term.build(emit) for term in self.operands]
             copy = self.op.clone_without_regions()
             copy.operands = operands
-            return emit.add(copy).results[0]
+            return emit.insert(copy).results[0]
         if self.value is None:
             return emit.index(self.bound or 0)
         if self.dimension is None:
             return self.value
-        return emit.add(memref.DimOp(self.value, emit.index(self.dimension))).result
+        return emit.insert(memref.DimOp(self.value, emit.index(self.dimension))).result
 
 
 class Sizes:
@@ -161,10 +161,10 @@ class Sizes:
         return self._terms.setdefault(key, term)
 
     def _dimension(self, buffer: SSAValue, index: int, depth: int) -> Term | None:
-        type, op = buffer.type, buffer.owner
-        if not isa(type, MemRefType) or not 0 <= index < len(type.shape):
+        type_, op = buffer.type, buffer.owner
+        if not isa(type_, MemRefType) or not 0 <= index < len(type_.shape):
             return None
-        shape = type.get_shape()
+        shape = type_.get_shape()
         if shape[index] != DYNAMIC_INDEX:
             return self._constant(shape[index])
         if isinstance(op, memref.AllocOp):
@@ -200,10 +200,9 @@ def _inits(buffer: SSAValue) -> list[SSAValue]:
     if not isinstance(loop, scf.ForOp):
         return []
     body, slots = loop.body.block, list[int]()
-    assert body.last_op is not None
     while slot not in slots:
         slots.append(slot)
-        passed = body.last_op.operands[slot]
+        passed = terminator(body).operands[slot]
         if not isinstance(passed, BlockArgument) or passed.block is not body:
             return []
         if len(slots) > 4:

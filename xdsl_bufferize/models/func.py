@@ -13,7 +13,7 @@ from xdsl_bufferize.interface import Model, register_model
 
 class FunctionCall(Model[CallOp]):
     def effects(self, op: CallOp) -> Iterable[Effect]:
-        yield Call(op.callee.root_reference.data)
+        yield Call()
 
     def operand_type(self, op: CallOp, index: int, layouts: Layouts) -> BufferType:
         return layouts.pass_argument(

@@ -3,19 +3,13 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects import arith
 from xdsl.dialects.linalg import Linalg
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects import linalg
 from xdsl_bufferize.effects import Effect, Part, Read, Runs, Write
 from xdsl_bufferize.interface import Model, register_model
-
-
-def visits_each_once(indexing: AffineMap) -> bool:
-    """Whether the loops and the elements of the operand correspond one to one."""
-    dims = {r.position for r in indexing.results if isinstance(r, AffineDimExpr)}
-    return len(dims) == len(indexing.results) == indexing.num_dims
+from xdsl_bufferize.queries import visits_each_once
 
 
 class StructuredOp(Model[Operation]):

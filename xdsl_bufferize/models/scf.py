@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.builder import BufferBuilder
@@ -10,12 +10,7 @@ from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.effects import Carry, Effect, Operand, Runs, Share
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.models.common import forwards, slice_of
-from xdsl_bufferize.queries import trip_count
-
-
-def terminator(block: Block) -> Operation:
-    assert block.last_op is not None
-    return block.last_op
+from xdsl_bufferize.queries import terminator, trip_count
 
 
 class For(Model[scf.ForOp]):

@@ -13,10 +13,11 @@ from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.effects import Effect, Index, New, Read, Runs
+from xdsl_bufferize.emitter import unit_slice
 from xdsl_bufferize.interface import Model, op_name, register_model
 from xdsl_bufferize.models.common import Derived
+from xdsl_bufferize.queries import terminator
 from xdsl_bufferize.reasons import Reason, reason_of
-from xdsl_bufferize.tensor_emitter import unit_slice
 
 PADDED = Reason("tensor.pad needs a larger buffer than its source has")
 PAD_COPY = Reason(
@@ -52,14 +53,9 @@ def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
 
 def uniform_element(body: Block) -> SSAValue | None:
     """What a body yields for every index, if it does nothing else."""
-    last = body.last_op
-    if (
-        last is body.first_op
-        and last is not None
-        and last.operands[0].owner is not body
-    ):
-        return last.operands[0]
-    return None
+    last = terminator(body)
+    element = last.operands[0]
+    return element if last is body.first_op and element.owner is not body else None
 
 
 def _fill(builder: BufferBuilder, scalar: SSAValue, buffer: SSAValue) -> None:
@@ -74,8 +70,7 @@ def _generate(
     builder: BufferBuilder, body: Block, buffer: SSAValue, indices: Sequence[SSAValue]
 ) -> None:
     """Move a body to the builder's position, and store what it yields."""
-    last = body.last_op
-    assert last is not None
+    last = terminator(body)
     builder.rewriter.inline_block(body, builder.point, indices)
     builder.store(last.operands[0], buffer, indices)
     builder.rewriter.erase(last)

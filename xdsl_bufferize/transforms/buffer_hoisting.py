@@ -3,15 +3,47 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriteWalker
+from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.memory.control import BRANCHES, ControlFlow
 from xdsl_bufferize.memory.lifetimes import Buffer, all_lifetimes
-from xdsl_bufferize.memory.moving import HoistAllocations
+from xdsl_bufferize.memory.moving import hoist
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import ModulePattern
 
 
-def dominating_point(flow: ControlFlow, buffer: Buffer) -> Operation:
+@dataclass(frozen=True)
+class BufferHoistingPass(CheckedPass):
+    """
+    Moves an allocation that leaves a branch to before that branch.
+
+    It then dominates all its aliases, and can be freed with no flag. It moves only
+    as far as its sizes are known, and never out of a loop.
+    """
+
+    name = "buffer-hoisting"
+    REFUSES_AFTER_CHANGES = False
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        HoistOutOfBranches().apply(module)
+
+
+class HoistOutOfBranches(ModulePattern):
+    """All of `buffer-hoisting`, as one pattern."""
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        for lifetimes in all_lifetimes(module):
+            points = {
+                buffer: _dominating_point(lifetimes.flow, buffer)
+                for buffer in lifetimes.buffers
+                if not (buffer.by_hand or buffer.op.symbol_operands)
+            }
+            for buffer, point in points.items():
+                if point is not buffer.op:
+                    hoist(buffer, point, rewriter)
+
+
+def _dominating_point(flow: ControlFlow, buffer: Buffer) -> Operation:
     """The op before which the allocation is ahead of all its aliases, loops apart."""
     point: Operation = buffer.op
     known_at = max((term.known_at for term in buffer.sizes), default=0)
@@ -30,26 +62,3 @@ def dominating_point(flow: ControlFlow, buffer: Buffer) -> Operation:
             break
         point = above
     return point
-
-
-@dataclass(frozen=True)
-class BufferHoistingPass(CheckedPass):
-    """
-    Moves an allocation that leaves a branch to before that branch.
-
-    It then dominates all its aliases, and can be freed with no flag. It moves only
-    as far as its sizes are known, and never out of a loop.
-    """
-
-    name = "buffer-hoisting"
-    REFUSES_AFTER_CHANGES = False
-
-    def run(self, ctx: Context, module: ModuleOp) -> None:
-        hoist = HoistAllocations({})
-        for lifetimes in all_lifetimes(module):
-            for buffer in lifetimes.buffers:
-                if not (buffer.by_hand or buffer.op.symbol_operands):
-                    point = dominating_point(lifetimes.flow, buffer)
-                    if point is not buffer.op:
-                        hoist.targets[buffer.op] = buffer, point
-        PatternRewriteWalker(hoist, apply_recursively=False).rewrite_module(module)

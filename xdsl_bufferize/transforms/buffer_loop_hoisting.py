@@ -2,11 +2,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.pattern_rewriter import PatternRewriteWalker
+from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.memory.lifetimes import all_lifetimes
-from xdsl_bufferize.memory.moving import HoistAllocations
+from xdsl_bufferize.memory.moving import hoist
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import ModulePattern
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,15 @@ class BufferLoopHoistingPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        hoist = HoistAllocations({})
+        HoistOutOfLoops().apply(module)
+
+
+class HoistOutOfLoops(ModulePattern):
+    """All of `buffer-loop-hoisting`, as one pattern."""
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         for lifetimes in all_lifetimes(module, stack=True):
-            for buffer in lifetimes.buffers:
-                point = lifetimes.hoist_point(buffer)
+            points = {b: lifetimes.hoist_point(b) for b in lifetimes.buffers}
+            for buffer, point in points.items():
                 if point is not buffer.site:
-                    hoist.targets[buffer.op] = buffer, point
-        PatternRewriteWalker(hoist, apply_recursively=False).rewrite_module(module)
+                    hoist(buffer, point, rewriter)

@@ -11,101 +11,34 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     UnitAttr,
 )
-from xdsl.ir import Attribute, BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-    op_type_rewrite_pattern,
 )
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.calls import CallGraph
 from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.memory.calls import RELAXED, CallGraph, analyze_functions
+from xdsl_bufferize.memory.calls import analyze_functions
 from xdsl_bufferize.memory.deallocation import freed_by_hand
-from xdsl_bufferize.memory.emitter import Emitter, Size, can_allocate
-from xdsl_bufferize.memory.signatures import keep_results, replace_call, returns_of
+from xdsl_bufferize.memory.emitter import can_allocate
+from xdsl_bufferize.memory.signatures import (
+    keep_results,
+    may_change_results,
+    replace_call,
+    returns_of,
+)
+from xdsl_bufferize.memref_emitter import MemrefEmitter
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.queries import is_private
 from xdsl_bufferize.reasons import Reason
+from xdsl_bufferize.walking import ModulePattern
 
 _FOR_RESULT = Reason("the caller provides the buffer for a result")
 _COPY_OUT = Reason(
     "a result is copied to the buffer that the caller provides",
     "pass hoist-static-allocs or hoist-dynamic-allocs",
 )
-
-
-@dataclass
-class OutParam:
-    index: int
-    """The result that it replaces."""
-    type: MemRefType
-    allocation: memref.AllocOp | None = None
-    """The callee's allocation that it stands in for."""
-    size_arguments: tuple[int, ...] | None = None
-    """The arguments that give its dynamic sizes, if they do."""
-
-
-@dataclass
-class MoveResultsToOutParams(RewritePattern):
-    """Gives a function the planned out-params, and its callers their buffers."""
-
-    graph: CallGraph
-    plans: dict[func.FuncOp, list[OutParam]]
-    add_result_attr: bool = False
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
-        params = self.plans.pop(op, None)
-        if not params:
-            return
-        for param in params:
-            self._fill(op, param, rewriter)
-        self._change_type(op, params, rewriter)
-        for call in self.graph.calls_to[op]:
-            emit = Emitter.before(call, rewriter).located(_FOR_RESULT.at(call.location))
-            known: dict[int, SSAValue] = {}
-            for param in params:
-                given = (call.operands[i] for i in param.size_arguments or ())
-                sizes: list[Size] = [
-                    next(given) if size == DYNAMIC_INDEX else size
-                    for size in param.type.get_shape()
-                ]
-                known[param.index] = emit.allocate(param.type, sizes)
-            replace_call(call, [*call.operands, *known.values()], known, rewriter)
-
-    def _fill(
-        self, op: func.FuncOp, param: OutParam, rewriter: PatternRewriter
-    ) -> None:
-        entry = op.body.blocks[0]
-        out = rewriter.insert_block_argument(entry, len(entry.args), param.type)
-        if param.allocation is not None:
-            rewriter.replace(param.allocation, (), [out])
-            return
-        for each in returns_of(op):
-            emit = Emitter.before(each, rewriter).located(_COPY_OUT.at(each.location))
-            emit.add(memref.CopyOp(each.operands[param.index], out))
-
-    def _change_type(
-        self, op: func.FuncOp, params: list[OutParam], rewriter: PatternRewriter
-    ) -> None:
-        type = op.function_type
-        mark: dict[str, Attribute] = {}
-        if self.add_result_attr:
-            mark["bufferize.result"] = UnitAttr()
-        attributes = [*(op.arg_attrs or [DictionaryAttr({})] * len(type.inputs))]
-        for param in params:
-            own = op.res_attrs.data[param.index].data if op.res_attrs else None
-            attributes.append(DictionaryAttr({**(own or {}), **mark}))
-        if any(each.data for each in attributes):
-            op.arg_attrs = ArrayAttr(attributes)
-        inputs = [*type.inputs, *(param.type for param in params)]
-        op.function_type = FunctionType.from_lists(inputs, type.outputs.data)
-        moved = {param.index for param in params}
-        keep_results(
-            op, [i for i in range(len(type.outputs)) if i not in moved], rewriter
-        )
 
 
 @dataclass(frozen=True)
@@ -128,36 +61,59 @@ class BufferResultsToOutParamsPass(CheckedPass):
     modify_public_functions: bool = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        graph = CallGraph(module)
+        MoveResultsToOutParams(self).apply(module)
+
+
+@dataclass
+class OutParam:
+    index: int
+    """The result that it replaces."""
+    type: MemRefType
+    allocation: memref.AllocOp | None = None
+    """The callee's allocation that it stands in for."""
+    size_arguments: tuple[int, ...] | None = None
+    """The arguments that give its dynamic sizes, if they do."""
+
+
+class MoveResultsToOutParams(ModulePattern):
+    """All of `buffer-results-to-out-params`, as one pattern."""
+
+    def __init__(self, options: BufferResultsToOutParamsPass | None = None) -> None:
+        self._options = options or BufferResultsToOutParamsPass()
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        graph, options = CallGraph(module), self._options
         by_hand: set[SSAValue] = set()
-        if self.hoist_static_allocs or self.hoist_dynamic_allocs:
+        if options.hoist_static_allocs or options.hoist_dynamic_allocs:
             for aliases in analyze_functions(graph, lambda _: True):
                 by_hand |= freed_by_hand(aliases)
         plans = {
-            function: self._plan(function, graph, by_hand)
+            function: self._plan(function, graph.calls_to[function], by_hand)
             for function in graph.functions
-            if (is_private(function) or self.modify_public_functions)
-            and not function.is_declaration
-            and graph.is_only_called(function)
-            and RELAXED not in function.attributes
+            if (is_private(function) or options.modify_public_functions)
+            and may_change_results(function, graph)
         }
-        move = MoveResultsToOutParams(graph, plans, self.add_result_attr)
-        PatternRewriteWalker(move, apply_recursively=False).rewrite_module(module)
+        for function, params in plans.items():
+            if params:
+                for param in params:
+                    _fill(function, param, rewriter)
+                self._change_type(function, params, rewriter)
+                for call in graph.calls_to[function]:
+                    _provide(call, params, rewriter)
 
     def _plan(
-        self, function: func.FuncOp, graph: CallGraph, taken: set[SSAValue]
+        self, function: func.FuncOp, calls: list[func.CallOp], taken: set[SSAValue]
     ) -> list[OutParam]:
         params: list[OutParam] = []
-        for index, type in enumerate(function.function_type.outputs):
-            if not isa(type, MemRefType):
+        for index, type_ in enumerate(function.function_type.outputs):
+            if not isa(type_, MemRefType):
                 continue
-            param = OutParam(index, type)
-            params.append(param)
+            params.append(param := OutParam(index, type_))
             values = {each.operands[index] for each in returns_of(function)}
             op = values.pop().owner if len(values) == 1 else None
             if isinstance(op, memref.AllocOp):
                 self._plan_hoisting(function, param, op, taken)
-            if calls := graph.calls_to[function]:
+            if calls:
                 _check_call(calls[0], param)
         return params
 
@@ -177,11 +133,54 @@ class BufferResultsToOutParamsPass(CheckedPass):
         if len(sizes) < len(op.operands):
             return
         param.size_arguments = sizes
-        wanted = self.hoist_dynamic_allocs if sizes else self.hoist_static_allocs
+        options = self._options
+        wanted = options.hoist_dynamic_allocs if sizes else options.hoist_static_allocs
         # An allocation in a loop of branches stands for many buffers.
         if wanted and op.parent is entry and op.memref not in taken:
             param.allocation = op
             taken.add(op.memref)
+
+    def _change_type(
+        self, op: func.FuncOp, params: list[OutParam], rewriter: PatternRewriter
+    ) -> None:
+        old = op.function_type
+        mark = {"bufferize.result": UnitAttr()} if self._options.add_result_attr else {}
+        attributes = [*(op.arg_attrs or [DictionaryAttr({})] * len(old.inputs))]
+        for param in params:
+            own = op.res_attrs.data[param.index].data if op.res_attrs else None
+            attributes.append(DictionaryAttr({**(own or {}), **mark}))
+        if any(each.data for each in attributes):
+            op.arg_attrs = ArrayAttr(attributes)
+        inputs = [*old.inputs, *(param.type for param in params)]
+        op.function_type = FunctionType.from_lists(inputs, old.outputs.data)
+        moved = {param.index for param in params}
+        keep_results(
+            op, [i for i in range(len(old.outputs)) if i not in moved], rewriter
+        )
+
+
+def _fill(function: func.FuncOp, param: OutParam, rewriter: PatternRewriter) -> None:
+    entry = function.body.blocks[0]
+    out = rewriter.insert_block_argument(entry, len(entry.args), param.type)
+    if param.allocation is not None:
+        rewriter.replace(param.allocation, (), [out])
+        return
+    for each in returns_of(function):
+        emit = MemrefEmitter.before(each, rewriter).because(_COPY_OUT)
+        emit.insert(memref.CopyOp(each.operands[param.index], out))
+
+
+def _provide(
+    call: func.CallOp, params: list[OutParam], rewriter: PatternRewriter
+) -> None:
+    emit = MemrefEmitter.before(call, rewriter).because(_FOR_RESULT)
+    known = {
+        param.index: emit.new_buffer(
+            param.type, [call.operands[i] for i in param.size_arguments or ()]
+        )
+        for param in params
+    }
+    replace_call(call, [*call.operands, *known.values()], known, rewriter)
 
 
 def _check_call(call: func.CallOp, param: OutParam) -> None:

@@ -4,7 +4,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import erase_unused, has_memory_spaces, rewrite_once
+from xdsl_bufferize.purity import erase_unused
+from xdsl_bufferize.queries import has_memory_spaces
 from xdsl_bufferize.transforms.destinations.choosing import ChooseDestinations
 from xdsl_bufferize.transforms.destinations.lowering import (
     ConcatToInserts,
@@ -18,6 +19,7 @@ from xdsl_bufferize.transforms.destinations.unsharing import (
     TakeTilesFromSharedOuts,
     UnshareEmpties,
 )
+from xdsl_bufferize.walking import rewrite_once
 
 
 @dataclass(frozen=True)

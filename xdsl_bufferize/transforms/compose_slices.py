@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -24,8 +23,7 @@ class ComposeSlices(RewritePattern):
         if not all(type(user) is ExtractSliceOp for user in users):
             return
         outer = slice_of(op)
-        static = [size if isinstance(size, int) else None for size in outer.sizes]
-        kept = kept_dimensions(static, shape_of(op.result.type))
+        kept = kept_dimensions(outer.sizes, shape_of(op.result.type))
         for user in [use.operation for use in op.result.uses]:
             emit = TensorEmitter.before(user, rewriter)
             offsets, sizes, strides = map(list, outer)
@@ -49,7 +47,7 @@ class ComposeSlicesPass(CheckedPass):
     """
 
     name = "compose-slices"
-    REFUSES_AFTER_CHANGES: ClassVar[bool] = False
+    REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         PatternRewriteWalker(ComposeSlices()).rewrite_module(module)

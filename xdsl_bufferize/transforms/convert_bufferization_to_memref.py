@@ -5,18 +5,17 @@ from xdsl.dialects import bufferization, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
     PatternRewriter,
-    PatternRewriteWalker,
     RewritePattern,
     op_type_rewrite_pattern,
 )
 
+from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.memory.control import is_buffer
-from xdsl_bufferize.memory.emitter import Emitter, Flag, can_clone
+from xdsl_bufferize.memory.emitter import Flag, HeapEmitter, can_clone
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.reasons import Reason, reason_of
+from xdsl_bufferize.walking import rewrite_once
 
 _ASKED_FOR = Reason("the program asks for a copy with bufferization.clone")
 
@@ -30,9 +29,7 @@ class LowerClone(RewritePattern):
     ) -> None:
         if not can_clone(op.input):
             return
-        emit = Emitter.before(op, rewriter)
-        if reason_of(op) is None:
-            emit = emit.located(_ASKED_FOR.at(op.location))
+        emit = HeapEmitter.before(op, rewriter).because(reason_of(op) or _ASKED_FOR)
         rewriter.replace(op, (), [emit.cast(emit.clone(op.input), op.output.type)])
 
 
@@ -42,8 +39,8 @@ class LowerDealloc(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if op.name != "bufferization.dealloc":
             return
-        emit, operands = Emitter.before(op, rewriter), tuple(op.operands)
-        count = sum(not is_buffer(operand) for operand in operands)
+        emit, operands = HeapEmitter.before(op, rewriter), tuple(op.operands)
+        count = sum(not is_buffer(operand.type) for operand in operands)
         buffers, conditions = operands[:count], operands[count : 2 * count]
         retained = operands[2 * count :]
         compared = (*buffers, *retained) if count and len(operands) > 2 else ()
@@ -63,7 +60,7 @@ class LowerDealloc(RewritePattern):
                 buffer.owner, memref.AllocOp | memref.ExtractStridedMetaDataOp
             )
             emit.free(buffer, when, partial=not whole)
-        rewriter.replace(op, (), [emit.value(result) for result in results])
+        rewriter.replace(op, (), [emit.flag(result) for result in results])
 
 
 @dataclass(frozen=True)
@@ -79,16 +76,14 @@ class ConvertBufferizationToMemrefPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        found = False
-        for op in module.walk():
-            if isinstance(op, bufferization.CloneOp) and not can_clone(op.input):
-                raise BufferizationError(
-                    op, f"cannot allocate a copy of type {op.input.type}"
-                )
-            found |= op.name in ("bufferization.clone", "bufferization.dealloc")
-        if found:
-            patterns = GreedyRewritePatternApplier(
-                [LowerClone(), LowerDealloc()], dce_enabled=False
-            )
-            walker = PatternRewriteWalker(patterns, apply_recursively=False)
-            walker.rewrite_module(module)
+        lower_clones_and_deallocs(module)
+
+
+def lower_clones_and_deallocs(
+    module: ModuleOp, within: PatternRewriter | None = None
+) -> None:
+    for op in module.walk():
+        if isinstance(op, bufferization.CloneOp) and not can_clone(op.input):
+            message = f"cannot allocate a copy of type {op.input.type}"
+            raise BufferizationError(op, message)
+    rewrite_once(module, LowerClone(), LowerDealloc(), within=within)

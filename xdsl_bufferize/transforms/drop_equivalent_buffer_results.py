@@ -1,65 +1,27 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-    op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.memory.calls import RELAXED, CallGraph
-from xdsl_bufferize.memory.control import is_buffer
-from xdsl_bufferize.memory.emitter import Emitter
-from xdsl_bufferize.memory.rotation import ForwardBufferResults
-from xdsl_bufferize.memory.signatures import keep_results, replace_call, returns_of
+from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.calls import CallGraph
+from xdsl_bufferize.memory.rotation import forward_buffer_results
+from xdsl_bufferize.memory.signatures import (
+    keep_results,
+    may_change_results,
+    replace_call,
+    returns_of,
+)
+from xdsl_bufferize.memref_emitter import MemrefEmitter
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.queries import is_private
-
-
-def _argument(function: func.FuncOp, value: SSAValue) -> int | None:
-    """Which argument the value is, casts apart."""
-    while isinstance(value.owner, memref.CastOp):
-        value = value.owner.source
-    if isinstance(value, BlockArgument) and value.block is function.body.first_block:
-        return value.index if is_buffer(value) else None
-    return None
-
-
-@dataclass
-class DropEquivalentResults(RewritePattern):
-    """Drops the results of a function that are its arguments, also at its calls."""
-
-    graph: CallGraph
-    private_only: bool
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /) -> None:
-        if (
-            (self.private_only and not is_private(op))
-            or RELAXED in op.attributes
-            or not self.graph.is_only_called(op)
-        ):
-            return
-        returns, count = returns_of(op), len(op.function_type.outputs)
-        dropped: dict[int, int] = {}
-        for index in range(count):
-            found = {_argument(op, each.operands[index]) for each in returns}
-            if len(found) == 1 and (argument := found.pop()) is not None:
-                dropped[index] = argument
-        if not dropped:
-            return
-        keep_results(op, [i for i in range(count) if i not in dropped], rewriter)
-        for call in self.graph.calls_to[op]:
-            emit = Emitter.before(call, rewriter)
-            known = {
-                index: emit.cast(call.operands[argument], call.results[index].type)
-                for index, argument in dropped.items()
-            }
-            replace_call(call, call.operands, known, rewriter)
+from xdsl_bufferize.queries import is_private, without_casts
+from xdsl_bufferize.walking import ModulePattern
 
 
 @dataclass(frozen=True)
@@ -77,13 +39,51 @@ class DropEquivalentBufferResultsPass(CheckedPass):
     private_only: bool = True
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        DropEquivalentResults(self).apply(module)
+
+
+class DropEquivalentResults(ModulePattern):
+    """All of `drop-equivalent-buffer-results`, as one pattern."""
+
+    def __init__(self, options: DropEquivalentBufferResultsPass | None = None) -> None:
+        self._options = options or DropEquivalentBufferResultsPass()
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         graph = CallGraph(module)
-        drop = DropEquivalentResults(graph, self.private_only)
-        forward = PatternRewriteWalker(
-            ForwardBufferResults(), walk_regions_first=True, apply_recursively=False
-        )
         # Callees go first: a dropped result can show that a caller's is an argument.
         for function in (function for group in graph.groups for function in group):
-            if any(is_buffer(v) for op in returns_of(function) for v in op.operands):
-                forward.rewrite_region(function.body)
-                drop.match_and_rewrite(function, PatternRewriter(function))
+            if not any(map(is_buffer, function.function_type.outputs)):
+                continue
+            forward_buffer_results(function, rewriter)
+            is_chosen = is_private(function) or not self._options.private_only
+            if is_chosen and may_change_results(function, graph):
+                _drop_results(function, graph.calls_to[function], rewriter)
+
+
+def _drop_results(
+    function: func.FuncOp, calls: Sequence[func.CallOp], rewriter: PatternRewriter
+) -> None:
+    returns, count = returns_of(function), len(function.function_type.outputs)
+    dropped: dict[int, int] = {}
+    for index in range(count):
+        found = {_argument(function, each.operands[index]) for each in returns}
+        if len(found) == 1 and (argument := found.pop()) is not None:
+            dropped[index] = argument
+    if not dropped:
+        return
+    keep_results(function, [i for i in range(count) if i not in dropped], rewriter)
+    for call in calls:
+        emit = MemrefEmitter.before(call, rewriter)
+        known = {
+            index: emit.cast(call.operands[argument], call.results[index].type)
+            for index, argument in dropped.items()
+        }
+        replace_call(call, call.operands, known, rewriter)
+
+
+def _argument(function: func.FuncOp, value: SSAValue) -> int | None:
+    """Which argument the value is, casts apart."""
+    value = without_casts(value)
+    if isinstance(value, BlockArgument) and value.block is function.body.first_block:
+        return value.index if is_buffer(value.type) else None
+    return None

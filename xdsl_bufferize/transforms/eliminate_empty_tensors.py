@@ -10,10 +10,10 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl_bufferize.effects import Operand, Write
 from xdsl_bufferize.interface import model_of
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import rewrite_once
 from xdsl_bufferize.purity import is_pure
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 from xdsl_bufferize.transforms.destinations.choosing import ChooseDestinations
+from xdsl_bufferize.walking import rewrite_once
 
 _MAX_DISTANCE = 256
 

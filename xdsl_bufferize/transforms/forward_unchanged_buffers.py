@@ -2,12 +2,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.transforms.canonicalization_patterns.carried import (
     ForwardUnchangedValues,
 )
+from xdsl_bufferize.walking import rewrite_once
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,4 @@ class ForwardUnchangedBuffersPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        PatternRewriteWalker(
-            ForwardUnchangedValues(), walk_regions_first=True, apply_recursively=False
-        ).rewrite_module(module)
+        rewrite_once(module, ForwardUnchangedValues(), inner_first=True)

@@ -15,10 +15,11 @@ from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.effects import Carry, Forward, Operand, Share, View, Write
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import PlannedPattern, rewrite_once
+from xdsl_bufferize.planned import PlannedPattern
 from xdsl_bufferize.purity import is_pure
 from xdsl_bufferize.queries import ancestor_in
 from xdsl_bufferize.settings import FRUGAL
+from xdsl_bufferize.walking import rewrite_once
 
 _MAX_OPS = 64
 

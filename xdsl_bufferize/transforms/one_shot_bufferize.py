@@ -1,15 +1,17 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize import annotations
-from xdsl_bufferize.analysis.calls import modules_in
+from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.one_shot import one_shot_bufferize, solve
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.settings import LayoutChoice, Settings
+from xdsl_bufferize.walking import ModulePattern
 
 
 @dataclass(frozen=True)
@@ -58,52 +60,50 @@ class OneShotBufferizePass(CheckedPass):
     """Not in MLIR: `materialize_in_destination` is never refused, but may copy."""
 
     def settings(self) -> Settings:
-        return Settings(
-            self.allow_return_allocs_from_loops or self.allow_return_allocs,
-            self.allow_unknown_ops or self.test_analysis_only,
-            self.buffer_alignment,
-            self.bufferize_function_boundaries,
-            self.check_parallel_regions,
-            self.copy_before_write,
-            self.dialect_filter,
-            self.function_boundary_type_conversion,
-            self.must_infer_memory_space,
-            self.no_analysis_func_filter,
-            self.unknown_type_conversion,
-            self.use_encoding_for_memory_space,
-            self.infer_private_layouts,
-            self.move_pinned_writes,
-        )
+        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        given["allow_return_allocs_from_loops"] |= self.allow_return_allocs
+        given["allow_unknown_ops"] |= self.test_analysis_only
+        return Settings(**given)
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        if mistake := self._mistake():
-            raise BufferizationError(module, f"{self.name}: {mistake}")
-        if not self.test_analysis_only:
-            one_shot_bufferize(module, self.settings())
+        OneShotBufferize(self).apply(module)
+
+
+class OneShotBufferize(ModulePattern):
+    """All of `one-shot-bufferize`, as one pattern."""
+
+    def __init__(self, options: OneShotBufferizePass | None = None) -> None:
+        self._options = options or OneShotBufferizePass()
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        options = self._options
+        if mistake := _mistake(options):
+            raise BufferizationError(module, f"{options.name}: {mistake}")
+        if not options.test_analysis_only:
+            one_shot_bufferize(module, options.settings(), rewriter)
             return
-        plans = [solve(each, self.settings()).plan for each in modules_in(module)]
-        names = annotations.printed_names(module) if self.dump_alias_sets else {}
+        plans = [solve(each, options.settings()).plan for each in modules_in(module)]
+        names = annotations.printed_names(module) if options.dump_alias_sets else {}
         for plan in plans:
             annotations.mark_decisions(plan)
-            if self.print_conflicts:
+            if options.print_conflicts:
                 annotations.mark_conflicts(plan)
-            if self.dump_alias_sets:
+            if options.dump_alias_sets:
                 annotations.mark_alias_sets(plan, names)
 
-    def _mistake(self) -> str | None:
-        alignment = self.buffer_alignment
-        if alignment < 0 or alignment & (alignment - 1):
-            return f"buffer-alignment must be a power of two or 0, not {alignment}"
-        if self.unknown_type_conversion == "infer-layout-map":
-            return "unknown-type-conversion cannot be infer-layout-map"
-        if self.must_infer_memory_space and self.use_encoding_for_memory_space:
-            return "must-infer-memory-space excludes use-encoding-for-memory-space"
-        if self.test_analysis_only:
-            if self.copy_before_write:
-                return (
-                    "copy-before-write skips the analysis that test-analysis-only shows"
-                )
-        elif self.print_conflicts or self.dump_alias_sets:
-            option = "print-conflicts" if self.print_conflicts else "dump-alias-sets"
-            return f"{option} needs test-analysis-only"
-        return None
+
+def _mistake(options: OneShotBufferizePass) -> str | None:
+    alignment = options.buffer_alignment
+    if alignment < 0 or alignment & (alignment - 1):
+        return f"buffer-alignment must be a power of two or 0, not {alignment}"
+    if options.unknown_type_conversion == "infer-layout-map":
+        return "unknown-type-conversion cannot be infer-layout-map"
+    if options.must_infer_memory_space and options.use_encoding_for_memory_space:
+        return "must-infer-memory-space excludes use-encoding-for-memory-space"
+    if options.test_analysis_only:
+        if options.copy_before_write:
+            return "copy-before-write skips the analysis that test-analysis-only shows"
+    elif options.print_conflicts or options.dump_alias_sets:
+        option = "print-conflicts" if options.print_conflicts else "dump-alias-sets"
+        return f"{option} needs test-analysis-only"
+    return None

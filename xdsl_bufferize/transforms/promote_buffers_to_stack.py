@@ -1,34 +1,17 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.memory.lifetimes import Buffer, Lifetimes, all_lifetimes
 from xdsl_bufferize.memory.sizes import static_bytes
 from xdsl_bufferize.passes import CheckedPass
-
-
-@dataclass
-class PromoteToStack(RewritePattern):
-    """Replaces each given allocation by an alloca before the op given with it."""
-
-    points: dict[Operation, Operation]
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if point := self.points.pop(op, None):
-            alloca = memref.AllocaOp.create(
-                operands=op.operands,
-                result_types=op.result_types,
-                properties=op.properties,
-                attributes=op.attributes,
-                location=op.location,
-            )
-            rewriter.insert(alloca, InsertPoint.before(point))
-            rewriter.replace(op, (), alloca.results)
+from xdsl_bufferize.walking import ModulePattern
 
 
 @dataclass(frozen=True)
@@ -50,29 +33,48 @@ class PromoteBuffersToStackPass(CheckedPass):
     max_total_bytes: int | None = None
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        PromoteToStack(self).apply(module)
+
+
+class PromoteToStack(ModulePattern):
+    """All of `promote-buffers-to-stack`, as one pattern."""
+
+    def __init__(self, options: PromoteBuffersToStackPass | None = None) -> None:
+        self._options = options or PromoteBuffersToStackPass()
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         if not any(map(self._is_small, module.walk())):
             return
-        promote, total = PromoteToStack({}), 0
+        for op, point in list(self._promotions(module)):
+            alloca = memref.AllocaOp.create(
+                operands=op.operands,
+                result_types=op.result_types,
+                properties=op.properties,
+                attributes=op.attributes,
+                location=op.location,
+            )
+            rewriter.insert(alloca, InsertPoint.before(point))
+            rewriter.replace(op, (), alloca.results)
+
+    def _promotions(self, module: ModuleOp) -> Iterator[tuple[Operation, Operation]]:
+        """Each allocation to promote, with the op before which its alloca goes."""
+        total, limit = 0, self._options.max_total_bytes
         for lifetimes in all_lifetimes(module):
             for buffer in lifetimes.buffers:
                 if self._is_small(buffer.op) and (point := _point(lifetimes, buffer)):
                     total += static_bytes(buffer.op.memref.type) or 0
-                    if self.max_total_bytes is None or total <= self.max_total_bytes:
-                        promote.points[buffer.op] = point
-        PatternRewriteWalker(promote, apply_recursively=False).rewrite_module(module)
+                    if limit is None or total <= limit:
+                        yield buffer.op, point
 
     def _is_small(self, op: Operation) -> bool:
         if type(op) is not memref.AllocOp:
             return False
-        sizes = op.dynamic_sizes
-        if sizes:
-            return len(
-                op.memref.type.shape
-            ) <= self.max_rank_of_allocated_memref and all(
-                isinstance(size.owner, memref.RankOp) for size in sizes
-            )
-        size = static_bytes(op.memref.type)
-        return size is not None and size <= self.max_alloc_size_in_bytes
+        if not op.dynamic_sizes:
+            size = static_bytes(op.memref.type)
+            return size is not None and size <= self._options.max_alloc_size_in_bytes
+        if len(op.memref.type.shape) > self._options.max_rank_of_allocated_memref:
+            return False
+        return all(isinstance(size.owner, memref.RankOp) for size in op.dynamic_sizes)
 
 
 def _point(lifetimes: Lifetimes, buffer: Buffer) -> Operation | None:

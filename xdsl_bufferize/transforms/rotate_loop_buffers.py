@@ -8,14 +8,12 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import (
-    PlannedPattern,
-    erase_unused,
-    has_memory_spaces,
-    rewrite_once,
-)
+from xdsl_bufferize.planned import PlannedPattern
+from xdsl_bufferize.purity import erase_unused
+from xdsl_bufferize.queries import has_memory_spaces
 from xdsl_bufferize.transforms.rotation.circulation import Circulation
 from xdsl_bufferize.transforms.rotation.cures import copy_back, rotate, rotate_interior
+from xdsl_bufferize.walking import rewrite_once
 
 _MAX_LEVELS = 6
 

@@ -1,12 +1,10 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects import arith, linalg, scf, tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.buffer_types import (
     element_of,
@@ -19,9 +17,11 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.models.tensor_makers import has_constants
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import erase_unused, has_memory_spaces, rewrite_once
+from xdsl_bufferize.purity import erase_unused
+from xdsl_bufferize.queries import has_memory_spaces, point_after
 from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
+from xdsl_bufferize.walking import rewrite_once
 
 _BOXED = Reason("a tensor of one element is computed as a scalar, but used as a tensor")
 
@@ -129,12 +129,7 @@ class ScalarizeControlFlow(RewritePattern):
             a for region in op.regions for block in region.blocks for a in block.args
         )
         for value in [v for v in (*arguments, *op.results) if _is_boxed(v.type)]:
-            owner = value.owner
-            point = (
-                InsertPoint.at_start(owner)
-                if isinstance(owner, Block)
-                else InsertPoint.after(owner)
-            )
+            point = point_after(value)
             scalar = rewriter.replace_value_with_new_type(value, element_of(value.type))
             uses = set(scalar.uses)
             box = _box(scalar, value.type, Emitter(rewriter, point, op.location))
@@ -150,7 +145,7 @@ class ScalarizeRankZeroTensorsPass(CheckedPass):
     """
 
     name = "scalarize-rank-zero-tensors"
-    REFUSES_AFTER_CHANGES: ClassVar[bool] = False
+    REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         if has_memory_spaces(module):

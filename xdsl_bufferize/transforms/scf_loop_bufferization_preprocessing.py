@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.bufferization import AllocTensorOp, MaterializeInDestinationOp
@@ -14,8 +13,9 @@ from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import PlannedPattern, rewrite_once
+from xdsl_bufferize.planned import PlannedPattern
 from xdsl_bufferize.reasons import Reason
+from xdsl_bufferize.walking import rewrite_once
 
 _COPY_BACK = Reason(
     "the yielded tensor is not in its iter_arg's buffer, so "
@@ -152,7 +152,7 @@ class ScfLoopBufferizationPreprocessingPass(CheckedPass):
     """
 
     name = "scf-loop-bufferization-preprocessing"
-    REFUSES_AFTER_CHANGES: ClassVar[bool] = False
+    REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         rewrite_once(module, MaterializeYields())

@@ -1,59 +1,18 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import Block, Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Block
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.calls import CallGraph, has_tensor_signature, modules_in
+from xdsl_bufferize.calls import CallGraph, modules_in
 from xdsl_bufferize.constants import SymbolNames
 from xdsl_bufferize.emitter import Emitter
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.planned import rewrite_once
-from xdsl_bufferize.queries import is_private
-
-
-class SplitPublicFunctions(RewritePattern):
-    """For the functions of one module."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        self._calls = CallGraph(module).calls
-        self._names = SymbolNames(module)
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not FuncOp or not (calls := self._calls.pop(op, None)):
-            return
-        if is_private(op) or op.is_declaration or not has_tensor_signature(op):
-            return
-        name, signature = (
-            self._names.fresh(f"{op.sym_name.data}_body"),
-            op.function_type,
-        )
-        body = FuncOp(
-            name,
-            signature,
-            rewriter.move_region_contents_to_new_regions(op.body),
-            "private",
-        )
-        if (no_inline := op.properties.get("no_inline")) is not None:
-            body.properties["no_inline"] = no_inline
-        Emitter(rewriter, InsertPoint.before(op), op.location).insert(body)
-        op.body.add_block(entry := Block(arg_types=signature.inputs.data))
-        for wrapped, argument in zip(body.args, entry.args, strict=True):
-            argument.name_hint = wrapped.name_hint
-        emit = Emitter(rewriter, InsertPoint.at_end(entry), op.location)
-        emit.insert(
-            ReturnOp(
-                *emit.insert(CallOp(name, entry.args, signature.outputs.data)).results
-            )
-        )
-        # Another pattern may have erased some by now.
-        for call in filter(op.get_toplevel_object().is_ancestor, calls):
-            call.callee = SymbolRefAttr(name)
-            rewriter.notify_op_modified(call)
+from xdsl_bufferize.queries import has_tensor_signature, is_private
+from xdsl_bufferize.walking import ModulePattern
 
 
 @dataclass(frozen=True)
@@ -65,8 +24,38 @@ class SplitPublicFunctionsPass(CheckedPass):
     """
 
     name = "split-public-functions"
-    REFUSES_AFTER_CHANGES: ClassVar[bool] = False
+    REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        SplitPublicFunctions().apply(module)
+
+
+class SplitPublicFunctions(ModulePattern):
+    """All of `split-public-functions`, as one pattern."""
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         for each in modules_in(module):
-            rewrite_once(each, SplitPublicFunctions(each))
+            names = SymbolNames(each)
+            for function, calls in CallGraph(each, nested=False).calls_to.items():
+                is_public = not (is_private(function) or function.is_declaration)
+                if calls and is_public and has_tensor_signature(function):
+                    name = names.fresh(f"{function.sym_name.data}_body")
+                    _split(function, name, rewriter)
+                    for call in calls:
+                        call.callee = SymbolRefAttr(name)
+                        rewriter.notify_op_modified(call)
+
+
+def _split(function: FuncOp, name: str, rewriter: PatternRewriter) -> None:
+    signature = function.function_type
+    region = rewriter.move_region_contents_to_new_regions(function.body)
+    body = FuncOp(name, signature, region, "private")
+    if (no_inline := function.properties.get("no_inline")) is not None:
+        body.properties["no_inline"] = no_inline
+    Emitter.before(function, rewriter).insert(body)
+    function.body.add_block(entry := Block(arg_types=signature.inputs.data))
+    for wrapped, argument in zip(body.args, entry.args, strict=True):
+        argument.name_hint = wrapped.name_hint
+    emit = Emitter(rewriter, InsertPoint.at_end(entry), function.location)
+    call = emit.insert(CallOp(name, entry.args, signature.outputs.data))
+    emit.insert(ReturnOp(*call.results))

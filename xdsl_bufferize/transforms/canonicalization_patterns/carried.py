@@ -11,8 +11,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.queries import trip_count
-from xdsl_bufferize.transforms.canonicalization_patterns.memref import without_casts
+from xdsl_bufferize.queries import terminator, trip_count, without_casts
 from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
     Slot,
     drop,
@@ -57,8 +56,7 @@ class ForwardUnchangedValues(RewritePattern):
                 and isinstance(value, BlockArgument)
                 and value.block is op.after_region.block
             ):
-                condition = op.before_region.block.last_op
-                assert condition is not None
+                condition = terminator(op.before_region.block)
                 value = without_casts(condition.operands[1 + value.index])
             if value not in same:
                 return None

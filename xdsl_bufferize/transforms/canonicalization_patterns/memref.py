@@ -11,8 +11,8 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.buffer_types import can_cast, is_buffer, is_ranked, shape_of
 from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.dialects.verifying import compatible
+from xdsl_bufferize.queries import CASTS, without_casts
 
-_CASTS = (memref.CastOp, tensor.CastOp)
 _TAKE_ANY_TYPE = (
     memref.CopyOp,
     memref.DeallocOp,
@@ -23,14 +23,6 @@ _TAKE_ANY_TYPE = (
     tensor.ExtractOp,
 )
 _MAX_HOPS = 32
-
-
-def without_casts(value: SSAValue) -> SSAValue:
-    for _ in range(_MAX_HOPS):
-        if not isinstance(value.owner, _CASTS):
-            break
-        value = value.owner.source
-    return value
 
 
 def _only_forgets(cast: memref.CastOp | tensor.CastOp) -> bool:
@@ -58,7 +50,7 @@ class FoldNeedlessCast(RewritePattern):
                 rewriter.replace(op, (), [source])
                 return
         inner = op.source.owner
-        if isinstance(inner, _CASTS) and _only_forgets(inner) and _only_forgets(op):
+        if isinstance(inner, CASTS) and _only_forgets(inner) and _only_forgets(op):
             op.operands = [inner.source]
             rewriter.notify_op_modified(op)
 
@@ -73,7 +65,7 @@ class FoldCastIntoUser(RewritePattern):
         # The first operand of a store is what it stores.
         for index in range(isinstance(op, memref.StoreOp), len(operands)):
             cast = operands[index].owner
-            if isinstance(cast, _CASTS) and _only_forgets(cast):
+            if isinstance(cast, CASTS) and _only_forgets(cast):
                 operands[index] = cast.source
         if operands == list(op.operands) or (
             isinstance(op, memref.CopyOp)

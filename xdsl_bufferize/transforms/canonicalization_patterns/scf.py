@@ -16,6 +16,7 @@ from xdsl.transforms.canonicalization_patterns.utils import const_evaluate_opera
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.queries import terminator
 
 
 def _constant(index: Index) -> int | None:
@@ -40,10 +41,9 @@ def _inline(
     rewriter: PatternRewriter,
 ) -> Operation:
     """Move the ops of a block before `op`. The caller erases the terminator given."""
-    terminator = block.last_op
-    assert terminator is not None
+    last = terminator(block)
     rewriter.inline_block(block, InsertPoint.before(op), arguments)
-    return terminator
+    return last
 
 
 class FoldShortFor(RewritePattern):
@@ -89,8 +89,8 @@ class FoldShortParallel(RewritePattern):
                 _inline(region.block, pair, op, rewriter) for region, *pair in parts
             ]
             rewriter.replace(op, (), [end.operands[0] for end in ends])
-            for terminator in (*ends, reduce):
-                rewriter.erase(terminator)
+            for last in (*ends, reduce):
+                rewriter.erase(last)
 
 
 class FoldShortForall(RewritePattern):
@@ -102,7 +102,7 @@ class FoldShortForall(RewritePattern):
         if 0 in trips:
             rewriter.replace(op, (), op.outputs)
         elif trips == {1} and op.get_attr_or_prop("mapping") is None:
-            emit = Emitter(rewriter, InsertPoint.before(op), op.location)
+            emit = Emitter.before(op, rewriter)
             number: dict[SSAValue, int] = {
                 shared: i for i, shared in enumerate(op.shared_outputs)
             }
@@ -110,7 +110,7 @@ class FoldShortForall(RewritePattern):
             targets = [number[insert.operands[1]] for insert in inserts]
             results = list(op.outputs)
             point = [emit.index(bound) for bound in op.lower_bounds]
-            terminator = _inline(op.body.block, [*point, *results], op, rewriter)
+            last = _inline(op.body.block, [*point, *results], op, rewriter)
             for insert, target in zip(inserts, targets, strict=True):
                 source, _, *indices = insert.operands
                 serial = tensor.InsertSliceOp.create(
@@ -119,7 +119,7 @@ class FoldShortForall(RewritePattern):
                     properties=dict(insert.properties),
                 )
                 results[target] = emit.value(serial)
-            rewriter.erase(terminator)
+            rewriter.erase(last)
             rewriter.replace(op, (), results)
 
 

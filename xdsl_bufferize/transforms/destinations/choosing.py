@@ -37,7 +37,7 @@ class _Advice(ModulePlan):
         owns = (
             isinstance(unit, FuncOp)
             and not is_private(unit)
-            and not self.graph.calls[unit]
+            and not self.graph.calls_to[unit]
         )
         chooser = Chooser(facts, owns, self._empties_only)
         self.run(chooser)

@@ -4,10 +4,10 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.buffer_types import is_tensor, shape_of
+from xdsl_bufferize.buffer_types import all_sizes, is_tensor, shape_of
 from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.dialects.tensor import GenerateOp
-from xdsl_bufferize.effects import Index
+from xdsl_bufferize.emitter import unit_slice
 from xdsl_bufferize.models.tensor_makers import (
     CONCAT_COPY,
     JOINED,
@@ -18,19 +18,13 @@ from xdsl_bufferize.models.tensor_makers import (
     uniform_element,
 )
 from xdsl_bufferize.purity import is_pure
+from xdsl_bufferize.queries import terminator
 from xdsl_bufferize.reasons import Reason
-from xdsl_bufferize.tensor_emitter import TensorEmitter, unit_slice
+from xdsl_bufferize.tensor_emitter import TensorEmitter
 
 
 def _new_tensor(op: Operation) -> Reason:
     return Reason(f"{op.name} makes a new tensor")
-
-
-def _all_sizes(op: Operation, dynamic: list[Index]) -> list[Index]:
-    rest = iter(dynamic)
-    return [
-        next(rest) if size is None else size for size in shape_of(op.results[0].type)
-    ]
 
 
 class SplatToFill(RewritePattern):
@@ -38,7 +32,7 @@ class SplatToFill(RewritePattern):
         if type(op) is tensor.SplatOp and is_number(op.input.type):
             emit = TensorEmitter.before(op, rewriter)
             empty = emit.because(_new_tensor(op)).empty(
-                op.result.type, _all_sizes(op, [*op.dynamicSizes])
+                op.result.type, all_sizes(op.result.type, op.dynamicSizes)
             )
             rewriter.replace(op, (), emit.fill(op.input, empty).results)
 
@@ -95,12 +89,11 @@ class GenerateToGeneric(RewritePattern):
             return
         emit, type_ = TensorEmitter.before(op, rewriter), op.result.type
         empty = emit.because(_new_tensor(op)).empty(
-            type_, _all_sizes(op, [*op.dynamic_extents])
+            type_, all_sizes(type_, op.dynamic_extents)
         )
 
         def element(indices: list[SSAValue]) -> SSAValue:
-            last = op.body.block.last_op
-            assert last is not None
+            last = terminator(op.body.block)
             rewriter.inline_block(op.body.block, emit.point, indices)
             value = last.operands[0]
             rewriter.erase(last)

@@ -30,8 +30,7 @@ _MAX_USERS = 64
 
 def _slice_sizes(op: tensor.ExtractSliceOp) -> list[Index]:
     sizes = slice_of(op).sizes
-    static = [size if isinstance(size, int) else None for size in sizes]
-    return [sizes[i] for i in kept_dimensions(static, shape_of(op.result.type))]
+    return [sizes[i] for i in kept_dimensions(sizes, shape_of(op.result.type))]
 
 
 def _users(value: SSAValue) -> list[Operation] | None:
