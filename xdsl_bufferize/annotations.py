@@ -16,14 +16,15 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 from xdsl.printer import Printer
 
+from xdsl_bufferize.analysis.answers import buffers_of, decision_at
 from xdsl_bufferize.analysis.buffers import Buffer
-from xdsl_bufferize.analysis.decisions import Action, Decision, defining_op
+from xdsl_bufferize.analysis.decisions import Action, defining_op
 from xdsl_bufferize.analysis.plan import ModulePlan
-from xdsl_bufferize.analysis.program import Node, tensor_operands
+from xdsl_bufferize.analysis.program import tensor_operands
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.analysis.summary import Summary
 from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.effects import Operand, View
+from xdsl_bufferize.effects import Operand
 
 _ACCESS = {
     (False, False): "none",
@@ -31,28 +32,6 @@ _ACCESS = {
     (False, True): "write",
     (True, True): "read-write",
 }
-
-
-def decision_at(state: State, use: Operand) -> Decision:
-    """A view that is copied as soon as it is defined counts against its source."""
-    for result in use.op.results if state.detached else ():
-        if result in state.detached and _is_source(
-            state.facts.program.node[use.op], use, result
-        ):
-            is_read = state.facts.liveness.is_read(result)
-            return Decision(
-                Action.COPY if is_read else Action.NEW_BUFFER, state.detached[result]
-            )
-    return state.decisions.get(use, Decision())
-
-
-def _is_source(node: Node, use: Operand, result: SSAValue) -> bool:
-    return any(
-        isinstance(effect, View)
-        and effect.result is result
-        and effect.operand == use.number
-        for effect in node.effects
-    )
 
 
 def mark_decisions(plan: ModulePlan) -> None:
@@ -76,11 +55,7 @@ def _mark_summary(function: FuncOp, summary: Summary) -> None:
     inputs = function.function_type.inputs.data
     if not any(map(is_tensor, inputs)):
         return
-    old = (
-        function.arg_attrs.data
-        if function.arg_attrs
-        else [DictionaryAttr({})] * len(inputs)
-    )
+    old = function.arg_attrs or [DictionaryAttr({})] * len(inputs)
     entries = [dict(each.data) for each in old]
     for index in (i for i, type_ in enumerate(inputs) if is_tensor(type_)):
         access = _ACCESS[index in summary.reads, index in summary.writes]
@@ -98,37 +73,21 @@ def _mark_summary(function: FuncOp, summary: Summary) -> None:
 
 
 def mark_conflicts(plan: ModulePlan) -> None:
-    count = 0
-    for state in plan.states.values():
-        for cause in (
-            *(d.cause for d in state.decisions.values()),
-            *state.detached.values(),
-        ):
-            if not (
-                cause
-                and cause.write
-                and cause.value
-                and (owner := defining_op(cause.value))
-            ):
-                continue
-            value, write = cause.value, cause.write
-            assert isinstance(value, OpResult | BlockArgument)
-            which = (
-                f"{'result' if isinstance(value, OpResult) else 'bbArg'} {value.index}"
-            )
-            if (read := cause.read) is None:
-                owner.attributes[f"W_{count}[NOT-WRITABLE: {which}]"] = UnitAttr()
-            else:
-                direct = [
-                    i for i, operand in enumerate(read.operands) if operand is value
-                ]
-                number = (direct or tensor_operands(read) or [0])[0]
-                owner.attributes[f"C_{count}[DEF: {which}]"] = UnitAttr()
-                write.op.attributes[f"C_{count}[CONFL-WRITE: {write.number}]"] = (
-                    UnitAttr()
-                )
-                read.attributes[f"C_{count}[READ: {number}]"] = UnitAttr()
-            count += 1
+    causes = (cause for state in plan.states.values() for cause in state.causes())
+    complete = [(c.write, c.value, c.read) for c in causes if c.write and c.value]
+    for count, (write, value, read) in enumerate(complete):
+        owner = defining_op(value)
+        assert owner is not None
+        assert isinstance(value, OpResult | BlockArgument)
+        which = f"{'result' if isinstance(value, OpResult) else 'bbArg'} {value.index}"
+        if read is None:
+            owner.attributes[f"W_{count}[NOT-WRITABLE: {which}]"] = UnitAttr()
+            continue
+        direct = [i for i, operand in enumerate(read.operands) if operand is value]
+        number = (direct or tensor_operands(read) or [0])[0]
+        owner.attributes[f"C_{count}[DEF: {which}]"] = UnitAttr()
+        write.op.attributes[f"C_{count}[CONFL-WRITE: {write.number}]"] = UnitAttr()
+        read.attributes[f"C_{count}[READ: {number}]"] = UnitAttr()
 
 
 class _NamingPrinter(Printer):
@@ -184,15 +143,3 @@ def _mark_alias_sets(state: State, names: dict[SSAValue, str]) -> None:
             op.attributes["__bbarg_alias_set_attr__"] = ArrayAttr(
                 map(ArrayAttr, regions)
             )
-
-
-def buffers_of(state: State, tensor: SSAValue) -> list[Buffer]:
-    """The buffers that a tensor may be in; loop arguments count as their inits."""
-    found: dict[Buffer, None] = {}
-    waiting = [state.place(tensor)]
-    while waiting:
-        for buffer, _ in waiting.pop().spots():
-            if buffer not in found:
-                found[buffer] = None
-                waiting += state.passed_in.get(buffer, ())
-    return [buffer for buffer in found if buffer not in state.passed_in]

@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.allocator import Allocator, UseAllocator
+from xdsl_bufferize.analysis.answers import buffers_of, decision_at
 from xdsl_bufferize.analysis.decisions import Action, Decision
 from xdsl_bufferize.analysis.state import State
-from xdsl_bufferize.annotations import buffers_of, decision_at
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.dialects import new_context
@@ -77,9 +77,8 @@ class Plan:
         for state in self._states:
             for node in state.facts.program.nodes:
                 for use in (Operand(node.op, i) for i in range(len(node.op.operands))):
-                    if (
-                        decision := decision_at(state, use)
-                    ).action is not Action.IN_PLACE:
+                    decision = decision_at(state, use)
+                    if decision.action is not Action.IN_PLACE:
                         yield use, decision
 
     def may_share_buffer(self, a: SSAValue, b: SSAValue) -> bool:

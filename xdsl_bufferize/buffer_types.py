@@ -8,8 +8,12 @@ from typing import TypeAlias, TypeGuard, cast
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
+    AnyFloat,
+    IndexType,
+    IntegerType,
     MemRefType,
     NoneAttr,
+    Signedness,
     StridedLayoutAttr,
     TensorType,
     UnrankedMemRefType,
@@ -254,3 +258,15 @@ def can_reshape(a: Attribute, b: Attribute) -> bool:
         and element_of(a) == element_of(b)
         and prod(dimensions(shape_of(a))) == prod(dimensions(shape_of(b))) > 0
     )
+
+
+def is_number(type_: Attribute) -> bool:
+    """Whether `linalg.fill` takes a scalar of this type."""
+    return isinstance(type_, IntegerType | IndexType | AnyFloat)
+
+
+def has_constants(type_: Attribute) -> bool:
+    """Whether `arith.constant` can make a scalar of this type."""
+    if isinstance(type_, IntegerType):
+        return cast(IntegerType, type_).signedness.data is Signedness.SIGNLESS
+    return is_number(type_)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from typing import Self, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, linalg, scf
@@ -26,6 +26,7 @@ from xdsl_bufferize.reasons import Reason, plain_location
 
 OpT = TypeVar("OpT", bound=Operation)
 INDEX = IndexType()
+Number: TypeAlias = IntegerAttr | FloatAttr
 
 
 def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
@@ -61,7 +62,7 @@ class Emitter:
         """Insert an op, and give its result."""
         return self.insert(op).results[0]
 
-    def constant_op(self, number: IntegerAttr | FloatAttr) -> SSAValue:
+    def constant_op(self, number: Number) -> SSAValue:
         properties = {"value": number}
         return self.value(
             arith.ConstantOp.create(result_types=[number.type], properties=properties)

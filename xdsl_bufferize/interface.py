@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from xdsl_bufferize.buffer_types import BufferType, is_tensor
@@ -90,7 +91,7 @@ def register_model(op: type[OpT] | str, model: Model[OpT]) -> None:
 def op_name(op: Operation) -> str:
     """The name of an op, whether or not it is registered with xDSL."""
     if op.name == "builtin.unregistered":
-        return str(getattr(op, "op_name").data)  # noqa: B009
+        return cast(UnregisteredOp, op).op_name.data
     return op.name
 
 

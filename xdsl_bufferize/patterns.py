@@ -42,8 +42,8 @@ from xdsl_bufferize.transforms.destinations.lowering import (
     PadToInserts,
     SplatToFill,
 )
+from xdsl_bufferize.transforms.destinations.refilling import FillAgain
 from xdsl_bufferize.transforms.destinations.unsharing import (
-    FillAgain,
     TakeTilesFromSharedOuts,
     UnshareEmpties,
 )

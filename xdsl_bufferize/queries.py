@@ -1,5 +1,8 @@
 """Small questions about IR that several stages ask."""
 
+from itertools import islice
+from typing import cast
+
 from xdsl.dialects import arith, func, memref, scf, tensor
 from xdsl.dialects.bufferization import AllocTensorOp, ToTensorOp
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
@@ -7,10 +10,19 @@ from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.buffer_types import NO_SPACE, is_buffer, is_tensor
+from xdsl_bufferize.buffer_types import (
+    NO_SPACE,
+    is_buffer,
+    is_tensor,
+    kept_dimensions,
+    shape_of,
+)
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.effects import Index, Slice
 
 CASTS = (memref.CastOp, tensor.CastOp)
 _MAX_CASTS = 32
+_MAX_USERS = 64
 
 
 def block_of(value: SSAValue) -> Block:
@@ -114,3 +126,25 @@ def has_memory_spaces(module: ModuleOp) -> bool:
             if source.memory_space != NO_SPACE:
                 return True
     return False
+
+
+def few_users(value: SSAValue) -> list[Operation] | None:
+    """None if there are too many to look at each time."""
+    users = [use.operation for use in islice(value.uses, _MAX_USERS)]
+    return users if len(users) < _MAX_USERS else None
+
+
+def slice_of(op: Operation) -> Slice:
+    """The slice that an op extracts or inserts; all such ops have the same fields."""
+    op = cast(tensor.ExtractSliceOp, op)
+    return Slice(
+        join_indices(op.static_offsets.get_values(), op.offsets),
+        join_indices(op.static_sizes.get_values(), op.sizes),
+        join_indices(op.static_strides.get_values(), op.strides),
+    )
+
+
+def slice_sizes(op: tensor.ExtractSliceOp) -> list[Index]:
+    """Those of the result, which may have fewer dimensions than the slice."""
+    sizes = slice_of(op).sizes
+    return [sizes[i] for i in kept_dimensions(sizes, shape_of(op.result.type))]

@@ -101,23 +101,14 @@ def check_writes(state: State) -> None:
 
 def _yield_error(state: State, carry: Carry) -> BufferizationError:
     op, number = carry.next
-    notes = list(_why_elsewhere(state, carry.next.value, carry))
-    if state.facts.sizes.same_shape(carry.next.value, carry.argument):
-        notes.append(
-            (
-                op,
-                "run scf-loop-bufferization-preprocessing first, to copy it back",
-            )
-        )
-    notes.append(
-        (op, "the option allow-return-allocs-from-loops lets the loop change buffers")
-    )
-    notes.append(
-        (
-            op,
-            "the pass `bufferize` accepts every loop, and rotates buffers where it can",
-        )
-    )
+    cures = [
+        "run scf-loop-bufferization-preprocessing first, to copy it back",
+        "the option allow-return-allocs-from-loops lets the loop change buffers",
+        "the pass `bufferize` accepts every loop, and rotates buffers where it can",
+    ]
+    if not state.facts.sizes.same_shape(carry.next.value, carry.argument):
+        del cures[0]
+    notes = [*_why_elsewhere(state, carry.next.value, carry), *((op, c) for c in cures)]
     message = (
         f"Yield operand #{number} is not equivalent to the corresponding iter bbArg"
     )
@@ -126,8 +117,8 @@ def _yield_error(state: State, carry: Carry) -> BufferizationError:
 
 def _why_elsewhere(state: State, tensor: SSAValue, carry: Carry) -> Iterator[Note]:
     place, own = state.place(tensor), state.place(carry.argument).root
-    loop = defining_op(carry.argument)
-    name = describe(tensor)
+    loop, name = defining_op(carry.argument), describe(tensor)
+    program = state.facts.program
     if place.root is own:
         if own.loss is not None:
             yield (own.loss.by.op if own.loss.by else loop), own.loss.cause.text
@@ -141,12 +132,9 @@ def _why_elsewhere(state: State, tensor: SSAValue, carry: Carry) -> Iterator[Not
         yield origin.op, f"so {op_name(origin.op)} works on another buffer"
     elif origin in state.detached:
         yield from _explain(state.detached[origin])
-    elif origin in state.facts.program.headers and defining_op(origin) is loop:
+    elif origin in program.headers and defining_op(origin) is loop:
         yield loop, f"{name} is in the buffer of another iter_arg, {describe(origin)}"
-    elif (
-        state.facts.program.position[origin]
-        < state.facts.program.position[carry.argument]
-    ):
+    elif program.position[origin] < program.position[carry.argument]:
         yield defining_op(origin), f"{name} is in a buffer from above the loop"
     else:
         yield defining_op(origin), f"{name} is in a buffer that the body gets here"

@@ -7,7 +7,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.dialects.scf import InParallelOp
 from xdsl_bufferize.effects import Operand
-from xdsl_bufferize.models.common import slice_of
+from xdsl_bufferize.queries import slice_of
 from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 

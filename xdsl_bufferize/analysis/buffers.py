@@ -131,10 +131,8 @@ class Branching:
     def leads_to(self, reading: Reading) -> bool:
         """Whether branches lead to the read without defining its tensor anew."""
         body = self.body
-        start, scope = (
-            body.stretches[self.block].start,
-            body.stretches[self.block].scope,
-        )
+        stretch = body.stretches[self.block]
+        start, scope = stretch.start, stretch.scope
         while scope is not None and scope.start > max(reading.defined, body.start):
             start, scope = scope.start, scope.parent
         source, target = (

@@ -91,7 +91,8 @@ class Intents:
                     self._aim(source.value, target)
                     self._feeds[target].append(source.value)
                 case Forward(source, target):
-                    self._visit_forward(source, target)
+                    whole = target not in self._program.headers
+                    self._link(source.value, target, whole)
                 case Carry(init, argument, _, result):
                     self._link(operands[init], argument, whole=False)
                     self._link(operands[init], result)
@@ -108,20 +109,12 @@ class Intents:
     def _link_destination(self, node: Node, write: Write) -> None:
         self._link(node.op.operands[write.operand], write.result)
 
-    def _visit_forward(self, source: Operand, target: SSAValue) -> None:
-        self._link(source.value, target, target not in self._program.headers)
-
     def _beyond(self, loop: Node, argument: SSAValue) -> list[Goal]:
         """The goals of a loop's argument that lie outside the loop."""
-        position, node = self._program.position, self._program.node
-        return [
-            goal
-            for goal in self.goals.get(argument, ())
-            if not loop.enter
-            < (
-                node[goal.destination.op].enter
-                if isinstance(goal, Put)
-                else position[goal]
-            )
-            < loop.exit
-        ]
+        goals = self.goals.get(argument, ())
+        return [g for g in goals if not loop.enter < self._position(g) < loop.exit]
+
+    def _position(self, goal: Goal) -> int:
+        if isinstance(goal, Put):
+            return self._program.node[goal.destination.op].enter
+        return self._program.position[goal]

@@ -148,20 +148,13 @@ class Layouts:
         if self._infers_arguments(function):
             known = self._widened.get(function.body.blocks[0].args[index])
             return known or contiguous(tensor, space)
-        identity = (
-            self.settings.function_boundary_type_conversion == "identity-layout-map"
-        )
-        return (contiguous if identity else fully_dynamic)(tensor, space)
+        return self._at_boundary(tensor, space)
 
     def result_type(self, function: FuncOp, index: int) -> BufferType:
         if known := self._results.get(function, {}).get(index):
             return known
         tensor = function.function_type.outputs.data[index]
-        identity = (
-            self.settings.function_boundary_type_conversion == "identity-layout-map"
-        )
-        space = self.memory_space(tensor, function)
-        return (contiguous if identity else fully_dynamic)(tensor, space)
+        return self._at_boundary(tensor, self.memory_space(tensor, function))
 
     def pass_argument(
         self, function: FuncOp, index: int, actual: BufferType
@@ -187,6 +180,11 @@ class Layouts:
             results[index] = self._common(function, known, actual)
             self._changed |= results[index] != known
         return self.result_type(function, index)
+
+    def _at_boundary(self, tensor: Attribute, space: Attribute) -> BufferType:
+        if self.settings.function_boundary_type_conversion == "identity-layout-map":
+            return contiguous(tensor, space)
+        return fully_dynamic(tensor, space)
 
     def _infers_arguments(self, function: FuncOp) -> bool:
         private = is_private(function) and not function.is_declaration
@@ -242,7 +240,7 @@ class Layouts:
 
     def _infer(self, node: Node, edges: list[tuple[Operand, SSAValue]]) -> None:
         op = node.op
-        for index in tensor_operands(op) if node.model else ():
+        for index in tensor_operands(op):
             if node.model and (wanted := node.model.operand_type(op, index, self)):
                 self._require(Operand(op, index), wanted)
         for effect in node.effects:
@@ -281,9 +279,8 @@ class Layouts:
                 usual = with_shape_of(result.type, source)
                 if part is not Part.ALL:
                     usual = fully_dynamic(result.type, source.memory_space)
-                self._types[result] = (
-                    model and model.result_type(op, result, self)
-                ) or usual
+                found = model and model.result_type(op, result, self)
+                self._types[result] = found or usual
             case New(result) | Alias(result):
                 found = model and model.result_type(op, result, self)
                 self._types[result] = found or contiguous(

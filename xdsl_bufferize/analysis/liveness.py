@@ -79,6 +79,7 @@ class Liveness:
         return tensor in self.readings
 
     def _find_undefined(self) -> set[SSAValue]:
+        sources = self._program.sources
         undefined: set[SSAValue] = set()
         undefined_edges: dict[SSAValue, int] = defaultdict(int)
         for node in self._program.nodes:
@@ -92,9 +93,7 @@ class Liveness:
                         undefined.add(result)
                     case Forward(source, target) if source.value in undefined:
                         undefined_edges[target] += 1
-                        if undefined_edges[target] == len(
-                            self._program.sources[target]
-                        ):
+                        if undefined_edges[target] == len(sources[target]):
                             undefined.add(target)
                     case _:
                         pass

@@ -68,10 +68,8 @@ class Planner:
         for stretch in program.body.stretches[:1]:
             for argument in stretch.block.args:
                 if argument in arguments:
-                    numbers = frozenset([argument.index])
-                    buffer = Buffer(
-                        0, argument, arguments[argument], True, numbers, True
-                    )
+                    buffer = Buffer(0, argument, arguments[argument], is_argument=True)
+                    buffer.arguments = frozenset([argument.index])
                     state.define(argument, Place(buffer))
         self._visit_body(program.body, None)
         return state
@@ -241,13 +239,10 @@ class Planner:
         if alias.group is not None:
             shared = groups.setdefault(alias.group, Buffer(node.exit, result))
             if not alias.writable:
-                shared.read_only, shared.allocated = (
-                    state.foreign_buffer(result).read_only,
-                    False,
-                )
-            if not node.opaque and not alias.writable:
                 text = f"{op_name(node.op)} may return a buffer that is read-only"
-                shared.read_only = Cause(text, value=result)
+                shared.read_only, shared.allocated = Cause(text, value=result), False
+                if node.opaque:
+                    shared.read_only = state.foreign_buffer(result).read_only
             spots.append(Spot(shared, vague))
         if node.opaque:
             self._opaque.add(result)

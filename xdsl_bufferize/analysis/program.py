@@ -27,6 +27,7 @@ from xdsl_bufferize.effects import (
 )
 from xdsl_bufferize.interface import Model, model_of, op_name
 from xdsl_bufferize.purity import may_stop
+from xdsl_bufferize.queries import ancestor_in, block_of
 from xdsl_bufferize.settings import Settings
 
 UNITS = (FuncOp, ModuleOp)
@@ -118,6 +119,11 @@ class Program:
 
     def is_back_edge(self, forward: Forward) -> bool:
         return self.position[forward.target] < self.node[forward.source.op].enter
+
+    def is_visible(self, value: SSAValue, node: Node) -> bool:
+        """Whether the op could use the value; not if only branches lead from it."""
+        is_earlier = self.position[value] < node.enter
+        return is_earlier and ancestor_in(node.op, block_of(value)) is not None
 
     def may_stop_between(self, start: int, end: int) -> bool:
         """Whether an op there, such as an assertion, may guard what follows it."""

@@ -212,12 +212,8 @@ def _linear(op: Operation, operands: list[Linear]) -> Linear | None:
         case arith.MuliOp():
             return operands[0].times(operands[1])
         case affine.ApplyOp():
-            affine_map = op.map.data
-            dims, symbols = (
-                operands[: affine_map.num_dims],
-                operands[affine_map.num_dims :],
-            )
-            return _affine(affine_map.results[0], dims, symbols)
+            dims = op.map.data.num_dims
+            return _affine(op.map.data.results[0], operands[:dims], operands[dims:])
         case _:
             return None
 

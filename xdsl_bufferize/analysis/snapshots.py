@@ -1,5 +1,6 @@
 """When a tensor that is a snapshot of a memref has to be copied."""
 
+from xdsl.dialects.memref import AllocOp
 from xdsl.ir import Operation
 
 from xdsl_bufferize.analysis.buffers import Buffer, Spot
@@ -7,12 +8,8 @@ from xdsl_bufferize.analysis.decisions import Cause
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.interface import op_name
-from xdsl_bufferize.memref_uses import (
-    base_of,
-    is_on_heap,
-    may_write,
-    may_write_memory,
-)
+from xdsl_bufferize.memref_uses import base_of
+from xdsl_bufferize.memref_writes import Writes, may_write_memory
 
 _MAX_WATCHED = 32
 _RESTRICT = "mark the to_tensor `restrict` if nothing else uses its memref"
@@ -33,22 +30,24 @@ class Snapshots:
             cause = Cause("too many snapshots of memrefs are live at once", _RESTRICT)
             self._state.take_snapshot(buffer, cause)
         timeline.snapshots = dict.fromkeys(watched[-_MAX_WATCHED:])
+        writes = Writes([op])
         for buffer in timeline.snapshots:
-            if buffer.snapshot is not None and may_write(op, buffer.snapshot):
-                for _, reading in timeline.conflicts(
-                    [Spot(buffer, ())], timeline.now - 1
-                ):
-                    text = (
-                        f"{op_name(op)} may write the memref before "
-                        f"{op_name(reading.reader)} reads its snapshot"
-                    )
-                    cause = Cause(text, _RESTRICT, read=reading.reader)
-                    self._state.take_snapshot(buffer, cause)
-                    break
+            if buffer.snapshot is None or not writes.may_change(buffer.snapshot):
+                continue
+            conflicts = timeline.conflicts([Spot(buffer, ())], timeline.now - 1)
+            if conflict := next(conflicts, None):
+                reader = conflict.reading.reader
+                text = (
+                    f"{op_name(op)} may write the memref before "
+                    f"{op_name(reader)} reads its snapshot"
+                )
+                self._state.take_snapshot(buffer, Cause(text, _RESTRICT, read=reader))
 
     def escape(self, buffer: Buffer, by: Operation) -> None:
         """A caller can write the memref, unless it is ours and is not returned too."""
-        is_ours = buffer.snapshot is not None and is_on_heap(base_of(buffer.snapshot))
+        is_ours = buffer.snapshot and isinstance(
+            base_of(buffer.snapshot).owner, AllocOp
+        )
         if is_ours and not any(is_buffer(operand.type) for operand in by.operands):
             return
         cause = Cause(

@@ -80,6 +80,11 @@ class State:
     def operand_place(self, use: Operand) -> Place:
         return self.copies.get(use) or self.place(use.value)
 
+    def causes(self) -> list[Cause]:
+        """Of all that is not in place."""
+        moved = (decision.cause for decision in self.decisions.values())
+        return [*filter(None, moved), *self.detached.values()]
+
     def foreign_buffer(self, tensor: SSAValue) -> Buffer:
         cause = Cause(
             f"{describe(tensor)} is not bufferized here, so it may not be overwritten",

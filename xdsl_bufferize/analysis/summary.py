@@ -158,12 +158,12 @@ def summarize(
     reads = {a.index for a in arguments if state.facts.liveness.is_read(a)}
     writes = set(state.written_arguments)
     for argument in arguments:
-        if access := _declared_access(function, argument.index):
-            reads.update([argument.index] * access[0])
-            writes.update(
-                [argument.index]
-                * (access[1] and _is_writable(function, argument.index))
-            )
+        index = argument.index
+        is_read, is_written = _declared_access(function, index) or (False, False)
+        if is_read:
+            reads.add(index)
+        if is_written and _is_writable(function, index):
+            writes.add(index)
     returns = [
         node.op
         for node in state.facts.program.nodes

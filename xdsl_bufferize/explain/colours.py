@@ -6,9 +6,9 @@ from collections.abc import Hashable
 from xdsl.dialects import memref, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from xdsl_bufferize.analysis.answers import buffers_of
 from xdsl_bufferize.analysis.decisions import defining_op
 from xdsl_bufferize.analysis.state import State
-from xdsl_bufferize.annotations import buffers_of
 from xdsl_bufferize.buffer_types import is_buffer, is_ranked, is_tensor, shape_of
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.effects import Operand

@@ -17,7 +17,8 @@ from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.graphs import Demand, bits, components
 from xdsl_bufferize.memory.aliases import Aliases
 from xdsl_bufferize.memory.control import BRANCHES, LOOPS, Edge, Junction, is_terminator
-from xdsl_bufferize.queries import block_of, successors
+from xdsl_bufferize.memory.uses import RootSets, Uses
+from xdsl_bufferize.queries import block_of
 
 _PATIENCE = 3
 """Rounds over a loop, after which its slots are all assumed to need the same."""
@@ -58,17 +59,11 @@ class Ownership:
         self.choices: dict[arith.SelectOp, tuple[SSAValue, SSAValue]] = {}
         """The selects that take over one holder and free the other."""
         self._shared = shared
-        self._roots: list[SSAValue] = []
-        self._numbers: dict[SSAValue, int] = {}
+        self._sets = RootSets()
         self._needs: dict[SSAValue, int] = {}
         self._borrowers = 0
-        self._last_use: dict[Block, dict[SSAValue, int]] = {}
-        self._captured: dict[Operation, list[SSAValue]] = {}
-        self._live: dict[Block, tuple[int, int]] = {}
         self._grown: set[Junction] = set()
-        self._addressed = aliases.roots(aliases.addressed)
-        self._arenas = aliases.roots(aliases.shifted)
-        self._settled = self._own_bits(self._arenas)
+        self._settled = self._own_bits(aliases.roots(aliases.shifted))
         """The holders that move only if they must, as their views hide addresses."""
         self._allocating = self._find_allocating(owned)
 
@@ -83,17 +78,8 @@ class Ownership:
                 for slot in (*junction.slots, *junction.mirrors)
                 if slot in may_hold and is_buffer(slot.type)
             )
-        self._find_uses(self.flow.function.body)
+        self._uses = Uses(aliases, self._sets)
         self._visit_region(self.flow.function.body, 0)
-
-    def _bit(self, root: SSAValue) -> int:
-        if root not in self._numbers:
-            self._numbers[root] = len(self._roots)
-            self._roots.append(root)
-        return 1 << self._numbers[root]
-
-    def _members(self, mask: int) -> list[SSAValue]:
-        return [self._roots[number] for number in bits(mask)]
 
     def _needed_by(self, roots: Sequence[SSAValue]) -> int:
         mask = 0
@@ -103,10 +89,10 @@ class Ownership:
 
     def _extend(self, root: SSAValue, mask: int) -> bool:
         """Note that the root needs these holders too. Is that news?"""
-        own = self._bit(root) if root in self.holders else 0
+        own = self._sets.bit(root) if root in self.holders else 0
         known = self._needs.get(root, 0) | own
         if news := mask & ~known:
-            self._borrowers |= self._bit(root)
+            self._borrowers |= self._sets.bit(root)
         self._needs[root] = known | mask
         return bool(news)
 
@@ -121,61 +107,8 @@ class Ownership:
                     op = op.parent_op()
         return found
 
-    def _find_uses(self, region: Region) -> list[SSAValue]:
-        """Find each root's last use in each block. Returns the roots that are used."""
-        flow, root = self.flow, self.aliases.root
-        used: list[SSAValue] = []
-        for block in flow.blocks[region]:
-            last = self._last_use[block] = dict[SSAValue, int]()
-            ops = flow.ops[block]
-            for index, op in enumerate(ops):
-                for operand in op.operands:
-                    if operand in root:
-                        last[root[operand]] = index
-                if flow.is_open(op):
-                    inner = (v for part in op.regions for v in self._find_uses(part))
-                    self._captured[op] = [
-                        value
-                        for value in dict.fromkeys(inner)
-                        if flow.defined_at(value) < flow.start[op]
-                    ]
-                    last.update(dict.fromkeys(self._captured[op], index))
-            for value in self._addressed:
-                if value in last:
-                    last[value] = max(last[value], len(ops) - 2)
-            if block is not region.first_block and not successors(block):
-                for value in self._arenas:
-                    if value in self.aliases.derived and (
-                        block_of(value) is region.first_block
-                    ):
-                        last[value] = len(ops) - 1
-            used += last
-        if len(flow.blocks[region]) > 1:
-            self._find_live(flow.blocks[region])
-        return used
-
-    def _find_live(self, blocks: list[Block]) -> None:
-        """The roots that are live into and out of each block of a region."""
-        used, defined = dict.fromkeys(blocks, 0), dict.fromkeys(blocks, 0)
-        for block in blocks:
-            for root in self._last_use[block]:
-                used[block] |= self._bit(root)
-                if (home := block_of(root)) in defined:
-                    defined[home] |= self._bit(root)
-            self._live[block] = 0, 0
-        changed = True
-        while changed:
-            changed = False
-            for block in reversed(blocks):
-                out = 0
-                for successor in successors(block):
-                    out |= self._live[successor][0]
-                live = (used[block] | out) & ~defined[block], out
-                changed |= live != self._live[block]
-                self._live[block] = live
-
     def _needed_by_live(self, live: int) -> int:
-        return live | self._needed_by(self._members(live & self._borrowers))
+        return live | self._needed_by(self._sets.members(live & self._borrowers))
 
     def _visit_region(self, region: Region, held: int) -> None:
         blocks = self.flow.blocks[region]
@@ -202,14 +135,14 @@ class Ownership:
         slots = [slot for slot in junction.slots if slot in self._needs]
         own, borrowed = 0, 0
         for slot in slots:
-            own |= self._bit(slot) if slot in self.holders else 0
-            borrowed |= self._needs[slot] & ~self._bit(slot)
+            own |= self._sets.bit(slot) if slot in self.holders else 0
+            borrowed |= self._needs[slot] & ~self._sets.bit(slot)
         for slot in slots:
             self._extend(slot, borrowed | own if borrowed & own else borrowed)
 
     def _visit_block(self, block: Block, entering: dict[Block, int]) -> None:
-        ops, last, needs = self.flow.ops[block], self._last_use[block], self._needs
-        live_in, live_out = self._live.get(block, (0, 0))
+        ops, last, needs = self.flow.ops[block], self._uses.last[block], self._needs
+        live_in, live_out = self._uses.live.get(block, (0, 0))
         held = entering.get(block, 0)
         demand = Demand(len(ops))
         demand.add(len(ops) + 1, held & self._needed_by_live(live_in & live_out))
@@ -218,7 +151,7 @@ class Ownership:
         def define(root: SSAValue, index: int) -> None:
             """Record the root's needs, with the block's entry as op 0."""
             until = max(last.get(root, -1) + 1, index)
-            if live_out and live_out & self._bit(root):
+            if live_out and live_out & self._sets.bit(root):
                 until = len(ops) + 1
             if mask := needs.get(root, 0) & held:
                 demand.add(until, mask)
@@ -234,7 +167,7 @@ class Ownership:
         for arg in block.args:
             define(arg, 0)
         unneeded = held & ~demand.after(0)
-        self.freed_on_entry[block] = self._members(unneeded)
+        self.freed_on_entry[block] = self._sets.members(unneeded)
         held ^= unneeded
 
         for index, op in enumerate(ops, 1):
@@ -250,13 +183,13 @@ class Ownership:
             if unneeded := dying.get(index, 0) & held:
                 unneeded &= ~demand.after(index)
                 held ^= unneeded
-            self.freed_after[op] = self._members(unneeded)
+            self.freed_after[op] = self._sets.members(unneeded)
 
     def _own_bits(self, values: Sequence[SSAValue]) -> int:
         mask = 0
         for value in values:
             if value in self.holders:
-                mask |= self._bit(value)
+                mask |= self._sets.bit(value)
         return mask
 
     def _borrow(self, values: Sequence[SSAValue]) -> None:
@@ -271,9 +204,9 @@ class Ownership:
     def _visit_op(self, op: Operation, held: int, demand: Demand, index: int) -> int:
         """Returns the holders that the op takes over."""
         held &= ~self._settled
-        if op in self._captured and op.name in LOOPS:
+        if op in self._uses.captured and op.name in LOOPS:
             return self._enter_loop(op, held & ~demand.after(index))
-        if op in self._captured and op.name in BRANCHES:
+        if op in self._uses.captured and op.name in BRANCHES:
             taken = 0
             if any(result in self.holders for result in op.results):
                 taken = held & ~demand.after(index)
@@ -282,7 +215,7 @@ class Ownership:
             return taken
         if isinstance(op, arith.SelectOp) and op.result in self.aliases.sources:
             return self._choose(op, held & ~demand.after(index))
-        if op in self._captured:
+        if op in self._uses.captured:
             for region in op.regions:
                 self._visit_region(region, 0)
         self._borrow(op.results)
@@ -303,7 +236,7 @@ class Ownership:
 
     def _enter_loop(self, op: Operation, dead: int) -> int:
         (edge,) = self.flow.edges[op]
-        dead &= ~self._needed_by(self._captured[op])
+        dead &= ~self._needed_by(self._uses.captured[op])
         inits: list[SSAValue] = []
         for slot, init in zip(edge.target.slots, edge.operands, strict=True):
             root = self.aliases.root.get(init, init)
@@ -324,7 +257,7 @@ class Ownership:
         for slot, result in results.items():
             if self.aliases.root.get(result) is result:
                 mask = self._needs.get(slot, 0)
-                others = [results[other] for other in self._members(mask & inside)]
+                others = [results[other] for other in self._sets.members(mask & inside)]
                 self._extend(result, mask & ~inside | self._own_bits(others))
         return taken
 
@@ -345,14 +278,14 @@ class Ownership:
             able = [is_buffer(operand.type) for operand in operands]
             self.handovers[op] = self._hand_over(operands, able, held)
         elif op not in self.flow.edges:
-            seen = [*op.operands, *self._captured.get(op, ())]
+            seen = [*op.operands, *self._uses.captured.get(op, ())]
             self._visit_op(op, 0, Demand(0), 0)
             self.handovers[op] = self._hand_over(seen, [False] * len(seen), held)
         for edge in self.flow.edges.get(op, ()):
             staying = 0
             if edge.successor is not None:
                 target = op.successors[edge.successor]
-                staying = held & self._needed_by_live(self._live[target][0])
+                staying = held & self._needed_by_live(self._uses.live[target][0])
                 entering[target] = staying
             self._follow(edge, held ^ staying)
 
@@ -390,7 +323,7 @@ class Ownership:
             for number in bits(mask & leaving):
                 takers.setdefault(number, []).append(i)
         for number in bits(leaving):
-            holder, slots = self._roots[number], takers.get(number, [])
+            holder, slots = self._sets.roots[number], takers.get(number, [])
             exact = next((i for i in slots if roots[i] is holder), None)
             if exact is not None:
                 handover.exact[exact] = holder

@@ -1,16 +1,13 @@
 """Models that serve ops of several dialects."""
 
 from collections.abc import Iterable, Sequence
-from typing import cast
 
-from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.analysis.program import tensor_operands
 from xdsl_bufferize.buffer_types import BufferType, contiguous, is_tensor
-from xdsl_bufferize.dialects.syntax import join_indices
-from xdsl_bufferize.effects import Effect, Forward, Operand, Read, Slice
+from xdsl_bufferize.effects import Effect, Forward, Operand, Read
 from xdsl_bufferize.interface import Model, OpT
 
 
@@ -37,13 +34,3 @@ def forwards(
         for index, target in enumerate(targets, first)
         if is_tensor(target.type)
     ]
-
-
-def slice_of(op: Operation) -> Slice:
-    """The slice that an op extracts or inserts; all such ops have the same fields."""
-    op = cast(tensor.ExtractSliceOp, op)
-    return Slice(
-        join_indices(op.static_offsets.get_values(), op.offsets),
-        join_indices(op.static_sizes.get_values(), op.sizes),
-        join_indices(op.static_strides.get_values(), op.strides),
-    )

@@ -9,8 +9,8 @@ from xdsl_bufferize.dialects.scf import ForallOp, InParallelOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.effects import Carry, Effect, Operand, Runs, Share
 from xdsl_bufferize.interface import Model, register_model
-from xdsl_bufferize.models.common import forwards, slice_of
-from xdsl_bufferize.queries import terminator, trip_count
+from xdsl_bufferize.models.common import forwards
+from xdsl_bufferize.queries import slice_of, terminator, trip_count
 
 
 class For(Model[scf.ForOp]):

@@ -13,8 +13,9 @@ from xdsl_bufferize.dialects.tensor import GatherOp, RankOp, ScatterOp
 from xdsl_bufferize.effects import Effect, Index, New, Part, Read, SizeOf, Write
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.models.arith import Conversion
-from xdsl_bufferize.models.common import Derived, Reader, slice_of
+from xdsl_bufferize.models.common import Derived, Reader
 from xdsl_bufferize.models.tensor_views import strided_or_copy
+from xdsl_bufferize.queries import slice_of
 from xdsl_bufferize.reasons import Reason, reason_of
 
 _INSERTED = Reason(

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import cast
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, Signedness
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.buffer_types import shape_of
+from xdsl_bufferize.buffer_types import is_number, shape_of
 from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
@@ -29,18 +27,6 @@ CONCAT_COPY = Reason(
     "tensor.concat copies each piece to its place in the result",
     "compute the piece into a slice of the result",
 )
-
-
-def is_number(type_: Attribute) -> bool:
-    """Whether `linalg.fill` takes a scalar of this type."""
-    return isinstance(type_, IntegerType | IndexType | AnyFloat)
-
-
-def has_constants(type_: Attribute) -> bool:
-    """Whether `arith.constant` can make a scalar of this type."""
-    if isinstance(type_, IntegerType):
-        return cast(IntegerType, type_).signedness.data is Signedness.SIGNLESS
-    return is_number(type_)
 
 
 def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:

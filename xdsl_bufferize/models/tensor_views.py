@@ -25,7 +25,7 @@ from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.effects import Effect, Part, Read, View
 from xdsl_bufferize.interface import Model, register_model
-from xdsl_bufferize.models.common import slice_of
+from xdsl_bufferize.queries import slice_of
 
 
 def strided_or_copy(actual: BufferType) -> BufferType | None:

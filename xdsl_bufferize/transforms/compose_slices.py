@@ -8,8 +8,8 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 
 from xdsl_bufferize.buffer_types import kept_dimensions, shape_of
 from xdsl_bufferize.effects import Slice
-from xdsl_bufferize.models.common import slice_of
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import slice_of
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -7,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.analysis.advice.open_intents import is_free
 from xdsl_bufferize.analysis.decisions import Action
-from xdsl_bufferize.analysis.open_intents import is_free
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.program import tensor_operands
 from xdsl_bufferize.analysis.state import State
@@ -24,12 +25,21 @@ from xdsl_bufferize.walking import rewrite_once
 _MAX_OPS = 64
 
 
+def _overwritten_too_early(op: Operation, state: State) -> Iterator[SSAValue]:
+    """The tensors whose reads by later ops make this one copy."""
+    for index in tensor_operands(op):
+        decision = state.decisions.get(Operand(op, index))
+        if decision and decision.action is Action.COPY and (cause := decision.cause):
+            if cause.value and cause.read not in (None, op):
+                yield cause.value
+
+
 class HoistConflictingReads(PlannedPattern):
     """Moves the later reads that force a write to copy, if all of them can move."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._moved_to: dict[Operation, int] = {}
+        self._moved: set[Operation] = set()
 
     def concerns(self, op: Operation) -> bool:
         return any(is_tensor(result.type) for result in op.results)
@@ -39,55 +49,54 @@ class HoistConflictingReads(PlannedPattern):
         return ModulePlan(module, FRUGAL, trials=0)
 
     def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
-        for index in tensor_operands(op):
-            decision = state.decisions.get(Operand(op, index))
-            cause = (
-                decision.cause if decision and decision.action is Action.COPY else None
-            )
-            if (
-                cause
-                and cause.value
-                and cause.read not in (None, op)
-                and op not in self._moved_to
-            ):
-                node = state.facts.program.node
-                moving = self._ops_to_move(op, cause.value, state)
-                for reader in sorted(moving, key=lambda reader: node[reader].enter):
-                    reader.detach()
-                    rewriter.insert(reader, InsertPoint.before(op))
-                    self._moved_to[reader] = node[op].enter
+        if op in self._moved:
+            return
+        node = state.facts.program.node
+        for tensor in _overwritten_too_early(op, state):
+            readers = self._later_readers(op, tensor, state)
+            moving = self._with_dependences(op, readers, state)
+            for reader in sorted(moving, key=lambda reader: node[reader].enter):
+                reader.detach()
+                rewriter.insert(reader, InsertPoint.before(op))
+                self._moved.add(reader)
 
-    def _ops_to_move(
+    def _is_later(self, op: Operation, write: Operation, state: State) -> bool:
+        node = state.facts.program.node
+        return op not in self._moved and node[op].enter > node[write].exit
+
+    def _later_readers(
         self, write: Operation, tensor: SSAValue, state: State
     ) -> list[Operation]:
-        """The later readers and what they depend on; nothing unless all can move."""
-        program, liveness = state.facts.program, state.facts.liveness
-        here = program.node[write]
-        if here.scope is not None and program.position[tensor] < here.scope.start:
+        """The ops of the write's block that hold them; none if any is elsewhere."""
+        program, needed = state.facts.program, state.facts.liveness.needed
+        scope = program.node[write].scope
+        if scope is not None and program.position[tensor] < scope.start:
             return []  # The next trip reads it too.
-
-        def is_later(op: Operation) -> bool:
-            return op not in self._moved_to and program.node[op].enter > here.exit
-
-        waiting: list[Operation] = []
+        readers: list[Operation] = []
         views, budget = [tensor], _MAX_OPS * 4
         while views:
             for use in views.pop().uses:
                 user = use.operation
                 if (budget := budget - 1) < 0 or user not in program.node:
                     return []
-                if Operand(user, use.index) not in liveness.needed or not is_later(
-                    user
-                ):
+                is_read = Operand(user, use.index) in needed
+                if not (is_read and self._is_later(user, write, state)):
                     continue
                 if (top := ancestor_in(user, write.parent)) is None:
                     return []
-                waiting.append(top)
+                readers.append(top)
                 for effect in program.node[user].effects:
                     if isinstance(effect, View) and effect.operand == use.index:
                         views.append(effect.result)
                     elif isinstance(effect, Forward | Carry | Share):
                         return []
+        return readers
+
+    def _with_dependences(
+        self, write: Operation, waiting: list[Operation], state: State
+    ) -> list[Operation]:
+        """These ops and the later ones that they use; none unless all can move."""
+        program = state.facts.program
         moving: dict[Operation, None] = {}
         while waiting:
             if (op := waiting.pop()) in moving:
@@ -95,19 +104,15 @@ class HoistConflictingReads(PlannedPattern):
             moving[op] = None
             if len(moving) > _MAX_OPS or not self._can_move(op, state):
                 return []
-            for operand in (
-                operand for inner in op.walk() for operand in inner.operands
-            ):
-                if (owner := operand.owner) is write:
+            for owner in (v.owner for inner in op.walk() for v in inner.operands):
+                if owner is write:
                     return []
-                if (
-                    isinstance(owner, Operation)
-                    and owner.parent is write.parent
-                    and is_later(owner)
-                ):
-                    waiting.append(owner)
+                if isinstance(owner, Operation) and owner.parent is write.parent:
+                    if self._is_later(owner, write, state):
+                        waiting.append(owner)
         last = max((program.node[op].enter for op in moving), default=0)
-        return [] if program.may_stop_between(here.enter, last) else list(moving)
+        is_guarded = program.may_stop_between(program.node[write].enter, last)
+        return [] if is_guarded else list(moving)
 
     def _can_move(self, op: Operation, state: State) -> bool:
         """An op that updates a tensor with other users would only trade conflicts."""

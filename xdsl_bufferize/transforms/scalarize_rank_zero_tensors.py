@@ -8,6 +8,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.buffer_types import (
     element_of,
+    has_constants,
     is_buffer,
     is_ranked,
     is_tensor,
@@ -15,7 +16,6 @@ from xdsl_bufferize.buffer_types import (
 )
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.models.tensor_makers import has_constants
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.purity import erase_unused
 from xdsl_bufferize.queries import has_memory_spaces, point_after
@@ -36,17 +36,13 @@ def _is_boxed(type_: Attribute) -> bool:
 
 
 def _unbox(value: SSAValue, emit: Emitter) -> SSAValue:
-    element = element_of(value.type)
     match op := value.owner:
         case tensor.FromElementsOp():
             return op.operands[0]
         case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as elements):
-            properties = {"value": next(iter(elements.iter_attrs()))}
-            return emit.value(
-                arith.ConstantOp.create(result_types=[element], properties=properties)
-            )
+            return emit.constant_op(next(iter(elements.iter_attrs())))
         case _:
-            return emit.value(tensor.ExtractOp(value, [], element))
+            return emit.value(tensor.ExtractOp(value, [], element_of(value.type)))
 
 
 def _box(scalar: SSAValue, type_: Attribute, emit: Emitter) -> SSAValue:
@@ -56,39 +52,31 @@ def _box(scalar: SSAValue, type_: Attribute, emit: Emitter) -> SSAValue:
 
 
 class FoldExtractOfScalar(RewritePattern):
+    """Takes the element that a rank-0 tensor was made of, or makes one of it."""
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if type(op) is tensor.ExtractOp and _is_boxed(op.tensor.type):
             if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
-                rewriter.replace(
-                    op, (), [_unbox(op.tensor, TensorEmitter.before(op, rewriter))]
-                )
+                emit = TensorEmitter.before(op, rewriter)
+                rewriter.replace(op, (), [_unbox(op.tensor, emit)])
         elif type(op) is tensor.InsertOp and _is_boxed(op.dest.type):
-            rewriter.replace(
-                op,
-                (),
-                [_box(op.scalar, op.dest.type, TensorEmitter.before(op, rewriter))],
-            )
+            emit = TensorEmitter.before(op, rewriter)
+            rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
 
 
 class ScalarizeLinalg(RewritePattern):
     """An op without loops becomes its body; a generic gets scalars as inputs."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not op.name.startswith("linalg.") or not any(
-            _is_boxed(v.type) for v in op.operands
-        ):
+        types = op.operand_types if op.name.startswith("linalg.") else ()
+        if not any(map(_is_boxed, types)) or any(map(is_buffer, types)):
             return
-        if (view := structured(op)) is None or any(
-            is_buffer(v.type) for v in op.operands
-        ):
+        if (view := structured(op)) is None:
             return
         emit = TensorEmitter.before(op, rewriter)
-        if view.iterator_types or not all(
-            _is_boxed(v.type) or not is_tensor(v.type) for v in op.operands
-        ):
-            for index, value in enumerate(
-                view.inputs if isinstance(op, linalg.ops.GenericOp) else ()
-            ):
+        if view.iterator_types or not all(map(_is_boxed, filter(is_tensor, types))):
+            inputs = view.inputs if isinstance(op, linalg.ops.GenericOp) else ()
+            for index, value in enumerate(inputs):
                 if _is_boxed(value.type):
                     op.operands[index] = _unbox(value, emit)
                     rewriter.notify_op_modified(op)

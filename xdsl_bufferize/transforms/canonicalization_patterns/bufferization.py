@@ -14,10 +14,10 @@ from xdsl.pattern_rewriter import (
 
 from xdsl_bufferize.buffer_types import can_cast, is_buffer
 from xdsl_bufferize.dialects.verifying import compatible
+from xdsl_bufferize.memref_writes import Writes
 from xdsl_bufferize.transforms.canonicalization_patterns.slots import substitute
 from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
     is_unchanged,
-    is_written_by,
     users_of,
 )
 
@@ -38,7 +38,7 @@ class FoldToTensorOfToBuffer(RewritePattern):
         if not snapshots:
             return
         users = users_of(op.memref)
-        if users is None or is_written_by(users, op.memref):
+        if users is None or Writes(users).may_change(op.memref):
             snapshots = [s for s in snapshots if is_unchanged(op.memref, op, [s])]
         substitute({each.tensor: op.tensor for each in snapshots}, rewriter)
         for snapshot in snapshots:
@@ -85,7 +85,7 @@ class FoldToBufferOfToTensor(RewritePattern):
             # The tensor's other users may update the memref in place.
             or (snapshot.writable and not snapshot.tensor.has_one_use())
             or any(isinstance(user, ToTensorOp) and user.restrict for user in users)
-            or (op.read_only is None and is_written_by(users, op.memref))
+            or (op.read_only is None and Writes(users).may_change(op.memref))
         ):
             return None
         return users

@@ -11,6 +11,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.memref_writes import Writes
 from xdsl_bufferize.queries import terminator, trip_count, without_casts
 from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
     Slot,
@@ -20,7 +21,6 @@ from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
     substitute,
 )
 from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
-    Writes,
     is_unchanged,
     users_of,
 )

@@ -7,7 +7,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.choices import Choice, Chooser
+from xdsl_bufferize.analysis.advice.candidates import Choice
+from xdsl_bufferize.analysis.advice.chooser import Chooser
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.planner import Planner
 from xdsl_bufferize.analysis.program import tensor_operands

@@ -4,7 +4,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.buffer_types import all_sizes, is_tensor, shape_of
+from xdsl_bufferize.buffer_types import all_sizes, is_number, is_tensor, shape_of
 from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.emitter import unit_slice
@@ -13,7 +13,6 @@ from xdsl_bufferize.models.tensor_makers import (
     JOINED,
     PAD_COPY,
     PADDED,
-    is_number,
     padding,
     uniform_element,
 )

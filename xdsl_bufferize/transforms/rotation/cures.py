@@ -11,7 +11,7 @@ from xdsl_bufferize.analysis.buffers import Buffer, Slot
 from xdsl_bufferize.analysis.decisions import Action
 from xdsl_bufferize.buffer_types import can_reshape, dimensions, is_static, shape_of
 from xdsl_bufferize.effects import Alias, Operand
-from xdsl_bufferize.models.common import slice_of
+from xdsl_bufferize.queries import slice_of
 from xdsl_bufferize.reasons import Reason
 from xdsl_bufferize.tensor_emitter import TensorEmitter
 from xdsl_bufferize.transforms.rotation.circulation import Circulation
