@@ -8,8 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, TensorType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize import Plan, new_context, parse_module
-from xdsl_bufferize.pipeline import load_pipeline
+from xdsl_bufferize import Plan, apply_passes, new_context, parse_module
 
 BLUE, ORANGE, GREEN, PURPLE = "#8ec1e8", "#f5bf6b", "#93d3b4", "#d5b3dd"
 RED, PINK, GREY = "#c0392b", "#ee8f85", "#eeeeee"
@@ -29,8 +28,7 @@ def transformed(text: str, pipeline: str, ctx: Context | None = None) -> ModuleO
     """The program after a pipeline, which is spelled as for `xdsl-opt -p`."""
     ctx = ctx or new_context()
     module = parse_module(text, ctx=ctx)
-    for step in load_pipeline(pipeline):
-        step.apply(ctx, module)
+    apply_passes(module, pipeline, ctx)
     return module
 
 

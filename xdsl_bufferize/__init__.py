@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xdsl_bufferize.diagnostics import BufferizationError
     from xdsl_bufferize.dialects import new_context, register_dialects
     from xdsl_bufferize.interface import Model, register_model
+    from xdsl_bufferize.pipeline import apply_passes
     from xdsl_bufferize.source import parse_module
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Layouts",
     "Model",
     "Plan",
+    "apply_passes",
     "bufferize",
     "check",
     "jit",
@@ -44,6 +46,7 @@ _HOMES = {
     "Layouts": "analysis.layouts",
     "Model": "interface",
     "Plan": "api",
+    "apply_passes": "pipeline",
     "bufferize": "api",
     "check": "checker",
     "jit": "backend.llvm.jit",

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.dialects.func import ConstantOp
 from xdsl_bufferize.graphs import components
 
 
@@ -41,6 +42,7 @@ class CallGraph:
         self._module, self._nested = module, nested
         self._symbols: dict[tuple[Operation, str], FuncOp] = {}
         self._calls: list[tuple[CallOp, Operation, Operation]] = []
+        self._constants: list[tuple[ConstantOp, Operation]] = []
         self.calls_to: dict[FuncOp, list[CallOp]] = {}
         self._scan(module, module, module)
         self.functions = list(self.calls_to)
@@ -53,6 +55,12 @@ class CallGraph:
                 self.callee[call] = callee
                 self.calls_to[callee].append(call)
                 self.callees[caller][callee] = None
+        self.constants = {
+            op: function
+            for op, table in self._constants
+            if (function := self._symbols.get((table, op.value.root_reference.data)))
+        }
+        """The ops that make a function a value."""
         self.groups = components(self.functions, self.callees.__getitem__)
         """Callees first. The functions of one group call each other in a cycle."""
         self.recursive = {
@@ -75,6 +83,8 @@ class CallGraph:
         for op in (op for r in parent.regions for b in r.blocks for op in b.ops):
             if isinstance(op, CallOp):
                 self._calls.append((op, table, caller))
+            elif type(op) is ConstantOp:
+                self._constants.append((op, table))
             elif isinstance(op, FuncOp):
                 self._symbols[table, op.sym_name.data] = op
                 self.calls_to[op] = []

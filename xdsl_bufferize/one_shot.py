@@ -8,7 +8,7 @@ from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.queries import reverse_postorder
-from xdsl_bufferize.refusals import check_ops, check_writes
+from xdsl_bufferize.refusals import check_function_values, check_ops, check_writes
 from xdsl_bufferize.rewriting import BufferizeOps
 from xdsl_bufferize.settings import Settings
 from xdsl_bufferize.shared_outs import FillTilesLast, ReadInitsInstead
@@ -38,9 +38,11 @@ class OrderBlocks(RewritePattern):
 
 def solve(module: ModuleOp, settings: Settings) -> Layouts:
     """The plan and buffer types for one module's own functions. Changes nothing."""
-    layouts = Layouts(ModulePlan(module, settings))
+    plan = ModulePlan(module, settings)
+    check_function_values(plan)
+    layouts = Layouts(plan)
     layouts.solve()
-    for state in layouts.plan.states.values():
+    for state in plan.states.values():
         check_ops(state)
         check_writes(state)
     return layouts

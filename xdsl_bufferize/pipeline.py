@@ -1,14 +1,17 @@
-"""Pipelines: reading them, and taking them apart into single steps."""
+"""Pipelines: reading and running them, and taking them apart into single steps."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from xdsl_bufferize.options import OptionError, suggestion
+from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.options import OptionError, checked_pipeline
 from xdsl_bufferize.passes import CheckedPass
 
 DEFAULT_PIPELINE = "bufferize{allow-unknown-ops}"
@@ -25,14 +28,18 @@ def load_pipeline(text: str) -> tuple[ModulePass, ...]:
     """The passes of a pipeline that is written as for `xdsl-opt -p`."""
     known = _known_passes()
     try:
-        specs = tuple(parse_pipeline(text))
-        for spec in specs:
-            if spec.name not in known:
-                hint = suggestion(spec.name, known)
-                raise ValueError(f"unknown pass '{spec.name}'{hint}")
+        specs = parse_pipeline(checked_pipeline(text, known))
         return tuple(known[spec.name]().from_pass_spec(spec) for spec in specs)
     except (ValueError, ArgSpecParseError) as error:
         raise OptionError(f"error: in the pipeline '{text}': {error}") from None
+
+
+def apply_passes(module: ModuleOp, pipeline: str, ctx: Context | None = None) -> None:
+    """Run a pipeline, written as for `xdsl-opt -p`, on a module in place."""
+    ctx = ctx or new_context()
+    for step in load_pipeline(pipeline):
+        step.apply(ctx, module)
+        module.verify()
 
 
 def single_steps(passes: Sequence[ModulePass]) -> Iterator[tuple[ModulePass, bool]]:

@@ -8,12 +8,14 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.decisions import Cause, defining_op, describe
+from xdsl_bufferize.analysis.plan import ModulePlan
 from xdsl_bufferize.analysis.program import Node, is_selected
 from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_ranked, is_tensor
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.effects import Carry, Operand
 from xdsl_bufferize.interface import model_of, op_name
+from xdsl_bufferize.queries import has_tensor_signature
 
 Note = tuple[Operation | None, str]
 
@@ -66,6 +68,15 @@ def _is_foreign(op: Operation | None) -> bool:
         or model_of(parent) is None
         or bool(op.results)
     )
+
+
+def check_function_values(plan: ModulePlan) -> None:
+    """Refuse to change the signature of a function that is also used as a value."""
+    for op, function in plan.graph.constants.items():
+        if has_tensor_signature(function) and is_selected(function, plan.settings):
+            message = f"{op.value} is used as a value, so it must keep its tensors"
+            note = "call it with func.call, or give it a signature of memrefs"
+            raise BufferizationError(op, message, [(function, note)])
 
 
 def check_ops(state: State) -> None:

@@ -72,6 +72,6 @@ def test_the_manual_lists_the_public_names():
         names = listed.setdefault(module, []) if module else names
         names += re.findall(r"`(\w+)`", cell)
     del listed["xdsl_bufferize.patterns"], listed["xdsl_bufferize.transforms.a_b"]
-    assert len(listed) == 5
+    assert len(listed) == 6
     for module, names in listed.items():
         assert sorted(names) == sorted(import_module(module).__all__)

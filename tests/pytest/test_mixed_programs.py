@@ -35,6 +35,49 @@ PROGRAMS = {
           scf.yield %m, %v : {B}, i32
         }}
         return %r#1 : i32"""),
+    "a memref of an iter_arg that is a snapshot on later trips": function(f"%m: {B}, %start: {B}", "i32", f"""
+        %first = arith.constant dense<[9, 8, 7, 6]> : $T
+        %s = bufferization.to_tensor %m : {B} to $T
+        %r:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%a = %first, %last = %start) -> ($T, {B}) {{
+          %lent = bufferization.to_buffer %a read_only : $T to {B}
+          scf.yield %s, %lent : $T, {B}
+        }}
+        memref.store %k, %m[%c0] : {B}
+        %v = memref.load %r#1[%c0] : {B}
+        return %v : i32"""),
+    **{
+        f"a memref of an iter_arg that {how} an outer loop's buffer": function(f"%t: $T, %start: {B}", "i32", f"""
+        %first = arith.constant dense<[9, 8, 7, 6]> : $T
+        %o:2 = scf.for %p = %c0 to %c2 step %c1 iter_args(%last = %start, %s = %k) -> ({B}, i32) {{
+          %x = arith.index_cast %p : index to i32
+          %f = linalg.fill ins(%x : i32) outs(%t : $T) -> $T
+          %v = memref.load %last[%c1] : {B}
+          %r:2 = scf.for %i = %c0 to {trips} step %c1 iter_args(%a = {init}, %b = %start) -> ($T, {B}) {{
+            %u = {update}
+            %lent = bufferization.to_buffer %u read_only : $T to {B}
+            %new = tensor.splat %x : $T
+            scf.yield {following}, %lent : $T, {B}
+          }}
+          scf.yield %r#1, %v : {B}, i32
+        }}
+        return %o#1 : i32""")
+        for how, trips, init, update, following in [
+            ("borrows", "%c2", "%first", "tensor.cast %a : $T to $T", "%f"),
+            ("owns", "%c1", "%f", "tensor.insert %k into %a[%c0] : $T", "%new"),
+        ]
+    },
+    "offsets that differ only in the types that they are cast from": function("", "i32", """
+        %t = tensor.splat %k : tensor<300xi32>
+        %zero = arith.constant 0 : i32
+        %wide = arith.constant -1 : i8
+        %narrow = arith.constant -1 : i4
+        %a = arith.index_castui %wide : i8 to index
+        %b = arith.index_castui %narrow : i4 to index
+        %s = tensor.extract_slice %t[%a] [4] [1] : tensor<300xi32> to $T
+        %u = tensor.insert %zero into %s[%c0] : $T
+        %r = tensor.insert_slice %u into %t[%b] [4] [1] : $T into tensor<300xi32>
+        %v = tensor.extract %r[%b] : tensor<300xi32>
+        return %v : i32"""),
     "a tensor and its memref in one call": function(f"%t: $T, %m: {B}", "$T, i32", f"""
         %u = tensor.insert %k into %t[%c0] : $T
         %v = memref.load %m[%c0] : {B}

@@ -11,6 +11,7 @@ from test_loops import CONFLICT, SWAP
 from test_op_models import program as using
 from xdsl.pattern_rewriter import (
     GreedyRewritePatternApplier,
+    PatternRewriterListener,
     PatternRewriteWalker,
     RewritePattern,
 )
@@ -53,12 +54,43 @@ ON_MEMREFS = function("%t: $T, %m: memref<4xi32>", "i32", """
   %true = arith.constant true
   bufferization.dealloc (%copy : memref<4xi32>) if (%true)
   return %x : i32""")  # fmt: skip
+TO_MANAGE = function("%m: $B, %c: i1", "$B, $B", """
+  %late = memref.alloc() : $B
+  memref.copy %m, %late : $B to $B
+  %x = memref.load %late[%c0] : $B
+  $FOR {
+    %scratch = memref.alloc() : $B
+    memref.copy %m, %scratch : $B to $B
+    memref.store %x, %scratch[%c1] : $B
+    memref.copy %scratch, %m : $B to $B
+  }
+  %either = scf.if %c -> $B {
+    %new = memref.alloc() : $B
+    memref.copy %m, %new : $B to $B
+    scf.yield %new : $B
+  } else {
+    scf.yield %m : $B
+  }
+  memref.dealloc %late : $B
+  return %m, %either : $B, $B""", name="private @g") + function("%m: $B, %c: i1", "i32", """
+  %own = memref.alloc() : $B
+  memref.copy %m, %own : $B to $B
+  %r:2 = call @g(%own, %c, %n) : ($B, i1, index) -> ($B, $B)
+  %v = memref.load %r#1[%c1] : $B
+  return %v : i32""")  # fmt: skip
+FREED = function("", "i32", """
+  %t = tensor.splat %k : $T
+  %v = tensor.extract %t[%c0] : $T
+  bufferization.dealloc_tensor %t : $T
+  return %v : i32""")  # fmt: skip
 CALLS = CONFLICT.replace("@f", "@g") + function(
     "%t: $T", "$T", "%r = call @g(%t, %n) : ($T, index) -> $T\n return %r : $T"
 )
 TEXTS = [
     ON_TENSORS,
     ON_MEMREFS,
+    TO_MANAGE.replace("$B", "memref<4xi32>"),
+    FREED,
     CALLS,
     CONFLICT,
     SWAP,
@@ -121,6 +153,30 @@ def test_a_pattern_ends_and_keeps_the_meaning(name):
 @pytest.mark.parametrize("seed", [1, 11, 13, 15, 46])
 def test_all_patterns_can_share_a_walker(seed):
     assert changes(program(seed), *patterns.__all__)
+
+
+@pytest.mark.parametrize("path", ["heat-jacobi", "kmeans", "tiled-forall"])
+@pytest.mark.parametrize("order", [{}, {"walk_reverse": True}, {"walk_regions_first": True}])  # fmt: skip
+def test_a_callers_walker_bufferizes_and_hears_of_each_op(path, order):
+    module = parse((ROOT / "examples/programs/real" / f"{path}.mlir").read_text())
+    reference, known = Reference(module.clone()), set(module.walk())
+    listener = PatternRewriterListener(
+        operation_insertion_handler=[lambda op: known.update(op.walk())],
+        operation_removal_handler=[lambda op: known.difference_update(op.walk())],
+    )
+    steps = [
+        patterns.OneShotBufferize(*OPTIONS["OneShotBufferize"]),
+        patterns.PlanMemory(),
+        patterns.FreeBuffers(),
+    ]
+    pattern = GreedyRewritePatternApplier(steps)
+    assert PatternRewriteWalker(pattern, listener=listener, **order).rewrite_module(
+        module
+    )
+    validate(module)
+    assert "tensor<" not in str(module).replace("dense<", "")
+    assert reference.compare(module, freed=True)
+    assert known == set(module.walk())
 
 
 def test_the_manual_lists_every_pattern():

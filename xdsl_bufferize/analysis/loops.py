@@ -183,6 +183,8 @@ class Loop:
                 if (loss := slot.buffer.loss) is not None:
                     spots = self._final[slot.buffer].spots()
                     state.give_away(spots, loss._replace(position=state.timeline.now))
+                    for buffer, _ in spots:
+                        state.take_snapshot(buffer, loss.cause)
         state.slots[self._node.op] = self._slots
         for slot in self._slots:
             slot.final = self._final[slot.buffer]

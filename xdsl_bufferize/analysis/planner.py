@@ -11,7 +11,7 @@ from xdsl_bufferize.analysis.buffers import Branching, Buffer, Loss, Place, Spot
 from xdsl_bufferize.analysis.decisions import Cause, Hints
 from xdsl_bufferize.analysis.liveness import Reading, horizon
 from xdsl_bufferize.analysis.loops import Loop
-from xdsl_bufferize.analysis.program import Body, Node
+from xdsl_bufferize.analysis.program import Body, Node, Scope
 from xdsl_bufferize.analysis.snapshots import Snapshots
 from xdsl_bufferize.analysis.state import Facts, State
 from xdsl_bufferize.analysis.writes import Writer
@@ -33,7 +33,7 @@ from xdsl_bufferize.interface import op_name
 
 _IRREDUCIBLE = Cause("the branches form a cycle that can be entered in two places")
 _OUTLIVES_TRIP = Cause(
-    "the memref may be used on a later trip, which may write the buffer from above",
+    "the memref may be used after this trip, and its buffer may be written by then",
     "use the memref only within the trip",
 )
 
@@ -252,8 +252,7 @@ class Planner:
         state, use = self.state, Operand(node.op, expose.operand)
         place = state.operand_place(use)
         if expose.users is None and node.scope is not None:
-            spots = place.spots()
-            if any(b.born < node.scope.start and not b.read_only for b, _ in spots):
+            if any(self._may_be_reused(b, node.scope) for b, _ in place.spots()):
                 place = state.move(use, _OUTLIVES_TRIP)
         for buffer, _ in place.spots():
             state.take_snapshot(
@@ -276,6 +275,16 @@ class Planner:
         if readings:
             readings.sort(key=lambda reading: reading.until)
             state.timeline.occupy(place, use, readings)
+
+    def _may_be_reused(self, buffer: Buffer, scope: Scope) -> bool:
+        """Whether a later trip of a loop around the scope may write the buffer."""
+        if buffer in self.state.passed_in:
+            # What a borrowing argument holds on later trips is not yet known, and the
+            # init of an owning one may be from above an outer loop.
+            if buffer.read_only is not None or scope.parent is not None:
+                return True
+        is_written = buffer.read_only is None or buffer.last_write >= 0
+        return is_written and buffer.born < scope.start
 
     def _return(self, node: Node) -> None:
         reads = (effect.operand for effect in node.effects if isinstance(effect, Read))

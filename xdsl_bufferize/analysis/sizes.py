@@ -122,7 +122,8 @@ class Sizes:
         if found is not None and len(found.terms) <= _MAX_DEPTH:
             return found
         attributes = (*op.properties.values(), *op.attributes.values())
-        key = (op.name, result.index, result.type, attributes, tuple(operands))
+        types = result.type, *op.operand_types
+        key = (op.name, result.index, types, attributes, tuple(operands))
         return self._symbol(key, result)
 
     def _set_shape(self, tensor: SSAValue, known: Sequence[Linear | None]) -> Shape:

@@ -160,7 +160,10 @@ class State:
         self.give_away(choices, Loss(self.timeline.now, cause))
         for buffer, _ in choices:
             self.take_snapshot(buffer, cause)
-        return Place(self.successor(tensor, choices, cause))
+        frozen = self.successor(tensor, choices, cause)
+        if any(buffer in self.passed_in for buffer, _ in choices):
+            frozen.born = 0  # A loop's argument may be any buffer from above.
+        return Place(frozen)
 
     def successor(
         self, tensor: SSAValue, spots: Sequence[Spot], read_only: Cause | None = None

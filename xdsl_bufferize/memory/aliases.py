@@ -8,6 +8,7 @@ from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.graphs import bits, components, reachable
 from xdsl_bufferize.memory.control import (
     BRANCHES,
@@ -197,6 +198,9 @@ class Aliases:
                 self.freed.append(op.operands[0])
         elif isinstance(op, func.CallOp):
             self._add_call(op)
+        elif name == "func.call_indirect" and any(map(is_buffer, op.result_types)):
+            message = "cannot tell who frees the memrefs of an indirect call"
+            raise BufferizationError(op, message, [(op, "use func.call")])
         elif isinstance(op, func.ReturnOp):
             self.returns.append(op)
         elif isinstance(op, arith.SelectOp) and is_buffer(op.result.type):
