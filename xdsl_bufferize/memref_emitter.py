@@ -91,18 +91,22 @@ class MemrefEmitter(Emitter):
     ) -> SSAValue:
         """A flat buffer that is large enough, seen with the layout of `type_`."""
         span: Index = 1
+        backward: Index = 0
         for size, stride in zip(sizes, given, strict=True):
-            span = self.add(span, self.multiply(size, stride)) if stride else span
+            reach = self.multiply(size, abs(stride)) if stride else 0
+            span = self.add(span, reach)
+            if stride and stride < 0:
+                backward = self.add(backward, reach)
         # Each stride that is left open steps over all that the others span.
         strides: list[Index] = []
         for size, stride in zip(reversed(sizes), reversed(given), strict=True):
             strides.insert(0, self.index(span) if stride is None else stride)
             span = self.multiply(span, size) if stride is None else span
-        length = self.add(span, offset or 0)
+        length = self.add(span, backward if offset is None else offset)
         shape = dimensions([length])
         flat = MemRefType(type_.element_type, shape, NO_SPACE, type_.memory_space)
         memory = self.new_buffer(flat, [length])
-        offsets = [self.index(0) if offset is None else offset]
+        offsets = [self.index(backward) if offset is None else offset]
         return self.value(
             memref.ReinterpretCastOp.from_dynamic(
                 memory, offsets, sizes, strides, type_

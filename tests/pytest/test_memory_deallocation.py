@@ -1,5 +1,6 @@
 """buffer-deallocation-pipeline, by running what it makes."""
 
+import outcomes
 import pytest
 from memory_cases import FREE, RELAXED, driven, run, transform
 
@@ -193,8 +194,17 @@ def test_an_unranked_argument_is_copied_when_returned():
     assert run(driven(body, callee), FREE).counts.bytes_copied == 4 * 16
 
 
+@pytest.mark.parametrize(("offset", "given"), [("3", "3"), ("?", "%c3")])
+def test_a_returned_view_that_runs_backward_is_copied(offset, given):
+    view = f"memref<4xi32, strided<[-1], offset: {offset}>>"
+    text = outcomes.function("%m: memref<4xi32>", view, f"""
+        %v = memref.reinterpret_cast %m to offset: [{given}], sizes: [4], strides: [-1] : memref<4xi32> to {view}
+        return %v : {view}""")  # fmt: skip
+    assert outcomes.executed(text, "buffer-deallocation-pipeline").cost() == (1, 1)
+
+
 def test_a_copy_that_cannot_be_allocated_is_refused():
-    type = "memref<4xi32, strided<[-1], offset: 3>>"
+    type = "memref<4xi32, affine_map<(i)[s] -> (i mod 2 + s)>>"
     with pytest.raises(BufferizationError, match="result #0 may not be a new buffer"):
         transform(
             f"func.func @f(%a: {type}) -> {type} {{\nreturn %a : {type}\n}}", FREE

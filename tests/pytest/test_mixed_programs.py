@@ -78,6 +78,17 @@ PROGRAMS = {
         %r = tensor.insert_slice %u into %t[%b] [4] [1] : $T into tensor<300xi32>
         %v = tensor.extract %r[%b] : tensor<300xi32>
         return %v : i32"""),
+    "a snapshot that is the input of an op whose body writes its memref": function(f"%m: {B}, %t: $T", "$T", f"""
+        %s = bufferization.to_tensor %m : {B} to $T
+        %r = linalg.map ins(%s : $T) outs(%t : $T) (%x: i32, %o: i32) {{
+          memref.store %k, %m[%c3] : {B}
+          linalg.yield %x : i32
+        }}
+        return %r : $T"""),
+    "a copy that runs backward": function("%t: $T", "i32", """
+        %m = bufferization.to_buffer %t : $T to memref<4xi32, strided<[-1], offset: 3>>
+        %v = memref.load %m[%c3] : memref<4xi32, strided<[-1], offset: 3>>
+        return %v : i32"""),
     "a tensor and its memref in one call": function(f"%t: $T, %m: {B}", "$T, i32", f"""
         %u = tensor.insert %k into %t[%c0] : $T
         %v = memref.load %m[%c0] : {B}

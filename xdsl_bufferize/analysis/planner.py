@@ -144,7 +144,7 @@ class Planner:
             held = [Reading.throughout(node)]
             state.timeline.occupy(place, Operand(node.op, operand), held)
         for effect in node.effects:
-            if isinstance(effect, Read) and node.runs is not Runs.IN_PARALLEL:
+            if isinstance(effect, Read):
                 use = Operand(node.op, effect.operand)
                 held = [Reading.throughout(node)]
                 state.timeline.occupy(state.operand_place(use), use, held)

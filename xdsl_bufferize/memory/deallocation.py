@@ -150,7 +150,7 @@ class FunctionPlan:
                         op,
                         f"result #{index} may not be a new buffer, and no copy of "
                         f"type {value.type} can be allocated",
-                        [(op, "return a buffer whose strides are not negative")],
+                        [(op, "return a buffer of a strided layout")],
                     )
 
     def _tensors(self) -> list[SSAValue]:

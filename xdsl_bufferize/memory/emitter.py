@@ -38,7 +38,7 @@ def can_allocate(type_: Attribute) -> bool:
     if not isa(type_, MemRefType):
         return False
     if (layout := strides_and_offset(type_)) is not None:
-        return all(n is None or n >= 0 for n in (*layout[0], layout[1]))
+        return (layout[1] or 0) >= 0
     affine = type_.layout
     return isinstance(affine, AffineMapAttr) and not affine.data.num_symbols
 
