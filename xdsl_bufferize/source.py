@@ -154,6 +154,8 @@ class SourceParser(Parser):
         value = super().resolve_operand(operand, type)
         if isinstance(value, ForwardDeclaredValue) and not value.first_use:
             self._early_uses[operand.operand_name] = operand.span
+            if value.is_valid_name(operand.operand_name):
+                value.name_hint = operand.operand_name
         return value
 
     def parse_optional_region(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.parser import ForwardDeclaredValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from xdsl_bufferize.compat.strict import verify_strictly
@@ -52,13 +53,13 @@ def _check_op(op: Operation, visible: set[SSAValue], depth: int) -> None:
 
 def _undefined(op: Operation, position: int, value: SSAValue) -> BufferizationError:
     name = f"%{value.name_hint}" if value.name_hint else f"operand #{position}"
+    message = f"{name} is used before its definition, or outside its scope"
+    if isinstance(value, ForwardDeclaredValue):
+        # The parser leaves one behind if the op's own region defines the name.
+        return BufferizationError(op, message)
     owner = value.owner
     definition = owner if isinstance(owner, Operation) else owner.parent_op()
-    return BufferizationError(
-        op,
-        f"{name} is used before its definition, or outside its scope",
-        [(definition, "it is defined here")],
-    )
+    return BufferizationError(op, message, [(definition, "it is defined here")])
 
 
 def _check_region(

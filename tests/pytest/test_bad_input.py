@@ -138,6 +138,58 @@ BAD = {
         ),
         "2:6: error: invalid tensor.extract_slice: the sizes do not match",
     ),
+    "own induction variable": (
+        function("scf.for %j = %i to %j step %i {}"),
+        "2:1: error: %j is used before its definition",
+    ),
+    "own iter_arg": (
+        function(
+            "%0 = scf.for %j = %i to %i step %i iter_args(%1 = %1) -> i1 { scf.yield %1 : i1 }"
+        ),
+        "2:6: error: operand #3 is used before its definition",
+    ),
+    "view layout": (
+        function("%0 = memref.subview %m[1] [2] [1] : memref<4xf32> to memref<2xf32>"),
+        "2:6: error: invalid memref.subview: the view has the layout strided<[1], offset: 1>, unlike",
+    ),
+    "reinterpreted layout": (
+        function(
+            "%0 = memref.reinterpret_cast %m to offset: [0], sizes: [2], strides: [2] : memref<4xf32> to memref<2xf32>"
+        ),
+        "2:6: error: invalid memref.reinterpret_cast: the view has the layout strided<[2]>",
+    ),
+    "float width": (
+        function("%x = arith.constant 1.0 : f32", "%0 = arith.truncf %x : f32 to f64"),
+        "3:6: error: invalid arith.truncf: cannot convert f32 to f64",
+    ),
+    "converted shape": (
+        function("%0 = arith.fptosi %t : tensor<4xf32> to i32"),
+        "2:6: error: invalid arith.fptosi: cannot convert tensor<4xf32> to i32",
+    ),
+    "output shape": (
+        function(
+            "%0 = memref.expand_shape %m [[0, 1]] output_shape [4, 1] : memref<4xf32> into memref<2x2xf32>"
+        ),
+        "2:6: error: invalid memref.expand_shape: output_shape does not match",
+    ),
+    "gathered shape": (
+        function(
+            "%k = tensor.empty() : tensor<3x1xindex>",
+            "%0 = tensor.gather %t[%k] gather_dims([0]) : (tensor<4xf32>, tensor<3x1xindex>) -> tensor<2xf32>",
+        ),
+        "3:6: error: invalid tensor.gather: tensor<2xf32> does not hold one slice",
+    ),
+    "mask size": (
+        function("%0 = vector.constant_mask [5] : vector<4xi1>"),
+        "2:6: error: invalid vector.constant_mask: expected sizes within",
+    ),
+    "vector slice": (
+        function(
+            "%v = vector.step : vector<4xindex>",
+            "%0 = vector.insert_strided_slice %v, %v {offsets = [1], strides = [1]} : vector<4xindex> into vector<4xindex>",
+        ),
+        "3:6: error: invalid vector.insert_strided_slice: vector<4xindex> does not fit",
+    ),
     "renamed": (
         function("%0 = bufferization.to_memref %t : memref<4xf32>"),
         "2:6: error: bufferization.to_memref is now bufferization.to_buffer",

@@ -5,25 +5,34 @@ part of `op.verify()`, since other users of xDSL may rely on the leniency.
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any
+from typing import Any, cast
 
-from xdsl.dialects import bufferization, cf, func, memref, scf, tensor, vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects import arith, bufferization, cf, func, memref, scf, tensor, vector
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, MemRefType, StridedLayoutAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_bufferize.buffer_types import element_of, is_tensor
+from xdsl_bufferize.buffer_types import (
+    Static,
+    element_of,
+    is_tensor,
+    strides_and_offset,
+    subview_type,
+)
 from xdsl_bufferize.compat.linalg import verify_reduce
 from xdsl_bufferize.compat.tensor import verify_pad
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import verify_body
+from xdsl_bufferize.dialects.syntax import slice_of
 from xdsl_bufferize.dialects.tensor import verify_slice
 from xdsl_bufferize.dialects.verifying import (
     compatible,
+    compatible_shapes,
     dimensions_of,
     require,
+    scalar_of,
     verify_results,
 )
 
@@ -123,11 +132,8 @@ def _verify_cast(op: Operation) -> None:
     require(compatible(source, dest), f"cannot cast {source} to {dest}")
 
 
-def _verify_regrouping(op: Any) -> None:
+def _verify_regrouping(op: Any, collapsed: Attribute, expanded: Attribute) -> None:
     groups: list[list[int]] = [[i.value.data for i in g] for g in op.reassociation]
-    collapsed, expanded = op.src.type, op.result.type
-    if isinstance(op, memref.CollapseShapeOp | tensor.CollapseShapeOp):
-        collapsed, expanded = expanded, collapsed
     few, many = dimensions_of(collapsed), dimensions_of(expanded)
     require(element_of(collapsed) == element_of(expanded), "expected one element type")
     if not few and not groups:
@@ -146,6 +152,59 @@ def _verify_regrouping(op: Any) -> None:
         )
 
 
+def _verify_expansion(op: memref.ExpandShapeOp | tensor.ExpandShapeOp) -> None:
+    _verify_regrouping(op, op.src.type, op.result.type)
+    require(
+        compatible_shapes(
+            op.static_output_shape.get_values(), dimensions_of(op.result.type)
+        ),
+        f"output_shape does not match {op.result.type}",
+    )
+
+
+def _verify_collapse(op: memref.CollapseShapeOp | tensor.CollapseShapeOp) -> None:
+    _verify_regrouping(op, op.result.type, op.src.type)
+
+
+def _verify_layout(view: MemRefType, strides: Sequence[Static], offset: Static) -> None:
+    """The back ends trust the strides and the offset that a type claims."""
+    if (claimed := strides_and_offset(view)) is None:
+        return
+    # The stride of a dimension of size 1 is never used.
+    steps = zip(strides, claimed[0], dimensions_of(view), strict=True)
+    pairs = [(offset, claimed[1]), *((a, b) for a, b, size in steps if size != 1)]
+    if any(a != b and None not in (a, b) for a, b in pairs):
+        actual = StridedLayoutAttr(strides, offset)
+        raise VerifyException(f"the view has the layout {actual}, unlike {view}")
+
+
+def _verify_subview(op: memref.SubviewOp) -> None:
+    source, result = cast(MemRefType, op.source.type), op.result.type
+    verify_slice(op, source, result)
+    if strides_and_offset(source) and (
+        layout := strides_and_offset(subview_type(source, slice_of(op), result))
+    ):
+        _verify_layout(result, *layout)
+
+
+def _verify_reinterpretation(op: memref.ReinterpretCastOp) -> None:
+    (offset,), _, strides = (
+        [i if isinstance(i, int) else None for i in row] for row in slice_of(op)
+    )
+    _verify_layout(op.result.type, strides, offset)
+
+
+def _verify_conversion(op: Operation) -> None:
+    source, target = op.operands[0].type, op.results[0].type
+    before, after = scalar_of(source), scalar_of(target)
+    fits = dimensions_of(source) == dimensions_of(target)
+    if isinstance(before, AnyFloat) and isinstance(after, AnyFloat):
+        narrow, wide = (before, after) if type(op) is arith.ExtFOp else (after, before)
+        fits &= narrow.bitwidth < wide.bitwidth
+    if not fits:
+        raise VerifyException(f"cannot convert {source} to {target}")
+
+
 def _verify_get_global(op: memref.GetGlobalOp) -> None:
     found = SymbolTable.lookup_symbol(op, op.name_)
     if not isinstance(found, memref.GlobalOp):
@@ -154,6 +213,12 @@ def _verify_get_global(op: memref.GetGlobalOp) -> None:
 
 
 _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
+    arith.ExtFOp: _verify_conversion,
+    arith.FPToSIOp: _verify_conversion,
+    arith.FPToUIOp: _verify_conversion,
+    arith.SIToFPOp: _verify_conversion,
+    arith.TruncFOp: _verify_conversion,
+    arith.UIToFPOp: _verify_conversion,
     bufferization.AllocTensorOp: _verify_alloc_tensor,
     bufferization.MaterializeInDestinationOp: _verify_materialize,
     cf.BranchOp: _verify_branch,
@@ -162,18 +227,19 @@ _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
     func.FuncOp: _verify_function,
     linalg.ReduceOp: verify_reduce,
     memref.CastOp: _verify_cast,
-    memref.CollapseShapeOp: _verify_regrouping,
-    memref.ExpandShapeOp: _verify_regrouping,
+    memref.CollapseShapeOp: _verify_collapse,
+    memref.ExpandShapeOp: _verify_expansion,
     memref.GetGlobalOp: _verify_get_global,
-    memref.SubviewOp: lambda op: verify_slice(op, op.source.type, op.result.type),
+    memref.ReinterpretCastOp: _verify_reinterpretation,
+    memref.SubviewOp: _verify_subview,
     scf.ExecuteRegionOp: _verify_yields,
     scf.ForOp: _verify_for,
     scf.IfOp: _verify_yields,
     scf.WhileOp: _verify_while,
     tensor.CastOp: _verify_cast,
-    tensor.CollapseShapeOp: _verify_regrouping,
+    tensor.CollapseShapeOp: _verify_collapse,
     tensor.EmptyOp: lambda op: _verify_sizes(op.tensor.type, op.dynamic_sizes),
-    tensor.ExpandShapeOp: _verify_regrouping,
+    tensor.ExpandShapeOp: _verify_expansion,
     tensor.ExtractOp: lambda op: _verify_indices(op.tensor, op.indices),
     tensor.ExtractSliceOp: lambda op: verify_slice(op, op.source.type, op.result.type),
     tensor.FromElementsOp: lambda op: require(

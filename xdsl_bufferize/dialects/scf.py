@@ -45,7 +45,6 @@ from xdsl.traits import (
 )
 
 from xdsl_bufferize.dialects.syntax import (
-    Index,
     join_indices,
     open_block,
     parse_assignments,
@@ -58,6 +57,7 @@ from xdsl_bufferize.dialects.syntax import (
     with_attributes,
 )
 from xdsl_bufferize.dialects.verifying import require
+from xdsl_bufferize.effects import Index
 
 _BOUNDS = "staticLowerBound", "staticUpperBound", "staticStep"
 

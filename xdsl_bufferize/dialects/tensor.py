@@ -29,8 +29,9 @@ from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminat
 from xdsl.utils.type import have_compatible_shape
 
 from xdsl_bufferize.buffer_types import element_of
-from xdsl_bufferize.dialects.syntax import Index, split_indices
+from xdsl_bufferize.dialects.syntax import split_indices
 from xdsl_bufferize.dialects.verifying import ANY_TENSOR, dimensions_of, require
+from xdsl_bufferize.effects import Index
 
 
 def verify_slice(op: IRDLOperation, whole: Attribute, part: Attribute) -> None:
@@ -193,24 +194,38 @@ class BitcastOp(IRDLOperation):
         require(have_compatible_shape(source, dest), "expected compatible shapes")
 
 
-def _verify_coordinates(
-    dimensions: Sequence[int], whole: Attribute, indices: Attribute
-) -> None:
-    require(
-        dimensions
-        and list(dimensions) == sorted(set(dimensions))
-        and dimensions[0] >= 0
-        and dimensions[-1] < len(dimensions_of(whole)),
-        "expected increasing dimensions within the tensor's rank",
-    )
-    require(
-        dimensions_of(indices)[-1:] == (len(dimensions),),
-        "expected the indices' last dimension to hold one coordinate",
-    )
+class CoordinateAccess(IRDLOperation):
+    """Touches a slice of a tensor for each of a list of coordinates."""
+
+    unique = opt_prop_def(UnitAttr)
+
+    traits = traits_def(Pure())
+
+    def verify_access(
+        self, chosen: Sequence[int], whole: Attribute, slices: Attribute
+    ) -> None:
+        """The last operand has the coordinates, in the `chosen` dimensions."""
+        shape, indices = dimensions_of(whole), dimensions_of(self.operands[-1].type)
+        require(
+            chosen and list(chosen) == [i for i in range(len(shape)) if i in chosen],
+            "expected increasing dimensions within the tensor's rank",
+        )
+        require(
+            indices[-1:] == (len(chosen),),
+            "expected the indices' last dimension to hold one coordinate",
+        )
+        require(element_of(whole) == element_of(slices), "expected one element type")
+        kept = [1 if i in chosen else size for i, size in enumerate(shape)]
+        reduced = [size for i, size in enumerate(shape) if i not in chosen]
+        require(
+            dimensions_of(slices)
+            in ((*indices[:-1], *kept), (*indices[:-1], *reduced)),
+            f"{slices} does not hold one slice for each coordinate",
+        )
 
 
 @irdl_op_definition
-class GatherOp(IRDLOperation):
+class GatherOp(CoordinateAccess):
     """The slices of a tensor at a list of coordinates."""
 
     name = "tensor.gather"
@@ -219,9 +234,6 @@ class GatherOp(IRDLOperation):
     indices = operand_def(TensorType)
     result = result_def(TensorType[Attribute])
     gather_dims = prop_def(DenseArrayBase.constr(i64))
-    unique = opt_prop_def(UnitAttr)
-
-    traits = traits_def(Pure())
 
     assembly_format = (
         "$source `[` $indices `]` `gather_dims` `(` $gather_dims `)` "
@@ -230,11 +242,11 @@ class GatherOp(IRDLOperation):
 
     def verify_(self) -> None:
         dimensions = self.gather_dims.get_values()
-        _verify_coordinates(dimensions, self.source.type, self.indices.type)
+        self.verify_access(dimensions, self.source.type, self.result.type)
 
 
 @irdl_op_definition
-class ScatterOp(IRDLOperation):
+class ScatterOp(CoordinateAccess):
     """A tensor with the slices at a list of coordinates replaced."""
 
     name = "tensor.scatter"
@@ -244,9 +256,6 @@ class ScatterOp(IRDLOperation):
     indices = operand_def(TensorType)
     result = result_def(TensorType[Attribute])
     scatter_dims = prop_def(DenseArrayBase.constr(i64))
-    unique = opt_prop_def(UnitAttr)
-
-    traits = traits_def(Pure())
 
     assembly_format = (
         "$source `into` $dest `[` $indices `]` `scatter_dims` `(` $scatter_dims `)` "
@@ -255,7 +264,7 @@ class ScatterOp(IRDLOperation):
 
     def verify_(self) -> None:
         dimensions = self.scatter_dims.get_values()
-        _verify_coordinates(dimensions, self.dest.type, self.indices.type)
+        self.verify_access(dimensions, self.dest.type, self.source.type)
         require(self.result.type == self.dest.type, "expected the destination's type")
 
 

@@ -30,7 +30,6 @@ from xdsl.printer import Printer
 from xdsl_bufferize.buffer_types import element_of
 from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
-    Index,
     join_indices,
     next_token,
     parse_indices,
@@ -48,6 +47,7 @@ from xdsl_bufferize.dialects.verifying import (
     tensor_types,
     verify_results,
 )
+from xdsl_bufferize.effects import Index
 
 
 class Relayout(IRDLOperation):

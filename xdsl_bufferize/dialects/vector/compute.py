@@ -246,9 +246,12 @@ class ConstantMaskOp(PureOperation):
     assembly_format = "` ` $mask_dim_sizes attr-dict `:` type($result)"
 
     def verify_(self) -> None:
+        sizes = self.mask_dim_sizes.get_values()
+        shape = dimensions_of(self.result.type) or (1,)
+        require(len(sizes) == len(shape), "expected one size for each dimension")
         require(
-            len(self.mask_dim_sizes) == max(len(dimensions_of(self.result.type)), 1),
-            "expected one size for each dimension",
+            all(0 <= size <= most for size, most in zip(sizes, shape, strict=True)),
+            "expected sizes within the vector's shape",
         )
 
 
@@ -322,6 +325,25 @@ class FromElementsOp(PureOperation):
         )
 
 
+def _verify_part(
+    op: "ExtractStridedSliceOp | InsertStridedSliceOp",
+    whole: Attribute,
+    part: Attribute,
+) -> None:
+    require(scalar_of(whole) == scalar_of(part), "expected one element type")
+    require(all(each.value.data == 1 for each in op.strides), "expected strides of 1")
+    shape, sizes = dimensions_of(whole), dimensions_of(part)
+    sizes = (1,) * (len(shape) - len(sizes)) + sizes
+    require(
+        len(op.offsets) <= len(sizes) == len(shape)
+        and all(
+            0 <= offset.value.data <= most - size
+            for offset, size, most in zip(op.offsets, sizes, shape, strict=False)
+        ),
+        f"{part} does not fit into {whole} at those offsets",
+    )
+
+
 @irdl_op_definition
 class ExtractStridedSliceOp(PureOperation):
     name = "vector.extract_strided_slice"
@@ -344,6 +366,7 @@ class ExtractStridedSliceOp(PureOperation):
             == sizes + dimensions_of(self.source.type)[len(sizes) :],
             "expected offsets, sizes and strides that give the result's shape",
         )
+        _verify_part(self, self.source.type, self.result.type)
 
 
 @irdl_op_definition
@@ -372,3 +395,4 @@ class InsertStridedSliceOp(PureOperation):
             "expected an offset for each dimension of the destination, "
             "and a stride for each of the value",
         )
+        _verify_part(self, self.dest.type, self.value_to_store.type)
