@@ -2,6 +2,7 @@
 
 import json
 import re
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import pytest
@@ -147,7 +148,7 @@ def test_command(tmp_path, capsys):
         "source": LOOP.splitlines()[3].strip(),
     }
     assert main([*command, "--html", str(page)]) == main([*command, "--html"]) == 0
-    assert capsys.readouterr().out == page.read_text() + "\n"
+    assert capsys.readouterr().out == page.read_text()
     assert not re.search(r"src=|href=|url\(|@import| id=", page.read_text())
 
 
@@ -164,3 +165,29 @@ def test_refusals_lose_nothing(tmp_path, capsys):
         assert main(["explain", str(file), *options]) == 1
         assert message in capsys.readouterr().err
     assert (file.read_text(), page.read_text()) == (LOOP, "old")
+
+
+def test_an_allocation_and_its_copy_share_their_reason():
+    allocation, copy, why, *_ = explain(LOOP, COPY_BACK).text().splitlines()
+    assert allocation.startswith("<input>:3:13: allocation of 24 bytes")
+    assert copy.startswith("<input>:3:13: copy of 24 bytes")
+    assert why.startswith("  why:   tensor.insert would overwrite %now")
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "note"),
+    [("cse", "does not bufferize"), ("bufferize,lower-to-llvm", "hides allocations")],
+)
+def test_an_empty_list_that_means_nothing_says_so(pipeline, note):
+    found = explain(LOOP, pipeline)
+    assert note in found.text()
+    assert note in found.html()
+
+
+@pytest.mark.parametrize("form", [[], ["--html"]])
+def test_a_name_that_the_locale_cannot_encode(form, tmp_path, monkeypatch):
+    (file := tmp_path / "大.mlir").write_text(LOOP)
+    output = TextIOWrapper(BytesIO(), encoding="ascii", write_through=True)
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["explain", str(file), *form]) == 0
+    assert "大.mlir" in output.buffer.getvalue().decode()

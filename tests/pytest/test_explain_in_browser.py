@@ -125,6 +125,10 @@ def test_largest_program_fits_in_both_themes(show):
         left, right = (pane.bounding_box() for pane in page.locator(".xb-pane").all())
         assert left["y"] == right["y"]
         assert page.locator(".xb-peak").first.is_visible()
+        for pane in page.locator(".xb-pane").all():
+            # Both sides open at the return, which is where the first copy is.
+            line = pane.locator("pre > span", has_text="func.return").first
+            assert 0 < line.bounding_box()["y"] - left["y"] < left["height"]
         first_fills = (
             pane.locator("pre > span", has_text="linalg.fill").first.locator("var").last
             for pane in page.locator(".xb-pane").all()

@@ -1,24 +1,39 @@
 """Why each allocation and copy is there."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
+from xdsl.passes import ModulePass
 
+from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.diagnostics import file_location
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.explain.findings import Finding, find_all
 from xdsl_bufferize.explain.listing import list_module
 from xdsl_bufferize.explain.text import as_text
-from xdsl_bufferize.pipeline import load_pipeline
+from xdsl_bufferize.pipeline import load_pipeline, single_steps
 from xdsl_bufferize.source import decoded, parse_module
 from xdsl_bufferize.validation import validate
 
 
+def _caveat(passes: Sequence[ModulePass], result: ModuleOp) -> str | None:
+    """Why the list says little, if the pipeline ends too early or too late."""
+    names = {step.name for step, _ in single_steps(passes)}
+    if "lower-memrefs-to-pointers" in names:
+        return "lowering to pointers hides allocations and copies; stop before it"
+    if "one-shot-bufferize" not in names and any(
+        is_tensor(type_) for op in result.walk() for type_ in op.result_types
+    ):
+        return "the pipeline does not bufferize, and tensors are not counted"
+    return None
+
+
 class Explanation:
-    """What `explain` found. It prints as text, and shows itself in Jupyter."""
+    """What `explain`, which makes it, found. It prints, and shows itself in Jupyter."""
 
     def __init__(
         self,
@@ -38,9 +53,10 @@ class Explanation:
             self.module, lambda file, line: lines.get((file, line), "").strip()
         )
         """Each allocation and copy that is left, in the order of `module`."""
+        self._caveat = _caveat(self._passes, self.module)
 
     def text(self) -> str:
-        return as_text(self._name, self.findings)
+        return as_text(self._name, self.findings, self._caveat)
 
     def json(self) -> str:
         findings = [asdict(finding) for finding in self.findings]
@@ -61,11 +77,12 @@ class Explanation:
 
     @cached_property
     def _fragment(self) -> str:
+        from xdsl_bufferize.explain.history import record_history
         from xdsl_bufferize.explain.page import render_fragment
 
-        module = self._input.clone()
+        history = record_history(self._input.clone(), self._passes, self._ctx)
         return render_fragment(
-            self._name, self._pipeline, self.findings, module, self._passes, self._ctx
+            self._name, self._pipeline, self.findings, self._caveat, history
         )
 
 

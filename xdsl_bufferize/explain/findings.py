@@ -29,7 +29,7 @@ _LOOPS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Site:
     """A place in the input."""
 
@@ -43,19 +43,21 @@ class Site:
         return f"{self.file}:{self.line}:{self.column}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """One allocation or copy that is left, or one buffer of an arena."""
 
     kind: Kind
     function: str | None
     type: str
+    """The memref type; for a copy, that of the side whose size is known, if any."""
     bytes: int | None
     """None if the size is known only at run time."""
     in_loop: bool
     """Also true if its function is called from a loop."""
     loop: Site | None
     at: Site | None
+    """The op of the input that it stands for."""
     cause: str
     remedy: str | None
     write: Site | None
@@ -129,7 +131,9 @@ def find_all(
         if (at := file_location(location)) is None:
             return None
         file, line = at.filename.data, at.line.data
-        return Site(file, line, at.column.data, source_of(file, line))
+        return Site(
+            file=file, line=line, column=at.column.data, source=source_of(file, line)
+        )
 
     slots = defaultdict[SSAValue, list[Operation]](list)
     for op in module.walk():
@@ -142,18 +146,18 @@ def find_all(
         type_ = next((t for t in types if static_bytes(t) is not None), types[0])
         loop = loops.around(op)
         return Finding(
-            kind,
-            function_name(op),
-            str(type_),
-            static_bytes(type_),
-            loop is not None,
-            loop and site(loop.location),
-            site(op.location),
-            reason.cause,
-            reason.remedy or None,
-            site(reason.write),
-            site(reason.read),
-            tuple(finding(view, "slot") for r in op.results for view in slots[r]),
+            kind=kind,
+            function=function_name(op),
+            type=str(type_),
+            bytes=static_bytes(type_),
+            in_loop=loop is not None,
+            loop=loop and site(loop.location),
+            at=site(op.location),
+            cause=reason.cause,
+            remedy=reason.remedy or None,
+            write=site(reason.write),
+            read=site(reason.read),
+            slots=tuple(finding(view, "slot") for r in op.results for view in slots[r]),
         )
 
     return tuple(finding(op, kind) for op in module.walk() for kind in _kinds(op))

@@ -16,7 +16,6 @@ class Listing:
         default_factory=dict[int, list[tuple[int, int, SSAValue]]]
     )
     """For each line, the columns at which each value's name starts and ends."""
-    names: dict[SSAValue, str] = field(default_factory=dict[SSAValue, str])
 
 
 class _ListingPrinter(Printer):
@@ -31,7 +30,6 @@ class _ListingPrinter(Printer):
         name = super().print_ssa_value(value)
         mention = (start, self._current_column, value)
         self.listing.mentions.setdefault(self._current_line, []).append(mention)
-        self.listing.names[value] = f"%{name}"
         return name
 
 

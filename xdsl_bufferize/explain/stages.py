@@ -52,7 +52,6 @@ class Stage:
     title: str
     lines: list[Line]
     arrows: list[Arrow]
-    has_tensors: bool
 
 
 def settings_for(later: Sequence[ModulePass]) -> Settings:
@@ -119,6 +118,11 @@ def _arrows(conflicts: dict[tuple[int, int], str]) -> list[Arrow]:
     return arrows
 
 
+def _unnamed(line: str) -> str:
+    """A line is not new because a pass has renumbered its values."""
+    return _NAME.sub("%", line).strip()
+
+
 def make_stage(
     title: str,
     module: ModuleOp,
@@ -127,14 +131,15 @@ def make_stage(
     settings: Settings,
     colours: Colours,
 ) -> Stage:
-    has_tensors = any(is_tensor(value.type) for value in listing.names)
+    values = (value for row in listing.mentions.values() for _, _, value in row)
+    has_tensors = any(is_tensor(value.type) for value in values)
     states = _states(module, settings) if has_tensors else []
     numbers = colours.of_tensors(states) | colours.of_memrefs(module)
     lines = [Line(_pieces(listing, row, numbers)) for row in range(len(listing.lines))]
-    old = Counter(_NAME.sub("%", text).strip() for text in (previous or listing).lines)
-    for line, text in zip(lines, listing.lines, strict=True):
-        old[unnamed := _NAME.sub("%", text).strip()] -= 1
-        line.is_new = old[unnamed] < 0
+    old = Counter(map(_unnamed, (previous or listing).lines))
+    for line, text in zip(lines, map(_unnamed, listing.lines), strict=True):
+        old[text] -= 1
+        line.is_new = old[text] < 0
     for op, row in listing.row_of.items():
         lines[row].origin = place(op)
         lines[row].is_copy = op.name == "memref.copy"
@@ -142,4 +147,4 @@ def make_stage(
     for number, arrow in enumerate(arrows, 1):
         lines[arrow.write].notes.append(f"write {number}")
         lines[arrow.read].notes.append(f"read {number}")
-    return Stage(title, lines, arrows, has_tensors)
+    return Stage(title, lines, arrows)

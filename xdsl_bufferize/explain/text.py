@@ -1,6 +1,7 @@
 """Findings in words."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from xdsl_bufferize.explain.findings import Finding, Site
 
@@ -13,7 +14,7 @@ def shortened(line: str, width: int = _MAX_QUOTED) -> str:
 
 def size(count: int | None) -> str:
     if count is None:
-        return "a size known at run time"
+        return "dynamic size"
     return f"{count:,} byte{'s' * (count != 1)}"
 
 
@@ -46,21 +47,33 @@ def where(finding: Finding) -> str:
     return f"{verb} in " + (f"the loop at {finding.loop}" if finding.loop else "a loop")
 
 
-def _lines(finding: Finding) -> Iterator[str]:
-    inside = f" in @{finding.function}" if finding.function else ""
-    yield (
-        f"{finding.at or '<unknown>'}: {finding.kind} of {size(finding.bytes)} "
-        f"({finding.type}){inside}, {where(finding)}"
+def alike(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """Runs of findings with one reason, such as an allocation and the copy into it."""
+    runs = groupby(
+        findings, lambda f: (f.at, f.cause, f.remedy, f.write, f.read, f.slots)
     )
-    yield f"  why:   {finding.cause}"
-    for part, site in quotes(finding):
-        yield f"  {part + ':':6} {site}: {shortened(site.source)}".rstrip(": ")
-    if finding.remedy:
-        yield f"  fix:   {finding.remedy}"
-    for slot in finding.slots:
-        yield from (f"    {line}" for line in _lines(slot))
+    return [list(run) for _, run in runs]
 
 
-def as_text(name: str, findings: Sequence[Finding]) -> str:
-    paragraphs = ["\n".join(_lines(finding)) for finding in findings]
-    return "\n\n".join([*paragraphs, f"{name}: {summary(findings)}"])
+def _lines(run: Sequence[Finding]) -> Iterator[str]:
+    for each in run:
+        inside = f" in @{each.function}" if each.function else ""
+        yield (
+            f"{each.at or '<unknown>'}: {each.kind} of {size(each.bytes)} "
+            f"({each.type}){inside}, {where(each)}"
+        )
+    first = run[0]
+    yield f"  why:   {first.cause}"
+    for part, site in quotes(first):
+        quoted = f": {shortened(site.source)}" if site.source else ""
+        yield f"  {part + ':':6} {site}{quoted}"
+    if first.remedy:
+        yield f"  fix:   {first.remedy}"
+    for slots in alike(first.slots):
+        yield from (f"    {line}" for line in _lines(slots))
+
+
+def as_text(name: str, findings: Sequence[Finding], caveat: str | None) -> str:
+    paragraphs = ["\n".join(_lines(run)) for run in alike(findings)]
+    note = f"\nnote: {caveat}" if caveat else ""
+    return "\n\n".join([*paragraphs, f"{name}: {summary(findings)}{note}"])

@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.diagnostics import BufferizationError, file_location, place
 from xdsl_bufferize.explain.colours import Colours
-from xdsl_bufferize.explain.listing import list_module
 from xdsl_bufferize.memory.report import describe_memory
 
 _MAX_BARS = 120
@@ -15,7 +14,8 @@ _MAX_BARS = 120
 
 @dataclass(frozen=True)
 class Bar:
-    name: str
+    name: str | None
+    """None for a numbered value: its number differs from one stage to the next."""
     type: str
     origin: str
     line: int | None
@@ -50,7 +50,7 @@ def make_timelines(module: ModuleOp, colours: Colours) -> list[Timeline]:
         return []
     described = functions[0].buffers[0].op.get_toplevel_object()
     assert isinstance(described, ModuleOp)
-    names, numbers = list_module(described).names, colours.of_memrefs(described)
+    numbers = colours.of_memrefs(described)
     timelines: list[Timeline] = []
     for function in functions:
         ends = {end for each in function.buffers for end in (each.first, each.last)}
@@ -61,7 +61,7 @@ def make_timelines(module: ModuleOp, colours: Colours) -> list[Timeline]:
             value, first, last = each.op.results[0], step[each.first], step[each.last]
             changes[first] += each.size or 0
             changes[last + 1] -= each.size or 0
-            about = names[value], str(value.type), place(each.op)
+            about = value.name_hint, str(value.type), place(each.op)
             at = file_location(each.op.location)
             line = at.line.data if at else None
             bars.append(Bar(*about, line, each.size, numbers[value], first, last))

@@ -13,6 +13,14 @@ for (const root of document.querySelectorAll(".xb-explain:not(.xb-live)")) {
     return all(".xb-controls")[0].appendChild(element);
   };
 
+  const linesFrom = (origin) => all(".xb-pane [data-at]").filter((line) => line.dataset.at === origin.dataset.at);
+  // A long program starts with constants, so open both sides at the first conflict or copy.
+  const revealConflicts = () => {
+    const [first] = [...all(".xb-pane span:has(mark)"), ...all(".xb-pane .c")];
+    if (first) for (const pane of panes) reveal(linesFrom(first).find((line) => pane.contains(line)));
+  };
+  revealConflicts();
+
   if (stages.length > 1) {
     const menus = [];
     const show = (...numbers) => {
@@ -36,7 +44,7 @@ for (const root of document.querySelectorAll(".xb-explain:not(.xb-live)")) {
     let atStart = true;
     add("button", "Previous pass").onclick = () => step(-1);
     add("button", "Next pass").onclick = () => step(1);
-    add("button", "Overview").onclick = () => { atStart = true; show(...start); };
+    add("button", "Overview").onclick = () => { atStart = true; show(...start); revealConflicts(); };
     for (const label of ["Left", "Right"]) {
       const menu = add("label", label + " ").appendChild(document.createElement("select"));
       for (const stage of stages) menu.add(new Option(stage.firstElementChild.textContent));
@@ -53,7 +61,7 @@ for (const root of document.querySelectorAll(".xb-explain:not(.xb-live)")) {
   root.addEventListener("click", (event) => {
     const clicked = event.target.closest("[data-at]");
     if (!clicked) return;
-    const lines = all(".xb-pane [data-at]").filter((line) => line.dataset.at === clicked.dataset.at);
+    const lines = linesFrom(clicked);
     mark("xb-chosen", lines);
     for (const pane of panes) {
       if (!pane.contains(clicked)) reveal(lines.find((line) => pane.contains(line)));

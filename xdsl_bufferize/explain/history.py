@@ -1,0 +1,55 @@
+"""A pipeline run one step at a time, with all that the page draws of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from xdsl_bufferize.explain.colours import Colours
+from xdsl_bufferize.explain.listing import list_module
+from xdsl_bufferize.explain.stages import Stage, make_stage, settings_for
+from xdsl_bufferize.explain.timeline import Timeline, make_timelines
+from xdsl_bufferize.passes import guarded
+from xdsl_bufferize.pipeline import single_steps
+
+_MANAGE_MEMORY = ("plan-memory", "buffer-deallocation-pipeline")
+
+
+@dataclass(frozen=True)
+class History:
+    stages: list[Stage]
+    before: int
+    """The stage that `one-shot-bufferize` decides on, or else the input."""
+    idle: list[str]
+    """The passes that changed nothing, which have no stage."""
+    timelines: list[Timeline]
+
+
+def record_history(
+    module: ModuleOp, passes: Sequence[ModulePass], ctx: Context
+) -> History:
+    """Apply the passes to the module."""
+    steps = [step for step, _ in single_steps(passes)]
+    colours, listing = Colours(), list_module(module)
+    stages = [make_stage("input", module, listing, None, settings_for(steps), colours)]
+    idle: list[str] = []
+    timelines: list[Timeline] | None = None
+    before: int | None = None
+    for number, step in enumerate(steps, 1):
+        if step.name in _MANAGE_MEMORY and timelines is None:
+            timelines = make_timelines(module, colours)
+        with guarded(module):
+            step.apply(ctx, module)
+        previous, listing = listing, list_module(module)
+        if listing.lines == previous.lines:
+            idle.append(step.name)
+            continue
+        if step.name == "one-shot-bufferize" and before is None:
+            before = len(stages) - 1
+        title, settings = f"after {step.name}", settings_for(steps[number:])
+        stages.append(make_stage(title, module, listing, previous, settings, colours))
+    if timelines is None:
+        timelines = make_timelines(module, colours)
+    return History(stages, before or 0, idle, timelines)
