@@ -15,8 +15,10 @@ from xdsl.dialects.builtin import (
     FusedLoc,
     IntAttr,
     LocationAttr,
+    MemRefType,
     ModuleOp,
     NoneAttr,
+    StridedLayoutAttr,
     StringAttr,
     UnregisteredOp,
 )
@@ -26,6 +28,7 @@ from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from xdsl_bufferize.buffer_types import BufferType
 from xdsl_bufferize.diagnostics import BufferizationError, file_location
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.validation import MAX_NESTING, TOO_DEEP, allow_nesting, validate
@@ -167,6 +170,15 @@ class SourceParser(Parser):
         region = super().parse_optional_region(arguments)
         self._depth -= 1
         return region
+
+    def _parse_memref_attrs(self) -> BufferType:
+        position, parsed = self.pos, super()._parse_memref_attrs()
+        if isinstance(parsed, MemRefType) and isinstance(
+            parsed.layout, StridedLayoutAttr
+        ):
+            if len(parsed.layout.strides) != len(parsed.shape):
+                self.raise_error("expected one stride for each dimension", position)
+        return parsed
 
     def _parse_dialect_resource_handle(
         self, dialect_name: str, interface: OpAsmDialectInterface

@@ -166,6 +166,36 @@ BAD = {
         function("%0 = arith.fptosi %t : tensor<4xf32> to i32"),
         "2:6: error: invalid arith.fptosi: cannot convert tensor<4xf32> to i32",
     ),
+    "cast layout": (
+        function("%0 = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[2]>>"),
+        "2:6: error: invalid memref.cast: the view has the layout strided<[1]>",
+    ),
+    "cast space": (
+        function("%0 = memref.cast %m : memref<4xf32> to memref<4xf32, 1>"),
+        "2:6: error: invalid memref.cast: expected one memory space",
+    ),
+    "strides": (
+        function("%0 = memref.alloc() : memref<4xf32, strided<[1, 1]>>"),
+        "2:30: error: expected one stride for each dimension",
+    ),
+    "concat dimension": (
+        function("%0 = tensor.concat dim(-1) %t : (tensor<4xf32>) -> tensor<4xf32>"),
+        "2:6: error: invalid tensor.concat",
+    ),
+    "broadcast": (
+        function(
+            "%v = vector.step : vector<4xindex>",
+            "%0 = vector.broadcast %v : vector<4xindex> to vector<3xindex>",
+        ),
+        "3:6: error: invalid vector.broadcast: only a dimension of size 1",
+    ),
+    "condition shape": (
+        function(
+            "%k = vector.constant_mask [1] : vector<2xi1>",
+            "%0 = arith.select %k, %t, %t : vector<2xi1>, tensor<4xf32>",
+        ),
+        "3:6: error: invalid arith.select: expected an i1, or a condition",
+    ),
     "output shape": (
         function(
             "%0 = memref.expand_shape %m [[0, 1]] output_shape [4, 1] : memref<4xf32> into memref<2x2xf32>"

@@ -15,6 +15,7 @@ from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_bufferize.buffer_types import (
+    BufferType,
     Static,
     element_of,
     is_tensor,
@@ -25,7 +26,6 @@ from xdsl_bufferize.compat.linalg import verify_reduce
 from xdsl_bufferize.compat.tensor import verify_pad
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import verify_body
-from xdsl_bufferize.dialects.syntax import slice_of
 from xdsl_bufferize.dialects.tensor import verify_slice
 from xdsl_bufferize.dialects.verifying import (
     compatible,
@@ -35,6 +35,7 @@ from xdsl_bufferize.dialects.verifying import (
     scalar_of,
     verify_results,
 )
+from xdsl_bufferize.queries import slice_of
 
 
 def _require_types(
@@ -194,6 +195,32 @@ def _verify_reinterpretation(op: memref.ReinterpretCastOp) -> None:
     _verify_layout(op.result.type, strides, offset)
 
 
+def _verify_memref_cast(op: memref.CastOp) -> None:
+    _verify_cast(op)
+    source, dest = cast(BufferType, op.source.type), op.dest.type
+    require(source.memory_space == dest.memory_space, "expected one memory space")
+    if isinstance(source, MemRefType) and isinstance(dest, MemRefType):
+        if layout := strides_and_offset(source):
+            _verify_layout(dest, *layout)
+
+
+def _verify_select(op: arith.SelectOp) -> None:
+    require(
+        dimensions_of(op.cond.type) in ((), dimensions_of(op.result.type)),
+        "expected an i1, or a condition of the result's shape",
+    )
+
+
+def _verify_broadcast(op: vector.BroadcastOp) -> None:
+    source, result = dimensions_of(op.source.type), dimensions_of(op.vector.type)
+    added = len(result) - len(source)
+    require(
+        added >= 0
+        and all(a in (1, b) for a, b in zip(source, result[added:], strict=True)),
+        "only a dimension of size 1 can be stretched",
+    )
+
+
 def _verify_conversion(op: Operation) -> None:
     source, target = op.operands[0].type, op.results[0].type
     before, after = scalar_of(source), scalar_of(target)
@@ -216,6 +243,7 @@ _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
     arith.ExtFOp: _verify_conversion,
     arith.FPToSIOp: _verify_conversion,
     arith.FPToUIOp: _verify_conversion,
+    arith.SelectOp: _verify_select,
     arith.SIToFPOp: _verify_conversion,
     arith.TruncFOp: _verify_conversion,
     arith.UIToFPOp: _verify_conversion,
@@ -226,7 +254,7 @@ _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
     cf.SwitchOp: _verify_branch,
     func.FuncOp: _verify_function,
     linalg.ReduceOp: verify_reduce,
-    memref.CastOp: _verify_cast,
+    memref.CastOp: _verify_memref_cast,
     memref.CollapseShapeOp: _verify_collapse,
     memref.ExpandShapeOp: _verify_expansion,
     memref.GetGlobalOp: _verify_get_global,
@@ -238,6 +266,7 @@ _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
     scf.WhileOp: _verify_while,
     tensor.CastOp: _verify_cast,
     tensor.CollapseShapeOp: _verify_collapse,
+    tensor.ConcatOp: lambda op: require(op.dim.value.data >= 0, "no such dimension"),
     tensor.EmptyOp: lambda op: _verify_sizes(op.tensor.type, op.dynamic_sizes),
     tensor.ExpandShapeOp: _verify_expansion,
     tensor.ExtractOp: lambda op: _verify_indices(op.tensor, op.indices),
@@ -249,6 +278,7 @@ _CHECKS: dict[type[Operation], Callable[[Any], None]] = {
     tensor.InsertOp: lambda op: _verify_indices(op.dest, op.indices),
     tensor.InsertSliceOp: lambda op: verify_slice(op, op.dest.type, op.source.type),
     tensor.PadOp: verify_pad,
+    vector.BroadcastOp: _verify_broadcast,
     vector.TransferWriteOp: lambda op: verify_results(op, [op.source]),
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import TypeVar, cast, get_args
+from typing import TypeVar, get_args
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     IntegerType,
     i64,
 )
-from xdsl.dialects.tensor import ExtractSliceOp
 from xdsl.dialects.utils import get_dynamic_index_list, split_dynamic_index_list
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
@@ -20,7 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.mlir_lexer import MLIRToken
 
-from xdsl_bufferize.effects import Index, Slice
+from xdsl_bufferize.effects import Index
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
 _EnumT = TypeVar("_EnumT", bound=StrEnum)
@@ -64,16 +63,6 @@ def split_indices(
 
 def join_indices(static: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Index]:
     return get_dynamic_index_list(static, dynamic, DYNAMIC_INDEX)
-
-
-def slice_of(op: Operation) -> Slice:
-    """The slice that an op extracts, inserts or views; all have the same fields."""
-    op = cast(ExtractSliceOp, op)
-    return Slice(
-        join_indices(op.static_offsets.get_values(), op.offsets),
-        join_indices(op.static_sizes.get_values(), op.sizes),
-        join_indices(op.static_strides.get_values(), op.strides),
-    )
 
 
 def with_attributes(op: _OpT, attributes: Mapping[str, Attribute]) -> _OpT:
