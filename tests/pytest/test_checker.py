@@ -86,6 +86,15 @@ def test_calling_convention_and_leaks_bind_only_when_freed():
         assert message in compare(before, after, freed=True).failure.message
 
 
+def test_a_function_that_leaks_in_some_runs_may_leak_in_all():
+    alloc = f"%m = memref.alloc() : {M}\n{store('%m')}"
+    sometimes = function("%c: i1", "", f"scf.if %c {{ {alloc} }}\nreturn")
+    always = function("%c: i1", "", f"{alloc}\nreturn")
+    assert Reference(parse_module(sometimes), trials=16).compare(parse_module(always))
+    never = function("%c: i1", "", "return")
+    assert "leak" in compare(never, always).failure.message
+
+
 def test_undefined_elements_may_become_anything():
     before = function(f"%a: {T}", T, f"%e = tensor.empty() : {T}\nreturn %e : {T}")
     assert compare(before, IN_PLACE)

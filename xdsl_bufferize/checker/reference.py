@@ -108,11 +108,11 @@ class Reference:
             try:
                 if new is None or not new.body.blocks:
                     raise Mismatch(old, "the function is gone")
+                # A memref function that always freed everything must go on doing so.
+                leaky = self._has_tensors or any(trial.leaks for trial in trials)
+                tidy, owned = freed or not leaky, freed and not private
+                rules = Rules(self._tolerance, self._overwritten, tidy, owned)
                 for trial in trials:
-                    # A memref program that freed everything must go on doing so.
-                    tidy = freed or not (self._has_tensors or trial.leaks)
-                    owned = freed and not private
-                    rules = Rules(self._tolerance, self._overwritten, tidy, owned)
                     replay(trial, new, rules)
             except (Fault, Mismatch) as error:
                 if isinstance(error, Fault) and error.kind is FaultKind.UNSUPPORTED:
