@@ -7,7 +7,7 @@ from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
 from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.pipeline import load_pipeline
+from xdsl_bufferize.pipeline import apply_passes
 
 __all__ = ["EmulationError", "assembly", "run"]
 
@@ -38,7 +38,5 @@ def run(
 
 def _transformed(source: str | ModuleOp, pipeline: str, ctx: Context) -> ModuleOp:
     module = own_module(source, ctx)
-    for step in load_pipeline(pipeline):
-        step.apply(ctx, module)
-        module.verify()
+    apply_passes(module, pipeline, ctx)
     return module

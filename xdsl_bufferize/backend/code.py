@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Self, cast
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, cf, func, memref, scf
+from xdsl.dialects import arith, cf, func, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
@@ -29,13 +29,13 @@ from xdsl.ir.affine import (
     AffineMap,
     AffineSymExpr,
 )
-from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.buffer_types import shape_of
 from xdsl_bufferize.effects import Index
-from xdsl_bufferize.emitter import INDEX, Emitter
+from xdsl_bufferize.emitter import INDEX
+from xdsl_bufferize.memref_emitter import MemrefEmitter
+from xdsl_bufferize.queries import constant_of
 
 Flag = SSAValue | bool
 """An `i1`, or its value where that is known."""
@@ -43,11 +43,8 @@ Flag = SSAValue | bool
 
 def known(value: Index) -> Index:
     """The number that a value holds if it is an integer constant, else the value."""
-    if not isinstance(value, int) and type(op := value.owner) is arith.ConstantOp:
-        literal: Attribute = op.properties["value"]
-        if isinstance(literal, IntegerAttr):
-            return literal.value.data
-    return value
+    number = value if isinstance(value, int) else constant_of(value)
+    return value if number is None else number
 
 
 def width_of(type_: Attribute) -> int:
@@ -60,12 +57,8 @@ def is_unsigned(type_: Attribute) -> bool:
     return type_ == IntegerType(width_of(type_), Signedness.UNSIGNED)
 
 
-class Code(Emitter):
+class Code(MemrefEmitter):
     """Where an `Index` is a Python number, it stands for a constant of type `index`."""
-
-    @classmethod
-    def before(cls, op: Operation, rewriter: PatternRewriter) -> Self:
-        return cls(rewriter, InsertPoint.before(op), op.location)
 
     @classmethod
     def at_end(cls, block: Block, like: Operation) -> Self:
@@ -80,10 +73,9 @@ class Code(Emitter):
 
     def constant(self, number: float, type_: Attribute) -> SSAValue:
         if isinstance(type_, AnyFloat):
-            return self.value(arith.ConstantOp(FloatAttr(float(number), type_)))
+            return self.constant_op(FloatAttr(float(number), type_))
         integer = cast(IntegerType | IndexType, type_)
-        literal = IntegerAttr(int(number), integer, truncate_bits=True)
-        return self.value(arith.ConstantOp(literal))
+        return self.constant_op(IntegerAttr(int(number), integer, truncate_bits=True))
 
     def as_index(self, integer: SSAValue) -> SSAValue:
         if integer.type == INDEX:
@@ -189,18 +181,6 @@ class Code(Emitter):
 
     def extreme(self, kind: Callable[..., Operation], of: Sequence[Index]) -> SSAValue:
         return self.index(reduce(lambda a, b: self.apply(kind, a, b), of))
-
-    def sizes(self, buffer: SSAValue) -> list[Index]:
-        return [
-            self.value(memref.DimOp(buffer, self.index(dim))) if size is None else size
-            for dim, size in enumerate(shape_of(buffer.type))
-        ]
-
-    def load(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
-        return self.value(memref.LoadOp.get(buffer, list(map(self.index, indices))))
-
-    def store(self, value: SSAValue, buffer: SSAValue, at: Sequence[Index]) -> None:
-        self.insert(memref.StoreOp.get(value, buffer, list(map(self.index, at))))
 
     def call(self, name: str, *operands: Index) -> Operation:
         """Call a function of the runtime."""

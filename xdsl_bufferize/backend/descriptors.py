@@ -18,8 +18,7 @@ from xdsl_bufferize.buffer_types import (
     shape_of,
     strides_and_offset,
 )
-from xdsl_bufferize.dialects.syntax import join_indices
-from xdsl_bufferize.effects import Index, Slice
+from xdsl_bufferize.effects import Index
 
 T = TypeVar("T")
 
@@ -82,14 +81,6 @@ def storage_type(op: Operation, element: Attribute, index_bits: int) -> Attribut
 
 def element_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
     return width_of(storage_type(op, element_of(buffer), index_bits)) // 8
-
-
-def slice_of(op: memref.SubviewOp | memref.ReinterpretCastOp) -> Slice:
-    return Slice(
-        join_indices(op.static_offsets.get_values(), op.offsets),
-        join_indices(op.static_sizes.get_values(), op.sizes),
-        join_indices(op.static_strides.get_values(), op.strides),
-    )
 
 
 def groups_of(op: memref.AlterShapeOperation) -> list[list[int]]:

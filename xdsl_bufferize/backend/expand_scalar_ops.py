@@ -21,11 +21,13 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.code import Code, is_unsigned
-from xdsl_bufferize.backend.translation import rewrite_once, unsupported
+from xdsl_bufferize.backend.translation import unsupported
+from xdsl_bufferize.buffer_types import is_number
 from xdsl_bufferize.dialects.affine import MaxOp
 from xdsl_bufferize.dialects.arith import IndexCastUIOp
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import rewrite_once
 
 _PUNCTUATION = {
     Punctuation.NO_PUNCTUATION: "",
@@ -113,9 +115,7 @@ def _expand(code: Code, op: Operation) -> Sequence[SSAValue] | None:
             return [code.apply(arith.DivfOp, 1, root)]
         case math.IPowIOp():
             return [_integer_power(code, op.lhs, op.rhs)]
-        case ub.PoisonOp() if isinstance(
-            op.result_types[0], IntegerType | IndexType | AnyFloat
-        ):
+        case ub.PoisonOp() if is_number(op.result_types[0]):
             return [code.constant(0, op.results[0].type)]
         case vector.PrintOp():
             _print(code, op)

@@ -19,22 +19,23 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.code import Code, Flag, known, width_of
-from xdsl_bufferize.backend.descriptors import (
-    element_bytes,
-    filled,
-    groups_of,
-    is_in_frame,
-    slice_of,
-)
+from xdsl_bufferize.backend.descriptors import element_bytes, groups_of, is_in_frame
 from xdsl_bufferize.backend.lower_linalg_to_loops import buffer_operands, loop_sizes
 from xdsl_bufferize.backend.runtime import Failure
-from xdsl_bufferize.backend.translation import rewrite_once
-from xdsl_bufferize.buffer_types import is_ranked, shape_of, strides_and_offset
+from xdsl_bufferize.buffer_types import (
+    all_sizes,
+    is_ranked,
+    shape_of,
+    strides_and_offset,
+)
+from xdsl_bufferize.calls import CallGraph
 from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
 from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import slice_of
+from xdsl_bufferize.walking import rewrite_once
 
 _FRAME_BYTES = 16 << 10
 """A function's stack buffers beyond this go to the heap."""
@@ -183,7 +184,7 @@ def _division(code: Code, op: Operation) -> None:
 def _new_buffer(code: Code, op: Operation, dynamic: Sequence[SSAValue]) -> Index:
     """Check the sizes of a buffer that an op makes, and give its bytes."""
     type_ = op.result_types[0]
-    sizes, item = filled(shape_of(type_), iter(dynamic)), element_bytes(op, type_, 64)
+    sizes, item = all_sizes(type_, dynamic), element_bytes(op, type_, 64)
     _sizes_exist(code, sizes, item)
     return code.product([item, *sizes])
 
@@ -258,26 +259,6 @@ def _check(code: Code, op: Operation) -> None:
                 _structured(code, op, view)
 
 
-def _may_recurse(module: ModuleOp) -> set[str]:
-    """The functions from which calls can reach a cycle."""
-    callers: dict[str, list[str]] = {}
-    pending: dict[str, int] = {}
-    for function in module.ops:
-        if isinstance(function, func.FuncOp):
-            calls = [op for op in function.walk() if isinstance(op, func.CallOp)]
-            pending[function.sym_name.data] = len(calls)
-            for call in calls:
-                name = call.callee.string_value()
-                callers.setdefault(name, []).append(function.sym_name.data)
-    finite = [name for name, count in pending.items() if not count]
-    for name in finite:
-        for caller in callers.get(name, ()):
-            pending[caller] -= 1
-            if not pending[caller]:
-                finite.append(caller)
-    return pending.keys() - finite
-
-
 def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
     room, entry = _FRAME_BYTES, function.body.blocks[0]
     ends = [block.last_op for block in function.body.blocks]
@@ -289,7 +270,7 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
         if size <= room:
             room -= size
             continue
-        code = Code.before(op, rewriter)
+        code = Code(rewriter, InsertPoint.before(op), op.location)
         buffer = code.value(memref.AllocOp((), (), type_, op.alignment))
         rewriter.replace(op, (), [buffer])
         for end in ends:
@@ -299,16 +280,15 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
 
 @dataclass
 class InsertRuntimeChecks(RewritePattern):
-    recursive: set[str]
+    recursive: set[func.FuncOp]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, func.FuncOp):
             _check(Code.before(op, rewriter), op)
         elif entry := op.body.first_block:
             _shrink_frame(op, rewriter)
-            if op.sym_name.data in self.recursive:
-                assert entry.first_op is not None
-                code = Code(rewriter, InsertPoint.before(entry.first_op), op.location)
+            if op in self.recursive:
+                code = Code(rewriter, InsertPoint.at_start(entry), op.location)
                 code.call(runtime.CHECK_STACK, 0)
 
 
@@ -324,5 +304,6 @@ class InsertRuntimeChecksPass(CheckedPass):
     name = "insert-runtime-checks"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, InsertRuntimeChecks(_may_recurse(module)))
+        pattern = InsertRuntimeChecks(CallGraph(module).recursive)
+        rewrite_once(module, pattern, inner_first=True)
         runtime.declare_runtime(module)

@@ -12,12 +12,13 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.backend.code import Code
-from xdsl_bufferize.backend.translation import rewrite_once, unsupported
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.buffer_types import element_of, is_buffer
 from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
 from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import rewrite_once
 
 
 def buffer_operands(view: Structured) -> list[tuple[SSAValue, AffineMap]]:
@@ -180,4 +181,4 @@ class LowerLinalgToLoopsPass(CheckedPass):
     name = "lower-linalg-to-loops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, LowerLinalgToLoops())
+        rewrite_once(module, LowerLinalgToLoops(), inner_first=True)

@@ -9,13 +9,9 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.code import known
-from xdsl_bufferize.backend.translation import (
-    OneToOne,
-    RebuildFunctions,
-    rewrite_once,
-    unsupported,
-)
+from xdsl_bufferize.backend.translation import OneToOne, RebuildFunctions, unsupported
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import rewrite_once
 
 
 def _less(loop: scf.ForOp) -> str:

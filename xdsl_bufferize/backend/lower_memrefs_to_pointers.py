@@ -14,16 +14,13 @@ from xdsl_bufferize.backend.literals import FlattenGlobals
 from xdsl_bufferize.backend.memref_makers import LEAST_ALIGNMENT, descriptor_of
 from xdsl_bufferize.backend.pointers import Pointers
 from xdsl_bufferize.backend.program import symbols_of
-from xdsl_bufferize.backend.translation import (
-    RebuildFunctions,
-    rewrite_once,
-    unsupported,
-)
+from xdsl_bufferize.backend.translation import RebuildFunctions, unsupported
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.emitter import INDEX
 from xdsl_bufferize.options import OptionError
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import rewrite_once
 
 _KEPT_DIALECTS = ("arith", "cf", "func", "math", "scf", "ub")
 

@@ -21,11 +21,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl_bufferize.backend.code import width_of
 from xdsl_bufferize.backend.lanes import Lanes, Point, is_vector, lanes_of
 from xdsl_bufferize.backend.literals import literal_of
-from xdsl_bufferize.backend.translation import (
-    RebuildFunctions,
-    rewrite_once,
-    unsupported,
-)
+from xdsl_bufferize.backend.translation import RebuildFunctions, unsupported
 from xdsl_bufferize.backend.vector_access import lower_access
 from xdsl_bufferize.backend.vector_reductions import lower_reduction
 from xdsl_bufferize.buffer_types import element_of
@@ -37,6 +33,7 @@ from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.resources import dense_of
+from xdsl_bufferize.walking import rewrite_once
 
 Table = Callable[[DenseIntOrFPElementsAttr], memref.GlobalOp]
 

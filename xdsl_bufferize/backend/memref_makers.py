@@ -8,27 +8,22 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import (
-    Descriptor,
-    filled,
-    groups_of,
-    is_in_frame,
-    slice_of,
-)
+from xdsl_bufferize.backend.descriptors import Descriptor, groups_of, is_in_frame
 from xdsl_bufferize.backend.literals import flat_type
 from xdsl_bufferize.backend.pointers import Pointers
 from xdsl_bufferize.backend.translation import unsupported
-from xdsl_bufferize.buffer_types import kept_dimensions, shape_of
+from xdsl_bufferize.buffer_types import all_sizes, kept_dimensions, shape_of
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Index
+from xdsl_bufferize.queries import slice_of
 
 LEAST_ALIGNMENT = 16
 
 
 def _allocate(pointers: Pointers, op: memref.AllocOp | memref.AllocaOp) -> Descriptor:
     code, layout = pointers.code, pointers.layout(op.memref.type)
-    sizes = filled(layout.sizes, iter(pointers.numbers(op.dynamic_sizes)))
+    sizes = all_sizes(op.memref.type, pointers.numbers(op.dynamic_sizes))
     if layout.identity:
         strides, count = code.row_major(sizes), code.product(sizes)
     elif None in (layout.offset, *layout.strides) or op.symbol_operands:
@@ -133,7 +128,7 @@ def descriptor_of(pointers: Pointers, op: Operation) -> Descriptor | None:
         case memref.ViewOp():
             source, shift = pointers.buffer(op.source), pointers.number(op.byte_shift)
             start = pointers.moved(source.aligned, code.add(source.offset, shift))
-            sizes = filled(shape_of(op.result.type), iter(pointers.numbers(op.sizes)))
+            sizes = all_sizes(op.result.type, pointers.numbers(op.sizes))
             return Descriptor(source.allocated, start, 0, sizes, code.row_major(sizes))
         case memref.CollapseShapeOp():
             return _collapse(pointers, op)

@@ -10,10 +10,11 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.code import Code, Flag
 from xdsl_bufferize.backend.lowering import refuse_tensors
-from xdsl_bufferize.backend.translation import rewrite_once
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.queries import terminator
+from xdsl_bufferize.walking import rewrite_once
 
 Results = Sequence[SSAValue]
 _RELATIONS = {"eq": "eq", "ge": "sge", "le": "sle"}
@@ -25,8 +26,7 @@ def _forall(code: Code, op: ForallOp) -> Results:
 
 
 def _parallel(code: Code, op: scf.ParallelOp) -> Results:
-    end = op.body.block.last_op
-    assert end is not None
+    end = terminator(op.body.block)
 
     def trip(point: list[Index], totals: Results) -> Results:
         pairs = zip(totals, code.inline(op.body.block, point), strict=True)
@@ -150,4 +150,4 @@ class SimplifyControlFlowPass(CheckedPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         refuse_tensors(module)
-        rewrite_once(module, SimplifyControlFlow())
+        rewrite_once(module, SimplifyControlFlow(), inner_first=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from xdsl.dialects import cf, func
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.code import Code
@@ -20,13 +20,6 @@ V = TypeVar("V")
 
 def unsupported(op: Operation, what: str = "") -> BufferizationError:
     return BufferizationError(op, f"cannot compile {op.name}{what and ' '}{what}")
-
-
-def rewrite_once(module: ModuleOp, pattern: RewritePattern) -> None:
-    """Apply a pattern to each op that the module has now, inner ops first."""
-    PatternRewriteWalker(
-        pattern, apply_recursively=False, walk_regions_first=True
-    ).rewrite_module(module)
 
 
 class Translation(ABC, Generic[V]):

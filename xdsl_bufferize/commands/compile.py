@@ -8,15 +8,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.pipeline import apply_passes
 
-from . import (
-    CommandError,
-    add_file,
-    apply_pipeline,
-    check_output,
-    read_module,
-    write_output,
-)
+from . import CommandError, add_file, check_output, read_module, write_output
 
 
 def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
@@ -24,7 +18,7 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
 
     machine = native.target_machine(args.triple, args.level)
-    apply_pipeline(args.pipeline, ctx, module)
+    apply_passes(module, args.pipeline, ctx)
     LowerToLlvmPass(checks=args.checks).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
     native.optimize(code, machine, args.level)
@@ -39,7 +33,7 @@ def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 
     if args.emit or args.triple or args.checks:
         raise CommandError("error: --emit, --triple and --checks need --target llvm")
-    apply_pipeline(args.pipeline, ctx, module)
+    apply_passes(module, args.pipeline, ctx)
     return assembly_of(ctx, module).encode()
 
 

@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import interpret
+from xdsl_bufferize.pipeline import apply_passes
 
-from . import CommandError, add_file, apply_pipeline, read_module
+from . import CommandError, add_file, read_module
 
 
 def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None:
@@ -63,6 +64,6 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError("error: --counts needs --target interpreter")
     ctx, default = new_context(), "bufferize" if compiles else ""
     module = read_module(args.file, ctx)
-    apply_pipeline(default if args.pipeline is None else args.pipeline, ctx, module)
+    apply_passes(module, default if args.pipeline is None else args.pipeline, ctx)
     TARGETS[args.target](ctx, module, args)
     return 0

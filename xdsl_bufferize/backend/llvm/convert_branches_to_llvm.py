@@ -30,10 +30,11 @@ from xdsl_bufferize.backend.llvm.builder import (
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
 from xdsl_bufferize.backend.program import is_defined, is_public, symbols_of
-from xdsl_bufferize.backend.translation import OneToOne, rewrite_once, unsupported
+from xdsl_bufferize.backend.translation import OneToOne, unsupported
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.resources import dense_of
+from xdsl_bufferize.walking import rewrite_once
 
 
 def inner_name(name: str) -> str:

@@ -21,10 +21,11 @@ from xdsl_bufferize.backend.code import Code
 from xdsl_bufferize.backend.descriptors import element_bytes
 from xdsl_bufferize.backend.literals import literal_of
 from xdsl_bufferize.backend.runtime import Failure
-from xdsl_bufferize.backend.translation import rewrite_once, unsupported
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.buffer_types import element_of, shape_of
 from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.walking import rewrite_once
 
 
 def check_index(op: Operation, number: int) -> None:

@@ -36,10 +36,11 @@ from xdsl_bufferize.backend.riscv.instructions import (
 )
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
 from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
-from xdsl_bufferize.backend.translation import rewrite_once, unsupported
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.queries import reverse_postorder
+from xdsl_bufferize.walking import rewrite_once
 
 _NARROW = {8: "b", 16: "h"}
 _BYTES_A_LINE = 32

@@ -22,10 +22,11 @@ from xdsl_bufferize.backend.riscv.instructions import (
     move,
     read_register,
 )
-from xdsl_bufferize.backend.translation import rewrite_once, unsupported
+from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.queries import reverse_postorder
+from xdsl_bufferize.walking import rewrite_once
 
 Place = Home | SSAValue
 """A home, or a virtual register."""
