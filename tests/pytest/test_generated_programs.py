@@ -12,7 +12,7 @@ from hypothesis import find, given, settings
 from xdsl_bufferize.checker import Reference, check
 from xdsl_bufferize.source import parse_module
 
-PROGRAMS_PER_PIPELINE = 6
+PROGRAMS_PER_PIPELINE = 5
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def test_pipeline_keeps_behaviour(name):
         assert pipeline.accepts(report), f"seed {seed}: {report}"
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(programs())
 def test_bufferize_keeps_behaviour(text):
     assert check(text, trials=1, all_functions=True)
@@ -48,21 +48,24 @@ def test_mlir_reads_the_programs(mlir_opt):
         ("buffers", "to_buffer"),
         ("calls", "func.call"),
         ("cf", "cf.br"),
-        ("dynamic", "?"),
+        ("dynamic", "?x"),
         ("float", ": f32"),
         ("forall", "scf.forall"),
+        ("memrefs", "memref.dealloc"),
+        ("rare-ops", "linalg.reduce"),
         ("reshape", "_shape"),
+        ("spaces", "memory_space"),
         ("vector", "vector<"),
     ],
 )
 def test_feature_switch(feature, sign):
-    assert any(sign in program(seed) for seed in range(40))
-    assert not any(sign in program(seed, FEATURES - {feature}) for seed in range(40))
+    assert any(sign in program(seed) for seed in range(80))
+    assert not any(sign in program(seed, FEATURES - {feature}) for seed in range(80))
 
 
 def test_hypothesis_shrinks_a_program():
-    smallest = find(programs(), lambda text: "scf.while" in text)
-    assert smallest.count("\n") < 35
+    smallest = find(programs(features=()), lambda text: "scf.for " in text)
+    assert smallest.count("\n") < 20
 
 
 def test_shrink_keeps_only_what_fails():

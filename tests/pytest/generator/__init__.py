@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from .builder import FEATURES, Builder, Program
 from .printing import observe, observe_leftovers
 from .regions import statement, statements
-from .weights import FLAT, NESTING
+from .weights import FLAT, NESTING, weighted
 
 __all__ = ["FEATURES", "program", "programs"]
 
@@ -22,14 +22,15 @@ def _write(below, features):
     # Leaving features out at random makes the others meet more often.
     features = frozenset(n for n in sorted(features) if n == "whole-prints" or below(4))
     element = "f32" if "float" in features and below(4) == 3 else "i32"
-    state = Program(below, features, FLAT, NESTING, element, budget=15 + 10 * below(4))
+    flat, nesting = (weighted(table, features, below) for table in (FLAT, NESTING))
+    state = Program(below, features, flat, nesting, element, budget=15 + 10 * below(4))
     b = Builder(state)
     statement(b)
     statements(b, 30)
     observe_leftovers(b, 0)
     observe(b)
     b.line("func.return")
-    return "\n".join([*state.functions.values(), b.finish("func.func @main()"), ""])
+    return "\n".join([*state.symbols.values(), b.finish("func.func @main()"), ""])
 
 
 def program(seed, features=FEATURES):

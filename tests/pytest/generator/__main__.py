@@ -59,8 +59,8 @@ def save(args, seed, pipeline, found):
 
     def still_fails(module):
         # An edit can take away a loop's way out.
-        original = reference(module, max_steps=20_000)
-        return symptom(original.check(pipeline.passes)) == found
+        report = reference(module, max_steps=20_000).check(pipeline.passes)
+        return "@main" not in report.skipped and symptom(report) == found
 
     path.write_text(header + text)
     if args.shrink:

@@ -4,6 +4,8 @@ import math
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from .values import Buffer, Type, Var, is_buffer
+
 FEATURES = frozenset(
     {
         "bodies",  # tensor updates inside tensor.generate, tensor.pad and linalg bodies
@@ -13,57 +15,19 @@ FEATURES = frozenset(
         "dynamic",  # `?` sizes
         "float",
         "forall",
+        "guards",  # accesses that are in bounds only where they run
+        "memrefs",  # memrefs of their own: views, globals, frees, loops and calls
         "ragged",  # sizes that change from trip to trip; needs "dynamic"
+        "rare-ops",  # the ops that front ends seldom write
         "recursion",
         "reshape",
         "snapshots",  # to_tensor without restrict, and buffers that stay in use
+        "spaces",  # alloc_tensor with a memory space
         "vector",  # transfers
         "whole-prints",  # vector.print of a whole vector; needs "vector"
     }
 )
 SHAPES = [(4,), (4,), (4,), (4, 4), (4, 4), (2,), (6,), (2, 4), (2, 2), (), (2, 2, 2)]
-
-
-@dataclass(frozen=True)
-class Type:
-    """A tensor type, with the sizes that its `?`s have at run time."""
-
-    element: str
-    shape: tuple
-    """A size of None is unknown, but at least one. Only rank 1 has such sizes."""
-    dynamic: tuple
-
-    @property
-    def rank(self):
-        return len(self.shape)
-
-    @property
-    def ragged(self):
-        return None in self.shape
-
-    def spelled(self, container):
-        sizes = ["?" if d else n for n, d in zip(self.shape, self.dynamic, strict=True)]
-        return f"{container}<{''.join(f'{n}x' for n in sizes)}{self.element}>"
-
-    def __str__(self):
-        return self.spelled("tensor")
-
-
-@dataclass(eq=False)
-class Var:
-    name: str
-    type: Type
-    defined: bool = True
-    """Whether every element has a value, so that it may be read."""
-    used: bool = False
-
-    def __str__(self):
-        self.used = True
-        return self.name
-
-    @property
-    def typed(self):
-        return f"{self} : {self.type}"
 
 
 @dataclass
@@ -95,7 +59,8 @@ class Program:
     """The statements to choose from: without regions, and with them."""
     element: str = "i32"
     budget: int = 0
-    functions: dict = field(default_factory=dict)
+    symbols: dict = field(default_factory=dict)
+    """The text of each function and global."""
     callees: list = field(default_factory=list)
     names: int = 0
 
@@ -143,17 +108,32 @@ class Builder:
         return self.keep(Var(self.op(text), type, defined))
 
     def keep(self, var):
-        self.scope.tensors.append(var)
+        (self.scope.buffers if is_buffer(var.type) else self.scope.tensors).append(var)
         return var
 
+    def keep_all(self, variables):
+        return [self.keep(var) for var in variables]
+
     def variables(self, types, prefix="%v"):
-        return [Var(self.fresh(prefix), type) for type in types]
+        """Arguments or results. A memref among them may be any that is in scope."""
+        home = max((buffer.home for buffer in self.scope.buffers), default=-1)
+        return [
+            Buffer(self.fresh(prefix), type, home=home)
+            if is_buffer(type)
+            else Var(self.fresh(prefix), type)
+            for type in types
+        ]
 
     @contextmanager
     def nested(self, close="}", **changes):
         """A region or a block. What is defined in it goes out of scope after it."""
         outer = self.scope
         lists = {k: list(v) for k, v in vars(outer).items() if isinstance(v, list)}
+        if changes.get("silent"):
+            lists["buffers"] = [
+                replace(buffer, type=replace(buffer.type, writable=False))
+                for buffer in outer.buffers
+            ]
         changes = {"has_blocks": False, "depth": outer.depth + 1} | changes
         self.scope = replace(outer, **lists, **changes)
         self.indent += close is not None
@@ -207,7 +187,7 @@ class Builder:
         """An index that is `number`, though a compiler may not be able to tell."""
         if not self.has("calls") or not self.one_in(3):
             return self.index_constant(number)
-        self.program.functions["opaque"] = (
+        self.program.symbols["opaque"] = (
             "func.func private @opaque(%x: index) -> index attributes {no_inline} {\n"
             "  func.return %x : index\n}"
         )
@@ -241,12 +221,35 @@ class Builder:
     def sizes(self, type, like=None):
         """The operands for the `?`s of a type."""
         return ", ".join(
-            self.op(f"tensor.dim {like.name}, {self.index_constant(dim)} : {like.type}")
+            self.dim(like, dim)
             if like and (size is None or self.one_in(2))
-            else self.hidden(size or 1 + self.below(3))
+            else self.size(size)
             for dim, size in enumerate(type.shape)
             if type.dynamic[dim]
         )
+
+    def dim(self, var, dim=0):
+        dialect = "memref" if is_buffer(var.type) else "tensor"
+        return self.op(
+            f"{dialect}.dim {var.name}, {self.index_constant(dim)} : {var.type}"
+        )
+
+    def size(self, known=None):
+        """An unknown size is 1 to 3, and may differ from trip to trip."""
+        if known is None and self.scope.indices and self.below(3):
+            return self.compute("addi", self.index(2), 1)
+        return self.hidden(known or 1 + self.below(3))
+
+    def _indices(self, *operands):
+        return ", ".join(
+            self.index_constant(n) if isinstance(n, int) else n for n in operands
+        )
+
+    def compute(self, name, lhs, rhs):
+        return self.op(f"arith.{name} {self._indices(lhs, rhs)} : index")
+
+    def compare(self, predicate, lhs, rhs):
+        return self.op(f"arith.cmpi {predicate}, {self._indices(lhs, rhs)} : index")
 
     def empty(self, type, like=None):
         name = "bufferization.alloc_tensor" if self.one_in(6) else "tensor.empty"
@@ -257,14 +260,19 @@ class Builder:
             return Var(str(var), type, var.defined)
         return self.tensor(f"tensor.cast {var.typed} to {type}", type, var.defined)
 
-    def dense(self, shape):
+    def elements(self, shape):
         first = 1 + self.below(50)
         items = [self.literal(first + 3 * n) for n in range(math.prod(shape))]
         for size in reversed(shape):
             rows = range(0, len(items), size)
             items = [f"[{', '.join(items[n : n + size])}]" for n in rows]
+        return f"dense<{items[0]}>"
+
+    def dense(self, shape):
         type = self.static(shape)
-        return self.tensor(f"arith.constant dense<{items[0]}> : {type}", type)
+        uniform = f"dense<{self.literal(self.below(50))}>"
+        elements = uniform if self.one_in(5) else self.elements(shape)
+        return self.tensor(f"arith.constant {elements} : {type}", type)
 
     def new(self, type):
         """A defined tensor that owes nothing to the others."""
@@ -288,6 +296,13 @@ class Builder:
         self.scope.tensors.pop()
         return self.cast(self.tensor(copy, static), type)
 
+    def extract(self, source=None):
+        source = source or self.any(lambda type: True)
+        position = self.position(source.type)
+        value = self.op(f"tensor.extract {source}[{position}] : {source.type}")
+        self.scope.scalars.append(value)
+        return value
+
     def insert(self, target):
         value, position = self.scalar(), self.position(target.type)
         text = f"tensor.insert {value} into {target}[{position}] : {target.type}"
@@ -302,6 +317,11 @@ class Builder:
         """A defined tensor, from the scope if one suits."""
         found = [v for v in self.scope.tensors if v.defined and suits(v.type)]
         return self.recent(found) if found else self.new(self.type(self.pick(shapes)))
+
+    def ranked(self):
+        return self.any(
+            lambda type: type.rank and not type.ragged, [(4,), (4, 4), (6,)]
+        )
 
     def shaped(self, shape):
         return self.any(lambda type: type.shape == shape, [shape])

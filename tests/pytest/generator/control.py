@@ -1,35 +1,31 @@
-"""Statements with regions or blocks."""
+"""Statements with regions."""
 
-from . import tensors
-from .builder import Type, Var
+from .generics import pointwise
+from .printing import observe_leftovers
 from .regions import (
-    after_loop,
     arguments_for,
     arm,
     body,
+    carried_buffers,
     carried_values,
+    counted_loop,
     declared,
     names_of,
-    set_aside,
+    statements,
     trip_count,
     types_of,
 )
-from .tensors import extract, listed, typed_list, update
+from .tensors import update
+from .values import Type, Var, listed, typed_list
 
 
 def for_loop(b):
     slots = carried_values(b)
-    arguments, results = arguments_for(b, slots), b.variables(types_of(slots))
-    (bound, least, most), index = trip_count(b), b.fresh("%i")
-    pairs = listed(f"{a.name} = {s}" for a, s in zip(arguments, slots, strict=True))
-    b.line(
-        f"{listed(names_of(results))} = scf.for {index} = {b.index_constant(0)} to {bound} "
-        f"step {b.index_constant(1)} iter_args({pairs}) -> ({listed(types_of(slots))}) {{"
+    types = types_of(slots)
+    spacing = {"first": b.below(3), "stride": 1 + b.below(3)} if b.one_in(5) else {}
+    b.keep_all(
+        counted_loop(b, slots, lambda *received: body(b, received, types), **spacing)
     )
-    with b.nested():
-        b.scope.indices.append((index, max(most - 1, 0)))
-        b.line(f"scf.yield {typed_list(body(b, arguments, types_of(slots)))}")
-    after_loop(b, results, slots, least)
 
 
 def while_loop(b):
@@ -63,11 +59,12 @@ def while_loop(b):
         b.line(
             f"scf.yield {following}, {listed(values)} : index, {listed(types_of(slots))}"
         )
-    b.scope.tensors += results
+    b.keep_all(results)
 
 
 def result_types(b):
-    return [b.any(lambda type: True).type for _ in range(b.pick([1, 1, 2]))]
+    values = [b.any(lambda type: True) for _ in range(b.pick([1, 1, 2]))]
+    return types_of(values + carried_buffers(b))
 
 
 def conditional(b):
@@ -84,7 +81,7 @@ def conditional(b):
         b.line(f"{head} scf.if {b.condition()} -> ({listed(types)}) {{")
         arm(b, types, "} else {")
         arm(b, types)
-    b.scope.tensors += results
+    b.keep_all(results)
 
 
 def execute_region(b, first=None):
@@ -95,107 +92,37 @@ def execute_region(b, first=None):
         if first:
             first(b)
         b.line(f"scf.yield {typed_list(body(b, [], types, 1))}")
-    b.scope.tensors += results
+    b.keep_all(results)
 
 
-def _branch(block, index, values):
-    if index is None:
-        return f"{block}({typed_list(values)})"
-    return f"{block}({index}, {listed(values)} : index, {listed(types_of(values))})"
-
-
-def branch_loop(b):
-    if not b.scope.has_blocks:
-        return execute_region(b, branch_loop)
-    slots = carried_values(b)
-    arguments, results = arguments_for(b, slots), b.variables(types_of(slots))
-    (bound, least, most), index = trip_count(b), b.fresh("%i")
-    head, inside, after = b.fresh("^head"), b.fresh("^body"), b.fresh("^exit")
-    b.line(f"cf.br {_branch(head, b.index_constant(0), slots)}")
-    b.line(f"{head}({index}: index, {listed(declared(arguments))}):")
-    tests_first = not b.one_in(3)
-    if tests_first:
-        more = b.op(f"arith.cmpi slt, {index}, {bound} : index")
-        b.line(f"cf.cond_br {more}, {inside}, {_branch(after, None, arguments)}")
-        b.line(f"{inside}:")
-    with b.nested(None, has_blocks=True):
-        b.scope.indices.append((index, most))
-        values = body(b, arguments, types_of(slots))
-        following = b.op(f"arith.addi {index}, {b.index_constant(1)} : index")
-        again = _branch(head, following, values)
-        if tests_first:
-            b.line(f"cf.br {again}")
-        else:
-            more = b.op(f"arith.cmpi slt, {following}, {bound} : index")
-            b.line(f"cf.cond_br {more}, {again}, {_branch(after, None, values)}")
-    b.line(f"{after}({listed(declared(results))}):")
-    after_loop(b, results, slots, least)
-    if b.one_in(3):
-        b.scope.tensors += arguments
-
-
-def diamond(b):
-    if not b.scope.has_blocks:
-        return execute_region(b, diamond)
-    slots = carried_values(b)
-    types, results = types_of(slots), b.variables(types_of(slots))
-    left, right, join = b.fresh("^left"), b.fresh("^right"), b.fresh("^join")
-    skips = b.one_in(3)
-    other = _branch(join, None, [b.of(type) for type in types]) if skips else right
-    b.line(f"cf.cond_br {b.condition()}, {_branch(left, None, slots)}, {other}")
-    for block, arguments in [(left, arguments_for(b, slots)), (right, [])][: 2 - skips]:
-        b.line(f"{block}({listed(declared(arguments))}):" if arguments else f"{block}:")
-        with b.nested(None, has_blocks=True):
-            b.line(f"cf.br {_branch(join, None, body(b, arguments, types, 1))}")
-    b.line(f"{join}({listed(declared(results))}):")
-    b.scope.tensors += results
-
-
-def forall(b):
-    init = tensors.ranked(b)
-    shape = init.type.shape
-    inits = [b.destination(init) if b.one_in(3) else init]
-    if b.one_in(5):
-        inits.append(b.shaped(shape))
-    rows = 2 if shape[0] % 2 == 0 and b.below(3) else 1
-    set_aside(b, b.static((rows, *shape[1:])))
-    trips = shape[0] // rows - (shape[0] > rows and b.one_in(6))
-    shared, results = arguments_for(b, inits), b.variables(types_of(inits))
-    index = b.fresh("%i")
-    pairs = listed(f"{a.name} = {s}" for a, s in zip(shared, inits, strict=True))
-    b.line(
-        f"{listed(names_of(results))} = scf.forall ({index}) in ({trips}) "
-        f"shared_outs({pairs}) -> ({listed(types_of(inits))}) {{"
-    )
-    with b.nested(silent=True):
-        first = b.op(f"affine.apply affine_map<(d0) -> (d0 * {rows})>({index})")
-        b.scope.indices.append((index, trips - 1))
-        offsets = [first] + [0] * len(shape[1:])
-        part = tensors.box(b, shape, offsets, (rows, *shape[1:]))
-        b.scope.slices.append(part)
-        sources = [
-            b.pick([own, own, outer, init])
-            for own, outer in zip(shared, inits, strict=True)
-        ]
-        tiles = [part.extract(b, source) for source in sources]
-        del b.scope.tensors[-len(tiles) :]
-        values = body(b, tiles, types_of(tiles), 1)
-        b.line("scf.forall.in_parallel {")
-        with b.nested():
-            for value, own in zip(values, shared, strict=True):
-                b.line(
-                    f"tensor.parallel_insert_slice {value} into {own}{part.text} : {value.type} into {own.type}"
-                )
-    after_loop(b, results, inits, trips * rows == shape[0])
+def effects_only(b):
+    """A region without results: it can only print, and write memrefs."""
+    index, (bound, _, most) = b.fresh("%i"), trip_count(b)
+    zero, one = b.index_constant(0), b.index_constant(1)
+    kind = b.below(4 if b.has("rare-ops") else 2)
+    if kind == 1:
+        b.line(f"scf.if {b.condition()} {{")
+    elif kind == 2:
+        b.line(f"affine.for {index} = 0 to {most} {{")
+    elif kind == 3:
+        b.line("memref.alloca_scope {")
+    else:
+        b.line(f"scf.for {index} = {zero} to {bound} step {one} {{")
+    with b.nested():
+        start = len(b.scope.tensors)
+        if kind in (0, 2):
+            b.scope.indices.append((index, max(most - 1, 0)))
+        statements(b, 3)
+        observe_leftovers(b, start)
 
 
 def _element(b):
     """One element, in a region that repeats without looking like a loop."""
     if b.has("bodies") and b.one_in(2):
         old = b.any()
-        before = extract(b, old)
-        return b.arith("add", before, extract(b, update(b, old)))
-    return extract(b) if b.one_in(2) else b.scalar()
+        before = b.extract(old)
+        return b.arith("add", before, b.extract(update(b, old)))
+    return b.extract() if b.one_in(2) else b.scalar()
 
 
 def _indexed_body(b, shape, close):
@@ -229,4 +156,4 @@ def pad(b):
 
 def busy_generic(b):
     source = b.any()
-    tensors.pointwise(b, [source], b.destination(source), body=lambda: _element(b))
+    pointwise(b, [source], b.destination(source), body=lambda: _element(b))

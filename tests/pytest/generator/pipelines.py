@@ -51,6 +51,8 @@ _PLAIN = _one_shot(_BOUNDARIES, _LOOPS, _IDENTITY)
 PIPELINES = {
     "bufferize": Pipeline("bufferize"),
     "bufferize-twice": Pipeline("bufferize,canonicalize,bufferize"),
+    "bufferize-calls": Pipeline("bufferize{arena=false inline=false}"),
+    "after-cse": Pipeline("cse,bufferize"),
     "after-clean-up": Pipeline("canonicalize,eliminate-empty-tensors,bufferize"),
     **{name: Pipeline(name) for name in TENSOR_PASSES},
     "one-shot": _chain("one-shot-bufferize", may_refuse=_YIELD),
@@ -82,6 +84,12 @@ PIPELINES = {
         _PLAIN,
         "buffer-results-to-out-params",
         "drop-equivalent-buffer-results",
+        may_refuse=("dynamic",),
+    ),
+    "hoisted-out-params": _chain(
+        _PLAIN,
+        "buffer-results-to-out-params{hoist-static-allocs hoist-dynamic-allocs modify-public-functions}",
+        _FREE,
         may_refuse=("dynamic",),
     ),
     "dropped-results": _chain(_STRIDED, "drop-equivalent-buffer-results", _FREE),

@@ -1,23 +1,18 @@
 """What goes into a region, and what it passes on."""
 
-from . import tensors
-from .buffers import share_buffer, snapshot
-from .builder import Type
+from . import memrefs, ragged, tensors
+from .buffers import holding, lend, share_buffer, snapshot, use_buffer
+from .generics import pointwise
 from .printing import observe, observe_leftovers
-from .tensors import typed_list, update
+from .tensors import update
+from .values import is_buffer, listed, typed_list
 
 MAX_DEPTH = 3
 
 
 def statement(b):
-    table = b.program.flat + (b.program.nesting if b.scope.depth < MAX_DEPTH else [])
-    choices = [
-        write
-        for write, weight, *needs in table
-        if all(map(b.has, needs))
-        for _ in range(weight)
-    ]
-    b.pick(choices)(b)
+    nesting = b.program.nesting if b.scope.depth < MAX_DEPTH else []
+    b.pick(b.program.flat + nesting)(b)
 
 
 def statements(b, most):
@@ -47,11 +42,42 @@ def set_aside(b, type):
         b.scope.spare = [b.scope.tensors.pop()]
 
 
+def value_of(b, type):
+    return memrefs.of(b, type) if is_buffer(type) else b.of(type)
+
+
+def _may_lend(b):
+    return b.has("buffers") and b.has("snapshots") and b.one_in(2)
+
+
+def _passed_on(b, type):
+    """A memref that leaves a region, perhaps that of a tensor."""
+    if not _may_lend(b):
+        return memrefs.of(b, type, leaving=True)
+    source = b.of(type.tensor)
+    made = holding(b, source) if type.writable else lend(b, source)
+    if made.type.layout and not type.layout:
+        made = memrefs.duplicate(b, made)
+    return memrefs.cast(b, made, type)
+
+
+def carried_buffers(b):
+    if not b.has("memrefs") or not b.one_in(4):
+        return []
+    first = memrefs.passable(b, lend(b) if _may_lend(b) else memrefs.some(b))
+    return [first, memrefs.of(b, first.type)] if b.one_in(2) else [first]
+
+
 def carried_values(b):
-    """The first values of what a loop or a call carries, often of one type."""
+    """The first values of what a loop or a call carries: tensors, and then memrefs."""
+    return carried_tensors(b) + carried_buffers(b)
+
+
+def carried_tensors(b):
+    """They are often of one type."""
     first = b.any(lambda type: True)
-    if b.has("ragged") and b.has("dynamic") and b.one_in(10):
-        first = b.of(Type(b.element, (None,), (True,)))
+    if b.has("ragged") and b.has("dynamic") and b.one_in(6):
+        first = b.of(ragged.vector_type(b))
     set_aside(b, first.type)
     if not first.type.ragged and b.one_in(5):
         share_buffer(b, first)
@@ -80,7 +106,7 @@ def _next_value(b, type, own, arguments, style):
     kind = style if style is not None and b.below(4) else b.below(6)
     if own is not None and kind < 3:
         if type.ragged and own.defined and b.one_in(2):
-            return tensors.resize(b, own)
+            return ragged.resize(b, own)
         step = [update, tensors.recompute, tensors.stencil][kind]
         value = step(b, own)
         return value if value.defined else tensors.elementwise(b, value)
@@ -112,11 +138,12 @@ def _juggle(b, arguments, types):
             # The destination is from above, and is written before or after a read.
             blank = [var for var in targets if not var.defined]
             target = b.pick(blank or targets)
-            new.append(tensors.pointwise(b, [b.pick(alike)], target))
+            new.append(pointwise(b, [b.pick(alike)], target))
             if b.one_in(2):
-                new[-1] = tensors.pointwise(b, [new[-1]], b.pick(alike), reads=True)
+                new[-1] = pointwise(b, [new[-1]], b.pick(alike), reads=True)
     if b.has("buffers") and b.has("snapshots") and not b.scope.silent:
-        new += [snapshot(b, var) for var in b.scope.buffers[-1:] if var.type in types]
+        last = [var for var in b.scope.buffers[-1:] if var.type.tensor in types]
+        new += [snapshot(b, var) for var in last]
     for var in (*old, *new):
         if not b.scope.silent and b.one_in(2 if var in new else 5):
             observe(b, var)
@@ -130,7 +157,27 @@ def _juggle(b, arguments, types):
 
 
 def body(b, arguments, types, most=2):
-    """Fill a region that receives `arguments`; return defined tensors of `types`."""
+    """Fill a region that receives `arguments`; return defined values of `types`."""
+    received = b.keep_all(var for var in arguments if is_buffer(var.type))
+    if received and b.below(3):
+        use_buffer(b, b.pick(received))
+    values = iter(
+        _tensor_body(
+            b,
+            [var for var in arguments if var not in received],
+            [type for type in types if not is_buffer(type)],
+            most,
+        )
+    )
+    values = [
+        _passed_on(b, type) if is_buffer(type) else next(values) for type in types
+    ]
+    if received and b.one_in(3):
+        use_buffer(b, b.pick(received))
+    return values
+
+
+def _tensor_body(b, arguments, types, most):
     if arguments and b.one_in(2 if b.scope.spare else 4):
         return _juggle(b, arguments, types)
     start = len(b.scope.tensors)
@@ -166,6 +213,26 @@ def after_loop(b, results, slots, least):
     for result, slot in zip(results, slots, strict=True):
         result.defined = slot.defined or least > 0
         b.keep(result)
+
+
+def counted_loop(b, inits, step, trips=None, first=0, stride=1):
+    """The results of an scf.for that yields `step(*iter_args)`. None is in scope yet."""
+    types, (bound, least, most) = types_of(inits), trips or trip_count(b)
+    arguments, results = arguments_for(b, inits), b.variables(types)
+    pairs = listed(f"{a.name} = {s}" for a, s in zip(arguments, inits, strict=True))
+    if (first, stride) != (0, 1):
+        bound = b.hidden(max(first + most * stride - b.below(stride), 0))
+    index, start = b.fresh("%i"), b.index_constant(first)
+    b.line(
+        f"{listed(names_of(results))} = scf.for {index} = {start} to {bound} step {b.index_constant(stride)} "
+        f"iter_args({pairs}) -> ({listed(types)}) {{"
+    )
+    with b.nested():
+        b.scope.indices.append((index, first + stride * max(most - 1, 0)))
+        b.line(f"scf.yield {typed_list(step(*arguments))}")
+    for result, init in zip(results, inits, strict=True):
+        result.defined = init.defined or least > 0
+    return results
 
 
 def arm(b, types, close="}", **changes):

@@ -4,6 +4,7 @@ import time
 
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import (
+    AnyFloat,
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IndexType,
@@ -17,7 +18,9 @@ from xdsl.traits import IsTerminator
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.source import parse_module
 
-_EFFECTS = ("vector.print", "memref.store", "func.call")
+
+def _has_effects(op):
+    return op.name == "func.call" or not (op.results or op.has_trait(IsTerminator))
 
 
 def _sweep(module):
@@ -30,8 +33,7 @@ def _sweep(module):
             if op.sym_visibility and op.sym_name.data not in called:
                 Rewriter.erase_op(op)
         elif op.results and not any(result.first_use for result in op.results):
-            shows = any(inner.name in _EFFECTS for inner in op.walk())
-            if not shows:
+            if not any(map(_has_effects, op.walk())):
                 Rewriter.erase_op(op)
 
 
@@ -44,8 +46,10 @@ def _constant(value, before):
         ops += [tensor.CastOp(ops[0], type)] if static != type else []
     elif isinstance(type, IndexType | IntegerType):
         ops = [arith.ConstantOp(IntegerAttr(1, type))]
-    else:
+    elif isinstance(type, AnyFloat):
         ops = [arith.ConstantOp(FloatAttr(1.0, type))]
+    else:
+        raise TypeError(f"{type} has no constants")
     Rewriter.insert_op(ops, InsertPoint.before(before))
     return ops[-1].results[0]
 

@@ -1,117 +1,16 @@
 """Statements without control flow. An update returns a tensor of its target's type."""
 
 import math
-from dataclasses import dataclass
 
 from .buffers import through_buffer
-from .builder import Builder, Type
-
-
-def listed(items):
-    return ", ".join(map(str, items))
-
-
-def typed_list(variables):
-    return f"{listed(variables)} : {listed(var.type for var in variables)}"
-
-
-@dataclass(frozen=True)
-class Slice:
-    whole: tuple
-    text: str
-    type: Type
-
-    def extract(self, b, source):
-        text = (
-            f"tensor.extract_slice {source}{self.text} : {source.type} to {self.type}"
-        )
-        return b.tensor(text, self.type, source.defined)
-
-    def insert(self, b, part, target):
-        return b.tensor(
-            f"tensor.insert_slice {part} into {target}{self.text} : {part.type} into {target.type}",
-            target.type,
-            target.defined,
-        )
-
-
-def box(b, whole, offsets, sizes):
-    text = f"[{listed(offsets)}] [{listed(sizes)}] [{listed(1 for _ in sizes)}]"
-    return Slice(whole, text, b.static(sizes))
-
-
-def some_slice(b, whole, sizes=None):
-    known = [part for part in b.scope.slices if part.whole == whole]
-    if known and sizes is None and b.one_in(2):
-        return b.recent(known)
-    is_free = sizes is None
-    sizes = sizes or [b.pick([max(n // 2, 1), n, max(n - 2, 1), 1]) for n in whole]
-    strides = [
-        2 if 2 * size <= n and b.one_in(5) else 1
-        for size, n in zip(sizes, whole, strict=True)
-    ]
-    room = [n - 1 - (k - 1) * s for n, k, s in zip(whole, sizes, strides, strict=True)]
-    offsets = [b.index(n) if n and b.one_in(2) else b.below(n + 1) for n in room]
-    type = b.type(tuple(sizes)) if is_free else b.static(sizes)
-    spelled = [
-        b.hidden(n) if d else n for n, d in zip(sizes, type.dynamic, strict=True)
-    ]
-    if is_free and 1 in sizes and not any(type.dynamic) and b.one_in(2):
-        type = b.static([size for size in sizes if size != 1])
-    part = Slice(
-        whole, f"[{listed(offsets)}] [{listed(spelled)}] [{listed(strides)}]", type
-    )
-    b.scope.slices.append(part)
-    return part
-
-
-def ranked(b):
-    return b.any(lambda type: type.rank and not type.ragged, [(4,), (4, 4), (6,)])
-
-
-def extract(b, source=None):
-    source = source or b.any(lambda type: True)
-    value = b.op(f"tensor.extract {source}[{b.position(source.type)}] : {source.type}")
-    b.scope.scalars.append(value)
-    return value
-
+from .builder import Builder
+from .generics import generic, identity, pointwise
+from .ragged import window
+from .rare import rare_update
+from .slices import box, some_slice
+from .values import Type, listed, typed_list
 
 insert, fill = Builder.insert, Builder.fill
-
-
-def generic(b, inputs, outputs, maps, kinds, reads, body=None):
-    """A linalg.generic whose result depends on each input, and on their order."""
-    dims = listed(f"d{n}" for n in range(len(kinds)))
-    maps = listed(f"affine_map<({dims}) -> ({listed(map)})>" for map in maps)
-    kinds = listed(f'"{kind}"' for kind in kinds)
-    results = b.variables(output.type for output in outputs)
-    ins = f" ins({typed_list(inputs)})" if inputs else ""
-    b.line(
-        f"{listed(r.name for r in results)} = linalg.generic {{indexing_maps = [{maps}], "
-        f"iterator_types = [{kinds}]}}{ins} outs({typed_list(outputs)}) {{"
-    )
-    types = listed(output.type for output in outputs)
-    with b.nested(f"}} -> {types if len(outputs) == 1 else f'({types})'}", silent=True):
-        arguments = [b.fresh("%e") for _ in (*inputs, *outputs)]
-        b.line(f"^bb0({listed(f'{name}: {b.element}' for name in arguments)}):")
-        terms = arguments[: len(inputs) + reads]
-        if dims and b.one_in(8):
-            index = b.op("linalg.index 0 : index")
-            b.scope.indices.append((index, 99))
-            terms.append(b.from_index(index))
-        if body:
-            terms.append(body())
-        elif b.one_in(10):
-            terms.append(extract(b))
-        if len(terms) < 2:
-            terms.append(b.scalar())
-        value = terms[0]
-        for term in terms[1:]:
-            value = b.arith(b.pick(["add", "sub"]), value, term)
-        yielded = [value, terms[0]][: len(outputs)]
-        b.line(f"linalg.yield {listed(yielded)} : {listed(b.element for _ in yielded)}")
-    b.scope.tensors += results
-    return results[0]
 
 
 def increment(b, target):
@@ -119,16 +18,6 @@ def increment(b, target):
     element = f"{target}[{b.position(target.type)}] : {target.type}"
     value = b.arith("add", b.op(f"tensor.extract {element}"), b.number(1 + b.below(90)))
     return b.tensor(f"tensor.insert {value} into {element}", target.type)
-
-
-def identity(rank):
-    return [f"d{n}" for n in range(rank)]
-
-
-def pointwise(b, inputs, target, reads=False, body=None):
-    rank = target.type.rank
-    maps = [identity(rank)] * (len(inputs) + 1)
-    return generic(b, inputs, [target], maps, ["parallel"] * rank, reads, body)
 
 
 def elementwise(b, target, source=None):
@@ -180,8 +69,11 @@ def recompute(b, target):
 
 def through_slice(b, target):
     """Take a slice, update it, and put it back: mostly where it came from."""
-    if not target.type.rank or target.type.ragged:
+    if not target.type.rank:
         return insert(b, target)
+    if target.type.ragged:
+        part = window(b, target)
+        return part.insert(b, update(b, part.extract(b, target)), target)
     part = some_slice(b, target.type.shape)
     tile = part.extract(b, b.shaped(target.type.shape) if b.one_in(6) else target)
     for _ in range(b.pick([1, 1, 2, 0])):
@@ -201,6 +93,23 @@ def paste(b, target):
         return insert(b, target)
     part = some_slice(b, target.type.shape)
     return part.insert(b, b.of(part.type), target)
+
+
+def assemble(b):
+    """Pieces are computed first. Where they go, and their whole, come after them."""
+    whole = b.pick([(4,), (6,), (4, 4)])
+    sizes = (2, *whole[1:])
+    pieces = [chain(b, b.shaped(sizes)) for _ in range(1 + b.below(2))]
+    target = b.empty(b.type(whole)) if b.one_in(2) else b.shaped(whole)
+    first = b.hidden(b.below(2)) if b.one_in(2) else b.index(1)
+    for number, piece in enumerate(pieces):
+        offset = b.compute("muli", first, 2)
+        if number:
+            offset = b.compute("subi", 2, offset) if b.below(3) else b.index(2)
+        part = box(b, whole, [offset, *(0 for _ in whole[1:])], sizes)
+        target = part.insert(b, b.cast(piece, part.type), target)
+    if not target.defined:
+        part.extract(b, target).defined = True
 
 
 def stencil(b, target):
@@ -262,7 +171,7 @@ def transfer(b, target):
     type = target.type
     if not b.has("vector") or not type.rank or type.ragged:
         return insert(b, target)
-    source = ranked(b)
+    source = b.ranked()
     size = b.pick([type.shape[-1], 2])
     vector = f"vector<{size}x{b.element}>"
     read = f"vector.transfer_read {source}[{b.position(source.type)}], {b.number(7)}"
@@ -276,26 +185,9 @@ def transfer(b, target):
     return b.tensor(f"{write} : {vector}, {type}", type, defined)
 
 
-UPDATES = [insert, insert, elementwise, elementwise, through_slice, through_slice]
-UPDATES += [
-    recompute,
-    fill,
-    paste,
-    stencil,
-    halves,
-    contraction,
-    transfer,
-    through_buffer,
-]
-
-
-def update(b, target):
-    return (b.pick(UPDATES) if b.program.budget > 0 else insert)(b, target)
-
-
 def view(b):
-    source = ranked(b)
-    some_slice(b, source.type.shape).extract(b, source)
+    source = b.ranked()
+    return some_slice(b, source.type.shape).extract(b, source)
 
 
 def recast(b):
@@ -310,7 +202,7 @@ def select(b):
 
 
 def reshape(b):
-    source = b.any()
+    source = view(b) if b.one_in(3) else b.any()
     type, count = source.type, math.prod(source.type.shape)
     if b.one_in(4) and type.rank:
         result = b.static(
@@ -320,6 +212,11 @@ def reshape(b):
         sizes_type = f"tensor<{result.rank}xindex>"
         sizes = b.op(f"tensor.from_elements {sizes} : {sizes_type}")
         text = f"tensor.reshape {source}({sizes}) : ({type}, {sizes_type}) -> {result}"
+    elif type.rank > 2 and b.one_in(2):
+        shape = (math.prod(type.shape[:-1]), type.shape[-1])
+        result = Type(b.element, shape, (any(type.dynamic[:-1]), type.dynamic[-1]))
+        groups = [list(range(type.rank - 1)), [type.rank - 1]]
+        text = f"tensor.collapse_shape {source} {groups} : {type} into {result}"
     elif type.rank > 1:
         result = Type(b.element, (count,), (any(type.dynamic),))
         text = f"tensor.collapse_shape {source} [{list(range(type.rank))}] : {type} into {result}"
@@ -336,6 +233,25 @@ def reshape(b):
     b.tensor(text, result)
 
 
+def through_reshape(b, target):
+    """Update a tensor in another shape, and give it its own back."""
+    type = target.type
+    if not b.has("reshape") or not type.rank or any(type.dynamic):
+        return insert(b, target)
+    count = math.prod(type.shape)
+    rows = 2 if count % 2 == 0 else 1
+    other = b.static((count,) if type.rank > 1 else (rows, count // rows))
+    return _regroup(b, update(b, _regroup(b, target, other)), type)
+
+
+def _regroup(b, source, type):
+    groups = [list(range(max(type.rank, source.type.rank)))]
+    text = f"collapse_shape {source} {groups}"
+    if type.rank > 1:
+        text = f"expand_shape {source} {groups} output_shape {list(type.shape)}"
+    return b.tensor(f"tensor.{text} : {source.type} into {type}", type, source.defined)
+
+
 def concat(b):
     first = b.any(
         lambda type: type.rank and (type.shape[0] or 0) <= 4, [(2,), (2, 4), (4,)]
@@ -349,16 +265,20 @@ def concat(b):
     b.tensor(text, result)
 
 
-def resize(b, target=None):
-    """A tensor whose size only the run knows: longer or shorter than the last."""
-    type = Type(b.element, (None,), (True,))
-    source = target or b.of(type)
-    if b.one_in(2):
-        extra = b.shaped((2,))
-        text = (
-            f"tensor.concat dim(0) {source}, {extra} : ({type}, {extra.type}) -> {type}"
-        )
-        return b.tensor(text, type)
-    half = f"arith.ceildivui {b.sizes(type, source)}, {b.index_constant(2)} : index"
-    text = f"tensor.extract_slice {source}[0] [{b.op(half)}] [1] : {type} to {type}"
-    return b.tensor(text, type)
+UPDATES = [insert, insert, elementwise, elementwise, through_slice, through_slice]
+UPDATES += [
+    recompute,
+    fill,
+    paste,
+    stencil,
+    halves,
+    contraction,
+    transfer,
+    through_buffer,
+    through_reshape,
+    rare_update,
+]
+
+
+def update(b, target):
+    return (b.pick(UPDATES) if b.program.budget > 0 else insert)(b, target)

@@ -1,23 +1,32 @@
 """How often each kind of statement is written."""
 
-from . import hazards, tensors
-from .buffers import use_buffer
-from .builder import SHAPES
+from . import (
+    buffer_hazards,
+    buffers,
+    guards,
+    hazards,
+    lifetimes,
+    memrefs,
+    ragged,
+    rare,
+    tensors,
+)
+from .branches import branch_loop, diamond, tangle
+from .builder import SHAPES, Builder
 from .calls import call
 from .control import (
-    branch_loop,
     busy_generic,
     conditional,
-    diamond,
+    effects_only,
     execute_region,
     for_loop,
-    forall,
     generate,
     pad,
     while_loop,
 )
+from .parallel import forall
 from .printing import observe
-from .tensors import extract, update
+from .tensors import update
 
 
 def change(b):
@@ -33,18 +42,25 @@ def create(b):
 # Each statement with its weight, and the features that it needs.
 FLAT = [
     (change, 14),
-    (extract, 4),
+    (Builder.extract, 4),
     (observe, 2),
     (create, 2),
     (tensors.chain, 3),
+    (tensors.assemble, 2),
     (tensors.view, 4),
     (tensors.select, 2),
     (tensors.concat, 1),
     (hazards.interleave, 1),
     (tensors.recast, 1, "dynamic"),
-    (tensors.resize, 1, "dynamic", "ragged"),
+    (ragged.resize, 2, "dynamic", "ragged"),
+    (ragged.paste, 2, "dynamic", "ragged"),
     (tensors.reshape, 3, "reshape"),
-    (use_buffer, 4, "buffers", "snapshots"),
+    (rare.rare_value, 6, "rare-ops"),
+    (buffers.use_buffer, 6, "buffers", "snapshots"),
+    (buffers.lend, 2, "buffers", "snapshots"),
+    (buffers.round_trip, 2, "buffers", "snapshots"),
+    (memrefs.alias, 2, "memrefs"),
+    (memrefs.change, 2, "memrefs"),
 ]
 NESTING = [
     (for_loop, 14),
@@ -56,10 +72,33 @@ NESTING = [
     (hazards.sweep, 1),
     (hazards.overwrite_spent_init, 1),
     (hazards.yield_part_of_scratch, 1),
-    (hazards.yield_snapshot, 1, "buffers", "snapshots"),
+    (buffer_hazards.yield_snapshot, 2, "buffers", "snapshots"),
+    (buffer_hazards.lend_to_later_trips, 1, "buffers", "snapshots", "memrefs"),
+    (buffer_hazards.store_while_reading, 1, "buffers", "snapshots", "memrefs"),
+    (buffer_hazards.reuse_restricted, 1, "buffers"),
+    (hazards.in_memory_space, 1, "spaces"),
+    (guards.guarded, 3, "guards"),
+    (guards.guarded_size, 1, "guards", "dynamic", "ragged"),
+    (lifetimes.managed, 2, "memrefs"),
+    (lifetimes.replace_each_trip, 1, "memrefs"),
+    (effects_only, 3),
     (busy_generic, 1),
     (forall, 5, "forall"),
     (branch_loop, 6, "cf"),
-    (diamond, 1, "cf"),
+    (diamond, 2, "cf"),
+    (tangle, 1, "cf"),
     (call, 7, "calls"),
 ]
+
+_FAVOUR = 20
+
+
+def weighted(table, features, below):
+    """The statements for one program, each as often as its weight.
+
+    A few get more weight at random, so that rare ones meet each other.
+    """
+    rows = [row for row in table if features.issuperset(row[2:])]
+    favourites = [rows[below(len(rows))][0] for _ in range(below(3))]
+    usual = [write for write, weight, *_ in rows for _ in range(weight)]
+    return usual + favourites * _FAVOUR
