@@ -65,9 +65,3 @@ def write_output(output: str, data: bytes) -> None:
 
 def read_module(file: str, ctx: Context) -> ModuleOp:
     return parse_module(*read_input(file), ctx)
-
-
-def apply_pipeline(pipeline: str, ctx: Context, module: ModuleOp) -> None:
-    for step in load_pipeline(pipeline):
-        step.apply(ctx, module)
-        module.verify()
