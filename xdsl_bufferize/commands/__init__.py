@@ -9,7 +9,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.options import suggestion
-from xdsl_bufferize.pipeline import load_pipeline
 from xdsl_bufferize.source import parse_module
 
 
