@@ -89,6 +89,25 @@ PROGRAMS = {
         %m = bufferization.to_buffer %t : $T to memref<4xi32, strided<[-1], offset: 3>>
         %v = memref.load %m[%c3] : memref<4xi32, strided<[-1], offset: 3>>
         return %v : i32"""),
+    "a tile in a cycle of branches with two entries": function("%t: $T, %c: i1", "$T", """
+        %false = arith.constant false
+        %r = scf.forall (%i) in (2) shared_outs(%out = %t) -> ($T) {
+          %tile = tensor.extract_slice %out[%i] [2] [2] : $T to $H
+          %new = scf.execute_region -> $H {
+            cf.cond_br %c, ^a(%tile : $H), ^b(%tile : $H)
+          ^a(%x: $H):
+            cf.br ^b(%x : $H)
+          ^b(%y: $H):
+            cf.cond_br %false, ^a(%y : $H), ^end
+          ^end:
+            %u = tensor.insert %k into %y[%c0] : $H
+            scf.yield %u : $H
+          }
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %new into %out[%i] [2] [2] : $H into $T
+          }
+        }
+        return %r : $T"""),
     "a tensor and its memref in one call": function(f"%t: $T, %m: {B}", "$T, i32", f"""
         %u = tensor.insert %k into %t[%c0] : $T
         %v = memref.load %m[%c0] : {B}

@@ -166,9 +166,13 @@ class Planner:
         elif self._irreducible:
             # The block arguments are read-only, and so is all that they may be.
             for forward in forwards:
+                spots = state.operand_place(forward.source).spots()
+                if any(buffer in state.passed_in for buffer, _ in spots):
+                    # A loop around the branches cannot do without its buffer.
+                    spots = state.move(forward.source, _IRREDUCIBLE).spots()
+                for buffer, _ in spots:
+                    state.take_snapshot(buffer, _IRREDUCIBLE)
                 loss = Loss(state.timeline.now, _IRREDUCIBLE, exposed=True)
-                for spot in (spots := state.operand_place(forward.source).spots()):
-                    state.take_snapshot(spot.buffer, _IRREDUCIBLE)
                 state.give_away(spots, loss)
         elif forwards:
             self._branches[-1].leave(node, forwards)
