@@ -102,7 +102,7 @@ class BufferBuilder(MemrefEmitter):
         if source is not target:
             usual = Reason(f"the program asks for it with {op_name(self._op)}")
             emit = self.because(reason or reason_of(self._op) or usual)
-            emit.insert(memref.CopyOp(source, target))
+            emit.insert(memref.CopyOp.create(operands=[source, target]))
 
     def duplicate(
         self,

@@ -2,16 +2,15 @@
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
-    IntegerAttr,
     LocationAttr,
     ModuleOp,
     StringAttr,
     UnitAttr,
-    i64,
 )
 from xdsl.ir import Attribute
 
 from xdsl_bufferize.buffer_types import BufferType, element_of, shape_of
+from xdsl_bufferize.memref_emitter import alignment_attribute
 
 
 class SymbolNames:
@@ -36,7 +35,7 @@ class Globals:
 
     def __init__(self, module: ModuleOp, alignment: int) -> None:
         self._names = SymbolNames(module)
-        self._alignment = IntegerAttr(alignment, i64) if alignment else None
+        self._alignment = alignment_attribute(alignment)
         self._name_of: dict[tuple[Attribute, BufferType], str] = {}
         self.ops: dict[str, memref.GlobalOp] = {}
         """Not yet in the module."""

@@ -1,6 +1,7 @@
 """Inserting memref ops."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
@@ -21,6 +22,11 @@ from xdsl_bufferize.buffer_types import (
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Index, Slice
 from xdsl_bufferize.emitter import Emitter
+
+
+@cache
+def alignment_attribute(alignment: int) -> IntegerAttr | None:
+    return IntegerAttr(alignment, i64) if alignment else None
 
 
 class MemrefEmitter(Emitter):
@@ -51,7 +57,7 @@ class MemrefEmitter(Emitter):
             sizes = [size for size, s in zip(sizes, shape, strict=True) if s is None]
         layout = None if has_identity_layout(type_) else strides_and_offset(type_)
         if layout is None:
-            alignment = IntegerAttr(self.alignment, i64) if self.alignment else None
+            alignment = alignment_attribute(self.alignment)
             dynamic = list(map(self.index, sizes))
             return self.value(memref.AllocOp(dynamic, (), type_, alignment))
         dense = MemRefType(

@@ -1,6 +1,7 @@
 """Why an allocation or a copy exists. The reason travels in the op's location."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 from xdsl.dialects.builtin import (
@@ -28,12 +29,12 @@ class Reason:
 
     def at(self, place: LocationAttr) -> LocationAttr:
         """A location that points at `place` and carries this reason."""
-        parts = (
-            place,
-            NameLoc(StringAttr(self.cause), self.write),
-            NameLoc(StringAttr(self.remedy), self.read),
-        )
-        return FusedLoc(ArrayAttr(parts), _MARK)
+        return FusedLoc(ArrayAttr((place, *self._as_locations)), _MARK)
+
+    @cached_property
+    def _as_locations(self) -> tuple[NameLoc, NameLoc]:
+        cause, remedy = StringAttr(self.cause), StringAttr(self.remedy)
+        return NameLoc(cause, self.write), NameLoc(remedy, self.read)
 
 
 def _parts(op: Operation) -> tuple[LocationAttr, ...]:

@@ -10,8 +10,10 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     UnrankedMemRefType,
+    i1,
+    i64,
 )
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
@@ -23,6 +25,7 @@ from xdsl_bufferize.memref_emitter import MemrefEmitter
 Flag: TypeAlias = bool | SSAValue
 """A condition, which is a bool when it is known at compile time."""
 _FLAGS = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
+_EQUAL = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("eq"), i64)
 
 
 def _ranked_source(value: SSAValue) -> SSAValue:
@@ -59,25 +62,29 @@ class HeapEmitter(MemrefEmitter):
             return b if a else False
         if isinstance(b, bool):
             return a if b else False
-        return self.value(arith.AndIOp(a, b))
+        return self._condition(arith.AndIOp, a, b)
 
     def either(self, a: Flag, b: Flag) -> Flag:
         if isinstance(a, bool):
             return True if a else b
         if isinstance(b, bool):
             return True if b else a
-        return self.value(arith.OrIOp(a, b))
+        return self._condition(arith.OrIOp, a, b)
 
     def negate(self, a: Flag) -> Flag:
         if isinstance(a, bool):
             return not a
-        return self.value(arith.XOrIOp(a, self.flag(True)))
+        return self._condition(arith.XOrIOp, a, self.flag(True))
 
     def address(self, buffer: SSAValue) -> SSAValue:
-        return self.value(memref.ExtractAlignedPointerAsIndexOp.get(buffer))
+        return self.value(
+            memref.ExtractAlignedPointerAsIndexOp.create(
+                operands=[buffer], result_types=[INDEX]
+            )
+        )
 
     def equal(self, a: SSAValue, b: SSAValue) -> SSAValue:
-        return self.value(arith.CmpiOp(a, b, "eq"))
+        return self._condition(arith.CmpiOp, a, b, predicate=_EQUAL)
 
     def free(self, buffer: SSAValue, when: Flag = True, partial: bool = False) -> None:
         """`partial` says that the value may be a view of the buffer to free."""
@@ -106,6 +113,14 @@ class HeapEmitter(MemrefEmitter):
             new = self._new_unranked(source)
         self.insert(memref.CopyOp.create(operands=[source, new]))
         return self.cast(new, buffer.type)
+
+    def _condition(
+        self, kind: type[Operation], a: SSAValue, b: SSAValue, **properties: Attribute
+    ) -> SSAValue:
+        # There can be several for each buffer, and constructors take far longer.
+        return self.value(
+            kind.create(operands=[a, b], result_types=[i1], properties=properties)
+        )
 
     def _region(
         self, build: Callable[[Self], Sequence[SSAValue]], block: Block
