@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, MemRefType, i64
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_bufferize.buffer_types import (
@@ -25,7 +25,7 @@ from xdsl_bufferize.emitter import Emitter
 
 
 @cache
-def alignment_attribute(alignment: int) -> IntegerAttr | None:
+def alignment_attribute(alignment: int) -> IntegerAttr[IntegerType] | None:
     return IntegerAttr(alignment, i64) if alignment else None
 
 
