@@ -96,11 +96,8 @@ def _conflicts(
     return {
         (row_of[cause.write.op], row_of[cause.read]): cause.text
         for state in states
-        for cause in (
-            *(decision.cause for decision in state.decisions.values()),
-            *state.detached.values(),
-        )
-        if cause and cause.write and cause.read
+        for cause in state.causes()
+        if cause.write and cause.read
         # Printers leave out a terminator that says nothing.
         if cause.write.op in row_of and cause.read in row_of
     }
