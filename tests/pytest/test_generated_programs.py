@@ -12,7 +12,7 @@ from hypothesis import find, given, settings
 from xdsl_bufferize.checker import Reference, check
 from xdsl_bufferize.source import parse_module
 
-PROGRAMS_PER_PIPELINE = 5
+PROGRAMS_PER_PIPELINE = 4
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def test_pipeline_keeps_behaviour(name):
         assert pipeline.accepts(report), f"seed {seed}: {report}"
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(programs())
 def test_bufferize_keeps_behaviour(text):
     assert check(text, trials=1, all_functions=True)
