@@ -23,7 +23,7 @@ def pipelines(text):
 
 def verdict(case, name, pipeline):
     try:
-        module = parse_module(case, name, new_context(allow_unregistered=True))
+        module = parse_module(case, name=name, ctx=new_context(allow_unregistered=True))
     except BufferizationError:
         return "unreadable", None
     report = Reference(module, trials=2, max_steps=20_000).check(pipeline)

@@ -104,7 +104,7 @@ def by_mlir(path: Path) -> Cost:
 
 
 def measure(path: Path, inline: bool) -> Row:
-    module, live_bytes = parse_module(path.read_text(), str(path)), 0
+    module, live_bytes = parse_module(path.read_text(), name=str(path)), 0
     for step in BufferizePass(inline=inline).steps():
         if isinstance(step, PlanMemoryPass):
             live_bytes = next(

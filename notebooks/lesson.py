@@ -28,7 +28,7 @@ def transformed(text: str, pipeline: str, ctx: Context | None = None) -> ModuleO
     """The program after a pipeline, which is spelled as for `xdsl-opt -p`."""
     ctx = ctx or new_context()
     module = parse_module(text, ctx=ctx)
-    apply_passes(module, pipeline, ctx)
+    apply_passes(module, pipeline, ctx=ctx)
     return module
 
 

@@ -20,10 +20,9 @@ from xdsl_bufferize.settings import FRUGAL
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.validation import validate
-from xdsl_bufferize.walking import rewrite_once
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _WithAllocator(BufferizePass):
     """As one pass, so that the module is restored if the allocator raises."""
 
@@ -32,7 +31,8 @@ class _WithAllocator(BufferizePass):
     def run(self, ctx: Context, module: ModuleOp) -> None:
         super().run(ctx, module)
         if self.allocator is not None:
-            rewrite_once(module, UseAllocator(self.allocator))
+            UseAllocator(self.allocator).apply(module)
+            validate(module)
 
 
 def bufferize(
@@ -44,9 +44,12 @@ def bufferize(
     allocator: Allocator | None = None,
 ) -> None:
     """Run the pass `bufferize` on a module. If it raises, the module is as it was."""
-    _WithAllocator(arena, inline, allow_unknown_ops, allocator).apply(
-        new_context(), module
-    )
+    _WithAllocator(
+        arena=arena,
+        inline=inline,
+        allow_unknown_ops=allow_unknown_ops,
+        allocator=allocator,
+    ).apply(new_context(), module)
 
 
 class Plan:

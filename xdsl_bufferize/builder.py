@@ -21,6 +21,7 @@ from xdsl_bufferize.buffer_types import (
 from xdsl_bufferize.effects import Effect, Index, Operand
 from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.memref_emitter import MemrefEmitter
+from xdsl_bufferize.memref_uses import ranked_source
 from xdsl_bufferize.reasons import Reason, plain_location, reason_of
 
 if TYPE_CHECKING:
@@ -112,6 +113,10 @@ class BufferBuilder(MemrefEmitter):
         reason: Reason,
     ) -> SSAValue:
         """A new buffer of the same shape, that can be cast to `wanted`."""
+        if (ranked := ranked_source(buffer)) is not buffer:
+            return self.cast(
+                self.duplicate(ranked, None, contents, reason), wanted or buffer.type
+            )
         assert is_buffer(buffer.type)
         type_ = contiguous(buffer.type, (wanted or buffer.type).memory_space)
         if wanted is not None and not can_cast(type_, wanted):

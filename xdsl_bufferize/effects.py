@@ -5,7 +5,7 @@ shape alone, as by `tensor.dim`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
@@ -66,6 +66,7 @@ class Write:
     operand: int
     result: SSAValue | None
     part: Part | Slice = Part.ALL
+    _: KW_ONLY
     reads: bool = False
     """Whether the new contents depend on the old ones."""
     elementwise: Sequence[int] = ()
@@ -90,6 +91,7 @@ class New:
     """`result` is in a buffer that no other tensor shares."""
 
     result: SSAValue
+    _: KW_ONLY
     sizes: Sequence[SSAValue] = ()
     """The dynamic sizes, if they are known."""
     like: SSAValue | None = None
@@ -108,6 +110,7 @@ class Alias:
 
     result: SSAValue
     operands: Sequence[int]
+    _: KW_ONLY
     exact: bool = False
     """Whether it is surely the very buffer of the one operand."""
     writable: bool = False
@@ -131,6 +134,7 @@ class Forward:
 
     source: Operand
     target: SSAValue
+    _: KW_ONLY
     edge: int = 0
     """Which of a branch's edges does so."""
 
@@ -143,6 +147,7 @@ class Carry:
     argument: SSAValue
     next: Operand
     result: SSAValue | None = None
+    _: KW_ONLY
     may_skip: bool = True
     """Whether the loop may have no trips."""
 

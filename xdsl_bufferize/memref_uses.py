@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from xdsl.dialects import memref
+from xdsl.dialects.builtin import UnrankedMemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import (
     IsTerminator,
@@ -54,3 +55,12 @@ def accesses(
                 return None
             users.append(op)
     return users
+
+
+def ranked_source(value: SSAValue) -> SSAValue:
+    """The value before it was cast to an unranked type, as far as that is known."""
+    while isinstance(value.type, UnrankedMemRefType) and isinstance(
+        value.owner, memref.CastOp
+    ):
+        value = value.owner.source
+    return value

@@ -26,7 +26,7 @@ class OptionError(ValueError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    close = get_close_matches(word, list(choices), n=1)
+    close = get_close_matches(word, list(choices), n=1, cutoff=0.7)
     return f"; did you mean '{close[0]}'?" if close else ""
 
 
@@ -73,6 +73,16 @@ def read_options(pass_type: type[ModulePass], spec: ArgSpec) -> dict[str, Any]:
         if required and field.name not in arguments:
             raise OptionError(f"{spec.name} needs the option '{name}'")
     return arguments
+
+
+def check_choices(options: ModulePass) -> None:
+    """For a pass that is made in Python: its words must be among those on offer."""
+    for field in fields(options):
+        if get_origin(field.type) is Literal:
+            try:
+                _convert_word(_text(getattr(options, field.name)), field.type)
+            except OptionError as error:
+                raise OptionError(f"{field.name} of {options.name} {error}") from None
 
 
 def _convert(values: ParameterListType, type: Any) -> object:

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec
 
 from xdsl_bufferize.dialects import patch_xdsl
-from xdsl_bufferize.options import OptionError, read_options
+from xdsl_bufferize.options import OptionError, check_choices, read_options
 from xdsl_bufferize.validation import validate
 
 _guarded: ContextVar[ModuleOp | None] = ContextVar("guarded", default=None)
@@ -35,6 +35,9 @@ class CheckedPass(ModulePass, ABC):
 
     REFUSES_AFTER_CHANGES: ClassVar[bool] = True
     """False for a pass that never does, which saves a copy of the module."""
+
+    def __post_init__(self) -> None:
+        check_choices(self)
 
     @classmethod
     def from_spec(cls, spec: ArgSpec) -> Self:

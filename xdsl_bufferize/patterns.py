@@ -1,5 +1,6 @@
 """The patterns that run in a caller's own `PatternRewriteWalker`. See docs/api.md."""
 
+from xdsl_bufferize.allocator import UseAllocator
 from xdsl_bufferize.purity import EraseUnused
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import FreeBuffers
 from xdsl_bufferize.transforms.buffer_hoisting import HoistOutOfBranches
@@ -114,4 +115,5 @@ __all__ = [
     "SplitPublicFunctions",
     "TakeTilesFromSharedOuts",
     "UnshareEmpties",
+    "UseAllocator",
 ]

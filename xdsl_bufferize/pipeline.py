@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -14,6 +15,9 @@ from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.options import OptionError, checked_pipeline
 from xdsl_bufferize.passes import CheckedPass
 
+Pipeline: TypeAlias = str | Sequence[ModulePass]
+"""Text, as for `xdsl-opt -p`, or the passes themselves."""
+
 DEFAULT_PIPELINE = "bufferize{allow-unknown-ops}"
 FREEING_PASSES = ("bufferize", "buffer-deallocation-pipeline")
 """After one of these nothing may leak, and the caller owns each result."""
@@ -24,18 +28,21 @@ def _known_passes() -> dict[str, Callable[[], type[ModulePass]]]:
     return dict(Universe.get_multiverse().all_passes)
 
 
-def load_pipeline(text: str) -> tuple[ModulePass, ...]:
-    """The passes of a pipeline that is written as for `xdsl-opt -p`."""
+def load_pipeline(pipeline: Pipeline) -> tuple[ModulePass, ...]:
+    if not isinstance(pipeline, str):
+        return tuple(pipeline)
     known = _known_passes()
     try:
-        specs = parse_pipeline(checked_pipeline(text, known))
+        specs = parse_pipeline(checked_pipeline(pipeline, known))
         return tuple(known[spec.name]().from_pass_spec(spec) for spec in specs)
     except (ValueError, ArgSpecParseError) as error:
-        raise OptionError(f"error: in the pipeline '{text}': {error}") from None
+        raise OptionError(f"error: in the pipeline '{pipeline}': {error}") from None
 
 
-def apply_passes(module: ModuleOp, pipeline: str, ctx: Context | None = None) -> None:
-    """Run a pipeline, written as for `xdsl-opt -p`, on a module in place."""
+def apply_passes(
+    module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None
+) -> None:
+    """Run a pipeline on a module in place."""
     ctx = ctx or new_context()
     for step in load_pipeline(pipeline):
         step.apply(ctx, module)

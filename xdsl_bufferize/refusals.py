@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.dialects.tensor import CastOp
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.decisions import Cause, defining_op, describe
@@ -18,6 +19,10 @@ from xdsl_bufferize.interface import model_of, op_name
 from xdsl_bufferize.queries import has_tensor_signature
 
 Note = tuple[Operation | None, str]
+_UNRANKED_CURES = (
+    "only a tensor.cast of a ranked tensor can be copied; if an external function "
+    'only reads it, mark its argument `bufferization.access = "read"`'
+)
 
 
 def not_bufferizable(op: Operation) -> BufferizationError:
@@ -88,10 +93,19 @@ def check_ops(state: State) -> None:
     copied = [(use.op, use.value, d.cause) for use, d in state.decisions.items()]
     copied += [(defining_op(tensor), tensor, c) for tensor, c in state.detached.items()]
     for op, tensor, cause in copied:
-        if not is_ranked(tensor.type):
+        if not _has_known_rank(tensor, state):
             message = f"{describe(tensor)} has to be copied, but its rank is unknown"
-            notes = [*_explain(cause), (op, "give it a rank with tensor.cast")]
+            notes = [*_explain(cause), (op, _UNRANKED_CURES)]
             raise BufferizationError(op, message, notes)
+
+
+def _has_known_rank(tensor: SSAValue, state: State) -> bool:
+    while not is_ranked(tensor.type):
+        op = tensor.owner
+        if not isinstance(op, CastOp) or state.facts.program.node[op].opaque:
+            return False
+        tensor = op.source
+    return True
 
 
 def check_writes(state: State) -> None:

@@ -7,13 +7,17 @@ from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
 from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.pipeline import apply_passes
+from xdsl_bufferize.pipeline import Pipeline, apply_passes
 
 __all__ = ["EmulationError", "assembly", "run"]
 
 
 def assembly(
-    source: str | ModuleOp, pipeline: str = "bufferize", *, ctx: Context | None = None
+    source: str | ModuleOp,
+    /,
+    pipeline: Pipeline = "bufferize",
+    *,
+    ctx: Context | None = None,
 ) -> str:
     """RV32IMFD assembly for MLIR text, or for a module, which is not changed."""
     ctx = ctx or new_context()
@@ -21,7 +25,11 @@ def assembly(
 
 
 def run(
-    source: str | ModuleOp, pipeline: str = "bufferize", *, ctx: Context | None = None
+    source: str | ModuleOp,
+    /,
+    pipeline: Pipeline = "bufferize",
+    *,
+    ctx: Context | None = None,
 ) -> str:
     """
     Run the program's `@main` on an emulator, and give what it prints. A program that
@@ -36,7 +44,7 @@ def run(
     return printed.decode(errors="replace")
 
 
-def _transformed(source: str | ModuleOp, pipeline: str, ctx: Context) -> ModuleOp:
+def _transformed(source: str | ModuleOp, pipeline: Pipeline, ctx: Context) -> ModuleOp:
     module = own_module(source, ctx)
-    apply_passes(module, pipeline, ctx)
+    apply_passes(module, pipeline, ctx=ctx)
     return module

@@ -215,7 +215,7 @@ class SourceParser(Parser):
 
 
 def parse_module(
-    text: str | bytes, name: str = "<input>", ctx: Context | None = None
+    text: str | bytes, /, *, name: str = "<input>", ctx: Context | None = None
 ) -> ModuleOp:
     """Parse and verify a program. Bad input raises a `BufferizationError`."""
     module = SourceParser(ctx or new_context(), decoded(text, name), name).read()

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -28,6 +29,8 @@ def allow_nesting() -> None:
 
 def validate(module: ModuleOp) -> None:
     """Raise a `BufferizationError` at the first op that MLIR would refuse."""
+    if not isinstance(cast(object, module), ModuleOp):
+        raise TypeError(f"expected a ModuleOp, not {type(module).__name__}")
     allow_nesting()
     _check_op(module, set(), 0)
 

@@ -44,14 +44,15 @@ class ModulePattern(RewritePattern):
     So it makes all its changes when it is offered the first op, and none after that.
     """
 
-    _is_spent = False
+    _done: ModuleOp | None = None
 
     @abstractmethod
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None: ...
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not self._is_spent and isinstance(top := op.get_toplevel_object(), ModuleOp):
-            self._is_spent = True
+        top = op.get_toplevel_object()
+        if top is not self._done and isinstance(top, ModuleOp):
+            self._done = top
             self.rewrite(top, rewriter)
 
     def apply(self, module: ModuleOp) -> None:

@@ -50,7 +50,9 @@ def function(arguments, results, body, name="@f"):
 
 
 def parse(text):
-    return parse_module(text, "test.mlir", new_context(allow_unregistered=True))
+    return parse_module(
+        text, name="test.mlir", ctx=new_context(allow_unregistered=True)
+    )
 
 
 def transform(text, pipeline):

@@ -10,7 +10,7 @@ from xdsl_bufferize.source import parse_module
 
 
 def emulated(text, pipeline=""):
-    return riscv.run(parse_module(text, "in.mlir"), pipeline)
+    return riscv.run(parse_module(text, name="in.mlir"), pipeline)
 
 
 def words(output):

@@ -315,7 +315,7 @@ def test_blocks_in_any_order_and_nested_modules():
         "cf.br ^end",
         "^end:",
     )
-    module = parse_module(f"module @outer {{ module {{\n{body}\n}} }}", "p.mlir")
+    module = parse_module(f"module @outer {{ module {{\n{body}\n}} }}", name="p.mlir")
     assert [place(op) for op in module.walk() if op.name == "arith.addi"] == [
         "p.mlir:4:15",
         "p.mlir:6:14",

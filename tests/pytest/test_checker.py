@@ -33,8 +33,8 @@ def store(name, type=M):
 
 def compare(before, after, freed=False):
     ctx = new_context(allow_unregistered=True)
-    reference = Reference(parse_module(before, "before", ctx))
-    return reference.compare(parse_module(after, "after", ctx), freed=freed)
+    reference = Reference(parse_module(before, name="before", ctx=ctx))
+    return reference.compare(parse_module(after, name="after", ctx=ctx), freed=freed)
 
 
 IN_PLACE = function(f"%a: {M}", M, f"{store('%a')}\nreturn %a : {M}")

@@ -55,6 +55,13 @@ def test_shell_examples_run(page, folder):
     run(["bash", "-e", "-c", "\n".join(blocks(page, "sh"))], folder)
 
 
+def test_the_transcript_is_what_explain_prints(folder):
+    page = ROOT / "docs" / "explain.md"
+    (folder / "late.mlir").write_text(blocks(page, "mlir")[0])
+    command, printed = blocks(page, "console")[0].split("\n", 1)
+    assert run(["bash", "-c", command.removeprefix("$ ")], folder) == printed
+
+
 def test_the_readme_shows_what_bufferize_prints():
     before, after = blocks(ROOT / "README.md", "mlir")
     source = ROOT / "examples" / "fibonacci.mlir"

@@ -10,7 +10,7 @@ from generator import program
 from xdsl.dialects.builtin import UNKNOWN_LOC
 
 from xdsl_bufferize.cli import main
-from xdsl_bufferize.explain import explain
+from xdsl_bufferize.explainer import explain
 from xdsl_bufferize.interpreter import interpret
 from xdsl_bufferize.reasons import reason_of
 from xdsl_bufferize.source import parse_module

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from test_explain import COPY_BACK, LOOP, PROGRAMS
 
-from xdsl_bufferize.explain import explain
+from xdsl_bufferize.explainer import explain
 
 
 @pytest.fixture(scope="module")

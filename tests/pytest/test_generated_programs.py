@@ -17,7 +17,7 @@ PROGRAMS_PER_PIPELINE = 4
 
 @functools.cache
 def reference(seed):
-    module = parse_module(program(seed), f"seed-{seed}")
+    module = parse_module(program(seed), name=f"seed-{seed}")
     return Reference(module, trials=1, all_functions=True)
 
 

@@ -134,7 +134,7 @@ def text(body):
 
 
 def run(body):
-    return interpret(parse_module(text(body), "p.mlir"))
+    return interpret(parse_module(text(body), name="p.mlir"))
 
 
 @pytest.mark.parametrize("name", FAULTS)

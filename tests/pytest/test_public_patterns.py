@@ -9,6 +9,8 @@ from generator import program
 from outcomes import function, parse
 from test_loops import CONFLICT, SWAP
 from test_op_models import program as using
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.memref import AllocOp
 from xdsl.pattern_rewriter import (
     GreedyRewritePatternApplier,
     PatternRewriterListener,
@@ -16,7 +18,7 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
 )
 
-from xdsl_bufferize import patterns
+from xdsl_bufferize import Allocator, patterns
 from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.validation import validate
@@ -102,7 +104,13 @@ TEXTS = [
 ]
 
 
+class Aligning(Allocator):
+    def allocate(self, op):
+        return [AllocOp(op.dynamic_sizes, [], op.memref.type, IntegerAttr(256, 64))]
+
+
 OPTIONS = {
+    "UseAllocator": [Aligning()],
     "OneShotBufferize": [
         OneShotBufferizePass(
             bufferize_function_boundaries=True,
@@ -110,7 +118,7 @@ OPTIONS = {
             allow_unknown_ops=True,
             move_pinned_writes=True,
         )
-    ]
+    ],
 }
 
 
@@ -177,6 +185,13 @@ def test_a_callers_walker_bufferizes_and_hears_of_each_op(path, order):
     assert "tensor<" not in str(module).replace("dense<", "")
     assert reference.compare(module, freed=True)
     assert known == set(module.walk())
+
+
+def test_a_whole_module_pattern_serves_one_module_after_another():
+    walker = PatternRewriteWalker(
+        patterns.OneShotBufferize(*OPTIONS["OneShotBufferize"])
+    )
+    assert all(walker.rewrite_module(parse(text)) for text in (CONFLICT, SWAP))
 
 
 def test_the_manual_lists_every_pattern():

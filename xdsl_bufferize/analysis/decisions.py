@@ -82,6 +82,10 @@ def conflict_cause(write: Operand, value: SSAValue, reader: Operation) -> Cause:
     if reader is write.op:
         remedy = "give the op a destination that is not also one of its inputs"
         return Cause(f"{what} while it reads it", remedy, write, reader, value)
+    if write.op.is_ancestor(reader):
+        text = f"{what} while {op_name(reader)} inside it still reads it"
+        remedy = "start the op from a tensor that its body does not read"
+        return Cause(text, remedy, write, reader, value)
     remedy = "read it before the write, or give the write another destination"
     text = f"{what}, which {op_name(reader)} reads later"
     return Cause(text, remedy, write, reader, value)

@@ -84,7 +84,7 @@ class Intents:
                 case View(operand, result, part):
                     whole = part in (Part.ALL, Part.RESHAPED)
                     self._link(operands[operand], result, whole)
-                case Alias(result, sources, exact) if not node.opaque:
+                case Alias(result, sources, exact=exact) if not node.opaque:
                     for operand in sources:
                         self._link(operands[operand], result, exact)
                 case Forward(source, target) if self._program.is_back_edge(effect):

@@ -131,7 +131,7 @@ class Liveness:
                         self._need(node, source.number, WHOLE, op)
                 case Forward(source, target):
                     self._pass_on(node, source.number, target)
-                case Carry(init, argument, _, result, may_skip):
+                case Carry(init, argument, _, result, may_skip=may_skip):
                     self._pass_on(node, init, argument)
                     self._pass_on(node, init, result if may_skip else None)
                 case Share(init, argument, result):
@@ -210,7 +210,7 @@ def _dependences(node: Node) -> Iterator[tuple[SSAValue, SSAValue | None]]:
         match effect:
             case Read(operand):
                 yield operands[operand], None
-            case Write(operand, result, part, reads, source=source):
+            case Write(operand, result, part, reads=reads, source=source):
                 if source is not None:
                     yield operands[source], None
                 if reads or (part is not Part.ALL and result is not None):
@@ -219,7 +219,7 @@ def _dependences(node: Node) -> Iterator[tuple[SSAValue, SSAValue | None]]:
                 yield operands[operand], result
             case Forward(source, target):
                 yield source.value, target
-            case Carry(init, argument, following, result, may_skip):
+            case Carry(init, argument, following, result, may_skip=may_skip):
                 yield operands[init], argument
                 yield following.value, argument
                 if result is not None:

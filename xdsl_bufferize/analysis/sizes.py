@@ -178,7 +178,7 @@ class Sizes:
                 result, like=SSAValue() as like
             ):
                 self._inherit(result, like)
-            case New(result, sizes) if sizes:
+            case New(result, sizes=sizes) if sizes:
                 dynamic = map(self.index, sizes)
                 static = shape_of(result.type)
                 self._set_shape(

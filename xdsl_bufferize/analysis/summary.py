@@ -101,7 +101,12 @@ class Summary:
             like = None if outcome.like is None else call.operands[outcome.like]
             arguments, result = sorted(outcome.arguments), call.results[index]
             yield Alias(
-                result, arguments, outcome.exact, outcome.writable, outcome.group, like
+                result,
+                arguments,
+                exact=outcome.exact,
+                writable=outcome.writable,
+                group=outcome.group,
+                like=like,
             )
 
     def widened(self, other: Summary) -> Summary:

@@ -130,7 +130,7 @@ class ExpandScalarOps(RewritePattern):
             rewriter.replace(op, (), results)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExpandScalarOpsPass(CheckedPass):
     """
     Spells out affine ops, rounding divisions, `math.rsqrt` and `math.ipowi` in plain

@@ -292,7 +292,7 @@ class InsertRuntimeChecks(RewritePattern):
                 code.call(runtime.CHECK_STACK, 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InsertRuntimeChecksPass(CheckedPass):
     """
     Puts a `cf.assert` before each op that could otherwise touch memory outside its

@@ -170,7 +170,7 @@ class LowerLinalgToLoops(RewritePattern):
         rewriter.replace(op, (), results)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerLinalgToLoopsPass(CheckedPass):
     """
     Turns linalg ops on memrefs, `memref.copy` and `memref.realloc` into `scf.for`

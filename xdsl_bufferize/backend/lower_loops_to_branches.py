@@ -102,7 +102,7 @@ class _Branches(OneToOne):
         self.receive_all(op.results, exit_.args)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerLoopsToBranchesPass(CheckedPass):
     """
     Turns `scf.for`, `scf.while`, `scf.if` and `scf.execute_region` into `cf.br` and

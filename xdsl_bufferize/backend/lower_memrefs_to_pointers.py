@@ -80,7 +80,7 @@ class _Pointers(Pointers):
             self.values[old] = self.code.index(new) if isinstance(new, int) else new
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerMemrefsToPointersPass(CheckedPass):
     """
     Takes each memref apart into two pointers and its dynamic offset, sizes and

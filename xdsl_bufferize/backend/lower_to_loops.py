@@ -13,7 +13,7 @@ from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerToLoopsPass(Lowering):
     """
     Takes bufferized IR to scalar loops over flat addresses, for any target.
@@ -35,5 +35,5 @@ class LowerToLoopsPass(Lowering):
             ExpandScalarOpsPass(),
             *([InsertRuntimeChecksPass()] if self.checks else []),
             LowerLinalgToLoopsPass(),
-            LowerMemrefsToPointersPass(self.index_bits),
+            LowerMemrefsToPointersPass(index_bits=self.index_bits),
         )

@@ -252,7 +252,7 @@ class _Vectors(Lanes):
             self.values.update(zip(op.results, self.results(op), strict=True))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerVectorsToLoopsPass(CheckedPass):
     """
     Gives each vector a stack buffer, and turns each op on vectors into a loop over

@@ -21,7 +21,7 @@ def refuse_tensors(module: ModuleOp) -> None:
             raise BufferizationError(op, message)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Lowering(CheckedPass):
     """Runs its `steps` on a module that has no tensors."""
 

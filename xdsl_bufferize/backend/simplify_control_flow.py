@@ -138,7 +138,7 @@ class SimplifyControlFlow(RewritePattern):
         rewriter.replace(op, (), results)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SimplifyControlFlowPass(CheckedPass):
     """
     Leaves `scf.for`, `scf.while`, `scf.if`, `cf.br`, `cf.cond_br`, and an

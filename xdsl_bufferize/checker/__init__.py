@@ -1,13 +1,10 @@
 """Checks a transformation by running the program before and after it."""
 
-from collections.abc import Sequence
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.pipeline import DEFAULT_PIPELINE
+from xdsl_bufferize.pipeline import DEFAULT_PIPELINE, Pipeline
 from xdsl_bufferize.source import parse_module
 
 from .reference import Reference
@@ -17,8 +14,9 @@ __all__ = ["Failure", "Reference", "Report", "check"]
 
 
 def check(
-    program: ModuleOp | str,
-    pipeline: str | Sequence[ModulePass] = DEFAULT_PIPELINE,
+    source: str | ModuleOp,
+    /,
+    pipeline: Pipeline = DEFAULT_PIPELINE,
     *,
     ctx: Context | None = None,
     seed: int = 0,
@@ -33,7 +31,7 @@ def check(
     The module is left as it was. In a test, write `assert check(...)`.
     """
     ctx = ctx or new_context(allow_unregistered=True)
-    module = parse_module(program, ctx=ctx) if isinstance(program, str) else program
+    module = parse_module(source, ctx=ctx) if isinstance(source, str) else source
     reference = Reference(
         module,
         seed=seed,
@@ -41,4 +39,4 @@ def check(
         tolerance=tolerance,
         all_functions=all_functions,
     )
-    return reference.check(pipeline, ctx)
+    return reference.check(pipeline, ctx=ctx)

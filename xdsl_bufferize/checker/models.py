@@ -24,9 +24,16 @@ from .trials import Trial
 
 
 def check_models(
-    module: ModuleOp, trials: Iterable[Trial], tolerance: float, skipped: dict[str, str]
+    module: ModuleOp,
+    trials: Iterable[Trial],
+    faults: Iterable[Fault],
+    tolerance: float,
+    skipped: dict[str, str],
 ) -> Failure | None:
-    """Test each op with a user's model that the trials run; note which could not be."""
+    """Test each op with a user's model that the trials run; note which could not be.
+
+    `faults` are those that ended the other runs.
+    """
     seen: dict[Operation, list[list[Tensor]]] = {}
     # Inner ops come first, so that an op is not blamed for those in its regions.
     for op in module.walk(region_first=True):
@@ -39,8 +46,15 @@ def check_models(
                 skipped[f"the model of {op_name(op)}"] = "the op has no semantics"
     for trial in trials if seen else ():
         Watcher(trial, seen).watch()
+    crashes = {fault.op: fault for fault in faults if fault.__cause__ is not None}
     for op, sightings in seen.items():
         subject = f"the model of {op_name(op)}"
+        if not sightings and op in crashes:
+            note = f"{place(op)}: note: its semantics raised that, and no run got past"
+            return Failure("model", f"{crashes[op]}\n{note}")
+        if not sightings:
+            skipped[f"{subject} at {place(op)}"] = "no run that ended has reached it"
+            continue
         try:
             lie = next(_lies(Claims(op, tolerance), sightings), None)
         except (BufferizationError, Fault) as error:

@@ -1,7 +1,6 @@
 """A program's recorded behaviour, against which transformed versions are judged."""
 
 import traceback
-from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.context import Context
@@ -14,7 +13,12 @@ from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.dialects import new_context
 from xdsl_bufferize.interpreter import Fault, FaultKind
 from xdsl_bufferize.passes import guarded
-from xdsl_bufferize.pipeline import DEFAULT_PIPELINE, load_pipeline, single_steps
+from xdsl_bufferize.pipeline import (
+    DEFAULT_PIPELINE,
+    Pipeline,
+    load_pipeline,
+    single_steps,
+)
 from xdsl_bufferize.validation import validate
 
 from .models import check_models
@@ -77,10 +81,12 @@ class Reference:
         self._trials: dict[str, list[Trial]] = {}
         self._skipped: dict[str, str] = {}
         self._failure: Failure | None = None
+        all_faults: list[Fault] = []
         for name, function in _entry_points(module, all_functions).items():
             outcomes = list(attempts(function, seed, trials, max_steps))
             faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
             suited = [outcome for outcome in outcomes if isinstance(outcome, Trial)]
+            all_faults += faults
             if fault := own_fault(function, faults):
                 self._failure = Failure("input", str(fault), name)
                 break
@@ -90,7 +96,9 @@ class Reference:
                 self._skipped[name] = f"no run reached its end; the first:\n{faults[0]}"
         if self._failure is None:
             every = [trial for each in self._trials.values() for trial in each]
-            self._failure = check_models(module, every, tolerance, self._skipped)
+            self._failure = check_models(
+                module, every, all_faults, tolerance, self._skipped
+            )
 
     def compare(self, transformed: ModuleOp, *, freed: bool = False) -> Report:
         """Judge a transformed module; if `freed`, also its leaks and its ownership."""
@@ -105,6 +113,7 @@ class Reference:
             if private and not (new and any(True for _ in readings(old, new))):
                 skipped[name] = "it is private, and was removed or changed its type"
                 continue
+            trial = None
             try:
                 if new is None or not new.body.blocks:
                     raise Mismatch(old, "the function is gone")
@@ -118,17 +127,19 @@ class Reference:
                 if isinstance(error, Fault) and error.kind is FaultKind.UNSUPPORTED:
                     skipped[name] = f"its new form cannot be run:\n{error}"
                     continue
-                return Report(compared, skipped, Failure("pipeline", str(error), name))
+                message = f"{error}{trial.note() if trial else ''}"
+                return Report(compared, skipped, Failure("pipeline", message, name))
             compared[name] = len(trials)
         return Report(compared, skipped)
 
     def check(
         self,
-        pipeline: str | Sequence[ModulePass] = DEFAULT_PIPELINE,
+        pipeline: Pipeline = DEFAULT_PIPELINE,
+        *,
         ctx: Context | None = None,
     ) -> Report:
         """Judge what `pipeline` makes of a copy of the module."""
-        passes = load_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
+        passes = load_pipeline(pipeline)
         if self._failure:
             return Report({}, self._skipped, self._failure)
         ctx = ctx or new_context(allow_unregistered=True)

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from xdsl_bufferize.buffer_types import is_tensor
+from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import contents
@@ -18,7 +21,8 @@ from xdsl_bufferize.interpreter.seeded import (
     passed,
     random_value,
 )
-from xdsl_bufferize.interpreter.values import Value
+from xdsl_bufferize.interpreter.values import Value, is_container
+from xdsl_bufferize.user_models import has_user_model
 
 MAX_STEPS = 10_000_000
 _PATIENCE = (10_000, 10_000, 10_000, 10_000, 500_000)
@@ -49,6 +53,25 @@ class Trial:
     """What each memref argument held at the end."""
     steps: int
     leaks: bool
+
+    def note(self) -> str:
+        """A line that gives the scalar arguments, for the end of a message."""
+        scalars = [
+            f"%{argument.name_hint or argument.index} = {value.data}"
+            for argument, value in zip(self.function.args, self.inputs, strict=True)
+            if not is_container(argument.type) and not value.shape
+        ]
+        if not scalars:
+            return ""
+        return f"\n{place(self.function)}: note: in a run with {', '.join(scalars)}"
+
+
+class _OriginalMachine(SeededMachine):
+    def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
+        # A stand-in would read operands that the model says are not read.
+        if has_user_model(op):
+            raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {op_name(op)}")
+        return super().unknown(op, operands)
 
 
 def functions_of(module: ModuleOp, prefix: str = "") -> dict[str, FuncOp]:
@@ -96,7 +119,7 @@ def _attempt(
     function: FuncOp, seed: int, size: int, cautious: bool, max_steps: int
 ) -> Trial | Fault:
     random = np.random.default_rng(seed)
-    machine = SeededMachine(seed, size, max_steps)
+    machine = _OriginalMachine(seed, size, max_steps)
     try:
         inputs = [random_value(random, value.type, size) for value in function.args]
         if cautious:

@@ -63,4 +63,5 @@ def write_output(output: str, data: bytes) -> None:
 
 
 def read_module(file: str, ctx: Context) -> ModuleOp:
-    return parse_module(*read_input(file), ctx)
+    data, name = read_input(file)
+    return parse_module(data, name=name, ctx=ctx)

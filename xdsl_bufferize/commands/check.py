@@ -60,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
     for part in _parts(data) if args.split_input_file else [data]:
         ctx = new_context(allow_unregistered=True)
         report = check(
-            parse_module(part, name, ctx),
+            parse_module(part, name=name, ctx=ctx),
             passes,
             ctx=ctx,
             seed=args.seed,

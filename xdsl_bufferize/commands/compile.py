@@ -18,7 +18,7 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
 
     machine = native.target_machine(args.triple, args.level)
-    apply_passes(module, args.pipeline, ctx)
+    apply_passes(module, args.pipeline, ctx=ctx)
     LowerToLlvmPass(checks=args.checks).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
     native.optimize(code, machine, args.level)
@@ -33,7 +33,7 @@ def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 
     if args.emit or args.triple or args.checks:
         raise CommandError("error: --emit, --triple and --checks need --target llvm")
-    apply_passes(module, args.pipeline, ctx)
+    apply_passes(module, args.pipeline, ctx=ctx)
     return assembly_of(ctx, module).encode()
 
 

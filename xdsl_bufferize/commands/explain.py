@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from xdsl_bufferize.explain import explain
+    from xdsl_bufferize.explainer import explain
 
     data, name = read_input(args.file)
     if args.html:

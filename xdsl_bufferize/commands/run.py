@@ -64,6 +64,6 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError("error: --counts needs --target interpreter")
     ctx, default = new_context(), "bufferize" if compiles else ""
     module = read_module(args.file, ctx)
-    apply_passes(module, default if args.pipeline is None else args.pipeline, ctx)
+    apply_passes(module, default if args.pipeline is None else args.pipeline, ctx=ctx)
     TARGETS[args.target](ctx, module, args)
     return 0

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
@@ -13,7 +14,7 @@ from .faults import Fault, FaultKind
 from .machine import Machine, semantics
 from .memory import Buffer, Counts, contents, destination
 from .seeded import passed
-from .values import Array, Tensor, Value, dtype_of
+from .values import Tensor, Value, dtype_of
 
 __all__ = [
     "Buffer",
@@ -46,7 +47,7 @@ class Execution:
 def interpret(
     module: ModuleOp,
     function: str = "main",
-    arguments: Sequence[Array | float] = (),
+    arguments: Sequence[ArrayLike] = (),
     *,
     max_steps: int | None = None,
     write: Callable[[str], object] | None = None,

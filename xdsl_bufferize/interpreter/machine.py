@@ -9,14 +9,14 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnregisteredOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from xdsl_bufferize.dialects.linalg import structured
 
-from .attributes import attribute, numbers, segments
+from .attributes import attribute, numbers, segments, sizes_of
 from .faults import Fault, FaultKind
-from .memory import Allocation, Heap
+from .memory import Allocation, Buffer, Heap
 from .values import Value, check_shape, observe
 
 Semantics: TypeAlias = Callable[["Machine", Operation, list[Value]], Sequence[Value]]
@@ -28,11 +28,12 @@ STRUCTURED = "linalg.generic"
 SEMANTICS: dict[str, Semantics] = {}
 
 
-def semantics(*names: str) -> Callable[[Semantics], Semantics]:
-    """Register `function(machine, op, operands) -> results` for the ops of `names`."""
+def semantics(*ops: type[Operation] | str) -> Callable[[Semantics], Semantics]:
+    """Register `function(machine, op, operands) -> results`, by class or by name."""
 
     def register(function: Semantics) -> Semantics:
-        SEMANTICS.update(dict.fromkeys(names, function))
+        for op in ops:
+            SEMANTICS[op if isinstance(op, str) else op.name] = function
         return function
 
     return register
@@ -95,6 +96,15 @@ class Machine:
     ) -> Sequence[Value]:
         """Run a function that has no body."""
         raise Fault(FaultKind.UNSUPPORTED, f"@{function.sym_name.data} has no body")
+
+    def allocate(
+        self, op: Operation, type_: Attribute, dynamic_sizes: Sequence[Value] = ()
+    ) -> Buffer:
+        """A heap buffer of a memref type, which `op` makes. It has no contents yet."""
+        return self.heap.allocate(op, type_, sizes_of(type_, dynamic_sizes))
+
+    def free(self, op: Operation, buffer: Buffer) -> None:
+        self.heap.free(op, buffer.allocation)
 
     def once(self, node: Any, build: Callable[["Machine", Any], _T]) -> _T:
         """`build(self, node)`, worked out once a run."""

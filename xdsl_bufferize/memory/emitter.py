@@ -21,20 +21,12 @@ from xdsl_bufferize.buffer_types import NO_SPACE, strides_and_offset
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.emitter import INDEX
 from xdsl_bufferize.memref_emitter import MemrefEmitter
+from xdsl_bufferize.memref_uses import ranked_source
 
 Flag: TypeAlias = bool | SSAValue
 """A condition, which is a bool when it is known at compile time."""
 _FLAGS = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
 _EQUAL = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("eq"), i64)
-
-
-def _ranked_source(value: SSAValue) -> SSAValue:
-    """The value before it was cast to an unranked type, as far as that is known."""
-    while isinstance(value.type, UnrankedMemRefType) and isinstance(
-        value.owner, memref.CastOp
-    ):
-        value = value.owner.source
-    return value
 
 
 def can_allocate(type_: Attribute) -> bool:
@@ -47,7 +39,7 @@ def can_allocate(type_: Attribute) -> bool:
 
 
 def can_clone(value: SSAValue) -> bool:
-    type_ = _ranked_source(value).type
+    type_ = ranked_source(value).type
     return isinstance(type_, UnrankedMemRefType) or can_allocate(type_)
 
 
@@ -106,7 +98,7 @@ class HeapEmitter(MemrefEmitter):
             keep = self._region(lambda _: [buffer], Block())
             copy = self._region(lambda e: [e.clone(buffer)], Block())
             return self.value(scf.IfOp(unless, [buffer.type], keep, copy))
-        source = _ranked_source(buffer)
+        source = ranked_source(buffer)
         if isa(source.type, MemRefType):
             new = self.new_buffer(source.type, self.sizes(source))
         else:

@@ -40,7 +40,7 @@ class AllocTensor(Model[AllocTensorOp]):
 
     def effects(self, op: AllocTensorOp) -> Iterable[Effect]:
         if op.copy is None:
-            return [New(op.tensor, op.dynamic_sizes, defined=False)]
+            return [New(op.tensor, sizes=op.dynamic_sizes, defined=False)]
         return [Read(len(op.dynamic_sizes)), New(op.tensor, like=op.copy)]
 
     def result_type(

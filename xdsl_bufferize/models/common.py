@@ -30,7 +30,7 @@ def forwards(
 ) -> list[Effect]:
     """The operands of `op` from `first` on are passed to `targets`."""
     return [
-        Forward(Operand(op, index), target, edge)
+        Forward(Operand(op, index), target, edge=edge)
         for index, target in enumerate(targets, first)
         if is_tensor(target.type)
     ]

@@ -34,9 +34,9 @@ class StructuredOp(Model[Operation]):
         for index, result in zip(outputs, op.results, strict=True):
             if visits_each_once(maps[index]):
                 aligned = [i for i in inputs if maps[i] == maps[index]]
-                yield Write(index, result, Part.ALL, used[index], aligned)
+                yield Write(index, result, reads=used[index], elementwise=aligned)
             else:
-                yield Write(index, result, Part.SOME, used[index])
+                yield Write(index, result, Part.SOME, reads=used[index])
 
 
 class Overwriter(Model[Operation]):

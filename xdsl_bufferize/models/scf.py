@@ -23,7 +23,11 @@ class For(Model[scf.ForOp]):
             if is_tensor(result.type):
                 following = Operand(terminator(body), index)
                 yield Carry(
-                    3 + index, body.args[1 + index], following, result, may_skip
+                    3 + index,
+                    body.args[1 + index],
+                    following,
+                    result,
+                    may_skip=may_skip,
                 )
 
 

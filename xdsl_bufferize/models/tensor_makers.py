@@ -64,7 +64,7 @@ def _generate(
 
 class Empty(Model[tensor.EmptyOp]):
     def effects(self, op: tensor.EmptyOp) -> Iterable[Effect]:
-        yield New(op.tensor, op.dynamic_sizes, defined=False)
+        yield New(op.tensor, sizes=op.dynamic_sizes, defined=False)
 
     def rewrite(self, op: tensor.EmptyOp, builder: BufferBuilder) -> Sequence[SSAValue]:
         reason = reason_of(op) or self._reason(op)
@@ -98,7 +98,7 @@ class FromElements(Model[Operation]):
 
 class Splat(Model[tensor.SplatOp]):
     def effects(self, op: tensor.SplatOp) -> Iterable[Effect]:
-        yield New(op.result, op.dynamicSizes)
+        yield New(op.result, sizes=op.dynamicSizes)
 
     def rewrite(self, op: tensor.SplatOp, builder: BufferBuilder) -> Sequence[SSAValue]:
         buffer = builder.allocate(builder.type_of(op.result), op.dynamicSizes)
@@ -110,7 +110,7 @@ class Generate(Model[GenerateOp]):
     runs = Runs.IN_PARALLEL
 
     def effects(self, op: GenerateOp) -> Iterable[Effect]:
-        yield New(op.result, op.dynamic_extents)
+        yield New(op.result, sizes=op.dynamic_extents)
 
     def rewrite(self, op: GenerateOp, builder: BufferBuilder) -> Sequence[SSAValue]:
         buffer = builder.allocate(builder.type_of(op.result), op.dynamic_extents)

@@ -14,7 +14,7 @@ from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BufferDeallocationPipelinePass(CheckedPass):
     """
     Frees every heap buffer exactly once on every path, right after its last use.

@@ -12,7 +12,7 @@ from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BufferHoistingPass(CheckedPass):
     """
     Moves an allocation that leaves a branch to before that branch.

@@ -10,7 +10,7 @@ from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BufferLoopHoistingPass(CheckedPass):
     """
     Moves `memref.alloc` and `memref.alloca` out of the loops around them.

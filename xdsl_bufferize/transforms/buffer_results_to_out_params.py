@@ -41,7 +41,7 @@ _COPY_OUT = Reason(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BufferResultsToOutParamsPass(CheckedPass):
     """
     Turns ranked memref results into trailing arguments, which callers allocate.

@@ -29,7 +29,7 @@ from xdsl_bufferize.transforms.scalarize_rank_zero_tensors import (
 from xdsl_bufferize.transforms.split_public_functions import SplitPublicFunctionsPass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BufferizePass(CheckedPass):
     """
     Bufferizes everything, with as few allocations and copies as it can, and frees it.

@@ -22,7 +22,7 @@ from xdsl_bufferize.transforms.destinations.unsharing import (
 from xdsl_bufferize.walking import rewrite_once
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ChooseDestinationsPass(CheckedPass):
     """
     Front ends share one `tensor.empty` or fill among many ops. This pass lets each op

@@ -39,7 +39,7 @@ class ComposeSlices(RewritePattern):
         rewriter.erase(op)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ComposeSlicesPass(CheckedPass):
     """
     Turns a slice of a slice into one slice, where nothing else uses the outer one. The

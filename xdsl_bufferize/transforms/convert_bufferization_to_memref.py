@@ -63,7 +63,7 @@ class LowerDealloc(RewritePattern):
         rewriter.replace(op, (), [emit.flag(result) for result in results])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ConvertBufferizationToMemrefPass(CheckedPass):
     """
     Lowers `bufferization.clone` and `bufferization.dealloc` to memref, arith and scf.

@@ -24,7 +24,7 @@ from xdsl_bufferize.queries import is_private, without_casts
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DropEquivalentBufferResultsPass(CheckedPass):
     """
     Drops each memref result that is, on every return, one of the function's arguments.

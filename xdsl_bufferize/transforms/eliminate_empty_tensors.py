@@ -61,7 +61,7 @@ class EraseUnusedEmpty(RewritePattern):
             rewriter.erase(op)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EliminateEmptyTensorsPass(CheckedPass):
     """
     Replaces a `tensor.empty` by the slice or destination that the tensor computed in it

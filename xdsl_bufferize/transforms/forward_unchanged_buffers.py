@@ -10,7 +10,7 @@ from xdsl_bufferize.transforms.canonicalization_patterns.carried import (
 from xdsl_bufferize.walking import rewrite_once
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ForwardUnchangedBuffersPass(CheckedPass):
     """
     Drops the memref and tensor iter_args that a loop passes on unchanged, and the

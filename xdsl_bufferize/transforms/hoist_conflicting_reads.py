@@ -132,7 +132,7 @@ class HoistConflictingReads(PlannedPattern):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class HoistConflictingReadsPass(CheckedPass):
     """
     Where a write has to copy its destination because the old contents are read later

@@ -19,7 +19,7 @@ _BUDGET = 3000
 _MAX_DEPTH = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InlineTensorCallsPass(CheckedPass):
     """
     Inlines calls that pass or return tensors, so that caller and callee share one

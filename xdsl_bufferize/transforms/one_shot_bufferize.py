@@ -14,7 +14,7 @@ from xdsl_bufferize.settings import LayoutChoice, Settings
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OneShotBufferizePass(CheckedPass):
     """
     Gives each tensor a buffer and turns each op into its memref form, with the options

@@ -13,7 +13,7 @@ from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OptimizeAllocationLivenessPass(CheckedPass):
     """
     Moves each `memref.dealloc` up to the last use of its buffer or of any alias.

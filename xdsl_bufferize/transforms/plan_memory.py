@@ -23,7 +23,7 @@ from xdsl_bufferize.walking import ModulePattern
 _ROUNDS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PlanMemoryPass(CheckedPass):
     """
     Makes few allocations serve many buffers. Run it before deallocation.

@@ -14,7 +14,7 @@ from xdsl_bufferize.passes import CheckedPass
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PromoteBuffersToStackPass(CheckedPass):
     """
     Turns small allocations that stay in their function into `memref.alloca`s.

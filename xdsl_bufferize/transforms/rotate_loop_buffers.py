@@ -49,7 +49,7 @@ class RotateLoopBuffers(PlannedPattern):
             outer = outer.parent_op()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RotateLoopBuffersPass(CheckedPass):
     """
     Where `scf.for` or `scf.while` yields a new tensor that cannot go into its iter_arg,

@@ -124,7 +124,7 @@ class ScalarizeControlFlow(RewritePattern):
             rewriter.replace_uses_with_if(scalar, box, uses.__contains__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ScalarizeRankZeroTensorsPass(CheckedPass):
     """
     JAX wraps each scalar in a rank-0 tensor. This pass computes and carries the scalars

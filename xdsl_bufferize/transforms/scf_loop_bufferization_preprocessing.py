@@ -141,7 +141,7 @@ class MaterializeYields(PlannedPattern):
         return carriers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ScfLoopBufferizationPreprocessingPass(CheckedPass):
     """
     Wraps each tensor that `scf.for` or `scf.while` yields in a

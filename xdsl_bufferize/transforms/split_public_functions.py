@@ -15,7 +15,7 @@ from xdsl_bufferize.queries import has_tensor_signature, is_private
 from xdsl_bufferize.walking import ModulePattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SplitPublicFunctionsPass(CheckedPass):
     """
     Moves the body of each public tensor function that is called inside its module into

@@ -66,7 +66,7 @@ def save(args, seed, pipeline, found):
     if args.shrink:
         path = path.with_suffix(".small.mlir")
         path.write_text(header + shrink(text, still_fails, args.shrink))
-    module = parse_module(path.read_text(), str(path))
+    module = parse_module(path.read_text(), name=str(path))
     report = reference(module).check(pipeline.passes)
     print(f"\n{path}, with {pipeline.passes}\n{report.failure or report}", flush=True)
 

@@ -197,7 +197,7 @@ class ConvertToLLVM(RewritePattern):
             rewriter.replace(op, self.global_(op))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ConvertBranchesToLlvmPass(CheckedPass):
     """
     Converts the output of `lower-to-loops,lower-loops-to-branches` to the part of the

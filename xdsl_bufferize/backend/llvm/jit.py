@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DictionaryAttr, ModuleOp
 
@@ -186,7 +187,11 @@ def _public_functions(module: ModuleOp) -> dict[str, func.FuncOp]:
 
 
 def jit(
-    source: str | ModuleOp, *, donate_argnums: Donated | Mapping[str, Donated] = ()
+    source: str | ModuleOp,
+    /,
+    *,
+    donate_argnums: Donated | Mapping[str, Donated] = (),
+    ctx: Context | None = None,
 ) -> CompiledModule:
     """
     Bufferize a program and compile it for this machine.
@@ -196,7 +201,7 @@ def jit(
     functions, or is a mapping from a function's name to its positions.
     """
     native.llvmlite()
-    ctx = new_context()
+    ctx = ctx or new_context()
     module = own_module(source, ctx)
     functions = _public_functions(module)
     signatures = [

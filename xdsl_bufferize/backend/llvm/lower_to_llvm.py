@@ -9,7 +9,7 @@ from xdsl_bufferize.backend.lowering import Lowering
 from xdsl_bufferize.passes import CheckedPass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerToLlvmPass(Lowering):
     """
     Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR, for a 64-bit
@@ -26,5 +26,5 @@ class LowerToLlvmPass(Lowering):
         return (
             *LowerToLoopsPass(checks=self.checks).steps(),
             LowerLoopsToBranchesPass(),
-            ConvertBranchesToLlvmPass(self.hosted),
+            ConvertBranchesToLlvmPass(hosted=self.hosted),
         )

@@ -87,7 +87,7 @@ class CheckDynamicSizes(RewritePattern):
         code.require(fits, Failure.MEMORY, message)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CheckRiscvIndicesPass(CheckedPass):
     """
     Refuses an `index` constant, or a static number of elements, that does not fit 32

@@ -275,7 +275,7 @@ class ConvertToRiscv(RewritePattern):
             rewriter.replace(op, self.global_(op))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ConvertBranchesToRiscvPass(CheckedPass):
     """
     Converts the output of `lower-to-loops{index-bits=32},lower-loops-to-branches` to

@@ -15,7 +15,7 @@ from xdsl_bufferize.backend.riscv.spill_riscv_registers import SpillRiscvRegiste
 from xdsl_bufferize.passes import CheckedPass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _AllocateRegisters(CheckedPass):
     """xDSL's own pass, as a step."""
 
@@ -25,7 +25,7 @@ class _AllocateRegisters(CheckedPass):
         RISCVAllocateRegistersPass().apply(ctx, module)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowerToRiscvPass(Lowering):
     """Takes bufferized IR to what `xdsl-opt -t riscv-asm` prints as RV32IMFD code."""
 

@@ -271,7 +271,7 @@ class SpillRegisters(RewritePattern):
             rewriter.replace(op, made)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SpillRiscvRegistersPass(CheckedPass):
     """
     Makes the output of `convert-branches-to-riscv` fit xDSL's

@@ -29,8 +29,7 @@ def _fitted(op: Operation, buffer: Buffer) -> tuple[Buffer]:
 
 @semantics("memref.alloc")
 def alloc(machine: Machine, op: Operation, operands: list[Value]):
-    type = op.results[0].type
-    return (machine.heap.allocate(op, type, sizes_of(type, operands)),)
+    return (machine.allocate(op, op.results[0].type, operands),)
 
 
 @semantics("memref.alloca")
@@ -52,7 +51,7 @@ def alloca_scope(machine: Machine, op: Operation, operands: list[Value]):
 
 @semantics("memref.dealloc")
 def dealloc(machine: Machine, op: Operation, operands: list[Value]):
-    machine.heap.free(op, operands[0].allocation)
+    machine.free(op, operands[0])
     return ()
 
 

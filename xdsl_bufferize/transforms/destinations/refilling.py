@@ -140,7 +140,7 @@ def _copied_operands(op: Operation) -> Iterator[int]:
     )
     for effect in effects:
         match effect:
-            case Write(operand, result, part, reads, source=source):
+            case Write(operand, result, part, reads=reads, source=source):
                 if reads or (part is not Part.ALL and result is not None):
                     yield operand
                 if source is not None:

@@ -65,7 +65,8 @@ def rotate(circulation: Circulation, fresh: Buffer, rewriter: PatternRewriter) -
     user = origin.op if isinstance(origin, Operand) else origin.owner
     assert isinstance(user, Operation)
     cause = state.decisions[origin].cause if isinstance(origin, Operand) else None
-    why = cause.reason() if cause else Reason("", write=user.location)
+    writer = (made is origin and made.get_user_of_unique_use()) or user
+    why = cause.reason() if cause else Reason("", write=writer.location)
     emit = TensorEmitter.before(loop.op, rewriter)
     spare = loop.carry(emit.because(replace(why, cause=_SPARE.cause)).empty_like(model))
     emit = TensorEmitter.before(user, rewriter)

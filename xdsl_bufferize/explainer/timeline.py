@@ -6,7 +6,7 @@ from itertools import accumulate
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.diagnostics import BufferizationError, file_location, place
-from xdsl_bufferize.explain.colours import Colours
+from xdsl_bufferize.explainer.colours import Colours
 from xdsl_bufferize.memory.report import describe_memory
 
 _MAX_BARS = 120

@@ -12,7 +12,7 @@ from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_buffer, is_ranked, is_tensor, shape_of
 from xdsl_bufferize.diagnostics import place
 from xdsl_bufferize.effects import Operand
-from xdsl_bufferize.explain.findings import function_name
+from xdsl_bufferize.explainer.findings import function_name
 from xdsl_bufferize.memref_uses import VIEWS
 from xdsl_bufferize.reasons import reason_of
 

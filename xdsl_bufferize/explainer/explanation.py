@@ -12,10 +12,10 @@ from xdsl.passes import ModulePass
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.diagnostics import file_location
 from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.explain.findings import Finding, find_all
-from xdsl_bufferize.explain.listing import list_module
-from xdsl_bufferize.explain.text import as_text
-from xdsl_bufferize.pipeline import load_pipeline, single_steps
+from xdsl_bufferize.explainer.findings import Finding, find_all
+from xdsl_bufferize.explainer.listing import list_module
+from xdsl_bufferize.explainer.text import as_text
+from xdsl_bufferize.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.source import decoded, parse_module
 from xdsl_bufferize.validation import validate
 
@@ -38,13 +38,15 @@ class Explanation:
     def __init__(
         self,
         module: ModuleOp,
-        pipeline: str,
+        pipeline: Pipeline,
         name: str,
         lines: dict[tuple[str, int], str],
         ctx: Context,
     ) -> None:
-        self._input, self._pipeline, self._name, self._ctx = module, pipeline, name, ctx
+        self._input, self._name, self._ctx = module, name, ctx
         self._passes = load_pipeline(pipeline)
+        specs = (str(step.spec()) for step in self._passes)
+        self._pipeline = pipeline if isinstance(pipeline, str) else ",".join(specs)
         self.module = module.clone()
         """The program after the pipeline."""
         for step in self._passes:
@@ -65,7 +67,7 @@ class Explanation:
 
     def html(self) -> str:
         """A whole page, which needs no other file."""
-        from xdsl_bufferize.explain.page import render_page
+        from xdsl_bufferize.explainer.page import render_page
 
         return render_page(self._name, self._fragment)
 
@@ -77,8 +79,8 @@ class Explanation:
 
     @cached_property
     def _fragment(self) -> str:
-        from xdsl_bufferize.explain.history import record_history
-        from xdsl_bufferize.explain.page import render_fragment
+        from xdsl_bufferize.explainer.history import record_history
+        from xdsl_bufferize.explainer.page import render_fragment
 
         history = record_history(self._input.clone(), self._passes, self._ctx)
         return render_fragment(
@@ -88,7 +90,8 @@ class Explanation:
 
 def explain(
     source: str | bytes | ModuleOp,
-    pipeline: str = "bufferize",
+    /,
+    pipeline: Pipeline = "bufferize",
     *,
     name: str = "<input>",
     ctx: Context | None = None,
@@ -103,7 +106,7 @@ def explain(
         validate(source)
         module = source.clone()
     else:
-        module = parse_module(source, name, ctx)
+        module = parse_module(source, name=name, ctx=ctx)
         rows = enumerate(decoded(source, name).split("\n"), 1)
         lines = {(name, row): line for row, line in rows}
     # An op that was built, or whose place is in another file, is quoted as it prints.

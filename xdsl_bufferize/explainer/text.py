@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from xdsl_bufferize.explain.findings import Finding, Site
+from xdsl_bufferize.explainer.findings import Finding, Site
 
 _MAX_QUOTED = 160
 

@@ -7,10 +7,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from xdsl_bufferize.explain.colours import Colours
-from xdsl_bufferize.explain.listing import list_module
-from xdsl_bufferize.explain.stages import Stage, make_stage, settings_for
-from xdsl_bufferize.explain.timeline import Timeline, make_timelines
+from xdsl_bufferize.explainer.colours import Colours
+from xdsl_bufferize.explainer.listing import list_module
+from xdsl_bufferize.explainer.stages import Stage, make_stage, settings_for
+from xdsl_bufferize.explainer.timeline import Timeline, make_timelines
 from xdsl_bufferize.passes import guarded
 from xdsl_bufferize.pipeline import single_steps
 

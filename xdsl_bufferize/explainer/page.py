@@ -5,15 +5,15 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from xdsl_bufferize.explain import text
-from xdsl_bufferize.explain.findings import Finding
-from xdsl_bufferize.explain.history import History
+from xdsl_bufferize.explainer import text
+from xdsl_bufferize.explainer.findings import Finding
+from xdsl_bufferize.explainer.history import History
 
 
 @cache
 def _templates() -> Environment:
     return Environment(
-        loader=PackageLoader("xdsl_bufferize.explain"),
+        loader=PackageLoader("xdsl_bufferize.explainer"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

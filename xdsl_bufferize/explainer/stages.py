@@ -13,9 +13,9 @@ from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.calls import modules_in
 from xdsl_bufferize.diagnostics import BufferizationError, place
-from xdsl_bufferize.explain.colours import Colours
-from xdsl_bufferize.explain.listing import Listing
-from xdsl_bufferize.explain.text import shortened
+from xdsl_bufferize.explainer.colours import Colours
+from xdsl_bufferize.explainer.listing import Listing
+from xdsl_bufferize.explainer.text import shortened
 from xdsl_bufferize.one_shot import solve
 from xdsl_bufferize.settings import FRUGAL, Settings
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass

@@ -1,6 +1,6 @@
 """Why each allocation and copy is there, as text and pictures. See docs/explain.md."""
 
-from xdsl_bufferize.explain.explanation import Explanation, explain
-from xdsl_bufferize.explain.findings import Finding, Site
+from xdsl_bufferize.explainer.explanation import Explanation, explain
+from xdsl_bufferize.explainer.findings import Finding, Site
 
 __all__ = ["Explanation", "Finding", "Site", "explain"]
