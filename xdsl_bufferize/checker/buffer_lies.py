@@ -39,7 +39,8 @@ def _deviation(claims: Claims, run: Run, expected: Run) -> str | None:
         if any(event.name.startswith("@") for event in run.events):
             detail = "its memref form calls a function that has no body"
             raise Fault(FaultKind.UNSUPPORTED, detail, op=claims.probe.original)
-    for number, pair in enumerate(zip(expected.results, got, strict=True)):
+    wanted = map(contents, expected.results)
+    for number, pair in enumerate(zip(wanted, got, strict=True)):
         if found := difference(*pair, claims.tolerance):
             return f"result #{number} {found}"
     return None

@@ -10,8 +10,6 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.source import parse_module
 
 from . import program
 from .pipelines import PIPELINES
@@ -64,6 +62,9 @@ PIPELINE_FOR = {"plan": "bufferize", "free": "strided"}
 
 
 def reference(seed):
+    from xdsl_bufferize.checker import Reference
+    from xdsl_bufferize.source import parse_module
+
     return Reference(parse_module(program(seed)), trials=1, all_functions=True)
 
 
