@@ -10,7 +10,6 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-
 from . import program
 from .pipelines import PIPELINES
 
