@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     IndexType,
+    IntegerAttr,
     IntegerType,
     MemRefType,
     NoneAttr,
@@ -39,6 +40,7 @@ Static: TypeAlias = int | None
 _TENSORS = (TensorType, UnrankedTensorType)
 _BUFFERS = (MemRefType, UnrankedMemRefType)
 NO_SPACE = NoneAttr()
+_SPACE_0 = (IntegerAttr(0, 32), IntegerAttr(0, 64))
 
 
 # Exact classes, since isinstance on xDSL's abstract bases is slow.
@@ -175,7 +177,8 @@ def strides_and_offset(buffer: MemRefType) -> tuple[tuple[Static, ...], Static] 
     """None for a layout that is not strided."""
     layout = buffer.layout
     if has_identity_layout(buffer):
-        return row_major_strides(shape_of(buffer)), 0
+        # MLIR leaves open the strides that step over a size of 0.
+        return row_major_strides([size or None for size in shape_of(buffer)]), 0
     if isinstance(layout, StridedLayoutAttr):
         return tuple(layout.get_strides()), layout.get_offset()
     if isinstance(layout, AffineMapAttr) and len(layout.data.results) == 1:
@@ -257,6 +260,13 @@ def can_reshape(a: Attribute, b: Attribute) -> bool:
         and is_static(b)
         and element_of(a) == element_of(b)
         and prod(dimensions(shape_of(a))) == prod(dimensions(shape_of(b))) > 0
+    )
+
+
+def plain_space(space: Attribute) -> Attribute:
+    """Space 0 is another way to write the default one."""
+    return (
+        NO_SPACE if isinstance(space, IntegerAttr) and not space.value.data else space
     )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 from xdsl.dialects import bufferization, func, memref, vector
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import ComplexType, VectorType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import (
     IsTerminator,
     MemoryEffectKind,
@@ -12,7 +13,7 @@ from xdsl.traits import (
     get_effects,
 )
 
-from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.buffer_types import element_of, is_buffer, is_number, is_tensor
 from xdsl_bufferize.dialects.effects import WritesMemRefs
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interface import model_of
@@ -61,9 +62,9 @@ class _Origin(Enum):
     UNKNOWN = auto()
 
 
-def _origin(base: SSAValue) -> _Origin:
+def _origin(base: SSAValue, makers: tuple[type[Operation], ...]) -> _Origin:
     owner = base.owner
-    if isinstance(owner, memref.AllocOp | memref.AllocaOp | bufferization.ToBufferOp):
+    if isinstance(owner, makers):
         return _Origin.OWN
     if isinstance(owner, memref.GetGlobalOp) or (
         isinstance(owner, Block)
@@ -88,10 +89,31 @@ def _written_by(op: Operation) -> Sequence[SSAValue] | None:
     return [v for v in (view.outputs if view else op.operands) if is_buffer(v.type)]
 
 
+def _leads_nowhere(op: Operation, type_: Attribute) -> bool:
+    """Whether an operand of this type gives the op no way to some other buffer."""
+    if is_buffer(type_) or is_tensor(type_):
+        return isinstance(op, func.CallOp) and not is_buffer(element_of(type_))
+    return is_number(type_) or isinstance(type_, VectorType | ComplexType)
+
+
+def loses_track(op: Operation) -> bool:
+    """Whether the op puts a buffer's address where later ops may find it."""
+    if isinstance(op, memref.StoreOp):
+        return is_buffer(op.value.type)
+    return isinstance(op, memref.ExtractAlignedPointerAsIndexOp)
+
+
 class Writes:
     """Collects ops, and then answers in constant time."""
 
-    def __init__(self, ops: Iterable[Operation] = ()) -> None:
+    def __init__(self, ops: Iterable[Operation] = (), in_place: bool = False) -> None:
+        """
+        By its meaning, `to_buffer` gives a buffer of its own. With `in_place`, it is
+        taken as it will be rewritten: it may be any buffer that held a tensor.
+        """
+        self._makers = (
+            _ALLOCATIONS if in_place else (*_ALLOCATIONS, bufferization.ToBufferOp)
+        )
         self._bases: set[SSAValue] = set()
         self._origins: set[_Origin] = set()
         for op in ops:
@@ -103,17 +125,16 @@ class Writes:
             return
         for base in map(base_of, written):
             self._bases.add(base)
-            self._origins.add(_origin(base))
-        if isinstance(op, func.CallOp):
-            self._origins.add(_Origin.OUTSIDE)
-        elif not op.name.startswith(NAME_THEIR_BUFFERS):
-            self._origins.add(_Origin.UNKNOWN)
+            self._origins.add(_origin(base, self._makers))
+        if not op.name.startswith(NAME_THEIR_BUFFERS):
+            is_contained = all(_leads_nowhere(op, type_) for type_ in op.operand_types)
+            self._origins.add(_Origin.OUTSIDE if is_contained else _Origin.UNKNOWN)
 
     def may_change(self, buffer: SSAValue) -> bool:
         if not self._origins:
             return False
         base = base_of(buffer)
-        origin = _origin(base)
+        origin = _origin(base, self._makers)
         if origin is _Origin.UNKNOWN or _Origin.UNKNOWN in self._origins:
             return True
         return base in self._bases if origin is _Origin.OWN else origin in self._origins

@@ -108,6 +108,12 @@ PROGRAMS = {
           }
         }
         return %r : $T"""),
+    "a snapshot of a memref that came through a tensor": function(f"%m: {B}", "i32", f"""
+        %t = bufferization.to_tensor %m restrict : {B} to $T
+        %b = bufferization.to_buffer %t read_only : $T to {B}
+        %r = bufferization.to_tensor %b : {B} to $T
+        memref.store %k, %m[%c0] : {B}
+        {FIRST}"""),
     "a tensor and its memref in one call": function(f"%t: $T, %m: {B}", "$T, i32", f"""
         %u = tensor.insert %k into %t[%c0] : $T
         %v = memref.load %m[%c0] : {B}
@@ -257,3 +263,49 @@ def test_bufferize_refuses_what_it_cannot_bufferize(text, name):
         BufferizationError, match=f"error: op was not bufferized: {name}"
     ):
         transform(text, "bufferize")
+
+
+@pytest.mark.parametrize(
+    ("between", "copies"),
+    [
+        ('printf.print_format "hello"', 0),
+        (f"memref.store %m, %box[] : memref<{B}>\n func.call @other() : () -> ()", 1),
+        ("func.call @other() : () -> ()", 0),
+    ],
+)
+def test_a_snapshot_is_copied_only_if_other_code_can_reach_its_memref(between, copies):
+    text = "func.func private @other()\n" + function(f"%box: memref<{B}>", "i32", f"""
+        %m = memref.alloc() : {B}
+        %r = bufferization.to_tensor %m : {B} to $T
+        {between}
+        {FIRST}""")  # fmt: skip
+    assert str(transform(text, IDENTITY)).count("memref.copy") == copies
+
+
+def test_strides_over_an_empty_dimension_are_open():
+    text = function("%t: $E", "tensor<8x0xi32>", """
+        %r = tensor.concat dim(0) %t, %t : ($E, $E) -> tensor<8x0xi32>
+        return %r : tensor<8x0xi32>""").replace("$E", "tensor<4x0xi32>")  # fmt: skip
+    assert "memref<4x0xi32, strided<[?, 1]" in executed(text, "bufferize")
+
+
+def test_space_0_is_the_default_space():
+    text = function("%m: memref<4xi32, 0>", "", """
+        %r = memref.cast %m : memref<4xi32, 0> to memref<?xi32>
+        return""")  # fmt: skip
+    assert "memref.cast" in str(transform(text, "bufferize"))
+
+
+def test_inlining_does_not_nest_past_the_limit():
+    def nest(callee):
+        body = f"%r = func.call @f{callee}(%t, %n) : ($T, index) -> $T\n"
+        for level in range(28):
+            inner = "%r" + "r" * level
+            body = f"{inner}r = scf.execute_region -> $T {{ {body} scf.yield {inner} : $T }}\n"
+        return f"{body} return %{'r' * 29} : $T"
+
+    text = function("%t: $T", "$T", "return %t : $T", name="private @f0")
+    for number in range(1, 10):
+        name = f"private @f{number}" if number < 9 else "@f"
+        text += function("%t: $T", "$T", nest(number - 1), name=name)
+    assert "tensor<" not in executed(text, "bufferize")

@@ -1,5 +1,7 @@
 """When a tensor that is a snapshot of a memref has to be copied."""
 
+from functools import cached_property
+
 from xdsl.dialects.memref import AllocOp
 from xdsl.ir import Operation
 
@@ -9,7 +11,12 @@ from xdsl_bufferize.analysis.state import State
 from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.memref_uses import base_of
-from xdsl_bufferize.memref_writes import Writes, may_write_memory
+from xdsl_bufferize.memref_writes import (
+    NAME_THEIR_BUFFERS,
+    Writes,
+    loses_track,
+    may_write_memory,
+)
 
 _MAX_WATCHED = 32
 _RESTRICT = "mark the to_tensor `restrict` if nothing else uses its memref"
@@ -30,9 +37,14 @@ class Snapshots:
             cause = Cause("too many snapshots of memrefs are live at once", _RESTRICT)
             self._state.take_snapshot(buffer, cause)
         timeline.snapshots = dict.fromkeys(watched[-_MAX_WATCHED:])
-        writes = Writes([op])
+        writes = Writes([op], in_place=True)
+        reaches_all = (
+            not op.name.startswith(NAME_THEIR_BUFFERS) and self._has_lost_track
+        )
         for buffer in timeline.snapshots:
-            if buffer.snapshot is None or not writes.may_change(buffer.snapshot):
+            if buffer.snapshot is None:
+                continue
+            if not (reaches_all or writes.may_change(buffer.snapshot)):
                 continue
             conflicts = timeline.conflicts([Spot(buffer, ())], timeline.now - 1)
             if conflict := next(conflicts, None):
@@ -54,6 +66,10 @@ class Snapshots:
             "the snapshot of a memref is returned, and outlives it", _RESTRICT
         )
         self._state.take_snapshot(buffer, cause)
+
+    @cached_property
+    def _has_lost_track(self) -> bool:
+        return any(map(loses_track, self._state.facts.program.node))
 
     def _is_pending(self, buffer: Buffer) -> bool:
         now = self._state.timeline.now

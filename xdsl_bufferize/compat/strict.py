@@ -19,6 +19,7 @@ from xdsl_bufferize.buffer_types import (
     Static,
     element_of,
     is_tensor,
+    plain_space,
     strides_and_offset,
     subview_type,
 )
@@ -198,7 +199,8 @@ def _verify_reinterpretation(op: memref.ReinterpretCastOp) -> None:
 def _verify_memref_cast(op: memref.CastOp) -> None:
     _verify_cast(op)
     source, dest = cast(BufferType, op.source.type), op.dest.type
-    require(source.memory_space == dest.memory_space, "expected one memory space")
+    spaces = {plain_space(type_.memory_space) for type_ in (source, dest)}
+    require(len(spaces) == 1, "expected one memory space")
     if isinstance(source, MemRefType) and isinstance(dest, MemRefType):
         if layout := strides_and_offset(source):
             _verify_layout(dest, *layout)

@@ -211,7 +211,7 @@ class _Writer:
             return
         op = edge.op
         if edge.successor is not None and not isinstance(op, cf.BranchOp):
-            op = _split_edge(edge, edge.successor)
+            op = _split_edge(edge, edge.successor, self.rewriter)
         emit = HeapEmitter.before(op, self.rewriter)
         owned, frees = self._compare(emit, handover, edge.operands, slots)
         self._free_each(emit, frees)
@@ -238,19 +238,17 @@ class _Writer:
         self.rewriter.notify_op_modified(op)
 
 
-def _split_edge(edge: Edge, successor: int) -> cf.BranchOp:
+def _split_edge(edge: Edge, successor: int, rewriter: PatternRewriter) -> cf.BranchOp:
     """Give an edge a block of its own, for what must happen on that edge alone."""
     source, target = edge.op.parent, edge.op.successors[successor]
     assert source is not None
     assert source.parent is not None
     types = [slot.type for slot in edge.target.slots]
     block = Block(arg_types=types)
-    branch = cf.BranchOp(target, *block.args)
-    branch.location = edge.op.location
-    block.add_op(branch)
     source.parent.insert_block_after(block, source)
     edge.op.successors[successor] = block
-    return branch
+    emit = HeapEmitter(rewriter, InsertPoint.at_end(block), edge.op.location)
+    return emit.insert(cf.BranchOp(target, *block.args))
 
 
 def _append_operands(

@@ -7,16 +7,15 @@ from xdsl.dialects.bufferization import (
     ToBufferOp,
     ToTensorOp,
 )
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.layouts import Layouts
 from xdsl_bufferize.buffer_types import (
-    NO_SPACE,
     BufferType,
     contiguous,
     is_buffer,
     is_ranked,
+    plain_space,
     with_shape_of,
 )
 from xdsl_bufferize.builder import BufferBuilder
@@ -25,8 +24,6 @@ from xdsl_bufferize.effects import Effect, Expose, New, Part, Read, Write
 from xdsl_bufferize.interface import Model, register_model
 from xdsl_bufferize.memref_uses import accesses
 from xdsl_bufferize.reasons import Reason, reason_of
-
-_DEFAULT_SPACES = (IntegerAttr(0, 32), IntegerAttr(0, 64))
 
 
 def _type_of(buffer: SSAValue) -> BufferType:
@@ -47,9 +44,7 @@ class AllocTensor(Model[AllocTensorOp]):
         self, op: AllocTensorOp, result: SSAValue, layouts: Layouts
     ) -> BufferType | None:
         if (space := op.get_attr_or_prop("memory_space")) is not None:
-            return contiguous(
-                result.type, NO_SPACE if space in _DEFAULT_SPACES else space
-            )
+            return contiguous(result.type, plain_space(space))
         return op.copy and contiguous(result.type, layouts.of(op.copy).memory_space)
 
     def rewrite(self, op: AllocTensorOp, builder: BufferBuilder) -> Sequence[SSAValue]:

@@ -58,7 +58,8 @@ def _inline_within_budget(module: ModuleOp, rewriter: PatternRewriter) -> list[F
         if callee not in chosen or _is_marked(call) or _depth(call) > _MAX_DEPTH:
             continue
         ops = list(islice(callee.body.walk(), budget + 1))
-        if len(ops) > budget:
+        # What was inlined into the callee may have made it deeper.
+        if len(ops) > budget or any(map(_is_deep, ops)):
             chosen.remove(callee)
             continue
         budget -= len(ops)
@@ -105,6 +106,10 @@ def _depth(op: Operation | None) -> int:
     return depth
 
 
+def _is_deep(op: Operation) -> bool:
+    return bool(op.regions) and _depth(op) > _MAX_DEPTH
+
+
 def _is_marked(op: Operation) -> bool:
     return op.get_attr_or_prop("no_inline") is not None
 
@@ -118,7 +123,6 @@ def _is_inlinable(function: FuncOp) -> bool:
     for size, op in enumerate(block.walk(), 1):
         # Promises about memrefs, such as `restrict`, hold for one function only.
         has_buffers = any(is_buffer(v.type) for v in (*op.operands, *op.results))
-        is_deep = op.regions and _depth(op) > _MAX_DEPTH
-        if size > _MAX_CALLEE_OPS or has_buffers or is_deep:
+        if size > _MAX_CALLEE_OPS or has_buffers:
             return False
     return True

@@ -19,6 +19,15 @@ func.func @leaks(%f: () -> memref<4xi32>) {
 
 // -----
 
+func.func @may_free(%f: (memref<4xi32>) -> ()) {
+  %m = memref.alloc() : memref<4xi32>
+  // CHECK: error: cannot tell who frees the memrefs of an indirect call
+  func.call_indirect %f(%m) : (memref<4xi32>) -> ()
+  return
+}
+
+// -----
+
 // CHECK: func.func private @same(%x: i32) -> i32
 func.func private @same(%x: i32) -> i32 {
   return %x : i32
