@@ -265,9 +265,7 @@ def can_reshape(a: Attribute, b: Attribute) -> bool:
 
 def plain_space(space: Attribute) -> Attribute:
     """Space 0 is another way to write the default one."""
-    return (
-        NO_SPACE if isinstance(space, IntegerAttr) and not space.value.data else space
-    )
+    return NO_SPACE if space in _SPACE_0 else space
 
 
 def is_number(type_: Attribute) -> bool:
