@@ -1,7 +1,7 @@
 """Shapes, layouts and casts of memref types."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import TypeAlias, TypeGuard, cast
 
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
     AnyFloat,
+    ComplexType,
     IndexType,
     IntegerAttr,
     IntegerType,
@@ -19,6 +20,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedMemRefType,
     UnrankedTensorType,
+    VectorType,
 )
 from xdsl.ir import Attribute
 from xdsl.ir.affine import (
@@ -271,6 +273,14 @@ def plain_space(space: Attribute) -> Attribute:
 def is_number(type_: Attribute) -> bool:
     """Whether `linalg.fill` takes a scalar of this type."""
     return isinstance(type_, IntegerType | IndexType | AnyFloat)
+
+
+@cache
+def is_plain_data(kind: type[Attribute]) -> bool:
+    """Whether types of this class cannot refer to a buffer."""
+    return issubclass(
+        kind, IntegerType | IndexType | AnyFloat | VectorType | ComplexType
+    )
 
 
 def has_constants(type_: Attribute) -> bool:

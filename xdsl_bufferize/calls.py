@@ -70,14 +70,14 @@ class CallGraph:
             for function in group
         }
 
-    def other_user(self, function: FuncOp) -> Operation | None:
-        """An op that names the function but is no call of it, if there is one."""
-        return self._other_users.get(function.sym_name.data)
+    def is_only_called(self, function: FuncOp) -> bool:
+        """Whether no op but a call names the function."""
+        return function.sym_name.data not in self._named_otherwise
 
     @cached_property
-    def _other_users(self) -> dict[str, Operation]:
+    def _named_otherwise(self) -> set[str]:
         ops = (op for op in self._module.walk() if not isinstance(op, CallOp | FuncOp))
-        return {name: op for op in ops for name in symbols_named_by(op)}
+        return {name for op in ops for name in symbols_named_by(op)}
 
     def _scan(self, parent: Operation, table: Operation, caller: Operation) -> None:
         for op in (op for r in parent.regions for b in r.blocks for op in b.ops):

@@ -14,14 +14,13 @@ from xdsl_bufferize.buffer_types import (
     can_cast,
     dimensions,
     has_identity_layout,
-    kept_dimensions,
     shape_of,
     strides_and_offset,
     subview_type,
 )
-from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Index, Slice
 from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.queries import slice_sizes
 
 
 @cache
@@ -42,8 +41,7 @@ class MemrefEmitter(Emitter):
             case memref.AllocOp() as alloc:
                 return alloc.dynamic_sizes[shape[:dimension].count(None)]
             case memref.SubviewOp() as view:
-                sizes = join_indices(view.static_sizes.get_values(), view.sizes)
-                return sizes[kept_dimensions(sizes, shape)[dimension]]
+                return slice_sizes(view)[dimension]
             case _:
                 return self.value(memref.DimOp(buffer, self.index(dimension)))
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 from xdsl.dialects import bufferization, func, memref, vector
-from xdsl.dialects.builtin import ComplexType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import (
     IsTerminator,
@@ -13,7 +12,12 @@ from xdsl.traits import (
     get_effects,
 )
 
-from xdsl_bufferize.buffer_types import element_of, is_buffer, is_number, is_tensor
+from xdsl_bufferize.buffer_types import (
+    element_of,
+    is_buffer,
+    is_plain_data,
+    is_tensor,
+)
 from xdsl_bufferize.dialects.effects import WritesMemRefs
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interface import model_of
@@ -93,7 +97,7 @@ def _leads_nowhere(op: Operation, type_: Attribute) -> bool:
     """Whether an operand of this type gives the op no way to some other buffer."""
     if is_buffer(type_) or is_tensor(type_):
         return isinstance(op, func.CallOp) and not is_buffer(element_of(type_))
-    return is_number(type_) or isinstance(type_, VectorType | ComplexType)
+    return is_plain_data(type(type_))
 
 
 def loses_track(op: Operation) -> bool:

@@ -6,7 +6,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import IsTerminator, is_side_effect_free
 
-from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.queries import has_buffers
 from xdsl_bufferize.walking import rewrite_once
 
 # xDSL knows nothing of the effects of these ops; on tensors they have none.
@@ -28,7 +28,7 @@ def is_pure(op: Operation) -> bool:
 def _is_pure_itself(op: Operation) -> bool:
     if isinstance(op, scf.WhileOp | func.FuncOp) or op.successors:
         return False
-    if any(is_buffer(value.type) for value in (*op.operands, *op.results)):
+    if has_buffers(op):
         return False
     return op.name.startswith(_PURE_ON_TENSORS) or (
         not op.regions and is_side_effect_free(op)

@@ -25,6 +25,10 @@ _MAX_CASTS = 32
 _MAX_USERS = 64
 
 
+def has_buffers(op: Operation) -> bool:
+    return any(is_buffer(value.type) for value in (*op.operands, *op.results))
+
+
 def block_of(value: SSAValue) -> Block:
     owner = value.owner
     block = owner if isinstance(owner, Block) else owner.parent
@@ -134,6 +138,12 @@ def few_users(value: SSAValue) -> list[Operation] | None:
     return users if len(users) < _MAX_USERS else None
 
 
+def groups_of(op: Operation) -> list[list[int]]:
+    """The dimensions that a tensor or memref op joins, or splits into."""
+    groups = cast(tensor.CollapseShapeOp, op).reassociation
+    return [[dimension.value.data for dimension in group] for group in groups]
+
+
 def slice_of(op: Operation) -> Slice:
     """The slice that an op extracts or inserts; all such ops have the same fields."""
     op = cast(tensor.ExtractSliceOp, op)
@@ -144,7 +154,7 @@ def slice_of(op: Operation) -> Slice:
     )
 
 
-def slice_sizes(op: tensor.ExtractSliceOp) -> list[Index]:
+def slice_sizes(op: tensor.ExtractSliceOp | memref.SubviewOp) -> list[Index]:
     """Those of the result, which may have fewer dimensions than the slice."""
     sizes = slice_of(op).sizes
     return [sizes[i] for i in kept_dimensions(sizes, shape_of(op.result.type))]

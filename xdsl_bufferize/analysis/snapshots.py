@@ -37,6 +37,8 @@ class Snapshots:
             cause = Cause("too many snapshots of memrefs are live at once", _RESTRICT)
             self._state.take_snapshot(buffer, cause)
         timeline.snapshots = dict.fromkeys(watched[-_MAX_WATCHED:])
+        if not watched:
+            return
         writes = Writes([op], in_place=True)
         reaches_all = (
             not op.name.startswith(NAME_THEIR_BUFFERS) and self._has_lost_track

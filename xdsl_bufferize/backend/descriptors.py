@@ -83,10 +83,6 @@ def element_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
     return width_of(storage_type(op, element_of(buffer), index_bits)) // 8
 
 
-def groups_of(op: memref.AlterShapeOperation) -> list[list[int]]:
-    return [[dim.value.data for dim in group] for group in op.reassociation]
-
-
 def is_in_frame(op: memref.AllocaOp) -> bool:
     """Whether it has a static size and runs once a call."""
     function = op.parent_op()

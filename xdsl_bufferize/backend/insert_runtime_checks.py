@@ -19,7 +19,7 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.code import Code, Flag, known, width_of
-from xdsl_bufferize.backend.descriptors import element_bytes, groups_of, is_in_frame
+from xdsl_bufferize.backend.descriptors import element_bytes, is_in_frame
 from xdsl_bufferize.backend.lower_linalg_to_loops import buffer_operands, loop_sizes
 from xdsl_bufferize.backend.runtime import Failure
 from xdsl_bufferize.buffer_types import (
@@ -34,7 +34,7 @@ from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Index
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.queries import slice_of
+from xdsl_bufferize.queries import groups_of, slice_of
 from xdsl_bufferize.walking import rewrite_once
 
 _FRAME_BYTES = 16 << 10

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import Descriptor, groups_of, is_in_frame
+from xdsl_bufferize.backend.descriptors import Descriptor, is_in_frame
 from xdsl_bufferize.backend.literals import flat_type
 from xdsl_bufferize.backend.pointers import Pointers
 from xdsl_bufferize.backend.translation import unsupported
@@ -16,7 +16,7 @@ from xdsl_bufferize.buffer_types import all_sizes, kept_dimensions, shape_of
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.effects import Index
-from xdsl_bufferize.queries import slice_of
+from xdsl_bufferize.queries import groups_of, slice_of
 
 LEAST_ALIGNMENT = 16
 
@@ -53,9 +53,9 @@ def _allocate(pointers: Pointers, op: memref.AllocOp | memref.AllocaOp) -> Descr
 
 def _subview(pointers: Pointers, op: memref.SubviewOp) -> Descriptor:
     code, source = pointers.code, pointers.buffer(op.source)
-    starts, sizes, steps = map(pointers.numbers, slice_of(op))
-    static = [None if n == DYNAMIC_INDEX else n for n in op.static_sizes.get_values()]
-    kept = kept_dimensions(static, shape_of(op.result.type))
+    part = slice_of(op)
+    starts, sizes, steps = map(pointers.numbers, part)
+    kept = kept_dimensions(part.sizes, shape_of(op.result.type))
     return replace(
         source,
         offset=code.dot(starts, source.strides, source.offset),

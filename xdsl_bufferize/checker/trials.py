@@ -10,9 +10,8 @@ from xdsl.ir import Operation
 
 from xdsl_bufferize.buffer_types import is_tensor
 from xdsl_bufferize.diagnostics import place
-from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
-from xdsl_bufferize.interpreter.machine import Event
+from xdsl_bufferize.interpreter.machine import Event, Machine
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.seeded import (
     SeededMachine,
@@ -70,7 +69,7 @@ class _OriginalMachine(SeededMachine):
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         # A stand-in would read operands that the model says are not read.
         if has_user_model(op):
-            raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {op_name(op)}")
+            return Machine.unknown(self, op, operands)
         return super().unknown(op, operands)
 
 

@@ -36,7 +36,7 @@ from xdsl_bufferize.dialects.verifying import (
     scalar_of,
     verify_results,
 )
-from xdsl_bufferize.queries import slice_of
+from xdsl_bufferize.queries import groups_of, slice_of
 
 
 def _require_types(
@@ -135,7 +135,7 @@ def _verify_cast(op: Operation) -> None:
 
 
 def _verify_regrouping(op: Any, collapsed: Attribute, expanded: Attribute) -> None:
-    groups: list[list[int]] = [[i.value.data for i in g] for g in op.reassociation]
+    groups = groups_of(op)
     few, many = dimensions_of(collapsed), dimensions_of(expanded)
     require(element_of(collapsed) == element_of(expanded), "expected one element type")
     if not few and not groups:

@@ -18,7 +18,7 @@ from xdsl_bufferize.memory.control import (
     is_terminator,
     may_refer,
 )
-from xdsl_bufferize.queries import block_of
+from xdsl_bufferize.queries import block_of, has_buffers
 
 _CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
 _VIEWS = _CASTS | {
@@ -198,7 +198,7 @@ class Aliases:
                 self.freed.append(op.operands[0])
         elif isinstance(op, func.CallOp):
             self._add_call(op)
-        elif name == "func.call_indirect" and _has_buffers(op):
+        elif name == "func.call_indirect" and has_buffers(op):
             message = "cannot tell who frees the memrefs of an indirect call"
             raise BufferizationError(op, message, [(op, "use func.call")])
         elif isinstance(op, func.ReturnOp):
@@ -310,10 +310,6 @@ class Aliases:
         region = block_of(other).parent
         assert region is not None
         return self.flow.encloses(region, self.flow.defined_at(value))
-
-
-def _has_buffers(op: Operation) -> bool:
-    return any(map(is_buffer, (*op.operand_types, *op.result_types)))
 
 
 def _first_condition(op: Operation) -> int:

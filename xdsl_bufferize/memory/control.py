@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
-from xdsl.dialects import builtin, cf, func, memref
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects import cf, func, memref
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
-from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.buffer_types import is_buffer, is_plain_data
 from xdsl_bufferize.diagnostics import BufferizationError
 from xdsl_bufferize.queries import reverse_postorder, successors
 
@@ -25,23 +24,11 @@ BRANCHES = frozenset(
 LOOPS = frozenset(("affine.for", "scf.for", "scf.while"))
 """Ops whose trips run one after another."""
 _YIELDS = frozenset(("affine.yield", "memref.alloca_scope.return", "scf.yield"))
-_PLAIN_DATA = (
-    builtin.IntegerType,
-    builtin.IndexType,
-    builtin.AnyFloat,
-    builtin.VectorType,
-    builtin.ComplexType,
-)
-
-
-@cache
-def _may_refer(kind: type[Attribute]) -> bool:
-    return not issubclass(kind, _PLAIN_DATA)
 
 
 def may_refer(value: SSAValue) -> bool:
     """Whether the value may refer to a buffer, as tensors and foreign types may."""
-    return _may_refer(type(value.type))
+    return not is_plain_data(type(value.type))
 
 
 def is_terminator(op: Operation) -> bool:

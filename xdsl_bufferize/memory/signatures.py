@@ -16,7 +16,7 @@ def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
     return (
         not function.is_declaration
         and RELAXED not in function.attributes
-        and graph.other_user(function) is None
+        and graph.is_only_called(function)
     )
 
 

@@ -25,7 +25,7 @@ from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.effects import Effect, Part, Read, View
 from xdsl_bufferize.interface import Model, register_model
-from xdsl_bufferize.queries import slice_of
+from xdsl_bufferize.queries import groups_of, slice_of
 
 
 def strided_or_copy(actual: BufferType) -> BufferType | None:
@@ -68,11 +68,6 @@ class ExtractSlice(Model[tensor.ExtractSliceOp]):
         self, op: tensor.ExtractSliceOp, builder: BufferBuilder
     ) -> Sequence[SSAValue]:
         return [builder.subview(op.source, slice_of(op), op.result.type)]
-
-
-def _groups(op: Operation) -> list[list[int]]:
-    assert isinstance(op, tensor.CollapseShapeOp | tensor.ExpandShapeOp)
-    return [[dimension.value.data for dimension in group] for group in op.reassociation]
 
 
 class Regroup(Model[Operation]):
@@ -127,7 +122,7 @@ class Collapse(Regroup):
         if layout is not None and all(
             (span := times(layout[0][inner], shape[inner])) is not None
             and span == layout[0][outer]
-            for group in _groups(op)
+            for group in groups_of(op)
             for outer, inner in pairwise(d for d in group if shape[d] != 1)
         ):
             return None
@@ -137,7 +132,7 @@ class Collapse(Regroup):
         self, op: Operation, source: MemRefType, strides: Sequence[Static]
     ) -> list[Static]:
         shape = shape_of(source)
-        return [_merged_stride(group, shape, strides) for group in _groups(op)]
+        return [_merged_stride(group, shape, strides) for group in groups_of(op)]
 
 
 def _merged_stride(
@@ -157,7 +152,7 @@ class Expand(Regroup):
         shape = shape_of(op.results[0].type)
         return [
             times(stride, step)
-            for group, stride in zip(_groups(op), strides, strict=True)
+            for group, stride in zip(groups_of(op), strides, strict=True)
             for step in row_major_strides([shape[dimension] for dimension in group])
         ] or [1] * len(shape)
 

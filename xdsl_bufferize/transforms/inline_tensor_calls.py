@@ -8,10 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.buffer_types import is_buffer
 from xdsl_bufferize.calls import CallGraph, modules_in, symbols_named_by
 from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.queries import has_tensor_signature, is_private
+from xdsl_bufferize.queries import has_buffers, has_tensor_signature, is_private
 from xdsl_bufferize.walking import ModulePattern
 
 _MAX_CALLEE_OPS = 1500
@@ -122,7 +121,6 @@ def _is_inlinable(function: FuncOp) -> bool:
         return False
     for size, op in enumerate(block.walk(), 1):
         # Promises about memrefs, such as `restrict`, hold for one function only.
-        has_buffers = any(is_buffer(v.type) for v in (*op.operands, *op.results))
-        if size > _MAX_CALLEE_OPS or has_buffers:
+        if size > _MAX_CALLEE_OPS or has_buffers(op):
             return False
     return True
