@@ -32,6 +32,7 @@ test-notebooks: $(VENV)/.installed-notebooks
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
+	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/pyright" --pythonpath "$(BIN)/python"
 
 clean:

@@ -15,9 +15,9 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize import new_context, parse_module
+from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.interpreter import interpret
-from xdsl_bufferize.memory.report import describe_memory
-from xdsl_bufferize.memory.sizes import static_bytes
+from xdsl_bufferize.manage.planning.report import describe_memory
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.transforms.plan_memory import PlanMemoryPass
 

@@ -98,7 +98,7 @@ def life(xp, alive):
 @dataclass(frozen=True)
 class Program:
     step: Callable
-    trips: int
+    iterations: int
     inputs: int = 1
     results: int = 1
     dtype: type = np.float32
@@ -107,14 +107,17 @@ class Program:
     def with_numpy(self, *arrays):
         # Only the heat solver's step writes to its argument.
         state = self.begin(*(a.copy() if self.step is heat else a for a in arrays))
-        for _ in range(self.trips):
+        for _ in range(self.iterations):
             state = self.step(np, *state)
         return [a.astype(self.dtype, copy=False) for a in state[: self.results]]
 
     def with_jax(self, jax, arrays):
         def kernel(*state):
             state = jax.lax.fori_loop(
-                0, self.trips, lambda _, s: self.step(jax.numpy, *s), self.begin(*state)
+                0,
+                self.iterations,
+                lambda _, s: self.step(jax.numpy, *s),
+                self.begin(*state),
             )
             return [a.astype(self.dtype) for a in state[: self.results]]
 
@@ -154,7 +157,7 @@ def copies_in_loop(text):
 
 
 def with_mlir(kernel, pipeline, program, arrays):
-    """A function that runs MLIR's code, and whether that copies on every trip."""
+    """A function that runs MLIR's code, and whether that copies on every iteration."""
     head, body = kernel.split("func.func @kernel(", 1)
     arguments, body = body.split(")", 1)
     arguments = arguments.replace("f32>", "f32> {bufferization.writable = false}")
@@ -197,7 +200,7 @@ def with_mlir(kernel, pipeline, program, arrays):
 
 
 def measure(name, size, repeats, jax):
-    """The least CPU time of each contender, and which pipelines copy on every trip."""
+    """The least CPU time of each contender, and which pipelines copy on every iteration."""
     program, kernel = BENCHMARKS[name], scaled_kernel(name, size)
     random = np.random.default_rng(0)
     arrays = [
@@ -247,7 +250,7 @@ def main():
         ratios = [times[label] / times["ours"] for label in (peer, "JAX", "NumPy")]
         missed |= ratios[0] < (WHERE_MLIR_COPIES if copies[peer] else NOISE)
         cells = [name, f"{times['ours'] * 1000:.0f} ms", peer]
-        cells += ["on every trip" if copies[peer] else "no"]
+        cells += ["on every iteration" if copies[peer] else "no"]
         print("|", " | ".join(cells + [f"{r:.2f}" for r in ratios]), "|", flush=True)
     return int(missed)
 

@@ -3,21 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from xdsl_bufferize.compat.context import OP_HOOKS
+from xdsl_bufferize.transforms.canonicalization_patterns import attach_patterns
+
 if TYPE_CHECKING:
-    from xdsl_bufferize.allocator import Allocator
-    from xdsl_bufferize.analysis.decisions import Action, Cause, Decision
-    from xdsl_bufferize.analysis.layouts import Layouts
-    from xdsl_bufferize.api import Plan, bufferize
+    from xdsl_bufferize.api import bufferize
     from xdsl_bufferize.backend.llvm.jit import CompiledFunction, CompiledModule, jit
-    from xdsl_bufferize.builder import BufferBuilder
     from xdsl_bufferize.checker import check
-    from xdsl_bufferize.diagnostics import BufferizationError
-    from xdsl_bufferize.dialects import new_context, register_dialects
+    from xdsl_bufferize.compat.context import new_context, register_dialects
+    from xdsl_bufferize.decide.decisions import Action, Cause, Decision
     from xdsl_bufferize.explainer import explain
-    from xdsl_bufferize.interface import Model, register_model
-    from xdsl_bufferize.options import OptionError
-    from xdsl_bufferize.pipeline import apply_passes
-    from xdsl_bufferize.source import parse_module
+    from xdsl_bufferize.interfaces.builder import BufferBuilder
+    from xdsl_bufferize.interfaces.layouts import Layouts
+    from xdsl_bufferize.interfaces.model import Model
+    from xdsl_bufferize.ir.pipeline import apply_passes
+    from xdsl_bufferize.ir.source import parse_module
+    from xdsl_bufferize.manage.allocator import Allocator
+    from xdsl_bufferize.models.registry import register_model
+    from xdsl_bufferize.transforms.plan_query import Plan
+    from xdsl_bufferize.utils.diagnostics import BufferizationError
+    from xdsl_bufferize.utils.options import OptionError
 
 __all__ = [
     "Action",
@@ -43,29 +48,31 @@ __all__ = [
     "register_model",
 ]
 
+OP_HOOKS.append(attach_patterns)
+
 # `xdsl-opt` imports this package on every start, so each name loads on first use.
 _HOMES = {
-    "Action": "analysis.decisions",
-    "Allocator": "allocator",
-    "BufferBuilder": "builder",
-    "BufferizationError": "diagnostics",
-    "Cause": "analysis.decisions",
+    "Action": "decide.decisions",
+    "Allocator": "manage.allocator",
+    "BufferBuilder": "interfaces.builder",
+    "BufferizationError": "utils.diagnostics",
+    "Cause": "decide.decisions",
     "CompiledFunction": "backend.llvm.jit",
     "CompiledModule": "backend.llvm.jit",
-    "Decision": "analysis.decisions",
-    "Layouts": "analysis.layouts",
-    "Model": "interface",
-    "OptionError": "options",
-    "Plan": "api",
-    "apply_passes": "pipeline",
+    "Decision": "decide.decisions",
+    "Layouts": "interfaces.layouts",
+    "Model": "interfaces.model",
+    "OptionError": "utils.options",
+    "Plan": "transforms.plan_query",
+    "apply_passes": "ir.pipeline",
     "bufferize": "api",
     "check": "checker",
     "explain": "explainer",
     "jit": "backend.llvm.jit",
-    "new_context": "dialects",
-    "parse_module": "source",
-    "register_dialects": "dialects",
-    "register_model": "interface",
+    "new_context": "compat.context",
+    "parse_module": "ir.source",
+    "register_dialects": "compat.context",
+    "register_model": "models.registry",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.commands import ArgumentParser, CommandError
 from xdsl_bufferize.interpreter import Fault
-from xdsl_bufferize.options import OptionError
+from xdsl_bufferize.utils.options import OptionError
 
 COMMANDS = ("check", "compile", "explain", "run")
 """Each module's docstring is its help; it has `configure(parser)` and `main(args)`."""

@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
-from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.pipeline import Pipeline, apply_passes
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.ir.pipeline import Pipeline, apply_passes
 
 __all__ = ["EmulationError", "assembly", "run"]
 

@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE, Universe
 
-from xdsl_bufferize.dialects import EXTENDED, extended
+from xdsl_bufferize.compat.context import EXTENDED, extended
 
 PASSES = {
     "transforms": (
@@ -36,7 +36,7 @@ PASSES = {
         "scf-loop-bufferization-preprocessing",
         "split-public-functions",
     ),
-    "backend": (
+    "backend.lowering": (
         "expand-scalar-ops",
         "insert-runtime-checks",
         "lower-linalg-to-loops",
@@ -105,7 +105,7 @@ def _hook(tool_type: Any) -> None:
                 is_unknown = str(error).startswith("Unrecognized passes")
                 if not (is_unknown and _is_meant_for_us(words, tool.available_passes)):
                     raise
-        import_module("xdsl_bufferize.compat.opt_driver").take_over(tool, set_up)
+        import_module("xdsl_bufferize.commands.opt_driver").take_over(tool, set_up)
 
     tool_type.setup_pipeline = setup_pipeline
 

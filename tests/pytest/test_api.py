@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from decide.test_loops import CONFLICT, OUTER, SWAP
 from outcomes import Outcome, parse
-from test_loops import CONFLICT, OUTER, SWAP
 from xdsl.dialects import func, linalg, memref, tensor
 
 import xdsl_bufferize

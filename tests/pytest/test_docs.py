@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from xdsl_bufferize.interface import modelled_ops
+from xdsl_bufferize.models.registry import MODELS
 from xdsl_bufferize.universe import PASSES, UNIVERSE
 
 ROOT = Path(__file__).parents[2]
@@ -79,12 +79,10 @@ def test_the_list_of_ops_is_the_registry():
         for dialect, names in rows
         for name in re.findall(r"`([\w.]+)`", names)
     }
-    program = (
-        "from xdsl_bufferize.interface import modelled_ops; print(*modelled_ops())"
-    )
+    program = "from xdsl_bufferize.models.registry import MODELS; print(*MODELS)"
     # Another process, since tests register ops of their own.
     assert listed == set(run([sys.executable, "-c", program], ROOT).split())
-    assert listed <= set(modelled_ops())
+    assert listed <= set(MODELS)
 
 
 @pytest.mark.parametrize("name", [name for names in PASSES.values() for name in names])

@@ -9,8 +9,8 @@ from generator.pipelines import PIPELINES
 from generator.shrink import shrink
 from hypothesis import find, given, settings
 
+from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference, check
-from xdsl_bufferize.source import parse_module
 
 PROGRAMS_PER_PIPELINE = 4
 

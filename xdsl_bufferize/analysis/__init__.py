@@ -1,1 +1,1 @@
-"""Deciding which buffer each tensor lives in. Nothing here changes the IR."""
+"""Facts about a program that every stage may ask for. Nothing here changes IR."""

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Region
 
-from xdsl_bufferize.queries import reverse_postorder, successors
+from xdsl_bufferize.ir.queries import reverse_postorder, successors
 
 
 class ControlFlowGraph:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 class Symbol(NamedTuple):
     position: int
-    """Where it gets its value. Inside a loop, that may differ from trip to trip."""
+    """Where it gets its value. Inside a loop, each iteration may give it another."""
     serial: int
 
 

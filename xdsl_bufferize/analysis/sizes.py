@@ -15,31 +15,30 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from xdsl_bufferize.analysis.areas import Box, Path, Range, Reshape, Somewhere
+from xdsl_bufferize.analysis.element_sets import Box, Path, Range, Reshape, Somewhere
 from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear, Symbol
-from xdsl_bufferize.analysis.program import Program
-from xdsl_bufferize.buffer_types import (
+from xdsl_bufferize.analysis.numbering import Program
+from xdsl_bufferize.dialects.buffer_types import (
     is_ranked,
     is_static,
     is_tensor,
     kept_dimensions,
     shape_of,
 )
-from xdsl_bufferize.effects import (
+from xdsl_bufferize.dialects.slices import Index, Slice
+from xdsl_bufferize.interfaces.effects import (
     Alias,
     Carry,
     Effect,
     Forward,
-    Index,
     New,
     Part,
     Share,
     SizeOf,
-    Slice,
     View,
     Write,
 )
-from xdsl_bufferize.queries import constant_of
+from xdsl_bufferize.ir.queries import constant_of
 
 Shape: TypeAlias = tuple[Linear, ...]
 

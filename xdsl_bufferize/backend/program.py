@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
-from xdsl_bufferize.backend.translation import unsupported
-from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.source import parse_module
-from xdsl_bufferize.validation import validate
+from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 Symbol = func.FuncOp | memref.GlobalOp
 

@@ -3,9 +3,9 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.pipeline import DEFAULT_PIPELINE, Pipeline
-from xdsl_bufferize.source import parse_module
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.ir.pipeline import DEFAULT_PIPELINE, Pipeline
+from xdsl_bufferize.ir.source import parse_module
 
 from .reference import Reference
 from .report import Failure, Report

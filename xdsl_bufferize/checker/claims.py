@@ -5,13 +5,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.effects import Call, Carry, Effect, Expose, Forward, Share, Write
-from xdsl_bufferize.interface import model_of
+from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.interfaces.effects import (
+    Call,
+    Carry,
+    Effect,
+    Expose,
+    Forward,
+    Share,
+    Write,
+)
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.values import Array, Tensor, Value, as_tensor, is_float
+from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 from .probing import Probe, Run
 

@@ -6,20 +6,20 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.diagnostics import BufferizationError, place
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.interface import op_name
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.interpreter.machine import SEMANTICS
 from xdsl_bufferize.interpreter.values import Tensor
-from xdsl_bufferize.user_models import has_user_model
+from xdsl_bufferize.ir.queries import op_name
+from xdsl_bufferize.models.registry import has_user_model
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
-from .buffer_lies import lies_on_buffers
+from .buffer_model_checks import false_claims_on_buffers
 from .claims import Claims, Lie
 from .probing import Watcher
 from .report import Failure
-from .tensor_lies import lies_on_tensors
+from .tensor_model_checks import false_claims_on_tensors
 from .trials import Trial
 
 
@@ -68,5 +68,5 @@ def check_models(
 
 def _lies(claims: Claims, sightings: Sequence[list[Tensor]]) -> Iterator[Lie]:
     cases = [case for inputs in sightings for case in claims.cases(inputs)]
-    yield from lies_on_tensors(claims, cases)
-    yield from lies_on_buffers(claims, cases)
+    yield from false_claims_on_tensors(claims, cases)
+    yield from false_claims_on_buffers(claims, cases)

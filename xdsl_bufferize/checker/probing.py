@@ -15,15 +15,15 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from xdsl_bufferize.api import Plan
-from xdsl_bufferize.buffer_types import is_ranked, is_tensor, shape_of
-from xdsl_bufferize.constants import SymbolNames
-from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor, shape_of
 from xdsl_bufferize.interpreter.machine import Machine, Semantics
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.seeded import SeededMachine, passed
 from xdsl_bufferize.interpreter.values import Tensor, Value, as_tensor
+from xdsl_bufferize.ir.constants import SymbolNames
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
+from xdsl_bufferize.transforms.plan_query import Plan
 
 from .trials import MAX_STEPS, Trial
 

@@ -9,17 +9,17 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interpreter import Fault, FaultKind
-from xdsl_bufferize.passes import guarded
-from xdsl_bufferize.pipeline import (
+from xdsl_bufferize.ir.passes import guarded
+from xdsl_bufferize.ir.pipeline import (
     DEFAULT_PIPELINE,
     Pipeline,
     load_pipeline,
     single_steps,
 )
-from xdsl_bufferize.validation import validate
+from xdsl_bufferize.ir.validation import validate
 
 from .models import check_models
 from .replay import Mismatch, Rules, readings, replay

@@ -9,13 +9,13 @@ from xdsl.dialects.builtin import ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.buffer_types import is_buffer, is_tensor
-from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import Storage, contents
 from xdsl_bufferize.interpreter.seeded import SeededMachine, is_writable, passed
 from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type, is_float
+from xdsl_bufferize.utils.diagnostics import place
 
 from .trials import Trial
 

@@ -8,8 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event, Machine
 from xdsl_bufferize.interpreter.memory import contents
@@ -21,7 +20,8 @@ from xdsl_bufferize.interpreter.seeded import (
     random_value,
 )
 from xdsl_bufferize.interpreter.values import Value, is_container
-from xdsl_bufferize.user_models import has_user_model
+from xdsl_bufferize.models.registry import has_user_model
+from xdsl_bufferize.utils.diagnostics import place
 
 MAX_STEPS = 10_000_000
 _PATIENCE = (10_000, 10_000, 10_000, 10_000, 500_000)

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.options import suggestion
-from xdsl_bufferize.source import parse_module
+from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.utils.options import suggestion
 
 
 class CommandError(Exception):

@@ -7,8 +7,8 @@ from pathlib import Path
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.pipeline import apply_passes
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.ir.pipeline import apply_passes
 
 from . import CommandError, add_file, check_output, read_module, write_output
 

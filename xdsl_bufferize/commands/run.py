@@ -8,9 +8,9 @@ from dataclasses import asdict
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.interpreter import interpret
-from xdsl_bufferize.pipeline import apply_passes
+from xdsl_bufferize.ir.pipeline import apply_passes
 
 from . import CommandError, add_file, read_module
 

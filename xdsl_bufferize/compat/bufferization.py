@@ -3,7 +3,6 @@
 from xdsl.dialects import bufferization
 from xdsl.irdl import AnyAttr, IRDLOperation, ParsePropInAttrDict
 
-from xdsl_bufferize.compat.canonicalization import ERASE_UNREAD, canonicalize_with
 from xdsl_bufferize.compat.patching import (
     always,
     assign,
@@ -51,16 +50,3 @@ set_format(
     "attr-dict `:` type($tensor)",
     needed=always,
 )
-
-canonicalize_with(
-    bufferization.ToBufferOp,
-    "bufferization.FoldToTensorOfToBuffer",
-    "bufferization.FoldToBufferOfToTensor",
-    ERASE_UNREAD,
-)
-for _op in (
-    bufferization.ToTensorOp,
-    bufferization.AllocTensorOp,
-    bufferization.CloneOp,
-):
-    canonicalize_with(_op, ERASE_UNREAD)

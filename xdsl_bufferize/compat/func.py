@@ -10,7 +10,6 @@ from xdsl.irdl import ParsePropInAttrDict
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from xdsl_bufferize.compat.canonicalization import ERASE_UNREAD, canonicalize_with
 from xdsl_bufferize.compat.patching import (
     always,
     set_format,
@@ -141,5 +140,3 @@ set_format(
     "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)",
     needed=always,
 )
-
-canonicalize_with(func.FuncOp, ERASE_UNREAD)

@@ -20,12 +20,8 @@ from xdsl.ir import Attribute
 from xdsl.irdl import base
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.transforms.canonicalization_patterns.memref import (
-    MemRefSubviewOfSubviewFolding,
-)
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.compat.canonicalization import ERASE_UNREAD, canonicalize_with
 from xdsl_bufferize.compat.patching import (
     accept_also,
     always,
@@ -189,13 +185,3 @@ set_optional_property(
 )
 set_parser(memref.GlobalOp, _parse_global)
 set_printer(memref.GlobalOp, _print_global)
-
-canonicalize_with(
-    memref.SubviewOp, "memref.ComposeSubviews", instead_of=MemRefSubviewOfSubviewFolding
-)
-canonicalize_with(memref.CastOp, "memref.FoldNeedlessCast")
-canonicalize_with(memref.CopyOp, "memref.EraseSelfCopy", "memref.FoldCastIntoUser")
-for _op in (memref.LoadOp, memref.StoreOp, memref.DimOp, memref.DeallocOp):
-    canonicalize_with(_op, "memref.FoldCastIntoUser")
-for _op in (memref.AllocOp, memref.AllocaOp):
-    canonicalize_with(_op, ERASE_UNREAD)

@@ -152,16 +152,19 @@ def add_canonicalization(
     without: type[RewritePattern] | tuple[type[RewritePattern], ...] = (),
 ) -> None:
     """
-    Let `canonicalize` try more patterns on an op, after those that it has, and no
-    longer try those of the classes in `without`. `patterns` is called on first use.
+    Let `canonicalize` try more patterns on an op, after those that it has.
+    `patterns` is called on first use. Stock patterns go if their class is in
+    `without`, or is the attribute `replaces` of a new one.
     """
     # Several such traits on one op would run in an order that changes between runs.
     earlier = cls.get_traits_of_type(HasCanonicalizationPatternsTrait)
 
     @cache
     def merged() -> tuple[RewritePattern, ...]:
-        kept = [each for trait in earlier for each in trait.get_patterns(cls)]
-        return (*(each for each in kept if not isinstance(each, without)), *patterns())
+        stock = [each for trait in earlier for each in trait.get_patterns(cls)]
+        ours = patterns()
+        replaced = (without, *(getattr(each, "replaces", ()) for each in ours))
+        return (*(each for each in stock if not isinstance(each, replaced)), *ours)
 
     class Merged(HasCanonicalizationPatternsTrait):
         @classmethod

@@ -7,19 +7,13 @@ from xdsl.dialects.builtin import IndexType, UnitAttr, i1
 from xdsl.ir import Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.transforms.canonicalization_patterns.scf import (
-    SimplifyTrivialLoops,
-    SingleBlockExecuteInliner,
-)
 
-from xdsl_bufferize.compat.canonicalization import ERASE_UNREAD, canonicalize_with
 from xdsl_bufferize.compat.patching import (
     always,
     set_optional_property,
     set_parser,
     set_printer,
 )
-from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.syntax import (
     int_array,
     open_block,
@@ -191,22 +185,3 @@ def _print_parallel(op: scf.ParallelOp, printer: Printer) -> None:
 # It has only the generic form in xDSL.
 set_parser(scf.ParallelOp, _parse_parallel)
 set_printer(scf.ParallelOp, _print_parallel)
-
-_FORWARD = "carried.ForwardUnchangedValues"
-canonicalize_with(
-    scf.ForOp,
-    "scf.FoldShortFor",
-    _FORWARD,
-    "carried.SinkLastSnapshots",
-    ERASE_UNREAD,
-    instead_of=SimplifyTrivialLoops,
-)
-canonicalize_with(scf.WhileOp, "scf.FoldShortWhile", _FORWARD, ERASE_UNREAD)
-canonicalize_with(scf.IfOp, _FORWARD, ERASE_UNREAD)
-canonicalize_with(scf.IndexSwitchOp, _FORWARD, ERASE_UNREAD)
-canonicalize_with(scf.YieldOp, _FORWARD)
-canonicalize_with(scf.ParallelOp, "scf.FoldShortParallel")
-canonicalize_with(ForallOp, "scf.FoldShortForall")
-canonicalize_with(
-    scf.ExecuteRegionOp, "scf.InlineExecuteRegion", instead_of=SingleBlockExecuteInliner
-)

@@ -15,7 +15,6 @@ from xdsl.irdl import AttrConstraint, VerificationContext, base
 from xdsl.parser import Parser
 from xdsl.traits import Pure, RecursivelySpeculatable, RecursiveMemoryEffect
 
-from xdsl_bufferize.compat.canonicalization import canonicalize_with
 from xdsl_bufferize.compat.patching import (
     accept_also,
     follows_mlir,
@@ -130,7 +129,3 @@ accept_also(tensor.PadOp, _verify_pad_to_static_size)
 set_traits(
     tensor.PadOp, RecursiveMemoryEffect(), RecursivelySpeculatable(), without=Pure
 )
-
-canonicalize_with(tensor.CastOp, "memref.FoldNeedlessCast")
-for _op in (tensor.ExtractOp, tensor.DimOp):
-    canonicalize_with(_op, "memref.FoldCastIntoUser")

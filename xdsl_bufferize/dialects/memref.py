@@ -17,7 +17,7 @@ from xdsl.irdl import (
 from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.buffer_types import element_of, is_ranked, is_static
+from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, is_static
 from xdsl_bufferize.dialects.verifying import ANY_MEMREF, dimensions_of, require
 
 

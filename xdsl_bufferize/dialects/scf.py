@@ -44,6 +44,7 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
+from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import (
     join_indices,
     open_block,
@@ -57,14 +58,13 @@ from xdsl_bufferize.dialects.syntax import (
     with_attributes,
 )
 from xdsl_bufferize.dialects.verifying import require
-from xdsl_bufferize.effects import Index
 
 _BOUNDS = "staticLowerBound", "staticUpperBound", "staticStep"
 
 
 @irdl_op_definition
 class InParallelOp(IRDLOperation):
-    """Ends an `scf.forall`, and holds the trip's writes to the shared outputs."""
+    """Ends an `scf.forall`, and holds the iteration's writes to the shared outputs."""
 
     name = "scf.forall.in_parallel"
 
@@ -105,7 +105,7 @@ class InParallelOp(IRDLOperation):
 @irdl_op_definition
 class ForallOp(IRDLOperation):
     """
-    A loop nest whose trips may run in any order, or at once. The body takes the
+    A loop nest whose iterations may run in any order, or at once. The body takes the
     induction variables and then the shared outputs.
     """
 

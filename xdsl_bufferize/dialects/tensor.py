@@ -28,10 +28,10 @@ from xdsl.irdl import (
 from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.type import have_compatible_shape
 
-from xdsl_bufferize.buffer_types import element_of
+from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import split_indices
 from xdsl_bufferize.dialects.verifying import ANY_TENSOR, dimensions_of, require
-from xdsl_bufferize.effects import Index
 
 
 def verify_slice(op: IRDLOperation, whole: Attribute, part: Attribute) -> None:
@@ -106,7 +106,7 @@ class GenerateOp(IRDLOperation):
 
 @irdl_op_definition
 class ParallelInsertSliceOp(IRDLOperation):
-    """One trip's write to a shared output of an `scf.forall`."""
+    """One iteration's write to a shared output of an `scf.forall`."""
 
     name = "tensor.parallel_insert_slice"
 

@@ -15,7 +15,7 @@ from xdsl.irdl import base
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.type import have_compatible_shape
 
-from xdsl_bufferize.buffer_types import element_of, is_tensor
+from xdsl_bufferize.dialects.buffer_types import element_of, is_tensor
 
 ANY_TENSOR = base(TensorType) | base(UnrankedTensorType)
 ANY_MEMREF = base(MemRefType) | base(UnrankedMemRefType)

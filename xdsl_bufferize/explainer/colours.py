@@ -6,15 +6,19 @@ from collections.abc import Hashable
 from xdsl.dialects import memref, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from xdsl_bufferize.analysis.answers import buffers_of
-from xdsl_bufferize.analysis.decisions import defining_op
-from xdsl_bufferize.analysis.state import State
-from xdsl_bufferize.buffer_types import is_buffer, is_ranked, is_tensor, shape_of
-from xdsl_bufferize.diagnostics import place
-from xdsl_bufferize.effects import Operand
+from xdsl_bufferize.analysis.memref_uses import VIEWS
+from xdsl_bufferize.decide.answers import buffers_of
+from xdsl_bufferize.decide.state import State
+from xdsl_bufferize.dialects.buffer_types import (
+    is_buffer,
+    is_ranked,
+    is_tensor,
+    shape_of,
+)
 from xdsl_bufferize.explainer.findings import function_name
-from xdsl_bufferize.memref_uses import VIEWS
-from xdsl_bufferize.reasons import reason_of
+from xdsl_bufferize.ir.queries import Operand, defining_op
+from xdsl_bufferize.ir.reasons import reason_of
+from xdsl_bufferize.utils.diagnostics import place
 
 
 def _source(buffer: SSAValue) -> SSAValue | None:

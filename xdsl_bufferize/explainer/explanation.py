@@ -9,15 +9,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.diagnostics import file_location
-from xdsl_bufferize.dialects import new_context
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.explainer.findings import Finding, find_all
 from xdsl_bufferize.explainer.listing import list_module
 from xdsl_bufferize.explainer.text import as_text
-from xdsl_bufferize.pipeline import Pipeline, load_pipeline, single_steps
-from xdsl_bufferize.source import decoded, parse_module
-from xdsl_bufferize.validation import validate
+from xdsl_bufferize.ir.pipeline import Pipeline, load_pipeline, single_steps
+from xdsl_bufferize.ir.source import decoded, parse_module
+from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.utils.diagnostics import file_location
 
 
 def _caveat(passes: Sequence[ModulePass], result: ModuleOp) -> str | None:

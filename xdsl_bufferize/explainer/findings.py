@@ -9,14 +9,14 @@ from xdsl.dialects import bufferization, func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from xdsl_bufferize.buffer_types import is_buffer
-from xdsl_bufferize.diagnostics import file_location
-from xdsl_bufferize.effects import Runs
-from xdsl_bufferize.graphs import components
-from xdsl_bufferize.interface import model_of
-from xdsl_bufferize.memory.sizes import static_bytes
-from xdsl_bufferize.queries import successors
-from xdsl_bufferize.reasons import Reason, reason_of
+from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.dialects.element_sizes import static_bytes
+from xdsl_bufferize.interfaces.effects import Runs
+from xdsl_bufferize.ir.queries import successors
+from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.utils.diagnostics import file_location
+from xdsl_bufferize.utils.graphs import components
 
 Kind = Literal["allocation", "stack allocation", "copy", "slot"]
 _LOOPS = (

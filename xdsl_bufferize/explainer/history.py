@@ -11,8 +11,8 @@ from xdsl_bufferize.explainer.colours import Colours
 from xdsl_bufferize.explainer.listing import list_module
 from xdsl_bufferize.explainer.stages import Stage, make_stage, settings_for
 from xdsl_bufferize.explainer.timeline import Timeline, make_timelines
-from xdsl_bufferize.passes import guarded
-from xdsl_bufferize.pipeline import single_steps
+from xdsl_bufferize.ir.passes import guarded
+from xdsl_bufferize.ir.pipeline import single_steps
 
 _MANAGE_MEMORY = ("plan-memory", "buffer-deallocation-pipeline")
 

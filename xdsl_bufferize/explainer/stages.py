@@ -9,16 +9,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from xdsl_bufferize.analysis.state import State
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.calls import modules_in
-from xdsl_bufferize.diagnostics import BufferizationError, place
+from xdsl_bufferize.decide.state import State
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.explainer.colours import Colours
 from xdsl_bufferize.explainer.listing import Listing
 from xdsl_bufferize.explainer.text import shortened
-from xdsl_bufferize.one_shot import solve
-from xdsl_bufferize.settings import FRUGAL, Settings
+from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS, Settings
+from xdsl_bufferize.ir.calls import modules_in
+from xdsl_bufferize.rewrite.one_shot import solve
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 _MAX_LANES = 6
 _MAPS = re.compile(r"indexing_maps = \[.*?\], iterator_types = \[.*?\]")
@@ -58,7 +58,7 @@ def settings_for(later: Sequence[ModulePass]) -> Settings:
     """Those of the next analysis, but such that it draws what it would refuse."""
     found = (step for step in later if isinstance(step, OneShotBufferizePass))
     if (step := next(found, None)) is None:
-        return FRUGAL
+        return BUFFERIZE_SETTINGS
     lenient = replace(
         step,
         allow_return_allocs_from_loops=True,

@@ -5,9 +5,9 @@ from itertools import accumulate
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.diagnostics import BufferizationError, file_location, place
 from xdsl_bufferize.explainer.colours import Colours
-from xdsl_bufferize.memory.report import describe_memory
+from xdsl_bufferize.manage.planning.report import describe_memory
+from xdsl_bufferize.utils.diagnostics import BufferizationError, file_location, place
 
 _MAX_BARS = 120
 

@@ -15,7 +15,7 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from xdsl_bufferize.resources import inlined
+from xdsl_bufferize.dialects.resources import inlined
 
 from .faults import Fault, FaultKind
 from .values import Tensor, Value, dtype_of, integers, is_float, narrowing

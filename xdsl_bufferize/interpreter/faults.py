@@ -5,7 +5,7 @@ from enum import Enum
 
 from xdsl.ir import Operation
 
-from xdsl_bufferize.diagnostics import place
+from xdsl_bufferize.utils.diagnostics import place
 
 
 class FaultKind(Enum):

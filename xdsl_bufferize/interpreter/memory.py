@@ -246,11 +246,11 @@ def destination(value: Value) -> Any:
 
 @dataclass
 class ParallelLoop:
-    """Which trip of a running parallel loop touched each byte from outside it."""
+    """Which iteration of a running parallel loop touched each byte from outside it."""
 
     op: Operation
     first_private_address: int
-    trip: int = 0
+    iteration: int = 0
     _touched: dict[Allocation, Array] = field(default_factory=dict[Allocation, Array])
 
     def access(self, buffer: Buffer, index: Index, writes: bool) -> None:
@@ -262,21 +262,22 @@ class ParallelLoop:
             return
         if allocation not in self._touched:
             self._touched[allocation] = np.zeros((2, allocation.data.size), np.int32)
-        # Trips run in order, so the first trip to touch a byte stands for all others.
+        # Iterations run in order, so the first to touch a byte stands for all others.
         first_any, first_write = map(buffer.by_byte, self._touched[allocation])
         where: Index = (slice(None), *np.index_exp[index])
         rivals = (first_any if writes else first_write)[where]
-        rivals = rivals[(rivals != 0) & (rivals != self.trip)]
+        rivals = rivals[(rivals != 0) & (rivals != self.iteration)]
         if rivals.size:
             raise Fault(
                 FaultKind.RACE,
-                f"trip {self.trip - 1} {'writes' if writes else 'reads'} an element "
-                f"that trip {rivals[0] - 1} {'uses' if writes else 'writes'}",
-                [(self.op, "the trips of this loop may run at the same time")],
+                f"iteration {self.iteration - 1} {'writes' if writes else 'reads'} "
+                "an element "
+                f"that iteration {rivals[0] - 1} {'uses' if writes else 'writes'}",
+                [(self.op, "the iterations of this loop may run at the same time")],
             )
-        first_any[where] = np.where(first_any[where], first_any[where], self.trip)
+        first_any[where] = np.where(first_any[where], first_any[where], self.iteration)
         if writes:
-            first_write[where] = self.trip
+            first_write[where] = self.iteration
 
 
 class Heap:

@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free
 
-from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.dialects.buffer_types import is_buffer
 
 from .machine import Event, Machine, name_of
 from .memory import Buffer, Heap, Storage, contents

@@ -1,14 +1,15 @@
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import SymbolTable
 
-from xdsl_bufferize.buffer_types import element_of, is_ranked, is_tensor
-from xdsl_bufferize.builder import BufferBuilder
-from xdsl_bufferize.effects import Effect, New, Read
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, is_tensor
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, New, Read
+from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.models.common import Derived, forwards
 
 
@@ -70,6 +71,8 @@ class IndexCast(Conversion):
         return builder.recreate(op, [builder.type_of(op.results[0])]).results
 
 
-register_model(arith.ConstantOp, Constant())
-register_model(arith.SelectOp, Select())
-register_model("arith.index_cast", IndexCast(arith.IndexCastOp))
+MODELS: dict[str, Model[Any]] = {
+    arith.ConstantOp.name: Constant(),
+    arith.SelectOp.name: Select(),
+    "arith.index_cast": IndexCast(arith.IndexCastOp),
+}

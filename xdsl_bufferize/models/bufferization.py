@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects import memref
 from xdsl.dialects.bufferization import (
@@ -9,8 +10,7 @@ from xdsl.dialects.bufferization import (
 )
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.layouts import Layouts
-from xdsl_bufferize.buffer_types import (
+from xdsl_bufferize.dialects.buffer_types import (
     BufferType,
     contiguous,
     is_buffer,
@@ -18,12 +18,12 @@ from xdsl_bufferize.buffer_types import (
     plain_space,
     with_shape_of,
 )
-from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
-from xdsl_bufferize.effects import Effect, Expose, New, Part, Read, Write
-from xdsl_bufferize.interface import Model, register_model
-from xdsl_bufferize.memref_uses import accesses
-from xdsl_bufferize.reasons import Reason, reason_of
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Expose, New, Part, Read, Write
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.reasons import Reason, reason_of
 
 
 def _type_of(buffer: SSAValue) -> BufferType:
@@ -104,7 +104,7 @@ class ToTensor(Model[ToTensorOp]):
 class ToBuffer(Model[ToBufferOp]):
     def effects(self, op: ToBufferOp) -> Iterable[Effect]:
         yield Write(0, None, Part.SOME, reads=True) if op.read_only is None else Read(0)
-        yield Expose(0, accesses(op.memref, lambda user: isinstance(user, ToTensorOp)))
+        yield Expose(0, op.memref)
 
     def operand_type(self, op: ToBufferOp, index: int, layouts: Layouts) -> BufferType:
         return _type_of(op.memref)
@@ -113,8 +113,10 @@ class ToBuffer(Model[ToBufferOp]):
         return [op.tensor]
 
 
-register_model(AllocTensorOp, AllocTensor())
-register_model(DeallocTensorOp, DeallocTensor())
-register_model(MaterializeInDestinationOp, Materialize())
-register_model(ToTensorOp, ToTensor())
-register_model(ToBufferOp, ToBuffer())
+MODELS: dict[str, Model[Any]] = {
+    AllocTensorOp.name: AllocTensor(),
+    DeallocTensorOp.name: DeallocTensor(),
+    MaterializeInDestinationOp.name: Materialize(),
+    ToTensorOp.name: ToTensor(),
+    ToBufferOp.name: ToBuffer(),
+}

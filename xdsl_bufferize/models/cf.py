@@ -2,8 +2,8 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation
 
-from xdsl_bufferize.effects import Effect
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.interfaces.effects import Effect
+from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.models.common import forwards
 
 
@@ -17,5 +17,4 @@ class Branch(Model[Operation]):
             first += len(block.args)
 
 
-for _name in ("cf.br", "cf.cond_br", "cf.switch"):
-    register_model(_name, Branch())
+MODELS = dict.fromkeys(("cf.br", "cf.cond_br", "cf.switch"), Branch())

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.layouts import Layouts
-from xdsl_bufferize.analysis.program import tensor_operands
-from xdsl_bufferize.buffer_types import BufferType, contiguous, is_tensor
-from xdsl_bufferize.effects import Effect, Forward, Operand, Read
-from xdsl_bufferize.interface import Model, OpT
+from xdsl_bufferize.dialects.buffer_types import BufferType, contiguous, is_tensor
+from xdsl_bufferize.interfaces.effects import Effect, Forward, Read
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model, OpT
+from xdsl_bufferize.ir.queries import Operand, tensor_operands
 
 
 class Reader(Model[Operation]):

@@ -1,14 +1,15 @@
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import OpResult, SSAValue
 
-from xdsl_bufferize.analysis.layouts import Layouts
-from xdsl_bufferize.analysis.program import tensor_operands
-from xdsl_bufferize.buffer_types import BufferType, is_tensor
-from xdsl_bufferize.builder import BufferBuilder
-from xdsl_bufferize.effects import Alias, Call, Effect, Read, Return
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.dialects.buffer_types import BufferType, is_tensor
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Alias, Call, Effect, Read, Return
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import tensor_operands
 
 
 class FunctionCall(Model[CallOp]):
@@ -51,5 +52,7 @@ class FunctionReturn(Model[ReturnOp]):
         return layouts.pass_result(function, index, layouts.actual(op, index))
 
 
-register_model(CallOp, FunctionCall())
-register_model(ReturnOp, FunctionReturn())
+MODELS: dict[str, Model[Any]] = {
+    CallOp.name: FunctionCall(),
+    ReturnOp.name: FunctionReturn(),
+}

@@ -4,12 +4,12 @@ from xdsl.dialects import arith
 from xdsl.dialects.linalg import Linalg
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects import linalg
-from xdsl_bufferize.effects import Effect, Part, Read, Runs, Write
-from xdsl_bufferize.interface import Model, register_model
-from xdsl_bufferize.queries import visits_each_once
+from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Part, Read, Runs, Write
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import visits_each_once
 
 
 class StructuredOp(Model[Operation]):
@@ -105,13 +105,13 @@ class UnPack(Overwriter):
         return [op.dest]
 
 
-_OTHERS: dict[str, Model[Operation] | None] = {
-    "linalg.index": None,
-    "linalg.yield": None,
+MODELS: dict[str, Model[Operation]] = {
+    **{
+        op.name: StructuredOp()
+        for op in (*Linalg.operations, *linalg.ADDITIONS.operations)
+        if op.name not in ("linalg.index", "linalg.yield")
+    },
     "linalg.pack": Pack(),
     "linalg.unpack": UnPack(),
     "linalg.softmax": Overwriter(),
 }
-for _op in (*Linalg.operations, *linalg.ADDITIONS.operations):
-    if (_model := _OTHERS.get(_op.name, StructuredOp())) is not None:
-        register_model(_op.name, _model)

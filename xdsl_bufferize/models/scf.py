@@ -1,16 +1,17 @@
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.buffer_types import is_tensor
-from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.scf import ForallOp, InParallelOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
-from xdsl_bufferize.effects import Carry, Effect, Operand, Runs, Share
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Carry, Effect, Runs, Share
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import Operand, slice_of, terminator, trip_count
 from xdsl_bufferize.models.common import forwards
-from xdsl_bufferize.queries import slice_of, terminator, trip_count
 
 
 class For(Model[scf.ForOp]):
@@ -98,10 +99,12 @@ class InParallel(Plain):
     sealed = True
 
 
-register_model(scf.ForOp, For())
-register_model(scf.WhileOp, While())
-register_model("scf.if", Choice())
-register_model("scf.index_switch", Choice())
-register_model("scf.execute_region", Yielding())
-register_model(ForallOp, Forall())
-register_model(InParallelOp.name, InParallel())
+MODELS: dict[str, Model[Any]] = {
+    scf.ForOp.name: For(),
+    scf.WhileOp.name: While(),
+    "scf.if": Choice(),
+    "scf.index_switch": Choice(),
+    "scf.execute_region": Yielding(),
+    ForallOp.name: Forall(),
+    InParallelOp.name: InParallel(),
+}

@@ -1,22 +1,24 @@
 """The tensor ops that read or update a tensor."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.layouts import Layouts
-from xdsl_bufferize.buffer_types import BufferType, is_ranked, shape_of
-from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.buffer_types import BufferType, is_ranked, shape_of
+from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.tensor import GatherOp, RankOp, ScatterOp
-from xdsl_bufferize.effects import Effect, Index, New, Part, Read, SizeOf, Write
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, New, Part, Read, SizeOf, Write
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import slice_of
+from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.arith import Conversion
 from xdsl_bufferize.models.common import Derived, Reader
 from xdsl_bufferize.models.tensor_views import strided_or_copy
-from xdsl_bufferize.queries import slice_of
-from xdsl_bufferize.reasons import Reason, reason_of
 
 _INSERTED = Reason(
     "the inserted tensor is in another buffer than the slice that it goes to",
@@ -142,12 +144,14 @@ class Scatter(Model[ScatterOp]):
         return [op.dest]
 
 
-register_model(tensor.DimOp, Dim())
-register_model(RankOp, Rank())
-register_model("tensor.extract", Extract())
-register_model(tensor.InsertOp, Insert())
-register_model("tensor.insert_slice", InsertSlice())
-register_model("tensor.parallel_insert_slice", InsertSlice())
-register_model("tensor.bitcast", Conversion(arith.BitcastOp))
-register_model(GatherOp, Gather())
-register_model(ScatterOp, Scatter())
+MODELS: dict[str, Model[Any]] = {
+    tensor.DimOp.name: Dim(),
+    RankOp.name: Rank(),
+    "tensor.extract": Extract(),
+    tensor.InsertOp.name: Insert(),
+    "tensor.insert_slice": InsertSlice(),
+    "tensor.parallel_insert_slice": InsertSlice(),
+    "tensor.bitcast": Conversion(arith.BitcastOp),
+    GatherOp.name: Gather(),
+    ScatterOp.name: Scatter(),
+}

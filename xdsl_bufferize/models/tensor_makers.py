@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import Any
 
 from xdsl.dialects import tensor
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.buffer_types import is_number, shape_of
-from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.buffer_types import is_number, shape_of
+from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
-from xdsl_bufferize.effects import Effect, Index, New, Read, Runs
-from xdsl_bufferize.emitter import unit_slice
-from xdsl_bufferize.interface import Model, op_name, register_model
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, New, Read, Runs
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.folding_builder import unit_slice
+from xdsl_bufferize.ir.queries import op_name, terminator
+from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.common import Derived
-from xdsl_bufferize.queries import terminator
-from xdsl_bufferize.reasons import Reason, reason_of
 
 PADDED = Reason("tensor.pad needs a larger buffer than its source has")
 PAD_COPY = Reason(
@@ -161,9 +163,11 @@ class Concat(Derived[tensor.ConcatOp]):
         return [buffer]
 
 
-register_model(tensor.EmptyOp, Empty())
-register_model("tensor.from_elements", FromElements())
-register_model(tensor.SplatOp, Splat())
-register_model(GenerateOp, Generate())
-register_model(tensor.PadOp, Pad())
-register_model(tensor.ConcatOp, Concat())
+MODELS: dict[str, Model[Any]] = {
+    tensor.EmptyOp.name: Empty(),
+    "tensor.from_elements": FromElements(),
+    tensor.SplatOp.name: Splat(),
+    GenerateOp.name: Generate(),
+    tensor.PadOp.name: Pad(),
+    tensor.ConcatOp.name: Concat(),
+}

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 from xdsl.dialects import memref, tensor
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.layouts import Layouts
-from xdsl_bufferize.buffer_types import (
+from xdsl_bufferize.dialects.buffer_types import (
     BufferType,
     Static,
     contiguous,
@@ -21,11 +21,12 @@ from xdsl_bufferize.buffer_types import (
     subview_type,
     times,
 )
-from xdsl_bufferize.builder import BufferBuilder
 from xdsl_bufferize.dialects.memref import ReshapeOp
-from xdsl_bufferize.effects import Effect, Part, Read, View
-from xdsl_bufferize.interface import Model, register_model
-from xdsl_bufferize.queries import groups_of, slice_of
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Part, Read, View
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import groups_of, slice_of
 
 
 def strided_or_copy(actual: BufferType) -> BufferType | None:
@@ -180,8 +181,10 @@ class Reshape(Model[tensor.ReshapeOp]):
         ]
 
 
-register_model(tensor.CastOp, Cast())
-register_model(tensor.ExtractSliceOp, ExtractSlice())
-register_model("tensor.collapse_shape", Collapse())
-register_model("tensor.expand_shape", Expand())
-register_model(tensor.ReshapeOp, Reshape())
+MODELS: dict[str, Model[Any]] = {
+    tensor.CastOp.name: Cast(),
+    tensor.ExtractSliceOp.name: ExtractSlice(),
+    "tensor.collapse_shape": Collapse(),
+    "tensor.expand_shape": Expand(),
+    tensor.ReshapeOp.name: Reshape(),
+}

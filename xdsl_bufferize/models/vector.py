@@ -1,17 +1,18 @@
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects.vector import TransferWriteOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from xdsl_bufferize.buffer_types import is_buffer, shape_of
-from xdsl_bufferize.builder import BufferBuilder
+from xdsl_bufferize.dialects.buffer_types import is_buffer, shape_of
 from xdsl_bufferize.dialects.vector import MaskOp
-from xdsl_bufferize.effects import Effect, Part, Write
-from xdsl_bufferize.interface import Model, register_model
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Part, Write
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import constant_of
 from xdsl_bufferize.models.common import Reader
 from xdsl_bufferize.models.scf import Plain, Yielding
-from xdsl_bufferize.queries import constant_of
 
 
 def _overwrites_all(op: TransferWriteOp) -> bool:
@@ -64,9 +65,11 @@ class MaskYield(Plain):
         return None
 
 
-register_model("vector.transfer_read", Reader())
-register_model("vector.gather", Reader())
-register_model(TransferWriteOp, TransferWrite())
-register_model("vector.scatter", Scatter())
-register_model(MaskOp.name, Mask())
-register_model("vector.yield", MaskYield())
+MODELS: dict[str, Model[Any]] = {
+    "vector.transfer_read": Reader(),
+    "vector.gather": Reader(),
+    TransferWriteOp.name: TransferWrite(),
+    "vector.scatter": Scatter(),
+    MaskOp.name: Mask(),
+    "vector.yield": MaskYield(),
+}

@@ -4,14 +4,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.memory.deallocation import DeallocationPlan
-from xdsl_bufferize.memory.freeing import insert_frees
-from xdsl_bufferize.memory.reallocation import expand_unmanaged_reallocs
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
-    lower_clones_and_deallocs,
-)
-from xdsl_bufferize.walking import ModulePattern
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.manage.deallocation.freeing import insert_frees
+from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs
+from xdsl_bufferize.manage.deallocation.plan import DeallocationPlan
+from xdsl_bufferize.manage.deallocation.reallocation import expand_unmanaged_reallocs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,14 +2,11 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.memory.control import BRANCHES, ControlFlow
-from xdsl_bufferize.memory.lifetimes import Buffer, all_lifetimes
-from xdsl_bufferize.memory.moving import hoist
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.walking import ModulePattern
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.manage.planning.hoisting import (
+    HoistOutOfBranches,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,39 +23,3 @@ class BufferHoistingPass(CheckedPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         HoistOutOfBranches().apply(module)
-
-
-class HoistOutOfBranches(ModulePattern):
-    """All of `buffer-hoisting`, as one pattern."""
-
-    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        for lifetimes in all_lifetimes(module):
-            points = {
-                buffer: _dominating_point(lifetimes.flow, buffer)
-                for buffer in lifetimes.buffers
-                if not (buffer.by_hand or buffer.op.symbol_operands)
-            }
-            for buffer, point in points.items():
-                if point is not buffer.op:
-                    hoist(buffer, point, rewriter)
-
-
-def _dominating_point(flow: ControlFlow, buffer: Buffer) -> Operation:
-    """The op before which the allocation is ahead of all its aliases, loops apart."""
-    point: Operation = buffer.op
-    known_at = max((term.known_at for term in buffer.sizes), default=0)
-    while (block := point.parent) is not None and (region := block.parent) is not None:
-        if flow.encloses(block, buffer.last) or block in flow.cycles:
-            break
-        if block is not region.first_block:
-            above = flow.ops[flow.blocks[region][0]][-1]
-        elif flow.encloses(region, buffer.last):
-            break
-        else:
-            above = region.parent
-            if above is None or above.name not in BRANCHES:
-                break
-        if known_at >= flow.start[above]:
-            break
-        point = above
-    return point

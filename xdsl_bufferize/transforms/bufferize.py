@@ -3,9 +3,9 @@ from dataclasses import asdict, dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.refusals import check_unknown_ops_are_fenced
-from xdsl_bufferize.settings import FRUGAL
+from xdsl_bufferize.decide.refusals import check_unknown_ops_are_fenced
+from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
+from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,
 )
@@ -58,7 +58,7 @@ class BufferizePass(CheckedPass):
             HoistConflictingReadsPass(),
             ChooseDestinationsPass(),
             RotateLoopBuffersPass(),
-            OneShotBufferizePass(**asdict(FRUGAL)),
+            OneShotBufferizePass(**asdict(BUFFERIZE_SETTINGS)),
             ForwardUnchangedBuffersPass(),
             DropEquivalentBufferResultsPass(),
             PromoteBuffersToStackPass(

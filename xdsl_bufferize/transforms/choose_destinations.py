@@ -3,23 +3,23 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.purity import erase_unused
-from xdsl_bufferize.queries import has_memory_spaces
-from xdsl_bufferize.transforms.destinations.choosing import ChooseDestinations
-from xdsl_bufferize.transforms.destinations.lowering import (
+from xdsl_bufferize.analysis.purity import erase_unused
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import has_memory_spaces
+from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.prepare.destinations.choosing import ChooseDestinations
+from xdsl_bufferize.prepare.destinations.lowering import (
     ConcatToInserts,
     EraseTensorFrees,
     GenerateToGeneric,
     PadToInserts,
     SplatToFill,
 )
-from xdsl_bufferize.transforms.destinations.refilling import FillAgain
-from xdsl_bufferize.transforms.destinations.unsharing import (
+from xdsl_bufferize.prepare.destinations.refilling import FillAgain
+from xdsl_bufferize.prepare.destinations.unsharing import (
     TakeTilesFromSharedOuts,
     UnshareEmpties,
 )
-from xdsl_bufferize.walking import rewrite_once
 
 
 @dataclass(frozen=True, kw_only=True)

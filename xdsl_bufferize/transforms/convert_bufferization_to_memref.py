@@ -1,66 +1,12 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import bufferization, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
-from xdsl.pattern_rewriter import (
-    PatternRewriter,
-    RewritePattern,
-    op_type_rewrite_pattern,
+
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.manage.deallocation.lowering import (
+    lower_clones_and_deallocs,
 )
-
-from xdsl_bufferize.buffer_types import is_buffer
-from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.memory.emitter import Flag, HeapEmitter, can_clone
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.reasons import Reason, reason_of
-from xdsl_bufferize.walking import rewrite_once
-
-_ASKED_FOR = Reason("the program asks for a copy with bufferization.clone")
-
-
-class LowerClone(RewritePattern):
-    """Turns `bufferization.clone` into an allocation and a copy."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(
-        self, op: bufferization.CloneOp, rewriter: PatternRewriter, /
-    ) -> None:
-        if not can_clone(op.input):
-            return
-        emit = HeapEmitter.before(op, rewriter).because(reason_of(op) or _ASKED_FOR)
-        rewriter.replace(op, (), [emit.cast(emit.clone(op.input), op.output.type)])
-
-
-class LowerDealloc(RewritePattern):
-    """Turns `bufferization.dealloc` into comparisons of addresses and plain frees."""
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if op.name != "bufferization.dealloc":
-            return
-        emit, operands = HeapEmitter.before(op, rewriter), tuple(op.operands)
-        count = sum(not is_buffer(operand.type) for operand in operands)
-        buffers, conditions = operands[:count], operands[count : 2 * count]
-        retained = operands[2 * count :]
-        compared = (*buffers, *retained) if count and len(operands) > 2 else ()
-        addresses = [emit.address(buffer) for buffer in compared]
-        results: list[Flag] = [False] * len(retained)
-        for i, buffer in enumerate(buffers):
-            spared: Flag = False
-            for k, other in enumerate(addresses[count:]):
-                same = emit.equal(addresses[i], other)
-                results[k] = emit.either(results[k], emit.both(conditions[i], same))
-                spared = emit.either(spared, same)
-            for earlier in range(i):
-                same = emit.equal(addresses[i], addresses[earlier])
-                spared = emit.either(spared, emit.both(conditions[earlier], same))
-            when = emit.both(conditions[i], emit.negate(spared))
-            whole = isinstance(
-                buffer.owner, memref.AllocOp | memref.ExtractStridedMetaDataOp
-            )
-            emit.free(buffer, when, partial=not whole)
-        rewriter.replace(op, (), [emit.flag(result) for result in results])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,13 +23,3 @@ class ConvertBufferizationToMemrefPass(CheckedPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         lower_clones_and_deallocs(module)
-
-
-def lower_clones_and_deallocs(
-    module: ModuleOp, within: PatternRewriter | None = None
-) -> None:
-    for op in module.walk():
-        if isinstance(op, bufferization.CloneOp) and not can_clone(op.input):
-            message = f"cannot allocate a copy of type {op.input.type}"
-            raise BufferizationError(op, message)
-    rewrite_once(module, LowerClone(), LowerDealloc(), within=within)

@@ -1,27 +1,16 @@
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import BlockArgument, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
 )
 
-from xdsl_bufferize.buffer_types import is_buffer
-from xdsl_bufferize.calls import CallGraph
-from xdsl_bufferize.memory.rotation import forward_buffer_results
-from xdsl_bufferize.memory.signatures import (
-    keep_results,
-    may_change_results,
-    replace_call,
-    returns_of,
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.manage.equivalent_results import (
+    drop_equivalent_results,
 )
-from xdsl_bufferize.memref_emitter import MemrefEmitter
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.queries import is_private, without_casts
-from xdsl_bufferize.walking import ModulePattern
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,41 +38,4 @@ class DropEquivalentResults(ModulePattern):
         self._options = options or DropEquivalentBufferResultsPass()
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        graph = CallGraph(module)
-        # Callees go first: a dropped result can show that a caller's is an argument.
-        for function in (function for group in graph.groups for function in group):
-            if not any(map(is_buffer, function.function_type.outputs)):
-                continue
-            forward_buffer_results(function, rewriter)
-            is_chosen = is_private(function) or not self._options.private_only
-            if is_chosen and may_change_results(function, graph):
-                _drop_results(function, graph.calls_to[function], rewriter)
-
-
-def _drop_results(
-    function: func.FuncOp, calls: Sequence[func.CallOp], rewriter: PatternRewriter
-) -> None:
-    returns, count = returns_of(function), len(function.function_type.outputs)
-    dropped: dict[int, int] = {}
-    for index in range(count):
-        found = {_argument(function, each.operands[index]) for each in returns}
-        if len(found) == 1 and (argument := found.pop()) is not None:
-            dropped[index] = argument
-    if not dropped:
-        return
-    keep_results(function, [i for i in range(count) if i not in dropped], rewriter)
-    for call in calls:
-        emit = MemrefEmitter.before(call, rewriter)
-        known = {
-            index: emit.cast(call.operands[argument], call.results[index].type)
-            for index, argument in dropped.items()
-        }
-        replace_call(call, call.operands, known, rewriter)
-
-
-def _argument(function: func.FuncOp, value: SSAValue) -> int | None:
-    """Which argument the value is, casts apart."""
-    value = without_casts(value)
-    if isinstance(value, BlockArgument) and value.block is function.body.first_block:
-        return value.index if is_buffer(value.type) else None
-    return None
+        drop_equivalent_results(module, self._options.private_only, rewriter)

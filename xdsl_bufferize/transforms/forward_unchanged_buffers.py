@@ -3,11 +3,11 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.transforms.canonicalization_patterns.carried import (
     ForwardUnchangedValues,
 )
-from xdsl_bufferize.walking import rewrite_once
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,13 +5,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize import annotations
-from xdsl_bufferize.calls import modules_in
-from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.one_shot import one_shot_bufferize, solve
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.settings import LayoutChoice, Settings
-from xdsl_bufferize.walking import ModulePattern
+from xdsl_bufferize.decide import annotations
+from xdsl_bufferize.interfaces.settings import LayoutChoice, Settings
+from xdsl_bufferize.ir.calls import modules_in
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.rewrite.one_shot import one_shot_bufferize, solve
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 
 @dataclass(frozen=True, kw_only=True)

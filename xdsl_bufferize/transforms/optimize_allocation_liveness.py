@@ -1,16 +1,10 @@
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.memory.lifetimes import Lifetimes, all_lifetimes
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.walking import ModulePattern
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.manage.deallocation.early_frees import FreeEarlier
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,28 +20,3 @@ class OptimizeAllocationLivenessPass(CheckedPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         FreeEarlier().apply(module)
-
-
-class FreeEarlier(ModulePattern):
-    """All of `optimize-allocation-liveness`, as one pattern."""
-
-    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        for lifetimes in all_lifetimes(module):
-            for free, last_user in list(_late_frees(lifetimes)):
-                free.detach()
-                rewriter.insert(free, InsertPoint.after(last_user))
-
-
-def _late_frees(lifetimes: Lifetimes) -> Iterator[tuple[Operation, Operation]]:
-    """Each deallocation that could move up, with the op that it could follow."""
-    for buffer in lifetimes.buffers:
-        block = buffer.op.parent
-        if block is None or not buffer.traceable:
-            continue
-        for free in (use.operation for use in buffer.op.memref.uses):
-            if (
-                isinstance(free, memref.DeallocOp)
-                and free.parent is block
-                and buffer.last < lifetimes.flow.start[free]
-            ):
-                yield free, lifetimes.op_at(block, buffer.last)

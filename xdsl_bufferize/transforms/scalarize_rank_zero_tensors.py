@@ -1,127 +1,17 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, linalg, scf, tensor
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.buffer_types import (
-    element_of,
-    has_constants,
-    is_buffer,
-    is_ranked,
-    is_tensor,
-    shape_of,
+from xdsl_bufferize.analysis.purity import erase_unused
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import has_memory_spaces
+from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.prepare.scalarization import (
+    FoldExtractOfScalar,
+    ScalarizeControlFlow,
+    ScalarizeLinalg,
 )
-from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.purity import erase_unused
-from xdsl_bufferize.queries import has_memory_spaces, point_after
-from xdsl_bufferize.reasons import Reason
-from xdsl_bufferize.tensor_emitter import TensorEmitter
-from xdsl_bufferize.walking import rewrite_once
-
-_BOXED = Reason("a tensor of one element is computed as a scalar, but used as a tensor")
-
-
-def _is_boxed(type_: Attribute) -> bool:
-    return (
-        is_tensor(type_)
-        and is_ranked(type_)
-        and not shape_of(type_)
-        and has_constants(element_of(type_))
-    )
-
-
-def _unbox(value: SSAValue, emit: Emitter) -> SSAValue:
-    match op := value.owner:
-        case tensor.FromElementsOp():
-            return op.operands[0]
-        case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as elements):
-            return emit.constant_op(next(iter(elements.iter_attrs())))
-        case _:
-            return emit.value(tensor.ExtractOp(value, [], element_of(value.type)))
-
-
-def _box(scalar: SSAValue, type_: Attribute, emit: Emitter) -> SSAValue:
-    return emit.because(_BOXED).value(
-        tensor.FromElementsOp.create(operands=[scalar], result_types=[type_])
-    )
-
-
-class FoldExtractOfScalar(RewritePattern):
-    """Takes the element that a rank-0 tensor was made of, or makes one of it."""
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is tensor.ExtractOp and _is_boxed(op.tensor.type):
-            if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
-                emit = TensorEmitter.before(op, rewriter)
-                rewriter.replace(op, (), [_unbox(op.tensor, emit)])
-        elif type(op) is tensor.InsertOp and _is_boxed(op.dest.type):
-            emit = TensorEmitter.before(op, rewriter)
-            rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
-
-
-class ScalarizeLinalg(RewritePattern):
-    """An op without loops becomes its body; a generic gets scalars as inputs."""
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        types = op.operand_types if op.name.startswith("linalg.") else ()
-        if not any(map(_is_boxed, types)) or any(map(is_buffer, types)):
-            return
-        if (view := structured(op)) is None:
-            return
-        emit = TensorEmitter.before(op, rewriter)
-        if view.iterator_types or not all(map(_is_boxed, filter(is_tensor, types))):
-            inputs = view.inputs if isinstance(op, linalg.ops.GenericOp) else ()
-            for index, value in enumerate(inputs):
-                if _is_boxed(value.type):
-                    op.operands[index] = _unbox(value, emit)
-                    rewriter.notify_op_modified(op)
-            return
-        scalars = {
-            argument: _unbox(value, emit) if is_tensor(value.type) else value
-            for argument, value in zip(view.body.args, op.operands, strict=False)
-            if argument.uses
-        }
-        mapping: dict[SSAValue, SSAValue] = dict(scalars.items())
-        *body, last = view.body.ops
-        for inner in body:
-            emit.insert(inner.clone(mapping))
-        yielded = (mapping.get(value, value) for value in last.operands)
-        boxes = [
-            _box(value, r.type, emit)
-            for value, r in zip(yielded, op.results, strict=True)
-        ]
-        rewriter.replace(op, (), boxes)
-
-
-class ScalarizeControlFlow(RewritePattern):
-    """Loops and branches carry the scalar instead of a rank-0 tensor."""
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) not in (scf.ForOp, scf.WhileOp, scf.IfOp):
-            return
-        # The terminators change at once, so that other patterns meet only valid IR.
-        lasts = (block.last_op for region in op.regions for block in region.blocks)
-        for sender in filter(None, (op, *lasts)):
-            if any(_is_boxed(value.type) for value in sender.operands):
-                emit = TensorEmitter.before(sender, rewriter)
-                sender.operands = [
-                    _unbox(v, emit) if _is_boxed(v.type) else v for v in sender.operands
-                ]
-                rewriter.notify_op_modified(sender)
-        arguments = (
-            a for region in op.regions for block in region.blocks for a in block.args
-        )
-        for value in [v for v in (*arguments, *op.results) if _is_boxed(v.type)]:
-            point = point_after(value)
-            scalar = rewriter.replace_value_with_new_type(value, element_of(value.type))
-            uses = set(scalar.uses)
-            box = _box(scalar, value.type, Emitter(rewriter, point, op.location))
-            rewriter.replace_uses_with_if(scalar, box, uses.__contains__)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,7 +49,7 @@ class RowOp(IRDLOperation):
 
 @irdl_op_definition
 class RepeatOp(IRDLOperation):
-    """Runs its body `count` times, on the trip's number and what the last yielded."""
+    """Runs its body `count` times, on a counter and on what it last yielded."""
 
     name = "acme.repeat"
 

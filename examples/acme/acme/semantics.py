@@ -25,6 +25,6 @@ def row(machine: Machine, op: Operation, operands: list[Value]) -> Sequence[Valu
 @semantics("acme.repeat")
 def repeat(machine: Machine, op: Operation, operands: list[Value]) -> Sequence[Value]:
     count, *carried = operands
-    for trip in np.arange(count):
-        carried = machine.run_region(op.regions[0], [trip, *carried])
+    for iteration in np.arange(count):
+        carried = machine.run_region(op.regions[0], [iteration, *carried])
     return carried

@@ -2,14 +2,14 @@
 // RUN: xdsl-opt %s -p insert-runtime-checks,lower-linalg-to-loops | filecheck %s --check-prefix CHECKS
 // RUN: xdsl-opt %s -p 'lower-to-loops{index-bits=32}' | xdsl-opt | filecheck %s --check-prefix FLAT
 
-// The loop over a row goes innermost, and its trips are independent.
+// The loop over a row goes innermost, and its iterations are independent.
 // LOOPS-LABEL: @product
 // LOOPS:       scf.for %[[I:\w+]] =
 // LOOPS:       scf.for %[[K:\w+]] =
 // LOOPS:       scf.for %[[J:\w+]] =
 // LOOPS:       memref.load %b[%[[K]], %[[J]]]
 // LOOPS:       memref.store {{.*}}, %c[%[[I]], %[[J]]]
-// LOOPS-NEXT:  } {independent_trips}
+// LOOPS-NEXT:  } {independent_iterations}
 
 // Sizes are compared once, before the loops.
 // CHECKS-LABEL: @product

@@ -124,7 +124,7 @@ func.func @short_loops(%t: tensor<4xf32>, %u: tensor<2xf32>, %f: f32, %n: index)
   return %4, %none, %one : tensor<4xf32>, f32, f32
 }
 
-// As signed numbers, these bounds would give no trips.
+// As signed numbers, these bounds would give no iterations.
 // CHECK-LABEL: @unsigned_bounds
 // CHECK: scf.for unsigned
 func.func @unsigned_bounds() {

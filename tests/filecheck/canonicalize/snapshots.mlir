@@ -38,11 +38,11 @@ func.func @main() {
 }
 
 // The first loop surely runs. In the second, a store follows the snapshot.
-// CHECK-LABEL: @known_trips
+// CHECK-LABEL: @known_iterations
 // CHECK: scf.for %i = %c0 to %c3 step %c1 {
 // CHECK-NOT: scf.if
 // CHECK: iter_args
-func.func @known_trips(%t: tensor<index>, %m: memref<index>) -> (tensor<index>, tensor<index>) {
+func.func @known_iterations(%t: tensor<index>, %m: memref<index>) -> (tensor<index>, tensor<index>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c3 = arith.constant 3 : index
@@ -91,9 +91,9 @@ func.func @round_trip_of_a_tensor(%t: tensor<f32>, %f: f32) -> (tensor<f32>, ten
   return %before, %after : tensor<f32>, tensor<f32>
 }
 
-// CHECK-LABEL: @write_on_the_trip_before
+// CHECK-LABEL: @write_on_the_iteration_before
 // CHECK: to_tensor
-func.func @write_on_the_trip_before(%t: tensor<index>) {
+func.func @write_on_the_iteration_before(%t: tensor<index>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c3 = arith.constant 3 : index

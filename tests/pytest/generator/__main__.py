@@ -11,9 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.pipeline import load_pipeline
-from xdsl_bufferize.source import parse_module
+from xdsl_bufferize.ir.pipeline import load_pipeline
 
 from . import FEATURES, program
 from .pipelines import PIPELINES, Pipeline

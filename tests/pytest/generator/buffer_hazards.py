@@ -9,7 +9,7 @@ from .regions import counted_loop
 
 
 def yield_snapshot(b):
-    """The next trip stores into the memref that it was handed a snapshot of."""
+    """The next iteration stores into the memref that it was handed a snapshot of."""
     if b.scope.silent:
         return
     init = b.ranked()
@@ -31,8 +31,8 @@ def yield_snapshot(b):
     carry(b, init, step)
 
 
-def lend_to_later_trips(b):
-    """A memref of an iter_arg outlives the trip, and the tensors that were yielded."""
+def lend_to_later_iterations(b):
+    """A memref of an iter_arg outlives the iteration, and the tensors that were yielded."""
     if b.scope.silent:
         return
     first, scratch = b.shaped((4,)), unshared(b, (4,))
@@ -68,7 +68,7 @@ def store_while_reading(b):
 
 
 def reuse_restricted(b):
-    """Each trip lends one memref to a tensor, which is dead before the next trip."""
+    """Each iteration lends one memref to a tensor, which is dead before the next iteration."""
     if b.scope.silent:
         return
     init = b.ranked()

@@ -17,7 +17,7 @@ FEATURES = frozenset(
         "forall",
         "guards",  # accesses that are in bounds only where they run
         "memrefs",  # memrefs of their own: views, globals, frees, loops and calls
-        "ragged",  # sizes that change from trip to trip; needs "dynamic"
+        "ragged",  # sizes that change from iteration to iteration; needs "dynamic"
         "rare-ops",  # the ops that front ends seldom write
         "recursion",
         "reshape",
@@ -235,7 +235,7 @@ class Builder:
         )
 
     def size(self, known=None):
-        """An unknown size is 1 to 3, and may differ from trip to trip."""
+        """An unknown size is 1 to 3, and may differ from iteration to iteration."""
         if known is None and self.scope.indices and self.below(3):
             return self.compute("addi", self.index(2), 1)
         return self.hidden(known or 1 + self.below(3))

@@ -27,8 +27,10 @@ def _when(b, condition, target, then):
             b.line(f"scf.yield {target.typed}")
     else:
         some, none = b.hidden(1 + b.below(2)), b.index_constant(0)
-        trips = b.op(f"arith.select {condition}, {some}, {none} : index"), 0, 2
-        (result,) = counted_loop(b, [target], lambda current: [then(current)], trips)
+        iterations = b.op(f"arith.select {condition}, {some}, {none} : index"), 0, 2
+        (result,) = counted_loop(
+            b, [target], lambda current: [then(current)], iterations
+        )
     return b.keep(result)
 
 

@@ -25,7 +25,7 @@ def _show(b, tensor):
 
 
 def sweep(b):
-    """Each trip overwrites one window of a tensor from above, and reads another."""
+    """Each iteration overwrites one window of a tensor from above, and reads another."""
     whole = unshared(b, (8,))
 
     def step(argument):
@@ -44,7 +44,7 @@ def sweep(b):
 
 
 def yield_part_of_scratch(b):
-    """The next trip overwrites the tensor from above that it was handed a part of."""
+    """The next iteration overwrites the tensor from above that it was handed a part of."""
     scratch, part = unshared(b, (4,)), some_slice(b, (4,), [2])
 
     def step(argument):

@@ -16,7 +16,7 @@ def managed(b):
     del b.scope.buffers[start:]
 
 
-def replace_each_trip(b):
+def replace_each_iteration(b):
     """A loop that frees the memref that it was handed, and hands on a new one."""
     init, start = b.any(), len(b.scope.buffers)
     first = memrefs.new(b, init.type.memref())

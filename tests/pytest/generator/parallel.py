@@ -1,4 +1,4 @@
-"""scf.forall. Its trips read and write only their own tiles of `shared_outs`."""
+"""scf.forall. Its iterations read and write only their own tiles of `shared_outs`."""
 
 from .regions import after_loop, arguments_for, body, names_of, set_aside, types_of
 from .slices import Slice
@@ -49,11 +49,11 @@ def forall(b):
             indices, tile, counts, spacing, strict=True
         ):
             b.scope.indices.append((index, first + step * max(count - 1, 0)))
-            trip = (
+            iteration = (
                 "d0" if (first, step) == (0, 1) else f"((d0 - {first}) floordiv {step})"
             )
             offsets.append(
-                b.op(f"affine.apply affine_map<(d0) -> ({trip} * {n})>({index})")
+                b.op(f"affine.apply affine_map<(d0) -> ({iteration} * {n})>({index})")
             )
         parts = [_tile(b, shape, offsets, sizes)]
         if tile[0] == 2 and b.one_in(4):

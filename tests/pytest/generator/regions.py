@@ -125,7 +125,7 @@ def _juggle(b, arguments, types):
     b.scope.tensors += arguments
     old = [var for var in arguments if var.defined]
     if b.one_in(5):
-        # Only a loop of no trips shows what its inits held.
+        # Only a loop of no iterations shows what its inits held.
         old, new = [], [b.fill(var) for var in arguments]
     else:
         new = [tensors.increment(b, var) for var in old if b.below(4)]
@@ -215,9 +215,9 @@ def after_loop(b, results, slots, least):
         b.keep(result)
 
 
-def counted_loop(b, inits, step, trips=None, first=0, stride=1):
+def counted_loop(b, inits, step, iterations=None, first=0, stride=1):
     """The results of an scf.for that yields `step(*iter_args)`. None is in scope yet."""
-    types, (bound, least, most) = types_of(inits), trips or trip_count(b)
+    types, (bound, least, most) = types_of(inits), iterations or trip_count(b)
     arguments, results = arguments_for(b, inits), b.variables(types)
     pairs = listed(f"{a.name} = {s}" for a, s in zip(arguments, inits, strict=True))
     if (first, stride) != (0, 1):

@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import (
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
-from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.source import parse_module
+from xdsl_bufferize import parse_module
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 
 def _has_effects(op):

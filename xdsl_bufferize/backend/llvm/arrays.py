@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.backend.code import is_unsigned, width_of
-from xdsl_bufferize.backend.descriptors import Layout, filled
 from xdsl_bufferize.backend.llvm.builder import FLOATS
 from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation
-from xdsl_bufferize.buffer_types import element_of, is_buffer
+from xdsl_bufferize.backend.lowering.descriptors import Layout, filled
+from xdsl_bufferize.backend.lowering.scalar_builder import is_unsigned, width_of
+from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer
 
 Array: TypeAlias = NDArray[Any]
 

@@ -22,9 +22,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.translation import unsupported
-from xdsl_bufferize.diagnostics import BufferizationError
-from xdsl_bufferize.emitter import Emitter
+from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 POINTER = llvm.LLVMPointerType()
 FLOATS = (Float16Type, Float32Type, Float64Type)
@@ -103,7 +103,7 @@ class LLVMBuilder:
     """Emits through `code`, into a function with this entry block."""
 
     def __init__(
-        self, code: Emitter, entry: Block, symbols: Symbols, source: Operation
+        self, code: FoldingBuilder, entry: Block, symbols: Symbols, source: Operation
     ) -> None:
         self.code, self.entry, self.symbols = code, entry, symbols
         self.source = source

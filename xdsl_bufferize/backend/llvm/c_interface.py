@@ -7,9 +7,6 @@ from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import FunctionType, i1, i8, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.code import Code
-from xdsl_bufferize.backend.descriptors import Layout
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
     LLVMBuilder,
@@ -18,7 +15,10 @@ from xdsl_bufferize.backend.llvm.builder import (
     new_function,
     packed,
 )
-from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.descriptors import Layout
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
+from xdsl_bufferize.dialects.buffer_types import is_buffer
 
 C_PREFIX = "_mlir_ciface_"
 
@@ -102,7 +102,7 @@ class Interface:
 
     def _start(self, inputs: Sequence[Attribute]) -> LLVMBuilder:
         Region(entry := Block(arg_types=inputs))
-        code = Code.at_end(entry, self.function)
+        code = ScalarBuilder.at_end(entry, self.function)
         return LLVMBuilder(code, entry, self.symbols, self.function)
 
     def _finish(

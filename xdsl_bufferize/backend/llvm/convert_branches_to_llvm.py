@@ -15,9 +15,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import element_bytes
-from xdsl_bufferize.backend.literals import literal_of
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
@@ -29,12 +26,15 @@ from xdsl_bufferize.backend.llvm.builder import (
 )
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.descriptors import element_bytes
+from xdsl_bufferize.backend.lowering.literals import literal_of
+from xdsl_bufferize.backend.lowering.translation import OneToOne, unsupported
 from xdsl_bufferize.backend.program import is_defined, is_public, symbols_of
-from xdsl_bufferize.backend.translation import OneToOne, unsupported
-from xdsl_bufferize.diagnostics import place
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.resources import dense_of
-from xdsl_bufferize.walking import rewrite_once
+from xdsl_bufferize.dialects.resources import dense_of
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.utils.diagnostics import place
 
 
 def inner_name(name: str) -> str:

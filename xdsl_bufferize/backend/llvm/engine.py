@@ -14,14 +14,14 @@ from typing import Any, TypeVar
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.backend import runtime
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.c_interface import C_PREFIX
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import inner_name
 from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.program import external_uses
-from xdsl_bufferize.backend.runtime import Failure
-from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 T = TypeVar("T")
 

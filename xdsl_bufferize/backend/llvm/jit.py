@@ -12,11 +12,16 @@ from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.arrays import Array, Port, dtype_of, is_direct
 from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation, Engine
 from xdsl_bufferize.backend.program import is_public, own_module
-from xdsl_bufferize.buffer_types import element_of, is_buffer, is_ranked, is_tensor
-from xdsl_bufferize.dialects import new_context
-from xdsl_bufferize.options import suggestion
-from xdsl_bufferize.passes import guarded
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.dialects.buffer_types import (
+    element_of,
+    is_buffer,
+    is_ranked,
+    is_tensor,
+)
+from xdsl_bufferize.ir.passes import guarded
 from xdsl_bufferize.transforms.bufferize import BufferizePass
+from xdsl_bufferize.utils.options import suggestion
 
 Donated = int | Sequence[int]
 

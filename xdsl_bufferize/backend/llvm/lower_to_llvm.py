@@ -3,10 +3,12 @@ from dataclasses import dataclass
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
-from xdsl_bufferize.backend.lower_loops_to_branches import LowerLoopsToBranchesPass
-from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
-from xdsl_bufferize.backend.lowering import Lowering
-from xdsl_bufferize.passes import CheckedPass
+from xdsl_bufferize.backend.lowering.lower_loops_to_branches import (
+    LowerLoopsToBranchesPass,
+)
+from xdsl_bufferize.backend.lowering.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.lowering.staged_pass import Lowering
+from xdsl_bufferize.ir.passes import CheckedPass
 
 
 @dataclass(frozen=True, kw_only=True)

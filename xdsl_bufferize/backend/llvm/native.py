@@ -8,8 +8,9 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.backend import MissingExtraError, runtime
-from xdsl_bufferize.options import OptionError
+from xdsl_bufferize.backend import MissingExtraError
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.utils.options import OptionError
 
 # What Linux distributions build for, where LLVM's default has no floats.
 _BASELINES = {"riscv64": ("+m,+a,+f,+d,+c", "lp64d")}

@@ -17,15 +17,15 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.code import Code
-from xdsl_bufferize.backend.descriptors import element_bytes
-from xdsl_bufferize.backend.literals import literal_of
-from xdsl_bufferize.backend.runtime import Failure
-from xdsl_bufferize.backend.translation import unsupported
-from xdsl_bufferize.buffer_types import element_of, shape_of
+from xdsl_bufferize.backend.lowering.descriptors import element_bytes
+from xdsl_bufferize.backend.lowering.literals import literal_of
+from xdsl_bufferize.backend.lowering.runtime import Failure
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.dialects.buffer_types import element_of, shape_of
 from xdsl_bufferize.dialects.memref import ReallocOp
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.walking import rewrite_once
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import rewrite_once
 
 
 def check_index(op: Operation, number: int) -> None:
@@ -74,7 +74,7 @@ class CheckDynamicSizes(RewritePattern):
             sizes = op.operands[1:] if isinstance(op, ReallocOp) else ()
         if not sizes:
             return
-        code, type_ = Code.before(op, rewriter), op.result_types[0]
+        code, type_ = ScalarBuilder.before(op, rewriter), op.result_types[0]
         # A product of floats does not wrap, and is exact while it is small.
         total = code.constant(_static_count(type_) * element_bytes(op, type_, 32), f64)
         for size in sizes:

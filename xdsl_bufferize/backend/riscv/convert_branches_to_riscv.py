@@ -21,9 +21,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.transforms.dead_code_elimination import dce
 
-from xdsl_bufferize.backend import runtime
-from xdsl_bufferize.backend.descriptors import element_bytes
-from xdsl_bufferize.backend.literals import literal_of
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.descriptors import element_bytes
+from xdsl_bufferize.backend.lowering.literals import literal_of
+from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.abi import bits_of
@@ -36,11 +37,10 @@ from xdsl_bufferize.backend.riscv.instructions import (
 )
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
 from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
-from xdsl_bufferize.backend.translation import unsupported
 from xdsl_bufferize.dialects.riscv import SpelledOp
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.queries import reverse_postorder
-from xdsl_bufferize.walking import rewrite_once
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import reverse_postorder
+from xdsl_bufferize.ir.walking import rewrite_once
 
 _NARROW = {8: "b", 16: "h"}
 _BYTES_A_LINE = 32

@@ -6,8 +6,8 @@ sign-extended to the end of its last word.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.riscv.instructions import Instructions, Word, signed
-from xdsl_bufferize.backend.runtime import Failure
 
 Words = Sequence[Word]
 

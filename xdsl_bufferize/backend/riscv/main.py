@@ -10,7 +10,7 @@ from xdsl_bufferize.backend.program import external_uses, main_function
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.emulator import emulate, require_extra
 from xdsl_bufferize.backend.riscv.lower_to_riscv import LowerToRiscvPass
-from xdsl_bufferize.diagnostics import BufferizationError
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 
 def assembly_of(ctx: Context, module: ModuleOp) -> str:

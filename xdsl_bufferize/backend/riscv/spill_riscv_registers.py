@@ -15,20 +15,20 @@ from xdsl.dialects.riscv.registers import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.riscv.homes import Home, find_homes
+from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.backend.riscv.instructions import (
     INT,
     fits_immediate,
     move,
     read_register,
 )
-from xdsl_bufferize.backend.translation import unsupported
+from xdsl_bufferize.backend.riscv.register_assignment import Assignment, find_homes
 from xdsl_bufferize.dialects.riscv import SpelledOp
-from xdsl_bufferize.passes import CheckedPass
-from xdsl_bufferize.queries import reverse_postorder
-from xdsl_bufferize.walking import rewrite_once
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import reverse_postorder
+from xdsl_bufferize.ir.walking import rewrite_once
 
-Place = Home | SSAValue
+Location = Assignment | SSAValue
 """A home, or a virtual register."""
 
 BRANCH_REACH, JUMP_REACH = 1 << 12, 1 << 20
@@ -73,7 +73,7 @@ class _Flattener:
             self.fixed[register] = read_register(register).results[0]
         return self.fixed[register]
 
-    def place(self, value: SSAValue) -> Place:
+    def place(self, value: SSAValue) -> Location:
         if isinstance(value.type, RISCVRegisterType) and value.type.is_allocated:
             return value.type
         if _loads_zero(value.owner):
@@ -96,12 +96,12 @@ class _Flattener:
         assert isinstance(into, IntRegisterType)
         return self.emit(riscv.LwOp(*self.slot(slot), rd=into)).results[0]
 
-    def read(self, place: Place, class_: Attribute) -> SSAValue:
+    def read(self, place: Location, class_: Attribute) -> SSAValue:
         if isinstance(place, int):
             return self.load(place, class_)
         return place if isinstance(place, SSAValue) else self.register(place)
 
-    def write(self, home: Home, value: SSAValue) -> None:
+    def write(self, home: Assignment, value: SSAValue) -> None:
         if not isinstance(home, int):
             self.emit(move(value, home))
             return
@@ -129,18 +129,20 @@ class _Flattener:
 
     def moves(
         self, target: Block, values: Sequence[SSAValue]
-    ) -> dict[Home, tuple[Place, Attribute]]:
+    ) -> dict[Assignment, tuple[Location, Attribute]]:
         return {
             self.homes[argument]: (self.place(value), argument.type)
             for argument, value in zip(target.args, values, strict=True)
             if argument in self.homes and self.homes[argument] != self.place(value)
         }
 
-    def move_at_once(self, pending: dict[Home, tuple[Place, Attribute]]) -> None:
+    def move_at_once(
+        self, pending: dict[Assignment, tuple[Location, Attribute]]
+    ) -> None:
         """No home is written while another move has yet to read it."""
         readers = Counter(source for source, _ in pending.values())
         ready = [home for home in pending if not readers[home]]
-        set_aside: dict[Place, SSAValue] = {}
+        set_aside: dict[Location, SSAValue] = {}
         for waiting in list(pending):
             while waiting in pending:
                 if not ready:

@@ -18,10 +18,10 @@ from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.linalg.ops import element_types
 from xdsl_bufferize.dialects.linalg.scalars import Scalars
 from xdsl_bufferize.dialects.linalg.table import ARITY, TABLE, Row, elementwise
+from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     BracketedEnum,
     BracketedKeyword,

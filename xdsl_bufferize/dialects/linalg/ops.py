@@ -20,8 +20,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
-from xdsl_bufferize.buffer_types import element_of, is_buffer, is_tensor
-from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer, is_tensor
+from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     parse_operand_group,
     parse_result_types,

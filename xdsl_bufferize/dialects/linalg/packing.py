@@ -27,8 +27,9 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from xdsl_bufferize.buffer_types import element_of
-from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import (
     join_indices,
     next_token,
@@ -47,7 +48,6 @@ from xdsl_bufferize.dialects.verifying import (
     tensor_types,
     verify_results,
 )
-from xdsl_bufferize.effects import Index
 
 
 class Relayout(IRDLOperation):

@@ -38,8 +38,8 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
-from xdsl_bufferize.buffer_types import element_of
-from xdsl_bufferize.dialects.effects import ReadsMemRefs, WritesMemRefs
+from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     BracketedEnum,
     open_block,

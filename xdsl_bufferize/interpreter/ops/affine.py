@@ -22,8 +22,8 @@ def loop(machine: Machine, op: Operation, operands: list[Value]):
     first = max(_apply(op, "lowerBoundMap", lower))
     end = min(_apply(op, "upperBoundMap", upper))
     with machine.repeating():
-        for trip in range(first, end, attribute(op, "step").value.data):
-            carried = machine.run_region(op.regions[0], [np.int64(trip), *carried])
+        for iteration in range(first, end, attribute(op, "step").value.data):
+            carried = machine.run_region(op.regions[0], [np.int64(iteration), *carried])
     return carried
 
 

@@ -53,7 +53,7 @@ def index_switch(machine: Machine, op: Operation, operands: list[Value]):
     return machine.run_region(op.regions[cases.index(flag) + 1 if flag in cases else 0])
 
 
-def _trips(lower: int, upper: int, step: int) -> range:
+def _iterations(lower: int, upper: int, step: int) -> range:
     if step <= 0:
         raise Fault(FaultKind.INVALID, f"its step is {step}")
     return range(lower, upper, step)
@@ -69,8 +69,8 @@ def counted_loop(machine: Machine, op: Operation, operands: list[Value]):
         lower, upper, step = lower % modulus, upper % modulus, step % modulus
     carried, body = operands[3:], op.regions[0].block
     with machine.repeating():
-        for trip in _trips(lower, upper, step):
-            carried = machine.run_block(body, [wrap(np.array(trip)), *carried])
+        for iteration in _iterations(lower, upper, step):
+            carried = machine.run_block(body, [wrap(np.array(iteration)), *carried])
     return carried
 
 
@@ -85,16 +85,16 @@ def while_loop(machine: Machine, op: Operation, operands: list[Value]):
             operands = machine.run_region(after, carried)
 
 
-def _parallel_trips(
+def _parallel_iterations(
     machine: Machine, op: Operation, bounds: Sequence[Sequence[int]]
 ) -> Iterator[list[Value]]:
-    """Each trip's induction variables, while the heap watches for races."""
-    ranges = [_trips(*dimension) for dimension in zip(*bounds, strict=True)]
+    """Each iteration's induction variables, while the heap watches for races."""
+    ranges = [_iterations(*dimension) for dimension in zip(*bounds, strict=True)]
     loop = ParallelLoop(op, machine.heap.next_address)
     machine.heap.parallel_loops.append(loop)
     with machine.repeating():
         for point in itertools.product(*ranges):
-            loop.trip += 1
+            loop.iteration += 1
             yield [np.int64(index) for index in point]
     machine.heap.parallel_loops.pop()
 
@@ -103,7 +103,9 @@ def _parallel_trips(
 def parallel(machine: Machine, op: Operation, operands: list[Value]):
     *bounds, initial = segments(op, operands)
     totals, body = list(initial), op.regions[0].block
-    for point in _parallel_trips(machine, op, [integers(group) for group in bounds]):
+    for point in _parallel_iterations(
+        machine, op, [integers(group) for group in bounds]
+    ):
         for number, value in enumerate(machine.run_block(body, point)):
             assert body.last_op is not None
             reduction = body.last_op.regions[number]
@@ -120,8 +122,8 @@ def forall(machine: Machine, op: Operation, operands: list[Value]):
     assert body.last_op is not None
     results: list[Draft] = [tensor.draft() for tensor in shared]
     written = [np.zeros(tensor.shape, np.bool_) for tensor in shared]
-    for point in _parallel_trips(machine, op, bounds):
-        # What another trip writes has no definite value for this one.
+    for point in _parallel_iterations(machine, op, bounds):
+        # What another iteration writes has no definite value for this one.
         taken = [mask.copy() for mask in written]
         seen = [
             Tensor(tensor.data, tensor.holes() | mask)
@@ -136,7 +138,7 @@ def forall(machine: Machine, op: Operation, operands: list[Value]):
             try:
                 tile = Slice.of(insert, rest, target.shape)
                 if taken[number][tile.index].any():
-                    raise Fault(FaultKind.RACE, "two trips write the same element")
+                    raise Fault(FaultKind.RACE, "two iterations write the same element")
                 results[number].write(tile.index, tile.expanded(source))
             except Fault as fault:
                 fault.op = insert

@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_bufferize.buffer_types import is_buffer
+from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
 
 from ..attributes import attribute, evaluate, mixed, numbers, segments
@@ -118,7 +118,7 @@ def index_at(map: AffineMap, point: Sequence[Any]) -> Index:
 def _independent_dimensions(
     machine: Machine, nest: _Nest, operands: Sequence[Value]
 ) -> set[int]:
-    """The loops whose trips neither write one element nor see each other's writes."""
+    """The loops whose iterations touch no element that another one writes."""
     if nest.loaded is None:
         return set()
     dims = set(range(nest.maps[0].num_dims))

@@ -12,11 +12,11 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.buffer_types import can_cast, is_buffer
+from xdsl_bufferize.analysis.memref_writes import Writes
+from xdsl_bufferize.dialects.buffer_types import can_cast, is_buffer
 from xdsl_bufferize.dialects.verifying import compatible
-from xdsl_bufferize.memref_writes import Writes
-from xdsl_bufferize.transforms.canonicalization_patterns.slots import substitute
-from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
+from xdsl_bufferize.ir.slots import substitute
+from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_unchanged,
     users_of,
 )

@@ -10,17 +10,11 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.memref_writes import Writes
-from xdsl_bufferize.queries import terminator, trip_count, without_casts
-from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
-    Slot,
-    drop,
-    is_from_above,
-    shaped_slots,
-    substitute,
-)
-from xdsl_bufferize.transforms.canonicalization_patterns.writes import (
+from xdsl_bufferize.analysis.memref_writes import Writes
+from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.queries import terminator, trip_count, without_casts
+from xdsl_bufferize.ir.slots import Slot, drop, is_from_above, shaped_slots, substitute
+from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_unchanged,
     users_of,
 )
@@ -79,7 +73,7 @@ def _last_snapshots(body: Block, wanted: set[Operation]) -> set[Operation]:
 
 
 def _is_own_buffer(argument: SSAValue, snapshot: ToTensorOp) -> bool:
-    """Whether the memref is the iter_arg's, and nothing sees it after its trip."""
+    """Whether the memref is the iter_arg's, and nothing sees it after its iteration."""
     source = snapshot.memref.owner
     if not (
         isinstance(source, ToBufferOp)
@@ -123,7 +117,7 @@ class SinkLastSnapshots(RewritePattern):
         ]
         last = _last_snapshots(body, {snapshot for _, snapshot in candidates})
         before, inside, after = (
-            Emitter(rewriter, point, op.location)
+            FoldingBuilder(rewriter, point, op.location)
             for point in (
                 InsertPoint.before(op),
                 InsertPoint.at_start(body),
@@ -167,9 +161,9 @@ class SinkLastSnapshots(RewritePattern):
 
 
 def _guard(
-    loop: scf.ForOp, emit: Emitter, snapshots: list[tuple[Slot, ToTensorOp]]
+    loop: scf.ForOp, emit: FoldingBuilder, snapshots: list[tuple[Slot, ToTensorOp]]
 ) -> scf.IfOp:
-    """An op that gives the snapshots if the loop had a trip, and else its inits."""
+    """An op that gives the snapshots if the loop ran, and else its inits."""
     less = "ult" if "unsignedCmp" in loop.properties else "slt"
     has_run = emit.value(arith.CmpiOp(loop.lb, loop.ub, less))
     taken = [snapshot.clone() for _, snapshot in snapshots]

@@ -7,11 +7,19 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.transforms.canonicalization_patterns.memref import (
+    MemRefSubviewOfSubviewFolding,
+)
 
-from xdsl_bufferize.buffer_types import can_cast, is_buffer, is_ranked, shape_of
+from xdsl_bufferize.dialects.buffer_types import (
+    can_cast,
+    is_buffer,
+    is_ranked,
+    shape_of,
+)
 from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.dialects.verifying import compatible
-from xdsl_bufferize.queries import CASTS, without_casts
+from xdsl_bufferize.ir.queries import CASTS, without_casts
 
 _TAKE_ANY_TYPE = (
     memref.CopyOp,
@@ -105,6 +113,8 @@ class EraseSelfCopy(RewritePattern):
 
 class ComposeSubviews(RewritePattern):
     """Stands in for xDSL's fold, which changes the type and needs a strided layout."""
+
+    replaces = MemRefSubviewOfSubviewFolding
 
     @op_type_rewrite_pattern
     def match_and_rewrite(

@@ -14,16 +14,16 @@ from xdsl.transforms.canonicalization_patterns import scf as stock
 from xdsl.transforms.canonicalization_patterns.utils import const_evaluate_operand
 
 from xdsl_bufferize.dialects.scf import ForallOp
-from xdsl_bufferize.effects import Index
-from xdsl_bufferize.emitter import Emitter
-from xdsl_bufferize.queries import terminator
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.queries import terminator
 
 
 def _constant(index: Index) -> int | None:
     return index if isinstance(index, int) else const_evaluate_operand(index)
 
 
-def _trips(lower: Index, upper: Index, step: Index) -> int | None:
+def _iterations(lower: Index, upper: Index, step: Index) -> int | None:
     if lower is upper:
         return 0
     start, end, stride = map(_constant, (lower, upper, step))
@@ -49,6 +49,8 @@ def _inline(
 class FoldShortFor(RewritePattern):
     """xDSL's fold, but also for equal bounds, and never misreading unsigned ones."""
 
+    replaces = stock.SimplifyTrivialLoops
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter, /) -> None:
         if op.lb is op.ub:
@@ -72,17 +74,17 @@ class FoldShortWhile(RewritePattern):
 
 
 class FoldShortParallel(RewritePattern):
-    """An `scf.parallel` with no trips, one trip, or nothing to do."""
+    """An `scf.parallel` with no iterations, one iteration, or nothing to do."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self, op: scf.ParallelOp, rewriter: PatternRewriter, /
     ) -> None:
-        trips = set(map(_trips, op.lowerBound, op.upperBound, op.step))
+        iterations = set(map(_iterations, op.lowerBound, op.upperBound, op.step))
         body = op.body.block
-        if 0 in trips or (body.first_op is body.last_op and not op.results):
+        if 0 in iterations or (body.first_op is body.last_op and not op.results):
             rewriter.replace(op, (), op.initVals)
-        elif trips == {1}:
+        elif iterations == {1}:
             reduce = _inline(body, op.lowerBound, op, rewriter)
             parts = zip(reduce.regions, op.initVals, reduce.operands, strict=True)
             ends = [
@@ -94,15 +96,15 @@ class FoldShortParallel(RewritePattern):
 
 
 class FoldShortForall(RewritePattern):
-    """An `scf.forall` with no trips, or with one that is not mapped to a device."""
+    """An `scf.forall` with no iterations, or with one that has no device mapping."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ForallOp, rewriter: PatternRewriter, /) -> None:
-        trips = set(map(_trips, op.lower_bounds, op.upper_bounds, op.steps))
-        if 0 in trips:
+        iterations = set(map(_iterations, op.lower_bounds, op.upper_bounds, op.steps))
+        if 0 in iterations:
             rewriter.replace(op, (), op.outputs)
-        elif trips == {1} and op.get_attr_or_prop("mapping") is None:
-            emit = Emitter.before(op, rewriter)
+        elif iterations == {1} and op.get_attr_or_prop("mapping") is None:
+            emit = FoldingBuilder.before(op, rewriter)
             number: dict[SSAValue, int] = {
                 shared: i for i, shared in enumerate(op.shared_outputs)
             }
@@ -125,6 +127,8 @@ class FoldShortForall(RewritePattern):
 
 class InlineExecuteRegion(RewritePattern):
     """xDSL's fold, unless the op is `no_inline`."""
+
+    replaces = stock.SingleBlockExecuteInliner
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if "no_inline" not in op.properties:

@@ -10,9 +10,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
-from xdsl_bufferize.memref_uses import base_of
-from xdsl_bufferize.purity import is_pure
-from xdsl_bufferize.transforms.canonicalization_patterns.slots import (
+from xdsl_bufferize.analysis.memref_uses import base_of
+from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.ir.slots import (
     Slot,
     is_from_above,
     shaped_slots,

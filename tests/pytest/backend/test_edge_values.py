@@ -1,0 +1,218 @@
+"""Values that are easy to get wrong, on the interpreter and on both targets."""
+
+import pytest
+
+from backend.riscv_runs import main_of, words
+from xdsl_bufferize.cli import main
+
+EXTRAS = {"interpreter": [], "llvm": ["llvmlite"], "riscv": ["unicorn", "ziglang"]}
+
+
+@pytest.fixture(params=EXTRAS)
+def target(request):
+    for name in EXTRAS[request.param]:
+        pytest.importorskip(name)
+    return request.param
+
+
+@pytest.fixture
+def run(target, tmp_path, capsys):
+    def run(text, status=0):
+        (path := tmp_path / "in.mlir").write_text(text)
+        assert main(["run", "--target", target, str(path)]) == status
+        out, err = capsys.readouterr()
+        return err if status else words(out)
+
+    return run
+
+
+def printing(*lines):
+    """`OP => TYPE` is printed; the other lines are kept."""
+    for n, line in enumerate(lines):
+        op, _, type = line.partition(" => ")
+        yield f"%r{n} = {op}\nvector.print %r{n} : {type}" if type else line
+
+
+def test_fma_rounds_once(run):
+    # Each exact result lies just beside a tie, which an earlier rounding would hit.
+    text = main_of(
+        *printing(
+            "%a = arith.constant 0x3F800800 : f32",
+            "%tiny = arith.constant 1.0e-30 : f32",
+            "%x = math.fma %a, %a, %tiny : f32",
+            "arith.bitcast %x : f32 to i32 => i32",
+            "%b = arith.constant 0x3FF0000004000000 : f64",
+            "%c = arith.constant 0x3FF0000002000000 : f64",
+            "%small = arith.constant 1.0e-40 : f64",
+            "%y = math.fma %b, %c, %small : f64",
+            "arith.bitcast %y : f64 to i64 => i64",
+            "%huge = arith.constant -1.5e308 : f64",
+            "%two = arith.constant 2.0 : f64",
+            "%inf = arith.constant 0x7FF0000000000000 : f64",
+            "math.fma %huge, %two, %two : f64 => f64",
+            "math.fma %huge, %two, %inf : f64 => f64",
+            "%zero = arith.constant -0.0 : f64",
+            "%z = math.fma %zero, %two, %zero : f64",
+            "arith.bitcast %z : f64 to i64 => i64",
+        )
+    )
+    wanted = [0x3F801001, 0x3FF0000006000001, "-inf", "inf", -(1 << 63)]
+    assert run(text) == list(map(str, wanted))
+
+
+def test_reductions_wrap_and_order_as_arith_does(run):
+    text = main_of(
+        *printing(
+            "%bits = arith.constant dense<[true, true, false]> : vector<3xi1>",
+            "vector.reduction <add>, %bits : vector<3xi1> into i1 => i1",
+            "vector.reduction <minsi>, %bits : vector<3xi1> into i1 => i1",
+            "%nibbles = arith.constant dense<[7, 2]> : vector<2xi4>",
+            "vector.reduction <add>, %nibbles : vector<2xi4> into i4 => i4",
+            "vector.outerproduct %nibbles, %nibbles : vector<2xi4>, vector<2xi4> => vector<2x2xi4>",
+            "%t = arith.constant dense<[8388607, 1]> : tensor<2xi24>",
+            "%none = arith.constant dense<0> : tensor<i24>",
+            "%sum = linalg.reduce { arith.addi } ins(%t : tensor<2xi24>) outs(%none : tensor<i24>) dimensions = [0]",
+            "tensor.extract %sum[] : tensor<i24> => i24",
+        )
+    )
+    assert run(text) == ["0", "1", "-7", "1", "-2", "-2", "4", "-8388608"]
+
+
+def test_conversions_at_the_ends_of_a_range(run):
+    text = main_of(
+        *printing(
+            "%big = arith.constant 0x43E8000000000000 : f64",
+            "arith.fptoui %big : f64 to i64 => i64",
+            "%one = arith.constant -1 : i8",
+            "%least = arith.constant -128 : i8",
+            "math.ipowi %one, %least : i8 => i8",
+            "%wide = memref.alloca() : memref<i8>",
+            "%narrow = memref.alloca() : memref<i4>",
+            "%nine = arith.constant 9 : i8",
+            "memref.store %nine, %wide[] : memref<i8>",
+            "linalg.copy ins(%wide : memref<i8>) outs(%narrow : memref<i4>)",
+            "memref.load %narrow[] : memref<i4> => i4",
+        )
+    )
+    assert run(text) == [str(-(1 << 62)), "1", "-7"]
+
+
+def test_an_unsigned_loop_reads_its_step_as_unsigned(run):
+    text = main_of(
+        "%start = arith.constant 1 : i4",
+        "%end = arith.constant -1 : i4",
+        "%step = arith.constant -7 : i4",
+        "scf.for unsigned %i = %start to %end step %step : i4 { vector.print %i : i4 }",
+    )
+    assert run(text) == ["1", "-6"]
+
+
+def test_two_nans_keep_their_signs(run):
+    text = main_of(
+        *printing(
+            "%one = arith.constant 1.0 : f32",
+            "%a = arith.constant 0x7FC00000 : f32",
+            "%b = arith.constant 0xFFC00000 : f32",
+            "math.copysign %one, %a : f32 => f32",
+            "math.copysign %one, %b : f32 => f32",
+        )
+    )
+    assert list(map(float, run(text))) == [1, -1]
+
+
+def test_a_buffer_with_a_negative_stride_has_room(run):
+    backwards = "memref<64xi32, strided<[-1], offset: 63>>"
+    text = main_of(
+        *printing(
+            f"%a = memref.alloca() : {backwards}",
+            f"%b = memref.alloca() : {backwards}",
+            "%one = arith.constant 1 : i32",
+            "%two = arith.constant 2 : i32",
+            f"linalg.fill ins(%one : i32) outs(%a : {backwards})",
+            f"linalg.fill ins(%two : i32) outs(%b : {backwards})",
+            "%i = arith.constant 32 : index",
+            f"memref.load %a[%i] : {backwards} => i32",
+        )
+    )
+    assert run(text) == ["1"]
+
+
+@pytest.mark.parametrize("target", ["llvm", "riscv"], indirect=True)
+def test_a_reduction_of_no_lanes_gives_its_neutral_element(run):
+    kinds = {"i8": ["minsi", "maxsi", "minui"], "f32": ["minimumf", "maximumf"]}
+    text = main_of(
+        "%m = arith.constant dense<false> : vector<2xi1>",
+        "%i8 = arith.constant dense<3> : vector<2xi8>",
+        "%f32 = arith.constant dense<3.0> : vector<2xf32>",
+        *printing(
+            *(
+                f"vector.mask %m {{ vector.reduction <{kind}>, %{t} : vector<2x{t}> into {t} }} : vector<2xi1> -> {t} => {t}"
+                for t in kinds
+                for kind in kinds[t]
+            )
+        ),
+    )
+    assert run(text) == ["127", "-128", "-1", "inf", "-inf"]
+
+
+def with_resources(text, **blobs):
+    entries = ", ".join(f'{name}: "0x08000000{data}"' for name, data in blobs.items())
+    return f"{text}\n{{-# dialect_resources: {{ builtin: {{ {entries} }} }} #-}}"
+
+
+def test_resources_hold_constants(run):
+    text = main_of(
+        *printing(
+            "%i = arith.constant 1 : index",
+            "%t = arith.constant dense_resource<floats> : tensor<1x2xf32>",
+            "%row = tensor.collapse_shape %t [[0, 1]] : tensor<1x2xf32> into tensor<2xf32>",
+            "tensor.extract %row[%i] : tensor<2xf32> => f32",
+            "arith.constant dense_resource<bits> : vector<2xi1> => vector<2xi1>",
+            "arith.constant dense_resource<nibbles> : vector<2xi4> => vector<2xi4>",
+            "%g = memref.get_global @g : memref<2xindex>",
+            "memref.load %g[%i] : memref<2xindex> => index",
+        ),
+        beside="memref.global @g : memref<2xindex> = dense_resource<indices>",
+    )
+    blobs = {"floats": "0000803F00002040", "bits": "0001", "nibbles": "0F07", "indices": "0700000000000000" * 2}  # fmt: skip
+    assert run(with_resources(text, **blobs)) == ["2.5", "0", "1", "-1", "7", "7"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(None, "the file has no data for"), ("07", "is not the data of 2 elements")],
+)
+def test_a_bad_resource_is_refused(run, data, message):
+    text = main_of(
+        "%t = arith.constant dense_resource<blob> : tensor<2xi32>",
+        "%i = arith.constant 1 : index",
+        *printing("tensor.extract %t[%i] : tensor<2xi32> => i32"),
+    )
+    error = run(with_resources(text, blob=data) if data else text, 1)
+    assert "in.mlir:2:6: error: " in error
+    assert message in error
+
+
+def test_a_tensor_of_vectors_is_refused(run):
+    text = main_of(
+        "%v = arith.constant dense<1> : vector<2xi32>",
+        "%t = tensor.from_elements %v : tensor<1xvector<2xi32>>",
+        "%i = arith.constant 0 : index",
+        *printing("tensor.extract %t[%i] : tensor<1xvector<2xi32>> => vector<2xi32>"),
+    )
+    error = run(text, 1)
+    assert "in.mlir:" in error
+    assert "elements of type vector<2xi32>" in error or "store on vectors" in error
+
+
+@pytest.mark.parametrize("target", ["llvm", "riscv"], indirect=True)
+def test_the_targets_refuse_bf16(run):
+    text = main_of(
+        "%t = arith.constant dense<[1.0, 2.0]> : tensor<2xbf16>",
+        "%i = arith.constant 1 : index",
+        *printing("tensor.extract %t[%i] : tensor<2xbf16> => bf16"),
+    )
+    error = run(text, 1)
+    assert "in.mlir:" in error
+    assert "cannot compile" in error
+    assert "bf16" in error

@@ -1,0 +1,313 @@
+"""`xdsl_bufferize.jit`: values in and out, ownership, and failures."""
+
+import gc
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import xdsl_bufferize
+from xdsl_bufferize import parse_module
+from xdsl_bufferize.interpreter import interpret
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+pytest.importorskip("llvmlite")
+
+PROGRAM = """
+func.func @steps(%a: tensor<?xf32>, %b: tensor<?xf32>, %n: index) -> (tensor<?xf32>, tensor<?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%x = %a, %y = %b) -> (tensor<?xf32>, tensor<?xf32>) {
+    %z = linalg.add ins(%x, %y : tensor<?xf32>, tensor<?xf32>) outs(%x : tensor<?xf32>) -> tensor<?xf32>
+    scf.yield %y, %z : tensor<?xf32>, tensor<?xf32>
+  }
+  return %r#0, %r#1 : tensor<?xf32>, tensor<?xf32>
+}
+func.func @twice(%a: tensor<2x?xi32>) -> (tensor<2x?xi32>, tensor<2x?xi32>) {
+  return %a, %a : tensor<2x?xi32>, tensor<2x?xi32>
+}
+func.func @pick(%a: tensor<?xf32>, %i: index) -> f32 {
+  %x = tensor.extract %a[%i] : tensor<?xf32>
+  return %x : f32
+}
+func.func @cut(%a: tensor<?xf32>, %at: index, %n: index, %by: index) -> tensor<?xf32> {
+  %r = tensor.extract_slice %a[%at] [%n] [%by] : tensor<?xf32> to tensor<?xf32>
+  return %r : tensor<?xf32>
+}
+func.func @four(%a: tensor<?xf32>) -> tensor<4xf32> {
+  %r = tensor.cast %a : tensor<?xf32> to tensor<4xf32>
+  return %r : tensor<4xf32>
+}
+func.func @ones(%n: index, %m: index) -> tensor<?x?xi8> {
+  %one = arith.constant 1 : i8
+  %e = tensor.empty(%n, %m) : tensor<?x?xi8>
+  %r = linalg.fill ins(%one : i8) outs(%e : tensor<?x?xi8>) -> tensor<?x?xi8>
+  return %r : tensor<?x?xi8>
+}
+func.func @divide(%a: i32, %b: i32) -> i32 {
+  %r = arith.divsi %a, %b : i32
+  return %r : i32
+}
+func.func @nest(%n: i64) -> f64 {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %sane = arith.cmpi sge, %n, %zero : i64
+  cf.assert %sane, "n is negative"
+  %end = arith.cmpi eq, %n, %zero : i64
+  %r = scf.if %end -> f64 {
+    %two = arith.constant 2.0 : f64
+    scf.yield %two : f64
+  } else {
+    %less = arith.subi %n, %one : i64
+    %inner = func.call @nest(%less) : (i64) -> f64
+    %root = math.sqrt %inner : f64
+    scf.yield %root : f64
+  }
+  return %r : f64
+}
+func.func @kinds(%f: tensor<?xi1>, %h: tensor<?xf16>, %i: tensor<index>, %u: tensor<?xui8>, %flag: i1, %d: f64) -> (tensor<?xi1>, tensor<?xf16>, tensor<index>, tensor<?xui8>, i1, f16) {
+  %half = arith.truncf %d : f64 to f16
+  return %f, %h, %i, %u, %flag, %half : tensor<?xi1>, tensor<?xf16>, tensor<index>, tensor<?xui8>, i1, f16
+}
+func.func @free(%m: memref<?xf32>) {
+  %zero = arith.constant 0.0 : f32
+  linalg.fill ins(%zero : f32) outs(%m : memref<?xf32>)
+  return
+}
+func.func @drop(%m: memref<?xf32>) {
+  memref.dealloc %m : memref<?xf32>
+  return
+}
+func.func @lanes(%v: vector<2xf32>) {
+  return
+}
+func.func private @cbrtf(f32) -> f32
+func.func @root(%x: f32) -> f32 {
+  %r = func.call @cbrtf(%x) : (f32) -> f32
+  vector.print %r : f32
+  return %r : f32
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return xdsl_bufferize.jit(PROGRAM)
+
+
+@pytest.fixture(scope="module")
+def donating():
+    return xdsl_bufferize.jit(PROGRAM, donate_argnums={"steps": (0, 1), "free": 0})
+
+
+def floats(count):
+    return np.arange(1, count + 1, dtype=np.float32)
+
+
+def stepped(a, b, count):
+    a, b = a.copy(), b.copy()
+    for _ in range(count):
+        a, b = b, a + b
+    return a, b
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+def misaligned(array):
+    return np.frombuffer(bytearray(b"." + array.tobytes()), array.dtype, offset=1)
+
+
+PAIRS = {
+    "plain": lambda: (floats(40), floats(40) * 2),
+    "strided": lambda: (floats(80)[::2], floats(40)[::-1]),
+    "read-only": lambda: (read_only(floats(40)), np.broadcast_to(np.float32(3), 40)),
+    "misaligned": lambda: (misaligned(floats(40)), floats(40).astype(">f4")),
+    "same": lambda: (floats(40),) * 2,
+    "overlapping": lambda: ((whole := floats(41))[1:], whole[:-1]),
+    "empty": lambda: (floats(0), floats(0)),
+}
+
+
+@pytest.mark.parametrize("count", [0, 1, 4])
+@pytest.mark.parametrize("pair", PAIRS)
+def test_inputs_stay_unless_donated(plain, donating, pair, count):
+    a, b = PAIRS[pair]()
+    wanted = stepped(a, b, count)
+    results = plain.steps(a, b, count)
+    assert_array_equal(results, wanted)
+    assert_array_equal((a, b), PAIRS[pair]())
+    assert not any(np.shares_memory(r, given) for r in results for given in (a, b))
+    assert_array_equal(donating.steps(a, b, count), wanted)
+    if pair == "read-only":
+        assert_array_equal(a, floats(40))
+
+
+def test_donated_array_is_worked_on(donating):
+    a, b = PAIRS["plain"]()
+    donating.steps(a, b, 3)
+    assert not np.array_equal((a, b), PAIRS["plain"]())
+
+
+def test_memref_argument_changes_only_if_donated(plain, donating):
+    whole = floats(4)
+    assert plain.free(whole) is None
+    assert_array_equal(whole, floats(4))
+    donating.free(whole[::2])
+    assert_array_equal(whole, [0, 2, 0, 4])
+
+
+def test_results_outlive_the_module_and_the_source_is_kept():
+    source = parse_module("func.func @twice" + PROGRAM.split("func.func")[2][7:])
+    before = str(source)
+    given = np.arange(6, dtype=np.int32).reshape(3, 2).T
+    first, second = xdsl_bufferize.jit(source).twice(given)
+    gc.collect()
+    first += 1
+    assert_array_equal(first, given + 1)
+    assert_array_equal(second, given)
+    assert str(source) == before
+
+
+def test_dtypes(plain):
+    arrays = [np.array([True, False]), np.float16([1.5]), np.array(-4), np.uint8([200])]
+    results = plain.kinds(*arrays, True, 0.1)
+    for got, wanted in zip(results, [*arrays, np.True_, np.float16(0.1)], strict=True):
+        assert_array_equal(got, wanted, strict=True)
+
+
+def test_large_constant():
+    table = np.random.default_rng(0).random(5000, np.float32)
+    text = f"""func.func @table() -> tensor<5000xf32> {{
+      %t = arith.constant dense<"0x{table.tobytes().hex()}"> : tensor<5000xf32>
+      return %t : tensor<5000xf32>
+    }}"""
+    assert_array_equal(xdsl_bufferize.jit(text).table(), table)
+
+
+def test_library_call_and_print(plain, capsys):
+    assert plain["root"](8) == 2
+    assert capsys.readouterr().out == "2\n"
+
+
+FAILURES = [
+    ("steps", (floats(3), np.ones(3), 1), TypeError, r"argument 1 \(%b\) of @steps must have dtype float32, not float64"),
+    ("steps", (floats(4).reshape(2, 2), floats(3), 1), ValueError, "argument 0 .* rank 1, not 2"),
+    ("steps", (None, floats(3), 1), TypeError, "argument 0 .* must be an array"),
+    ("steps", (floats(3), floats(3), 1.5), TypeError, r"argument 2 \(%n\)"),
+    ("steps", (floats(3),), TypeError, "takes 3 arguments, not 1"),
+    ("steps", (floats(3), floats(4), 1), ValueError, r"linalg.add.*argument 1 \(%b\) of shape \(4,\)"),
+    ("twice", (np.ones((3, 1), np.int32),), ValueError, r"argument 0 .* shape \(2, \?\), not \(3, 1\)"),
+    ("four", (floats(3),), ValueError, r"disagree.*argument 0 \(%a\)"),
+    ("pick", (floats(3), 3), IndexError, r"<input>:\d+:\d+: error: an index is out of bounds"),
+    ("pick", (floats(3), -1), IndexError, "out of bounds"),
+    ("cut", (floats(3), 2, 2, 1), IndexError, "out of bounds"),
+    ("cut", (floats(3), 0, -1, 1), IndexError, "out of bounds"),
+    ("cut", (floats(3), 0, 3, -(2**63)), IndexError, "out of bounds"),
+    ("ones", (-1, 1), ValueError, "negative"),
+    ("ones", (2**32, 2**32), MemoryError, "too large"),
+    ("ones", (2**29, 2**29), MemoryError, "out of memory"),
+    ("divide", (1, 0), ZeroDivisionError, "division by zero"),
+    ("divide", (-(2**31), -1), ZeroDivisionError, "overflows"),
+    ("divide", (2**31, 1), ValueError, "argument 0 .* out of its range"),
+    ("nest", (-1,), AssertionError, "n is negative"),
+    ("nest", (2**40,), RecursionError, "stack"),
+    ("drop", (floats(2),), AssertionError, "does not own"),
+    ("lanes", (floats(2),), TypeError, "vector<2xf32>"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "arguments", "error", "message"), FAILURES)
+def test_failure_raises_and_the_module_still_works(
+    plain, name, arguments, error, message
+):
+    with pytest.raises(error, match=message):
+        plain[name](*arguments)
+    assert plain.nest(1) == np.sqrt(2)
+    assert_array_equal(plain.cut(floats(5), 4, 3, -2), [5, 3, 1])
+
+
+def test_threads_with_small_stacks(plain):
+    def work(count):
+        with pytest.raises(RecursionError):
+            plain.nest(2**40)
+        return plain.steps(floats(1000), floats(1000), count)
+
+    before = threading.stack_size(512 << 10)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            for count, got in enumerate(pool.map(work, range(12))):
+                assert_array_equal(got, stepped(floats(1000), floats(1000), count))
+    finally:
+        threading.stack_size(before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_neither_results_nor_failures_leak(plain):
+    def megabytes():
+        with open("/proc/self/statm") as status:
+            return int(status.read().split()[0]) / 256
+
+    a, start = floats(1 << 20), None
+    for _ in range(40):
+        plain.steps(a, a, 1)
+        with pytest.raises(ValueError, match="do not fit"):
+            plain.steps(a, a[1:], 1)
+        start = start or megabytes()
+    assert megabytes() - start < 60
+
+
+def test_bad_requests(plain):
+    with pytest.raises(AttributeError, match=r"@step.*steps"):
+        plain.step  # noqa: B018
+    with pytest.raises(ValueError, match="@pick has no argument 2"):
+        xdsl_bufferize.jit(PROGRAM, donate_argnums={"pick": 2})
+    with pytest.raises(BufferizationError, match="unresolved symbol @no_such_root"):
+        xdsl_bufferize.jit(PROGRAM.replace("cbrtf", "no_such_root"))
+
+
+INTEGER_OPS = [
+    *(f"arith.{name} %a, %b : T" for name in ["addi", "subi", "muli", "divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "minsi", "maxsi", "minui", "maxui", "andi", "ori", "xori", "shli", "shrsi", "shrui"]),
+    *(f"math.{name} %a : T" for name in ("absi", "ctlz", "cttz", "ctpop")),
+    "math.ipowi %a, %b : T",
+]  # fmt: skip
+FLOAT_OPS = [
+    *(f"arith.{name}f %a, %b : T" for name in ["add", "sub", "mul", "div", "rem", "minimum", "maximum", "minnum", "maxnum"]),
+    *(f"math.{name} %a, %b : T" for name in ("powf", "atan2", "copysign")),
+    *(f"math.{name} %a : T" for name in ["absf", "sqrt", "rsqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "floor", "ceil", "trunc", "round", "roundeven"]),
+    "math.fma %a, %b, %a : T",
+]  # fmt: skip
+CMPI = "eq ne slt sle sgt sge ult ule ugt uge"
+CMPF = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
+
+
+@pytest.mark.parametrize("type_", ["i8", "i64", "f16", "f32", "f64"])
+def test_scalar_ops_agree_with_the_interpreter(type_):
+    is_float = type_[0] == "f"
+    lines = [(op, type_) for op in (FLOAT_OPS if is_float else INTEGER_OPS)]
+    for predicate in (CMPF if is_float else CMPI).split():
+        lines.append((f"arith.cmp{type_[0]} {predicate}, %a, %b : T", "i1"))
+    if not is_float:
+        lines += [(f"arith.{s}itofp %a : T to f32", "f32") for s in "su"]
+    types = ", ".join(result for _, result in lines)
+    body = "\n".join(f"%r{n} = {op}" for n, (op, _) in enumerate(lines))
+    returned = ", ".join(f"%r{n}" for n in range(len(lines)))
+    text = f"func.func @f(%a: T, %b: T) -> ({types}) {{\n{body}\nreturn {returned} : {types}\n}}"
+    module = parse_module(text.replace("T", type_))
+    compiled = xdsl_bufferize.jit(module).f
+    dtype = np.dtype(("float" if is_float else "int") + type_[1:]).type
+    values = [-2.5, 0.5, 3.0, np.nan, np.inf] if is_float else [-7, -1, 2, 6, 127]
+    for a in map(dtype, values):
+        for b in map(dtype, values):
+            wanted = interpret(module, "f", [a, b]).results
+            for (op, _), got, want in zip(lines, compiled(a, b), wanted, strict=True):
+                if is_float:
+                    tolerance = 4 * np.finfo(dtype).eps
+                    assert_allclose(got, want, tolerance, err_msg=f"{op} {a} {b}")
+                else:
+                    assert got == want, (op, a, b)

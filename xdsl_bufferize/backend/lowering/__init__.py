@@ -1,0 +1,1 @@
+"""From memrefs, linalg and vectors to scalar loops, for every target."""

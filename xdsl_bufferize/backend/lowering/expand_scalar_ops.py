@@ -1,0 +1,145 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import affine, arith, math, scf, ub, vector
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    IndexType,
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+    UnrealizedConversionCastOp,
+    f32,
+    f64,
+    i32,
+    i64,
+)
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder, is_unsigned
+from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.dialects.affine import MaxOp
+from xdsl_bufferize.dialects.arith import IndexCastUIOp
+from xdsl_bufferize.dialects.buffer_types import is_number
+from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import rewrite_once
+
+_PUNCTUATION = {
+    Punctuation.NO_PUNCTUATION: "",
+    Punctuation.NEWLINE: "\n",
+    Punctuation.COMMA: ", ",
+    Punctuation.OPEN: "( ",
+    Punctuation.CLOSE: " )",
+}
+
+
+def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
+    type_ = value.type
+    if isinstance(type_, IndexType):
+        code.call(runtime.PRINT_UNSIGNED, code.value(IndexCastUIOp(value, i64)))
+    elif isinstance(type_, IntegerType) and (width := type_.bitwidth) <= 64:
+        unsigned = width == 1 or is_unsigned(value.type)
+        if type_ != (signless := IntegerType(width)):
+            value = code.value(UnrealizedConversionCastOp.get([value], [signless]))
+        if width < 64:
+            value = code.value(
+                (arith.ExtUIOp if unsigned else arith.ExtSIOp)(value, i64)
+            )
+        code.call(runtime.PRINT_UNSIGNED if unsigned else runtime.PRINT_SIGNED, value)
+    elif isinstance(type_, AnyFloat) and type_.bitwidth <= 64:
+        if type_.bitwidth < 32:
+            value = code.value(arith.ExtFOp(value, f32))
+        code.call(runtime.PRINT_F64 if type_ == f64 else runtime.PRINT_F32, value)
+    else:
+        raise unsupported(op, f"of {type_}")
+
+
+def _print(code: ScalarBuilder, op: vector.PrintOp) -> None:
+    literal, mark = op.properties.get("stringLiteral"), op.properties.get("punctuation")
+    text = _PUNCTUATION[mark.data] if isinstance(mark, PunctuationAttr) else "\n"
+    if op.operands:
+        _print_number(code, op, op.operands[0])
+    elif isinstance(literal, StringAttr):
+        text = literal.data
+    for byte in text.encode():
+        code.call(runtime.PRINT_BYTE, code.constant(byte, i32))
+
+
+def _integer_power(code: ScalarBuilder, base: SSAValue, power: SSAValue) -> SSAValue:
+    """By squaring. As unsigned, a negative power has the parity that 1 and -1 need."""
+    types = [base.type] * 3
+    test, iteration = Block(arg_types=types), Block(arg_types=types)
+    with code.at(InsertPoint.at_end(test)):
+        more = code.flag(code.compare("ne", test.args[2], 0))
+        code.insert(scf.ConditionOp(more, *test.args))
+    with code.at(InsertPoint.at_end(iteration)):
+        total, square, rest = iteration.args
+        odd = code.compare("ne", code.apply(arith.AndIOp, rest, 1), 0)
+        total = code.select(odd, code.apply(arith.MuliOp, total, square), total)
+        square = code.apply(arith.MuliOp, square, square)
+        code.insert(scf.YieldOp(total, square, code.apply(arith.ShRUIOp, rest, 1)))
+    start = [code.constant(1, base.type), base, power]
+    total = code.value(scf.WhileOp(start, types, Region(test), Region(iteration)))
+    whole = [code.compare("sge", power, 0)]
+    whole += [code.compare("eq", base, unit) for unit in (1, -1)]
+    return code.select(code.any(whole), total, code.constant(0, base.type))
+
+
+def _expand(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
+    match op:
+        case affine.ApplyOp() | affine.MinOp() | MaxOp():
+            kind = arith.MaxSIOp if isinstance(op, MaxOp) else arith.MinSIOp
+            return [code.extreme(kind, code.mapped(op.map.data, op.operands))]
+        case affine.LoadOp():
+            return [code.load(op.memref, code.mapped(op.map.data, op.indices))]
+        case affine.StoreOp():
+            code.store(op.value, op.memref, code.mapped(op.map.data, op.indices))
+            return ()
+        case arith.FloorDivSIOp() | arith.CeilDivSIOp():
+            up = isinstance(op, arith.CeilDivSIOp)
+            return [code.rounded_quotient(op.lhs, op.rhs, up)]
+        case arith.CeilDivUIOp():
+            quotient = code.apply(arith.DivUIOp, op.lhs, op.rhs)
+            exact = code.compare("eq", code.apply(arith.RemUIOp, op.lhs, op.rhs), 0)
+            return [code.select(exact, quotient, code.apply(arith.AddiOp, quotient, 1))]
+        case arith.AddUIExtendedOp():
+            total = code.apply(arith.AddiOp, op.lhs, op.rhs)
+            return [total, code.flag(code.compare("ult", total, op.lhs))]
+        case math.RsqrtOp():
+            root = code.value(math.SqrtOp(op.operand))
+            return [code.apply(arith.DivfOp, 1, root)]
+        case math.IPowIOp():
+            return [_integer_power(code, op.lhs, op.rhs)]
+        case ub.PoisonOp() if is_number(op.result_types[0]):
+            return [code.constant(0, op.results[0].type)]
+        case vector.PrintOp():
+            _print(code, op)
+            return ()
+        case _:
+            return None
+
+
+class ExpandScalarOps(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if (results := _expand(ScalarBuilder.before(op, rewriter), op)) is not None:
+            rewriter.replace(op, (), results)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpandScalarOpsPass(CheckedPass):
+    """
+    Spells out affine ops, rounding divisions, `math.rsqrt` and `math.ipowi` in plain
+    arithmetic, makes `ub.poison` zero, and turns `vector.print` of a scalar into
+    calls of the runtime.
+    """
+
+    name = "expand-scalar-ops"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, ExpandScalarOps())
+        runtime.declare_runtime(module)

@@ -1,0 +1,323 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import IndexType, MemRefType, ModuleOp, f64, i64
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+)
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.descriptors import element_bytes, is_in_frame
+from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import (
+    buffer_operands,
+    loop_sizes,
+)
+from xdsl_bufferize.backend.lowering.runtime import Failure
+from xdsl_bufferize.backend.lowering.scalar_builder import (
+    Flag,
+    ScalarBuilder,
+    known,
+    width_of,
+)
+from xdsl_bufferize.dialects.buffer_types import (
+    all_sizes,
+    is_ranked,
+    shape_of,
+    strides_and_offset,
+)
+from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
+from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import groups_of, slice_of
+from xdsl_bufferize.ir.walking import rewrite_once
+
+_FRAME_BYTES = 16 << 10
+"""A function's stack buffers beyond this go to the heap."""
+_MOST_BYTES = 2.0**60
+
+
+def _within(code: ScalarBuilder, index: Index, size: Index) -> Flag:
+    if isinstance(index, BlockArgument) and index.index == 0 and isinstance(size, int):
+        loop = index.block.parent_op()
+        if isinstance(loop, scf.ForOp):
+            start, end = known(loop.lb), known(loop.ub)
+            if isinstance(start, int) and isinstance(end, int):
+                if start >= 0 and 0 <= end <= size:
+                    return True
+    return code.compare("ult", index, size)
+
+
+def _same_sizes(
+    code: ScalarBuilder, a: Sequence[Index], b: Sequence[Index], what: str
+) -> None:
+    equal = [code.compare("eq", x, y) for x, y in zip(a, b, strict=True) if x is not y]
+    code.require(code.all(equal), Failure.SIZE, f"{what} disagree")
+
+
+def _range(
+    code: ScalarBuilder, expr: AffineExpr, sizes: Sequence[Index]
+) -> tuple[Index, Index] | None:
+    """The least and the greatest value of a linear expression over the loops."""
+    match expr:
+        case AffineDimExpr(position):
+            return 0, code.sub(sizes[position], 1)
+        case AffineConstantExpr(number):
+            return number, number
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Mul, left, AffineConstantExpr(by)):
+            if ends := _range(code, left, sizes):
+                low, high = (code.mul(end, by) for end in ends)
+                return (low, high) if by >= 0 else (high, low)
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Add, left, right):
+            if left.used_dims().isdisjoint(right.used_dims()):
+                a, b = _range(code, left, sizes), _range(code, right, sizes)
+                return a and b and (code.add(a[0], b[0]), code.add(a[1], b[1]))
+        case _:
+            pass
+    return None
+
+
+def _structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
+    loops = loop_sizes(code, op, view)
+    for buffer, map_ in buffer_operands(view):
+        number = op.operands.index(buffer)
+        message = f"the sizes of operand {number} of {op.name} do not fit the others"
+        for expr, size in zip(map_.results, code.sizes(buffer), strict=True):
+            if isinstance(expr, AffineDimExpr):
+                fits = code.compare("eq", size, loops[expr.position])
+                code.require(fits, Failure.SIZE, message)
+                continue
+            idle = code.any(code.compare("eq", iterations, 0) for iterations in loops)
+            if ends := _range(code, expr, loops):
+                fits = code.all(code.compare("ult", end, size) for end in ends)
+                code.require(code.any([idle, fits]), Failure.SIZE, message)
+                continue
+            used = expr.used_dims()
+            with code.loops([n if d in used else 1 for d, n in enumerate(loops)]) as at:
+                fits = code.compare("ult", code.affine(expr, at, len(at)), size)
+                code.require(code.any([idle, fits]), Failure.SIZE, message)
+
+
+def _subview(code: ScalarBuilder, op: memref.SubviewOp) -> None:
+    fits: list[Flag] = []
+    for start, size, step, whole in zip(
+        *slice_of(op), code.sizes(op.source), strict=True
+    ):
+        start, size, step = known(start), known(size), known(step)
+        last = code.add(start, code.mul(code.sub(size, 1), step))
+        inside = [_within(code, start, whole)]
+        if last is not start:
+            # These two keep the product above from wrapping around.
+            short = [code.compare("eq", step, 0), code.compare("ule", size, whole)]
+            inside += [code.compare("ult", last, whole), code.any(short)]
+            if not isinstance(step, int):
+                near = code.compare("ule", code.add(step, whole), code.mul(whole, 2))
+                inside.append(code.any([near, code.compare("eq", size, 1)]))
+        inside.append(code.compare("sgt", size, 0))
+        fits.append(code.any([code.compare("eq", size, 0), code.all(inside)]))
+    code.require(code.all(fits), Failure.BOUNDS, "a slice is out of bounds")
+
+
+def _cast(code: ScalarBuilder, op: memref.CastOp) -> None:
+    source, target = op.source.type, op.dest.type
+    if not (isa(source, MemRefType) and isa(target, MemRefType)):
+        return
+    sizes = code.sizes(op.source)
+    wanted = [
+        a if b is None else b for a, b in zip(sizes, shape_of(target), strict=True)
+    ]
+    _same_sizes(code, sizes, wanted, f"a buffer's sizes and those of {target}")
+    have, want = strides_and_offset(source), strides_and_offset(target)
+    if not (have and want):
+        return
+    claims = [
+        (number, claim)
+        for number, (fact, claim) in enumerate(
+            zip((have[1], *have[0]), (want[1], *want[0]), strict=True)
+        )
+        if fact is None and claim is not None
+    ]
+    if claims:
+        parts = code.insert(memref.ExtractStridedMetaDataOp(op.source))
+        actual, spans = (parts.offset, *parts.strides), (2, *sizes)
+        fits = code.all(
+            code.any(
+                [code.compare("eq", actual[n], c), code.compare("eq", spans[n], 1)]
+            )
+            for n, c in claims
+        )
+        empty = [code.compare("eq", size, 0) for size in sizes]
+        message = f"a buffer does not have the layout of {target}"
+        code.require(code.any([fits, *empty]), Failure.SIZE, message)
+
+
+def _sizes_exist(
+    code: ScalarBuilder, sizes: Sequence[Index], item_bytes: int = 1
+) -> None:
+    """None is negative, and their product is far from wrapping around."""
+    dynamic = [size for size in sizes if not isinstance(size, int)]
+    if not dynamic:
+        return
+    natural = code.all(code.compare("sge", size, 0) for size in dynamic)
+    code.require(natural, Failure.SIZE, "a size is negative")
+    total = code.constant(
+        item_bytes * prod(n for n in sizes if isinstance(n, int)), f64
+    )
+    for size in dynamic:
+        size = code.value(arith.SIToFPOp(code.value(arith.IndexCastOp(size, i64)), f64))
+        total = code.apply(arith.MulfOp, total, size)
+    small = code.value(arith.CmpfOp(total, code.constant(_MOST_BYTES, f64), "olt"))
+    code.require(small, Failure.MEMORY, "a buffer is too large")
+
+
+def _division(code: ScalarBuilder, op: Operation) -> None:
+    a, b = op.operands
+    code.require(code.compare("ne", b, 0), Failure.DIVISION, "division by zero")
+    divisor = known(b)
+    if op.name.endswith("si") and (not isinstance(divisor, int) or divisor == -1):
+        bits = 64 if isinstance(a.type, IndexType) else width_of(a.type)
+        fits = [code.compare("ne", a, -(1 << bits - 1)), code.compare("ne", b, -1)]
+        code.require(code.any(fits), Failure.DIVISION, "a signed division overflows")
+
+
+def _new_buffer(
+    code: ScalarBuilder, op: Operation, dynamic: Sequence[SSAValue]
+) -> Index:
+    """Check the sizes of a buffer that an op makes, and give its bytes."""
+    type_ = op.result_types[0]
+    sizes, item = all_sizes(type_, dynamic), element_bytes(op, type_, 64)
+    _sizes_exist(code, sizes, item)
+    return code.product([item, *sizes])
+
+
+def _expand(code: ScalarBuilder, op: memref.ExpandShapeOp) -> None:
+    sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
+    _sizes_exist(code, sizes)
+    joined = [code.product(sizes[dim] for dim in group) for group in groups_of(op)]
+    _same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
+
+
+def _collapse(code: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
+    sizes = code.sizes(op.src)
+    for group, size in zip(groups_of(op), shape_of(op.result.type), strict=True):
+        if size is not None:
+            joined = [code.product(sizes[dim] for dim in group)]
+            _same_sizes(code, joined, [size], "the sizes of a reshape")
+
+
+def _reshape(code: ScalarBuilder, op: ReshapeOp) -> None:
+    sizes = [
+        code.as_index(code.load(op.shape, [dim])) if size is None else size
+        for dim, size in enumerate(shape_of(op.result.type))
+    ]
+    _sizes_exist(code, sizes)
+    new, old = code.product(sizes), code.product(code.sizes(op.source))
+    _same_sizes(code, [new], [old], "the sizes of a reshape")
+
+
+def _check(code: ScalarBuilder, op: Operation) -> None:
+    match op:
+        case memref.LoadOp() | memref.StoreOp():
+            pairs = zip(op.indices, code.sizes(op.memref), strict=True)
+            fits = code.all(_within(code, *pair) for pair in pairs)
+            code.require(fits, Failure.BOUNDS, "an index is out of bounds")
+        case arith.DivSIOp() | arith.DivUIOp() | arith.RemSIOp() | arith.RemUIOp():
+            _division(code, op)
+        case scf.ForOp():
+            unsigned = "unsignedCmp" in op.properties
+            positive = code.compare("ugt" if unsigned else "sgt", op.step, 0)
+            code.require(positive, Failure.SIZE, "a loop's step is not positive")
+        case memref.SubviewOp():
+            _subview(code, op)
+        case memref.CastOp():
+            _cast(code, op)
+        case memref.CopyOp() | SoftmaxOp():
+            source, target = map(code.sizes, op.operands)
+            _same_sizes(code, source, target, "the sizes of a source and its target")
+        case memref.AllocOp():
+            _new_buffer(code, op, op.dynamic_sizes)
+        case ReallocOp():
+            _new_buffer(code, op, op.operands[1:])
+        case memref.AllocaOp():
+            if not is_in_frame(op):
+                code.call(runtime.CHECK_STACK, _new_buffer(code, op, op.dynamic_sizes))
+        case memref.ViewOp():
+            (room,), start = code.sizes(op.source), known(op.byte_shift)
+            end = code.add(start, _new_buffer(code, op, op.sizes))
+            fits = code.all(code.compare("ule", at, room) for at in (start, end))
+            code.require(fits, Failure.BOUNDS, "a view is out of bounds")
+        case memref.ExpandShapeOp():
+            _expand(code, op)
+        case memref.CollapseShapeOp():
+            _collapse(code, op)
+        case ReshapeOp() if is_ranked(op.source.type) and is_ranked(op.result.type):
+            _reshape(code, op)
+        case memref.DimOp() if is_ranked(op.source.type):
+            fits = code.compare("ult", op.index, len(shape_of(op.source.type)))
+            code.require(fits, Failure.BOUNDS, "there is no such dimension")
+        case _:
+            if view := structured(op):
+                _structured(code, op, view)
+
+
+def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
+    room, entry = _FRAME_BYTES, function.body.blocks[0]
+    ends = [block.last_op for block in function.body.blocks]
+    for op in list(entry.ops):
+        if not isinstance(op, memref.AllocaOp) or op.operands:
+            continue
+        type_ = op.memref.type
+        size = type_.element_count() * element_bytes(op, type_, 64)
+        if size <= room:
+            room -= size
+            continue
+        code = ScalarBuilder(rewriter, InsertPoint.before(op), op.location)
+        buffer = code.value(memref.AllocOp((), (), type_, op.alignment))
+        rewriter.replace(op, (), [buffer])
+        for end in ends:
+            if isinstance(end, func.ReturnOp):
+                ScalarBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
+
+
+@dataclass
+class InsertRuntimeChecks(RewritePattern):
+    recursive: set[func.FuncOp]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not isinstance(op, func.FuncOp):
+            _check(ScalarBuilder.before(op, rewriter), op)
+        elif entry := op.body.first_block:
+            _shrink_frame(op, rewriter)
+            if op in self.recursive:
+                code = ScalarBuilder(rewriter, InsertPoint.at_start(entry), op.location)
+                code.call(runtime.CHECK_STACK, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InsertRuntimeChecksPass(CheckedPass):
+    """
+    Puts a `cf.assert` before each op that could otherwise touch memory outside its
+    buffers or trap: indices, slices, casts, reshapes, sizes, divisions and loop steps.
+    A linalg op or a copy is checked once, not at each element. Recursion and stack
+    buffers are checked against the room on the stack. It takes `index` to have 64 bits.
+    """
+
+    name = "insert-runtime-checks"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        pattern = InsertRuntimeChecks(CallGraph(module).recursive)
+        rewrite_once(module, pattern, inner_first=True)
+        runtime.declare_runtime(module)

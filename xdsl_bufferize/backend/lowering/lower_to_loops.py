@@ -1,0 +1,47 @@
+from dataclasses import dataclass
+
+from xdsl_bufferize.backend.lowering.expand_scalar_ops import ExpandScalarOpsPass
+from xdsl_bufferize.backend.lowering.insert_runtime_checks import (
+    InsertRuntimeChecksPass,
+)
+from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import LowerLinalgToLoopsPass
+from xdsl_bufferize.backend.lowering.lower_memrefs_to_pointers import (
+    LowerMemrefsToPointersPass,
+)
+from xdsl_bufferize.backend.lowering.lower_vectors_to_loops import (
+    LowerVectorsToLoopsPass,
+)
+from xdsl_bufferize.backend.lowering.simplify_control_flow import (
+    SimplifyControlFlowPass,
+)
+from xdsl_bufferize.backend.lowering.staged_pass import Lowering
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
+    ConvertBufferizationToMemrefPass,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowerToLoopsPass(Lowering):
+    """
+    Takes bufferized IR to scalar loops over flat addresses, for any target.
+
+    `index-bits` is the width of `index` and of a pointer, 32 or 64. `checks` adds
+    `insert-runtime-checks`.
+    """
+
+    name = "lower-to-loops"
+
+    index_bits: int = 64
+    checks: bool = False
+
+    def steps(self) -> tuple[CheckedPass, ...]:
+        return (
+            ConvertBufferizationToMemrefPass(),
+            SimplifyControlFlowPass(),
+            LowerVectorsToLoopsPass(),
+            ExpandScalarOpsPass(),
+            *([InsertRuntimeChecksPass()] if self.checks else []),
+            LowerLinalgToLoopsPass(),
+            LowerMemrefsToPointersPass(index_bits=self.index_bits),
+        )

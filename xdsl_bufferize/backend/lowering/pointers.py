@@ -1,0 +1,117 @@
+"""Memrefs as descriptors: how they are passed along, read and written."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import cast
+
+from xdsl.dialects import arith, func, memref, ptr
+from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_bufferize.backend.lowering.descriptors import (
+    Descriptor,
+    Layout,
+    element_bytes,
+    filled,
+    storage_type,
+)
+from xdsl_bufferize.backend.lowering.scalar_builder import known, width_of
+from xdsl_bufferize.backend.lowering.translation import Translation
+from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import INDEX
+
+POINTER = ptr.PtrType()
+
+
+class Pointers(Translation[SSAValue | Descriptor]):
+    def __init__(self, function: func.FuncOp, index_bits: int) -> None:
+        super().__init__(function)
+        self.index_bits = index_bits
+        self.layout = cache(self._layout)
+
+    def _layout(self, type_: Attribute) -> Layout:
+        return Layout.of(self.op, type_)
+
+    def types(self, type_: Attribute) -> Sequence[Attribute]:
+        if not is_buffer(type_):
+            return (type_,)
+        return [POINTER, POINTER, *[INDEX] * len(self.layout(type_).carried)]
+
+    def send(self, value: SSAValue) -> Sequence[SSAValue]:
+        new = self.values[value]
+        if not isinstance(new, Descriptor):
+            return (new,)
+        numbers = [new.offset, *new.sizes, *new.strides]
+        carried = [self.code.index(numbers[n]) for n in self.layout(value.type).carried]
+        return [new.allocated, new.aligned, *carried]
+
+    def receive(self, type_: Attribute, parts: Iterator[SSAValue]):
+        if not is_buffer(type_):
+            return next(parts)
+        layout, allocated, aligned = self.layout(type_), next(parts), next(parts)
+        offset, *sizes = filled([layout.offset, *layout.sizes], parts)
+        if layout.identity:
+            return Descriptor(allocated, aligned, 0, sizes, self.code.row_major(sizes))
+        strides = filled(layout.strides, parts)
+        return Descriptor(allocated, aligned, offset, sizes, strides)
+
+    def buffer(self, value: SSAValue) -> Descriptor:
+        return cast(Descriptor, self.values[value])
+
+    def number(self, value: Index) -> Index:
+        return value if isinstance(value, int) else known(self.send(value)[0])
+
+    def numbers(self, values: Sequence[Index]) -> list[Index]:
+        return list(map(self.number, values))
+
+    def fitted(self, buffer: Descriptor, type_: Attribute) -> Descriptor:
+        """The same buffer, with the numbers that its type knows."""
+        layout = self.layout(type_)
+
+        def best(static: Sequence[int | None], actual: Sequence[Index]) -> list[Index]:
+            return [a if s is None else s for s, a in zip(static, actual, strict=True)]
+
+        return replace(
+            buffer,
+            offset=buffer.offset if layout.offset is None else layout.offset,
+            sizes=best(layout.sizes, buffer.sizes),
+            strides=best(layout.strides, buffer.strides),
+        )
+
+    def item_bytes(self, buffer: SSAValue) -> int:
+        return element_bytes(self.op, buffer.type, self.index_bits)
+
+    def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
+        if distance == 0:
+            return pointer
+        return self.code.value(ptr.PtrAddOp(pointer, self.code.index(distance)))
+
+    def address(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
+        code, parts = self.code, self.buffer(buffer)
+        position = code.dot(self.numbers(indices), parts.strides, parts.offset)
+        return self.moved(parts.aligned, code.mul(position, self.item_bytes(buffer)))
+
+    def stored_as(self, element: Attribute) -> Attribute:
+        stored = storage_type(self.op, element, self.index_bits)
+        if element.name == IntegerType.name and width_of(stored) > width_of(element):
+            return stored
+        return element
+
+    def load(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
+        code, element = self.code, element_of(buffer.type)
+        stored = self.stored_as(element)
+        value = code.value(ptr.LoadOp(self.address(buffer, indices), stored))
+        if stored == element:
+            return value
+        if width_of(element) == 1:
+            return code.flag(code.compare("ne", value, 0))
+        return code.value(arith.TruncIOp(value, cast(IntegerType, element)))
+
+    def store(self, op: memref.StoreOp) -> None:
+        (value,) = self.send(op.value)
+        if (stored := self.stored_as(value.type)) != value.type:
+            extend = arith.ExtUIOp if width_of(value.type) == 1 else arith.ExtSIOp
+            value = self.code.value(extend(value, cast(IntegerType, stored)))
+        self.code.insert(ptr.StoreOp(self.address(op.memref, op.indices), value))

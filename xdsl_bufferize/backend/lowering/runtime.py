@@ -1,0 +1,77 @@
+"""The functions that lowered code calls, and that each target provides."""
+
+from enum import IntEnum
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    FunctionType,
+    IndexType,
+    IntegerAttr,
+    ModuleOp,
+    f32,
+    f64,
+    i32,
+    i64,
+)
+from xdsl.dialects.ptr import PtrType
+from xdsl.ir import Operation, Region
+
+ALLOC = "__xb_alloc"
+"""Takes a number of bytes, which may be zero, and an alignment. Never gives null."""
+FREE = "__xb_free"
+PRINT_SIGNED = "__xb_print_i64"
+PRINT_UNSIGNED = "__xb_print_u64"
+PRINT_F32 = "__xb_print_f32"
+PRINT_F64 = "__xb_print_f64"
+PRINT_BYTE = "__xb_print_byte"
+CHECK_STACK = "__xb_check_stack"
+"""Fails unless the stack has room for this many bytes and some more calls."""
+FAIL = "__xb_fail"
+"""Takes a `Failure` and a C string, and does not return. Only targets call it."""
+
+SIGNATURES = {
+    ALLOC: FunctionType.from_lists([IndexType(), IndexType()], [PtrType()]),
+    FREE: FunctionType.from_lists([PtrType()], []),
+    PRINT_SIGNED: FunctionType.from_lists([i64], []),
+    PRINT_UNSIGNED: FunctionType.from_lists([i64], []),
+    PRINT_F32: FunctionType.from_lists([f32], []),
+    PRINT_F64: FunctionType.from_lists([f64], []),
+    PRINT_BYTE: FunctionType.from_lists([i32], []),
+    CHECK_STACK: FunctionType.from_lists([IndexType()], []),
+}
+
+FAILURE = "failure"
+"""The attribute of a `cf.assert` that holds its `Failure`."""
+INDEPENDENT = "independent_iterations"
+"""Marks a loop in which no iteration touches memory that another iteration writes."""
+MEMREF_SIGNATURE = "memref_signature"
+"""The attribute that keeps a function's type from before memrefs were taken apart."""
+
+
+class Failure(IntEnum):
+    """Why a run stopped."""
+
+    ASSERTION = 1
+    SIZE = 2
+    BOUNDS = 3
+    DIVISION = 4
+    MEMORY = 5
+    STACK = 6
+
+
+def failure_of(op: Operation) -> int:
+    kind = op.attributes.get(FAILURE)
+    return kind.value.data if isinstance(kind, IntegerAttr) else Failure.ASSERTION
+
+
+def called_names(module: ModuleOp) -> set[str]:
+    return {op.callee.string_value() for op in module.walk() if type(op) is func.CallOp}
+
+
+def declare_runtime(module: ModuleOp) -> None:
+    """Declare those of the functions above that the module calls."""
+    called = called_names(module)
+    called -= {op.sym_name.data for op in module.ops if isinstance(op, func.FuncOp)}
+    for name, signature in SIGNATURES.items():
+        if name in called:
+            module.body.block.add_op(func.FuncOp(name, signature, Region(), "private"))

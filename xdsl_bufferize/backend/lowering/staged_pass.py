@@ -1,0 +1,31 @@
+"""Passes that lower bufferized IR in several steps."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+
+def refuse_tensors(module: ModuleOp) -> None:
+    for op in module.walk():
+        types = [*op.operand_types, *op.result_types]
+        if isinstance(op, func.FuncOp):
+            types += [*op.function_type.inputs, *op.function_type.outputs]
+        if any(map(is_tensor, types)):
+            message = f"cannot compile {op.name} on tensors: run bufferize first"
+            raise BufferizationError(op, message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lowering(CheckedPass):
+    """Runs its `steps` on a module that has no tensors."""
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        refuse_tensors(module)
+        for step in self.steps():
+            step.run(ctx, module)

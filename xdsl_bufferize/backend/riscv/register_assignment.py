@@ -1,0 +1,118 @@
+"""Which values xDSL's allocator may have, and where the others live."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from xdsl.dialects import riscv_func
+from xdsl.dialects.riscv import Registers, RISCVRegisterType
+from xdsl.ir import Block, SSAValue
+
+from xdsl_bufferize.backend.riscv.instructions import FLOAT, INT
+
+Assignment = RISCVRegisterType | int
+"""A register that calls preserve, or the number of a slot in the frame."""
+
+# Of the temporary registers, enough stay free to load one instruction's operands.
+_CLASSES = (
+    (INT, len(Registers.T) - 2, Registers.S[1:]),
+    (FLOAT, len(Registers.FT) - 3, Registers.FS),
+)
+
+
+@dataclass(eq=False)
+class Lifetime:
+    """From a value's definition to its last use, as positions in the laid-out code."""
+
+    value: SSAValue
+    start: int
+    end: int
+    is_local: bool = True
+    """No label and no call comes between the two."""
+
+
+def _lifetimes(order: Sequence[Block]) -> list[Lifetime]:
+    lifetimes: dict[SSAValue, Lifetime] = {}
+    starts: dict[Block, int] = {}
+    last_jump_back: dict[int, int] = {}
+    position = barrier = 0
+    for block in order:
+        starts[block] = barrier = position = position + 1
+        for argument in block.args:
+            if argument.first_use is not None:
+                lifetimes[argument] = Lifetime(argument, position, position, False)
+        for op in block.ops:
+            position += 1
+            for operand in op.operands:
+                if lifetime := lifetimes.get(operand):
+                    lifetime.end = position
+                    lifetime.is_local &= lifetime.start > barrier
+            for result in op.results:
+                if result.type in (INT, FLOAT):
+                    lifetimes[result] = Lifetime(result, position, position)
+            if isinstance(op, riscv_func.CallOp):
+                barrier = position
+            for target in op.successors:
+                if target in starts:
+                    last_jump_back[starts[target]] = position
+    _extend_over_loops(lifetimes.values(), last_jump_back)
+    return list(lifetimes.values())
+
+
+def _extend_over_loops(lifetimes: Iterable[Lifetime], ends: dict[int, int]) -> None:
+    """What is live at a loop's head stays live until the last jump back to it."""
+    heads = sorted(ends)
+    # Row k holds the latest end among each 2**k neighbouring loops.
+    latest = [[ends[head] for head in heads]]
+    while (step := 1 << len(latest) - 1) < len(latest[-1]):
+        latest.append(list(map(max, latest[-1], latest[-1][step:])))
+    for lifetime in lifetimes:
+        first = bisect_right(heads, lifetime.start)
+        while first < (stop := bisect_left(heads, lifetime.end + 1)):
+            level = (stop - first).bit_length() - 1
+            row = latest[level]
+            lifetime.end = max(lifetime.end, row[first], row[stop - (1 << level)])
+            first = stop
+
+
+def _linear_scan(lifetimes: Iterable[Lifetime], registers: int) -> dict[Lifetime, int]:
+    """Numbers for those that fit. Where too many overlap, the last to end gets none."""
+    numbers: dict[Lifetime, int] = {}
+    holders: list[Lifetime | None] = [None] * registers
+    for new in lifetimes:
+        ends = [-1 if holder is None else holder.end for holder in holders]
+        number = next((n for n, end in enumerate(ends) if end <= new.start), None)
+        if number is None:
+            if max(ends) <= new.end:
+                continue
+            number = ends.index(max(ends))
+            evicted = holders[number]
+            assert evicted is not None
+            del numbers[evicted]
+        holders[number], numbers[new] = new, number
+    return numbers
+
+
+def find_homes(order: Sequence[Block]) -> dict[SSAValue, Assignment]:
+    """
+    Homes for all values but local ones that fit the temporary registers. Each block
+    of `order` comes after those that dominate it. A block's arguments are written on
+    the way into it, so their lifetimes start there.
+    """
+    homes: dict[SSAValue, Assignment] = {}
+    lifetimes = _lifetimes(order)
+    placed: set[Lifetime] = set()
+    for class_, temporaries, preserved in _CLASSES:
+        own = [each for each in lifetimes if each.value.type == class_]
+        placed.update(_linear_scan((e for e in own if e.is_local), temporaries))
+        kept = _linear_scan([e for e in own if e not in placed], len(preserved))
+        homes.update((each.value, preserved[number]) for each, number in kept.items())
+        placed.update(kept)
+    slots: list[tuple[int, int]] = []
+    for each in lifetimes:
+        if each not in placed:
+            reusable = slots and slots[0][0] <= each.start
+            homes[each.value] = slot = heappop(slots)[1] if reusable else len(slots)
+            heappush(slots, (each.end, slot))
+    return homes

@@ -1,0 +1,131 @@
+"""
+How `xdsl-opt` runs a pipeline that names one of our passes: ops know their place in the
+input, bad input gets a message instead of a traceback, and a refusal writes no output.
+"""
+
+import gc
+import sys
+from collections.abc import Callable
+from io import StringIO
+from itertools import pairwise
+from pathlib import Path
+from typing import IO, NoReturn
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from xdsl_bufferize.compat.context import patch_xdsl
+from xdsl_bufferize.compat.patching import assign
+from xdsl_bufferize.ir.passes import guarded
+from xdsl_bufferize.ir.source import SourceParser, decoded
+from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
+from xdsl_bufferize.utils.options import checked_pipeline
+
+
+class _HeldOutput(StringIO):
+    def close(self) -> None:
+        """Keep the text: `xdsl-opt` closes its output also after an error."""
+
+
+def _fail(message: object) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(1)
+
+
+def take_over(tool: xDSLOptMain, set_up: Callable[[xDSLOptMain], None]) -> None:
+    """Set up the pipeline of this one `xdsl-opt`, and change how it runs."""
+    patch_xdsl()
+    try:
+        tool.args.passes = checked_pipeline(tool.args.passes, tool.available_passes)
+        set_up(tool)
+    except (ArgSpecParseError, ValueError, DiagnosticException) as error:
+        cause = str(error).removeprefix("<unknown>: error: ")
+        _fail(f"xdsl-opt: error: {cause.rstrip()}")
+    driver = _Driver(tool)
+    for method in ("run", "prepare_input", "parse_chunk", "apply_passes"):
+        assign(tool, method, getattr(driver, method))
+
+
+class _Driver:
+    """The methods that replace those of one `xDSLOptMain`."""
+
+    def __init__(self, tool: xDSLOptMain):
+        self.tool = tool
+        self.stock_run = tool.run
+        self.stock_prepare_input = tool.prepare_input
+        self.stock_parse_chunk = tool.parse_chunk
+        self.checks_every_step = not tool.args.disable_verify
+        # `validate` does all that the stock verification does, and names the place.
+        tool.args.disable_verify = True
+
+    def run(self) -> None:
+        # IR is one large cycle that stays alive; frequent collections only rescan it.
+        gc.set_threshold(200_000, 30, 100)
+        target: str | None = self.tool.args.output_file
+        output = _HeldOutput()
+        if target is not None:
+            assign(self.tool, "prepare_output", lambda: output)
+        try:
+            self.stock_run()
+            if target == "-":
+                sys.stdout.write(output.getvalue())
+            elif target is not None:
+                Path(target).write_text(output.getvalue(), encoding="utf-8")
+        except BufferizationError as error:
+            _fail(error)
+        except (DiagnosticException, NotImplementedError) as error:
+            _fail(f"{self.tool.get_input_name()}: error: {error}")
+        except OSError as error:
+            _fail(f"{error.filename or 'xdsl-opt'}: error: {error.strerror}")
+
+    def prepare_input(self) -> tuple[list[tuple[IO[bytes], int]], str]:
+        """Unlike stock `xdsl-opt`, read a file of an unknown extension as MLIR."""
+        tool = self.tool
+        if tool.args.input_file == "-":
+            tool.args.input_file = None
+        extension = Path(tool.args.input_file or "-.mlir").suffix[1:]
+        if extension in tool.available_frontends:
+            return self.stock_prepare_input()
+        tool.available_frontends[extension] = tool.available_frontends["mlir"]
+        return self.stock_prepare_input()[0], "mlir"
+
+    def parse_chunk(
+        self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
+    ) -> ModuleOp | None:
+        tool = self.tool
+        if (tool.args.frontend or file_extension) != "mlir":
+            return self.stock_parse_chunk(chunk, file_extension, start_offset)
+        name, first_line = tool.get_input_name(), start_offset + 1
+        try:
+            text = decoded(chunk.read(), name, first_line)
+            parser = SourceParser(tool.ctx, text, name, first_line)
+            return parser.read(implicit_module=not tool.args.no_implicit_module)
+        except BufferizationError as error:
+            if not tool.args.parsing_diagnostics:
+                raise
+            print(error)
+            return None
+
+    def apply_passes(self, module: ModuleOp) -> None:
+        pipeline = self.tool.pipeline
+        validate(module)
+        steps = (None, *pipeline.passes, None)
+        for done, following in pairwise(steps):
+            if done is not None and self.checks_every_step:
+                _validate_output(module, done.name)
+            if pipeline.callback is not None:
+                pipeline.callback(done, module, following)
+            if following is not None:
+                with guarded(module):
+                    following.apply(self.tool.ctx, module)
+
+
+def _validate_output(module: ModuleOp, pass_name: str) -> None:
+    try:
+        validate(module)
+    except BufferizationError as error:
+        note = f"{place(module)}: note: the input was valid; {pass_name} made this"
+        error.args = (f"{error}\n{note}",)
+        raise

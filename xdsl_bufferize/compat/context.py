@@ -1,0 +1,114 @@
+"""Contexts whose dialects have our ops and our patches."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from itertools import product
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.ir import Dialect, Operation
+from xdsl.universe import Universe
+
+from xdsl_bufferize.compat.patching import print_as_mlir
+
+WITH_NEW_OPS = (
+    "affine",
+    "arith",
+    "bufferization",
+    "func",
+    "gpu",
+    "linalg",
+    "memref",
+    "riscv",
+    "scf",
+    "tensor",
+    "vector",
+)
+"""The dialects that have a module in `dialects`."""
+
+
+PATCHED = (
+    "affine",
+    "arith",
+    "bufferization",
+    "func",
+    "linalg",
+    "memref",
+    "scf",
+    "tensor",
+    "vector",
+)
+"""The dialects that have a module in `compat`, which patches them when imported."""
+
+
+EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
+
+
+OP_HOOKS: list[Callable[[type[Operation]], None]] = []
+"""Each is called with every op of an extended dialect, for later layers to add to."""
+
+
+def extended(load_stock: Callable[[], Dialect]) -> Dialect:
+    """A stock dialect with our additions. Where xDSL has the same name, it wins."""
+    dialect = load_stock()
+    import_module("xdsl_bufferize.compat.core")
+    if dialect.name in PATCHED:
+        import_module(f"xdsl_bufferize.compat.{dialect.name}")
+    if dialect.name in WITH_NEW_OPS:
+        ours = import_module(f"xdsl_bufferize.dialects.{dialect.name}").ADDITIONS
+        operations = {op.name: op for op in (*ours.operations, *dialect.operations)}
+        attributes = {a.name: a for a in (*ours.attributes, *dialect.attributes)}
+        dialect = replace(
+            dialect,
+            _operations=list(operations.values()),
+            _attributes=list(attributes.values()),
+        )
+    for hook, op in product(OP_HOOKS, dialect.operations):
+        hook(op)
+    return dialect
+
+
+@cache
+def patch_xdsl() -> None:
+    """Make xDSL's own ops read, verify and print as MLIR's do, in this process."""
+    for name in PATCHED:
+        extended(get_all_dialects()[name])
+    print_as_mlir()
+
+
+@cache
+def _installed_dialects() -> dict[str, Callable[[], Dialect]]:
+    """xDSL's own, as they are without our additions, and those of other plugins."""
+    return Universe.get_multiverse().all_dialects | get_all_dialects()
+
+
+def register_dialects(ctx: Context) -> None:
+    """Add our ops to a context, and every installed dialect that it lacks."""
+    patch_xdsl()
+    loaded = {dialect.name for dialect in ctx.loaded_dialects}
+    factories = ctx._registered_dialects  # pyright: ignore[reportPrivateUsage]
+    for name, factory in _installed_dialects().items():
+        factories.setdefault(name, factory)
+    for name in EXTENDED:
+        if name not in loaded:
+            factories[name] = partial(extended, factories[name])
+            continue
+        dialect = extended(partial(ctx.get_dialect, name))
+        known = {each.name for each in (*ctx.loaded_ops, *ctx.loaded_attrs)}
+        known.update(each.name for each in ctx.loaded_types)
+        for op in dialect.operations:
+            if op.name not in known:
+                # An unregistered op of this name may have been recorded already.
+                ctx._loaded_ops[op.name] = op  # pyright: ignore[reportPrivateUsage]
+        for attr in dialect.attributes:
+            if attr.name not in known:
+                ctx.load_attr_or_type(attr)
+
+
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    """A context that knows every installed dialect, and our additions to them."""
+    ctx = Context(allow_unregistered=allow_unregistered)
+    register_dialects(ctx)
+    return ctx

@@ -1,0 +1,85 @@
+"""What is decided for an operand, and why."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from xdsl.dialects.builtin import UNKNOWN_LOC
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from xdsl_bufferize.ir.queries import Operand, defining_op, op_name
+from xdsl_bufferize.ir.reasons import Reason
+
+
+class Action(Enum):
+    IN_PLACE = auto()
+    NEW_BUFFER = auto()
+    """The op gets a new buffer, whose old contents it does not need."""
+    COPY = auto()
+
+
+@dataclass(frozen=True)
+class Cause:
+    text: str
+    remedy: str = ""
+    write: Operand | None = None
+    read: Operation | None = None
+    """For a conflict, the later read that the write would spoil."""
+    value: SSAValue | None = None
+    """The tensor that is read later, or that may not be written."""
+
+    def reason(self) -> Reason:
+        write = self.write.op.location if self.write else UNKNOWN_LOC
+        read = self.read.location if self.read else UNKNOWN_LOC
+        return Reason(self.text, self.remedy, write, read)
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action = Action.IN_PLACE
+    cause: Cause | None = None
+
+
+@dataclass
+class Hints:
+    """What one pass over a function asks of the next. Each hint is safe by itself."""
+
+    moved: dict[Operand, Cause] = field(default_factory=dict[Operand, Cause])
+    """Operands that get a buffer of their own."""
+    detached: dict[SSAValue, Cause] = field(default_factory=dict[SSAValue, Cause])
+    """Tensors that are copied as soon as they are defined."""
+    borrowed: set[SSAValue] = field(default_factory=set[SSAValue])
+    """Loop arguments that are not written after all."""
+    may_borrow: bool = True
+    """False once that guess has got in the way of a pinned write."""
+
+    def __bool__(self) -> bool:
+        return bool(self.moved or self.detached or self.borrowed)
+
+    def update(self, other: "Hints") -> None:
+        self.moved.update(other.moved)
+        self.detached.update(other.detached)
+        self.borrowed.update(other.borrowed)
+
+
+def describe(value: SSAValue) -> str:
+    """A tensor as a message names it."""
+    op = defining_op(value)
+    if value.name_hint or op is None:
+        return f"%{value.name_hint or ''}"
+    if isinstance(value, BlockArgument):
+        return f"argument #{value.index} of {op_name(op)}"
+    return f"the result of {op_name(op)}"
+
+
+def conflict_cause(write: Operand, value: SSAValue, reader: Operation) -> Cause:
+    what = f"{op_name(write.op)} would overwrite {describe(value)}"
+    if reader is write.op:
+        remedy = "give the op a destination that is not also one of its inputs"
+        return Cause(f"{what} while it reads it", remedy, write, reader, value)
+    if write.op.is_ancestor(reader):
+        text = f"{what} while {op_name(reader)} inside it still reads it"
+        remedy = "start the op from a tensor that its body does not read"
+        return Cause(text, remedy, write, reader, value)
+    remedy = "read it before the write, or give the write another destination"
+    text = f"{what}, which {op_name(reader)} reads later"
+    return Cause(text, remedy, write, reader, value)

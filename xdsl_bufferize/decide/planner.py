@@ -1,0 +1,319 @@
+"""One forward pass over a function, which decides where each tensor lives."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.bufferization import ToTensorOp
+from xdsl.ir import SSAValue
+
+from xdsl_bufferize.analysis.element_sets import Somewhere
+from xdsl_bufferize.analysis.memref_uses import accesses
+from xdsl_bufferize.analysis.numbering import LoopRange, Node, NumberedRegion
+from xdsl_bufferize.decide.branches import Branches
+from xdsl_bufferize.decide.buffers import (
+    AbstractBuffer,
+    Branching,
+    BufferPart,
+    Storage,
+    WriteBan,
+)
+from xdsl_bufferize.decide.decisions import Cause, Hints
+from xdsl_bufferize.decide.liveness import Reading, live_until
+from xdsl_bufferize.decide.loops import Loop
+from xdsl_bufferize.decide.snapshots import Snapshots
+from xdsl_bufferize.decide.state import Facts, State
+from xdsl_bufferize.decide.writes import Writer
+from xdsl_bufferize.interfaces.effects import (
+    Alias,
+    Carry,
+    Expose,
+    Forward,
+    New,
+    Read,
+    Return,
+    Runs,
+    Share,
+    View,
+    Write,
+)
+from xdsl_bufferize.ir.queries import Operand, op_name
+
+_IRREDUCIBLE = Cause("the branches form a cycle that can be entered in two places")
+_OUTLIVES_ITERATION = Cause(
+    "the memref may be used after this iteration, when its buffer may be written",
+    "use the memref only within the iteration",
+)
+
+
+class Planner:
+    def __init__(self, facts: Facts, hints: Hints, may_ask: bool) -> None:
+        self.facts = facts
+        self.state = State(facts, hints, may_ask)
+        self.returned: list[dict[int, Storage]] = []
+        """For each return, the places of its tensor operands."""
+        self._snapshots = Snapshots(self.state)
+        self._has_snapshots = any(
+            isinstance(effect, New) and effect.snapshot_of is not None
+            for node in facts.program.nodes
+            for effect in node.effects
+        )
+        self._incoming: dict[SSAValue, list[tuple[Storage, Operand]]] = defaultdict(
+            list
+        )
+        self._branches: list[Branches] = []
+        self._opaque: set[SSAValue] = set()
+        bodies = (
+            facts.program.body,
+            *(b for n in facts.program.nodes for b in n.bodies),
+        )
+        self._irreducible = any(b.graph and not b.graph.reducible for b in bodies)
+
+    def run(
+        self, arguments: Mapping[SSAValue, Cause | None], skip_analysis: bool
+    ) -> State:
+        """`arguments` has those that get buffers, with why each is read-only."""
+        state, program = self.state, self.facts.program
+        state.skips_analysis = skip_analysis or self._irreducible
+        for numbered in program.body.blocks[:1]:
+            for argument in numbered.block.args:
+                if argument in arguments:
+                    buffer = AbstractBuffer(
+                        0, argument, arguments[argument], is_argument=True
+                    )
+                    buffer.arguments = frozenset([argument.index])
+                    state.define(argument, Storage(buffer))
+        self._visit_body(program.body, None)
+        return state
+
+    def _visit_body(self, body: NumberedRegion, parent: Node | None) -> None:
+        state, timeline = self.state, self.state.timeline
+        exclusive = parent is not None and parent.runs is Runs.ONE_OF
+        branching = Branching(parent if exclusive else None, body)
+        if exclusive or body.graph:
+            timeline.branchings.append(branching)
+        if body.graph:
+            self._branches.append(Branches(state, branching))
+        for number, numbered in enumerate(body.blocks):
+            timeline.now = numbered.start
+            if number and not self._irreducible:
+                self._branches[-1].enter(numbered)
+            for argument in numbered.block.args:
+                self._define_join(argument, None)
+            for node in numbered.nodes:
+                timeline.now = node.enter
+                if self._has_snapshots:
+                    self._snapshots.visit(node.op)
+                if node.effects or node.bodies:
+                    self._visit(node)
+        if body.graph:
+            self._branches.pop()
+        if exclusive or body.graph:
+            timeline.branchings.pop()
+
+    def _visit(self, node: Node) -> None:
+        state, op = self.state, node.op
+        if state.hints.moved:
+            for number in range(len(op.operands)):
+                if cause := state.hints.moved.get(Operand(op, number)):
+                    state.move(Operand(op, number), cause)
+        written = self._decide_writes(node)
+        carried = [e for e in node.effects if isinstance(e, Carry | Share)]
+        loop = Loop(state, node, carried) if carried else None
+        self._pass_on(node, [e for e in node.effects if isinstance(e, Forward)])
+        self._visit_regions(node, written)
+        if loop is not None:
+            loop.take_back_edge(self._snapshots.last_memory_write > node.enter)
+            loop.close()
+        self._define_results(node, written)
+        for result in op.results:
+            self._define_join(result, loop)
+
+    def _decide_writes(self, node: Node) -> dict[int, Storage]:
+        writes = [effect for effect in node.effects if isinstance(effect, Write)]
+        if not writes:
+            return {}
+        state = self.state
+        reads = [effect.operand for effect in node.effects if isinstance(effect, Read)]
+        reads += [write.source for write in writes if write.source is not None]
+        writer, goals = Writer(state, node, reads), self.facts.destinations.goals
+        storages = {
+            write.operand: writer.decide(
+                write, goals.get(write.result, ()) if write.result else ()
+            )
+            for write in writes
+        }
+        for operand, storage in storages.items():
+            if Operand(node.op, operand) not in state.redundant:
+                state.record_write(storage.parts())
+        return storages
+
+    def _visit_regions(self, node: Node, written: Mapping[int, Storage]) -> None:
+        if not node.bodies:
+            return
+        state = self.state
+        for operand, storage in written.items():
+            held = [Reading.throughout(node)]
+            state.timeline.occupy(storage, Operand(node.op, operand), held)
+        for effect in node.effects:
+            if isinstance(effect, Read):
+                use = Operand(node.op, effect.operand)
+                held = [Reading.throughout(node)]
+                state.timeline.occupy(state.operand_storage(use), use, held)
+        repeats = node.runs in (Runs.REPEATEDLY, Runs.IN_PARALLEL)
+        if repeats:
+            state.repeating.append(node)
+        for body in node.bodies:
+            self._visit_body(body, node)
+        if repeats:
+            state.repeating.pop()
+        state.timeline.now = node.exit
+
+    def _pass_on(self, node: Node, forwards: Sequence[Forward]) -> None:
+        state = self.state
+        if not node.op.successors:
+            for forward in forwards:
+                use = forward.source
+                self._incoming[forward.target].append((state.operand_storage(use), use))
+        elif self._irreducible:
+            # The block arguments are read-only, and so is all that they may be.
+            for forward in forwards:
+                parts = state.operand_storage(forward.source).parts()
+                if any(buffer in state.passed_in for buffer, _ in parts):
+                    # A loop around the branches cannot do without its buffer.
+                    parts = state.move(forward.source, _IRREDUCIBLE).parts()
+                for buffer, _ in parts:
+                    state.force_copy(buffer, _IRREDUCIBLE)
+                ban = WriteBan(state.timeline.now, _IRREDUCIBLE, exposed=True)
+                state.forbid_writes(parts, ban)
+        elif forwards:
+            self._branches[-1].leave(node, forwards)
+
+    def _define_join(self, tensor: SSAValue, loop: Loop | None) -> None:
+        if (incoming := self._incoming.pop(tensor, None)) is None:
+            return
+        state, node = self.state, self.facts.program.node
+        storages = [
+            loop.seen_from_outside(tensor, storage, node[use.op].enter)
+            if loop
+            else storage
+            for storage, use in incoming
+        ]
+        parent = incoming[0][1] if len(incoming) == 1 and loop is None else None
+        state.define(tensor, state.join(tensor, storages), parent)
+
+    def _define_results(self, node: Node, written: Mapping[int, Storage]) -> None:
+        state, op = self.state, node.op
+        groups: dict[int, AbstractBuffer] = {}
+        for effect in node.effects:
+            match effect:
+                case Write(operand, SSAValue() as result):
+                    state.define(result, written[operand], Operand(op, operand))
+                case View(operand, result):
+                    use = Operand(op, operand)
+                    steps = self.facts.liveness.paths[use]
+                    state.define(
+                        result, state.operand_storage(use).narrowed(steps), use
+                    )
+                case New():
+                    self._define_new(node, effect)
+                case Alias(result, [operand], exact=True):
+                    use = Operand(op, operand)
+                    state.define(result, state.operand_storage(use), use)
+                case Alias():
+                    self._define_alias(node, effect, groups)
+                case Expose():
+                    self._expose(node, effect)
+                case Return():
+                    self._return(node)
+                case _:
+                    pass
+
+    def _define_new(self, node: Node, new: New) -> None:
+        buffer = AbstractBuffer(
+            node.exit, new.result, None, new.allocated, snapshot=new.snapshot_of
+        )
+        if not new.writable:
+            text = (
+                f"a {new.result.type} would be overwritten, but it comes from "
+                f"{op_name(node.op)}, whose buffer is read-only"
+            )
+            buffer.read_only = Cause(
+                text,
+                "start from a tensor that is computed, such as a linalg.fill",
+                value=new.result,
+            )
+        self.state.define(new.result, Storage(buffer))
+
+    def _define_alias(
+        self, node: Node, alias: Alias, groups: dict[int, AbstractBuffer]
+    ) -> None:
+        state, result = self.state, alias.result
+        vague = (Somewhere(node.exit),)
+        parts = [
+            BufferPart(buffer, path + vague)
+            for operand in alias.operands
+            for buffer, path in state.operand_storage(Operand(node.op, operand)).parts()
+            if not (node.opaque and buffer.read_only and buffer.origin in self._opaque)
+        ]
+        if alias.group is not None:
+            shared = groups.setdefault(alias.group, AbstractBuffer(node.exit, result))
+            if not alias.writable:
+                text = f"{op_name(node.op)} may return a buffer that is read-only"
+                shared.read_only, shared.allocated = Cause(text, value=result), False
+                if node.opaque:
+                    shared.read_only = state.foreign_buffer(result).read_only
+            parts.append(BufferPart(shared, vague))
+        if node.opaque:
+            self._opaque.add(result)
+        state.define(result, state.either(result, parts))
+
+    def _expose(self, node: Node, expose: Expose) -> None:
+        state, use = self.state, Operand(node.op, expose.operand)
+        storage = state.operand_storage(use)
+        users = expose.memref and accesses(
+            expose.memref, lambda user: isinstance(user, ToTensorOp)
+        )
+        if users is None and node.scope is not None:
+            if any(self._may_be_reused(b, node.scope) for b, _ in storage.parts()):
+                storage = state.move(use, _OUTLIVES_ITERATION)
+        for buffer, _ in storage.parts():
+            state.force_copy(
+                buffer, Cause("the snapshot of a memref becomes a memref again")
+            )
+        if users is None:
+            text = f"{op_name(node.op)} has made it a memref, which may still be in use"
+            cause = Cause(text, value=use.value)
+            state.forbid_writes(
+                storage.parts(), WriteBan(node.enter, cause, use, exposed=True)
+            )
+            return
+        nodes = map(self.facts.program.node.get, users)
+        # One position on, so that a write by the user itself conflicts too.
+        readings = [
+            Reading(
+                max(live_until(u, node.enter)[0], u.exit + 1), u.enter, u.op, node.enter
+            )
+            for u in nodes
+            if u is not None
+        ]
+        if readings:
+            readings.sort(key=lambda reading: reading.until)
+            state.timeline.occupy(storage, use, readings)
+
+    def _may_be_reused(self, buffer: AbstractBuffer, scope: LoopRange) -> bool:
+        """Whether a later iteration of a loop around the scope may write the buffer."""
+        if buffer in self.state.passed_in:
+            # What a borrowing argument holds on later iterations is not yet known, and
+            # the init of an owning one may be from above an outer loop.
+            if buffer.read_only is not None or scope.parent is not None:
+                return True
+        is_written = buffer.read_only is None or buffer.last_write >= 0
+        return is_written and buffer.born < scope.start
+
+    def _return(self, node: Node) -> None:
+        reads = (effect.operand for effect in node.effects if isinstance(effect, Read))
+        storages = {i: self.state.operand_storage(Operand(node.op, i)) for i in reads}
+        for storage in storages.values():
+            for buffer, _ in storage.parts():
+                self._snapshots.escape(buffer, node.op)
+        self.returned.append(storages)

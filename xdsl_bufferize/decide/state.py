@@ -1,0 +1,189 @@
+"""What is known part-way through a function, and the choices made so far."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from xdsl_bufferize.analysis.numbering import Node, Program
+from xdsl_bufferize.analysis.sizes import Sizes
+from xdsl_bufferize.decide.buffers import (
+    MAX_ALTERNATIVES,
+    AbstractBuffer,
+    BufferPart,
+    CarriedTensor,
+    Storage,
+    Timeline,
+    WriteBan,
+)
+from xdsl_bufferize.decide.decisions import Action, Cause, Decision, Hints, describe
+from xdsl_bufferize.decide.goals import DestinationGoals
+from xdsl_bufferize.decide.liveness import Liveness
+from xdsl_bufferize.ir.queries import Operand, defining_op
+
+
+class Facts:
+    """All that is known of a function before any decision is taken."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.sizes = Sizes(program)
+        self.liveness = Liveness(program, self.sizes)
+        self.destinations = DestinationGoals(program, self.liveness)
+
+
+class State:
+    def __init__(self, facts: Facts, hints: Hints, may_ask: bool) -> None:
+        self.facts = facts
+        self.hints = hints
+        self.may_ask = may_ask
+        """Whether there will be another pass, which makes this one a trial."""
+        self.asked = Hints()
+        self.timeline = Timeline()
+        self.repeating: list[Node] = []
+        """The ops around the position whose regions run many times."""
+        self.skips_analysis = False
+        self.on_define: Callable[[SSAValue, Storage], None] | None = None
+
+        self.storages: dict[SSAValue, Storage] = {}
+        self.parents: dict[SSAValue, Operand] = {}
+        """The operand from which a tensor has its buffer."""
+        self.decisions: dict[Operand, Decision] = {}
+        """Only those that are not in place."""
+        self.copies: dict[Operand, Storage] = {}
+        self.detached: dict[SSAValue, Cause] = {}
+        self.redundant: set[Operand] = set()
+        """Destinations that already hold their source, or whose source is undefined."""
+        self.unmoved: set[SSAValue] = set()
+        """Loop arguments that are in one buffer on all iterations."""
+        self.passed_in: dict[AbstractBuffer, list[Storage]] = {}
+        """For a buffer that stands for a loop's argument or result, where it starts."""
+        self.slots: dict[Operation, list[CarriedTensor]] = {}
+        """The tensors that each structured loop carries."""
+        self.failed_pins: list[Cause] = []
+        self.written_arguments: set[int] = set()
+        self.exposed_arguments: set[int] = set()
+
+    def storage(self, tensor: SSAValue) -> Storage:
+        """A tensor that no effect defines comes from an op that keeps its tensors."""
+        if (storage := self.storages.get(tensor)) is None:
+            storage = self.storages[tensor] = Storage(self.foreign_buffer(tensor))
+        return storage
+
+    def operand_storage(self, use: Operand) -> Storage:
+        return self.copies.get(use) or self.storage(use.value)
+
+    def causes(self) -> list[Cause]:
+        """Of all that is not in place."""
+        moved = (decision.cause for decision in self.decisions.values())
+        return [*filter(None, moved), *self.detached.values()]
+
+    def foreign_buffer(self, tensor: SSAValue) -> AbstractBuffer:
+        cause = Cause(
+            f"{describe(tensor)} is not bufferized here, so it may not be overwritten",
+            "bufferize the op or function that it comes from",
+            value=tensor,
+        )
+        if isinstance(tensor.owner, Block) and isinstance(defining_op(tensor), FuncOp):
+            cause = Cause(
+                f"{describe(tensor)} belongs to the caller, and may not be overwritten "
+                "while the function keeps its tensor signature",
+                "pass bufferize-function-boundaries",
+                value=tensor,
+            )
+        born = self.facts.program.position.get(tensor, 0)
+        return AbstractBuffer(born, tensor, cause, allocated=False)
+
+    def define(
+        self, tensor: SSAValue, storage: Storage, parent: Operand | None = None
+    ) -> None:
+        if (cause := self.hints.detached.get(tensor)) is not None:
+            self.detached[tensor] = cause
+            storage = Storage(AbstractBuffer(self.timeline.now, tensor))
+        elif parent is not None and parent not in self.copies:
+            self.parents[tensor] = parent
+        self.storages[tensor] = storage
+        if self.on_define is not None:
+            self.on_define(tensor, storage)
+        for area, readings in self.facts.liveness.readings.get(tensor, {}).items():
+            self.timeline.occupy(storage, tensor, readings, area)
+
+    def move(self, use: Operand, cause: Cause) -> Storage:
+        """Give an operand a buffer of its own."""
+        if use not in self.copies:
+            needed = use in self.facts.liveness.needed
+            self.decisions[use] = Decision(
+                Action.COPY if needed else Action.NEW_BUFFER, cause
+            )
+            self.copies[use] = Storage(AbstractBuffer(self.timeline.now, use))
+        return self.copies[use]
+
+    def record_write(self, parts: Iterable[BufferPart]) -> None:
+        for buffer, _ in parts:
+            buffer.last_write = self.timeline.now
+            self.written_arguments |= buffer.arguments
+
+    def forbid_writes(self, parts: Sequence[BufferPart], ban: WriteBan) -> None:
+        self.timeline.forbid_writes(parts, ban)
+        if ban.exposed:
+            self.exposed_arguments.update(*(buffer.arguments for buffer, _ in parts))
+
+    def join(self, tensor: SSAValue, storages: Sequence[Storage]) -> Storage:
+        """The place of a tensor that is in any one of these."""
+        first = storages[0]
+        if all(
+            storage.root is first.root and storage.path == first.path
+            for storage in storages
+        ):
+            return first
+        if self._has_one_shape(tensor) and all(map(first.same_as, storages)):
+            return first
+        return self.either(
+            tensor, [part for storage in storages for part in storage.parts()]
+        )
+
+    def either(self, tensor: SSAValue, parts: Sequence[BufferPart]) -> Storage:
+        choices = tuple(dict.fromkeys(parts))
+        if len(choices) <= MAX_ALTERNATIVES:
+            return Storage(AbstractBuffer(self.timeline.now, tensor, choices=choices))
+        return self.freeze(tensor, choices)
+
+    def freeze(self, tensor: SSAValue, choices: Sequence[BufferPart]) -> Storage:
+        """Let nobody write these buffers again, so that none needs tracking."""
+        cause = Cause(
+            f"{describe(tensor)} may be any of too many buffers", value=tensor
+        )
+        self.forbid_writes(choices, WriteBan(self.timeline.now, cause))
+        for buffer, _ in choices:
+            self.force_copy(buffer, cause)
+        frozen = self.successor(tensor, choices, cause)
+        if any(buffer in self.passed_in for buffer, _ in choices):
+            frozen.born = 0  # A loop's argument may be any buffer from above.
+        return Storage(frozen)
+
+    def successor(
+        self,
+        tensor: SSAValue,
+        parts: Sequence[BufferPart],
+        read_only: Cause | None = None,
+    ) -> AbstractBuffer:
+        """A buffer that takes the place of others, which are being given away."""
+        buffers = [buffer for buffer, _ in parts]
+        return AbstractBuffer(
+            min(buffer.born for buffer in buffers),
+            tensor,
+            read_only,
+            all(buffer.allocated for buffer in buffers),
+            frozenset[int]().union(*(buffer.arguments for buffer in buffers)),
+            last_write=self.timeline.now,
+        )
+
+    def force_copy(self, buffer: AbstractBuffer, cause: Cause) -> None:
+        """If the buffer is a memref that may yet change, have it copied."""
+        if buffer.snapshot is not None and isinstance(buffer.origin, SSAValue):
+            buffer.snapshot = None
+            self.detached[buffer.origin] = self.asked.detached[buffer.origin] = cause
+
+    def _has_one_shape(self, tensor: SSAValue) -> bool:
+        sizes, sources = self.facts.sizes, self.facts.program.sources[tensor]
+        return all(sizes.same_shape(tensor, edge.source.value) for edge in sources)

@@ -1,0 +1,1 @@
+"""What an op declares to the bufferizer."""

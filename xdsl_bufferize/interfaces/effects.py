@@ -1,0 +1,184 @@
+"""The words in which an op says what it does with its tensors.
+
+Operands are named by their index. An operand that no effect names is used for its
+shape alone, as by `tensor.dim`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, auto
+from typing import TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.dialects.slices import Slice
+from xdsl_bufferize.ir.queries import Operand
+
+
+class Part(Enum):
+    """The elements of a tensor that are meant, where a `Slice` does not say it."""
+
+    ALL = auto()
+    RESHAPED = auto()
+    """All of them, in row-major order, under another shape."""
+    SOME = auto()
+    """Unknown ones."""
+
+
+class Runs(Enum):
+    """How an op runs its regions."""
+
+    ONCE = auto()
+    ONE_OF = auto()
+    REPEATEDLY = auto()
+    IN_PARALLEL = auto()
+
+
+@dataclass(slots=True)
+class Read:
+    """The op reads the operand's contents."""
+
+    operand: int
+
+
+@dataclass(slots=True)
+class Write:
+    """The op would overwrite `part` of the operand's buffer, which becomes `result`."""
+
+    operand: int
+    result: SSAValue | None
+    part: Part | Slice = Part.ALL
+    _: KW_ONLY
+    reads: bool = False
+    """Whether the new contents depend on the old ones."""
+    elementwise: Sequence[int] = ()
+    """Operands of which each element is read only to write that same element."""
+    source: int | None = None
+    """The operand that is copied into `part`, if that is all the op does."""
+    pinned: bool = False
+    """Whether it is an error to write anywhere else."""
+
+
+@dataclass(slots=True)
+class View:
+    """`result` is `part` of the operand's buffer."""
+
+    operand: int
+    result: SSAValue
+    part: Part | Slice = Part.SOME
+
+
+@dataclass(slots=True)
+class New:
+    """`result` is in a buffer that no other tensor shares."""
+
+    result: SSAValue
+    _: KW_ONLY
+    sizes: Sequence[SSAValue] = ()
+    """The dynamic sizes, if they are known."""
+    like: SSAValue | None = None
+    """A tensor of the same shape."""
+    defined: bool = True
+    writable: bool = True
+    allocated: bool = True
+    """False for memory that outlives the op, and is the same each time it runs."""
+    snapshot_of: SSAValue | None = None
+    """A memref whose present contents are the tensor's, but may yet be changed."""
+
+
+@dataclass(slots=True)
+class Alias:
+    """`result` may share memory with the operands, and with results of its `group`."""
+
+    result: SSAValue
+    operands: Sequence[int]
+    _: KW_ONLY
+    exact: bool = False
+    """Whether it is surely the very buffer of the one operand."""
+    writable: bool = False
+    group: int | None = 0
+    """None if the result is surely within the operands."""
+    like: SSAValue | None = None
+    """A tensor of the same shape."""
+
+
+@dataclass(slots=True)
+class Expose:
+    """The operand's buffer becomes `memref`, or goes out of sight if that is None."""
+
+    operand: int
+    memref: SSAValue | None
+
+
+@dataclass(slots=True)
+class Forward:
+    """Control flow may pass `source` on to a result or a block argument."""
+
+    source: Operand
+    target: SSAValue
+    _: KW_ONLY
+    edge: int = 0
+    """Which of a branch's edges does so."""
+
+
+@dataclass(slots=True)
+class Carry:
+    """A loop passes `init` to `argument` on the first iteration, and then `next`."""
+
+    init: int
+    argument: SSAValue
+    next: Operand
+    result: SSAValue | None = None
+    _: KW_ONLY
+    may_skip: bool = True
+    """Whether the loop may have no iterations."""
+
+
+@dataclass(slots=True)
+class Share:
+    """Parallel iterations see `init` as `argument`, and each replaces `parts` of it.
+
+    `writer` is the terminator that holds the ops which do so.
+    """
+
+    init: int
+    argument: SSAValue
+    result: SSAValue
+    writer: Operation
+    parts: Sequence[tuple[Slice, SSAValue]]
+    """Each slice, with the tensor that is put there."""
+
+
+@dataclass(slots=True)
+class SizeOf:
+    """`result` is the size of the operand in one dimension."""
+
+    operand: int
+    dimension: SSAValue
+    result: SSAValue
+
+
+@dataclass(slots=True)
+class Call:
+    """The op does what the function that it calls does."""
+
+
+@dataclass(slots=True)
+class Return:
+    """The op's operands are the function's results."""
+
+
+Effect: TypeAlias = (
+    Read
+    | Write
+    | View
+    | New
+    | Alias
+    | Expose
+    | Forward
+    | Carry
+    | Share
+    | SizeOf
+    | Call
+    | Return
+)

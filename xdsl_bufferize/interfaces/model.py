@@ -1,0 +1,61 @@
+"""What an op tells the bufferizer, and how it registers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Generic, TypeVar
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from xdsl_bufferize.dialects.buffer_types import BufferType, is_tensor
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Runs, Write
+from xdsl_bufferize.interfaces.layouts import Layouts
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+class Model(Generic[OpT]):
+    """How one kind of op is analysed and bufferized. Only `effects` is required."""
+
+    runs: Runs = Runs.ONCE
+    sealed: bool = False
+    """Whether the op's regions admit no further ops, such as copies."""
+
+    def applies(self, op: OpT) -> bool:
+        """False for a form of the op that cannot be bufferized."""
+        return True
+
+    def effects(self, op: OpT) -> Iterable[Effect]:
+        """What the op, and the terminators of its regions, do with their tensors."""
+        raise NotImplementedError(f"the model of {op.name} does not define `effects`")
+
+    def result_type(
+        self, op: OpT, result: SSAValue, layouts: Layouts
+    ) -> BufferType | None:
+        """The buffer type of a new tensor or a view, or None for the usual one."""
+        return None
+
+    def operand_type(self, op: OpT, index: int, layouts: Layouts) -> BufferType | None:
+        """The type that an operand's buffer must have, or None if any layout will do.
+
+        A buffer that cannot be cast to it is copied.
+        """
+        return None
+
+    def rewrite(self, op: OpT, builder: BufferBuilder) -> Sequence[SSAValue] | None:
+        """Emit the memref form of `op`, whose operands are buffers by now.
+
+        Return what replaces each result, or None to keep the op and give its tensor
+        results their buffer types. By default an op is kept, and loses the results
+        that are its destinations.
+        """
+        written = {
+            effect.result: effect.operand
+            for effect in builder.effects
+            if isinstance(effect, Write) and effect.result is not None
+        }
+        if not written:
+            return None
+        kept: list[OpResult] = [r for r in op.results if r not in written]
+        types = [builder.type_of(r) if is_tensor(r.type) else r.type for r in kept]
+        new = dict(zip(kept, builder.recreate(op, types).results, strict=True))
+        return [op.operands[written[r]] if r in written else new[r] for r in op.results]

@@ -1,0 +1,1 @@
+"""Reading, checking, querying and building IR."""

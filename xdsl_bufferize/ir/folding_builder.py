@@ -1,0 +1,158 @@
+"""Inserting ops that all stand for one source op."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from typing import Self, TypeAlias, TypeVar
+
+from xdsl.builder import Builder
+from xdsl.dialects import arith, linalg, scf
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    LocationAttr,
+)
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.dialects.buffer_types import element_of, is_tensor, shape_of
+from xdsl_bufferize.dialects.slices import Index, Slice
+from xdsl_bufferize.ir.reasons import Reason, plain_location
+
+OpT = TypeVar("OpT", bound=Operation)
+INDEX = IndexType()
+Number: TypeAlias = IntegerAttr | FloatAttr
+
+
+def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
+    return Slice(offsets, sizes, [1] * len(sizes))
+
+
+class FoldingBuilder:
+    """Inserts ops at one point, each with one source location."""
+
+    def __init__(
+        self, builder: Builder, point: InsertPoint, location: LocationAttr
+    ) -> None:
+        self.builder = builder
+        self.point = point
+        self.location = location
+
+    @classmethod
+    def before(cls, op: Operation, rewriter: PatternRewriter) -> Self:
+        """For ops that stand for this one."""
+        return cls(rewriter, InsertPoint.before(op), plain_location(op))
+
+    def insert(self, op: OpT) -> OpT:
+        op.location = self.location
+        return self.builder.insert(op, self.point)
+
+    def because(self, reason: Reason) -> Self:
+        """An emitter whose ops give this reason for what they allocate or copy."""
+        emitter = copy(self)
+        emitter.location = reason.at(self.location)
+        return emitter
+
+    def value(self, op: Operation) -> SSAValue:
+        """Insert an op, and give its result."""
+        return self.insert(op).results[0]
+
+    def constant_op(self, number: Number) -> SSAValue:
+        properties = {"value": number}
+        return self.value(
+            arith.ConstantOp.create(result_types=[number.type], properties=properties)
+        )
+
+    def index(self, index: Index) -> SSAValue:
+        if isinstance(index, int):
+            return self.constant_op(IntegerAttr(index, INDEX))
+        return index
+
+    def add(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        if a == 0 or b == 0:
+            return b if a == 0 else a
+        return self.value(arith.AddiOp(self.index(a), self.index(b)))
+
+    def multiply(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        if a == 1 or b == 1:
+            return b if a == 1 else a
+        return self.value(arith.MuliOp(self.index(a), self.index(b)))
+
+    def fill(self, scalar: SSAValue, destination: SSAValue) -> Operation:
+        results = [destination.type] if is_tensor(destination.type) else []
+        return self.insert(linalg.ops.FillOp([scalar], [destination], results))
+
+    @contextmanager
+    def each_index(self, sizes: Sequence[Index]) -> Generator[list[SSAValue]]:
+        """Within this, ops go into a nest of loops over a shape; gives the indices."""
+        outer, indices = self.point, list[SSAValue]()
+        zero, one, *ends = map(self.index, (0, 1, *sizes))
+        for end in ends:
+            body = Block([terminator := scf.YieldOp()], arg_types=[INDEX])
+            self.insert(scf.ForOp(zero, end, one, (), body))
+            self.point = InsertPoint.before(terminator)
+            indices.append(body.args[0])
+        yield indices
+        self.point = outer
+
+    def each_element(
+        self, destination: SSAValue, compute: Callable[[list[SSAValue]], SSAValue]
+    ) -> Operation:
+        """A `linalg.generic` that computes each element from its indices."""
+        rank, outer = len(shape_of(destination.type)), self.point
+        body = Block(arg_types=[element_of(destination.type)])
+        self.point = InsertPoint.at_end(body)
+        element = compute([self.value(linalg.ops.IndexOp(i)) for i in range(rank)])
+        self.insert(linalg.ops.YieldOp(element))
+        self.point = outer
+        maps = [AffineMapAttr(AffineMap.identity(rank))]
+        iterators = [IteratorTypeAttr.parallel()] * rank
+        results = [destination.type] if is_tensor(destination.type) else []
+        return self.insert(
+            linalg.ops.GenericOp(
+                [], [destination], Region(body), maps, iterators, results
+            )
+        )
+
+    @contextmanager
+    def unless_within(
+        self,
+        indices: Sequence[SSAValue],
+        starts: Sequence[Index],
+        sizes: Sequence[Index],
+    ) -> Generator[None]:
+        """Within this, ops run only for indices outside a box."""
+        outside = self.value(arith.ConstantOp(IntegerAttr.from_bool(False)))
+        for index, start, size in zip(indices, starts, sizes, strict=True):
+            # Below the start, the unsigned distance is huge.
+            distance = self.value(arith.SubiOp(index, self.index(start)))
+            beyond = self.value(arith.CmpiOp(distance, self.index(size), "uge"))
+            outside = self.value(arith.OrIOp(outside, beyond))
+        self.insert(scf.IfOp(outside, (), Region(Block([last := scf.YieldOp()]))))
+        outer, self.point = self.point, InsertPoint.before(last)
+        yield
+        self.point = outer
+
+    def side_by_side(
+        self, pieces: Sequence[Sequence[Index]], axis: int
+    ) -> tuple[list[Index], list[Slice]]:
+        """The sizes of the concatenation of these shapes, and the slice of each."""
+        parts: list[Slice] = []
+        end: Index = 0
+        for piece in pieces:
+            sizes = [*pieces[0][:axis], piece[axis], *pieces[0][axis + 1 :]]
+            offsets = [
+                end if dimension == axis else 0 for dimension in range(len(sizes))
+            ]
+            parts.append(unit_slice(offsets, sizes))
+            end = self.add(end, sizes[axis])
+        return [end if i == axis else size for i, size in enumerate(pieces[0])], parts

@@ -1,0 +1,98 @@
+"""One way to see and extend `scf.for` and `scf.while`."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import scf
+from xdsl.ir import (
+    Attribute,
+    BlockArgument,
+    Operation,
+    OpResult,
+    SSAValue,
+    SSAValues,
+)
+
+from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.ir.queries import block_of, terminator
+
+
+def carries_tensors(op: Operation) -> bool:
+    return type(op) in (scf.ForOp, scf.WhileOp) and any(
+        is_tensor(v.type) for v in op.operands
+    )
+
+
+def append_results(op: Operation, types: Sequence[Attribute]) -> list[SSAValue]:
+    """Add results to an op that stays in place, so that analyses of it still hold."""
+    added = [OpResult(type_, op, i) for i, type_ in enumerate(types, len(op.results))]
+    op.results = SSAValues((*op.results, *added))
+    return list(added)
+
+
+class EditableLoop:
+    """Changes are made in place, so what is known of the op's values stays true."""
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+        self.head = op.regions[0].block
+        """The block whose arguments are the carried values."""
+        self.tail = op.regions[-1].block
+        """The block that yields to the next iteration."""
+        self.terminator = terminator(self.tail)
+        self.condition = None if self.head is self.tail else terminator(self.head)
+        self._passed: dict[SSAValue, int] = {}
+        for index, value in enumerate(
+            self.condition.operands[1:] if self.condition else ()
+        ):
+            self._passed.setdefault(value, index)
+
+    def number(self, argument: SSAValue) -> int:
+        """Which operand of the terminator is yielded to this argument."""
+        assert isinstance(argument, BlockArgument)
+        return argument.index - (self.condition is None)
+
+    def init(self, argument: SSAValue) -> SSAValue:
+        return self.op.operands[self.number(argument) + 3 * (self.condition is None)]
+
+    def next(self, argument: SSAValue) -> SSAValue:
+        return self.terminator.operands[self.number(argument)]
+
+    def set_next(self, argument: SSAValue, value: SSAValue) -> None:
+        self.terminator.operands[self.number(argument)] = value
+
+    def carry(self, init: SSAValue) -> SSAValue:
+        """Add a carried value. The caller must then `set_next` it."""
+        self.op.operands = (*self.op.operands, init)
+        self.terminator.operands = (*self.terminator.operands, init)
+        if self.condition is None:
+            append_results(self.op, [init.type])
+        return self.head.insert_arg(init.type, len(self.head.args))
+
+    def in_tail(self, value: SSAValue) -> SSAValue:
+        """A value as the tail can use it; `scf.while` passes it on if it has to."""
+        if self.condition is None or block_of(value) is not self.head:
+            return value
+        if value not in self._passed:
+            self._passed[value] = len(self.tail.args)
+            self.condition.operands = (*self.condition.operands, value)
+            self.tail.insert_arg(value.type, len(self.tail.args))
+            append_results(self.op, [value.type])
+        return self.tail.args[self._passed[value]]
+
+    def is_passed_on(self, value: SSAValue) -> bool:
+        return value in self._passed
+
+    def pass_instead(self, old: SSAValue, new: SSAValue) -> None:
+        assert self.condition is not None
+        index = self._passed[new] = self._passed.pop(old)
+        self.condition.operands[1 + index] = new
+
+    def in_head(self, value: SSAValue) -> SSAValue:
+        """What the head passed on to make this argument of the tail; else the value."""
+        if (
+            self.condition
+            and isinstance(value, BlockArgument)
+            and value.block is self.tail
+        ):
+            return self.condition.operands[1 + value.index]
+        return value

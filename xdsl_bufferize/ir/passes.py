@@ -1,0 +1,76 @@
+"""What all of the package's passes share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec
+
+from xdsl_bufferize.compat.context import patch_xdsl
+from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.utils.options import OptionError, check_choices, read_options
+
+_guarded: ContextVar[ModuleOp | None] = ContextVar("guarded", default=None)
+
+
+@contextmanager
+def guarded(module: ModuleOp) -> Generator[None]:
+    """Tell passes that the caller has checked this module and deals with refusals."""
+    token = _guarded.set(module)
+    try:
+        yield
+    finally:
+        _guarded.reset(token)
+
+
+@dataclass(frozen=True)
+class CheckedPass(ModulePass, ABC):
+    """A pass that checks its input, and leaves it as it was when it refuses."""
+
+    REFUSES_AFTER_CHANGES: ClassVar[bool] = True
+    """False for a pass that never does, which saves a copy of the module."""
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+
+    @classmethod
+    def from_spec(cls, spec: ArgSpec) -> Self:
+        if spec.name != cls.name:
+            raise OptionError(f"cannot make {cls.name} from {spec.name}")
+        return cls(**read_options(cls, spec))
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if _guarded.get() is op:
+            self.run(ctx, op)
+            return
+        patch_xdsl()
+        validate(op)
+        backup = op.clone() if self.REFUSES_AFTER_CHANGES else None
+        try:
+            with guarded(op):
+                self.run(ctx, op)
+        except BaseException:
+            if backup is not None:
+                _restore(op, backup)
+            raise
+
+    @abstractmethod
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        """Transform a module that is known to be valid."""
+
+    def steps(self) -> "tuple[CheckedPass, ...]":
+        """The passes that this one is made of, for tools that show each in turn."""
+        return (self,)
+
+
+def _restore(module: ModuleOp, backup: ModuleOp) -> None:
+    for block in list(module.body.blocks):
+        module.body.detach_block(block)
+    backup.body.move_blocks(module.body)
+    module.attributes, module.properties = backup.attributes, backup.properties

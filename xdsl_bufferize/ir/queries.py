@@ -1,0 +1,201 @@
+"""Small questions about IR that several stages ask."""
+
+from itertools import islice
+from typing import NamedTuple, cast
+
+from xdsl.dialects import arith, func, memref, scf, tensor
+from xdsl.dialects.bufferization import AllocTensorOp, ToTensorOp
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    ModuleOp,
+    UnrankedMemRefType,
+    UnregisteredOp,
+)
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.dialects.buffer_types import (
+    NO_SPACE,
+    is_buffer,
+    is_tensor,
+    kept_dimensions,
+    shape_of,
+)
+from xdsl_bufferize.dialects.slices import Index, Slice
+from xdsl_bufferize.dialects.syntax import join_indices
+
+CASTS = (memref.CastOp, tensor.CastOp)
+_MAX_CASTS = 32
+_MAX_USERS = 64
+
+
+def has_buffers(op: Operation) -> bool:
+    return any(is_buffer(value.type) for value in (*op.operands, *op.results))
+
+
+def block_of(value: SSAValue) -> Block:
+    owner = value.owner
+    block = owner if isinstance(owner, Block) else owner.parent
+    assert block is not None
+    return block
+
+
+def ancestor_in(op: Operation | None, block: Block | None) -> Operation | None:
+    """The op itself or the one around it that is in this block, if there is one."""
+    while op is not None and op.parent is not block:
+        op = op.parent_op()
+    return op
+
+
+def successors(block: Block) -> list[Block]:
+    return list(block.last_op.successors) if block.last_op is not None else []
+
+
+def reverse_postorder(region: Region) -> list[Block]:
+    """The reachable blocks, each before its successors except along back edges."""
+    entry = region.first_block
+    if entry is None:
+        return []
+    order: list[Block] = []
+    seen = {entry}
+    stack = [(entry, successors(entry))]
+    while stack:
+        block, waiting = stack[-1]
+        if not waiting:
+            order.append(block)
+            stack.pop()
+        # Taking the last successor first keeps a loop's body ahead of its exit.
+        elif (successor := waiting.pop()) not in seen:
+            seen.add(successor)
+            stack.append((successor, successors(successor)))
+    return order[::-1]
+
+
+def is_private(function: func.FuncOp) -> bool:
+    visibility = function.sym_visibility
+    return visibility is not None and visibility.data == "private"
+
+
+def constant_of(value: SSAValue) -> int | None:
+    if isinstance(value, OpResult) and isinstance(op := value.op, arith.ConstantOp):
+        return op.value.value.data if isinstance(op.value, IntegerAttr) else None
+    return None
+
+
+def trip_count(loop: scf.ForOp) -> int | None:
+    lower, upper, step = map(constant_of, loop.operands[:3])
+    if lower is None or upper is None or step is None or step <= 0:
+        return None
+    if loop.get_attr_or_prop("unsignedCmp") is not None and min(lower, upper) < 0:
+        return None
+    return max(0, -((lower - upper) // step))
+
+
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
+def point_after(value: SSAValue) -> InsertPoint:
+    """The first place where the value can be used."""
+    if isinstance(owner := value.owner, Block):
+        return InsertPoint.at_start(owner)
+    return InsertPoint.after(owner)
+
+
+def without_casts(value: SSAValue) -> SSAValue:
+    for _ in range(_MAX_CASTS):
+        if not isinstance(value.owner, CASTS):
+            break
+        value = value.owner.source
+    return value
+
+
+def has_tensor_signature(function: func.FuncOp) -> bool:
+    signature = function.function_type
+    return any(map(is_tensor, (*signature.inputs, *signature.outputs)))
+
+
+def visits_each_once(indexing: AffineMap) -> bool:
+    """Whether the loops and the elements of the operand correspond one to one."""
+    dims = {r.position for r in indexing.results if isinstance(r, AffineDimExpr)}
+    return len(dims) == len(indexing.results) == indexing.num_dims
+
+
+def has_memory_spaces(module: ModuleOp) -> bool:
+    """If so, a pass may not make new tensors: they would be in the default space."""
+    for op in module.walk():
+        if (
+            type(op) is AllocTensorOp
+            and op.get_attr_or_prop("memory_space") is not None
+        ):
+            return True
+        if type(op) is ToTensorOp and is_buffer(source := op.memref.type):
+            if source.memory_space != NO_SPACE:
+                return True
+    return False
+
+
+def few_users(value: SSAValue) -> list[Operation] | None:
+    """None if there are too many to look at each time."""
+    users = [use.operation for use in islice(value.uses, _MAX_USERS)]
+    return users if len(users) < _MAX_USERS else None
+
+
+def groups_of(op: Operation) -> list[list[int]]:
+    """The dimensions that a tensor or memref op joins, or splits into."""
+    groups = cast(tensor.CollapseShapeOp, op).reassociation
+    return [[dimension.value.data for dimension in group] for group in groups]
+
+
+def slice_of(op: Operation) -> Slice:
+    """The slice that an op extracts or inserts; all such ops have the same fields."""
+    op = cast(tensor.ExtractSliceOp, op)
+    return Slice(
+        join_indices(op.static_offsets.get_values(), op.offsets),
+        join_indices(op.static_sizes.get_values(), op.sizes),
+        join_indices(op.static_strides.get_values(), op.strides),
+    )
+
+
+def slice_sizes(op: tensor.ExtractSliceOp | memref.SubviewOp) -> list[Index]:
+    """Those of the result, which may have fewer dimensions than the slice."""
+    sizes = slice_of(op).sizes
+    return [sizes[i] for i in kept_dimensions(sizes, shape_of(op.result.type))]
+
+
+class Operand(NamedTuple):
+    """One use of a value."""
+
+    op: Operation
+    number: int
+
+    @property
+    def value(self) -> SSAValue:
+        return self.op.operands[self.number]
+
+
+def op_name(op: Operation) -> str:
+    """The name of an op, whether or not it is registered with xDSL."""
+    if op.name == "builtin.unregistered":
+        return cast(UnregisteredOp, op).op_name.data
+    return op.name
+
+
+def tensor_operands(op: Operation) -> list[int]:
+    return [i for i, operand in enumerate(op.operands) if is_tensor(operand.type)]
+
+
+def defining_op(value: SSAValue) -> Operation | None:
+    owner = value.owner
+    return owner if isinstance(owner, Operation) else owner.parent_op()
+
+
+def ranked_source(value: SSAValue) -> SSAValue:
+    """The value before it was cast to an unranked type, as far as that is known."""
+    while isinstance(value.type, UnrankedMemRefType) and isinstance(
+        value.owner, memref.CastOp
+    ):
+        value = value.owner.source
+    return value

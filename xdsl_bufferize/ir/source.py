@@ -1,0 +1,236 @@
+"""Reading MLIR text, with each op's place in it."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
+from io import BytesIO, TextIOWrapper
+
+from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StridedLayoutAttr,
+    StringAttr,
+    UnregisteredOp,
+)
+from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
+from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.dialects.buffer_types import BufferType
+from xdsl_bufferize.ir.validation import MAX_NESTING, TOO_DEEP, allow_nesting, validate
+from xdsl_bufferize.utils.diagnostics import BufferizationError, file_location
+
+RENAMED_OPS = {
+    "bufferization.to_memref": "bufferization.to_buffer",
+    "linalg.batch_matmul_transpose_a": "linalg.batch_matmul with indexing_maps",
+    "linalg.batch_matmul_transpose_b": "linalg.batch_matmul with indexing_maps",
+    "linalg.elemwise_binary": "linalg.elementwise",
+    "linalg.elemwise_unary": "linalg.elementwise",
+    "linalg.init_tensor": "tensor.empty",
+    "linalg.matmul_transpose_a": "linalg.matmul with indexing_maps",
+    "linalg.matmul_transpose_b": "linalg.matmul with indexing_maps",
+    "linalg.pad_tensor": "tensor.pad",
+    "memref.buffer_cast": "bufferization.to_buffer",
+    "memref.clone": "bufferization.clone",
+    "memref.tensor_load": "bufferization.to_tensor",
+    "memref.tensor_store": "bufferization.materialize_in_destination",
+    "scf.foreach_thread": "scf.forall",
+    "tensor.pack": "linalg.pack",
+    "tensor.unpack": "linalg.unpack",
+    "vector.extractelement": "vector.extract",
+    "vector.insertelement": "vector.insert",
+    "vector.splat": "vector.broadcast",
+}
+
+_int_attr = cache(IntAttr[int])
+"""Making an attribute is slow, and each op has a line and a column."""
+
+
+class SourceParser(Parser):
+    """A parser that gives every op its position, and every error its place."""
+
+    def __init__(self, ctx: Context, text: str, name: str, first_line: int = 1):
+        self._text = text
+        self._name = StringAttr(name)
+        self._first_line = first_line
+        self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
+        self._op_names: list[Span[str]] = []
+        self._early_uses: dict[str, Span[str]] = {}
+        self._resource_keys: dict[tuple[str, str], str] = {}
+        self._depth = 0
+        try:
+            super().__init__(ctx, text, name)
+        except ParseError as error:
+            raise self._located(error) from None
+
+    def read(self, *, implicit_module: bool = True) -> ModuleOp:
+        allow_nesting()
+        try:
+            if self._current_token.kind is MLIRTokenKind.EOF and implicit_module:
+                module = ModuleOp([])
+            else:
+                module = self.parse_module(implicit_module)
+        except ParseError as error:
+            raise self._located(error) from None
+        except RecursionError:
+            message = "a type or an attribute is nested too deeply"
+            raise BufferizationError(self._location(self.pos), message) from None
+        except Exception as error:
+            # Stock parsers also refuse by assertions, and attributes as they are made.
+            start = self._op_names[-1].start if self._op_names else self.pos
+            message = str(error) or "this op is malformed"
+            raise BufferizationError(self._location(start), message) from error
+        if file_location(module.location) is None:
+            module.location = self._location(0)
+        return module
+
+    def _location(self, position: int) -> FileLineColLoc:
+        row = bisect_right(self._line_starts, position) - 1
+        column = position - self._line_starts[row] + 1
+        return FileLineColLoc(
+            self._name, _int_attr(row + self._first_line), _int_attr(column)
+        )
+
+    def _located(self, error: ParseError) -> BufferizationError:
+        position, message = error.span.start, error.msg
+        if message.startswith("values used but not defined"):
+            name = next(iter(self.forward_ssa_references))
+            position = self._early_uses[name].start
+            message = f"%{name} is not defined"
+        elif isinstance(error, MultipleSpansParseError) and "missing" in message:
+            position = error.refs[0][0].start
+        elif message.startswith("Unexpected character"):
+            # It may be invisible, or a code that the terminal would obey.
+            message = f"unexpected character {self._text[position]!a}"
+        elif position >= (end := len(self._text.rstrip())):
+            position, message = end, f"unexpected end of file: {message}"
+        return BufferizationError(self._location(position), message)
+
+    def _parse_op_result_list(self) -> list[tuple[Span[str], int]]:
+        results = super()._parse_op_result_list()
+        self._op_names.append(self._current_token.span)
+        return results
+
+    def parse_operation(self) -> Operation:
+        op = super().parse_operation()
+        name = self._op_names.pop()
+        if file_location(op.location) is None:
+            op.location = self._location(name.start)
+        return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        stack = self._parser_state.dialect_stack
+        op_type = self.ctx.get_optional_op(name, dialect_stack=stack)
+        if op_type is not None and not issubclass(op_type, UnregisteredOp):
+            return op_type
+        span = self._op_names[-1]
+        if name in RENAMED_OPS:
+            self.raise_error(f"{name} is now {RENAMED_OPS[name]}", span)
+        if op_type is not None and span.text.startswith('"'):
+            return op_type
+        known = [op.name for op in self.ctx.loaded_ops]
+        if close := get_close_matches(name, known, n=1, cutoff=0.85):
+            self.raise_error(f"unknown op {name}; did you mean {close[0]}?", span)
+        needs = "the generic form"
+        if not self.ctx.allow_unregistered:
+            needs += " and, in xdsl-opt, --allow-unregistered-dialect"
+        self.raise_error(
+            f"unknown op {name}; an op of another dialect needs {needs}", span
+        )
+
+    def resolve_operand(
+        self, operand: UnresolvedOperand, type: AttributeInvT
+    ) -> SSAValue[AttributeInvT]:
+        value = super().resolve_operand(operand, type)
+        if isinstance(value, ForwardDeclaredValue) and not value.first_use:
+            self._early_uses[operand.operand_name] = operand.span
+            if value.is_valid_name(operand.operand_name):
+                value.name_hint = operand.operand_name
+        return value
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            self.raise_error(TOO_DEEP, self._op_names[-1])
+        region = super().parse_optional_region(arguments)
+        self._depth -= 1
+        return region
+
+    def _parse_memref_attrs(self) -> BufferType:
+        position, parsed = self.pos, super()._parse_memref_attrs()
+        if isinstance(parsed, MemRefType) and isinstance(
+            parsed.layout, StridedLayoutAttr
+        ):
+            if len(parsed.layout.strides) != len(parsed.shape):
+                self.raise_error("expected one stride for each dimension", position)
+        return parsed
+
+    def _parse_dialect_resource_handle(
+        self, dialect_name: str, interface: OpAsmDialectInterface
+    ) -> str:
+        """xDSL renames a key that an earlier text used, but anew at each mention."""
+        written = self.parse_identifier(context_msg=" for resource handle")
+        if (dialect_name, written) not in self._resource_keys:
+            self._resource_keys[dialect_name, written] = interface.declare_resource(
+                written
+            )
+        return self._resource_keys[dialect_name, written]
+
+    def _parse_location(self) -> LocationAttr:
+        token = self._current_token
+        if token.kind is MLIRTokenKind.HASH_IDENT:
+            if token.text not in self.attribute_aliases:
+                # MLIR defines these at the file's end. The op's own position will do.
+                self._consume_token()
+                return UNKNOWN_LOC
+        elif self.parse_optional_keyword("fused"):
+            metadata = NoneAttr()
+            if self.parse_optional_punctuation("<"):
+                metadata = self.parse_attribute()
+                self.parse_punctuation(">")
+            square = self.Delimiter.SQUARE
+            parts = self.parse_comma_separated_list(square, self._parse_location)
+            return FusedLoc(tuple(parts), metadata)
+        location = super()._parse_location()
+        if isinstance(location, FileLineColLoc) and self.parse_optional_keyword("to"):
+            self.parse_optional_integer()
+            self.parse_punctuation(":")
+            self.parse_integer()
+        return location
+
+
+def parse_module(
+    text: str | bytes, /, *, name: str = "<input>", ctx: Context | None = None
+) -> ModuleOp:
+    """Parse and verify a program. Bad input raises a `BufferizationError`."""
+    module = SourceParser(ctx or new_context(), decoded(text, name), name).read()
+    validate(module)
+    return module
+
+
+def decoded(text: str | bytes, name: str, first_line: int = 1) -> str:
+    """The text without a byte order mark, and with one kind of line end."""
+    data = text.encode() if isinstance(text, str) else text
+    try:
+        return TextIOWrapper(BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start]
+        line = before.count(b"\n") + first_line
+        column = len(before) - before.rfind(b"\n")
+        where = FileLineColLoc(StringAttr(name), IntAttr(line), IntAttr(column))
+        raise BufferizationError(where, "the file is not UTF-8 text") from None

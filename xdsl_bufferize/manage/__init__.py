@@ -1,0 +1,1 @@
+"""Memrefs to memrefs: where buffers are allocated, and who frees them."""

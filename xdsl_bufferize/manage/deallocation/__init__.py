@@ -1,0 +1,1 @@
+"""Freeing each heap buffer once."""

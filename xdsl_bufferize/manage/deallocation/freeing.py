@@ -1,0 +1,265 @@
+"""Carries out a plan of deallocation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.dialects import arith, cf, func
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    FunctionType,
+    IntegerType,
+    UnitAttr,
+    i1,
+    i32,
+)
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+)
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.analysis.buffer_flow import Edge, MergePoint
+from xdsl_bufferize.analysis.call_summaries import RELAXED
+from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.loop_editing import append_results
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.manage.deallocation.heap_builder import Flag, HeapBuilder
+from xdsl_bufferize.manage.deallocation.ownership import Handover
+from xdsl_bufferize.manage.deallocation.plan import (
+    Convention,
+    DeallocationPlan,
+    FunctionPlan,
+)
+from xdsl_bufferize.manage.signatures import returns_of
+from xdsl_bufferize.utils.graphs import reachable
+
+_RETURN_COPY = Reason(
+    "the caller owns each result, but this one may be an argument, a global or "
+    "another result",
+    "make the function private, or do not return the value",
+)
+
+
+def insert_frees(plan: DeallocationPlan, rewriter: PatternRewriter) -> None:
+    """Insert all deallocations, with the flags and copies that they need."""
+    for function, own in plan.plans.items():
+        convention = plan.conventions.get(function)
+        writer = _Writer(own, convention, rewriter)
+        for call in own.aliases.flow.order:
+            if isinstance(call, func.CallOp) and call in plan.at_call:
+                writer.receive_flags(call, plan.at_call[call])
+        writer.write()
+        if convention is not None and not all(convention.owned.values()):
+            _relax(function, plan.graph.calls_to[function], convention, rewriter)
+
+
+def _relax(
+    function: func.FuncOp,
+    calls: Sequence[func.CallOp],
+    convention: Convention,
+    rewriter: PatternRewriter,
+) -> None:
+    """Give a function, and its calls, a flag for each result whose owner varies."""
+    function.attributes[RELAXED] = UnitAttr()
+    old, count = function.function_type, len(convention.flagged)
+    outputs = [*old.outputs, *[i1] * count]
+    function.function_type = FunctionType.from_lists(old.inputs.data, outputs)
+    if (attributes := function.res_attrs) is not None:
+        function.res_attrs = ArrayAttr([*attributes, *[DictionaryAttr({})] * count])
+    for call in calls:
+        append_results(call, outputs[len(call.results) :])
+    # Returns that are never reached have not been given their flags.
+    for op in returns_of(function):
+        _append_operands(op, [False] * (len(outputs) - len(op.operands)), rewriter)
+    rewriter.notify_op_modified(function)
+
+
+@dataclass
+class _Writer:
+    plan: FunctionPlan
+    convention: Convention | None
+    rewriter: PatternRewriter
+    flags: dict[SSAValue, SSAValue] = field(default_factory=dict[SSAValue, SSAValue])
+
+    def receive_flags(self, call: func.CallOp, convention: Convention) -> None:
+        flagged = convention.flagged
+        if len(call.results) == convention.results:
+            append_results(call, [i1] * len(flagged))
+        for index, flag in zip(flagged[::-1], call.results[::-1], strict=False):
+            self.flags[call.results[index]] = flag
+
+    def write(self) -> None:
+        ownership, flow = self.plan.ownership, self.plan.aliases.flow
+        wanted = self._find_wanted()
+        flagged = {j: self._add_flags(j, wanted) for j in flow.merges.values()}
+        for select in sorted(ownership.choices, key=flow.start.__getitem__):
+            self._choose(select, select.result in wanted)
+        for block, holders in ownership.freed_on_entry.items():
+            if holders:
+                at = block.first_op or flow.function
+                point = InsertPoint.at_start(block)
+                self._free(HeapBuilder(self.rewriter, point, at.location), holders)
+        for op, holders in ownership.freed_after.items():
+            if holders:
+                point = InsertPoint.after(op)
+                self._free(HeapBuilder(self.rewriter, point, op.location), holders)
+        for merge, slots in flagged.items():
+            for edge in merge.edges:
+                self._follow(edge, ownership.handovers.get(edge, Handover()), slots)
+        for op, handover in ownership.handovers.items():
+            if isinstance(op, func.ReturnOp):
+                self._return(op, handover)
+            elif isinstance(op, Operation):
+                self._free(HeapBuilder.before(op, self.rewriter), handover.freed)
+
+    def _flag(self, holder: SSAValue) -> Flag:
+        known = self.plan.is_owned(holder)
+        return self.flags[holder] if known is None else known
+
+    def _free(
+        self, emit: HeapBuilder, holders: Iterable[SSAValue], when: Flag = True
+    ) -> None:
+        for holder in holders:
+            partial = holder in self.plan.aliases.partial
+            emit.free(holder, emit.both(when, self._flag(holder)), partial)
+
+    def _find_wanted(self) -> set[SSAValue]:
+        """The holders whose flags vary, and decide about a free or a copy."""
+        plan, ownership = self.plan, self.plan.ownership
+        groups: list[Iterable[SSAValue]] = [
+            *ownership.freed_after.values(),
+            *ownership.freed_on_entry.values(),
+            *ownership.choices.values(),
+        ]
+        for place, handover in ownership.handovers.items():
+            groups += handover.freed, (holder for holder, _ in handover.compared)
+            if isinstance(place, func.ReturnOp):
+                groups.append(handover.exact.values())
+
+        def varying(holders: Iterable[SSAValue]) -> list[SSAValue]:
+            return [holder for holder in holders if plan.is_owned(holder) is None]
+
+        return reachable(
+            varying(holder for group in groups for holder in group),
+            {slot: varying(holders) for slot, holders in plan.feeds.items()},
+        )
+
+    def _add_flags(self, merge: MergePoint, wanted: set[SSAValue]) -> list[int]:
+        """Returns the slots that got a flag."""
+        slots = merge.slots
+        chosen = [i for i, slot in enumerate(slots) if slot in wanted]
+        if chosen and merge.op is not None:
+            results = merge.op.results
+            added = append_results(merge.op, [i1] * len(chosen))
+            self.flags.update(zip((results[i] for i in chosen), added, strict=True))
+        if block := merge.block:
+            for i in chosen:
+                flag = self.rewriter.insert_block_argument(block, len(block.args), i1)
+                flag.name_hint = "owned"
+                self.flags[slots[i]] = flag
+        return chosen
+
+    def _choose(self, op: arith.SelectOp, wanted: bool) -> None:
+        first, second = self.plan.ownership.choices[op]
+        emit = HeapBuilder(self.rewriter, InsertPoint.before(op), op.location)
+        if wanted:
+            flags = (emit.flag(self._flag(holder)) for holder in (first, second))
+            self.flags[op.result] = emit.insert(arith.SelectOp(op.cond, *flags)).result
+        emit = HeapBuilder(self.rewriter, InsertPoint.after(op), op.location)
+        self._free(emit, [second], op.cond)
+        if self._flag(first) is not False:
+            self._free(emit, [first], emit.negate(op.cond))
+
+    def _compare(
+        self,
+        emit: HeapBuilder,
+        handover: Handover,
+        operands: Sequence[SSAValue],
+        slots: Sequence[int],
+    ) -> tuple[dict[int, Flag], list[tuple[SSAValue, Flag]]]:
+        """Whether each of these slots is owned, and when to free each holder."""
+        owned = {
+            i: i in handover.exact and self._flag(handover.exact[i]) for i in slots
+        }
+        frees = [(holder, self._flag(holder)) for holder in handover.freed]
+        addresses: dict[int, SSAValue] = {}
+        for holder, candidates in handover.compared:
+            unclaimed = self._flag(holder)
+            if unclaimed is False:
+                continue
+            address = emit.address(holder)
+            for i in candidates:
+                if i not in addresses:
+                    addresses[i] = emit.address(operands[i])
+                same = emit.equal(address, addresses[i])
+                if owned.get(i, True) is not True:
+                    owned[i] = emit.either(owned[i], emit.both(unclaimed, same))
+                unclaimed = emit.both(unclaimed, emit.negate(same))
+            frees.append((holder, unclaimed))
+        return owned, frees
+
+    def _free_each(self, emit: HeapBuilder, frees: list[tuple[SSAValue, Flag]]) -> None:
+        for holder, when in frees:
+            emit.free(holder, when, holder in self.plan.aliases.partial)
+
+    def _follow(self, edge: Edge, handover: Handover, slots: list[int]) -> None:
+        ending = (*handover.freed, *(holder for holder, _ in handover.compared))
+        if not slots and all(self.plan.is_owned(holder) is False for holder in ending):
+            return
+        op = edge.op
+        if edge.successor is not None and not isinstance(op, cf.BranchOp):
+            op = _split_edge(edge, edge.successor, self.rewriter)
+        emit = HeapBuilder.before(op, self.rewriter)
+        owned, frees = self._compare(emit, handover, edge.operands, slots)
+        self._free_each(emit, frees)
+        _append_operands(op, list(owned.values()), self.rewriter)
+
+    def _return(self, op: func.ReturnOp, handover: Handover) -> None:
+        emit, operands = HeapBuilder.before(op, self.rewriter), list(op.operands)
+        known = {
+            i: self.plan.is_result_owned(op, i)
+            for i, operand in enumerate(operands)
+            if is_buffer(operand.type)
+        }
+        unknown = [i for i, state in known.items() if state is None]
+        owned, frees = self._compare(emit, handover, operands, unknown)
+        owned |= {i: state for i, state in known.items() if state is not None}
+        if self.convention is None:
+            copier = emit.because(_RETURN_COPY)
+            for i in known:
+                operands[i] = copier.clone(operands[i], unless=owned[i])
+        else:
+            operands += (emit.flag(owned[i]) for i in self.convention.flagged)
+        self._free_each(emit, frees)
+        op.operands = operands
+        self.rewriter.notify_op_modified(op)
+
+
+def _split_edge(edge: Edge, successor: int, rewriter: PatternRewriter) -> cf.BranchOp:
+    """Give an edge a block of its own, for what must happen on that edge alone."""
+    source, target = edge.op.parent, edge.op.successors[successor]
+    assert source is not None
+    assert source.parent is not None
+    types = [slot.type for slot in edge.target.slots]
+    block = Block(arg_types=types)
+    source.parent.insert_block_after(block, source)
+    edge.op.successors[successor] = block
+    emit = HeapBuilder(rewriter, InsertPoint.at_end(block), edge.op.location)
+    return emit.insert(cf.BranchOp(target, *block.args))
+
+
+def _append_operands(
+    op: Operation, flags: Sequence[Flag], rewriter: PatternRewriter
+) -> None:
+    if not flags:
+        return
+    op.operands = [*op.operands, *map(HeapBuilder.before(op, rewriter).flag, flags)]
+    sizes = op.properties.get("operandSegmentSizes")
+    if sizes is not None and isa(sizes, DenseArrayBase[IntegerType]):
+        *others, last = sizes.get_values()
+        sizes = DenseArrayBase.from_list(i32, [*others, last + len(flags)])
+        op.properties["operandSegmentSizes"] = sizes
+    rewriter.notify_op_modified(op)

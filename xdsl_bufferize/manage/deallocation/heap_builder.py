@@ -1,0 +1,147 @@
+"""Inserting frees and clones, and the conditions that they depend on."""
+
+from collections.abc import Callable, Sequence
+from typing import Self, TypeAlias
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    IntegerAttr,
+    MemRefType,
+    UnrankedMemRefType,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.dialects.buffer_types import NO_SPACE, strides_and_offset
+from xdsl_bufferize.dialects.memref import ReshapeOp
+from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import ranked_source
+
+Flag: TypeAlias = bool | SSAValue
+"""A condition, which is a bool when it is known at compile time."""
+_FLAGS = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
+_EQUAL = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("eq"), i64)
+
+
+def can_allocate(type_: Attribute) -> bool:
+    if not isa(type_, MemRefType):
+        return False
+    if (layout := strides_and_offset(type_)) is not None:
+        return (layout[1] or 0) >= 0
+    affine = type_.layout
+    return isinstance(affine, AffineMapAttr) and not affine.data.num_symbols
+
+
+def can_clone(value: SSAValue) -> bool:
+    type_ = ranked_source(value).type
+    return isinstance(type_, UnrankedMemRefType) or can_allocate(type_)
+
+
+class HeapBuilder(MemrefBuilder):
+    """Folds the conditions that are known."""
+
+    def flag(self, flag: Flag) -> SSAValue:
+        return self.constant_op(_FLAGS[flag]) if isinstance(flag, bool) else flag
+
+    def both(self, a: Flag, b: Flag) -> Flag:
+        if isinstance(a, bool):
+            return b if a else False
+        if isinstance(b, bool):
+            return a if b else False
+        return self._condition(arith.AndIOp, a, b)
+
+    def either(self, a: Flag, b: Flag) -> Flag:
+        if isinstance(a, bool):
+            return True if a else b
+        if isinstance(b, bool):
+            return True if b else a
+        return self._condition(arith.OrIOp, a, b)
+
+    def negate(self, a: Flag) -> Flag:
+        if isinstance(a, bool):
+            return not a
+        return self._condition(arith.XOrIOp, a, self.flag(True))
+
+    def address(self, buffer: SSAValue) -> SSAValue:
+        return self.value(
+            memref.ExtractAlignedPointerAsIndexOp.create(
+                operands=[buffer], result_types=[INDEX]
+            )
+        )
+
+    def equal(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self._condition(arith.CmpiOp, a, b, predicate=_EQUAL)
+
+    def free(self, buffer: SSAValue, when: Flag = True, partial: bool = False) -> None:
+        """`partial` says that the value may be a view of the buffer to free."""
+        if when is False:
+            return
+        if when is not True:
+            then = self._region(lambda e: e.free(buffer, True, partial) or (), Block())
+            self.insert(scf.IfOp(when, (), then))
+            return
+        if partial and isinstance(buffer.type, MemRefType):
+            buffer = self.insert(memref.ExtractStridedMetaDataOp(buffer)).base_buffer
+        self.insert(memref.DeallocOp.create(operands=[buffer]))
+
+    def clone(self, buffer: SSAValue, unless: Flag = False) -> SSAValue:
+        """A new buffer with the type and contents of one that `can_clone` accepts."""
+        if unless is True:
+            return buffer
+        if unless is not False:
+            keep = self._region(lambda _: [buffer], Block())
+            copy = self._region(lambda e: [e.clone(buffer)], Block())
+            return self.value(scf.IfOp(unless, [buffer.type], keep, copy))
+        source = ranked_source(buffer)
+        if isa(source.type, MemRefType):
+            new = self.new_buffer(source.type, self.sizes(source))
+        else:
+            new = self._new_unranked(source)
+        self.insert(memref.CopyOp.create(operands=[source, new]))
+        return self.cast(new, buffer.type)
+
+    def _condition(
+        self, kind: type[Operation], a: SSAValue, b: SSAValue, **properties: Attribute
+    ) -> SSAValue:
+        # There can be several for each buffer, and constructors take far longer.
+        return self.value(
+            kind.create(operands=[a, b], result_types=[i1], properties=properties)
+        )
+
+    def _region(
+        self, build: Callable[[Self], Sequence[SSAValue]], block: Block
+    ) -> Region:
+        inside = type(self)(self.builder, InsertPoint.at_end(block), self.location)
+        inside.insert(scf.YieldOp(*build(inside)))
+        return Region(block)
+
+    def _new_unranked(self, like: SSAValue) -> SSAValue:
+        type_ = like.type
+        assert isa(type_, UnrankedMemRefType)
+        rank = self.value(memref.RankOp.create(operands=[like], result_types=[INDEX]))
+        shape = self.new_buffer(MemRefType(INDEX, [DYNAMIC_INDEX]), [rank])
+        body = Block(arg_types=[INDEX, INDEX])
+        dimension, product = body.args
+
+        def measure(inside: HeapBuilder) -> Sequence[SSAValue]:
+            size = inside.value(memref.DimOp(like, dimension))
+            inside.store(size, shape, [dimension])
+            return [inside.value(arith.MuliOp(product, size))]
+
+        zero, one = self.index(0), self.index(1)
+        count = self.value(
+            scf.ForOp(zero, rank, one, [one], self._region(measure, body))
+        )
+        flat = MemRefType(
+            type_.element_type, [DYNAMIC_INDEX], NO_SPACE, type_.memory_space
+        )
+        operands = [self.new_buffer(flat, [count]), shape]
+        new = self.value(ReshapeOp.create(operands=operands, result_types=[type_]))
+        self.free(shape)
+        return new

@@ -1,0 +1,343 @@
+"""
+Who owns each buffer, and where it dies.
+
+At any time a heap buffer has one holder: the root that allocated it, or a slot
+that it was handed to along an edge. Each root needs some holders to stay alive.
+A holder is freed once no live root needs it, and is handed on when it has to
+leave its block first. Sets of roots are integers, with a bit for each root.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xdsl.dialects import arith, func
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from xdsl_bufferize.analysis.aliases import Aliases
+from xdsl_bufferize.analysis.buffer_flow import (
+    BRANCHES,
+    LOOPS,
+    Edge,
+    MergePoint,
+    is_terminator,
+)
+from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.queries import block_of
+from xdsl_bufferize.manage.deallocation.uses import RootSets, Uses
+from xdsl_bufferize.utils.graphs import Demand, bits, components
+
+_MAX_EXACT_ROUNDS = 3
+"""Rounds over a loop, after which its slots are all assumed to need the same."""
+
+
+@dataclass
+class Handover:
+    """What becomes of the holders that cannot follow an edge."""
+
+    exact: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
+    """For a slot, the holder that it surely receives."""
+    compared: list[tuple[SSAValue, list[int]]] = field(
+        default_factory=list[tuple[SSAValue, list[int]]]
+    )
+    """A holder goes to the first of these slots with its address, or is freed."""
+    freed: list[SSAValue] = field(default_factory=list[SSAValue])
+    shares: dict[int, set[int]] = field(default_factory=dict[int, set[int]])
+    """For a slot, the other slots that may come to hold its buffer."""
+
+
+class Ownership:
+    """Where the buffers that start in `owned` change hands and die."""
+
+    def __init__(
+        self,
+        aliases: Aliases,
+        owned: Sequence[SSAValue],
+        shared: dict[SSAValue, list[SSAValue]],
+    ) -> None:
+        """`shared` gives the results of a call that may hold another's buffer."""
+        self.aliases = aliases
+        self.flow = aliases.flow
+        self.holders: set[SSAValue] = set(owned)
+        self.freed_after: dict[Operation, list[SSAValue]] = {}
+        self.freed_on_entry: dict[Block, list[SSAValue]] = {}
+        self.handovers: dict[Edge | Operation, Handover] = {}
+        """By edge, or by terminator for those that leave for no junction."""
+        self.choices: dict[arith.SelectOp, tuple[SSAValue, SSAValue]] = {}
+        """The selects that take over one holder and free the other."""
+        self._shared = shared
+        self._sets = RootSets()
+        self._needs: dict[SSAValue, int] = {}
+        self._borrowers = 0
+        self._grown: set[MergePoint] = set()
+        self._settled = self._own_bits(aliases.roots(aliases.shifted))
+        """The holders that move only if they must, as their views hide addresses."""
+        self._allocating = self._find_allocating(owned)
+
+        sources = aliases.sources
+        groups = components(sources, lambda root: sources.get(root, ()))
+        self._cycle = {root: i for i, group in enumerate(groups) for root in group}
+
+        may_hold = aliases.ahead(owned)
+        for merge in self.flow.merges.values():
+            self.holders.update(
+                slot
+                for slot in (*merge.slots, *merge.loop_results)
+                if slot in may_hold and is_buffer(slot.type)
+            )
+        self._uses = Uses(aliases, self._sets)
+        self._visit_region(self.flow.function.body, 0)
+
+    def _needed_by(self, roots: Sequence[SSAValue]) -> int:
+        mask = 0
+        for root in roots:
+            mask |= self._needs.get(root, 0)
+        return mask
+
+    def _extend(self, root: SSAValue, mask: int) -> bool:
+        """Note that the root needs these holders too. Is that news?"""
+        own = self._sets.bit(root) if root in self.holders else 0
+        known = self._needs.get(root, 0) | own
+        if news := mask & ~known:
+            self._borrowers |= self._sets.bit(root)
+        self._needs[root] = known | mask
+        return bool(news)
+
+    def _find_allocating(self, owned: Sequence[SSAValue]) -> set[Operation]:
+        """The ops inside which a buffer is allocated and then passed on."""
+        found: set[Operation] = set()
+        for root in owned:
+            if root in self.aliases.derived:
+                op = block_of(root).parent_op()
+                while op is not None and op not in found:
+                    found.add(op)
+                    op = op.parent_op()
+        return found
+
+    def _needed_by_live(self, live: int) -> int:
+        return live | self._needed_by(self._sets.members(live & self._borrowers))
+
+    def _visit_region(self, region: Region, held: int) -> None:
+        blocks = self.flow.blocks[region]
+        entering = dict.fromkeys(blocks[:1], held)
+        for block in blocks:
+            run = self.flow.cycles.get(block)
+            if run is None:
+                self._visit_block(block, entering)
+            elif block is run[0]:
+                self._visit_loop(run, entering)
+
+    def _visit_loop(self, blocks: Sequence[Block], entering: dict[Block, int]) -> None:
+        merges = [self.flow.merges[block] for block in blocks]
+        rounds = 0
+        while not rounds or not self._grown.isdisjoint(merges):
+            for block, merge in zip(blocks, merges, strict=True):
+                if rounds >= _MAX_EXACT_ROUNDS and merge in self._grown:
+                    self._widen(merge)
+                self._grown.discard(merge)
+                self._visit_block(block, entering)
+            rounds += 1
+
+    def _widen(self, merge: MergePoint) -> None:
+        slots = [slot for slot in merge.slots if slot in self._needs]
+        own, borrowed = 0, 0
+        for slot in slots:
+            own |= self._sets.bit(slot) if slot in self.holders else 0
+            borrowed |= self._needs[slot] & ~self._sets.bit(slot)
+        for slot in slots:
+            self._extend(slot, borrowed | own if borrowed & own else borrowed)
+
+    def _visit_block(self, block: Block, entering: dict[Block, int]) -> None:
+        ops, last, needs = self.flow.ops[block], self._uses.last[block], self._needs
+        live_in, live_out = self._uses.live.get(block, (0, 0))
+        held = entering.get(block, 0)
+        demand = Demand(len(ops))
+        demand.add(len(ops) + 1, held & self._needed_by_live(live_in & live_out))
+        dying: dict[int, int] = {}
+
+        def define(root: SSAValue, index: int) -> None:
+            """Record the root's needs, with the block's entry as op 0."""
+            until = max(last.get(root, -1) + 1, index)
+            if live_out and live_out & self._sets.bit(root):
+                until = len(ops) + 1
+            if mask := needs.get(root, 0) & held:
+                demand.add(until, mask)
+                dying[until] = dying.get(until, 0) | mask
+
+        if held:
+            for root in last:
+                if block_of(root) is not block:
+                    define(root, 0)
+        if block.args and block not in self.flow.merges:
+            self._borrow(block.args)
+        held |= self._own_bits(block.args)
+        for arg in block.args:
+            define(arg, 0)
+        unneeded = held & ~demand.after(0)
+        self.freed_on_entry[block] = self._sets.members(unneeded)
+        held ^= unneeded
+
+        for index, op in enumerate(ops, 1):
+            if index == len(ops) and is_terminator(op):
+                self._leave(op, held, entering)
+                break
+            if op.results or op.regions:
+                held ^= self._visit_op(op, held, demand, index)
+                held |= self._own_bits(op.results)
+                for result in op.results:
+                    if result in needs:
+                        define(result, index)
+            if unneeded := dying.get(index, 0) & held:
+                unneeded &= ~demand.after(index)
+                held ^= unneeded
+            self.freed_after[op] = self._sets.members(unneeded)
+
+    def _own_bits(self, values: Sequence[SSAValue]) -> int:
+        mask = 0
+        for value in values:
+            if value in self.holders:
+                mask |= self._sets.bit(value)
+        return mask
+
+    def _borrow(self, values: Sequence[SSAValue]) -> None:
+        for value in values:
+            if self.aliases.root.get(value) is value:
+                sources = self.aliases.sources.get(value, ())
+                # Among the results of one call, `shared` knows better.
+                older = [other for other in sources if other.owner is not value.owner]
+                mask = self._needed_by(older)
+                self._extend(value, mask | self._own_bits(self._shared.get(value, ())))
+
+    def _visit_op(self, op: Operation, held: int, demand: Demand, index: int) -> int:
+        """Returns the holders that the op takes over."""
+        held &= ~self._settled
+        if op in self._uses.captured and op.name in LOOPS:
+            return self._enter_loop(op, held & ~demand.after(index))
+        if op in self._uses.captured and op.name in BRANCHES:
+            taken = 0
+            if any(result in self.holders for result in op.results):
+                taken = held & ~demand.after(index)
+            for region in op.regions:
+                self._visit_region(region, taken)
+            return taken
+        if isinstance(op, arith.SelectOp) and op.result in self.aliases.sources:
+            return self._choose(op, held & ~demand.after(index))
+        if op in self._uses.captured:
+            for region in op.regions:
+                self._visit_region(region, 0)
+        self._borrow(op.results)
+        return 0
+
+    def _choose(self, op: arith.SelectOp, dead: int) -> int:
+        sources = self.aliases.sources[op.result]
+        both = self._own_bits(sources)
+        needed = [self._needs.get(source, 0) for source in sources]
+        if (both & dead).bit_count() == 2 and not needed[0] & needed[1] & both:
+            self.choices[op] = sources[0], sources[1]
+            self.holders.add(op.result)
+            self._extend(op.result, (needed[0] | needed[1]) & ~both)
+            return both
+        self.choices.pop(op, None)
+        self._extend(op.result, self._needed_by(sources))
+        return 0
+
+    def _enter_loop(self, op: Operation, dead: int) -> int:
+        (edge,) = self.flow.edges[op]
+        dead &= ~self._needed_by(self._uses.captured[op])
+        inits: list[SSAValue] = []
+        for slot, init in zip(edge.target.slots, edge.operands, strict=True):
+            root = self.aliases.root.get(init, init)
+            if is_buffer(slot.type) and self.aliases.root[slot] is slot:
+                inits.append(root)
+            else:
+                dead &= ~self._needs.get(root, 0)
+        taken = dead & self._own_bits(inits)
+        # Buffers that only rotate need no flags if they all stay outside.
+        if op not in self._allocating and taken.bit_count() < len(inits):
+            taken = 0
+        self._follow(edge, taken)
+        self._anticipate(edge.target)
+        self._visit_loop([region.block for region in op.regions], {})
+        merge = self.flow.merges[op.regions[-1].block]
+        results = dict(zip(merge.slots, merge.loop_results, strict=True))
+        inside = self._own_bits(merge.slots)
+        for slot, result in results.items():
+            if self.aliases.root.get(result) is result:
+                mask = self._needs.get(slot, 0)
+                others = [results[other] for other in self._sets.members(mask & inside)]
+                self._extend(result, mask & ~inside | self._own_bits(others))
+        return taken
+
+    def _anticipate(self, head: MergePoint) -> None:
+        """Slots that feed each other borrow the same; saying so now saves rounds."""
+        slots = [slot for slot in head.slots if slot in self._cycle]
+        outside = ~self._own_bits(head.slots)
+        borrowed: dict[int, int] = {}
+        for slot in slots:
+            cycle = self._cycle[slot]
+            borrowed[cycle] = borrowed.get(cycle, 0) | self._needs[slot] & outside
+        for slot in slots:
+            self._extend(slot, borrowed[self._cycle[slot]])
+
+    def _leave(self, op: Operation, held: int, entering: dict[Block, int]) -> None:
+        if isinstance(op, func.ReturnOp):
+            operands = tuple(op.operands)
+            able = [is_buffer(operand.type) for operand in operands]
+            self.handovers[op] = self._hand_over(operands, able, held)
+        elif op not in self.flow.edges:
+            seen = [*op.operands, *self._uses.captured.get(op, ())]
+            self._visit_op(op, 0, Demand(0), 0)
+            self.handovers[op] = self._hand_over(seen, [False] * len(seen), held)
+        for edge in self.flow.edges.get(op, ()):
+            staying = 0
+            if edge.successor is not None:
+                target = op.successors[edge.successor]
+                staying = held & self._needed_by_live(self._uses.live[target][0])
+                entering[target] = staying
+            self._follow(edge, held ^ staying)
+
+    def _follow(self, edge: Edge, leaving: int) -> None:
+        slots, root = edge.target.slots, self.aliases.root
+        able = [slot in self.holders for slot in slots]
+        # An operand that reaches a slot with an older root is covered by that root.
+        operands = [
+            operand if root.get(slot) is slot else None
+            for slot, operand in zip(slots, edge.operands, strict=False)
+        ]
+        handover = self.handovers[edge] = self._hand_over(operands, able, leaving)
+        masks = [
+            (slot, self._needs.get(root.get(operand, operand), 0) & ~leaving, i)
+            for i, (slot, operand) in enumerate(zip(slots, operands, strict=False))
+            if operand is not None
+        ]
+        for slot, mask, i in masks:
+            others = [slots[other] for other in handover.shares.get(i, ())]
+            if self._extend(slot, mask | self._own_bits(others)):
+                self._grown.add(edge.target)
+
+    def _hand_over(
+        self, operands: Sequence[SSAValue | None], able: Sequence[bool], leaving: int
+    ) -> Handover:
+        handover = Handover()
+        roots = [self.aliases.root.get(value) if value else None for value in operands]
+        masks = [self._needs.get(root, 0) & leaving if root else 0 for root in roots]
+        for mask, can_hold in zip(masks, able, strict=False):
+            if not can_hold:
+                # Nobody can free what lives on in a tensor or an unknown op.
+                leaving &= ~mask
+        takers: dict[int, list[int]] = {}
+        for i, mask in enumerate(masks):
+            for number in bits(mask & leaving):
+                takers.setdefault(number, []).append(i)
+        for number in bits(leaving):
+            holder, slots = self._sets.roots[number], takers.get(number, [])
+            exact = next((i for i in slots if roots[i] is holder), None)
+            if exact is not None:
+                handover.exact[exact] = holder
+            elif slots:
+                handover.compared.append((holder, slots))
+            else:
+                handover.freed.append(holder)
+            for at, i in enumerate(slots):
+                if others := slots[:at] if exact is None else {exact} - {i}:
+                    handover.shares.setdefault(i, set()).update(others)
+        return handover

@@ -1,0 +1,277 @@
+"""The plan for freeing a module's buffers: holders, their flags, and returns."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.analysis.aliases import Aliases
+from xdsl_bufferize.analysis.buffer_flow import Edge, is_terminator
+from xdsl_bufferize.analysis.call_summaries import RELAXED, analyze_functions
+from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import block_of, is_private, op_name
+from xdsl_bufferize.manage.deallocation.heap_builder import can_clone
+from xdsl_bufferize.manage.deallocation.ownership import Handover, Ownership
+from xdsl_bufferize.manage.signatures import may_change_results
+from xdsl_bufferize.models.registry import has_user_model
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.graphs import reachable
+
+_MANUAL = "bufferization.manual_deallocation"
+
+
+@dataclass
+class Convention:
+    """What a private function with dynamic ownership tells its callers."""
+
+    results: int
+    """How many results it has, not counting flags."""
+    owned: dict[int, bool | None] = field(default_factory=dict[int, bool | None])
+    """By memref result: whether the caller owns it, or None if a flag says so."""
+    shares: dict[int, set[int]] = field(default_factory=dict[int, set[int]])
+    """By result: the other results that may own its buffer."""
+
+    @property
+    def flagged(self) -> list[int]:
+        return [index for index, owned in self.owned.items() if owned is None]
+
+
+def freed_by_hand(aliases: Aliases) -> set[SSAValue]:
+    """The roots whose buffers the program itself may free."""
+    marked = (
+        value
+        for value in aliases.allocations
+        if isinstance(value.owner, Operation) and _MANUAL in value.owner.attributes
+    )
+    return aliases.behind([*aliases.freed, *marked])
+
+
+class FunctionPlan:
+    """Ownership in one function, and which of it is known at compile time."""
+
+    def __init__(
+        self, aliases: Aliases, conventions: dict[func.CallOp, Convention]
+    ) -> None:
+        self.aliases = aliases
+        by_hand = freed_by_hand(aliases)
+        unmanaged = by_hand | aliases.behind(aliases.kept)
+        owned = dict.fromkeys(v for v in aliases.allocations if v not in unmanaged)
+        unsure: list[SSAValue] = []
+        shared: dict[SSAValue, list[SSAValue]] = {}
+        foreign = [
+            *aliases.foreign,
+            *(v for v in aliases.allocations if v in unmanaged),
+        ]
+        for op in aliases.flow.order:
+            if isinstance(op, func.CallOp) and (convention := conventions.get(op)):
+                for index, state in convention.owned.items():
+                    result, others = op.results[index], convention.shares.get(index, ())
+                    shared[result] = [op.results[other] for other in sorted(others)]
+                    if state is False:
+                        owned.pop(result, None)
+                    elif state is None:
+                        unsure.append(result)
+                    if not state and aliases.root[result] is result:
+                        foreign.append(result)
+        self.ownership = Ownership(aliases, list(owned), shared)
+
+        self.feeds: dict[SSAValue, list[SSAValue]] = {}
+        """For a holder, those from which it may take a buffer over."""
+        self._passes_to: dict[SSAValue, list[SSAValue]] = {}
+        self._may_own, self._may_lack = self._find_flags(owned, unsure)
+        # A buffer that the program manages may be returned as it is, unless it is
+        # surely freed: then what is returned must be something else.
+        gone = {
+            root
+            for op in aliases.flow.order
+            if isinstance(op, memref.DeallocOp)
+            for root in aliases.roots(op.operands)
+            if block_of(root) is op.parent
+        }
+        self._trusted = aliases.ahead(
+            value
+            for value in (*aliases.allocations, *aliases.foreign)
+            if value in by_hand
+            and isinstance(value.owner, Operation)
+            and value not in gone
+        )
+        self._check_comparisons()
+        self._check_foreign_regions(owned)
+        stranded = aliases.behind(aliases.lost + self._tensors())
+        self._doubtful = aliases.ahead([*foreign, *aliases.shifted, *stranded])
+
+    def is_owned(self, holder: SSAValue) -> bool | None:
+        """Whether the holder owns its buffer; None if that depends on the run."""
+        if holder not in self._may_own:
+            return False
+        return None if holder in self._may_lack else True
+
+    def is_result_owned(self, op: func.ReturnOp, index: int) -> bool | None:
+        """Whether a returned memref can be given to the caller as it is."""
+        handover, root = self.ownership.handovers[op], self.aliases.root
+        value = root[op.operands[index]]
+        if value in self._trusted:
+            return all(root.get(other) is not value for other in op.operands[:index])
+        exact = index in handover.exact and self.is_owned(handover.exact[index])
+        if exact:
+            return True
+        compared = (holder for holder, slots in handover.compared if index in slots)
+        if exact is False and all(self.is_owned(h) is False for h in compared):
+            return False
+        # What can only be one of our own buffers is owned, whichever one it is.
+        return None if value in self._doubtful or index in handover.shares else True
+
+    def convention(self) -> Convention:
+        found = Convention(len(self.aliases.flow.function.function_type.outputs))
+        for op in self.aliases.returns:
+            for index, value in enumerate(op.operands):
+                if is_buffer(value.type):
+                    state = self.is_result_owned(op, index)
+                    agreed = found.owned.setdefault(index, state) is state
+                    found.owned[index] = state if agreed else None
+                    shares = found.shares.setdefault(index, set())
+                    shares |= self.ownership.handovers[op].shares.get(index, set())
+                    if state is False:
+                        roots = [self.aliases.root.get(other) for other in op.operands]
+                        shares |= {roots.index(roots[index])} - {index}
+        return found
+
+    def check_clones(self) -> None:
+        for op in self.aliases.returns:
+            for index, value in enumerate(op.operands):
+                if is_buffer(value.type) and not (
+                    self.is_result_owned(op, index) or can_clone(value)
+                ):
+                    raise BufferizationError(
+                        op,
+                        f"result #{index} may not be a new buffer, and no copy of "
+                        f"type {value.type} can be allocated",
+                        [(op, "return a buffer of a strided layout")],
+                    )
+
+    def _tensors(self) -> list[SSAValue]:
+        """The values that cross an edge or are returned, and cannot own a buffer."""
+        flow = self.aliases.flow
+        return [
+            value
+            for op in (*flow.edges, *self.aliases.returns)
+            for value in op.operands
+            if not is_buffer(value.type)
+        ]
+
+    def _edges(self) -> Iterable[tuple[Edge, Handover]]:
+        for edge, handover in self.ownership.handovers.items():
+            if isinstance(edge, Edge):
+                yield edge, handover
+
+    def _find_flags(
+        self, owned: Iterable[SSAValue], unsure: list[SSAValue]
+    ) -> tuple[set[SSAValue], set[SSAValue]]:
+        surely: list[tuple[SSAValue, SSAValue]] = []
+        maybe: list[tuple[SSAValue, SSAValue]] = []
+        lacking = list(unsure)
+        for edge, handover in self._edges():
+            slots = edge.target.slots
+            surely += ((holder, slots[i]) for i, holder in handover.exact.items())
+            lacking += (slot for i, slot in enumerate(slots) if i not in handover.exact)
+            maybe += ((h, slots[i]) for h, some in handover.compared for i in some)
+        for merge in self.aliases.flow.merges.values():
+            surely += zip(merge.slots, merge.loop_results, strict=False)
+        for select, holders in self.ownership.choices.items():
+            surely += ((holder, select.result) for holder in holders)
+        for holder, slot in surely + maybe:
+            self._passes_to.setdefault(holder, []).append(slot)
+            self.feeds.setdefault(slot, []).append(holder)
+        may_own = reachable(owned, self._passes_to)
+        becomes: dict[SSAValue, list[SSAValue]] = {}
+        for holder, slot in surely:
+            becomes.setdefault(holder, []).append(slot)
+        lacking += self.ownership.holders - may_own
+        return may_own, reachable(lacking, becomes)
+
+    def _check_foreign_regions(self, owned: Collection[SSAValue]) -> None:
+        """Ownership travels in extra operands, which a user's op cannot be given."""
+        aliases, flow = self.aliases, self.aliases.flow
+        for op in filter(is_terminator, flow.order) if aliases.lost else ():
+            parent = op.parent_op()
+            if op in flow.edges or parent is None or not has_user_model(parent):
+                continue
+            if isinstance(parent, func.FuncOp) or op.successors:
+                continue
+            if any(
+                root in owned and flow.encloses(parent, flow.defined_at(root))
+                for root in aliases.behind(op.operands)
+            ):
+                name = op_name(parent)
+                raise BufferizationError(
+                    op,
+                    f"cannot free a buffer that is allocated in {name} and leaves it",
+                    [
+                        (parent, f"let the model of {name} rewrite it as an scf op"),
+                        (op, "or compute this tensor into one that comes from outside"),
+                    ],
+                )
+
+    def _check_comparisons(self) -> None:
+        aliases = self.aliases
+        views = aliases.ahead(aliases.shifted)
+        holders = reachable(aliases.behind(aliases.shifted), self._passes_to)
+        for edge, handover in self._edges():
+            for holder, slots in handover.compared:
+                passed = aliases.roots(edge.operands[i] for i in slots)
+                if (
+                    holder in holders
+                    and holder in self._may_own
+                    and not views.isdisjoint(passed)
+                ):
+                    raise BufferizationError(
+                        edge.op,
+                        "cannot tell at run time whether a buffer is passed on here, "
+                        "because memref.view changes its address",
+                        [(edge.op, "allocate it further out, or free it by hand")],
+                    )
+
+
+class DeallocationPlan:
+    """The plans of all functions. Making it changes nothing."""
+
+    def __init__(self, module: ModuleOp, dynamic_ownership: bool) -> None:
+        graph = self.graph = CallGraph(module)
+        self.plans: dict[func.FuncOp, FunctionPlan] = {}
+        self.conventions: dict[func.FuncOp, Convention] = {}
+        self.at_call: dict[func.CallOp, Convention] = {}
+
+        def is_strict(function: func.FuncOp | None) -> bool:
+            return not (
+                dynamic_ownership
+                and function is not None
+                and is_private(function)
+                and may_change_results(function, graph)
+            )
+
+        for function in graph.functions:
+            if function in graph.recursive and not is_strict(function):
+                self._agree(function, _unknown_convention(function))
+        for aliases in analyze_functions(graph, is_strict):
+            function = aliases.flow.function
+            if RELAXED in function.attributes:
+                continue
+            plan = self.plans[function] = FunctionPlan(aliases, self.at_call)
+            if is_strict(function):
+                plan.check_clones()
+            elif function not in self.conventions:
+                self._agree(function, plan.convention())
+
+    def _agree(self, function: func.FuncOp, convention: Convention) -> None:
+        self.conventions[function] = convention
+        self.at_call.update(dict.fromkeys(self.graph.calls_to[function], convention))
+
+
+def _unknown_convention(function: func.FuncOp) -> Convention:
+    types = function.function_type.outputs.data
+    buffers = {index for index, type_ in enumerate(types) if is_buffer(type_)}
+    shares = {index: buffers - {index} for index in buffers}
+    return Convention(len(types), dict.fromkeys(sorted(buffers)), shares)

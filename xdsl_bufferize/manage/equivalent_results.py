@@ -1,0 +1,65 @@
+"""Dropping the results that are always an argument."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+)
+
+from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import is_private, without_casts
+from xdsl_bufferize.manage.loop_results import forward_buffer_results
+from xdsl_bufferize.manage.signatures import (
+    keep_results,
+    may_change_results,
+    replace_call,
+    returns_of,
+)
+
+
+def drop_equivalent_results(
+    module: ModuleOp, private_only: bool, rewriter: PatternRewriter
+) -> None:
+    graph = CallGraph(module)
+    # Callees go first: a dropped result can show that a caller's is an argument.
+    for function in (function for group in graph.groups for function in group):
+        if not any(map(is_buffer, function.function_type.outputs)):
+            continue
+        forward_buffer_results(function, rewriter)
+        is_chosen = is_private(function) or not private_only
+        if is_chosen and may_change_results(function, graph):
+            _drop_results(function, graph.calls_to[function], rewriter)
+
+
+def _drop_results(
+    function: func.FuncOp, calls: Sequence[func.CallOp], rewriter: PatternRewriter
+) -> None:
+    returns, count = returns_of(function), len(function.function_type.outputs)
+    dropped: dict[int, int] = {}
+    for index in range(count):
+        found = {_argument(function, each.operands[index]) for each in returns}
+        if len(found) == 1 and (argument := found.pop()) is not None:
+            dropped[index] = argument
+    if not dropped:
+        return
+    keep_results(function, [i for i in range(count) if i not in dropped], rewriter)
+    for call in calls:
+        emit = MemrefBuilder.before(call, rewriter)
+        known = {
+            index: emit.cast(call.operands[argument], call.results[index].type)
+            for index, argument in dropped.items()
+        }
+        replace_call(call, call.operands, known, rewriter)
+
+
+def _argument(function: func.FuncOp, value: SSAValue) -> int | None:
+    """Which argument the value is, casts apart."""
+    value = without_casts(value)
+    if isinstance(value, BlockArgument) and value.block is function.body.first_block:
+        return value.index if is_buffer(value.type) else None
+    return None

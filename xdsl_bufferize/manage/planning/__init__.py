@@ -1,0 +1,1 @@
+"""Making few allocations serve many buffers."""

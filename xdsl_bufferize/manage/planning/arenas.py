@@ -1,0 +1,96 @@
+"""Carrying out a placement: shared allocations and arenas."""
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, i8, i64
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+)
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.analysis.buffer_flow import ControlFlow
+from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.manage.loop_results import forward_buffer_results
+from xdsl_bufferize.manage.planning.lifetimes import Lifetimes
+from xdsl_bufferize.manage.planning.moving import hoist, move_before
+from xdsl_bufferize.manage.planning.parallel import slice_scratch, worth_slicing
+from xdsl_bufferize.manage.planning.placement import Allocation, Placement, place_module
+
+_ROUNDS = 3
+
+
+def plan_memory(module: ModuleOp, arena: bool, rewriter: PatternRewriter) -> None:
+    forward_buffer_results(module, rewriter)
+    # Slices are allocated outside their loop, so each round frees one level.
+    for _ in range(_ROUNDS):
+        sliceable: dict[Operation, int] = {}
+        for plan in place_module(module, arena).values():
+            sliceable |= _place(*plan, rewriter)
+        if not sliceable:
+            break
+        for op, alignment in sliceable.items():
+            slice_scratch(op, alignment, rewriter)
+
+
+def _place(
+    lifetimes: Lifetimes, placement: Placement, rewriter: PatternRewriter
+) -> dict[Operation, int]:
+    """Gives the new allocations that are worth slicing, with their alignments."""
+    unused = [b.op for b in lifetimes.buffers if b.op.memref.first_use is None]
+    small = set(worth_slicing(placement))
+    sliceable: dict[Operation, int] = {}
+    # Allocations serve as landmarks, so none goes before everything is in place.
+    replaced: dict[Operation, SSAValue] = {}
+    for allocation in placement.allocations:
+        if allocation.offsets is None:
+            made = _share(allocation, lifetimes.flow, replaced, rewriter)
+        else:
+            made = _build_arena(allocation, allocation.offsets, replaced, rewriter)
+        if allocation in small:
+            sliceable[made] = max(
+                member.live.alignment for member in allocation.members
+            )
+    for old, new in replaced.items():
+        rewriter.replace(old, (), [new])
+    for old in unused:
+        rewriter.erase(old)
+    return sliceable
+
+
+def _share(
+    allocation: Allocation,
+    flow: ControlFlow,
+    replaced: dict[Operation, SSAValue],
+    rewriter: PatternRewriter,
+) -> Operation:
+    first, *others = (member.buffer for member in allocation.members)
+    if flow.start[allocation.point] < flow.start[first.op]:
+        hoist(first, allocation.point, rewriter)
+    else:
+        move_before(first.op, allocation.point, rewriter)
+    replaced.update((other.op, first.op.memref) for other in others)
+    return first.op
+
+
+def _build_arena(
+    allocation: Allocation,
+    offsets: list[int],
+    replaced: dict[Operation, SSAValue],
+    rewriter: PatternRewriter,
+) -> Operation:
+    reason = Reason(
+        f"an arena: one block that holds {len(offsets)} temporary buffers, which share "
+        "space when they are not live at the same time"
+    )
+    emit = FoldingBuilder.before(allocation.point, rewriter).because(reason)
+    type_, alignment = MemRefType(i8, [allocation.held.size]), allocation.held.alignment
+    arena = emit.insert(memref.AllocOp((), (), type_, IntegerAttr(alignment, i64)))
+    arena.memref.name_hint = "arena"
+    for member, offset in zip(allocation.members, offsets, strict=True):
+        op, site = member.buffer.op, member.buffer.site
+        emit = FoldingBuilder(rewriter, InsertPoint.before(site), op.location)
+        shift = emit.index(offset)
+        view = memref.ViewOp(arena, shift, op.dynamic_sizes, op.memref.type)
+        replaced[op] = emit.insert(view).result
+    return arena

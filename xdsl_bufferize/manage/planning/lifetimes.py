@@ -1,0 +1,249 @@
+"""When each allocation's contents are live, and where it could be allocated."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from xdsl_bufferize.analysis.aliases import Aliases
+from xdsl_bufferize.analysis.buffer_flow import BRANCHES, LOOPS
+from xdsl_bufferize.analysis.call_summaries import analyze_functions
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import block_of, visits_each_once
+from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
+from xdsl_bufferize.manage.planning.size_terms import Sizes, Term
+from xdsl_bufferize.utils.graphs import components
+
+_NEVER = 1 << 62
+
+
+class _Repeat(NamedTuple):
+    """A stretch that may run again and again, seen from values before `entry`."""
+
+    entry: int
+    first: int
+    last: int
+
+
+@dataclass(eq=False)
+class Lifetime:
+    op: memref.AllocOp | memref.AllocaOp
+    first: int
+    last: int
+    """The first and last position at which its contents matter."""
+    site: Operation
+    """The last op of its block before which it could be allocated."""
+    block: Block
+    """The block in which its contents begin."""
+    sizes: tuple[Term, ...]
+    traceable: bool
+    """All its uses are in sight."""
+    hoistable: bool
+    """It never survives into the next iteration of a loop around it."""
+    local: bool
+    """It is hoistable, and is not returned."""
+    by_hand: bool
+    """The program frees it."""
+
+
+class Lifetimes:
+    """
+    The live ranges of a function's buffers, through all their aliases.
+
+    A scope is the function's body, or a region that may run in parallel with itself.
+    Two local buffers of one scope may share memory if their ranges do not meet.
+    """
+
+    def __init__(self, aliases: Aliases, stack: bool = False) -> None:
+        """With `stack`, the results of `memref.alloca` are followed too."""
+        self.aliases = aliases
+        flow = self.flow = aliases.flow
+        self.scope: dict[Block, Region] = {}
+        self._repeats: dict[Block, tuple[_Repeat, ...]] = {}
+        self._add_region(flow.function.body, flow.function.body, ())
+        self.users: dict[SSAValue, list[Operation]] = {}
+        for op in flow.order:
+            if flow.is_open(op):
+                assert op.parent is not None
+                scope, repeats = self.scope[op.parent], self._repeats[op.parent]
+                if op.name not in BRANCHES:
+                    start = flow.start[op]
+                    repeats = (*repeats, _Repeat(start, start, flow.end[op]))
+                for region in op.regions:
+                    serial = op.name in BRANCHES or op.name in LOOPS
+                    self._add_region(region, scope if serial else region, repeats)
+            for operand in op.operands:
+                if operand in aliases.root and not isinstance(op, memref.DeallocOp):
+                    self.users.setdefault(aliases.root[operand], []).append(op)
+
+        self.last: dict[SSAValue, int] = {}
+        """For an allocation, the last use of it or of anything that may alias it."""
+        self._alias_last: dict[SSAValue, int] = {}
+        self._earliest: dict[SSAValue, int] = {}
+        origins = list(aliases.allocations)
+        if stack:
+            origins += (
+                op.memref for op in flow.order if isinstance(op, memref.AllocaOp)
+            )
+        self._follow_aliases(origins)
+        self._by_hand = freed_by_hand(aliases)
+        returned = (value for op in aliases.returns for value in op.operands)
+        self._returned = aliases.behind(returned)
+        self._hidden = aliases.behind(aliases.kept + aliases.lost + aliases.addressed)
+        self._sizes = Sizes(flow)
+        self.buffers = [
+            self._buffer(value.owner)
+            for value in origins
+            if isinstance(value.owner, memref.AllocOp | memref.AllocaOp)
+        ]
+
+    def hoist_point(self, buffer: Lifetime, fixed_size: bool = False) -> Operation:
+        """The op before which one allocation can serve the most iterations of loops."""
+        flow, best = self.flow, buffer.site
+        if not buffer.hoistable or buffer.op.symbol_operands:
+            return best
+        sizes = () if fixed_size else buffer.sizes
+        known_at = max((term.known_at for term in sizes), default=0)
+        # A condition may be all that keeps a computed size from being absurd.
+        unguarded = all(term.is_plain for term in sizes)
+        on_stack = isinstance(buffer.op, memref.AllocaOp)
+        op = best
+        while (block := op.parent) is not None and (region := block.parent) is not None:
+            if block in flow.cycles:
+                entry = flow.ops[flow.blocks[region][0]][-1]
+                if known_at >= flow.start[entry] or not unguarded:
+                    break
+                best = entry
+            op = region.parent
+            if op is None or region is self.scope[block] or known_at >= flow.start[op]:
+                break
+            if isinstance(op, memref.AllocaScopeOp) and on_stack:
+                break
+            if op.name in LOOPS:
+                best = op
+            elif not unguarded and op.name != "scf.execute_region":
+                break
+        return best
+
+    def held_until(self, buffer: Lifetime, point: Operation) -> int:
+        """Where the buffer can be freed, if it is allocated before `point`."""
+        repeat = self._outermost(buffer.block, self.flow.start[point] - 1)
+        return max(buffer.last, repeat.last) if repeat else buffer.last
+
+    def op_at(self, block: Block, position: int) -> Operation:
+        """The op of the block that is at, or around, a position within the block."""
+        ops = self.flow.ops[block]
+        return ops[bisect_right(ops, position, key=self.flow.start.__getitem__) - 1]
+
+    def _add_region(
+        self, region: Region, scope: Region, repeats: tuple[_Repeat, ...]
+    ) -> None:
+        flow = self.flow
+        for block in flow.blocks[region]:
+            self.scope[block], self._repeats[block] = scope, repeats
+            if run := flow.cycles.get(block):
+                cycle = _Repeat(
+                    flow.start[block], flow.start[run[0]], flow.end[run[-1]]
+                )
+                self._repeats[block] = (*repeats, cycle)
+
+    def _outermost(self, block: Block, born: int) -> _Repeat | None:
+        """What repeats the block without repeating the position `born`."""
+        repeats = self._repeats[block]
+        index = bisect_right(repeats, born, key=lambda repeat: repeat.entry)
+        return repeats[index] if index < len(repeats) else None
+
+    def _range(self, root: SSAValue, born: int) -> tuple[int, int]:
+        flow, first, last = self.flow, None, born
+        for op in self.users.get(root, ()):
+            assert op.parent is not None
+            repeat = self._outermost(op.parent, born)
+            if first is None:
+                first = repeat.first if repeat else flow.start[op]
+            last = max(last, repeat.last if repeat else flow.end[op])
+        return max(first or born, born), last
+
+    def _follow_aliases(self, origins: list[SSAValue]) -> None:
+        flow, derived = self.flow, self.aliases.derived
+        for group in components(origins, lambda r: derived.get(r, ())):
+            ahead = [other for root in group for other in derived.get(root, ())]
+            last = max((self.last.get(other, 0) for other in ahead), default=0)
+            earliest = min(
+                (
+                    min(flow.defined_at(other), self._earliest.get(other, _NEVER))
+                    for other in ahead
+                ),
+                default=_NEVER,
+            )
+            self._alias_last[group[0]] = last
+            for root in group:
+                last = max(last, self._range(root, flow.defined_at(root))[1])
+            self.last.update(dict.fromkeys(group, last))
+            self._earliest.update(dict.fromkeys(group, earliest))
+
+    def _buffer(self, op: memref.AllocOp | memref.AllocaOp) -> Lifetime:
+        flow, value = self.flow, op.memref
+        born, users = flow.start[op], self.users.get(value, ())
+        traceable, by_hand = value not in self._hidden, value in self._by_hand
+        hoistable = traceable and not by_hand and self._earliest[value] > born
+        home = block = block_of(value)
+        site: Operation = op
+        if users and not by_hand:
+            if flow.encloses(home, flow.start[users[0]]):
+                site = self.op_at(home, flow.start[users[0]])
+            if hoistable and self._starts_afresh(value):
+                born, block = flow.start[users[0]], users[0].parent or home
+        first, last = self._range(value, born)
+        return Lifetime(
+            op,
+            first,
+            max(last, self._alias_last[value]),
+            site,
+            block,
+            tuple(self._sizes.of(size) for size in op.dynamic_sizes),
+            traceable,
+            hoistable,
+            hoistable and value not in self._returned,
+            by_hand,
+        )
+
+    def _starts_afresh(self, value: SSAValue) -> bool:
+        """Whether the first use overwrites it, and is in a block around all others."""
+        flow, users = self.flow, self.users[value]
+        block = users[0].parent
+        assert block is not None
+        return (
+            block is not block_of(value)
+            and self.scope[block] is self.scope[block_of(value)]
+            and flow.encloses(block, flow.start[users[-1]])
+            and self._earliest[value] > flow.start[users[0]]
+            and overwrites(users[0], value)
+        )
+
+
+def all_lifetimes(module: ModuleOp, stack: bool = False) -> list[Lifetimes]:
+    """The lifetimes in each function, taking callees' bodies as they are."""
+    functions = analyze_functions(CallGraph(module), lambda _: False)
+    return [Lifetimes(aliases, stack) for aliases in functions]
+
+
+def overwrites(op: Operation, buffer: SSAValue) -> bool:
+    """Whether the op surely writes all of the buffer, and reads none of it."""
+    if sum(operand is buffer for operand in op.operands) != 1:
+        return False
+    if isinstance(op, memref.CopyOp):
+        return op.destination is buffer
+    view = structured(op)
+    if view is None or buffer not in view.outputs:
+        return False
+    index = [*view.inputs, *view.outputs].index(buffer)
+    return (
+        visits_each_once(view.indexing_maps[index])
+        and view.body.args[index].first_use is None
+        and all(use.operation.parent is not view.body for use in buffer.uses)
+        and not any(inner.regions for inner in view.body.ops)
+    )

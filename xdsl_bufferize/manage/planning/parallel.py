@@ -1,0 +1,81 @@
+"""Scratch memory for iterations that run at once, and so cannot share any."""
+
+import math
+from collections.abc import Iterator
+
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8, i64
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.dialects.element_sizes import static_bytes
+from xdsl_bufferize.dialects.scf import ForallOp
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.queries import constant_of
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.manage.planning.placement import Allocation, Placement
+
+_FEW_BYTES = 256
+_SHARE_OF_PEAK = 0.08
+"""Slices may add a few bytes, or this much of their function's peak."""
+_SLICES = Reason("scratch memory, with a slice for each iteration of a parallel loop")
+
+
+def _ranges(loop: ForallOp) -> list[range] | None:
+    found: list[range] = []
+    for bounds in zip(loop.lower_bounds, loop.upper_bounds, loop.steps, strict=True):
+        lower, upper, step = (
+            b if isinstance(b, int) else constant_of(b) for b in bounds
+        )
+        if lower is None or upper is None or step is None or step <= 0:
+            return None
+        found.append(range(lower, upper, step))
+    return found
+
+
+def worth_slicing(placement: Placement) -> Iterator[Allocation]:
+    """The allocations in `scf.forall` bodies that are small even for all iterations."""
+    budget = max(_FEW_BYTES, placement.peak * _SHARE_OF_PEAK)
+    spent: dict[Operation, int] = {}
+    for allocation in placement.allocations:
+        loop = allocation.point.parent_op()
+        if not isinstance(loop, ForallOp) or not all(
+            t.packable for t in allocation.members
+        ):
+            continue
+        if ranges := _ranges(loop):
+            iterations = math.prod(
+                max(0, -((r.start - r.stop) // r.step)) for r in ranges
+            )
+            cost = spent.get(loop, 0) + (iterations - 1) * allocation.held.size
+            if iterations and cost <= budget:
+                spent[loop] = cost
+                yield allocation
+
+
+def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> None:
+    """Turn an allocation in an `scf.forall` into a slice of one before it."""
+    loop, type_ = op.parent_op(), op.results[0].type
+    assert isinstance(loop, ForallOp)
+    size, ranges = static_bytes(type_), _ranges(loop)
+    if size is None or ranges is None:
+        return
+    emit = FoldingBuilder(rewriter, InsertPoint.before(op), op.location)
+    stride = size + -size % alignment
+    shift: Index = 0
+    for variable, values in zip(loop.induction_variables, ranges, strict=True):
+        passed = emit.add(variable, -values.start)
+        iteration = emit.value(
+            arith.DivUIOp(emit.index(passed), emit.index(values.step))
+        )
+        shift = emit.add(shift, emit.multiply(iteration, stride))
+        stride *= len(values)
+    outside = FoldingBuilder.before(loop, rewriter).because(_SLICES)
+    aligned = IntegerAttr(max(alignment, 64), i64)
+    whole = outside.value(memref.AllocOp((), (), MemRefType(i8, [stride]), aligned))
+    view = memref.ViewOp.create(
+        operands=[whole, emit.index(shift)], result_types=[type_]
+    )
+    rewriter.replace(op, (), [emit.value(view)])

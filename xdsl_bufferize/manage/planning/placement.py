@@ -1,0 +1,294 @@
+"""Decides which buffers share an allocation, and where that is made."""
+
+import math
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import pairwise
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.analysis.call_summaries import analyze_functions
+from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import block_of
+from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
+from xdsl_bufferize.manage.planning.packing import Span, pack, peak, profile
+
+_LARGE = 1024
+"""From this size on a slot is aligned to 64 bytes, and below it to 16."""
+_LARGEST_BOUND = 1 << 20
+"""The most bytes that are set aside for a buffer whose size is only bounded."""
+_TYPICAL_DIMENSION = 128
+"""What a `?` counts as when plans are compared."""
+_TOLERANCE = 1.04
+"""How much higher a peak is accepted for the sake of fewer allocations."""
+
+
+@dataclass(eq=False)
+class PlacedBuffer:
+    buffer: Lifetime
+    point: Operation
+    """The op before which its memory must exist."""
+    live: Span
+    held: Span
+    """Like `live`, but around the loops that it is hoisted out of."""
+    packable: bool
+    bounded: bool
+    """Its size varies between iterations, so it can be hoisted only as raw bytes."""
+
+
+@dataclass(eq=False)
+class Allocation:
+    """One allocation, and the buffers that live in it."""
+
+    point: Operation
+    held: Span
+    members: list[PlacedBuffer]
+    offsets: list[int] | None = None
+    """For an arena. Otherwise all tenants have the allocation's own type."""
+
+
+@dataclass
+class Placement:
+    """The plan of a function or of a scope. Byte counts include those of callees."""
+
+    allocations: list[Allocation] = field(default_factory=list[Allocation])
+    peak: int = 0
+    live_bytes: int = 0
+    """The lower bound of `peak`."""
+
+
+def place_module(
+    module: ModuleOp, arena: bool
+) -> dict[func.FuncOp, tuple[Lifetimes, Placement]]:
+    graph = CallGraph(module)
+    plans: dict[func.FuncOp, tuple[Lifetimes, Placement]] = {}
+    for aliases in analyze_functions(graph, lambda _: False):
+        lifetimes = Lifetimes(aliases)
+        callees: dict[Operation, Placement | None] = {}
+        for op in aliases.flow.order:
+            if isinstance(op, func.CallOp) and (callee := graph.callee.get(op)):
+                if callee in plans:
+                    callees[op] = plans[callee][1]
+                elif not callee.is_declaration:
+                    callees[op] = None
+        plans[aliases.flow.function] = lifetimes, _place(lifetimes, callees, arena)
+    return plans
+
+
+def _place(
+    lifetimes: Lifetimes, callees: dict[Operation, Placement | None], arena: bool
+) -> Placement:
+    """`callees` has None for a call that may come back to this function."""
+    flow, body = lifetimes.flow, lifetimes.flow.function.body
+    scopes = {region: _Scope(lifetimes, region) for region in lifetimes.scope.values()}
+
+    def scope_of(op: Operation) -> _Scope:
+        assert op.parent is not None
+        return scopes[lifetimes.scope[op.parent]]
+
+    for buffer in lifetimes.buffers:
+        if buffer.op.memref.first_use is not None:
+            scope_of(buffer.op).members.append(_placed_buffer(lifetimes, buffer, arena))
+    for value in lifetimes.aliases.allocations:
+        if not isinstance(value.owner, memref.AllocOp):
+            first = flow.defined_at(value) + 1
+            span = Span(first, max(first, lifetimes.last[value]), _guess(value.type))
+            scopes[lifetimes.scope[block_of(value)]].add(span, span.size)
+    for call, callee in callees.items():
+        scope, at = scope_of(call), flow.start[call]
+        if callee is None:
+            # Whatever is held here is held once for each level of the recursion.
+            scope.reentries.append(at)
+        elif callee.peak:
+            scope.add(Span(at, at, callee.peak), callee.live_bytes)
+
+    whole = Placement()
+    for region in sorted(scopes, key=flow.start.__getitem__, reverse=True):
+        found = scopes[region].place()
+        whole.allocations += found.allocations
+        if region is body:
+            whole.peak, whole.live_bytes = found.peak, found.live_bytes
+        elif found.peak and region.parent is not None:
+            span = Span(flow.start[region], flow.end[region], found.peak)
+            scope_of(region.parent).add(span, found.live_bytes)
+    return whole
+
+
+def _guess(type_: Attribute) -> int:
+    if not isa(type_, MemRefType):
+        return _TYPICAL_DIMENSION
+    shape = (_TYPICAL_DIMENSION if n == DYNAMIC_INDEX else n for n in type_.get_shape())
+    return math.prod(shape) * (element_bytes(type_.element_type) or 8)
+
+
+def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> PlacedBuffer:
+    op, type_ = buffer.op, buffer.op.memref.type
+    point, size = lifetimes.hoist_point(buffer), static_bytes(type_)
+    element = element_bytes(type_.element_type)
+    packable = (
+        arena
+        and buffer.local
+        and element is not None
+        and not op.attributes
+        and isinstance(type_.layout, NoneAttr)
+        and isinstance(type_.memory_space, NoneAttr)
+    )
+    bounded = False
+    if packable and size is None and all(t.bound is not None for t in buffer.sizes):
+        bounds = iter(max(term.bound or 0, 0) for term in buffer.sizes)
+        shape = (next(bounds) if n == DYNAMIC_INDEX else n for n in type_.get_shape())
+        most = math.prod(shape) * (element or 0)
+        further = lifetimes.hoist_point(buffer, fixed_size=True)
+        exact = not any(term.known_at for term in buffer.sizes)
+        if exact or (further is not point and most <= _LARGEST_BOUND):
+            point, size, bounded = further, most, True
+    packable = packable and size is not None
+    size = _guess(type_) if size is None else size
+    alignment = max(64 if size >= _LARGE else 16, (element or 1) & -(element or 1))
+    asked = op.alignment.value.data if op.alignment else 0
+    users = lifetimes.users.get(op.memref, ())
+    if asked > 64 or any(isinstance(user, memref.AssumeAlignmentOp) for user in users):
+        alignment = max(alignment, asked)
+    live = Span(buffer.first, buffer.last, size, alignment)
+    held = Span(lifetimes.flow.start[point], lifetimes.held_until(buffer, point), size)
+    return PlacedBuffer(buffer, point, live, held, packable, bounded)
+
+
+class _Scope:
+    def __init__(self, lifetimes: Lifetimes, region: Region) -> None:
+        self._flow = lifetimes.flow
+        self._region = region
+        self.members: list[PlacedBuffer] = []
+        self.reentries: list[int] = []
+        self._others: list[Span] = []
+        self._others_live: list[Span] = []
+
+    def add(self, span: Span, live_bytes: int) -> None:
+        """Note memory that is not this scope's to place."""
+        self._others.append(span)
+        self._others_live.append(span._replace(size=live_bytes))
+
+    def place(self) -> Placement:
+        """Of the plans whose peak is close to the lowest, the one with fewest slabs."""
+        live_bytes = peak([*self._others_live, *(t.live for t in self.members)])
+        enough = peak([*self._others, *(t.live for t in self.members)]) * _TOLERANCE
+        plans: list[Placement] = []
+        for allocations in self._candidates(enough):
+            highest = peak(
+                [*self._others, *(allocation.held for allocation in allocations)]
+            )
+            plans.append(Placement(allocations, highest, live_bytes))
+            if highest <= enough and len(allocations) <= 1:
+                break
+        # Alignment alone is no reason to give up an arena.
+        limit = min(plan.peak for plan in plans) * _TOLERANCE + 64
+        fitting = (plan for plan in plans if plan.peak <= limit)
+        return min(fitting, key=lambda plan: (len(plan.allocations), plan.peak))
+
+    def _candidates(self, enough: float) -> Iterator[list[Allocation]]:
+        yield self._reuse(self.members)
+        packable = [member for member in self.members if member.packable]
+        if len(packable) < 2:
+            return
+        rest = self._reuse([member for member in self.members if not member.packable])
+        arenas = self._cut(packable, self.reentries)
+        yield arenas + rest
+        others = [*self._others, *(allocation.held for allocation in rest)]
+        if not others:
+            return
+        # Let the arena go wherever it would come on top of too much else.
+        held = list(profile([*others, *(allocation.held for allocation in arenas)]))
+        highest = max(size for _, size in held)
+        for limit in (max(enough, highest - 1), enough):
+            cuts = [
+                position
+                for (first, size), (after, _) in pairwise(held)
+                if size > limit
+                for position in (first, after - 1)
+            ]
+            if cuts:
+                yield self._cut(packable, sorted(cuts + self.reentries)) + rest
+
+    def _cut(
+        self, members: list[PlacedBuffer], cuts: Sequence[int]
+    ) -> list[Allocation]:
+        """One arena for each group of tenants that are held across the same cuts."""
+        groups: dict[tuple[int, int], list[PlacedBuffer]] = {}
+        for member in members:
+            first, last = member.held.first, member.held.last
+            key = bisect_left(cuts, first), bisect_right(cuts, last)
+            groups.setdefault(key, []).append(member)
+        return [self._arena(group) for group in groups.values()]
+
+    def _arena(self, members: list[PlacedBuffer]) -> Allocation:
+        flow = self._flow
+        earliest = min(members, key=lambda member: member.held.first)
+        if len(members) == 1 and not earliest.bounded:
+            return Allocation(earliest.point, earliest.held, members)
+        offsets, size = pack([member.live for member in members])
+        point, last = earliest.point, max(member.held.last for member in members)
+        while (block := point.parent) is not None and not flow.encloses(block, last):
+            region = block.parent
+            assert region is not None
+            assert region.parent is not None
+            if region is not self._region and not flow.encloses(region, last):
+                point = region.parent
+                continue
+            if block is not region.first_block:
+                point = flow.ops[flow.blocks[region][0]][-1]
+            break
+        alignment = max(64, *(member.live.alignment for member in members))
+        held = Span(flow.start[point], last, size, alignment)
+        return Allocation(point, held, members, offsets)
+
+    def _reuse(self, members: list[PlacedBuffer]) -> list[Allocation]:
+        """Pass a dead buffer on to the next of its kind, if that raises no peak."""
+        allocations: list[Allocation] = []
+        busy: list[tuple[int, int, Allocation]] = []
+        idle: dict[object, list[Allocation]] = {}
+        growth = sorted([*self.reentries, *(span.first for span in self._others)])
+        for number, member in enumerate(sorted(members, key=lambda t: t.live.first)):
+            while busy and busy[0][0] < member.live.first:
+                allocation = heappop(busy)[2]
+                idle.setdefault(_kind(allocation.members[0]), []).append(allocation)
+            allocation = self._take(idle.get(_kind(member), []), member, growth)
+            if allocation is None:
+                allocation = self._arena([member])
+                allocations.append(allocation)
+                insort(growth, allocation.held.first)
+            else:
+                allocation.members.append(member)
+                last = max(allocation.held.last, member.held.last)
+                allocation.held = allocation.held._replace(last=last)
+            if member.buffer.local and not member.bounded:
+                heappush(busy, (member.live.last, number, allocation))
+        return allocations
+
+    def _take(
+        self, idle: list[Allocation], member: PlacedBuffer, growth: list[int]
+    ) -> Allocation | None:
+        buffer = member.buffer
+        while idle and not (buffer.by_hand or member.bounded):
+            allocation = idle.pop()
+            block = allocation.point.parent
+            assert block is not None
+            if buffer.local:
+                visible = self._flow.encloses(block, self._flow.start[member.point])
+            else:
+                visible = member.point.parent is block
+            since = bisect_right(growth, allocation.held.last)
+            if visible and bisect_left(growth, member.held.first) <= since:
+                return allocation
+        return None
+
+
+def _kind(member: PlacedBuffer) -> object:
+    op = member.buffer.op
+    extras = tuple(op.symbol_operands), tuple(op.attributes.items()), op.alignment
+    return op.memref.type, member.buffer.sizes, extras

@@ -1,0 +1,66 @@
+"""What passes that change the results of functions share."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, FunctionType
+from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+
+from xdsl_bufferize.analysis.call_summaries import RELAXED
+from xdsl_bufferize.ir.calls import CallGraph
+
+
+def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
+    """Whether only plain calls depend on them, and know of no flags among them."""
+    return (
+        not function.is_declaration
+        and RELAXED not in function.attributes
+        and graph.is_only_called(function)
+    )
+
+
+def returns_of(function: func.FuncOp) -> list[func.ReturnOp]:
+    ends = (block.last_op for block in function.body.blocks)
+    return [op for op in ends if isinstance(op, func.ReturnOp)]
+
+
+def keep_results(
+    function: func.FuncOp, kept: Sequence[int], rewriter: PatternRewriter
+) -> None:
+    """Drop all other results from the function's type and its returns."""
+    type_ = function.function_type
+    outputs = [type_.outputs.data[i] for i in kept]
+    function.function_type = FunctionType.from_lists(type_.inputs.data, outputs)
+    if function.res_attrs is not None:
+        attributes = [function.res_attrs.data[i] for i in kept]
+        if any(each.data for each in attributes):
+            function.res_attrs = ArrayAttr(attributes)
+        else:
+            del function.properties["res_attrs"]
+    for op in returns_of(function):
+        op.operands = [op.operands[i] for i in kept]
+    rewriter.notify_op_modified(function)
+
+
+def replace_call(
+    call: func.CallOp,
+    operands: Sequence[SSAValue],
+    known: dict[int, SSAValue],
+    rewriter: PatternRewriter,
+) -> None:
+    """Call with these operands instead, and without the results that are known."""
+    kept = [result for result in call.results if result.index not in known]
+    new = func.CallOp.create(
+        operands=operands,
+        result_types=[result.type for result in kept],
+        properties={
+            name: value
+            for name, value in call.properties.items()
+            if name not in ("arg_attrs", "res_attrs")
+        },
+        attributes=call.attributes,
+        location=call.location,
+    )
+    values = known | {old.index: new.results[i] for i, old in enumerate(kept)}
+    rewriter.replace(call, new, [values[i] for i in range(len(call.results))])

@@ -1,1 +1,0 @@
-"""Analyses of buffers' lives: aliases, ownership, live ranges and packing."""

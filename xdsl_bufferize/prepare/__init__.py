@@ -1,0 +1,1 @@
+"""Tensors to tensors: rewrites that leave the plan fewer copies to make."""

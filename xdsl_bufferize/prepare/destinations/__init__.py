@@ -1,0 +1,1 @@
+"""Choosing where each op puts its result."""

@@ -1,0 +1,95 @@
+"""Giving ops the destinations that the analysis advises."""
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.decide.plan import ModulePlan
+from xdsl_bufferize.decide.planner import Planner
+from xdsl_bufferize.decide.state import Facts, State
+from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
+from xdsl_bufferize.ir.queries import Operand, ancestor_in, is_private, tensor_operands
+from xdsl_bufferize.prepare.destinations.candidates import Choice
+from xdsl_bufferize.prepare.destinations.planner import DestinationPlanner
+from xdsl_bufferize.prepare.planned import PlannedPattern
+from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+
+
+class _DestinationSearch(ModulePlan):
+    def __init__(
+        self,
+        module: ModuleOp,
+        empties_only: bool,
+        choices: dict[Operation, dict[Operand, Choice]],
+    ) -> None:
+        super().__init__(module, BUFFERIZE_SETTINGS, trials=0)
+        self._empties_only = empties_only
+        self._choices = choices
+
+    def decide_once(self, facts: Facts, may_ask: bool) -> Planner:
+        unit = facts.program.unit
+        # A caller in the module might have to copy an argument that we overwrite.
+        owns = (
+            isinstance(unit, FuncOp)
+            and not is_private(unit)
+            and not self.graph.calls_to[unit]
+        )
+        planner = DestinationPlanner(facts, owns, self._empties_only)
+        self.run(planner)
+        self._choices[unit] = planner.choices
+        return planner
+
+
+class ChooseDestinations(PlannedPattern):
+    """
+    Where an op does not need its destination's contents, gives it the best one that is
+    dead by then: the iter_arg that its result is yielded to, the slice that it is
+    inserted in, an input that dies there, or another iter_arg or argument.
+
+    With `empties_only`, it only replaces a `tensor.empty` by such a slice.
+    """
+
+    def __init__(self, empties_only: bool = False) -> None:
+        super().__init__()
+        self._empties_only = empties_only
+        self._choices: dict[Operation, dict[Operand, Choice]] = {}
+        self._hoisted: set[Operation] = set()
+
+    def concerns(self, op: Operation) -> bool:
+        return any(is_tensor(operand.type) for operand in op.operands)
+
+    def make_plan(self, module: ModuleOp) -> ModulePlan:
+        return _DestinationSearch(module, self._empties_only, self._choices)
+
+    def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
+        choices = self._choices[state.facts.program.unit]
+        for index in tensor_operands(op):
+            if (choice := choices.get(Operand(op, index))) is not None:
+                old = op.operands[index]
+                if (new := self._build(op, old, choice, rewriter)) is not old:
+                    op.operands[index] = new
+                    rewriter.notify_op_modified(op)
+
+    def _build(
+        self, op: Operation, old: SSAValue, choice: Choice, rewriter: PatternRewriter
+    ) -> SSAValue:
+        if choice.base is old and choice.part is None:
+            return old
+        emit = TensorBuilder.before(op, rewriter)
+        for moved in choice.hoisted:
+            above = ancestor_in(op, moved.parent)
+            if moved not in self._hoisted and above is not None:
+                self._hoisted.add(moved)
+                moved.detach()
+                rewriter.insert(moved, InsertPoint.before(above))
+        if choice.base is None:
+            return (
+                old if isinstance(old.owner, tensor.EmptyOp) else emit.empty_like(old)
+            )
+        if choice.part is None:
+            return emit.reshaped(choice.base, old.type)
+        return emit.extract_slice(choice.base, choice.part, old.type)

@@ -1,0 +1,117 @@
+"""Whole buffers that a result might be computed into."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.tensor import EmptyOp
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_bufferize.analysis.element_sets import Box, Reshape
+from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
+from xdsl_bufferize.decide.goals import Goal
+from xdsl_bufferize.decide.state import State
+from xdsl_bufferize.dialects.buffer_types import can_reshape, is_static
+from xdsl_bufferize.interfaces.effects import Carry
+from xdsl_bufferize.prepare.destinations.candidates import Request
+from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals
+
+_MAX_TRIES = 8
+
+
+class DeadBuffers:
+    """A buffer is offered through a *name*: a tensor that is all of it."""
+
+    def __init__(
+        self, state: State, destinations: OpenGoals, owns_arguments: bool
+    ) -> None:
+        self._state = state
+        self._destinations = destinations
+        self._owns_arguments = owns_arguments
+        self._names: dict[AbstractBuffer, list[SSAValue]] = defaultdict(list)
+        self.pinned: set[AbstractBuffer] = set()
+        """Arguments in which the caller expects what was materialized there."""
+        self._arguments: dict[Attribute, list[SSAValue]] = defaultdict(list)
+        for numbered in state.facts.program.body.blocks[:1]:
+            for argument in numbered.block.args:
+                self._arguments[argument.type].append(argument)
+
+    def remember(self, tensor: SSAValue, storage: Storage) -> None:
+        if all(isinstance(step, Reshape) for step in storage.path):
+            self._names[storage.root].append(tensor)
+
+    def at_goals(
+        self, node: Node, like: SSAValue, goals: Sequence[Goal], any_name: bool
+    ) -> Iterator[SSAValue]:
+        """Names of the iter_args that are goals; unless `any_name`, only the latest."""
+        state = self._state
+        for goal in goals:
+            if isinstance(goal, SSAValue) and goal in state.storages:
+                names = self._names_at(goal, node, _MAX_TRIES if any_name else 1)
+                for name in names:
+                    same = state.facts.sizes.same_shape(name, like)
+                    if same or can_reshape(name.type, like.type):
+                        yield name
+                        break
+
+    def to_borrow(self, node: Node, request: Request) -> Iterator[SSAValue]:
+        """Names of buffers in which the result would be in nobody's way."""
+        for name in self._maybe_dead(node, request):
+            parts = self._state.storage(name).parts()
+            if all(self._may_hold(b, node, request, name) for b, _ in parts):
+                yield name
+
+    def _names_at(self, tensor: SSAValue, node: Node, count: int) -> list[SSAValue]:
+        """Those of the last names of a tensor's buffer that the op can use."""
+        names = self._names.get(self._state.storage(tensor).root, [])[-count:]
+        program = self._state.facts.program
+        return [name for name in reversed(names) if program.is_visible(name, node)]
+
+    def _maybe_dead(self, node: Node, request: Request) -> Iterator[SSAValue]:
+        """Inputs come first, since they may die here."""
+        state, destination = self._state, request.use.value
+        root, path = state.storage(destination)
+        if root.is_argument and not self._owns_arguments:
+            yield destination
+        for operand in (node.op.operands[index] for index in request.elementwise):
+            is_slice = any(
+                isinstance(step, Box) for step in state.storage(operand).path
+            )
+            if operand.type == destination.type and not is_slice:
+                yield operand
+        is_chosen = path or root.is_argument or not root.allocated
+        is_sized = type(destination.owner) is EmptyOp or is_static(destination.type)
+        if is_chosen or not is_sized:
+            yield destination
+        loop = state.repeating[-1].effects[: 2 * _MAX_TRIES] if state.repeating else ()
+        others = [effect.argument for effect in loop if isinstance(effect, Carry)]
+        others += self._arguments.get(destination.type, [])[:_MAX_TRIES]
+        for tensor in others:
+            if tensor.type == destination.type and tensor in state.storages:
+                for name in self._names_at(tensor, node, _MAX_TRIES):
+                    if state.facts.sizes.same_shape(name, destination):
+                        yield name
+                        break
+
+    def _may_hold(
+        self, buffer: AbstractBuffer, node: Node, request: Request, name: SSAValue
+    ) -> bool:
+        destinations, result = self._destinations, request.result
+        is_foreign = buffer.arguments and not self._owns_arguments
+        is_reserved = is_foreign or not buffer.allocated or buffer in self.pinned
+        if is_reserved and name is not request.use.value:
+            return False
+        # A result may not share memory with an argument, so it would be copied.
+        if (
+            buffer.arguments
+            and self._owns_arguments
+            and result in destinations.returned
+        ):
+            return False
+        origin = buffer.origin
+        claims = (
+            destinations.claims.get(origin, ()) if isinstance(origin, SSAValue) else ()
+        )
+        following = bisect_right(claims, node.enter)
+        return following == len(claims) or claims[following] > destinations.end(result)

@@ -1,0 +1,58 @@
+"""Computing a tensor in the memref that it is copied to."""
+
+from xdsl.dialects import tensor
+from xdsl.dialects.bufferization import MaterializeInDestinationOp, ToTensorOp
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, OpResult
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.interfaces.effects import Write
+from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+
+_MAX_DISTANCE = 256
+
+
+def _destination_of(result: OpResult) -> Operand | None:
+    effects = model.effects(result.op) if (model := model_of(result.op)) else ()
+    writes = (e for e in effects if isinstance(e, Write) and e.result is result)
+    return next((Operand(result.op, write.operand) for write in writes), None)
+
+
+class ComputeIntoMemRef(RewritePattern):
+    """A tensor that only goes into a `restrict` memref is computed there."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if (
+            not isinstance(op, MaterializeInDestinationOp)
+            or op.results
+            or not op.restrict
+        ):
+            return
+        use, earlier = Operand(op, 0), op
+        # Between the first write and the op, nothing may look at memory.
+        for _ in range(_MAX_DISTANCE):
+            if isinstance(use.value.owner, tensor.EmptyOp):
+                break
+            earlier = earlier.prev_op
+            if earlier is None or not is_pure(earlier):
+                return
+            if isinstance(value := use.value, OpResult) and value.op is earlier:
+                if not value.has_one_use() or (use := _destination_of(value)) is None:
+                    return
+        else:
+            return
+        properties = {"restrict": UnitAttr(), "writable": UnitAttr()}
+        view = ToTensorOp.create(
+            operands=[op.dest], result_types=[use.value.type], properties=properties
+        )
+        use.op.operands[use.number] = TensorBuilder.before(use.op, rewriter).value(view)
+        op.restrict = None
+
+
+class EraseUnusedEmpty(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, tensor.EmptyOp) and op.tensor.first_use is None:
+            rewriter.erase(op)

@@ -1,0 +1,114 @@
+"""Ops that make their own tensor, rewritten to take a destination."""
+
+from xdsl.dialects import tensor
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.dialects.buffer_types import (
+    all_sizes,
+    is_number,
+    is_tensor,
+    shape_of,
+)
+from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
+from xdsl_bufferize.dialects.tensor import GenerateOp
+from xdsl_bufferize.ir.folding_builder import unit_slice
+from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.models.tensor_makers import (
+    CONCAT_COPY,
+    JOINED,
+    PAD_COPY,
+    PADDED,
+    padding,
+    uniform_element,
+)
+from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+
+
+def _new_tensor(op: Operation) -> Reason:
+    return Reason(f"{op.name} makes a new tensor")
+
+
+class SplatToFill(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is tensor.SplatOp and is_number(op.input.type):
+            emit = TensorBuilder.before(op, rewriter)
+            empty = emit.because(_new_tensor(op)).empty(
+                op.result.type, all_sizes(op.result.type, op.dynamicSizes)
+            )
+            rewriter.replace(op, (), emit.fill(op.input, empty).results)
+
+
+class ConcatToInserts(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not tensor.ConcatOp:
+            return
+        emit = TensorBuilder.before(op, rewriter)
+        sizes, parts = emit.side_by_side(
+            list(map(emit.sizes, op.operands)), op.dim.value.data
+        )
+        whole = emit.because(JOINED).empty(op.result.type, sizes)
+        for piece, part in zip(op.operands, parts, strict=True):
+            whole = emit.because(CONCAT_COPY).insert_slice(piece, whole, part)
+        rewriter.replace(op, (), [whole])
+
+
+class PadToInserts(RewritePattern):
+    """For padding of one value. Only the border is filled."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not tensor.PadOp:
+            return
+        element = uniform_element(op.region.block)
+        if element is None or not is_number(element.type):
+            return
+        emit = TensorBuilder.before(op, rewriter)
+        (low, high), inner = padding(op), emit.sizes(op.source)
+        sizes = [
+            emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
+            for i, static in enumerate(shape_of(op.result.type))
+        ]
+        whole = emit.because(PADDED).empty(op.result.type, sizes)
+        whole = emit.because(PAD_COPY).insert_slice(
+            op.source, whole, unit_slice(low, inner)
+        )
+        for part in emit.border(sizes, low, inner, high):
+            filled = emit.fill(element, emit.extract_slice(whole, part))
+            whole = emit.insert_slice(filled.results[0], whole, part)
+        rewriter.replace(op, (), [whole])
+
+
+class GenerateToGeneric(RewritePattern):
+    """For a body that computes with scalars alone."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not GenerateOp or not is_pure(op):
+            return
+        if any(
+            o.regions or any(is_tensor(r.type) for r in o.results)
+            for o in op.body.walk()
+        ):
+            return
+        emit, type_ = TensorBuilder.before(op, rewriter), op.result.type
+        empty = emit.because(_new_tensor(op)).empty(
+            type_, all_sizes(type_, op.dynamic_extents)
+        )
+
+        def element(indices: list[SSAValue]) -> SSAValue:
+            last = terminator(op.body.block)
+            rewriter.inline_block(op.body.block, emit.point, indices)
+            value = last.operands[0]
+            rewriter.erase(last)
+            return value
+
+        rewriter.replace(op, (), emit.each_element(empty, element).results)
+
+
+class EraseTensorFrees(RewritePattern):
+    """Once destinations change, the buffer may not be the tensor's to free."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is DeallocTensorOp:
+            rewriter.erase(op)

@@ -1,0 +1,124 @@
+"""The planner's pass, in which each op that can do so picks its destination first."""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.tensor import EmptyOp
+from xdsl.ir import SSAValue
+
+from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
+from xdsl_bufferize.decide.decisions import Hints
+from xdsl_bufferize.decide.goals import Goal, Insertion
+from xdsl_bufferize.decide.planner import Planner
+from xdsl_bufferize.decide.state import Facts
+from xdsl_bufferize.decide.writes import Writer
+from xdsl_bufferize.dialects.buffer_types import is_ranked
+from xdsl_bufferize.interfaces.effects import Carry, Read, Share, Write
+from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.prepare.destinations.candidates import Candidate, Choice, Request
+from xdsl_bufferize.prepare.destinations.dead_buffers import DeadBuffers
+from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals, is_free
+from xdsl_bufferize.prepare.destinations.slices import SliceDestinations
+
+
+class DestinationPlanner(Planner):
+    """`empties_only` limits it to putting a `tensor.empty` where its result goes."""
+
+    def __init__(self, facts: Facts, owns_arguments: bool, empties_only: bool) -> None:
+        super().__init__(facts, Hints(may_borrow=False), may_ask=False)
+        self.choices: dict[Operand, Choice] = {}
+        self._empties_only = empties_only
+        self._destinations = OpenGoals(facts.program, facts.liveness)
+        self._dead_buffers = DeadBuffers(self.state, self._destinations, owns_arguments)
+        self._slices = SliceDestinations(
+            self.state, self._destinations, self._dead_buffers, empties_only
+        )
+        self.state.on_define = self._dead_buffers.remember
+        # The search may make any iter_arg the destination of its own yield.
+        position = facts.program.position
+        for node in facts.program.nodes:
+            for carry in (c for c in node.closes if isinstance(c, Carry)):
+                following, argument = carry.next.value, carry.argument
+                is_inside = position[following] >= position[argument]
+                if is_inside and following is not argument:
+                    facts.destinations.written.add(argument)
+
+    def _visit(self, node: Node) -> None:
+        if requests := list(self._requests(node)):
+            writer = Writer(self.state, node, list(_read_operands(node)))
+            for request in requests:
+                self._choose(node, request, writer)
+        super()._visit(node)
+        for effect in node.effects:
+            if isinstance(effect, Write) and effect.pinned:
+                parts = self.state.storage(node.op.operands[effect.operand]).parts()
+                self._dead_buffers.pinned.update(b for b, _ in parts if b.arguments)
+
+    def _requests(self, node: Node) -> Iterator[Request]:
+        for effect in node.effects:
+            match effect:
+                case Write(operand, SSAValue() as result, pinned=False):
+                    use = Operand(node.op, operand)
+                    request = Request(use, result, effect.elementwise, is_free(effect))
+                case Carry(init, argument, _, result):
+                    request = Request(Operand(node.op, init), result or argument)
+                case Share(init, _, result):
+                    request = Request(Operand(node.op, init), result)
+                case _:
+                    continue
+            is_empty = type(request.use.value.owner) is EmptyOp
+            is_open = is_empty or (request.overwrites and not self._empties_only)
+            if is_open and is_ranked(request.result.type):
+                yield request
+
+    def _choose(self, node: Node, request: Request, writer: Writer) -> None:
+        use, placed = request.use, self._slices.placed
+        if (early := placed.pop(use.value, None)) is not None:
+            best = Candidate(early.storage, Choice(early.stand_in))
+        elif (best := self._best(node, request, writer)) is None:
+            if self._empties_only:
+                return
+            best = Candidate(Storage(AbstractBuffer(node.enter, use)), Choice(None))
+        if best.placed is not None:
+            placed[best.placed.empty] = best.placed
+        self.choices[use] = best.choice
+        self.state.copies[use] = best.storage
+        writer.claim(best.storage, use)
+
+    def _best(self, node: Node, request: Request, writer: Writer) -> Candidate | None:
+        goals = self._destinations.goals.get(request.result, ())
+        for candidate in self._candidates(node, request, goals, writer):
+            if writer.fits(candidate.storage, request.elementwise, goals):
+                return candidate
+        return None
+
+    def _candidates(
+        self, node: Node, request: Request, goals: Sequence[Goal], writer: Writer
+    ) -> Iterator[Candidate]:
+        """From the best to the worst."""
+        old, overwrites = request.use.value, request.overwrites
+        if not self._empties_only:
+            for name in self._dead_buffers.at_goals(
+                node, old, goals, any_name=overwrites
+            ):
+                yield Candidate(self.state.storage(name), Choice(name))
+        for insertion in (goal for goal in goals if isinstance(goal, Insertion)):
+            if inside := self._slices.candidate(node, request, insertion, writer):
+                yield inside
+        if overwrites and not self._empties_only:
+            for name in self._dead_buffers.to_borrow(node, request):
+                yield Candidate(self.state.storage(name), Choice(name))
+
+
+def _read_operands(node: Node) -> Iterator[int]:
+    for effect in node.effects:
+        match effect:
+            case Read(operand) | Carry(operand):
+                yield operand
+            case Write(operand, source=source):
+                if source is not None:
+                    yield source
+                if not is_free(effect):
+                    yield operand
+            case _:
+                pass

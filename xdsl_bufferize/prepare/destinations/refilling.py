@@ -1,0 +1,155 @@
+"""Filling a tensor again instead of copying it."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import arith, linalg, tensor
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.dialects.buffer_types import (
+    element_of,
+    has_constants,
+    is_number,
+    is_ranked,
+    is_tensor,
+)
+from xdsl_bufferize.interfaces.effects import Carry, Part, Share, Write
+from xdsl_bufferize.ir.folding_builder import Number
+from xdsl_bufferize.ir.queries import few_users, op_name, slice_of, slice_sizes
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+
+_RESHAPES = (tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp)
+_MAX_HOPS = 4
+
+
+class FillAgain(RewritePattern):
+    """An op that would update or insert a copy of a uniform tensor gets a new fill."""
+
+    def __init__(self) -> None:
+        self._constants: dict[Operation, Number | None] = {}
+        self._order: dict[Operation, int] = {}
+        self._refilled: set[Operation] = set()
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        elements = {
+            index: element
+            for index, operand in enumerate(op.operands)
+            if is_tensor(operand.type)
+            and (element := self._element(operand)) is not None
+        }
+        if not elements or op in self._refilled:
+            return
+        for index in _copied_operands(op):
+            if index in elements and not self._is_spent_here(op.operands[index], op):
+                self._refilled.add(op)
+                emit = TensorBuilder.before(op, rewriter)
+                self._refill(op, index, elements[index], emit)
+                rewriter.notify_op_modified(op)
+
+    def _refill(
+        self,
+        op: Operation,
+        index: int,
+        element: SSAValue | Number,
+        emit: TensorBuilder,
+    ) -> None:
+        old = op.operands[index]
+        if not isinstance(element, SSAValue):
+            element = emit.constant_op(element)
+        maker = old.owner
+        cause = (
+            f"{op_name(op)} would have to copy a tensor whose elements are all equal, "
+            "so it gets a buffer of its own that is filled instead"
+        )
+        anew = emit.because(Reason(cause, write=op.location))
+        if isinstance(maker, tensor.ExtractSliceOp):
+            empty = anew.empty(old.type, slice_sizes(maker))
+        else:
+            empty = anew.empty_like(
+                maker.operands[1] if isinstance(maker, linalg.ops.FillOp) else old
+            )
+        op.operands[index] = emit.fill(element, empty).results[0]
+
+    def _element(self, value: SSAValue) -> SSAValue | Number | None:
+        """The one value of all elements, if the tensor is known to have one."""
+        if not is_ranked(value.type) or not is_number(element_of(value.type)):
+            return None
+        for _ in range(_MAX_HOPS):
+            match op := value.owner:
+                case linalg.ops.FillOp():
+                    return op.operands[0]
+                case tensor.FromElementsOp() if len(op.operands) == 1:
+                    return op.operands[0]
+                case arith.ConstantOp() if has_constants(element_of(value.type)):
+                    return self._constant_element(op)
+                case tensor.ExtractSliceOp() if _is_put_back(op):
+                    return None
+                case _ if isinstance(op, (*_RESHAPES, tensor.ExtractSliceOp)):
+                    value = op.operands[0]
+                case _:
+                    return None
+        return None
+
+    def _constant_element(self, op: arith.ConstantOp) -> Number | None:
+        if op not in self._constants:
+            elements, first = op.value, None
+            if isinstance(elements, DenseIntOrFPElementsAttr) and len(elements):
+                # Bytes, since 0.0 equals -0.0.
+                data = elements.data.data
+                if data == data[: len(data) // len(elements)] * len(elements):
+                    first = next(iter(elements.iter_attrs()))
+            self._constants[op] = (
+                first if isinstance(first, IntegerAttr | FloatAttr) else None
+            )
+        return self._constants[op]
+
+    def _is_spent_here(self, value: SSAValue, op: Operation) -> bool:
+        """Whether the op is the last user of a fill, and can have its buffer."""
+        fill, users = value.owner, few_users(value)
+        if not isinstance(fill, linalg.ops.FillOp) or fill.parent is not op.parent:
+            return False
+        if users is None or users.count(op) > 1:
+            return False
+        if op not in self._order and op.parent is not None:
+            self._order.update((other, i) for i, other in enumerate(op.parent.ops))
+        return all(
+            user.parent is op.parent and self._order.get(user, 0) <= self._order[op]
+            for user in users
+        )
+
+
+def _is_put_back(op: tensor.ExtractSliceOp) -> bool:
+    users = few_users(op.source)
+    return users is None or any(
+        isinstance(user, tensor.InsertSliceOp) and slice_of(user) == slice_of(op)
+        for user in users
+    )
+
+
+def _copied_operands(op: Operation) -> Iterator[int]:
+    """The operands whose contents the op needs in a buffer that it can write."""
+    effects = list(model.effects(op)) if (model := model_of(op)) else []
+    computes = any(
+        isinstance(effect, Carry)
+        and isinstance(following := effect.next.value, OpResult)
+        and following.op.parent is effect.next.op.parent
+        for effect in effects
+    )
+    for effect in effects:
+        match effect:
+            case Write(operand, result, part, reads=reads, source=source):
+                if reads or (part is not Part.ALL and result is not None):
+                    yield operand
+                if source is not None:
+                    yield source
+            case Share(init):
+                yield init
+            case Carry(init, argument, following) if (
+                computes and following.value is not argument
+            ):
+                yield init
+            case _:
+                pass

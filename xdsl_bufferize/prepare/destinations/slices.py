@@ -1,0 +1,138 @@
+"""Computing a result in the slice that it is later copied into."""
+
+from xdsl.dialects.tensor import EmptyOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from xdsl_bufferize.analysis.element_sets import disjoint
+from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.purity import is_pure, may_trap
+from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
+from xdsl_bufferize.decide.goals import Insertion
+from xdsl_bufferize.decide.state import State
+from xdsl_bufferize.decide.writes import Writer
+from xdsl_bufferize.dialects.buffer_types import is_static
+from xdsl_bufferize.dialects.slices import Slice
+from xdsl_bufferize.interfaces.effects import Write
+from xdsl_bufferize.ir.queries import Operand, ancestor_in, block_of
+from xdsl_bufferize.prepare.destinations.candidates import (
+    Candidate,
+    Choice,
+    PlacedEmpty,
+    Request,
+)
+from xdsl_bufferize.prepare.destinations.dead_buffers import DeadBuffers
+from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals
+
+_MAX_HOISTED = 16
+_MAX_HOPS = 64
+_SHAPE_OPS = ("tensor.dim", "tensor.empty")
+
+
+class SliceDestinations:
+    def __init__(
+        self,
+        state: State,
+        destinations: OpenGoals,
+        dead_buffers: DeadBuffers,
+        empties_only: bool,
+    ) -> None:
+        self._state = state
+        self._program = state.facts.program
+        self._destinations = destinations
+        self._dead_buffers = dead_buffers
+        self._empties_only = empties_only
+        self.placed: dict[SSAValue, PlacedEmpty] = {}
+
+    def candidate(
+        self, node: Node, request: Request, goal: Insertion, writer: Writer
+    ) -> Candidate | None:
+        state, (op, number) = self._state, goal.destination
+        insertion = self._write_of(op, number)
+        if insertion is None or insertion.source is None:
+            return None
+        # On its way there, the result may change its shape while keeping its type.
+        old, whole_type = request.use.value, goal.destination.value.type
+        if not state.facts.sizes.same_shape(op.operands[insertion.source], old):
+            return None
+        part = insertion.part if isinstance(insertion.part, Slice) else None
+        if part is None and whole_type != old.type:
+            return None
+        indices = [i for row in part or () for i in row if isinstance(i, SSAValue)]
+        may_be_out_of_bounds = indices or not is_static(whole_type)
+        if may_be_out_of_bounds and not self._surely_follows(op, node):
+            return None
+        base, hoisted = self._earlier_destination(goal, node), list[Operation]()
+        if base is None or not all(self._can_reach(i, node, hoisted) for i in indices):
+            return None
+        placed = self.placed.get(base)
+        stays = self._empties_only and base in state.storages
+        if placed is None and type(base.owner) is EmptyOp and not stays:
+            placed = self._place_empty(base, node, writer)
+        base = placed.stand_in if placed else base
+        if not self._can_reach(base, node, hoisted):
+            return None
+        storage = (placed.storage if placed else state.storage(base)).narrowed(
+            goal.path
+        )
+        return Candidate(storage, Choice(base, part, hoisted), placed)
+
+    def _surely_follows(self, insertion: Operation, node: Node) -> bool:
+        program, holder = self._program, insertion.parent_op()
+        if holder and holder in program.node and program.node[holder].sealed:
+            insertion = holder
+        guarded = program.may_stop_between(node.exit + 1, program.node[insertion].enter)
+        return not guarded and ancestor_in(node.op, insertion.parent) is not None
+
+    def _place_empty(self, empty: SSAValue, node: Node, writer: Writer) -> PlacedEmpty:
+        goals = () if self._empties_only else self._destinations.goals.get(empty, ())
+        for name in self._dead_buffers.at_goals(node, empty, goals, any_name=False):
+            storage = self._state.storage(name)
+            if name.type == empty.type and writer.fits(storage, (), goals):
+                return PlacedEmpty(empty, storage, name)
+        above = ancestor_in(node.op, block_of(empty)) or node.op
+        born = min(self._program.position[empty], self._program.node[above].enter)
+        return PlacedEmpty(empty, Storage(AbstractBuffer(born, empty)), empty)
+
+    def _write_of(self, op: Operation, number: int | None = None) -> Write | None:
+        writes = (e for e in self._program.node[op].effects if isinstance(e, Write))
+        return next((w for w in writes if number in (None, w.operand)), None)
+
+    def _earlier_destination(self, goal: Insertion, node: Node) -> SSAValue | None:
+        """The destination before other parts are put in, as it exists at `node`."""
+        base = goal.destination.value
+        for _ in range(_MAX_HOPS):
+            owner = base.owner
+            if self._program.position[base] < node.enter or type(owner) is EmptyOp:
+                return base
+            if isinstance(owner, Block):
+                return None
+            write = self._write_of(owner)
+            if write is None or write.source is None:
+                return None
+            use = Operand(owner, write.operand)
+            if not disjoint(self._state.facts.liveness.paths[use], goal.path):
+                return None
+            base = use.value
+        return None
+
+    def _can_reach(
+        self, value: SSAValue, node: Node, hoisted: list[Operation], depth: int = 0
+    ) -> bool:
+        """Whether the op can use the value, once `hoisted` has been added to."""
+        owner = value.owner
+        if self._program.is_visible(value, node) or owner in hoisted:
+            return True
+        if isinstance(owner, Block) or max(depth, len(hoisted)) > _MAX_HOISTED:
+            return False
+        if ancestor_in(node.op, owner.parent) in (None, owner):
+            return False
+        if not self._can_hoist(owner):
+            return False
+        if all(self._can_reach(v, node, hoisted, depth + 1) for v in owner.operands):
+            hoisted.append(owner)
+            return True
+        return False
+
+    def _can_hoist(self, op: Operation) -> bool:
+        reads_tensor = self._program.node[op].effects and op.name not in _SHAPE_OPS
+        return not (op.regions or reads_tensor or may_trap(op)) and is_pure(op)

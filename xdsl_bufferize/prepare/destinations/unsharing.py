@@ -1,0 +1,45 @@
+"""Giving each op a destination of its own, where front ends share one."""
+
+from xdsl.dialects import tensor
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.dialects.scf import ForallOp
+from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
+from xdsl_bufferize.ir.queries import few_users, slice_of, slice_sizes
+from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+
+
+class UnshareEmpties(RewritePattern):
+    """Each user of a `tensor.empty` gets a new one, as small and as late as can be."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for index, operand in enumerate(op.operands):
+            empty = operand.owner
+            if type(empty) is not tensor.EmptyOp or type(op) is tensor.DimOp:
+                continue
+            emit = TensorBuilder.before(op, rewriter)
+            if isinstance(op, tensor.ExtractSliceOp):
+                rewriter.replace(op, (), [emit.empty(op.result.type, slice_sizes(op))])
+                return
+            alone = operand.has_one_use() and empty.parent is op.parent
+            if not alone and op.next_op is not None:
+                op.operands[index] = emit.empty_like(operand)
+
+
+class TakeTilesFromSharedOuts(RewritePattern):
+    """An iteration that puts a tile back may as well take it from `shared_outs`."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not ParallelInsertSliceOp:
+            return
+        block = op.dest.owner
+        loop = block.parent_op() if isinstance(block, Block) else None
+        if not isinstance(loop, ForallOp):
+            return
+        init = loop.outputs[list[SSAValue](loop.shared_outputs).index(op.dest)]
+        for user in few_users(init) or ():
+            is_tile = isinstance(user, tensor.ExtractSliceOp) and user.parent is block
+            if is_tile and slice_of(user) == slice_of(op):
+                user.operands[0] = op.dest
+                rewriter.notify_op_modified(user)

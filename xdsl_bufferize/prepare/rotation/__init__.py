@@ -1,0 +1,1 @@
+"""Giving a loop spare buffers that change places on each iteration."""

@@ -1,0 +1,36 @@
+"""A slice of a slice, as one slice."""
+
+from xdsl.dialects.tensor import ExtractSliceOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.dialects.buffer_types import kept_dimensions, shape_of
+from xdsl_bufferize.dialects.slices import Slice
+from xdsl_bufferize.ir.queries import slice_of
+from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+
+
+class ComposeSlices(RewritePattern):
+    """A slice that is only sliced again is skipped."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not ExtractSliceOp or not op.result.uses:
+            return
+        users = (use.operation for use in op.result.uses)
+        if not all(type(user) is ExtractSliceOp for user in users):
+            return
+        outer = slice_of(op)
+        kept = kept_dimensions(outer.sizes, shape_of(op.result.type))
+        for user in [use.operation for use in op.result.uses]:
+            emit = TensorBuilder.before(user, rewriter)
+            offsets, sizes, strides = map(list, outer)
+            for axis, offset, size, stride in zip(kept, *slice_of(user), strict=True):
+                offsets[axis] = emit.add(
+                    offsets[axis], emit.multiply(offset, strides[axis])
+                )
+                sizes[axis], strides[axis] = size, emit.multiply(stride, strides[axis])
+            composed = emit.extract_slice(
+                op.source, Slice(offsets, sizes, strides), user.results[0].type
+            )
+            rewriter.replace(user, (), [composed])
+        rewriter.erase(op)

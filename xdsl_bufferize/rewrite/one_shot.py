@@ -1,0 +1,76 @@
+"""Deciding and rewriting, for a module and those nested in it."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.decide.layouts import LayoutInference
+from xdsl_bufferize.decide.plan import ModulePlan
+from xdsl_bufferize.decide.refusals import (
+    check_function_values,
+    check_ops,
+    check_writes,
+)
+from xdsl_bufferize.interfaces.settings import Settings
+from xdsl_bufferize.ir.calls import modules_in
+from xdsl_bufferize.ir.queries import reverse_postorder
+from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.rewrite.rewriting import BufferizeOps
+from xdsl_bufferize.rewrite.shared_outs import FillTilesLast, ReadInitsInstead
+
+
+class OrderBlocks(RewritePattern):
+    """Puts definitions before their uses, and drops blocks that never run."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for region in op.regions:
+            if region.first_block is region.last_block:
+                continue
+            blocks, order = list(region.blocks), reverse_postorder(region)
+            if order == blocks:
+                continue
+            reached = set(order)
+            for block in blocks:
+                region.detach_block(block)
+                if block not in reached:
+                    for dead in block.walk():
+                        rewriter.handle_operation_removal(dead)
+                    block.drop_all_references()
+            region.add_block(order)
+            rewriter.notify_op_modified(op)
+
+
+def solve(module: ModuleOp, settings: Settings) -> LayoutInference:
+    """The plan and buffer types for one module's own functions. Changes nothing."""
+    plan = ModulePlan(module, settings)
+    check_function_values(plan)
+    layouts = LayoutInference(plan)
+    layouts.solve()
+    for state in plan.states.values():
+        check_ops(state)
+        check_writes(state)
+    return layouts
+
+
+def _prepare(
+    module: ModuleOp, layouts: LayoutInference, rewriter: PatternRewriter
+) -> LayoutInference:
+    """Make the rewrites that the plan calls for, and plan again after each."""
+    fill_last = FillTilesLast(layouts.plan)
+    if fill_last.terminators and rewrite_once(module, fill_last, within=rewriter):
+        layouts = solve(module, layouts.settings)
+    while (read_inits := ReadInitsInstead(layouts.plan)).reads_outside_own_slice:
+        rewrite_once(module, read_inits, within=rewriter)
+        layouts = solve(module, layouts.settings)
+    return layouts
+
+
+def one_shot_bufferize(
+    module: ModuleOp, settings: Settings, rewriter: PatternRewriter
+) -> None:
+    solutions = [
+        _prepare(each, solve(each, settings), rewriter) for each in modules_in(module)
+    ]
+    rewrite_once(module, OrderBlocks(), within=rewriter)
+    for layouts in solutions:
+        BufferizeOps(layouts).rewrite(rewriter)

@@ -1,1 +1,0 @@
-"""The patterns that `choose-destinations` is made of."""

@@ -1,1 +1,0 @@
-"""The parts of `rotate-loop-buffers`."""
