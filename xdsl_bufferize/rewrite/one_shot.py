@@ -65,12 +65,19 @@ def _prepare(
     return layouts
 
 
+def final_plans(
+    module: ModuleOp, settings: Settings, rewriter: PatternRewriter
+) -> list[LayoutInference]:
+    """The plans to carry out, after the tensor rewrites that planning calls for."""
+    return [
+        _prepare(each, solve(each, settings), rewriter) for each in modules_in(module)
+    ]
+
+
 def one_shot_bufferize(
     module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> None:
-    solutions = [
-        _prepare(each, solve(each, settings), rewriter) for each in modules_in(module)
-    ]
+    solutions = final_plans(module, settings, rewriter)
     rewrite_once(module, OrderBlocks(), within=rewriter)
     for layouts in solutions:
         BufferizeOps(layouts).rewrite(rewriter)
