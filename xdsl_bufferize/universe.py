@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE, Universe
 
@@ -77,7 +78,7 @@ UNIVERSE = Universe(
 # A plugin cannot add to a dialect, but all plugins load before xDSL reads this table.
 for _name in EXTENDED:
     XDSL_UNIVERSE.all_dialects[_name] = partial(
-        extended, XDSL_UNIVERSE.all_dialects[_name]
+        extended, XDSL_UNIVERSE.all_dialects.get(_name, partial(Dialect, _name))
     )
 
 

@@ -8,9 +8,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerType,
     MemRefType,
-    TensorType,
     UnrankedTensorType,
-    VectorType,
     container_of,
     i1,
 )
@@ -30,7 +28,6 @@ from xdsl.traits import Pure
 from xdsl.transforms.canonicalization_patterns.arith import (
     ApplyCmpiPredicateToEqualOperands,
 )
-from xdsl.utils.hints import isa
 
 from xdsl_bufferize.compat.patching import (
     accept_also,
@@ -51,7 +48,12 @@ from xdsl_bufferize.dialects.syntax import (
     print_types,
     with_attributes,
 )
-from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
+from xdsl_bufferize.dialects.verifying import (
+    booleans_like,
+    dimensions_of,
+    require,
+    scalar_of,
+)
 
 
 def _verify_resize(op: IRDLOperation) -> None:
@@ -130,14 +132,8 @@ def _compare_elementwise(cls: type[arith.CmpiOp | arith.CmpfOp]) -> None:
         op: IRDLOperation, *args: object, **named: object
     ) -> None:
         initialize(op, *args, **named)
-        compared = op.operands[0].type
-        if isa(compared, VectorType):
-            type = VectorType(i1, compared.shape, compared.scalable_dims)
-        elif isa(compared, TensorType):
-            type = TensorType(i1, compared.shape, compared.encoding)
-        else:
-            return
-        Rewriter.replace_value_with_new_type(op.results[0], type)
+        if (type := booleans_like(op.operands[0].type)) != i1:
+            Rewriter.replace_value_with_new_type(op.results[0], type)
 
     set_type(cls, "result", _BOOLEAN)
     assign(cls, "__init__", initialize_with_shape)

@@ -19,7 +19,9 @@ WITH_NEW_OPS = (
     "bufferization",
     "func",
     "gpu",
+    "index",
     "linalg",
+    "math",
     "memref",
     "riscv",
     "scf",
@@ -48,6 +50,11 @@ EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
 
 OP_HOOKS: list[Callable[[type[Operation]], None]] = []
 """Each is called with every op of an extended dialect, for later layers to add to."""
+
+
+def stock_dialects() -> dict[str, Callable[[], Dialect]]:
+    """xDSL's own dialects, and an empty one for each that only we define."""
+    return {name: partial(Dialect, name) for name in EXTENDED} | get_all_dialects()
 
 
 def extended(load_stock: Callable[[], Dialect]) -> Dialect:
@@ -81,7 +88,7 @@ def patch_xdsl() -> None:
 @cache
 def _installed_dialects() -> dict[str, Callable[[], Dialect]]:
     """xDSL's own, as they are without our additions, and those of other plugins."""
-    return Universe.get_multiverse().all_dialects | get_all_dialects()
+    return Universe.get_multiverse().all_dialects | stock_dialects()
 
 
 def register_dialects(ctx: Context) -> None:

@@ -9,10 +9,12 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
     UnrankedTensorType,
     VectorType,
+    i1,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import base
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 from xdsl.utils.type import have_compatible_shape
 
 from xdsl_bufferize.dialects.buffer_types import element_of, is_tensor
@@ -37,6 +39,15 @@ def dimensions_of(type_: Attribute) -> tuple[int, ...]:
     """The sizes of a ranked type, with `DYNAMIC_INDEX` for `?`. A scalar has none."""
     ranked = isinstance(type_, (TensorType, MemRefType, VectorType))
     return type_.get_shape() if ranked else ()
+
+
+def booleans_like(type_: Attribute) -> Attribute:
+    """The type of an elementwise test of a scalar, a vector or a tensor."""
+    if isa(type_, VectorType):
+        return VectorType(i1, type_.shape, type_.scalable_dims)
+    if isa(type_, TensorType):
+        return TensorType(i1, type_.shape, type_.encoding)
+    return UnrankedTensorType(i1) if is_tensor(type_) else i1
 
 
 def compatible_shapes(first: Sequence[int], second: Sequence[int]) -> bool:
