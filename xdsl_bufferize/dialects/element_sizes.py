@@ -15,10 +15,10 @@ from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 
-def element_bytes(type_: Attribute) -> int | None:
-    """What an element takes in memory on a 64-bit target, if that is known."""
+def element_bytes(type_: Attribute, index_bits: int = 64) -> int | None:
+    """What an element takes in memory, if that is known."""
     if isinstance(type_, IndexType):
-        return 8
+        return index_bits // 8
     if isa(type_, IntegerType):
         return _power_of_two((type_.width.data + 7) // 8)
     if isinstance(type_, AnyFloat):
@@ -27,7 +27,7 @@ def element_bytes(type_: Attribute) -> int | None:
         part = element_bytes(type_.element_type)
         return part and 2 * part
     if isa(type_, VectorType) and not type_.get_num_scalable_dims():
-        lane = element_bytes(type_.element_type)
+        lane = element_bytes(type_.element_type, index_bits)
         *rows, last = type_.get_shape() or (1,)
         return lane and math.prod(rows) * _power_of_two(lane * last)
     return None

@@ -1,8 +1,9 @@
 """Inserting ops that all stand for one source op."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from copy import copy
+from functools import reduce
 from typing import Self, TypeAlias, TypeVar
 
 from xdsl.builder import Builder
@@ -13,6 +14,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     LocationAttr,
+    i1,
 )
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -27,6 +29,9 @@ from xdsl_bufferize.ir.reasons import Reason, plain_location
 OpT = TypeVar("OpT", bound=Operation)
 INDEX = IndexType()
 Number: TypeAlias = IntegerAttr | FloatAttr
+Flag: TypeAlias = SSAValue | bool
+"""An `i1`, or its value where that is known."""
+_FLAGS = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
 
 
 def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
@@ -34,7 +39,7 @@ def unit_slice(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
 
 
 class FoldingBuilder:
-    """Inserts ops at one point, each with one source location."""
+    """Inserts ops at one point, with one location. Folds known indices and flags."""
 
     def __init__(
         self, builder: Builder, point: InsertPoint, location: LocationAttr
@@ -51,6 +56,12 @@ class FoldingBuilder:
     def insert(self, op: OpT) -> OpT:
         op.location = self.location
         return self.builder.insert(op, self.point)
+
+    @contextmanager
+    def at(self, point: InsertPoint) -> Generator[None]:
+        outer, self.point = self.point, point
+        yield
+        self.point = outer
 
     def because(self, reason: Reason) -> Self:
         """An emitter whose ops give this reason for what they allocate or copy."""
@@ -87,6 +98,49 @@ class FoldingBuilder:
             return b if a == 1 else a
         return self.value(arith.MuliOp(self.index(a), self.index(b)))
 
+    def flag(self, flag: Flag) -> SSAValue:
+        return self.constant_op(_FLAGS[flag]) if isinstance(flag, bool) else flag
+
+    def both(self, a: Flag, b: Flag) -> Flag:
+        if isinstance(a, bool):
+            return b if a else False
+        if isinstance(b, bool):
+            return a if b else False
+        return self._logic(arith.AndIOp, a, b)
+
+    def either(self, a: Flag, b: Flag) -> Flag:
+        if isinstance(a, bool):
+            return True if a else b
+        if isinstance(b, bool):
+            return True if b else a
+        return self._logic(arith.OrIOp, a, b)
+
+    def all(self, flags: Iterable[Flag]) -> Flag:
+        return reduce(self.both, flags, True)
+
+    def any(self, flags: Iterable[Flag]) -> Flag:
+        return reduce(self.either, flags, False)
+
+    def negate(self, a: Flag) -> Flag:
+        if isinstance(a, bool):
+            return not a
+        return self._logic(arith.XOrIOp, a, self.flag(True))
+
+    def _logic(self, kind: type[Operation], a: SSAValue, b: SSAValue) -> SSAValue:
+        # There can be several for each buffer, and constructors take far longer.
+        return self.value(kind.create(operands=[a, b], result_types=[i1]))
+
+    @contextmanager
+    def when(self, flag: Flag) -> Generator[None]:
+        """Within this, ops run only if the flag holds."""
+        point = self.point
+        if flag is not True:
+            then = Region(Block([end := scf.YieldOp()]))
+            self.insert(scf.IfOp(self.flag(flag), (), then))
+            point = InsertPoint.before(end)
+        with self.at(point):
+            yield
+
     def fill(self, scalar: SSAValue, destination: SSAValue) -> Operation:
         results = [destination.type] if is_tensor(destination.type) else []
         return self.insert(linalg.ops.FillOp([scalar], [destination], results))
@@ -108,12 +162,11 @@ class FoldingBuilder:
         self, destination: SSAValue, compute: Callable[[list[SSAValue]], SSAValue]
     ) -> Operation:
         """A `linalg.generic` that computes each element from its indices."""
-        rank, outer = len(shape_of(destination.type)), self.point
+        rank = len(shape_of(destination.type))
         body = Block(arg_types=[element_of(destination.type)])
-        self.point = InsertPoint.at_end(body)
-        element = compute([self.value(linalg.ops.IndexOp(i)) for i in range(rank)])
-        self.insert(linalg.ops.YieldOp(element))
-        self.point = outer
+        with self.at(InsertPoint.at_end(body)):
+            indices = [self.value(linalg.ops.IndexOp(i)) for i in range(rank)]
+            self.insert(linalg.ops.YieldOp(compute(indices)))
         maps = [AffineMapAttr(AffineMap.identity(rank))]
         iterators = [IteratorTypeAttr.parallel()] * rank
         results = [destination.type] if is_tensor(destination.type) else []
@@ -131,16 +184,14 @@ class FoldingBuilder:
         sizes: Sequence[Index],
     ) -> Generator[None]:
         """Within this, ops run only for indices outside a box."""
-        outside = self.value(arith.ConstantOp(IntegerAttr.from_bool(False)))
+        outside = self.flag(False)
         for index, start, size in zip(indices, starts, sizes, strict=True):
             # Below the start, the unsigned distance is huge.
             distance = self.value(arith.SubiOp(index, self.index(start)))
             beyond = self.value(arith.CmpiOp(distance, self.index(size), "uge"))
             outside = self.value(arith.OrIOp(outside, beyond))
-        self.insert(scf.IfOp(outside, (), Region(Block([last := scf.YieldOp()]))))
-        outer, self.point = self.point, InsertPoint.before(last)
-        yield
-        self.point = outer
+        with self.when(outside):
+            yield
 
     def side_by_side(
         self, pieces: Sequence[Sequence[Index]], axis: int

@@ -12,7 +12,11 @@ from xdsl.dialects.builtin import (
     i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.llvm import libc
@@ -27,10 +31,10 @@ from xdsl_bufferize.backend.llvm.builder import (
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import element_bytes
+from xdsl_bufferize.backend.lowering.descriptors import item_bytes
 from xdsl_bufferize.backend.lowering.literals import literal_of
 from xdsl_bufferize.backend.lowering.translation import OneToOne, unsupported
-from xdsl_bufferize.backend.program import is_defined, is_public, symbols_of
+from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
 from xdsl_bufferize.dialects.resources import dense_of
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import rewrite_once
@@ -177,7 +181,7 @@ class ConvertToLLVM(RewritePattern):
         name, value = self.global_names[op.sym_name.data], literal_of(op)
         if isinstance(value, UnitAttr):
             value = dense_of(
-                element, (count,), bytes(count * element_bytes(op, type_, 64))
+                element, (count,), bytes(count * item_bytes(op, type_, 64))
             )
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
@@ -190,11 +194,10 @@ class ConvertToLLVM(RewritePattern):
         made.location = op.location
         return made
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is func.FuncOp:
-            rewriter.replace(op, self.function(op))
-        elif type(op) is memref.GlobalOp:
-            rewriter.replace(op, self.global_(op))
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Symbol, rewriter: PatternRewriter, /):
+        is_function = isinstance(op, func.FuncOp)
+        rewriter.replace(op, self.function(op) if is_function else self.global_(op))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +208,14 @@ class ConvertBranchesToLlvmPass(CheckedPass):
     MLIR's calling conventions, and needs only the C library.
 
     With `hosted`, nothing is exported, and whoever loads the code gives it a runtime.
+
+        %r = arith.addf %x, %y : f32
+        cf.br ^next(%r : f32)
+
+    becomes
+
+        %r = llvm.fadd %x, %y : f32
+        llvm.br ^next(%r : f32)
     """
 
     name = "convert-branches-to-llvm"

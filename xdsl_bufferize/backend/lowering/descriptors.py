@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.backend.lowering.scalar_builder import width_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import (
     Static,
@@ -18,6 +17,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     shape_of,
     strides_and_offset,
 )
+from xdsl_bufferize.dialects.element_sizes import element_bytes
 from xdsl_bufferize.dialects.slices import Index
 
 T = TypeVar("T")
@@ -68,19 +68,21 @@ def filled(static: Iterable[Static], dynamic: Iterator[T]) -> list[int | T]:
     return [next(dynamic) if number is None else number for number in static]
 
 
+def item_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
+    element = element_of(buffer)
+    if not (size := element_bytes(element, index_bits)):
+        raise unsupported(op, f"with elements of type {element}")
+    return size
+
+
 def storage_type(op: Operation, element: Attribute, index_bits: int) -> Attribute:
-    """The type of an element in memory: an integer takes a power of two of bytes."""
-    if isinstance(element, IndexType):
-        return IntegerType(index_bits)
-    if isinstance(element, IntegerType):
-        return IntegerType(max(8, 1 << (element.bitwidth - 1).bit_length()))
+    """The type of an element in memory, where an integer is padded to its size."""
+    size = element_bytes(element, index_bits)
+    if size and isinstance(element, IndexType | IntegerType):
+        return IntegerType(8 * size)
     if isinstance(element, AnyFloat) and element.bitwidth in (16, 32, 64):
         return element
     raise unsupported(op, f"with elements of type {element}")
-
-
-def element_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
-    return width_of(storage_type(op, element_of(buffer), index_bits)) // 8
 
 
 def is_in_frame(op: memref.AllocaOp) -> bool:

@@ -136,6 +136,13 @@ class ExpandScalarOpsPass(CheckedPass):
     Spells out affine ops, rounding divisions, `math.rsqrt` and `math.ipowi` in plain
     arithmetic, makes `ub.poison` zero, and turns `vector.print` of a scalar into
     calls of the runtime.
+
+        %r = math.rsqrt %x : f32
+
+    becomes
+
+        %root = math.sqrt %x : f32
+        %r = arith.divf %one, %root : f32
     """
 
     name = "expand-scalar-ops"

@@ -18,14 +18,13 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import element_bytes, is_in_frame
+from xdsl_bufferize.backend.lowering.descriptors import is_in_frame, item_bytes
 from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import (
     buffer_operands,
     loop_sizes,
 )
 from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.lowering.scalar_builder import (
-    Flag,
     ScalarBuilder,
     known,
     width_of,
@@ -41,6 +40,7 @@ from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import groups_of, slice_of
 from xdsl_bufferize.ir.walking import rewrite_once
@@ -79,7 +79,7 @@ def _range(
             return number, number
         case AffineBinaryOpExpr(AffineBinaryOpKind.Mul, left, AffineConstantExpr(by)):
             if ends := _range(code, left, sizes):
-                low, high = (code.mul(end, by) for end in ends)
+                low, high = (code.multiply(end, by) for end in ends)
                 return (low, high) if by >= 0 else (high, low)
         case AffineBinaryOpExpr(AffineBinaryOpKind.Add, left, right):
             if left.used_dims().isdisjoint(right.used_dims()):
@@ -117,14 +117,16 @@ def _subview(code: ScalarBuilder, op: memref.SubviewOp) -> None:
         *slice_of(op), code.sizes(op.source), strict=True
     ):
         start, size, step = known(start), known(size), known(step)
-        last = code.add(start, code.mul(code.sub(size, 1), step))
+        last = code.add(start, code.multiply(code.sub(size, 1), step))
         inside = [_within(code, start, whole)]
         if last is not start:
             # These two keep the product above from wrapping around.
             short = [code.compare("eq", step, 0), code.compare("ule", size, whole)]
             inside += [code.compare("ult", last, whole), code.any(short)]
             if not isinstance(step, int):
-                near = code.compare("ule", code.add(step, whole), code.mul(whole, 2))
+                near = code.compare(
+                    "ule", code.add(step, whole), code.multiply(whole, 2)
+                )
                 inside.append(code.any([near, code.compare("eq", size, 1)]))
         inside.append(code.compare("sgt", size, 0))
         fits.append(code.any([code.compare("eq", size, 0), code.all(inside)]))
@@ -183,11 +185,10 @@ def _sizes_exist(
     code.require(small, Failure.MEMORY, "a buffer is too large")
 
 
-def _division(code: ScalarBuilder, op: Operation) -> None:
-    a, b = op.operands
+def _division(code: ScalarBuilder, a: SSAValue, b: SSAValue, signed: bool) -> None:
     code.require(code.compare("ne", b, 0), Failure.DIVISION, "division by zero")
     divisor = known(b)
-    if op.name.endswith("si") and (not isinstance(divisor, int) or divisor == -1):
+    if signed and (not isinstance(divisor, int) or divisor == -1):
         bits = 64 if isinstance(a.type, IndexType) else width_of(a.type)
         fits = [code.compare("ne", a, -(1 << bits - 1)), code.compare("ne", b, -1)]
         code.require(code.any(fits), Failure.DIVISION, "a signed division overflows")
@@ -198,7 +199,7 @@ def _new_buffer(
 ) -> Index:
     """Check the sizes of a buffer that an op makes, and give its bytes."""
     type_ = op.result_types[0]
-    sizes, item = all_sizes(type_, dynamic), element_bytes(op, type_, 64)
+    sizes, item = all_sizes(type_, dynamic), item_bytes(op, type_, 64)
     _sizes_exist(code, sizes, item)
     return code.product([item, *sizes])
 
@@ -235,7 +236,8 @@ def _check(code: ScalarBuilder, op: Operation) -> None:
             fits = code.all(_within(code, *pair) for pair in pairs)
             code.require(fits, Failure.BOUNDS, "an index is out of bounds")
         case arith.DivSIOp() | arith.DivUIOp() | arith.RemSIOp() | arith.RemUIOp():
-            _division(code, op)
+            signed = isinstance(op, arith.DivSIOp | arith.RemSIOp)
+            _division(code, op.lhs, op.rhs, signed)
         case scf.ForOp():
             unsigned = "unsignedCmp" in op.properties
             positive = code.compare("ugt" if unsigned else "sgt", op.step, 0)
@@ -280,7 +282,7 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
         if not isinstance(op, memref.AllocaOp) or op.operands:
             continue
         type_ = op.memref.type
-        size = type_.element_count() * element_bytes(op, type_, 64)
+        size = type_.element_count() * item_bytes(op, type_, 64)
         if size <= room:
             room -= size
             continue
@@ -313,6 +315,14 @@ class InsertRuntimeChecksPass(CheckedPass):
     buffers or trap: indices, slices, casts, reshapes, sizes, divisions and loop steps.
     A linalg op or a copy is checked once, not at each element. Recursion and stack
     buffers are checked against the room on the stack. It takes `index` to have 64 bits.
+
+        %x = memref.load %m[%i] : memref<4xf32>
+
+    becomes
+
+        %fits = arith.cmpi ult, %i, %c4 : index
+        cf.assert %fits, "an index is out of bounds"
+        %x = memref.load %m[%i] : memref<4xf32>
     """
 
     name = "insert-runtime-checks"

@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import FunctionType, MemRefType, VectorType
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.lowering.scalar_builder import Flag
 from xdsl_bufferize.backend.lowering.translation import Translation, unsupported
 from xdsl_bufferize.dialects.buffer_types import element_of
 from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import Flag
 
 Point = Sequence[Index]
 

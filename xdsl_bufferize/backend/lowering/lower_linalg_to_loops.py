@@ -9,7 +9,11 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.translation import unsupported
@@ -148,30 +152,35 @@ def _copy(
         code.store(code.load(source, point), target, point)
 
 
-def _realloc(code: ScalarBuilder, op: ReallocOp) -> SSAValue:
-    new = code.value(memref.AllocOp(op.operands[1:], (), op.result.type, op.alignment))
-    kept = code.extreme(arith.MinUIOp, code.sizes(op.source) + code.sizes(new))
-    _copy(code, op.source, new, [kept])
-    code.insert(memref.DeallocOp.get(op.source))
-    return new
+class LowerCopy(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: memref.CopyOp, rewriter: PatternRewriter, /):
+        code = ScalarBuilder.before(op, rewriter)
+        pairs = zip(code.sizes(op.source), code.sizes(op.destination), strict=True)
+        sizes = [a if isinstance(a, int) else b for a, b in pairs]
+        _copy(code, op.source, op.destination, sizes)
+        rewriter.erase(op)
+
+
+class LowerRealloc(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /):
+        code, type_ = ScalarBuilder.before(op, rewriter), op.result.type
+        new = code.value(memref.AllocOp(op.operands[1:], (), type_, op.alignment))
+        kept = code.extreme(arith.MinUIOp, code.sizes(op.source) + code.sizes(new))
+        _copy(code, op.source, new, [kept])
+        code.insert(memref.DeallocOp.get(op.source))
+        rewriter.replace(op, (), [new])
 
 
 class LowerLinalgToLoops(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        code, results = ScalarBuilder.before(op, rewriter), list[SSAValue]()
-        if isinstance(op, memref.CopyOp):
-            pairs = zip(*map(code.sizes, op.operands), strict=True)
-            sizes = [a if isinstance(a, int) else b for a, b in pairs]
-            _copy(code, op.source, op.destination, sizes)
-        elif isinstance(op, ReallocOp):
-            results.append(_realloc(code, op))
-        elif isinstance(op, SoftmaxOp):
-            _softmax(code, op)
+        if isinstance(op, SoftmaxOp):
+            _softmax(ScalarBuilder.before(op, rewriter), op)
+            rewriter.erase(op)
         elif view := structured(op):
-            _structured(code, op, view)
-        else:
-            return
-        rewriter.replace(op, (), results)
+            _structured(ScalarBuilder.before(op, rewriter), op, view)
+            rewriter.erase(op)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,9 +189,18 @@ class LowerLinalgToLoopsPass(CheckedPass):
     Turns linalg ops on memrefs, `memref.copy` and `memref.realloc` into `scf.for`
     nests of loads and stores. A parallel loop along which all operands are contiguous
     goes innermost. It is marked `independent_iterations` where that holds.
+
+        linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)
+
+    becomes
+
+        scf.for %i = %c0 to %c4 step %c1 {
+          memref.store %x, %m[%i] : memref<4xf32>
+        } {independent_iterations}
     """
 
     name = "lower-linalg-to-loops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, LowerLinalgToLoops(), inner_first=True)
+        patterns = LowerCopy(), LowerRealloc(), LowerLinalgToLoops()
+        rewrite_once(module, *patterns, inner_first=True)

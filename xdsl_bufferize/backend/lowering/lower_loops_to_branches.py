@@ -111,6 +111,16 @@ class LowerLoopsToBranchesPass(CheckedPass):
     """
     Turns `scf.for`, `scf.while`, `scf.if` and `scf.execute_region` into `cf.br` and
     `cf.cond_br`. A loop's mark `independent_iterations` goes to its branch back.
+
+        scf.if %flag { ... }
+
+    becomes
+
+          cf.cond_br %flag, ^then, ^after
+        ^then:
+          ...
+          cf.br ^after
+        ^after:
     """
 
     name = "lower-loops-to-branches"

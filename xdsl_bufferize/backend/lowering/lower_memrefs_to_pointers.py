@@ -87,6 +87,14 @@ class LowerMemrefsToPointersPass(CheckedPass):
     strides, and turns loads, stores and views into arithmetic on addresses, in the
     `ptr_xdsl` dialect. The heap is reached through calls of the runtime. A function
     keeps its former type in the attribute `memref_signature`.
+
+        %x = memref.load %m[%i] : memref<?xf32>
+
+    becomes
+
+        %bytes = arith.muli %i, %c4 : index
+        %at = ptr_xdsl.ptradd %aligned, %bytes
+        %x = ptr_xdsl.load %at
     """
 
     name = "lower-memrefs-to-pointers"

@@ -257,6 +257,16 @@ class LowerVectorsToLoopsPass(CheckedPass):
     """
     Gives each vector a stack buffer, and turns each op on vectors into a loop over
     its lanes. The amount of code does not depend on the number of lanes.
+
+        %r = arith.negf %v : vector<4xf32>
+
+    becomes
+
+        scf.for %i = %c0 to %c4 step %c1 {
+          %x = memref.load %v[%i] : memref<4xf32>
+          %y = arith.negf %x : f32
+          memref.store %y, %r[%i] : memref<4xf32>
+        }
     """
 
     name = "lower-vectors-to-loops"

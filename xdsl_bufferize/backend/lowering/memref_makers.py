@@ -8,7 +8,11 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import Descriptor, is_in_frame
+from xdsl_bufferize.backend.lowering.descriptors import (
+    Descriptor,
+    is_in_frame,
+    item_bytes,
+)
 from xdsl_bufferize.backend.lowering.literals import flat_type
 from xdsl_bufferize.backend.lowering.pointers import Pointers
 from xdsl_bufferize.backend.lowering.translation import unsupported
@@ -32,7 +36,7 @@ def _allocate(pointers: Pointers, op: memref.AllocOp | memref.AllocaOp) -> Descr
         strides = [stride or 0 for stride in layout.strides]
         forwards = [max(stride, 0) for stride in strides]
         count = code.dot(sizes, forwards, 1 + (layout.offset or 0))
-    size = code.mul(count, pointers.item_bytes(op.memref))
+    size = code.multiply(count, item_bytes(op, op.memref.type, pointers.index_bits))
     if isinstance(size, int) and not 0 <= size < 1 << pointers.index_bits - 1:
         raise unsupported(op, f"of {size} bytes")
     alignment = max(LEAST_ALIGNMENT, op.alignment.value.data if op.alignment else 0)
@@ -60,7 +64,7 @@ def _subview(pointers: Pointers, op: memref.SubviewOp) -> Descriptor:
         source,
         offset=code.dot(starts, source.strides, source.offset),
         sizes=[sizes[dim] for dim in kept],
-        strides=[code.mul(steps[dim], source.strides[dim]) for dim in kept],
+        strides=[code.multiply(steps[dim], source.strides[dim]) for dim in kept],
     )
 
 
@@ -87,7 +91,7 @@ def _expand(pointers: Pointers, op: memref.ExpandShapeOp) -> Descriptor:
     static = op.static_output_shape.get_values()
     sizes = pointers.numbers(join_indices(static, op.output_shape))
     strides = [
-        code.mul(outer, inner)
+        code.multiply(outer, inner)
         for outer, group in zip(source.strides, groups_of(op), strict=True)
         for inner in code.row_major([sizes[dim] for dim in group])
     ]

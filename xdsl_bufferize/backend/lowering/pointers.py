@@ -12,8 +12,8 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl_bufferize.backend.lowering.descriptors import (
     Descriptor,
     Layout,
-    element_bytes,
     filled,
+    item_bytes,
     storage_type,
 )
 from xdsl_bufferize.backend.lowering.scalar_builder import known, width_of
@@ -80,9 +80,6 @@ class Pointers(Translation[SSAValue | Descriptor]):
             strides=best(layout.strides, buffer.strides),
         )
 
-    def item_bytes(self, buffer: SSAValue) -> int:
-        return element_bytes(self.op, buffer.type, self.index_bits)
-
     def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
         if distance == 0:
             return pointer
@@ -91,7 +88,8 @@ class Pointers(Translation[SSAValue | Descriptor]):
     def address(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
         code, parts = self.code, self.buffer(buffer)
         position = code.dot(self.numbers(indices), parts.strides, parts.offset)
-        return self.moved(parts.aligned, code.mul(position, self.item_bytes(buffer)))
+        item = item_bytes(self.op, buffer.type, self.index_bits)
+        return self.moved(parts.aligned, code.multiply(position, item))
 
     def stored_as(self, element: Attribute) -> Attribute:
         stored = storage_type(self.op, element, self.index_bits)

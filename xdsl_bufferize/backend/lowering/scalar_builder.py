@@ -16,10 +16,9 @@ from xdsl.dialects.builtin import (
     IntegerType,
     Signedness,
     UnitAttr,
-    i1,
     i32,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -33,12 +32,9 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.ir.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import constant_of
-
-Flag = SSAValue | bool
-"""An `i1`, or its value where that is known."""
 
 
 def known(value: Index) -> Index:
@@ -65,12 +61,6 @@ class ScalarBuilder(MemrefBuilder):
         point = InsertPoint.at_end(block)
         return cls(Builder(point), point, like.location)
 
-    @contextmanager
-    def at(self, point: InsertPoint) -> Generator[None]:
-        outer, self.point = self.point, point
-        yield
-        self.point = outer
-
     def constant(self, number: float, type_: Attribute) -> SSAValue:
         if isinstance(type_, AnyFloat):
             return self.constant_op(FloatAttr(float(number), type_))
@@ -81,9 +71,6 @@ class ScalarBuilder(MemrefBuilder):
         if integer.type == INDEX:
             return integer
         return self.value(arith.IndexCastOp(integer, INDEX))
-
-    def flag(self, flag: Flag) -> SSAValue:
-        return self.constant(flag, i1) if isinstance(flag, bool) else flag
 
     def apply(self, kind: Callable[..., Operation], a: Index, b: Index) -> SSAValue:
         """A binary op. A number takes the type of the other operand."""
@@ -97,19 +84,19 @@ class ScalarBuilder(MemrefBuilder):
     def sub(self, a: Index, b: Index) -> Index:
         return self.add(a, -b) if isinstance(b, int) else self.apply(arith.SubiOp, a, b)
 
-    def mul(self, a: Index, b: Index) -> Index:
-        return 0 if a == 0 or b == 0 else self.multiply(a, b)
+    def multiply(self, a: Index, b: Index) -> Index:
+        return 0 if a == 0 or b == 0 else super().multiply(a, b)
 
     def product(self, factors: Iterable[Index]) -> Index:
-        return reduce(self.mul, factors, 1)
+        return reduce(self.multiply, factors, 1)
 
     def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index) -> Index:
-        return reduce(self.add, map(self.mul, left, right), start)
+        return reduce(self.add, map(self.multiply, left, right), start)
 
     def row_major(self, sizes: Sequence[Index]) -> list[Index]:
         strides: list[Index] = [1] if sizes else []
         for size in sizes[:0:-1]:
-            strides.append(self.mul(strides[-1], size))
+            strides.append(self.multiply(strides[-1], size))
         return strides[::-1]
 
     def compare(self, predicate: str, a: Index, b: Index) -> Flag:
@@ -122,22 +109,6 @@ class ScalarBuilder(MemrefBuilder):
             return arith.CmpiOp(left, right, predicate)
 
         return self.apply(make, a, b)
-
-    def all(self, flags: Iterable[Flag]) -> Flag:
-        return self._join(arith.AndIOp, True, list(flags))
-
-    def any(self, flags: Iterable[Flag]) -> Flag:
-        return self._join(arith.OrIOp, False, list(flags))
-
-    def _join(
-        self, kind: Callable[..., Operation], neutral: bool, flags: list[Flag]
-    ) -> Flag:
-        values = [flag for flag in flags if not isinstance(flag, bool)]
-        if (not neutral) in flags:
-            return not neutral
-        if not values:
-            return neutral
-        return reduce(lambda a, b: self.value(kind(a, b)), values)
 
     def select(self, flag: Flag, a: SSAValue, b: SSAValue) -> SSAValue:
         if isinstance(flag, bool):
@@ -170,10 +141,10 @@ class ScalarBuilder(MemrefBuilder):
         if expr.kind is AffineBinaryOpKind.Add:
             return self.add(a, b)
         if expr.kind is AffineBinaryOpKind.Mul:
-            return self.mul(a, b)
+            return self.multiply(a, b)
         quotient = self.rounded_quotient(a, b, expr.kind is AffineBinaryOpKind.CeilDiv)
         if expr.kind is AffineBinaryOpKind.Mod:
-            return self.sub(a, self.mul(quotient, b))
+            return self.sub(a, self.multiply(quotient, b))
         return quotient
 
     def mapped(self, map_: AffineMap, operands: Sequence[Index]) -> list[Index]:
@@ -239,17 +210,6 @@ class ScalarBuilder(MemrefBuilder):
             return list[SSAValue](loop.results)
 
         return level([], initial)
-
-    @contextmanager
-    def when(self, flag: Flag) -> Generator[None]:
-        if flag is True:
-            yield
-            return
-        self.insert(
-            scf.IfOp(self.flag(flag), (), Region(Block([end := scf.YieldOp()])))
-        )
-        with self.at(InsertPoint.before(end)):
-            yield
 
     def inline(self, block: Block, arguments: Sequence[Index]) -> Sequence[SSAValue]:
         """Move a block's ops here, and give what its terminator yields."""

@@ -4,14 +4,19 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import affine, arith, cf, func, memref, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.lowering.scalar_builder import Flag, ScalarBuilder
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.staged_pass import refuse_tensors
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.ir.walking import rewrite_once
@@ -111,8 +116,21 @@ def _alloca_scope(code: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
     return code.inline(op.scope.block, ())
 
 
+Simplified = (
+    ForallOp
+    | scf.ParallelOp
+    | affine.ForOp
+    | affine.IfOp
+    | scf.IndexSwitchOp
+    | cf.SwitchOp
+    | memref.AllocaScopeOp
+    | scf.ExecuteRegionOp
+)
+
+
 class SimplifyControlFlow(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Simplified, rewriter: PatternRewriter, /):
         code = ScalarBuilder.before(op, rewriter)
         match op:
             case ForallOp():
@@ -129,12 +147,11 @@ class SimplifyControlFlow(RewritePattern):
                 results = _switch(code, op)
             case memref.AllocaScopeOp():
                 results = _alloca_scope(code, op)
-            case scf.ExecuteRegionOp() if len(op.region.blocks) == 1:
-                if not isinstance(op.region.block.last_op, scf.YieldOp):
+            case scf.ExecuteRegionOp():
+                first, *others = op.region.blocks
+                if others or not isinstance(first.last_op, scf.YieldOp):
                     return
-                results = code.inline(op.region.block, ())
-            case _:
-                return
+                results = code.inline(first, ())
         rewriter.replace(op, (), results)
 
 
@@ -144,6 +161,12 @@ class SimplifyControlFlowPass(CheckedPass):
     Leaves `scf.for`, `scf.while`, `scf.if`, `cf.br`, `cf.cond_br`, and an
     `scf.execute_region` where a region has several blocks. Parallel loops run
     their iterations in order.
+
+        scf.forall (%i) in (%n) { ... }
+
+    becomes
+
+        scf.for %i = %c0 to %n step %c1 { ... }
     """
 
     name = "simplify-control-flow"

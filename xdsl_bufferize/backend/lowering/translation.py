@@ -8,7 +8,11 @@ from typing import Generic, TypeVar
 from xdsl.dialects import cf, func
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
@@ -153,6 +157,7 @@ class RebuildFunctions(RewritePattern):
 
     rebuild: Callable[[func.FuncOp], Sequence[Operation] | None]
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is func.FuncOp and (made := self.rebuild(op)) is not None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /):
+        if (made := self.rebuild(op)) is not None:
             rewriter.replace(op, made)

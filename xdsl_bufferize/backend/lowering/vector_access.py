@@ -7,9 +7,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.backend.lowering.lanes import Lanes, Point, lanes_of
-from xdsl_bufferize.backend.lowering.scalar_builder import Flag
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.vector import GatherOp, ScatterOp
+from xdsl_bufferize.ir.folding_builder import Flag
 
 Locator = Callable[[Point], tuple[Point, Flag]]
 """For a lane, the indices of its element, and whether the lane is moved at all."""
@@ -61,7 +61,7 @@ def _scattered(lanes: Lanes, op: GatherOp | ScatterOp) -> Locator:
         for dim in range(len(index) - 1, 0, -1):
             row = code.apply(arith.MaxSIOp, sizes[dim], 1)
             carry = code.rounded_quotient(index[dim], row, up=False)
-            index[dim] = code.sub(index[dim], code.mul(carry, row))
+            index[dim] = code.sub(index[dim], code.multiply(carry, row))
             index[dim - 1] = code.add(index[dim - 1], carry)
         return index, lanes.active(point, op.mask)
 

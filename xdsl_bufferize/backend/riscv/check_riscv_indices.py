@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.lowering.descriptors import element_bytes
+from xdsl_bufferize.backend.lowering.descriptors import item_bytes
 from xdsl_bufferize.backend.lowering.literals import literal_of
 from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
@@ -76,7 +76,7 @@ class CheckDynamicSizes(RewritePattern):
             return
         code, type_ = ScalarBuilder.before(op, rewriter), op.result_types[0]
         # A product of floats does not wrap, and is exact while it is small.
-        total = code.constant(_static_count(type_) * element_bytes(op, type_, 32), f64)
+        total = code.constant(_static_count(type_) * item_bytes(op, type_, 32), f64)
         for size in sizes:
             word = code.value(arith.IndexCastOp(size, i32))
             total = code.apply(

@@ -18,11 +18,15 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.riscv import ops as riscv
 from xdsl.dialects.riscv.registers import Registers
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 from xdsl.transforms.dead_code_elimination import dce
 
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import element_bytes
+from xdsl_bufferize.backend.lowering.descriptors import item_bytes
 from xdsl_bufferize.backend.lowering.literals import literal_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
@@ -250,7 +254,7 @@ class ConvertToRiscv(RewritePattern):
         if (value := literal_of(op)) is None:
             return []
         type_ = op.type
-        size = type_.element_count() * element_bytes(op, type_, 32)
+        size = type_.element_count() * item_bytes(op, type_, 32)
         check_index(op, size)
         symbol, shared = self.symbols[op.sym_name.data]
         content: list[Operation] = []
@@ -267,12 +271,13 @@ class ConvertToRiscv(RewritePattern):
         alignment = max(16, op.alignment.value.data if op.alignment else 0)
         return [_data(section, symbol, alignment, content)]
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is func.FuncOp:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Symbol, rewriter: PatternRewriter, /):
+        if isinstance(op, memref.GlobalOp):
+            made = self.global_(op)
+        else:
             made = [_Function(op, self).rebuilt()] if op.body.blocks else []
-            rewriter.replace(op, made)
-        elif type(op) is memref.GlobalOp:
-            rewriter.replace(op, self.global_(op))
+        rewriter.replace(op, made)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -281,6 +286,12 @@ class ConvertBranchesToRiscvPass(CheckedPass):
     Converts the output of `lower-to-loops{index-bits=32},lower-loops-to-branches` to
     RV32IMFD instructions on any number of virtual registers. Arguments and results
     are moved to the places that the calling convention gives them.
+
+        %r = arith.addi %x, %c1 : i32
+
+    becomes
+
+        %r = riscv.addi %x, 1 : (!riscv.reg) -> !riscv.reg
     """
 
     name = "convert-branches-to-riscv"

@@ -13,7 +13,11 @@ from xdsl.dialects.riscv.registers import (
     RISCVRegisterType,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.backend.riscv.instructions import (
@@ -263,8 +267,9 @@ class _Flattener:
 
 
 class SpillRegisters(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if isinstance(op, riscv_func.FuncOp) and op.body.blocks:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: riscv_func.FuncOp, rewriter: PatternRewriter, /):
+        if op.body.blocks:
             if op.body.blocks[0].args:
                 raise unsupported(op, "with arguments")
             block = _Flattener(op).flattened()
@@ -281,6 +286,14 @@ class SpillRiscvRegistersPass(CheckedPass):
     crosses a label or a call, or that finds the temporary registers full, gets a
     saved register or a slot in the frame. Each function becomes one block, with
     labels, a prologue and an epilogue; no pass may then move or erase its ops.
+
+        %kept = riscv.addi %x, 1 : (!riscv.reg) -> !riscv.reg
+        riscv_func.call @g() : () -> ()
+
+    becomes
+
+        %kept = riscv.addi %x, 1 : (!riscv.reg) -> !riscv.reg<s1>
+        riscv.spelled "call g"
     """
 
     name = "spill-riscv-registers"

@@ -109,7 +109,16 @@ _BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
     "math.cttz": lambda x, width: (x & -x).bit_length() - 1 if x else width,
 }
 _DIVISIONS = frozenset(
-    name for name in (*_SIGNED, *_UNSIGNED) if "div" in name or "rem" in name
+    f"arith.{name}"
+    for name in (
+        "divsi",
+        "divui",
+        "remsi",
+        "remui",
+        "ceildivsi",
+        "ceildivui",
+        "floordivsi",
+    )
 )
 _ORDERS: Sequence[Function] = (operator.lt, operator.le, operator.gt, operator.ge)
 _INTEGER_PREDICATES: Sequence[Function] = (operator.eq, operator.ne, *_ORDERS, *_ORDERS)

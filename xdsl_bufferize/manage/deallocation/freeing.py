@@ -24,9 +24,10 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.analysis.buffer_flow import Edge, MergePoint
 from xdsl_bufferize.analysis.call_summaries import RELAXED
 from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.loop_editing import append_results
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.manage.deallocation.heap_builder import Flag, HeapBuilder
+from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.manage.deallocation.ownership import Handover
 from xdsl_bufferize.manage.deallocation.plan import (
     Convention,

@@ -1,7 +1,7 @@
-"""Inserting frees and clones, and the conditions that they depend on."""
+"""Inserting frees and clones."""
 
 from collections.abc import Callable, Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import (
@@ -13,19 +13,16 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.buffer_types import NO_SPACE, strides_and_offset
 from xdsl_bufferize.dialects.memref import ReshapeOp
-from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.ir.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ranked_source
 
-Flag: TypeAlias = bool | SSAValue
-"""A condition, which is a bool when it is known at compile time."""
-_FLAGS = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
 _EQUAL = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("eq"), i64)
 
 
@@ -44,30 +41,6 @@ def can_clone(value: SSAValue) -> bool:
 
 
 class HeapBuilder(MemrefBuilder):
-    """Folds the conditions that are known."""
-
-    def flag(self, flag: Flag) -> SSAValue:
-        return self.constant_op(_FLAGS[flag]) if isinstance(flag, bool) else flag
-
-    def both(self, a: Flag, b: Flag) -> Flag:
-        if isinstance(a, bool):
-            return b if a else False
-        if isinstance(b, bool):
-            return a if b else False
-        return self._condition(arith.AndIOp, a, b)
-
-    def either(self, a: Flag, b: Flag) -> Flag:
-        if isinstance(a, bool):
-            return True if a else b
-        if isinstance(b, bool):
-            return True if b else a
-        return self._condition(arith.OrIOp, a, b)
-
-    def negate(self, a: Flag) -> Flag:
-        if isinstance(a, bool):
-            return not a
-        return self._condition(arith.XOrIOp, a, self.flag(True))
-
     def address(self, buffer: SSAValue) -> SSAValue:
         return self.value(
             memref.ExtractAlignedPointerAsIndexOp.create(
@@ -76,19 +49,21 @@ class HeapBuilder(MemrefBuilder):
         )
 
     def equal(self, a: SSAValue, b: SSAValue) -> SSAValue:
-        return self._condition(arith.CmpiOp, a, b, predicate=_EQUAL)
+        return self.value(
+            arith.CmpiOp.create(
+                operands=[a, b], result_types=[i1], properties={"predicate": _EQUAL}
+            )
+        )
 
     def free(self, buffer: SSAValue, when: Flag = True, partial: bool = False) -> None:
         """`partial` says that the value may be a view of the buffer to free."""
         if when is False:
             return
-        if when is not True:
-            then = self._region(lambda e: e.free(buffer, True, partial) or (), Block())
-            self.insert(scf.IfOp(when, (), then))
-            return
-        if partial and isinstance(buffer.type, MemRefType):
-            buffer = self.insert(memref.ExtractStridedMetaDataOp(buffer)).base_buffer
-        self.insert(memref.DeallocOp.create(operands=[buffer]))
+        with self.when(when):
+            if partial and isinstance(buffer.type, MemRefType):
+                parts = self.insert(memref.ExtractStridedMetaDataOp(buffer))
+                buffer = parts.base_buffer
+            self.insert(memref.DeallocOp.create(operands=[buffer]))
 
     def clone(self, buffer: SSAValue, unless: Flag = False) -> SSAValue:
         """A new buffer with the type and contents of one that `can_clone` accepts."""
@@ -105,14 +80,6 @@ class HeapBuilder(MemrefBuilder):
             new = self._new_unranked(source)
         self.insert(memref.CopyOp.create(operands=[source, new]))
         return self.cast(new, buffer.type)
-
-    def _condition(
-        self, kind: type[Operation], a: SSAValue, b: SSAValue, **properties: Attribute
-    ) -> SSAValue:
-        # There can be several for each buffer, and constructors take far longer.
-        return self.value(
-            kind.create(operands=[a, b], result_types=[i1], properties=properties)
-        )
 
     def _region(
         self, build: Callable[[Self], Sequence[SSAValue]], block: Block

@@ -10,9 +10,10 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.ir.walking import rewrite_once
-from xdsl_bufferize.manage.deallocation.heap_builder import Flag, HeapBuilder, can_clone
+from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder, can_clone
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _ASKED_FOR = Reason("the program asks for a copy with bufferization.clone")
