@@ -1,7 +1,7 @@
 // RUN: xdsl-opt %s -p 'check-riscv-indices' | filecheck %s
 
 // CHECK:      cf.assert {{.*}}2 GiB
-// CHECK-NEXT: memref.alloc
+// CHECK:      memref.alloc
 func.func @make(%n: index) -> memref<?xf32> {
   %m = memref.alloc(%n) : memref<?xf32>
   return %m : memref<?xf32>

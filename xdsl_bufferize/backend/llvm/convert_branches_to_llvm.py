@@ -90,7 +90,7 @@ class _Function(OneToOne):
     def results(self, op: Operation, x: Sequence[SSAValue]) -> Sequence[SSAValue]:
         b = self.b
         if op.dialect_name() in ("arith", "math"):
-            return lower_scalar(b, op, x)
+            return [lower_scalar(b, op, x)]
         match op:
             case ptr.PtrAddOp():
                 at = [llvm.GEP_USE_SSA_VAL]

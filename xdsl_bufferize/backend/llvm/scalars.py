@@ -22,6 +22,9 @@ _SAME: dict[str, Callable[..., Operation]] = {
     "andi": llvm.AndOp,
     "ori": llvm.OrOp,
     "xori": llvm.XOrOp,
+    "shli": llvm.ShlOp,
+    "shrui": llvm.LShrOp,
+    "shrsi": llvm.AShrOp,
     "negf": llvm.FNegOp,
     "select": llvm.SelectOp,
 }
@@ -32,7 +35,6 @@ _FLOAT: dict[str, Callable[..., Operation]] = {
     "divf": llvm.FDivOp,
     "remf": llvm.FRemOp,
 }
-_SHIFTS = {"shli": llvm.ShlOp, "shrui": llvm.LShrOp, "shrsi": llvm.AShrOp}
 _CASTS = {
     "extf": llvm.FPExtOp,
     "truncf": llvm.FPTruncOp,
@@ -75,28 +77,8 @@ def _as_float(b: LLVMBuilder, value: SSAValue, type_: Attribute) -> SSAValue:
     return b.value((llvm.FPExtOp if wider else llvm.FPTruncOp)(value, type_))
 
 
-def _shift(b: LLVMBuilder, name: str, value: SSAValue, by: SSAValue) -> SSAValue:
-    """Past the width, all bits are shifted out, where LLVM would give poison."""
-    most = b.constant(width_of(value.type) - 1, value.type)
-    shifted = b.value(_SHIFTS[name](value, b.intrinsic("umin", [by, most], by.type)))
-    if name == "shrsi":
-        return shifted
-    fits = b.compare("ule", by, most)
-    return b.value(llvm.SelectOp(fits, shifted, b.constant(0, value.type)))
-
-
-def _both_halves(b: LLVMBuilder, operands: Sequence[SSAValue], signed: bool):
-    type_ = operands[0].type
-    wide = IntegerType(2 * width_of(type_))
-    x, y = (b.resized(operand, wide, signed) for operand in operands)
-    low = b.value(llvm.MulOp(x, y))
-    high = b.value(llvm.LShrOp(low, b.constant(width_of(type_), wide)))
-    return [b.resized(half, type_, signed) for half in (low, high)]
-
-
-def _result(
-    b: LLVMBuilder, op: Operation, name: str, x: Sequence[SSAValue], type_: Attribute
-) -> SSAValue:
+def lower_scalar(b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]) -> SSAValue:
+    name, type_ = op.name.partition(".")[2], llvm_type(op, op.result_types[0])
     if isinstance(op, arith.ConstantOp):
         literal: Attribute = op.properties["value"]
         if isinstance(literal, IntegerAttr | FloatAttr):
@@ -118,8 +100,6 @@ def _result(
         return b.resized(x[0], type_, signed=not name.endswith("ui"))
     if name in _CASTS:
         return x[0] if x[0].type == type_ else b.value(_CASTS[name](x[0], type_))
-    if name in _SHIFTS:
-        return _shift(b, name, *x)
     if name in _INTRINSICS:
         return b.intrinsic(_INTRINSICS[name], x, type_)
     if name in _DEFINED_AT_EDGE:
@@ -137,12 +117,3 @@ def _result(
         (result,) = b.library(name, [_as_float(b, each, wide) for each in x], wide)
         return _as_float(b, result, type_)
     raise unsupported(op)
-
-
-def lower_scalar(
-    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
-) -> Sequence[SSAValue]:
-    name, type_ = op.name.partition(".")[2], llvm_type(op, op.result_types[0])
-    if name in ("mulsi_extended", "mului_extended"):
-        return _both_halves(b, operands, signed=name == "mulsi_extended")
-    return [_result(b, op, name, operands, type_)]

@@ -20,13 +20,17 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder, is_unsigned
+from xdsl_bufferize.backend.lowering.scalar_builder import (
+    ScalarBuilder,
+    is_unsigned,
+    known,
+    width_of,
+)
+from xdsl_bufferize.backend.lowering.staged_pass import SizedPass
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.affine import MaxOp
-from xdsl_bufferize.dialects.arith import IndexCastUIOp
 from xdsl_bufferize.dialects.buffer_types import is_number
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
-from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import rewrite_once
 
 _PUNCTUATION = {
@@ -41,15 +45,12 @@ _PUNCTUATION = {
 def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
     type_ = value.type
     if isinstance(type_, IndexType):
-        code.call(runtime.PRINT_UNSIGNED, code.value(IndexCastUIOp(value, i64)))
+        code.call(runtime.PRINT_UNSIGNED, code.resize(value, i64, signed=False))
     elif isinstance(type_, IntegerType) and (width := type_.bitwidth) <= 64:
         unsigned = width == 1 or is_unsigned(value.type)
         if type_ != (signless := IntegerType(width)):
             value = code.value(UnrealizedConversionCastOp.get([value], [signless]))
-        if width < 64:
-            value = code.value(
-                (arith.ExtUIOp if unsigned else arith.ExtSIOp)(value, i64)
-            )
+        value = code.resize(value, i64, signed=not unsigned)
         code.call(runtime.PRINT_UNSIGNED if unsigned else runtime.PRINT_SIGNED, value)
     elif isinstance(type_, AnyFloat) and type_.bitwidth <= 64:
         if type_.bitwidth < 32:
@@ -87,11 +88,34 @@ def _integer_power(code: ScalarBuilder, base: SSAValue, power: SSAValue) -> SSAV
     total = code.value(scf.WhileOp(start, types, Region(test), Region(iteration)))
     whole = [code.compare("sge", power, 0)]
     whole += [code.compare("eq", base, unit) for unit in (1, -1)]
-    return code.select(code.any(whole), total, code.constant(0, base.type))
+    return code.select(code.any(whole), total, 0)
 
 
-def _expand(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
+Shift = arith.ShLIOp | arith.ShRUIOp | arith.ShRSIOp
+
+
+def _shift(code: ScalarBuilder, op: Shift, bits: int) -> SSAValue:
+    """Past the width, all bits are shifted out, where MLIR gives poison."""
+    shifted = code.apply(type(op), op.lhs, code.apply(arith.MinUIOp, op.rhs, bits - 1))
+    if isinstance(op, arith.ShRSIOp):
+        return shifted
+    return code.select(code.compare("ule", op.rhs, bits - 1), shifted, 0)
+
+
+def _expand(
+    code: ScalarBuilder, op: Operation, index_bits: int
+) -> Sequence[SSAValue] | None:
     match op:
+        case arith.ShLIOp() | arith.ShRUIOp() | arith.ShRSIOp():
+            bits = width_of(op.result.type, index_bits)
+            return None if known(op.rhs) in range(bits) else [_shift(code, op, bits)]
+        case arith.MulSIExtendedOp() | arith.MulUIExtendedOp():
+            bits = width_of(op.lhs.type, index_bits)
+            wide, signed = IntegerType(2 * bits), isinstance(op, arith.MulSIExtendedOp)
+            a, b = (code.resize(each, wide, signed) for each in (op.lhs, op.rhs))
+            low = code.apply(arith.MuliOp, a, b)
+            halves = low, code.apply(arith.ShRUIOp, low, bits)
+            return [code.resize(half, op.lhs.type, signed) for half in halves]
         case affine.ApplyOp() | affine.MinOp() | MaxOp():
             kind = arith.MaxSIOp if isinstance(op, MaxOp) else arith.MinSIOp
             return [code.extreme(kind, code.mapped(op.map.data, op.operands))]
@@ -124,14 +148,18 @@ def _expand(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
             return None
 
 
+@dataclass
 class ExpandScalarOps(RewritePattern):
+    index_bits: int
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if (results := _expand(ScalarBuilder.before(op, rewriter), op)) is not None:
+        code = ScalarBuilder.before(op, rewriter)
+        if (results := _expand(code, op, self.index_bits)) is not None:
             rewriter.replace(op, (), results)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpandScalarOpsPass(CheckedPass):
+class ExpandScalarOpsPass(SizedPass):
     """
     Spells out affine ops, rounding divisions, `math.rsqrt` and `math.ipowi` in plain
     arithmetic, makes `ub.poison` zero, and turns `vector.print` of a scalar into
@@ -148,5 +176,5 @@ class ExpandScalarOpsPass(CheckedPass):
     name = "expand-scalar-ops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, ExpandScalarOps())
+        rewrite_once(module, ExpandScalarOps(self.index_bits))
         runtime.declare_runtime(module)

@@ -4,7 +4,7 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import IndexType, MemRefType, ModuleOp, f64, i64
+from xdsl.dialects.builtin import IntegerType, MemRefType, ModuleOp, f64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -29,6 +29,7 @@ from xdsl_bufferize.backend.lowering.scalar_builder import (
     known,
     width_of,
 )
+from xdsl_bufferize.backend.lowering.staged_pass import SizedPass
 from xdsl_bufferize.dialects.buffer_types import (
     all_sizes,
     is_ranked,
@@ -41,13 +42,12 @@ from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.folding_builder import Flag
-from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import groups_of, slice_of
 from xdsl_bufferize.ir.walking import rewrite_once
 
 _FRAME_BYTES = 16 << 10
 """A function's stack buffers beyond this go to the heap."""
-_MOST_BYTES = 2.0**60
+_TOO_MANY_BYTES = {32: (1 << 31, "2 GiB"), 64: (1 << 60, "1 EiB")}
 
 
 def _within(code: ScalarBuilder, index: Index, size: Index) -> Flag:
@@ -167,46 +167,51 @@ def _cast(code: ScalarBuilder, op: memref.CastOp) -> None:
 
 
 def _sizes_exist(
-    code: ScalarBuilder, sizes: Sequence[Index], item_bytes: int = 1
+    code: ScalarBuilder, sizes: Sequence[Index], index_bits: int, item: int = 1
 ) -> None:
-    """None is negative, and their product is far from wrapping around."""
+    """None is negative, and their product does not wrap around."""
     dynamic = [size for size in sizes if not isinstance(size, int)]
     if not dynamic:
         return
     natural = code.all(code.compare("sge", size, 0) for size in dynamic)
     code.require(natural, Failure.SIZE, "a size is negative")
-    total = code.constant(
-        item_bytes * prod(n for n in sizes if isinstance(n, int)), f64
-    )
+    # A product of floats does not wrap, and is exact while it is small.
+    total = code.constant(item * prod(n for n in sizes if isinstance(n, int)), f64)
     for size in dynamic:
-        size = code.value(arith.SIToFPOp(code.value(arith.IndexCastOp(size, i64)), f64))
-        total = code.apply(arith.MulfOp, total, size)
-    small = code.value(arith.CmpfOp(total, code.constant(_MOST_BYTES, f64), "olt"))
-    code.require(small, Failure.MEMORY, "a buffer is too large")
+        size = code.resize(size, IntegerType(index_bits), signed=True)
+        total = code.apply(arith.MulfOp, total, code.value(arith.SIToFPOp(size, f64)))
+    most, text = _TOO_MANY_BYTES[index_bits]
+    small = code.value(arith.CmpfOp(total, code.constant(most, f64), "olt"))
+    code.require(
+        small,
+        Failure.MEMORY,
+        f"out of memory: a buffer is too large, at {text} or more",
+    )
 
 
-def _division(code: ScalarBuilder, a: SSAValue, b: SSAValue, signed: bool) -> None:
+def _division(
+    code: ScalarBuilder, a: SSAValue, b: SSAValue, signed: bool, bits: int
+) -> None:
     code.require(code.compare("ne", b, 0), Failure.DIVISION, "division by zero")
     divisor = known(b)
     if signed and (not isinstance(divisor, int) or divisor == -1):
-        bits = 64 if isinstance(a.type, IndexType) else width_of(a.type)
         fits = [code.compare("ne", a, -(1 << bits - 1)), code.compare("ne", b, -1)]
         code.require(code.any(fits), Failure.DIVISION, "a signed division overflows")
 
 
-def _new_buffer(
-    code: ScalarBuilder, op: Operation, dynamic: Sequence[SSAValue]
+def check_new_buffer(
+    code: ScalarBuilder, op: Operation, dynamic: Sequence[SSAValue], index_bits: int
 ) -> Index:
     """Check the sizes of a buffer that an op makes, and give its bytes."""
     type_ = op.result_types[0]
-    sizes, item = all_sizes(type_, dynamic), item_bytes(op, type_, 64)
-    _sizes_exist(code, sizes, item)
+    sizes, item = all_sizes(type_, dynamic), item_bytes(op, type_, index_bits)
+    _sizes_exist(code, sizes, index_bits, item)
     return code.product([item, *sizes])
 
 
-def _expand(code: ScalarBuilder, op: memref.ExpandShapeOp) -> None:
+def _expand(code: ScalarBuilder, op: memref.ExpandShapeOp, index_bits: int) -> None:
     sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
-    _sizes_exist(code, sizes)
+    _sizes_exist(code, sizes, index_bits)
     joined = [code.product(sizes[dim] for dim in group) for group in groups_of(op)]
     _same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
 
@@ -219,17 +224,17 @@ def _collapse(code: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
             _same_sizes(code, joined, [size], "the sizes of a reshape")
 
 
-def _reshape(code: ScalarBuilder, op: ReshapeOp) -> None:
+def _reshape(code: ScalarBuilder, op: ReshapeOp, index_bits: int) -> None:
     sizes = [
         code.as_index(code.load(op.shape, [dim])) if size is None else size
         for dim, size in enumerate(shape_of(op.result.type))
     ]
-    _sizes_exist(code, sizes)
+    _sizes_exist(code, sizes, index_bits)
     new, old = code.product(sizes), code.product(code.sizes(op.source))
     _same_sizes(code, [new], [old], "the sizes of a reshape")
 
 
-def _check(code: ScalarBuilder, op: Operation) -> None:
+def _check(code: ScalarBuilder, op: Operation, index_bits: int) -> None:
     match op:
         case memref.LoadOp() | memref.StoreOp():
             pairs = zip(op.indices, code.sizes(op.memref), strict=True)
@@ -237,7 +242,7 @@ def _check(code: ScalarBuilder, op: Operation) -> None:
             code.require(fits, Failure.BOUNDS, "an index is out of bounds")
         case arith.DivSIOp() | arith.DivUIOp() | arith.RemSIOp() | arith.RemUIOp():
             signed = isinstance(op, arith.DivSIOp | arith.RemSIOp)
-            _division(code, op.lhs, op.rhs, signed)
+            _division(code, op.lhs, op.rhs, signed, width_of(op.lhs.type, index_bits))
         case scf.ForOp():
             unsigned = "unsignedCmp" in op.properties
             positive = code.compare("ugt" if unsigned else "sgt", op.step, 0)
@@ -250,23 +255,26 @@ def _check(code: ScalarBuilder, op: Operation) -> None:
             source, target = map(code.sizes, op.operands)
             _same_sizes(code, source, target, "the sizes of a source and its target")
         case memref.AllocOp():
-            _new_buffer(code, op, op.dynamic_sizes)
+            check_new_buffer(code, op, op.dynamic_sizes, index_bits)
         case ReallocOp():
-            _new_buffer(code, op, op.operands[1:])
+            check_new_buffer(code, op, op.operands[1:], index_bits)
         case memref.AllocaOp():
             if not is_in_frame(op):
-                code.call(runtime.CHECK_STACK, _new_buffer(code, op, op.dynamic_sizes))
+                code.call(
+                    runtime.CHECK_STACK,
+                    check_new_buffer(code, op, op.dynamic_sizes, index_bits),
+                )
         case memref.ViewOp():
             (room,), start = code.sizes(op.source), known(op.byte_shift)
-            end = code.add(start, _new_buffer(code, op, op.sizes))
+            end = code.add(start, check_new_buffer(code, op, op.sizes, index_bits))
             fits = code.all(code.compare("ule", at, room) for at in (start, end))
             code.require(fits, Failure.BOUNDS, "a view is out of bounds")
         case memref.ExpandShapeOp():
-            _expand(code, op)
+            _expand(code, op, index_bits)
         case memref.CollapseShapeOp():
             _collapse(code, op)
         case ReshapeOp() if is_ranked(op.source.type) and is_ranked(op.result.type):
-            _reshape(code, op)
+            _reshape(code, op, index_bits)
         case memref.DimOp() if is_ranked(op.source.type):
             fits = code.compare("ult", op.index, len(shape_of(op.source.type)))
             code.require(fits, Failure.BOUNDS, "there is no such dimension")
@@ -297,10 +305,11 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
 @dataclass
 class InsertRuntimeChecks(RewritePattern):
     recursive: set[func.FuncOp]
+    index_bits: int
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, func.FuncOp):
-            _check(ScalarBuilder.before(op, rewriter), op)
+            _check(ScalarBuilder.before(op, rewriter), op, self.index_bits)
         elif entry := op.body.first_block:
             _shrink_frame(op, rewriter)
             if op in self.recursive:
@@ -309,12 +318,12 @@ class InsertRuntimeChecks(RewritePattern):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InsertRuntimeChecksPass(CheckedPass):
+class InsertRuntimeChecksPass(SizedPass):
     """
     Puts a `cf.assert` before each op that could otherwise touch memory outside its
     buffers or trap: indices, slices, casts, reshapes, sizes, divisions and loop steps.
     A linalg op or a copy is checked once, not at each element. Recursion and stack
-    buffers are checked against the room on the stack. It takes `index` to have 64 bits.
+    buffers are checked against the room on the stack.
 
         %x = memref.load %m[%i] : memref<4xf32>
 
@@ -328,6 +337,6 @@ class InsertRuntimeChecksPass(CheckedPass):
     name = "insert-runtime-checks"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        pattern = InsertRuntimeChecks(CallGraph(module).recursive)
+        pattern = InsertRuntimeChecks(CallGraph(module).recursive, self.index_bits)
         rewrite_once(module, pattern, inner_first=True)
         runtime.declare_runtime(module)

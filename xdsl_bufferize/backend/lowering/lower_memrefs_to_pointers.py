@@ -13,14 +13,13 @@ from xdsl_bufferize.backend.lowering.descriptors import Descriptor
 from xdsl_bufferize.backend.lowering.literals import FlattenGlobals
 from xdsl_bufferize.backend.lowering.memref_makers import LEAST_ALIGNMENT, descriptor_of
 from xdsl_bufferize.backend.lowering.pointers import Pointers
+from xdsl_bufferize.backend.lowering.staged_pass import SizedPass
 from xdsl_bufferize.backend.lowering.translation import RebuildFunctions, unsupported
 from xdsl_bufferize.backend.program import symbols_of
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX
-from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import rewrite_once
-from xdsl_bufferize.utils.options import OptionError
 
 _KEPT_DIALECTS = ("arith", "cf", "func", "math", "scf", "ub")
 
@@ -42,7 +41,7 @@ class _Pointers(Pointers):
                 if isinstance(dim, int):
                     return [sizes[dim] if 0 <= dim < len(sizes) else 0]
                 found = code.index(0)
-                for number, size in enumerate(map(code.index, sizes)):
+                for number, size in enumerate(sizes):
                     found = code.select(code.compare("eq", dim, number), size, found)
                 return [found]
             case memref.RankOp():
@@ -81,7 +80,7 @@ class _Pointers(Pointers):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LowerMemrefsToPointersPass(CheckedPass):
+class LowerMemrefsToPointersPass(SizedPass):
     """
     Takes each memref apart into two pointers and its dynamic offset, sizes and
     strides, and turns loads, stores and views into arithmetic on addresses, in the
@@ -98,12 +97,6 @@ class LowerMemrefsToPointersPass(CheckedPass):
     """
 
     name = "lower-memrefs-to-pointers"
-
-    index_bits: int = 64
-
-    def __post_init__(self) -> None:
-        if self.index_bits not in (32, 64):
-            raise OptionError(f"{self.name}: index-bits must be 32 or 64")
 
     def rebuild(self, function: func.FuncOp) -> list[Operation]:
         made = _Pointers(function, self.index_bits).rebuilt()

@@ -40,8 +40,12 @@ class LowerToLoopsPass(Lowering):
             ConvertBufferizationToMemrefPass(),
             SimplifyControlFlowPass(),
             LowerVectorsToLoopsPass(),
-            ExpandScalarOpsPass(),
-            *([InsertRuntimeChecksPass()] if self.checks else []),
+            ExpandScalarOpsPass(index_bits=self.index_bits),
+            *(
+                [InsertRuntimeChecksPass(index_bits=self.index_bits)]
+                if self.checks
+                else []
+            ),
             LowerLinalgToLoopsPass(),
             LowerMemrefsToPointersPass(index_bits=self.index_bits),
         )

@@ -15,6 +15,7 @@ from xdsl_bufferize.backend.lowering.descriptors import (
 )
 from xdsl_bufferize.backend.lowering.literals import flat_type
 from xdsl_bufferize.backend.lowering.pointers import Pointers
+from xdsl_bufferize.backend.lowering.scalar_builder import known
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import all_sizes, kept_dimensions, shape_of
 from xdsl_bufferize.dialects.memref import ReshapeOp
@@ -77,11 +78,7 @@ def _collapse(pointers: Pointers, op: memref.CollapseShapeOp) -> Descriptor:
         stride = source.strides[first]
         for dim in others:
             unit = code.compare("eq", source.sizes[dim], 1)
-            inner = source.strides[dim]
-            if isinstance(unit, bool):
-                stride = stride if unit else inner
-            else:
-                stride = code.select(unit, code.index(stride), code.index(inner))
+            stride = known(code.select(unit, stride, source.strides[dim]))
         strides.append(stride)
     return replace(source, sizes=sizes, strides=strides)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import cast
 
-from xdsl.dialects import arith, func, memref, ptr
+from xdsl.dialects import func, memref, ptr
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, SSAValue
 
@@ -105,11 +105,10 @@ class Pointers(Translation[SSAValue | Descriptor]):
             return value
         if width_of(element) == 1:
             return code.flag(code.compare("ne", value, 0))
-        return code.value(arith.TruncIOp(value, cast(IntegerType, element)))
+        return code.resize(value, element, signed=True)
 
     def store(self, op: memref.StoreOp) -> None:
         (value,) = self.send(op.value)
         if (stored := self.stored_as(value.type)) != value.type:
-            extend = arith.ExtUIOp if width_of(value.type) == 1 else arith.ExtSIOp
-            value = self.code.value(extend(value, cast(IntegerType, stored)))
+            value = self.code.resize(value, stored, signed=width_of(value.type) > 1)
         self.code.insert(ptr.StoreOp(self.address(op.memref, op.indices), value))

@@ -31,6 +31,7 @@ from xdsl.ir.affine import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.dialects.arith import IndexCastUIOp
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
@@ -43,8 +44,10 @@ def known(value: Index) -> Index:
     return value if number is None else number
 
 
-def width_of(type_: Attribute) -> int:
-    """The bits of an integer or float type."""
+def width_of(type_: Attribute, index_bits: int = 64) -> int:
+    """The bits of a number type."""
+    if isinstance(type_, IndexType):
+        return index_bits
     assert isinstance(type_, IntegerType | AnyFloat)
     return type_.bitwidth
 
@@ -67,19 +70,31 @@ class ScalarBuilder(MemrefBuilder):
         integer = cast(IntegerType | IndexType, type_)
         return self.constant_op(IntegerAttr(int(number), integer, truncate_bits=True))
 
-    def as_index(self, integer: SSAValue) -> SSAValue:
-        if integer.type == INDEX:
+    def resize(self, integer: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
+        """Converts between `index` and signless integers of any widths."""
+        if integer.type == type_:
             return integer
-        return self.value(arith.IndexCastOp(integer, INDEX))
+        if INDEX in (integer.type, type_):
+            kind = arith.IndexCastOp if signed else IndexCastUIOp
+        elif width_of(type_) < width_of(integer.type):
+            kind = arith.TruncIOp
+        else:
+            kind = arith.ExtSIOp if signed else arith.ExtUIOp
+        return self.value(kind.create(operands=[integer], result_types=[type_]))
+
+    def as_index(self, integer: SSAValue) -> SSAValue:
+        return self.resize(integer, INDEX, signed=True)
+
+    def typed(self, *operands: Index) -> list[SSAValue]:
+        """A number takes the type of the other operands."""
+        types = [each.type for each in operands if not isinstance(each, int)] or [INDEX]
+        return [
+            self.constant(each, types[0]) if isinstance(each, int) else each
+            for each in operands
+        ]
 
     def apply(self, kind: Callable[..., Operation], a: Index, b: Index) -> SSAValue:
-        """A binary op. A number takes the type of the other operand."""
-        types = [each.type for each in (a, b) if not isinstance(each, int)] or [INDEX]
-        operands = [
-            self.constant(each, types[0]) if isinstance(each, int) else each
-            for each in (a, b)
-        ]
-        return self.value(kind(*operands))
+        return self.value(kind(*self.typed(a, b)))
 
     def sub(self, a: Index, b: Index) -> Index:
         return self.add(a, -b) if isinstance(b, int) else self.apply(arith.SubiOp, a, b)
@@ -104,16 +119,13 @@ class ScalarBuilder(MemrefBuilder):
         if isinstance(x, int) and isinstance(y, int) and min(x, y) >= 0:
             # Signed and unsigned agree here, and Python names the orders alike.
             return getattr(operator, predicate[-2:])(x, y)
+        left, right = self.typed(a, b)
+        return self.value(arith.CmpiOp(left, right, predicate))
 
-        def make(left: SSAValue, right: SSAValue) -> Operation:
-            return arith.CmpiOp(left, right, predicate)
-
-        return self.apply(make, a, b)
-
-    def select(self, flag: Flag, a: SSAValue, b: SSAValue) -> SSAValue:
+    def select(self, flag: Flag, a: Index, b: Index) -> SSAValue:
         if isinstance(flag, bool):
-            return a if flag else b
-        return self.value(arith.SelectOp(flag, a, b))
+            return self.typed(a, b)[not flag]
+        return self.value(arith.SelectOp(flag, *self.typed(a, b)))
 
     def rounded_quotient(self, a: Index, b: Index, up: bool) -> SSAValue:
         """Signed division that rounds down or up instead of towards zero."""

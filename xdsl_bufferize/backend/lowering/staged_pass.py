@@ -1,4 +1,4 @@
-"""Passes that lower bufferized IR in several steps."""
+"""What the passes that lower bufferized IR share."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.options import OptionError
 
 
 def refuse_tensors(module: ModuleOp) -> None:
@@ -19,6 +20,17 @@ def refuse_tensors(module: ModuleOp) -> None:
         if any(map(is_tensor, types)):
             message = f"cannot compile {op.name} on tensors: run bufferize first"
             raise BufferizationError(op, message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizedPass(CheckedPass):
+    """A pass whose output depends on the width of `index`."""
+
+    index_bits: int = 64
+
+    def __post_init__(self) -> None:
+        if self.index_bits not in (32, 64):
+            raise OptionError(f"{self.name}: index-bits must be 32 or 64")
 
 
 @dataclass(frozen=True, kw_only=True)

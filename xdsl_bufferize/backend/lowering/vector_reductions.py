@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from math import inf, nan
-from typing import cast
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import AnyFloat, IntegerType, i1
+from xdsl.dialects.builtin import AnyFloat, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -96,7 +95,7 @@ def _widened(lanes: Lanes, value: SSAValue, type_: Attribute) -> SSAValue:
     if isinstance(type_, AnyFloat):
         kind = arith.ExtFOp if isinstance(value.type, AnyFloat) else arith.SIToFPOp
         return lanes.code.value(kind(value, type_))
-    return lanes.code.value(arith.ExtSIOp(value, cast(IntegerType, type_)))
+    return lanes.code.resize(value, type_, signed=True)
 
 
 def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:

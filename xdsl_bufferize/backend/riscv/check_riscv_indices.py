@@ -11,15 +11,16 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     ModuleOp,
-    f64,
-    i32,
 )
 from xdsl.ir import Attribute, Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
-from xdsl_bufferize.backend.lowering.descriptors import item_bytes
+from xdsl_bufferize.backend.lowering.insert_runtime_checks import check_new_buffer
 from xdsl_bufferize.backend.lowering.literals import literal_of
-from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import element_of, shape_of
@@ -67,24 +68,15 @@ def _indices(op: Operation) -> Iterator[int]:
 
 
 class CheckDynamicSizes(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if isinstance(op, memref.AllocOp | memref.AllocaOp):
-            sizes = op.dynamic_sizes
-        else:
-            sizes = op.operands[1:] if isinstance(op, ReallocOp) else ()
-        if not sizes:
-            return
-        code, type_ = ScalarBuilder.before(op, rewriter), op.result_types[0]
-        # A product of floats does not wrap, and is exact while it is small.
-        total = code.constant(_static_count(type_) * item_bytes(op, type_, 32), f64)
-        for size in sizes:
-            word = code.value(arith.IndexCastOp(size, i32))
-            total = code.apply(
-                arith.MulfOp, total, code.value(arith.UIToFPOp(word, f64))
-            )
-        fits = code.value(arith.CmpfOp(total, code.constant(1 << 31, f64), "olt"))
-        message = "out of memory: a size is negative, or the buffer takes 2 GiB or more"
-        code.require(fits, Failure.MEMORY, message)
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self,
+        op: memref.AllocOp | memref.AllocaOp | ReallocOp,
+        rewriter: PatternRewriter,
+        /,
+    ):
+        if sizes := op.operands[1:] if isinstance(op, ReallocOp) else op.dynamic_sizes:
+            check_new_buffer(ScalarBuilder.before(op, rewriter), op, sizes, 32)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -109,29 +109,11 @@ class Integers:
         return self.code.call(function, [*x, *y])
 
     def _shift(self, name: str, x: Words, y: Words) -> Words:
-        """Past the width, all bits are shifted out, as on the other targets."""
-        code, last = self.code, self.bits - 1
-        if isinstance(y[0], int) and all(word == 0 for word in y[1:]):
-            fits: Word = int(0 <= y[0] <= last)
-        else:
-            fits = self.compare("ule", y, self.constant(last))
-        (amount,) = code.choose(fits, y[:1], [last])
         x = x if name == "shli" else self.filled(x, name == "shrsi")
         instruction, function = _SHIFTS[name]
         if len(x) == 1:
-            x = [code.op(instruction, x[0], amount)]
-        else:
-            x = code.call(function, [*x, amount])
-        return x if name == "shrsi" else code.choose(fits, x, self.constant(0))
-
-    def both_halves(self, x: Words, y: Words, is_signed: bool) -> Words:
-        """The low and the high half of a product, for up to 32 bits."""
-        op = self.code.op
-        (a,), (b,) = self.filled(x, is_signed), self.filled(y, is_signed)
-        low, high = op("mul", a, b), op("mulh" if is_signed else "mulhu", a, b)
-        if self.bits < 32:
-            high = op("or", op("sll", high, 32 - self.bits), op("srl", low, self.bits))
-        return [*self.wrapped([low]), *self.wrapped([high])]
+            return [self.code.op(instruction, x[0], y[0])]
+        return self.code.call(function, [*x, y[0]])
 
     def absolute(self, x: Words) -> Words:
         zero = self.constant(0)

@@ -145,8 +145,6 @@ def _on_integers(
         return integers.resized(x[0], bits_of(new), not name.endswith("ui"))
     if name in ("sitofp", "uitofp"):
         return _to_float(code, x[0], old, new, name == "sitofp")
-    if name in ("mulsi_extended", "mului_extended") and integers.bits <= 32:
-        return integers.both_halves(x[0], x[1], name == "mulsi_extended")
     if name == "absi":
         return integers.absolute(x[0])
     return integers.binary(name, *x) if len(x) == 2 else None
