@@ -10,7 +10,7 @@ from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.values import Tensor
 
-from .claims import Case, Claims, Lie, changed, result_number
+from .claims import Case, Claims, Lie, changed, name_of
 from .probing import Run
 from .replay import difference
 from .trials import NO_VERDICT
@@ -72,7 +72,7 @@ def _about_aliases(claims: Claims, run: Run, copied: set[int]) -> Iterator[Lie]:
     for effect in claims.effects:
         if not isinstance(effect, Write | View | New | Alias) or not effect.result:
             continue
-        if (name := f"result #{result_number(effect.result)}") not in buffers:
+        if (name := name_of(effect.result)) not in buffers:
             continue
         others = [other for other in buffers if frozenset((name, other)) in sharing]
         if isinstance(effect, New):

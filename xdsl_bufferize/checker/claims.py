@@ -1,23 +1,35 @@
 """What a model says of one op, and inputs on which to test that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import (
+    Alias,
     Call,
     Carry,
     Effect,
     Expose,
     Forward,
+    Part,
     Share,
+    View,
     Write,
 )
-from xdsl_bufferize.interpreter import Fault
+from xdsl_bufferize.interpreter import Fault, slices
 from xdsl_bufferize.interpreter.memory import contents
-from xdsl_bufferize.interpreter.values import Array, Tensor, Value, as_tensor, is_float
+from xdsl_bufferize.interpreter.values import (
+    Array,
+    Index,
+    Tensor,
+    Value,
+    as_tensor,
+    integers,
+    is_float,
+)
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -42,9 +54,18 @@ def changed(a: Value, b: Value) -> Array:
     return np.asarray((first.holes() != second.holes()) | (differs & ~first.holes()))
 
 
-def result_number(value: SSAValue) -> int:
-    assert isinstance(value, OpResult)
-    return value.index
+def name_of(value: SSAValue) -> str:
+    assert isinstance(value, OpResult | BlockArgument)
+    kind = "result" if isinstance(value, OpResult) else "block argument"
+    return f"{kind} #{value.index}"
+
+
+def elements_of(part: Slice | Part, known: Mapping[SSAValue, Value]) -> Index:
+    """The elements that a part may cover, given the values of a run."""
+    if not isinstance(part, Slice):
+        return ...
+    rows = ([i if isinstance(i, int) else known[i] for i in row] for row in part)
+    return slices.Slice(*map(integers, rows)).index
 
 
 class Claims:
@@ -74,6 +95,10 @@ class Claims:
             match effect:
                 case Carry(operand) | Share(operand) | Expose(operand):
                     found.add(operand)
+                case View(operand, BlockArgument()) | Write(operand, BlockArgument()):
+                    found.add(operand)
+                case Alias(BlockArgument(), operands):
+                    found.update(operands)
                 case Forward(source) if source.op is self.op:
                     found.add(source.number)
                 case Call():

@@ -1,17 +1,23 @@
 """A program's recorded behaviour, against which transformed versions are judged."""
 
 import traceback
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.decide.layouts import LayoutInference
+from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.dialects.func import ConstantOp
 from xdsl_bufferize.interpreter import Fault, FaultKind
+from xdsl_bufferize.interpreter.seeded import External
 from xdsl_bufferize.ir.passes import guarded
 from xdsl_bufferize.ir.pipeline import (
     DEFAULT_PIPELINE,
@@ -20,8 +26,10 @@ from xdsl_bufferize.ir.pipeline import (
     single_steps,
 )
 from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.rewrite.one_shot import plan_observer
 
 from .models import check_models
+from .plans import broken_invariant
 from .replay import Mismatch, Rules, readings, replay
 from .report import Failure, Report
 from .trials import (
@@ -29,7 +37,6 @@ from .trials import (
     Trial,
     attempts,
     functions_of,
-    overwritten_arguments,
     own_fault,
 )
 
@@ -38,13 +45,22 @@ def _is_private(function: FuncOp) -> bool:
     return bool(function.sym_visibility and function.sym_visibility.data != "public")
 
 
+def _lets_memref_escape(op: Operation) -> bool:
+    """Whether no pass can tell after this op when a memref may be freed."""
+    if op.name == "memref.extract_aligned_pointer_as_index":
+        return any(use.operation.name != "arith.cmpi" for use in op.results[0].uses)
+    return op.name == "memref.store" and is_buffer(op.operands[0].type)
+
+
 def _entry_points(module: ModuleOp, all_functions: bool) -> dict[str, FuncOp]:
     defined = {name: f for name, f in functions_of(module).items() if f.body.blocks}
     if "@main" in defined and not all_functions:
         return {"@main": defined["@main"]}
     # A pass may fit a private function to its callers, so they alone can judge it.
     called = {
-        op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)
+        (op.callee if isinstance(op, CallOp) else op.value).string_value()
+        for op in module.walk()
+        if isinstance(op, CallOp | ConstantOp)
     }
     return {
         name: function
@@ -72,7 +88,12 @@ class Reference:
         validate(module)
         self._module = module
         self._tolerance = tolerance
-        self._overwritten = overwritten_arguments(module)
+        self._externals = {
+            function.sym_name.data: External.of(function)
+            for function in functions_of(module).values()
+            if not function.body.blocks
+        }
+        self._has_escapes = any(map(_lets_memref_escape, module.walk()))
         self._has_tensors = any(
             is_tensor(value.type)
             for op in module.walk()
@@ -119,8 +140,9 @@ class Reference:
                     raise Mismatch(old, "the function is gone")
                 # A memref function that always freed everything must go on doing so.
                 leaky = self._has_tensors or any(trial.leaks for trial in trials)
-                tidy, owned = freed or not leaky, freed and not private
-                rules = Rules(self._tolerance, self._overwritten, tidy, owned)
+                tidy = not leaky or (freed and not self._has_escapes)
+                owned = freed and not private
+                rules = Rules(self._tolerance, self._externals, tidy, owned)
                 for trial in trials:
                     replay(trial, new, rules)
             except (Fault, Mismatch) as error:
@@ -145,12 +167,15 @@ class Reference:
         ctx = ctx or new_context(allow_unregistered=True)
         steps = list(single_steps(passes))
         module = self._module.clone()
-        failure = next(filter(None, (_apply(p, ctx, module) for p in passes)), None)
+        with self._verifying_plans() as wrong_plans:
+            failure = next(filter(None, (_apply(p, ctx, module) for p in passes)), None)
         if failure:
             report = Report({}, self._skipped, failure)
         else:
             report = self.compare(module, freed=any(frees for _, frees in steps))
-        if report.failure is None or report.failure.blame == "refusal":
+        if report.failure is None:
+            return replace(report, failure=next(iter(wrong_plans), None))
+        if report.failure.blame == "refusal":
             return report
         module, freed = self._module.clone(), False
         for step, frees in steps:
@@ -161,6 +186,30 @@ class Reference:
             if failure:
                 return replace(report, failure=replace(failure, step=step.name))
         return report
+
+    @contextmanager
+    def _verifying_plans(self) -> Generator[list[Failure]]:
+        failures: list[Failure] = []
+
+        def verify(module: ModuleOp, plans: list[LayoutInference]) -> None:
+            functions = functions_of(module)
+            for name, trials in self._trials.items():
+                function = functions.get(name)
+                if (
+                    not function
+                    or function.function_type != trials[0].function.function_type
+                ):
+                    continue
+                for trial in trials:
+                    if fault := broken_invariant(plans, function, trial):
+                        message, step = f"{fault}{trial.note()}", "one-shot-bufferize"
+                        failures.append(Failure("pipeline", message, name, step))
+
+        token = plan_observer.set(verify)
+        try:
+            yield failures
+        finally:
+            plan_observer.reset(token)
 
 
 def _apply(step: ModulePass, ctx: Context, module: ModuleOp) -> Failure | None:

@@ -1,7 +1,7 @@
 """Repeating a trial on the transformed function, whose signature may have changed."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +13,16 @@ from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import Storage, contents
-from xdsl_bufferize.interpreter.seeded import SeededMachine, is_writable, passed
+from xdsl_bufferize.interpreter.seeded import (
+    External,
+    SeededMachine,
+    is_writable,
+    passed,
+)
 from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type, is_float
 from xdsl_bufferize.utils.diagnostics import place
 
-from .trials import Trial
+from .trials import Trial, visible_memory
 
 _MAX_SIGNATURE_READINGS = 256
 
@@ -32,7 +37,7 @@ class Rules:
     """What the transformed function is held to."""
 
     tolerance: float
-    overwritten: Collection[tuple[str, int]]
+    externals: Mapping[str, External]
     no_leaks: bool
     owned_results: bool
 
@@ -113,8 +118,7 @@ def replay(trial: Trial, function: FuncOp, rules: Rules) -> None:
 def _replay(
     trial: Trial, function: FuncOp, rules: Rules, kept: list[int], written: list[int]
 ) -> None:
-    limit = 100 * trial.steps + 100_000
-    machine = SeededMachine(trial.seed, trial.size, limit, rules.overwritten)
+    machine = SeededMachine(trial.seed, trial.size, trial.step_limit, rules.externals)
     blanks = [trial.results[number] for number in written]
     inputs = [*trial.inputs, *(Tensor.empty(t.shape, t.data.dtype) for t in blanks)]
     arguments = passed(machine.heap, function, inputs)
@@ -140,8 +144,10 @@ def _replay(
         ):
             detail = f"result #{number} was dropped, but no argument holds its value"
             raise Mismatch(trial.function, detail)
-    for position, expected in trial.memory.items():
-        expect(f"at the end, argument #{position}", expected, arguments[position])
+    # A global that is gone can no longer be seen.
+    for name, buffer in visible_memory(machine, function, arguments):
+        if name in trial.memory:
+            expect(f"at the end, {name}", trial.memory[name], buffer)
     if rules.owned_results:
         _check_ownership(dict(zip(kept, returned, strict=True)))
     if rules.no_leaks and (leak := machine.heap.leak(returned)):

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Carry,
@@ -18,17 +17,14 @@ from xdsl_bufferize.interfaces.effects import (
     View,
     Write,
 )
-from xdsl_bufferize.interpreter import slices
 from xdsl_bufferize.interpreter.values import (
     Array,
-    Index,
     Tensor,
     Value,
     as_tensor,
-    integers,
 )
 
-from .claims import Case, Claims, Lie, changed, result_number
+from .claims import Case, Claims, Lie, changed, elements_of, name_of
 from .probing import Run
 
 
@@ -38,18 +34,10 @@ def false_claims_on_tensors(claims: Claims, cases: Sequence[Case]) -> Iterator[L
             yield from about(claims, inputs, run)
 
 
-def _subscript(part: Slice | Part, run: Run) -> Index:
-    """The elements that a part may cover in this run."""
-    if not isinstance(part, Slice):
-        return ...
-    rows = ([i if isinstance(i, int) else run.known[i] for i in row] for row in part)
-    return slices.Slice(*map(integers, rows)).index
-
-
 def _written(write: Write, run: Run) -> Array:
     """Which elements of its destination the write may change."""
     mask = np.zeros(run.arguments[write.operand].shape, np.bool_)
-    mask[_subscript(write.part, run)] = True
+    mask[elements_of(write.part, run.known)] = True
     return mask
 
 
@@ -62,8 +50,9 @@ def _about_parts(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator
     for effect in claims.effects:
         if not isinstance(effect, Write | View | New) or effect.result is None:
             continue
-        number = result_number(effect.result)
-        got, name = run.results[number], f"result #{number}"
+        if (got := run.known.get(effect.result)) is None:
+            continue  # The argument of a block that did not run.
+        name = name_of(effect.result)
         if isinstance(effect, New):
             if not effect.defined and not got.holes().all():
                 yield f"{name} has no contents", "the op gives it some"
@@ -71,7 +60,7 @@ def _about_parts(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator
                 yield f"{name} is `like` another tensor", "their shapes differ"
             continue
         old, whole = inputs[effect.operand], f"operand #{effect.operand}"
-        part = _subscript(effect.part, run)
+        part = elements_of(effect.part, run.known)
         if isinstance(effect, View):
             if effect.part is not Part.SOME and not _same_elements(old.read(part), got):
                 yield f"{name} views that part of {whole}", "it has other elements"
@@ -123,8 +112,8 @@ def _about_elementwise(
         chosen = claims.random.random(old.shape) < 0.5
         other = Tensor(np.where(chosen, claims.other(old).data, old.data))
         again = claims.attempt([*inputs[:operand], other, *inputs[operand + 1 :]])
-        if again is not None and write.result is not None:
-            results = (r.results[result_number(write.result)] for r in (run, again))
+        if again is not None and isinstance(write.result, OpResult):
+            results = (r.known[write.result] for r in (run, again))
             if (changed(*results) & ~chosen).any():
                 claim = f"operand #{operand} is read elementwise"
                 yield claim, "a change to one element changes another"
@@ -148,7 +137,7 @@ def _about_regions(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterat
             if visit.block is carry.next.op.parent:
                 expected = visit.yielded[carry.next.number]
         if carry.result is not None:
-            if changed(expected, run.results[result_number(carry.result)]).any():
+            if changed(expected, run.known[carry.result]).any():
                 yield claim, "its result is another tensor"
         if not carry.may_skip and not entered:
             yield "the loop has at least one iteration", "it has none"

@@ -4,18 +4,18 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, ShapedType
+from xdsl.dialects.builtin import ModuleOp, ShapedType, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
-from xdsl_bufferize.interpreter.machine import Event, Machine
+from xdsl_bufferize.interpreter.attributes import attribute
+from xdsl_bufferize.interpreter.backed import Backed, spoil
+from xdsl_bufferize.interpreter.machine import Event, Machine, Semantics
 from xdsl_bufferize.interpreter.memory import contents
+from xdsl_bufferize.interpreter.ops.memref import global_buffer
 from xdsl_bufferize.interpreter.seeded import (
     SeededMachine,
-    argument_attribute,
-    is_writable,
     passed,
     random_value,
 )
@@ -48,10 +48,15 @@ class Trial:
     inputs: Sequence[Tensor]
     events: Sequence[Event]
     results: Sequence[Value]
-    memory: dict[int, Tensor]
-    """What each memref argument held at the end."""
+    memory: dict[str, Tensor]
+    """What its `visible_memory` held at the end."""
     steps: int
     leaks: bool
+
+    @property
+    def step_limit(self) -> int:
+        """After which a transformed function is taken to have no end."""
+        return 100 * self.steps + 100_000
 
     def note(self) -> str:
         """A line that gives the scalar arguments, for the end of a message."""
@@ -66,6 +71,23 @@ class Trial:
 
 
 class _OriginalMachine(SeededMachine):
+    enforces_restrict = True
+
+    def semantics_of(self, op: Operation) -> Semantics:
+        run = super().semantics_of(op)
+        if not has_user_model(op):
+            return run
+
+        def overwriting(machine: Machine, op: Operation, operands: list[Value]):
+            # Semantics may compute a result without going through its destination.
+            results = run(machine, op, operands)
+            if not any(isinstance(result, Backed) for result in results):
+                for operand in operands:
+                    spoil(operand)
+            return results
+
+        return overwriting
+
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         # A stand-in would read operands that the model says are not read.
         if has_user_model(op):
@@ -73,32 +95,44 @@ class _OriginalMachine(SeededMachine):
         return super().unknown(op, operands)
 
 
-def functions_of(module: ModuleOp, prefix: str = "") -> dict[str, FuncOp]:
-    """Every function, also of nested modules, by its path."""
-    found: dict[str, FuncOp] = {}
+def symbols_of(module: ModuleOp, prefix: str = "") -> dict[str, Operation]:
+    """Every symbol, also of nested modules, by its path."""
+    found: dict[str, Operation] = {}
     modules = 0
     for op in module.ops:
-        if isinstance(op, FuncOp):
-            found[f"{prefix}@{op.sym_name.data}"] = op
-        elif isinstance(op, ModuleOp):
-            name = op.sym_name.data if op.sym_name else modules
-            found |= functions_of(op, f"{prefix}@{name}::")
+        name = attribute(op, "sym_name")
+        if isinstance(op, ModuleOp):
+            found |= symbols_of(op, f"{prefix}@{name.data if name else modules}::")
             modules += 1
+        elif isinstance(name, StringAttr):
+            found[f"{prefix}@{name.data}"] = op
     return found
 
 
-def overwritten_arguments(module: ModuleOp) -> set[tuple[str, int]]:
-    """The tensor arguments of external functions that may be written as buffers."""
-    found: set[tuple[str, int]] = set()
-    for function in functions_of(module).values():
-        if function.body.blocks:
-            continue
-        for position, type in enumerate(function.function_type.inputs):
-            access = argument_attribute(function, position, "bufferization.access")
-            writes = access is None or "write" in access.data
-            if is_tensor(type) and writes and is_writable(function, position):
-                found.add((function.sym_name.data, position))
-    return found
+def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
+    return {n: op for n, op in symbols_of(module).items() if isinstance(op, FuncOp)}
+
+
+def visible_memory(
+    machine: Machine, function: FuncOp, arguments: Sequence[Value]
+) -> Iterator[tuple[str, Buffer]]:
+    """What outlasts a call, by name: arguments, globals and the memrefs in them."""
+    module = function.parent_op()
+    assert isinstance(module, ModuleOp)
+    waiting = [(f"argument #{n}", value) for n, value in enumerate(arguments)]
+    waiting += (
+        (f"the global {name}", machine.once(op, global_buffer))
+        for name, op in symbols_of(module).items()
+        if op.name == "memref.global" and attribute(op, "constant") is None
+    )
+    for name, value in waiting:
+        if isinstance(value, Buffer):
+            yield name, value
+            if value.allocation.memrefs is not None and not value.allocation.freed_by:
+                waiting += (
+                    (f"the memref at {index} of {name}", value.read(tuple(index)))
+                    for index in np.argwhere(~value.read().holes()).tolist()
+                )
 
 
 def _dynamic_sizes(function: FuncOp) -> list[int]:
@@ -136,9 +170,9 @@ def _attempt(
             machine.events,
             [contents(result) for result in results],
             {
-                position: value.read()
-                for position, value in enumerate(arguments)
-                if isinstance(value, Buffer) and not value.allocation.given_to_tensor
+                name: contents(buffer)
+                for name, buffer in visible_memory(machine, function, arguments)
+                if buffer.allocation.freed_by is None
             },
             machine.steps + machine.points,
             machine.heap.leak(results) is not None,

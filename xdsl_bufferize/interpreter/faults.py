@@ -21,6 +21,7 @@ class FaultKind(Enum):
     SHAPE = "shape mismatch"
     LAYOUT = "layout mismatch"
     CONVENTION = "broken calling convention"
+    PLAN = "wrong plan"
     INVALID = "invalid operation"
     LIMIT = "limit reached"
     UNSUPPORTED = "cannot interpret"

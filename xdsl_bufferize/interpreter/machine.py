@@ -9,12 +9,15 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnregisteredOp
 from xdsl.dialects.func import FuncOp
+from xdsl.dialects.memref import AllocaOp, AllocOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, is_side_effect_free
 
+from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
 
 from .attributes import attribute, numbers, segments, sizes_of
+from .backed import next_iteration
 from .faults import Fault, FaultKind
 from .memory import Allocation, Buffer, Heap
 from .values import Value, check_shape, observe
@@ -25,6 +28,7 @@ _T = TypeVar("_T")
 
 MAX_CALL_DEPTH = 1000
 STRUCTURED = "linalg.generic"
+_ONLY_READ = ("bufferization.to_tensor", "memref.dim", "memref.load")
 SEMANTICS: dict[str, Semantics] = {}
 
 
@@ -55,6 +59,9 @@ class Event:
 class Machine:
     """The state of one run."""
 
+    enforces_restrict = False
+    """Whether a `restrict` tensor is undefined once its memref is written or freed."""
+
     def __init__(
         self,
         max_steps: int | None = None,
@@ -70,6 +77,8 @@ class Machine:
         self.max_steps = max_steps
         self.values: dict[SSAValue, Value] = {}
         """The values of the running function."""
+        self.functions: dict[int, FuncOp] = {}
+        """Those that have become values, by their addresses."""
         self.stack: list[Allocation] = []
         self.stack_bytes: dict[Operation, int] = {}
         """The largest buffer that each `memref.alloca` made."""
@@ -180,6 +189,8 @@ class Machine:
         while True:
             # A block is known to be in a loop only when it runs again.
             again = block in outside_loops
+            if again:
+                next_iteration((self.values[value] for value in block.args), arguments)
             counts.loop_allocations += outside_loops.get(block, 0)
             before = counts.allocations - counts.loop_allocations
             self.heap.loop_depth += again
@@ -244,8 +255,39 @@ def _steps(machine: Machine, block: Block) -> tuple[list[_Step], Operation | Non
     terminator = None
     if ops and ops[-1].has_trait(IsTerminator) and ops[-1].name != "ub.unreachable":
         terminator = ops.pop()
+    for op in [op for op in ops if _is_filled_later(op)]:
+        # It runs again, to take what the memref holds by then.
+        later = enumerate(ops[(start := ops.index(op) + 1) :], start)
+        ops.insert(
+            next((n for n, each in later if _ends_filling(op, each)), len(ops)), op
+        )
     find = machine.semantics_of
     return [(op, find(op), tuple(op.operands), op.results) for op in ops], terminator
+
+
+def _is_filled_later(op: Operation) -> bool:
+    """Whether it is a plain `to_tensor` of an allocation that nothing has written."""
+    if op.name != "bufferization.to_tensor" or attribute(op, "restrict") is not None:
+        return False
+    made = op.operands[0].owner
+    if not isinstance(made, AllocOp | AllocaOp) or made.parent is not op.parent:
+        return False
+    names = set[SSAValue](made.results)
+    while (made := made.next_op) and made is not op:
+        for inner in made.walk():
+            if not names.isdisjoint(inner.operands) and inner.name not in _ONLY_READ:
+                if inner is not made or not is_side_effect_free(inner):
+                    return False
+                names.update(v for v in inner.results if is_buffer(v.type))
+    return True
+
+
+def _ends_filling(to_tensor: Operation, op: Operation) -> bool:
+    return any(
+        (to_tensor.results[0] in inner.operands and inner.name != "tensor.dim")
+        or (to_tensor.operands[0] in inner.operands and inner.name == "memref.dealloc")
+        for inner in op.walk()
+    )
 
 
 def _follow(branch: Operation, operands: list[Value]) -> tuple[Block, Sequence[Value]]:

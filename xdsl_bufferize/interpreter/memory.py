@@ -1,7 +1,7 @@
 """The checked heap, and memrefs as views of its allocations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 from xdsl.dialects.builtin import AffineMapAttr, MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineMap
+
+from xdsl_bufferize.dialects.buffer_types import is_buffer
 
 from .faults import Fault, FaultKind
 from .values import (
@@ -22,6 +24,8 @@ from .values import (
     check_shape,
     check_sizes,
     dtype_of,
+    element_type,
+    observe,
     parts,
     value_of,
 )
@@ -64,8 +68,13 @@ class Allocation:
     made_by: Operation | None
     freed_by: Operation | None = None
     writable: bool = True
-    given_to_tensor: bool = False
-    """Whether a `writable` tensor may overwrite it, at a bufferizer's choice."""
+    memrefs: "list[Buffer] | None" = None
+    """If its elements are memrefs, the table that their bits index."""
+    watchers: Sequence[Callable[[Array], bool]] = ()
+    """Each is given a mask of the bytes that change, until it returns true."""
+
+    def notify(self, changed: Array) -> None:
+        self.watchers = [watch for watch in self.watchers if not watch(changed)]
 
 
 class Buffer:
@@ -109,10 +118,6 @@ class Buffer:
     def shape(self) -> tuple[int, ...]:
         return self.data.shape
 
-    @property
-    def pointer(self) -> int:
-        return self.allocation.address + self.shift
-
     def view(
         self, offset: int, sizes: Sequence[int], strides: Sequence[int]
     ) -> "Buffer":
@@ -134,7 +139,11 @@ class Buffer:
 
     def read(self, index: Index = ...) -> Value:
         self._access(index, writes=False)
-        return value_of(self.data[index].copy(), self._flags[index] != 0)
+        value = value_of(self.data[index].copy(), self._flags[index] != 0)
+        table = self.allocation.memrefs
+        if table is not None and index is not ... and not value.shape:
+            return table[int(observe(value))]
+        return value
 
     def write(self, index: Index, value: Value) -> None:
         self._access(index, writes=True)
@@ -145,11 +154,18 @@ class Buffer:
                 f"{self.allocation.storage.value} that is constant or not writable",
                 [(self.allocation.made_by, "defined here")],
             )
+        if self.allocation.watchers:
+            changed = np.zeros(self.allocation.data.size, np.bool_)
+            self.by_byte(changed)[(slice(None), *np.index_exp[index])] = True
+            self.allocation.notify(changed)
         self.initialize(value, index)
         self.allocation.heap.counts.bytes_written += written
 
     def initialize(self, value: Value, index: Index = ...) -> None:
         """Set contents from outside the program: unchecked and uncounted."""
+        if isinstance(value, Buffer):
+            self.allocation.heap.memrefs.append(value)
+            value = len(self.allocation.heap.memrefs) - 1
         data, undefined = parts(value)
         self.data[index] = data
         self._flags[index] = (
@@ -235,8 +251,12 @@ def static_layout(
 
 
 def contents(value: Value) -> Value:
-    """What a buffer holds now; any other value itself."""
-    return value.read() if isinstance(value, Buffer) else value
+    """What a value holds now. Memrefs in memory have no bits to compare."""
+    if not isinstance(value, Buffer):
+        is_tensor = isinstance(value, Tensor)
+        return Tensor(value.data, value.undefined) if is_tensor else value
+    held = value.read()
+    return held if value.allocation.memrefs is None else Tensor(held.data, np.True_)
 
 
 def destination(value: Value) -> Any:
@@ -288,6 +308,9 @@ class Heap:
         self.parallel_loops: list[ParallelLoop] = []
         self.loop_depth = 0
         self.next_address = 4096
+        self.memrefs: list[Buffer] = []
+        """Those that were stored in memory."""
+        self._addressed: dict[Allocation, None] = {}
         self._live_bytes = 0
 
     def allocate(
@@ -322,6 +345,8 @@ class Heap:
             np.ones(size, np.uint8),
             op,
         )
+        if is_buffer(element_type(type)):
+            allocation.memrefs = self.memrefs
         self.next_address += (size // 64 + 1) * 64
         if storage is Storage.HEAP:
             self.live[allocation] = None
@@ -343,9 +368,22 @@ class Heap:
                 "the buffer is already freed",
                 [made, (allocation.freed_by, "first freed here")],
             )
+        if allocation.watchers:
+            allocation.notify(np.ones(allocation.data.size, np.bool_))
         allocation.freed_by = op
         del self.live[allocation]
         self._live_bytes -= allocation.data.size
+
+    def address_of(self, buffer: Buffer) -> int:
+        self._addressed[buffer.allocation] = None
+        return buffer.allocation.address + buffer.shift
+
+    def at(self, address: int, dtype: DType) -> Buffer:
+        """The element at a raw address."""
+        for allocation in reversed(self._addressed):
+            if 0 <= (shift := address - allocation.address) < allocation.data.size:
+                return Buffer(allocation, dtype, 0, (), (), shift)
+        raise Fault(FaultKind.OUT_OF_BOUNDS, f"no memref has the address {address}")
 
     def leak(self, results: Sequence[Value] = ()) -> Fault | None:
         """The first allocation that is neither freed nor among `results`."""

@@ -1,7 +1,9 @@
 """Values from outside the program: arguments, and what unknown code returns."""
 
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 
+from .backed import spoil
+from .faults import Fault
 from .machine import Event, Machine, name_of
 from .memory import Buffer, Heap, Storage, contents
 from .values import (
@@ -26,6 +30,9 @@ from .values import (
     is_container,
     is_float,
 )
+
+_INNER_SIZE = 4
+"""Each dynamic size of a memref that is an element of another."""
 
 
 def argument_attribute(function: FuncOp, position: int, name: str) -> Any:
@@ -68,7 +75,15 @@ def materialize(
     # Gaps expose code that takes a strided buffer for a contiguous one.
     scattered = storage is Storage.ARGUMENT
     buffer = heap.allocate(op, type, value.shape, storage, scattered)
-    buffer.initialize(value)
+    if buffer.allocation.memrefs is None:
+        buffer.initialize(value)
+        return buffer
+    for index in np.ndindex(value.shape):
+        random = np.random.default_rng(value.data[index])
+        inner = random_value(random, element_type(type), _INNER_SIZE)
+        buffer.initialize(
+            materialize(heap, op, element_type(type), inner, storage), index
+        )
     return buffer
 
 
@@ -83,6 +98,39 @@ def passed(heap: Heap, function: FuncOp, inputs: Iterable[Tensor]) -> list[Value
     return arguments
 
 
+@dataclass(frozen=True)
+class External:
+    """What a function without a body may do, going by its original signature."""
+
+    overwritten: Collection[int] = ()
+    """The tensor arguments whose buffers it may spoil."""
+    returned: tuple[int, int] | None = None
+    """An argument, and a result that may be that argument."""
+
+    @staticmethod
+    def of(function: FuncOp) -> "External":
+        inputs, outputs = function.function_type.inputs, function.function_type.outputs
+        tensors = [n for n, type in enumerate(inputs) if is_tensor(type)]
+        pairs = (
+            (n, outputs.data.index(inputs.data[n]))
+            for n in tensors
+            if inputs.data[n] in outputs.data and may_access(function, n, "read")
+        )
+        return External(
+            [
+                n
+                for n in tensors
+                if may_access(function, n, "write") and is_writable(function, n)
+            ],
+            next(pairs, None),
+        )
+
+
+def may_access(function: FuncOp, position: int, verb: str) -> bool:
+    access = argument_attribute(function, position, "bufferization.access")
+    return access is None or verb in access.data
+
+
 class SeededMachine(Machine):
     """Stands in for unknown ops and external functions.
 
@@ -94,13 +142,12 @@ class SeededMachine(Machine):
         seed: int,
         size: int,
         max_steps: int,
-        overwritten: Collection[tuple[str, int]] = (),
+        externals: Mapping[str, External] | None = None,
     ) -> None:
         super().__init__(max_steps)
         self.seed = seed
         self.size = size
-        self.overwritten = overwritten
-        """Arguments of external functions whose buffers the callee may spoil."""
+        self.externals = externals or {}
 
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         name = name_of(op)
@@ -124,26 +171,49 @@ class SeededMachine(Machine):
         self, call: Operation, function: FuncOp, operands: list[Value]
     ) -> Sequence[Value]:
         name = function.sym_name.data
-        seen = list(operands)
-        for position in range(len(operands)):
-            access = argument_attribute(function, position, "bufferization.access")
-            if access is not None and access.data in ("write", "none"):
-                seen[position] = np.False_
+        external = self.externals.get(name) or External.of(function)
+        seen = [
+            value if may_access(function, position, "read") else np.False_
+            for position, value in enumerate(operands)
+        ]
         self._record(call, f"@{name}", seen)
-        for position, value in enumerate(operands):
-            if isinstance(value, Buffer) and (name, position) in self.overwritten:
+        given: dict[int, Value] = {}
+        kept = None
+        if external.returned and (self.seed + len(self.events)) % 2:
+            kept, result = external.returned
+            if result < len(call.results):
+                given[result] = self._same(
+                    call, operands[kept], call.result_types[result]
+                )
+        for position in external.overwritten:
+            spoil(value := operands[position])
+            if isinstance(value, Buffer) and position != kept:
                 value.write(..., Tensor.empty(value.shape, value.data.dtype))
-        return self._results(call, call.result_types, len(self.events), Storage.HEAP)
+        return self._results(
+            call, call.result_types, len(self.events), Storage.HEAP, given
+        )
+
+    def _same(self, call: Operation, argument: Value, type: Attribute) -> Value:
+        """The argument as a result: its very buffer, if the types allow that."""
+        if isinstance(argument, Buffer):
+            with suppress(Fault):
+                return argument.fitted(type)
+        return materialize(self.heap, call, type, contents(argument), Storage.HEAP)
 
     def _record(self, op: Operation, name: str, values: Sequence[Value]) -> None:
         self.events.append(Event(op, name, [contents(value) for value in values]))
 
     def _results(
-        self, op: Operation, types: Sequence[Attribute], key: int, storage: Storage
+        self,
+        op: Operation,
+        types: Sequence[Attribute],
+        key: int,
+        storage: Storage,
+        given: Mapping[int, Value] | None = None,
     ) -> list[Value]:
         random = np.random.default_rng([self.seed, key])
         values = [random_value(random, type, self.size) for type in types]
         return [
-            materialize(self.heap, op, type, value, storage)
-            for type, value in zip(types, values, strict=True)
+            (given or {}).get(n) or materialize(self.heap, op, type, value, storage)
+            for n, (type, value) in enumerate(zip(types, values, strict=True))
         ]

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import Operation
 
@@ -40,16 +41,22 @@ class Slice:
                     FaultKind.OUT_OF_BOUNDS,
                     f"elements {first} to {last} of a dimension of size {whole}",
                 )
-            if size > 1 and not stride:
-                raise Fault(FaultKind.INVALID, "a stride of zero")
         return Slice(offsets, sizes, strides)
 
     @property
+    def repeats(self) -> bool:
+        """Whether a stride of zero makes several elements of one."""
+        return any(
+            n > 1 and not s for n, s in zip(self.sizes, self.strides, strict=True)
+        )
+
+    @property
     def index(self) -> Index:
+        rows = zip(self.offsets, self.sizes, self.strides, strict=True)
+        if self.repeats:
+            return np.ix_(*(first + np.arange(n) * stride for first, n, stride in rows))
         spans: list[slice] = []
-        for first, size, stride in zip(
-            self.offsets, self.sizes, self.strides, strict=True
-        ):
+        for first, size, stride in rows:
             stride = stride or 1
             end = first + size * stride
             spans.append(slice(first, None if size and end < 0 else end, stride))
@@ -74,9 +81,11 @@ class Slice:
         return max(ways, key=lambda kept: tuple(declared[d] for d in kept) == static)
 
     def expanded(self, source: Tensor) -> Tensor:
-        """`source`, with the dimensions of size one that it lacks."""
+        """`source`, to be inserted: with the dimensions of size one that it lacks."""
+        if self.repeats:
+            raise Fault(FaultKind.INVALID, "a stride of zero")
         if [n for n in source.shape if n != 1] != [n for n in self.sizes if n != 1]:
             raise Fault(
                 FaultKind.SHAPE, f"{list(source.shape)} against {list(self.sizes)}"
             )
-        return source.rearranged(lambda data: data.reshape(self.sizes))
+        return source.view(lambda data: data.reshape(self.sizes))

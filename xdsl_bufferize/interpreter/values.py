@@ -46,7 +46,7 @@ _INTEGERS: dict[int, DType] = {1: np.dtype(np.bool_)} | {
 class Tensor:
     """The value of a tensor or a vector. An undefined scalar is one of rank 0."""
 
-    __slots__ = ("data", "undefined")
+    __slots__ = ("__weakref__", "data", "undefined")
 
     def __init__(self, data: Any, undefined: Any = None) -> None:
         self.data: Array = np.asarray(data)
@@ -81,9 +81,18 @@ class Tensor:
         holes = None if self.undefined is None else move(self.undefined)
         return Tensor(move(self.data), holes)
 
+    def view(self, move: Callable[[Array], Any]) -> "Tensor":
+        """The same, for an op whose result may be in its operand's buffer."""
+        return self.rearranged(move)
+
     def draft(self) -> "Draft":
-        """A copy to write into."""
+        """A copy to write into, for an op that has this tensor as its destination."""
         return Draft(self.data.copy(), self.undefined)
+
+    def with_slice(self, index: Index, part: "Tensor") -> "Draft":
+        result = self.draft()
+        result.write(index, part)
+        return result
 
     def __repr__(self) -> str:
         return str(np.ma.masked_array(self.data, self.holes()))

@@ -1,5 +1,8 @@
 """Deciding and rewriting, for a module and those nested in it."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
@@ -17,6 +20,11 @@ from xdsl_bufferize.ir.queries import reverse_postorder
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.rewrite.rewriting import BufferizeOps
 from xdsl_bufferize.rewrite.shared_outs import FillTilesLast, ReadInitsInstead
+
+plan_observer = ContextVar[Callable[[ModuleOp, list[LayoutInference]], None] | None](
+    "plan_observer", default=None
+)
+"""Is shown the final plans while their module still has its tensors."""
 
 
 class OrderBlocks(RewritePattern):
@@ -78,6 +86,8 @@ def one_shot_bufferize(
     module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> None:
     solutions = final_plans(module, settings, rewriter)
+    if observe := plan_observer.get():
+        observe(module, solutions)
     rewrite_once(module, OrderBlocks(), within=rewriter)
     for layouts in solutions:
         BufferizeOps(layouts).rewrite(rewriter)

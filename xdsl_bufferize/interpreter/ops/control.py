@@ -1,6 +1,7 @@
 """func, cf and scf. Branches between blocks are the machine's own business."""
 
 import itertools
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation
 
 from ..attributes import attribute, mixed, numbers, segments
+from ..backed import across_call, next_iteration
 from ..faults import Fault, FaultKind
 from ..machine import Machine, semantics
 from ..memory import ParallelLoop
@@ -16,18 +18,40 @@ from ..values import Draft, Tensor, Value, integers, narrowing, observe, width_o
 
 
 def callee(machine: Machine, call: Operation) -> FuncOp:
-    function = machine.symbol(call, attribute(call, "callee"))
+    """The function that a `func.call` or a `func.constant` names."""
+    name = attribute(call, "callee") or attribute(call, "value")
+    function = machine.symbol(call, name)
     if not isinstance(function, FuncOp):
         raise Fault(FaultKind.INVALID, "its callee is not a function")
     return function
 
 
+def _call(machine: Machine, op: Operation, function: FuncOp, operands: list[Value]):
+    if function.body.first_block is None:
+        return machine.external(op, function, across_call(operands))
+    return across_call(machine.call(function, across_call(operands)))
+
+
 @semantics("func.call")
 def call(machine: Machine, op: Operation, operands: list[Value]):
+    return _call(machine, op, machine.once(op, callee), operands)
+
+
+@semantics("func.constant")
+def function_value(machine: Machine, op: Operation, operands: list[Value]):
     function = machine.once(op, callee)
-    if function.body.first_block is None:
-        return machine.external(op, function, operands)
-    return machine.call(function, operands)
+    # A number can be stored, and this one is the same before and after a pass.
+    address = zlib.crc32(function.sym_name.data.encode())
+    machine.functions[address] = function
+    return (np.int64(address),)
+
+
+@semantics("func.call_indirect")
+def call_indirect(machine: Machine, op: Operation, operands: list[Value]):
+    function = machine.functions.get(int(observe(operands[0])))
+    if function is None:
+        raise Fault(FaultKind.UNSUPPORTED, "its callee comes from outside the program")
+    return _call(machine, op, function, operands[1:])
 
 
 @semantics("cf.assert")
@@ -70,7 +94,9 @@ def counted_loop(machine: Machine, op: Operation, operands: list[Value]):
     carried, body = operands[3:], op.regions[0].block
     with machine.repeating():
         for iteration in _iterations(lower, upper, step):
-            carried = machine.run_block(body, [wrap(np.array(iteration)), *carried])
+            yielded = machine.run_block(body, [wrap(np.array(iteration)), *carried])
+            next_iteration(carried, yielded)
+            carried = yielded
     return carried
 
 
@@ -82,7 +108,9 @@ def while_loop(machine: Machine, op: Operation, operands: list[Value]):
             condition, *carried = machine.run_region(before, operands)
             if not observe(condition):
                 return carried
-            operands = machine.run_region(after, carried)
+            yielded = machine.run_region(after, carried)
+            next_iteration(operands, yielded)
+            operands = yielded
 
 
 def _parallel_iterations(

@@ -21,6 +21,7 @@ from ..attributes import attribute, evaluate, mixed, numbers, segments
 from ..faults import Fault, FaultKind
 from ..machine import STRUCTURED, Machine, semantics
 from ..memory import Buffer, contents, destination
+from ..slices import Slice
 from ..values import (
     Array,
     Index,
@@ -128,6 +129,8 @@ def _independent_dimensions(
         dims &= plain_dimensions(output_map)
         if not isinstance(output, Buffer):
             continue
+        if Slice((), output.shape, output.strides).repeats:
+            return set()
         for other, map in (*accesses, *loads):
             if not isinstance(other, Buffer) or (other is output and map == output_map):
                 continue
@@ -271,12 +274,12 @@ def index(machine: Machine, op: Operation, operands: list[Value]):
     return (Tensor(position) if np.ndim(position) else position,)
 
 
-def _store(target: Value, value: Tensor) -> Sequence[Value]:
+def _overwrite(target: Value, value: Tensor) -> Sequence[Value]:
+    """The results of an op that replaces all of its destination."""
     check_same_shape(value.shape, target.shape)
-    if isinstance(target, Tensor):
-        return (value,)
+    target = destination(target)
     target.write(..., value)
-    return ()
+    return (target,) if isinstance(target, Tensor) else ()
 
 
 def _check_apart(source: Value, target: Value) -> None:
@@ -293,7 +296,9 @@ def softmax(machine: Machine, op: Operation, operands: list[Value]):
     axis = attribute(op, "dimension").value.data
     powers = np.exp(scores.data - scores.data.max(axis, keepdims=True, initial=-np.inf))
     undefined = scores.holes().any(axis, keepdims=True)
-    return _store(target, Tensor(powers / powers.sum(axis, keepdims=True), undefined))
+    return _overwrite(
+        target, Tensor(powers / powers.sum(axis, keepdims=True), undefined)
+    )
 
 
 def _unpacked_index(
@@ -324,7 +329,7 @@ def pack(machine: Machine, op: Operation, operands: list[Value]):
     if padding:
         result.write(..., padding[0])
     result.write(inside, source.read(tuple(index)))
-    return _store(target, result)
+    return _overwrite(target, result)
 
 
 @semantics("linalg.unpack")
@@ -334,4 +339,4 @@ def unpack(machine: Machine, op: Operation, operands: list[Value]):
     index, inside = _unpacked_index(op, tiles, source.shape, target.shape)
     result = Tensor.empty(target.shape, target.data.dtype).draft()
     result.write(tuple(index), source.read(inside))
-    return _store(target, result)
+    return _overwrite(target, result)

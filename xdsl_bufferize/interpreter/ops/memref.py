@@ -8,11 +8,12 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
 from ..attributes import attribute, constant, segments, sizes_of
+from ..backed import Backed, Backing, spoil
 from ..faults import Fault, FaultKind
 from ..machine import Machine, semantics, shaped_result
-from ..memory import Buffer, Storage, row_major
+from ..memory import Buffer, Storage, contents, row_major
 from ..slices import Slice, offsets_sizes_strides
-from ..values import Value, check_same_shape, dtype_of, integers, observe
+from ..values import Tensor, Value, check_same_shape, dtype_of, integers, observe
 from .tensor import (
     blank,
     check_element_count,
@@ -71,7 +72,7 @@ def copy(machine: Machine, op: Operation, operands: list[Value]):
     return ()
 
 
-def _global(machine: Machine, op: Operation) -> Buffer:
+def global_buffer(machine: Machine, op: Operation) -> Buffer:
     type, initial = attribute(op, "type"), attribute(op, "initial_value")
     buffer = machine.heap.allocate(op, type, sizes_of(type), Storage.GLOBAL)
     if initial is not None and not isinstance(initial, UnitAttr):
@@ -82,7 +83,8 @@ def _global(machine: Machine, op: Operation) -> Buffer:
 
 @semantics("memref.get_global")
 def get_global(machine: Machine, op: Operation, operands: list[Value]):
-    return _fitted(op, machine.once(machine.symbol(op, attribute(op, "name")), _global))
+    definition = machine.symbol(op, attribute(op, "name"))
+    return _fitted(op, machine.once(definition, global_buffer))
 
 
 @semantics("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
@@ -189,15 +191,12 @@ def extract_strided_metadata(machine: Machine, op: Operation, operands: list[Val
     return (source.view(0, shape, shape), *(np.int64(number) for number in layout))
 
 
-@semantics("memref.extract_aligned_pointer_as_index")
-def extract_pointer(machine: Machine, op: Operation, operands: list[Value]):
-    return (np.int64(operands[0].pointer),)
-
-
 @semantics("bufferization.alloc_tensor")
 def alloc_tensor(machine: Machine, op: Operation, operands: list[Value]):
     sizes, source, _ = segments(op, operands)
-    return source or (blank(op, sizes_of(op.results[0].type, sizes)),)
+    if source:
+        return (contents(source[0]),)
+    return (blank(op, sizes_of(op.results[0].type, sizes)),)
 
 
 @semantics("bufferization.dealloc_tensor")
@@ -208,9 +207,12 @@ def dealloc_tensor(machine: Machine, op: Operation, operands: list[Value]):
 @semantics("bufferization.to_tensor")
 def to_tensor(machine: Machine, op: Operation, operands: list[Value]):
     source: Buffer = operands[0]
-    if attribute(op, "writable") is not None:
-        source.allocation.given_to_tensor = True
-    return shaped_result(op, source.read())
+    if attribute(op, "restrict") is None:
+        return shaped_result(op, source.read())
+    backing = Backing(source, attribute(op, "writable") is not None)
+    if machine.enforces_restrict:
+        source.allocation.watchers = [*source.allocation.watchers, backing.invalidate]
+    return shaped_result(op, backing.tensor(source.read()))
 
 
 @semantics("bufferization.to_buffer")
@@ -220,6 +222,8 @@ def to_buffer(machine: Machine, op: Operation, operands: list[Value]):
     buffer = machine.heap.allocate(op, type, source.shape, Storage.BORROWED)
     buffer.initialize(source)
     buffer.allocation.writable = attribute(op, "read_only") is None
+    if buffer.allocation.writable:
+        spoil(source)
     return _fitted(op, buffer)
 
 
@@ -227,10 +231,13 @@ def to_buffer(machine: Machine, op: Operation, operands: list[Value]):
 def materialize_in_destination(machine: Machine, op: Operation, operands: list[Value]):
     source, target = operands
     check_same_shape(source.shape, target.shape)
-    if isinstance(target, Buffer):
-        target.write(..., source)
-        return ()
-    return (source,)
+    if isinstance(target, Tensor):
+        return (target.with_slice(..., source),)
+    if isinstance(source, Backed) and source.backing.buffer.is_same_view(target):
+        # The usual end of an update in place, after which the tensor stays valid.
+        source.backing.tensors.discard(source)
+    target.write(..., source)
+    return ()
 
 
 @semantics("bufferization.clone")

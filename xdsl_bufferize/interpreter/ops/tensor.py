@@ -33,7 +33,7 @@ def blank(op: Operation, shape: Sequence[int]) -> Draft:
 
 def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
     check_element_count(tensor.shape, shape)
-    return tensor.rearranged(lambda data: data.reshape(shape))
+    return tensor.view(lambda data: data.reshape(shape))
 
 
 def check_element_count(old: Sequence[int], new: Sequence[int]) -> None:
@@ -99,18 +99,17 @@ def insert(machine: Machine, op: Operation, operands: list[Value]):
 
 @semantics("tensor.extract_slice")
 def extract_slice(machine: Machine, op: Operation, operands: list[Value]):
-    source = operands[0]
+    source: Tensor = operands[0]
     part = Slice.of(op, operands[1:], source.shape)
     shape = [part.sizes[dim] for dim in part.kept_dimensions(op)]
-    return (reshaped(source.read(part.index), shape),)
+    return (source.view(lambda data: data[part.index].reshape(shape)),)
 
 
 @semantics("tensor.insert_slice")
 def insert_slice(machine: Machine, op: Operation, operands: list[Value]):
-    result = operands[1].draft()
-    part = Slice.of(op, operands[2:], result.shape)
-    result.write(part.index, part.expanded(operands[0]))
-    return (result,)
+    source, target, *rest = operands
+    part = Slice.of(op, rest, target.shape)
+    return (target.with_slice(part.index, part.expanded(source)),)
 
 
 @semantics("tensor.collapse_shape")

@@ -1,0 +1,41 @@
+// FINDS: read of uninitialized memory
+func.func @f(%v: f32) -> tensor<4xf32> {
+  %c0 = arith.constant 0 : index
+  %m = memref.alloc() : memref<4xf32>
+  %t = bufferization.to_tensor %m : memref<4xf32> to tensor<4xf32>
+  memref.store %v, %m[%c0] : memref<4xf32>
+  return %t : tensor<4xf32>
+}
+func.func @main() {
+  %c0 = arith.constant 0 : index
+  %v = arith.constant 7.0 : f32
+  %t = func.call @f(%v) : (f32) -> tensor<4xf32>
+  %x = tensor.extract %t[%c0] : tensor<4xf32>
+  vector.print %x : f32
+  return
+}
+// -----
+builtin.module {
+  func.func private @f_body(%v: f32) -> memref<4xf32> {
+    %c0 = arith.constant 0 : index
+    %m = memref.alloc() : memref<4xf32>
+    %t = memref.alloc() {alignment = 64 : i64} : memref<4xf32>
+    memref.copy %m, %t : memref<4xf32> to memref<4xf32>
+    memref.store %v, %m[%c0] : memref<4xf32>
+    memref.dealloc %m : memref<4xf32>
+    func.return %t : memref<4xf32>
+  }
+  func.func @f(%v: f32) -> memref<4xf32> {
+    %0 = func.call @f_body(%v) : (f32) -> memref<4xf32>
+    func.return %0 : memref<4xf32>
+  }
+  func.func @main() {
+    %c0 = arith.constant 0 : index
+    %v = arith.constant 7.000000e+00 : f32
+    %t = func.call @f_body(%v) : (f32) -> memref<4xf32>
+    %x = memref.load %t[%c0] : memref<4xf32>
+    memref.dealloc %t : memref<4xf32>
+    vector.print %x : f32
+    func.return
+  }
+}
