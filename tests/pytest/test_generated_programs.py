@@ -24,15 +24,21 @@ def reference(seed):
 @pytest.mark.parametrize("name", PIPELINES)
 def test_pipeline_keeps_behaviour(name):
     pipeline, first = PIPELINES[name], 2 * list(PIPELINES).index(name)
-    for seed in range(first, first + PROGRAMS_PER_PIPELINE):
+    compared = 0
+    for seed in range(first, first + 10 * PROGRAMS_PER_PIPELINE):
         report = reference(seed).check(pipeline.passes)
         assert pipeline.accepts(report), f"seed {seed}: {report}"
+        compared += bool(report)
+        if compared == PROGRAMS_PER_PIPELINE:
+            break
+    assert compared == PROGRAMS_PER_PIPELINE, "it refuses nearly every program"
 
 
 @settings(max_examples=15)
 @given(programs())
 def test_bufferize_keeps_behaviour(text):
-    assert check(text, trials=1, all_functions=True)
+    report = check(text, "bufferize", trials=1, all_functions=True)
+    assert PIPELINES["bufferize"].accepts(report), report
 
 
 def test_mlir_reads_the_programs(mlir_opt):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from generator import program
+from generator import RUNNABLE, program
 
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.cli import main
@@ -49,7 +49,7 @@ def test_example_prints_its_numbers(path, capsys):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_generated_program(seed, tmp_path, capsys):
-    (path := tmp_path / "program.mlir").write_text(program(seed))
+    (path := tmp_path / "program.mlir").write_text(program(seed, RUNNABLE))
     assert_prints_like_interpreter(capsys, path)
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from generator import program
+from generator import RUNNABLE, program
 
 from backend.riscv_runs import assert_like_interpreter, emulated, main_of, words
 from xdsl_bufferize import BufferizationError, parse_module, riscv
@@ -34,7 +34,7 @@ def test_example_prints_its_numbers(path, capsys):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_generated_program(seed):
-    assert_like_interpreter(program(seed), "bufferize")
+    assert_like_interpreter(program(seed, RUNNABLE), "bufferize")
 
 
 def listed(prefix, positions):

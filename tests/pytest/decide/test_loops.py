@@ -1,7 +1,7 @@
 """Loops under `one-shot-bufferize`, with and without the preprocessing."""
 
 import pytest
-from generator import FEATURES, program
+from generator import RUNNABLE, program
 from outcomes import (
     ANY_LOOP,
     BOUNDARIES,
@@ -212,7 +212,7 @@ def test_preprocessing_stages_once_a_cycle(text, stages, wraps):
 
 def check_preprocessing_promises(seed):
     """With static shapes, it makes every loop acceptable and spoils none."""
-    text = program(seed, FEATURES - {"dynamic"})
+    text = program(seed, RUNNABLE - {"dynamic"})
     prepared = str(transform(text, PREPARE))
     assert str(transform(prepared, PREPARE)).count("bufferization.") == prepared.count(
         "bufferization."

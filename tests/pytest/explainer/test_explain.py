@@ -6,7 +6,7 @@ from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import pytest
-from generator import program
+from generator import RUNNABLE, program
 from xdsl.dialects.builtin import UNKNOWN_LOC
 
 from xdsl_bufferize import parse_module
@@ -123,7 +123,7 @@ def test_stencil_has_a_spare_in_an_arena_and_one_copy_of_its_border():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_everything_has_a_reason_and_a_place(seed):
-    text = program(seed)
+    text = program(seed, RUNNABLE)
     found = explain(text, "bufferize")
     rows = text.splitlines()
     for op in found.module.walk():

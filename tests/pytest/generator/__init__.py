@@ -8,12 +8,12 @@ import random
 
 from hypothesis import strategies as st
 
-from .builder import FEATURES, Builder, Program
+from .builder import FEATURES, RUNNABLE, Builder, Program
 from .printing import observe, observe_leftovers
 from .regions import statement, statements
 from .weights import FLAT, NESTING, weighted
 
-__all__ = ["FEATURES", "program", "programs"]
+__all__ = ["FEATURES", "RUNNABLE", "program", "programs"]
 
 
 def _write(below, features):

@@ -117,7 +117,10 @@ def main(argv=None):
         print(f"{count} x {found}")
     checks = sum(counts.total() for counts in verdicts.values())
     print(f"{len(seeds)} programs, {checks} checks, {symptoms.total()} failures")
-    return int(bool(symptoms))
+    idle = [name for name, counts in verdicts.items() if set(counts) == {"refused"}]
+    for name in idle:
+        print(f"{name} refused every program")
+    return int(bool(symptoms or idle))
 
 
 if __name__ == "__main__":

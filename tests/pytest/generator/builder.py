@@ -13,6 +13,8 @@ FEATURES = frozenset(
         "calls",
         "cf",
         "dynamic",  # `?` sizes
+        "escapes",  # stored memrefs, raw addresses and indirect calls
+        "externals",  # functions without a body
         "float",
         "forall",
         "guards",  # accesses that are in bounds only where they run
@@ -25,8 +27,11 @@ FEATURES = frozenset(
         "spaces",  # alloc_tensor with a memory space
         "vector",  # transfers
         "whole-prints",  # vector.print of a whole vector; needs "vector"
+        "write-through",  # updates of a to_tensor restrict writable, seen in its memref
     }
 )
+RUNNABLE = FEATURES - {"escapes", "externals", "write-through"}
+"""Those that no pass refuses, and that each back end runs."""
 SHAPES = [(4,), (4,), (4,), (4, 4), (4, 4), (2,), (6,), (2, 4), (2, 2), (), (2, 2, 2)]
 
 

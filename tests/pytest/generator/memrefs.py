@@ -33,7 +33,7 @@ def duplicate(b, source):
     return made
 
 
-def _global(b, shape):
+def global_memref(b, shape):
     """Any function may use it, unless it may be written and the function is silent."""
     is_constant = b.scope.silent or b.one_in(4)
     type = b.static(shape).memref(writable=not is_constant)
@@ -57,7 +57,7 @@ def new(b, type, name="alloc"):
 def _create(b, shape):
     kind = b.below(4)
     if kind == 3:
-        return _global(b, shape)
+        return global_memref(b, shape)
     return new(b, b.type(shape).memref(), "alloca" if kind == 2 else "alloc")
 
 

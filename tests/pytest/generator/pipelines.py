@@ -8,6 +8,7 @@ _IDENTITY = "function-boundary-type-conversion=identity-layout-map"
 _DYNAMIC = "function-boundary-type-conversion=fully-dynamic-layout-map"
 _PREPARE = "scf-loop-bufferization-preprocessing"
 _FREE = "buffer-deallocation-pipeline"
+_ANY_MAY_REFUSE = ("cannot write through", "the memrefs of an indirect call")
 
 TENSOR_PASSES = (
     "canonicalize",
@@ -32,7 +33,8 @@ class Pipeline:
     def accepts(self, report):
         failure = report.failure
         if failure is not None and failure.blame == "refusal":
-            return any(reason in failure.message for reason in self.may_refuse)
+            reasons = (*self.may_refuse, *_ANY_MAY_REFUSE)
+            return any(reason in failure.message for reason in reasons)
         return bool(report) and "@main" in report.compared
 
 

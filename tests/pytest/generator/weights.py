@@ -3,6 +3,8 @@
 from . import (
     buffer_hazards,
     buffers,
+    crossings,
+    escapes,
     guards,
     hazards,
     lifetimes,
@@ -39,6 +41,7 @@ def create(b):
     b.keep(b.empty(type)) if b.one_in(3) else b.new(type)
 
 
+_MIXED = ("buffers", "snapshots", "memrefs")
 # Each statement with its weight, and the features that it needs.
 FLAT = [
     (change, 14),
@@ -61,6 +64,10 @@ FLAT = [
     (buffers.round_trip, 2, "buffers", "snapshots"),
     (memrefs.alias, 2, "memrefs"),
     (memrefs.change, 2, "memrefs"),
+    (crossings.filled_later, 0, "buffers", "snapshots"),
+    (crossings.repeated_elements, 0),
+    (crossings.special_floats, 1, "float"),
+    (escapes.external_call, 0, "calls", "externals"),
 ]
 NESTING = [
     (for_loop, 14),
@@ -76,6 +83,14 @@ NESTING = [
     (buffer_hazards.lend_to_later_iterations, 1, "buffers", "snapshots", "memrefs"),
     (buffer_hazards.store_while_reading, 1, "buffers", "snapshots", "memrefs"),
     (buffer_hazards.reuse_restricted, 1, "buffers"),
+    (crossings.write_through, 0, "buffers", "write-through"),
+    (crossings.guarded_table, 0, "guards", "dynamic"),
+    (escapes.stored_memref, 0, *_MIXED, "escapes"),
+    (escapes.raw_address, 0, *_MIXED, "escapes"),
+    (escapes.indirect_call, 0, *_MIXED, "calls", "escapes"),
+    (escapes.returned_alias, 0, *_MIXED, "calls"),
+    (escapes.returned_global, 0, "memrefs", "calls"),
+    (escapes.returned_as_tensor, 0, *_MIXED, "calls"),
     (hazards.in_memory_space, 1, "spaces"),
     (guards.guarded, 3, "guards"),
     (guards.guarded_size, 1, "guards", "dynamic", "ragged"),
@@ -98,7 +113,7 @@ def weighted(table, features, below):
 
     A few get more weight at random, so that rare ones meet each other.
     """
-    rows = [row for row in table if features.issuperset(row[2:])]
+    rows = [row for row in table if row[1] and features.issuperset(row[2:])]
     favourites = [rows[below(len(rows))][0] for _ in range(below(3))]
     usual = [write for write, weight, *_ in rows for _ in range(weight)]
     return usual + favourites * _FAVOUR
