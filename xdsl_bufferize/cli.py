@@ -1,7 +1,6 @@
 """The `xdsl-bufferize` command. Each subcommand is a module of `commands`."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,7 +10,7 @@ from io import TextIOWrapper
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
 from xdsl_bufferize.backend import MissingExtraError
-from xdsl_bufferize.commands import ArgumentParser, CommandError
+from xdsl_bufferize.commands import ArgumentParser, CommandError, abandon_stdout
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.utils.options import OptionError
 
@@ -47,7 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     _write_utf8(sys.stdout)
     try:
         args: argparse.Namespace = _parser().parse_args(argv)
-        return args.main(args)
+        try:
+            return args.main(args)
+        finally:
+            sys.stdout.flush()
     except (
         CommandError,
         Fault,
@@ -55,7 +57,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         PassFailedException,
         OptionError,
     ) as error:
-        sys.stdout.flush()
         print(error, file=sys.stderr)
         return 1
     except (DiagnosticException, NotImplementedError) as error:
@@ -64,9 +65,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # Python would try once more to flush, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        abandon_stdout()
+        if not isinstance(error, BrokenPipeError):
+            name = error.filename or "xdsl-bufferize"
+            print(f"{name}: error: {error.strerror or error}", file=sys.stderr)
         return 1
 
 

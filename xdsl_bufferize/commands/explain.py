@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
         check_output(args.html, args.file)
     found = explain(data, args.pipeline, name=name)
     if args.html:
-        write_output(args.html, found.html().encode(errors="backslashreplace"))
+        write_output(args.html, found.html())
     else:
         print(found.json() if args.json else found.text())
     return 0

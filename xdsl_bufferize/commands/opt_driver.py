@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from xdsl_bufferize.commands import CommandError, abandon_stdout, write_output
 from xdsl_bufferize.compat.context import patch_xdsl
 from xdsl_bufferize.compat.patching import assign
 from xdsl_bufferize.ir.passes import guarded
@@ -69,15 +70,15 @@ class _Driver:
             assign(self.tool, "prepare_output", lambda: output)
         try:
             self.stock_run()
-            if target == "-":
-                sys.stdout.write(output.getvalue())
-            elif target is not None:
-                Path(target).write_text(output.getvalue(), encoding="utf-8")
-        except BufferizationError as error:
+            if target is not None:
+                write_output(target, output.getvalue())
+        except (BufferizationError, CommandError) as error:
             _fail(error)
         except (DiagnosticException, NotImplementedError) as error:
             _fail(f"{self.tool.get_input_name()}: error: {error}")
         except OSError as error:
+            if error.filename is None:
+                abandon_stdout()
             _fail(f"{error.filename or 'xdsl-opt'}: error: {error.strerror}")
 
     def prepare_input(self) -> tuple[list[tuple[IO[bytes], int]], str]:
