@@ -1,10 +1,12 @@
 """Patches to xDSL's arith dialect, whose casts and select take scalars only."""
 
 from collections.abc import Callable
+from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
     AnyFloatConstr,
+    FloatAttr,
     IndexType,
     IntegerType,
     MemRefType,
@@ -25,6 +27,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
+from xdsl.transforms.canonicalization_patterns import arith as arith_patterns
 from xdsl.transforms.canonicalization_patterns.arith import (
     ApplyCmpiPredicateToEqualOperands,
 )
@@ -39,6 +42,7 @@ from xdsl_bufferize.compat.patching import (
     set_printer,
     set_traits,
     set_type,
+    wrap,
 )
 from xdsl_bufferize.dialects.arith import RemFOp, verify_index_cast
 from xdsl_bufferize.dialects.syntax import (
@@ -195,3 +199,9 @@ set_printer(arith.TruncIOp, _print_truncation, needed=always)
 # xDSL's own tests have `arith.remf` as an unregistered op, and expect its generic form.
 set_printer(RemFOp, RemFOp.print)
 assign(RemFOp, "print", Operation.print)
+
+
+@wrap(arith_patterns, "_fold_const_operation")
+def _fold_floats(stock: Any, kind: type, lhs: FloatAttr, rhs: FloatAttr) -> Any:
+    """The stock fold computes in doubles, whatever the type."""
+    return stock(kind, lhs, rhs) if lhs.type.bitwidth <= 64 else None

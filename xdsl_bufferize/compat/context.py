@@ -45,6 +45,10 @@ PATCHED = (
 """The dialects that have a module in `compat`, which patches them when imported."""
 
 
+_CORE = ("core", "numbers", "dense", "resources", "affine_maps")
+"""The modules in `compat` that patch what all dialects share."""
+
+
 EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
 
 
@@ -60,7 +64,8 @@ def stock_dialects() -> dict[str, Callable[[], Dialect]]:
 def extended(load_stock: Callable[[], Dialect]) -> Dialect:
     """A stock dialect with our additions. Where xDSL has the same name, it wins."""
     dialect = load_stock()
-    import_module("xdsl_bufferize.compat.core")
+    for name in _CORE:
+        import_module(f"xdsl_bufferize.compat.{name}")
     if dialect.name in PATCHED:
         import_module(f"xdsl_bufferize.compat.{dialect.name}")
     if dialect.name in WITH_NEW_OPS:

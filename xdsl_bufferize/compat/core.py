@@ -1,20 +1,17 @@
 """Patches to xDSL's core."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import (
-    AnyFloat,
-    DenseIntOrFPElementsAttr,
-    ShapedType,
     StringAttr,
     SymbolRefAttr,
 )
 from xdsl.ir import IRNode, Operation, SSAValue
 from xdsl.parser import AttrParser
 from xdsl.traits import SymbolOpInterface, SymbolTable
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from xdsl_bufferize.compat.patching import assign
+from xdsl_bufferize.compat.patching import assign, wrap
 
 
 def _symbol_name(op: Operation) -> StringAttr | None:
@@ -59,10 +56,10 @@ def _lookup_symbol(
 
 assign(SymbolTable, "lookup_symbol", staticmethod(_lookup_symbol))
 
-_has_same_structure = Operation.is_structurally_equivalent
 
-
+@wrap(Operation, "is_structurally_equivalent")
 def _is_structurally_equivalent(
+    stock: Any,
     op: Operation,
     other: IRNode,
     context: dict[IRNode | SSAValue, IRNode | SSAValue] | None = None,
@@ -71,40 +68,23 @@ def _is_structurally_equivalent(
     return (
         isinstance(other, Operation)
         and op.result_types == other.result_types
-        and _has_same_structure(op, other, context)
+        and stock(op, other, context)
     )
 
 
-assign(Operation, "is_structurally_equivalent", _is_structurally_equivalent)
-
-_DenseElement = AttrParser._TensorLiteralElement  # pyright: ignore[reportPrivateUsage]
-_to_type = _DenseElement.to_type
-
-
-def _element_value(element: _DenseElement, parser: AttrParser, type_: Any) -> Any:
-    """In `dense<0xFF800000>`, the stock parser takes a float's bits for its value."""
-    bits = element.value
-    if not (
-        isinstance(bits, int)
-        and isinstance(type_, AnyFloat)
-        and element.span.text.startswith(("0x", "0X"))
-    ):
-        return _to_type(element, parser, type_)
-    if bits >> type_.bitwidth:
-        parser.raise_error(f"too many bits for {type_}", element.span)
-    return type_.unpack(bits.to_bytes(type_.compile_time_size, "little"), 1)[0]
+def _parse_dimensions(parser: Any) -> list[int]:
+    """The stock parser refuses a space between the last `x` and the element type."""
+    sizes: list[int] = []
+    starts = MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION
+    while parser._current_token.kind in starts:
+        sizes.append(parser.parse_shape_dimension())
+        delimiter = parser.pos
+        if not parser._parse_optional_shape_delimiter():
+            break
+        if parser._current_token.kind not in starts:
+            parser._resume_from(delimiter)
+            break
+    return sizes
 
 
-assign(_DenseElement, "to_type", _element_value)
-
-_from_list: Any = vars(DenseIntOrFPElementsAttr)["from_list"]
-
-
-def _dense_from_list(type: ShapedType, data: Sequence[Any]) -> Any:
-    """The parser spells out a splat, and the stock method checks each element anew."""
-    if len(data) == type.element_count() > 1 and all(x is data[0] for x in data):
-        data = data[:1]
-    return _from_list(type, data)
-
-
-assign(DenseIntOrFPElementsAttr, "from_list", staticmethod(_dense_from_list))
+assign(AttrParser, "parse_dimension_list", _parse_dimensions)

@@ -1,11 +1,9 @@
 """Patches to xDSL's memref dialect."""
 
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyDenseElement,
-    Builtin,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     IndexType,
@@ -22,6 +20,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.compat.dense import parse_sparse
 from xdsl_bufferize.compat.patching import (
     accept_also,
     always,
@@ -31,6 +30,7 @@ from xdsl_bufferize.compat.patching import (
     set_printer,
     set_type,
 )
+from xdsl_bufferize.compat.resources import parse_resource
 from xdsl_bufferize.dialects.syntax import (
     print_attributes,
     print_types,
@@ -141,18 +141,13 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
     tensor = TensorType(type.element_type, type.shape)
     if parser.parse_optional_keyword("dense_resource"):
         with parser.in_angle_brackets():
-            return DenseResourceAttr.from_params(_parse_resource(parser), tensor)
+            return DenseResourceAttr.from_params(parse_resource(parser), tensor)
+    if parser.parse_optional_keyword("sparse"):
+        return parse_sparse(parser, tensor)
     parser.parse_keyword("dense")
     if not isa(tensor, TensorType[AnyDenseElement]):
         parser.raise_error("expected a memref of numbers")
     return parser.parse_dense_int_or_fp_elements_attr(tensor)
-
-
-def _parse_resource(parser: Parser) -> str:
-    interface = Builtin.get_interface(OpAsmDialectInterface)
-    assert interface is not None
-    read = parser._parse_dialect_resource_handle  # pyright: ignore[reportPrivateUsage]
-    return read("builtin", interface)
 
 
 def _print_global(op: memref.GlobalOp, printer: Printer) -> None:

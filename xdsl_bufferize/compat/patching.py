@@ -31,6 +31,7 @@ from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait
 from xdsl.utils.exceptions import VerifyException
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
+_FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 
 _waiting_printers: list[tuple[type[IRDLOperation], Callable[..., None]]] = []
 
@@ -38,6 +39,20 @@ _waiting_printers: list[tuple[type[IRDLOperation], Callable[..., None]]] = []
 def assign(owner: object, name: str, value: object) -> None:
     """Replace an attribute that type checkers take to be fixed, such as a method."""
     setattr(owner, name, value)
+
+
+def wrap(owner: object, name: str) -> Callable[[_FunctionT], _FunctionT]:
+    """Replace a method by a function that takes the stock one as its first argument."""
+    stock = getattr(owner, name)
+
+    def replace(function: _FunctionT) -> _FunctionT:
+        def method(*arguments: Any, **named: Any) -> Any:
+            return function(stock, *arguments, **named)
+
+        assign(owner, name, method)
+        return function
+
+    return replace
 
 
 def set_parser(cls: type[_OpT], parse: Callable[[type[_OpT], Parser], _OpT]) -> None:

@@ -1,45 +1,48 @@
 """Constants whose data stands at the end of the file, as `dense_resource`."""
 
 from math import prod
-from typing import cast
+from typing import Self, cast
 
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
-from xdsl.dialects.builtin import (
-    AnyDenseElement,
-    Builtin,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    TensorType,
-)
+from xdsl.dialects.builtin import AnyDenseElement, Builtin, DenseResourceAttr
 from xdsl.ir import Attribute
 
 from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.dialects.dense import dense_of, from_hex, from_mlir
 
-_HEADER = len("0x") + 8
-"""A blob's hex digits start with four bytes that give its alignment."""
+RESOURCES = cast(OpAsmDialectInterface, Builtin.get_interface(OpAsmDialectInterface))
+"""xDSL's one table of all resources in the process."""
 
 
-def dense_of(
-    element: Attribute, shape: tuple[int, ...], data: bytes
-) -> DenseIntOrFPElementsAttr:
-    type_ = TensorType(cast(AnyDenseElement, element), shape)
-    return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
+class Resource(str):
+    """A resource's name. It owns the data, which so lives as long as its users."""
+
+    alignment: bytes = b""
+    data: bytes = b""
+
+    def filled(self, text: str, start: int, end: int) -> Self:
+        """Take the data from hex digits, whose first eight give its alignment."""
+        middle = min(start + 8, end)
+        self.alignment = from_hex(text, start, middle)
+        self.data = from_hex(text, middle, end)
+        return self
 
 
 def inlined(literal: Attribute | None) -> Attribute | None:
     """A `dense_resource` as `dense`, or a `ValueError`; other literals as they are."""
     if not isinstance(literal, DenseResourceAttr):
         return literal
-    name, storage = (
-        literal.resource_handle.data,
-        Builtin.get_interface(OpAsmDialectInterface),
-    )
-    if not (blob := storage and storage.lookup(name)):
-        raise ValueError(f"the file has no data for the resource {name}")
-    element, shape = element_of(literal.type), literal.type.get_shape()
-    data = bytes.fromhex(blob[_HEADER:])
-    if len(data) != prod(shape) * cast(AnyDenseElement, element).compile_time_size:
-        message = f"the resource {name} is not the data of {prod(shape)} elements"
+    name = literal.resource_handle.data
+    if not (isinstance(name, Resource) and name.alignment):
+        if not (text := RESOURCES.lookup(name)):
+            raise ValueError(f"the file has no data for the resource {name}")
+        name = Resource(name).filled(text, len("0x"), len(text))
+    element = cast(AnyDenseElement, element_of(literal.type))
+    shape = literal.type.get_shape()
+    count, size = prod(shape), element.compile_time_size
+    # Unlike hex, a resource is never a splat, and never packs bits.
+    data = from_mlir(name.data, element, count) if len(name.data) >= count else None
+    if data is None or len(data) != count * size:
+        message = f"the resource {name} is not the data of {count} elements"
         raise ValueError(f"{message} of type {element}")
     return dense_of(element, shape, data)

@@ -1,7 +1,7 @@
 """Why each allocation and copy is there."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 
@@ -13,11 +13,23 @@ from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.explainer.findings import Finding, find_all
 from xdsl_bufferize.explainer.listing import list_module
-from xdsl_bufferize.explainer.text import as_text
+from xdsl_bufferize.explainer.text import as_text, shortened
 from xdsl_bufferize.ir.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.ir.source import decoded, parse_module
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.diagnostics import file_location
+
+_LONGEST_LINE = 2000
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Each line, cut short if it is long: it may hold a model's weights."""
+    start = 0
+    while start <= len(text):
+        end = found if (found := text.find("\n", start)) >= 0 else len(text)
+        line = text[start : min(end, start + _LONGEST_LINE + 1)]
+        yield shortened(line, _LONGEST_LINE)
+        start = end + 1
 
 
 def _caveat(passes: Sequence[ModulePass], result: ModuleOp) -> str | None:
@@ -106,9 +118,9 @@ def explain(
         validate(source)
         module = source.clone()
     else:
-        module = parse_module(source, name=name, ctx=ctx)
-        rows = enumerate(decoded(source, name).split("\n"), 1)
-        lines = {(name, row): line for row, line in rows}
+        text = decoded(source, name)
+        module = parse_module(text, name=name, ctx=ctx)
+        lines = {(name, row): line for row, line in enumerate(_lines(text), 1)}
     # An op that was built, or whose place is in another file, is quoted as it prints.
     listing = list_module(module)
     for op, row in listing.row_of.items():

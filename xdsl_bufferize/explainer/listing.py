@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from io import StringIO
 
 from xdsl.ir import Operation, SSAValue
-from xdsl.printer import Printer
+
+from xdsl_bufferize.compat.dense import ElidingPrinter
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Listing:
     """For each line, the columns at which each value's name starts and ends."""
 
 
-class _ListingPrinter(Printer):
+class _ListingPrinter(ElidingPrinter):
     listing: Listing
 
     def print_op(self, op: Operation) -> None:

@@ -4,7 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, ShapedType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    ShapedType,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -14,11 +19,13 @@ from xdsl.ir.affine import (
     AffineExpr,
     AffineSymExpr,
 )
+from xdsl.utils.hints import isa
 
+from xdsl_bufferize.dialects.dense import held_bytes
 from xdsl_bufferize.dialects.resources import inlined
 
 from .faults import Fault, FaultKind
-from .values import Tensor, Value, dtype_of, integers, is_float, narrowing
+from .values import Tensor, Value, check_sizes, dtype_of, integers, narrowing
 
 
 def attribute(op: Operation, name: str) -> Any:
@@ -66,13 +73,16 @@ def constant(literal: Any, type: Attribute) -> Value:
     except ValueError as error:
         raise Fault(FaultKind.UNSUPPORTED, str(error)) from None
     if isinstance(literal, DenseIntOrFPElementsAttr):
-        dense = cast(Any, literal)
-        if is_float(dtype):
-            # Weights run to millions, and xDSL decodes them one by one.
-            data = np.frombuffer(dense.data.data, dtype)
-        else:
-            data = narrow(np.array(dense.get_values() or [0]))
-        return Tensor(np.resize(data, sizes_of(type)))
+        dense, sizes = cast(Any, literal), sizes_of(type)
+        check_sizes(sizes)
+        # Weights are neither decoded nor copied, and a splat stays one element.
+        stored = np.int8 if dtype == np.bool_ else dtype
+        data = narrow(np.frombuffer(held_bytes(dense), stored))
+        if data.size == 1:
+            return Tensor(np.broadcast_to(data[0], sizes))
+        return Tensor(data.reshape(sizes))
+    if isa(literal, FloatAttr):
+        return np.frombuffer(literal.type.pack([literal.value.data]), dtype)[0]
     if not hasattr(literal, "value"):
         raise Fault(FaultKind.UNSUPPORTED, f"the constant {literal}")
     return narrow(np.array(literal.value.data))

@@ -5,10 +5,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
-from io import BytesIO, TextIOWrapper
 
 from xdsl.context import Context
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     FileLineColLoc,
@@ -55,6 +53,8 @@ RENAMED_OPS = {
     "vector.splat": "vector.broadcast",
 }
 
+_BYTECODE_MAGIC = b"ML\xefR"
+
 _int_attr = cache(IntAttr[int])
 """Making an attribute is slow, and each op has a line and a column."""
 
@@ -69,7 +69,6 @@ class SourceParser(Parser):
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
         self._op_names: list[Span[str]] = []
         self._early_uses: dict[str, Span[str]] = {}
-        self._resource_keys: dict[tuple[str, str], str] = {}
         self._depth = 0
         try:
             super().__init__(ctx, text, name)
@@ -180,17 +179,6 @@ class SourceParser(Parser):
                 self.raise_error("expected one stride for each dimension", position)
         return parsed
 
-    def _parse_dialect_resource_handle(
-        self, dialect_name: str, interface: OpAsmDialectInterface
-    ) -> str:
-        """xDSL renames a key that an earlier text used, but anew at each mention."""
-        written = self.parse_identifier(context_msg=" for resource handle")
-        if (dialect_name, written) not in self._resource_keys:
-            self._resource_keys[dialect_name, written] = interface.declare_resource(
-                written
-            )
-        return self._resource_keys[dialect_name, written]
-
     def _parse_location(self) -> LocationAttr:
         token = self._current_token
         if token.kind is MLIRTokenKind.HASH_IDENT:
@@ -225,12 +213,18 @@ def parse_module(
 
 def decoded(text: str | bytes, name: str, first_line: int = 1) -> str:
     """The text without a byte order mark, and with one kind of line end."""
-    data = text.encode() if isinstance(text, str) else text
+    if isinstance(text, bytes) and text.startswith(_BYTECODE_MAGIC):
+        where = FileLineColLoc(StringAttr(name), IntAttr(first_line), IntAttr(1))
+        message = "the file is MLIR bytecode; `mlir-opt FILE` prints it as text"
+        raise BufferizationError(where, message)
     try:
-        return TextIOWrapper(BytesIO(data), encoding="utf-8-sig").read()
+        text = text if isinstance(text, str) else text.decode()
     except UnicodeDecodeError as error:
         before = error.object[: error.start]
         line = before.count(b"\n") + first_line
         column = len(before) - before.rfind(b"\n")
         where = FileLineColLoc(StringAttr(name), IntAttr(line), IntAttr(column))
         raise BufferizationError(where, "the file is not UTF-8 text") from None
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\N{BYTE ORDER MARK}")

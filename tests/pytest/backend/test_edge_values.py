@@ -216,3 +216,25 @@ def test_the_targets_refuse_bf16(run):
     assert "in.mlir:" in error
     assert "cannot compile" in error
     assert "bf16" in error
+
+
+def test_constants_keep_their_bits(run):
+    text = main_of(
+        *printing(
+            "%nan = arith.constant 0x7F800001 : f32",
+            "arith.bitcast %nan : f32 to i32 => i32",
+            "%nans = arith.constant dense<0x7FA00002> : vector<2xf32>",
+            "%lane = vector.extract %nans[1] : f32 from vector<2xf32>",
+            "arith.bitcast %lane : f32 to i32 => i32",
+            '%mask = arith.constant dense<"0x01"> : vector<8xi1>',
+            "vector.extract %mask[0] : i1 from vector<8xi1> => i1",
+            "vector.extract %mask[1] : i1 from vector<8xi1> => i1",
+            '%odd = arith.constant dense<"0xFEFFFF020000"> : vector<2xi24>',
+            "vector.extract %odd[0] : i24 from vector<2xi24> => i24",
+            "%zeros = arith.constant dense<[0.0, -0.0]> : vector<2xf32>",
+            "%zero = vector.extract %zeros[1] : f32 from vector<2xf32>",
+            "arith.bitcast %zero : f32 to i32 => i32",
+        )
+    )
+    expected = 0x7F800001, 0x7FA00002, 1, 0, -2, -(1 << 31)
+    assert run(text) == list(map(str, expected))

@@ -457,3 +457,20 @@ def test_a_stock_pass_that_refuses_gives_one_line(opt, capsys):
 def test_numbers_that_would_check_nothing(option, capsys):
     assert main(["check", "in.mlir", option]) == 1
     assert "expected a finite number of at least" in capsys.readouterr().err
+
+
+def test_bytecode_is_named(opt):
+    status, _, errors = opt(b"ML\xefR\x0dMLIR22\x00")
+    assert status == 1
+    assert errors.startswith("in.mlir:1:1: error: the file is MLIR bytecode; `mlir-opt")
+
+
+def test_the_depth_of_an_affine_expression_is_limited(opt):
+    def summing(terms):
+        total = " + ".join(["d floordiv 2"] * terms)
+        return function(f"%0 = affine.apply affine_map<(d) -> ({total})>(%i)")
+
+    assert opt(summing(1000))[0] == 0
+    status, _, errors = opt(summing(5000))
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "error: an affine expression is more than 1000 operations deep" in errors

@@ -35,7 +35,7 @@ from xdsl_bufferize.backend.lowering.descriptors import item_bytes
 from xdsl_bufferize.backend.lowering.literals import literal_of
 from xdsl_bufferize.backend.lowering.translation import OneToOne, unsupported
 from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
-from xdsl_bufferize.dialects.resources import dense_of
+from xdsl_bufferize.dialects.dense import dense_of
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.utils.diagnostics import place
@@ -180,9 +180,7 @@ class ConvertToLLVM(RewritePattern):
         element, count = llvm_type(op, type_.element_type), type_.element_count()
         name, value = self.global_names[op.sym_name.data], literal_of(op)
         if isinstance(value, UnitAttr):
-            value = dense_of(
-                element, (count,), bytes(count * item_bytes(op, type_, 64))
-            )
+            value = dense_of(element, (count,), bytes(item_bytes(op, type_, 64)))
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
             name,

@@ -5,6 +5,7 @@ from xdsl.context import Context
 from xdsl.dialects import affine, arith, math, scf, ub, vector
 from xdsl.dialects.builtin import (
     AnyFloat,
+    FloatAttr,
     IndexType,
     IntegerType,
     ModuleOp,
@@ -18,6 +19,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.scalar_builder import (
@@ -102,6 +104,16 @@ def _shift(code: ScalarBuilder, op: Shift, bits: int) -> SSAValue:
     return code.select(code.compare("ule", op.rhs, bits - 1), shifted, 0)
 
 
+def _nan_from_bits(code: ScalarBuilder, literal: FloatAttr) -> list[SSAValue] | None:
+    """The targets' own float constants would lose a NaN's payload."""
+    number, type_ = literal.value.data, literal.type
+    if number == number:
+        return None
+    bits = int.from_bytes(type_.pack([number]), "little")
+    integer = code.constant(bits, IntegerType(type_.bitwidth))
+    return [code.value(arith.BitcastOp(integer, type_))]
+
+
 def _expand(
     code: ScalarBuilder, op: Operation, index_bits: int
 ) -> Sequence[SSAValue] | None:
@@ -127,6 +139,8 @@ def _expand(
         case arith.FloorDivSIOp() | arith.CeilDivSIOp():
             up = isinstance(op, arith.CeilDivSIOp)
             return [code.rounded_quotient(op.lhs, op.rhs, up)]
+        case arith.ConstantOp() if isa(literal := op.value, FloatAttr):
+            return _nan_from_bits(code, literal)
         case arith.CeilDivUIOp():
             quotient = code.apply(arith.DivUIOp, op.lhs, op.rhs)
             exact = code.compare("eq", code.apply(arith.RemUIOp, op.lhs, op.rhs), 0)

@@ -1,15 +1,14 @@
 """The data of constants and globals, as it lies in memory."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
-    IntegerType,
+    IndexType,
     MemRefType,
-    TensorType,
+    i1,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.pattern_rewriter import (
@@ -22,7 +21,8 @@ from xdsl_bufferize.backend.lowering.descriptors import Layout, storage_type
 from xdsl_bufferize.backend.lowering.scalar_builder import width_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import element_of
-from xdsl_bufferize.dialects.resources import dense_of, inlined
+from xdsl_bufferize.dialects.dense import dense_of, held_bytes, resized, with_spare_bits
+from xdsl_bufferize.dialects.resources import inlined
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 
@@ -43,6 +43,15 @@ def flat_type(op: Operation, type_: Attribute, index_bits: int) -> MemRefType:
     return MemRefType(stored, [cast(MemRefType, type_).element_count()])
 
 
+def _stored(dense: DenseIntOrFPElementsAttr, stored: Attribute) -> bytes:
+    data, element = held_bytes(dense), dense.get_element_type()
+    if element == i1:
+        return with_spare_bits(data, 1, signed=False)
+    if isinstance(element, IndexType):
+        return resized(data, element.compile_time_size, width_of(stored) // 8)
+    return data
+
+
 @dataclass
 class FlattenGlobals(RewritePattern):
     index_bits: int
@@ -54,15 +63,8 @@ class FlattenGlobals(RewritePattern):
         op.properties["type"] = flat
         if isinstance(initial, DenseIntOrFPElementsAttr):
             dense = cast(DenseIntOrFPElementsAttr, initial)
-            old = element_of(dense.type)
-            if old == flat.element_type:
-                dense = dense_of(old, flat.get_shape(), dense.data.data)
-            else:
-                bits = width_of(flat.element_type)
-                mask = 1 if old == IntegerType(1) else (1 << bits) - 1
-                numbers = [n & mask for n in cast(Sequence[int], dense.get_values())]
-                dense = DenseIntOrFPElementsAttr.from_list(
-                    TensorType(IntegerType(bits), flat.get_shape()), numbers
-                )
-            op.properties["initial_value"] = dense
+            data = _stored(dense, flat.element_type)
+            op.properties["initial_value"] = dense_of(
+                flat.element_type, flat.get_shape(), data
+            )
         rewriter.notify_op_modified(op)

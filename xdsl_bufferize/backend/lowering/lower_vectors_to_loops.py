@@ -26,7 +26,7 @@ from xdsl_bufferize.backend.lowering.vector_access import lower_access
 from xdsl_bufferize.backend.lowering.vector_reductions import lower_reduction
 from xdsl_bufferize.dialects import vector as more
 from xdsl_bufferize.dialects.buffer_types import element_of
-from xdsl_bufferize.dialects.resources import dense_of
+from xdsl_bufferize.dialects.dense import dense_of, held_bytes
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
@@ -48,14 +48,9 @@ class _Vectors(Lanes):
         self.table = table
 
     def constant(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
-        code, type_ = self.code, dense.type
-        # By bytes, since 0.0 and -0.0 are equal as numbers.
-        data, count = dense.data.data, len(dense)
-        if data == data[: len(data) // count] * count:
-            value = code.constant(
-                cast(float, next(iter(dense.iter_values()))), element_of(type_)
-            )
-            return self.make(type_, lambda _: value)
+        if dense.is_splat():
+            value = self.code.constant_op(next(iter(dense.iter_attrs())))
+            return self.make(dense.type, lambda _: value)
         return self.in_global(dense)
 
     def in_global(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
@@ -279,7 +274,7 @@ class LowerVectorsToLoopsPass(CheckedPass):
             made = memref.GlobalOp.get(
                 StringAttr(names.fresh("__vector")),
                 MemRefType(element, shape),
-                dense_of(element, shape, dense.data.data),
+                dense_of(element, shape, held_bytes(dense)),
                 constant=UnitAttr(),
             )
             module.body.block.add_op(made)

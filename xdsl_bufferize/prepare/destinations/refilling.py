@@ -96,11 +96,8 @@ class FillAgain(RewritePattern):
     def _constant_element(self, op: arith.ConstantOp) -> Number | None:
         if op not in self._constants:
             elements, first = op.value, None
-            if isinstance(elements, DenseIntOrFPElementsAttr) and len(elements):
-                # Bytes, since 0.0 equals -0.0.
-                data = elements.data.data
-                if data == data[: len(data) // len(elements)] * len(elements):
-                    first = next(iter(elements.iter_attrs()))
+            if isinstance(elements, DenseIntOrFPElementsAttr) and elements.is_splat():
+                first = next(iter(elements.iter_attrs()))
             self._constants[op] = (
                 first if isinstance(first, IntegerAttr | FloatAttr) else None
             )
