@@ -1,6 +1,5 @@
 """The patterns that run in a caller's own `PatternRewriteWalker`. See docs/api.md."""
 
-from xdsl_bufferize.analysis.purity import EraseUnused
 from xdsl_bufferize.manage.allocator import UseAllocator
 from xdsl_bufferize.manage.deallocation.early_frees import FreeEarlier
 from xdsl_bufferize.manage.deallocation.lowering import LowerClone, LowerDealloc
@@ -30,6 +29,7 @@ from xdsl_bufferize.prepare.scalarization import (
     ScalarizeLinalg,
 )
 from xdsl_bufferize.prepare.slice_composition import ComposeSlices
+from xdsl_bufferize.prepare.unused import EraseUnused
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import FreeBuffers
 from xdsl_bufferize.transforms.buffer_results_to_out_params import (
     MoveResultsToOutParams,

@@ -8,31 +8,18 @@ from xdsl.dialects import arith, func, memref
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.buffer_flow import (
-    BRANCHES,
-    LOOPS,
     ControlFlow,
     is_allocation,
     is_terminator,
     may_refer,
 )
+from xdsl_bufferize.analysis.memref_uses import CASTS, STORES, VIEWS
 from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.dialects.bufferization import DeallocOp
 from xdsl_bufferize.ir.queries import block_of, has_buffers
+from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.graphs import bits, components, reachable
-
-_CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
-_VIEWS = _CASTS | {
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.memory_space_cast",
-    "memref.reinterpret_cast",
-    "memref.reshape",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-}
-_STORES = frozenset(("affine.store", "llvm.store", "memref.store", "ptr_xdsl.store"))
 
 
 @dataclass(frozen=True)
@@ -185,9 +172,9 @@ class Aliases:
 
     def _add_op(self, op: Operation, index: int) -> None:
         name = op.name
-        if name in _VIEWS:
+        if name in VIEWS:
             self._copies[op.results[0]] = op.operands[:1]
-            if name not in _CASTS:
+            if name not in CASTS:
                 self._views.append(op.results[0])
             if isinstance(op, memref.ViewOp):
                 self.shifted.append(op.source)
@@ -207,9 +194,9 @@ class Aliases:
             self._copies[op.result] = (op.lhs, op.rhs)
         elif name == "memref.dealloc":
             self.freed.append(op.operands[0])
-        elif name == "bufferization.dealloc":
-            self.freed += op.operands[: _first_condition(op)]
-        elif name in _STORES:
+        elif isinstance(op, DeallocOp):
+            self.freed += op.memrefs
+        elif name in STORES:
             self.kept.append(op.operands[0])
         elif isinstance(op, memref.ExtractAlignedPointerAsIndexOp):
             users = (use.operation for use in op.aligned_pointer.uses)
@@ -251,7 +238,7 @@ class Aliases:
         defined: list[SSAValue] = [*filter(may_refer, op.results)]
         leaves = op.next_op is None and is_terminator(op)
         seen = [*filter(may_refer, op.operands)] if defined or leaves else []
-        if flow.is_open(op):
+        if op in flow.open:
             for region in op.regions:
                 for block in flow.blocks[region][:1]:
                     defined += filter(may_refer, block.args)
@@ -310,8 +297,3 @@ class Aliases:
         region = block_of(other).parent
         assert region is not None
         return self.flow.encloses(region, self.flow.defined_at(value))
-
-
-def _first_condition(op: Operation) -> int:
-    """How many buffers a `bufferization.dealloc` may free."""
-    return next((i for i, v in enumerate(op.operands) if not is_buffer(v.type)), 0)

@@ -7,23 +7,10 @@ from xdsl.dialects import cf, func, memref
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
+from xdsl_bufferize.analysis.numbering import Numbering
 from xdsl_bufferize.dialects.buffer_types import is_buffer, is_plain_data
-from xdsl_bufferize.ir.queries import reverse_postorder, successors
+from xdsl_bufferize.ir.slots import region_successors
 from xdsl_bufferize.utils.diagnostics import BufferizationError
-
-BRANCHES = frozenset(
-    (
-        "affine.if",
-        "memref.alloca_scope",
-        "scf.execute_region",
-        "scf.if",
-        "scf.index_switch",
-    )
-)
-"""Ops that run at most one of their regions, once."""
-LOOPS = frozenset(("affine.for", "scf.for", "scf.while"))
-"""Ops whose iterations run one after another."""
-_YIELDS = frozenset(("affine.yield", "memref.alloca_scope.return", "scf.yield"))
 
 
 def may_refer(value: SSAValue) -> bool:
@@ -53,7 +40,7 @@ class MergePoint:
 
 @dataclass(eq=False)
 class Edge:
-    """A way into a junction: from a terminator, or from the head of a loop."""
+    """A way into a merge point: from a terminator, or from the head of a loop."""
 
     op: Operation
     operands: Sequence[SSAValue]
@@ -61,97 +48,55 @@ class Edge:
     successor: int | None = None
 
 
-class ControlFlow:
-    """
-    Positions and edges of the reachable ops that touch buffers.
-
-    Positions rise in program order, with blocks in reverse post-order. An op has
-    a start and an end, which differ if something in its regions touches buffers.
-    """
+class ControlFlow(Numbering):
+    """The reachable ops that touch buffers, and the edges on which they pass them."""
 
     def __init__(self, function: func.FuncOp) -> None:
+        super().__init__(function)
         self.function = function
         self.order: list[Operation] = []
         self.ops: dict[Block, list[Operation]] = {}
-        self.blocks: dict[Region, list[Block]] = {}
-        self.start: dict[Operation | Block | Region, int] = {}
-        self.end: dict[Operation | Block | Region, int] = {}
         self.edges: dict[Operation, list[Edge]] = {}
         self.merges: dict[Block | Operation, MergePoint] = {}
         self.cycles: dict[Block, list[Block]] = {}
         """For a block in a loop of branches, the run of blocks that holds the loop."""
-        self._clock = 0
-        self._number_region(function.body)
-        self._connect_blocks(function.body, None)
+        self.open: set[Operation] = set()
+        """The ops in whose regions something touches buffers."""
+        self._collect(function.body)
+        for graph in self.graphs.values():
+            self.cycles |= graph.outermost_cycles()
+        self._connect_blocks(function.body)
         for op in self.order:
-            if self.is_open(op):
+            if op in self.open:
                 self._connect_regions(op)
 
-    def is_open(self, op: Operation) -> bool:
-        """Whether the op's regions matter."""
-        return self.start[op] != self.end[op]
-
-    def defined_at(self, value: SSAValue) -> int:
-        owner = value.owner
-        return self.start[owner] if isinstance(owner, Block) else self.end[owner]
-
-    def encloses(self, outer: Operation | Block | Region, position: int) -> bool:
-        return self.start[outer] <= position <= self.end[outer]
-
-    def _tick(self) -> int:
-        self._clock += 1
-        return self._clock
-
-    def _number_region(self, region: Region) -> bool:
-        self.start[region] = self._tick()
-        blocks = self.blocks[region] = reverse_postorder(region)
-        matters = [self._number_block(block) for block in blocks]
-        self.end[region] = self._tick()
-        if len(blocks) > 1:
-            self._find_cycles(blocks)
-        return any(matters)
-
-    def _number_block(self, block: Block) -> bool:
-        self.start[block] = self._tick()
-        kept = self.ops[block] = list[Operation]()
-        matters = any(map(may_refer, block.args))
-        for op in block.ops:
-            touches = (
-                any(map(may_refer, op.operands))
-                or any(map(may_refer, op.results))
-                or isinstance(op, func.CallOp)
-            )
-            # The last two ops are kept as places where a life can end.
-            closing = op.next_op is None or op.next_op.next_op is None
-            if not (touches or closing or op.regions):
-                continue
-            self.start[op] = self.end[op] = self._tick()
-            kept.append(op)
-            self.order.append(op)
-            if op.regions and not isinstance(op, func.FuncOp):
-                size = len(self.order)
-                inside = [self._number_region(region) for region in op.regions]
-                if any(inside):
-                    self.end[op] = self._tick()
-                    touches = True
-                else:
-                    del self.order[size:]
-            matters |= touches
-        self.end[block] = self._tick()
+    def _collect(self, region: Region) -> bool:
+        """Whether anything in the region touches buffers."""
+        matters = False
+        for block in self.blocks[region]:
+            kept = self.ops[block] = list[Operation]()
+            matters |= any(map(may_refer, block.args))
+            for op in block.ops:
+                touches = (
+                    any(map(may_refer, op.operands))
+                    or any(map(may_refer, op.results))
+                    or isinstance(op, func.CallOp)
+                )
+                # The last two ops are kept as places where a life can end.
+                closing = op.next_op is None or op.next_op.next_op is None
+                if not (touches or closing or op.regions):
+                    continue
+                kept.append(op)
+                self.order.append(op)
+                if self.start[op] != self.end[op]:
+                    size = len(self.order)
+                    if sum(map(self._collect, op.regions)):
+                        self.open.add(op)
+                        touches = True
+                    else:
+                        del self.order[size:]
+                matters |= touches
         return matters
-
-    def _find_cycles(self, blocks: list[Block]) -> None:
-        index = {block: i for i, block in enumerate(blocks)}
-        runs: list[tuple[int, int]] = []
-        for last, block in enumerate(blocks):
-            first = min((index[s] for s in successors(block)), default=last + 1)
-            if first <= last:
-                while runs and runs[-1][1] >= first:
-                    first = min(first, runs.pop()[0])
-                runs.append((first, last))
-        for first, last in runs:
-            run = blocks[first : last + 1]
-            self.cycles.update(dict.fromkeys(run, run))
 
     def _add_edge(
         self,
@@ -166,33 +111,20 @@ class ControlFlow:
             self.edges.setdefault(op, []).append(edge)
 
     def _connect_regions(self, op: Operation) -> None:
-        if op.name == "scf.while":
-            before, after = (region.block for region in op.regions)
-            head = self.merges[before] = MergePoint(before.args, before)
-            tail = self.merges[after] = MergePoint(after.args, after, op)
-            self._add_edge(op, tuple(op.operands), head)
-            condition = self.ops[before][-1]
-            self._add_edge(condition, condition.operands[1:], tail)
-            self._connect_blocks(op.regions[1], head)
-            return
-        target = None
-        if op.name in LOOPS:
-            body = op.regions[0].block
-            target = self.merges[body] = MergePoint(body.args[1:], body, op)
-            inits = op.operands[len(op.operands) - len(op.results) :]
-            self._add_edge(op, inits, target)
-        elif op.name in BRANCHES:
-            target = self.merges[op] = MergePoint(op.results, None, op)
+        for senders, block, arguments, results in region_successors(op):
+            is_exit = block is None or op.regions[-1] is block.parent
+            target = MergePoint(arguments or results, block, op if is_exit else None)
+            self.merges[block or op] = target
+            for sender, first in senders:
+                self._add_edge(sender, sender.operands[first:], target)
         for region in op.regions:
-            self._connect_blocks(region, target)
+            self._connect_blocks(region)
 
-    def _connect_blocks(self, region: Region, yields_to: MergePoint | None) -> None:
+    def _connect_blocks(self, region: Region) -> None:
         for block in region.blocks:
             last = block.last_op
             if last is None:
                 continue
-            if yields_to is not None and last.name in _YIELDS:
-                self._add_edge(last, tuple(last.operands), yields_to)
             for i, operands in enumerate(_branch_operands(last)):
                 to = last.successors[i]
                 if to not in self.merges:

@@ -1,6 +1,8 @@
 """Order, cycles and reachability in a region of several blocks."""
 
-from xdsl.ir import Region
+from functools import cached_property
+
+from xdsl.ir import Block, Region
 
 from xdsl_bufferize.ir.queries import reverse_postorder, successors
 
@@ -12,16 +14,24 @@ class ControlFlowGraph:
         self.blocks = reverse_postorder(region)
         self.number = {block: i for i, block in enumerate(self.blocks)}
         self._edges = [[self.number[s] for s in successors(b)] for b in self.blocks]
-        self.reducible = self._is_reducible()
         self.cycle_ends = self._cycle_ends()
         """For each loop header, the last block of a range that holds its cycle."""
-        self._reach = self._reachability()
 
     def reaches(self, source: int, target: int) -> bool:
         """Whether `target` is `source`, or follows it without a back edge."""
         return bool(self._reach[source] >> target & 1)
 
-    def _is_reducible(self) -> bool:
+    def outermost_cycles(self) -> dict[Block, list[Block]]:
+        """For each block in a cycle, the run of blocks that holds the whole nest."""
+        runs: dict[Block, list[Block]] = {}
+        for header, last in sorted(self.cycle_ends.items()):
+            if self.blocks[header] not in runs:
+                run = self.blocks[header : last + 1]
+                runs.update(dict.fromkeys(run, run))
+        return runs
+
+    @cached_property
+    def reducible(self) -> bool:
         dominators = [0] + [-1] * (len(self.blocks) - 1)
         for block, targets in enumerate(self._edges):
             dominators[block] |= 1 << block
@@ -47,7 +57,8 @@ class ControlFlowGraph:
             later.append(header)
         return ends
 
-    def _reachability(self) -> list[int]:
+    @cached_property
+    def _reach(self) -> list[int]:
         reach = [0] * len(self.blocks)
         for block in reversed(range(len(self.blocks))):
             for target in self._edges[block]:

@@ -1,239 +1,54 @@
-"""One function as the analysis sees it: numbered ops, each with its effects."""
-
-from __future__ import annotations
-
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+"""Positions for the ops, blocks and regions of one function."""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xdsl_bufferize.analysis.cfg import ControlFlowGraph
-from xdsl_bufferize.analysis.purity import may_stop
-from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.interfaces.effects import (
-    Alias,
-    Call,
-    Carry,
-    Effect,
-    Forward,
-    Read,
-    Runs,
-    Share,
-)
-from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.interfaces.settings import Settings
-from xdsl_bufferize.ir.queries import ancestor_in, block_of, op_name, tensor_operands
-from xdsl_bufferize.models.registry import model_of
 
 UNITS = (FuncOp, ModuleOp)
 """The ops whose bodies are analysed on their own."""
 
 
-@dataclass(eq=False, slots=True)
-class LoopRange:
-    """A range of positions that may run many times."""
+class Numbering:
+    """
+    Positions rise in an order in which each value is defined before its uses. The
+    start and end of each enclose all that is inside it. Unreachable blocks have none.
+    """
 
-    parent: LoopRange | None
-    start: int
-    end: int = 0
+    def __init__(self, unit: Operation) -> None:
+        self.start: dict[Operation | Block | Region, int] = {}
+        self.end: dict[Operation | Block | Region, int] = {}
+        self.blocks: dict[Region, list[Block]] = {}
+        self.graphs: dict[Region, ControlFlowGraph] = {}
+        """For each region of several blocks."""
+        self._number(unit.regions[0], 0)
 
+    def defined_at(self, value: SSAValue) -> int:
+        """0 for a value from outside the function."""
+        owner = value.owner
+        return (self.start if isinstance(owner, Block) else self.end).get(owner, 0)
 
-@dataclass(eq=False, slots=True)
-class Node:
-    op: Operation
-    enter: int
-    exit: int
-    scope: LoopRange | None
-    model: Model[Any] | None = None
-    opaque: bool = False
-    """Whether the op keeps its tensors, because it has no model or is filtered out."""
-    effects: list[Effect] = field(default_factory=list[Effect])
-    """Those on its own operands and results; a terminator gets its parent's."""
-    closes: tuple[Carry | Share, ...] = ()
-    """For a terminator, the loop-carried tensors that it hands on."""
-    runs: Runs = Runs.ONCE
-    sealed: bool = False
-    bodies: tuple[NumberedRegion, ...] = ()
+    def encloses(self, outer: Operation | Block | Region, position: int) -> bool:
+        return self.start[outer] <= position <= self.end[outer]
 
-
-@dataclass(eq=False, slots=True)
-class NumberedBlock:
-    """A block."""
-
-    block: Block
-    start: int
-    scope: LoopRange | None
-    nodes: list[Node]
-
-
-@dataclass(eq=False, slots=True)
-class NumberedRegion:
-    """A region."""
-
-    start: int
-    end: int
-    blocks: list[NumberedBlock]
-    graph: ControlFlowGraph | None
-
-
-def is_selected(op: Operation, settings: Settings) -> bool:
-    """Whether the settings ask for this op to be bufferized."""
-    dialect = op_name(op).partition(".")[0]
-    if dialect == "func":
-        return settings.bufferize_function_boundaries
-    return not settings.dialect_filter or dialect in settings.dialect_filter
-
-
-class Program:
-    """Positions grow in an order in which each value is defined before its uses."""
-
-    def __init__(
-        self,
-        unit: Operation,
-        settings: Settings,
-        call_effects: Callable[[Operation], Iterable[Effect]],
-    ) -> None:
-        self.unit = unit
-        self.settings = settings
-        self.nodes: list[Node] = []
-        """The ops that have tensors or regions, each before those inside it."""
-        self.node: dict[Operation, Node] = {}
-        self.position: dict[SSAValue, int] = {}
-        self.headers: set[SSAValue] = set()
-        """The block arguments that a back edge feeds."""
-        self.sources: dict[SSAValue, list[Forward]] = defaultdict(list)
-        self._call_effects = call_effects
-        self._handed: dict[Operation, list[Effect]] = defaultdict(list)
-        self._closes: dict[Operation, list[Carry | Share]] = defaultdict(list)
-        self._clock = 0
-        self.body = self._number_region(unit.regions[0], None, None)
-
-    def is_back_edge(self, forward: Forward) -> bool:
-        return self.position[forward.target] < self.node[forward.source.op].enter
-
-    def is_visible(self, value: SSAValue, node: Node) -> bool:
-        """Whether the op could use the value; not if only branches lead from it."""
-        is_earlier = self.position[value] < node.enter
-        return is_earlier and ancestor_in(node.op, block_of(value)) is not None
-
-    def may_stop_between(self, start: int, end: int) -> bool:
-        """Whether an op there, such as an assertion, may guard what follows it."""
-        return bisect_left(self._stops, start) < bisect_left(self._stops, end)
-
-    @cached_property
-    def _stops(self) -> list[int]:
-        return [node.enter for node in self.node.values() if may_stop(node.op)]
-
-    def _tick(self) -> int:
-        self._clock += 1
-        return self._clock
-
-    def _number_region(
-        self, region: Region, scope: LoopRange | None, parent: Node | None
-    ) -> NumberedRegion:
-        start = self._tick()
-        graph = None
-        order = list(region.blocks)
-        if len(order) > 1:
-            graph = ControlFlowGraph(region)
-            order = graph.blocks
-        # One branch that keeps its tensors makes all block arguments stay tensors.
-        branches = [b.last_op for b in order if b.last_op and b.last_op.successors]
-        follow = all(model_of(b) and is_selected(b, self.settings) for b in branches)
-        blocks: list[NumberedBlock] = []
-        open_cycles: list[tuple[int, LoopRange]] = []
-        for number, block in enumerate(order):
-            position = self._tick()
-            if graph is not None and number in graph.cycle_ends:
-                scope = LoopRange(scope, position)
-                open_cycles.append((graph.cycle_ends[number], scope))
-                self.headers.update(block.args)
-            self.position.update(dict.fromkeys(block.args, position))
-            nodes = [self._number_op(op, scope, parent, follow) for op in block.ops]
-            blocks.append(NumberedBlock(block, position, scope, nodes))
-            while open_cycles and open_cycles[-1][0] == number:
-                cycle = open_cycles.pop()[1]
-                cycle.end, scope = self._tick(), cycle.parent
-        return NumberedRegion(start, self._tick(), blocks, graph)
-
-    def _number_op(
-        self, op: Operation, scope: LoopRange | None, parent: Node | None, follow: bool
-    ) -> Node:
-        position = self._tick()
-        node = self.node[op] = Node(op, position, position, scope)
-        tensors = tensor_operands(op)
-        has_regions = bool(op.regions) and not isinstance(op, UNITS)
-        if tensors or has_regions or any(is_tensor(r.type) for r in op.results):
-            self.nodes.append(node)
-            self._describe(node, tensors, parent, follow)
-        if has_regions:
-            inner = scope
-            if node.runs in (Runs.REPEATEDLY, Runs.IN_PARALLEL):
-                inner = LoopRange(scope, position)
-            node.bodies = tuple(
-                self._number_region(region, inner, node) for region in op.regions
-            )
-            node.exit = self._tick()
-            if inner is not None and inner is not scope:
-                inner.end = node.exit
-        for result in op.results:
-            self.position[result] = node.exit
-        return node
-
-    def _describe(
-        self, node: Node, tensors: list[int], parent: Node | None, follow: bool
-    ) -> None:
-        op = node.op
-        model = model_of(op)
-        node.sealed = model is not None and model.sealed
-        if op in self._handed or op in self._closes:
-            node.model = model
-            node.effects = self._handed.pop(op, [])
-            node.closes = tuple(self._closes.pop(op, ()))
-            return
-        selected = is_selected(op, self.settings) and (follow or not op.successors)
-        if parent is not None and (parent.sealed or (node.sealed and not op.next_op)):
-            # Such an op is a part of its parent, and cannot be bufferized without it.
-            selected = not parent.opaque
-        if model is None or not selected:
-            self._describe_opaque(node, tensors, model)
-            return
-        node.model, node.runs = model, model.runs
-        for effect in model.effects(op):
-            self._record(node, effect)
-
-    def _describe_opaque(
-        self, node: Node, tensors: list[int], model: Model[Any] | None
-    ) -> None:
-        node.opaque = True
-        once = model is not None and model.runs in (Runs.ONCE, Runs.ONE_OF)
-        node.runs = model.runs if model and once else Runs.IN_PARALLEL
-        node.effects += map(Read, tensors)
-        node.effects += (
-            Alias(r, tensors) for r in node.op.results if is_tensor(r.type)
-        )
-
-    def _record(self, node: Node, effect: Effect) -> None:
-        match effect:
-            case Call():
-                node.effects += self._call_effects(node.op)
-            case Forward():
-                self.sources[effect.target].append(effect)
-                holder = effect.source.op
-                own = holder is node.op
-                (node.effects if own else self._handed[holder]).append(effect)
-            case Carry():
-                self.headers.add(effect.argument)
-                self._closes[effect.next.op].append(effect)
-                node.effects.append(effect)
-            case Share():
-                self._closes[effect.writer].append(effect)
-                node.effects.append(effect)
-            case _:
-                node.effects.append(effect)
+    def _number(self, region: Region, clock: int) -> int:
+        start, end = self.start, self.end
+        clock = start[region] = clock + 1
+        blocks = list(region.blocks)
+        if len(blocks) > 1:
+            graph = self.graphs[region] = ControlFlowGraph(region)
+            blocks = graph.blocks
+        self.blocks[region] = blocks
+        for block in blocks:
+            clock = start[block] = clock + 1
+            for op in block.ops:
+                clock = start[op] = clock + 1
+                if op.regions and not isinstance(op, UNITS):
+                    for inner in op.regions:
+                        clock = self._number(inner, clock)
+                    clock += 1
+                end[op] = clock
+            clock = end[block] = clock + 1
+        end[region] = clock + 1
+        return clock + 1

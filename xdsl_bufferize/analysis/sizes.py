@@ -1,23 +1,14 @@
-"""The sizes of tensors and the values of indices, as far as they can be compared."""
+"""The shapes of tensors and of their slices, as far as they can be compared."""
 
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
-from xdsl.dialects import affine, arith
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-    AffineSymExpr,
-)
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Box, Path, Range, Reshape, Somewhere
-from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear, Symbol
-from xdsl_bufferize.analysis.numbering import Program
+from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear
+from xdsl_bufferize.analysis.program import Program
+from xdsl_bufferize.analysis.terms import Terms
 from xdsl_bufferize.dialects.buffer_types import (
     is_ranked,
     is_static,
@@ -42,7 +33,6 @@ from xdsl_bufferize.ir.queries import constant_of
 
 Shape: TypeAlias = tuple[Linear, ...]
 
-_MAX_DEPTH = 8
 _MAX_ROUNDS = 6
 
 
@@ -51,7 +41,6 @@ class Sizes:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._symbols: dict[Hashable, Linear] = {}
         self._steps: dict[Hashable, Box | Reshape] = {}
         self._varying: set[SSAValue] = set()
         # Assume that loops keep their shapes, and give that up where they do not.
@@ -62,14 +51,8 @@ class Sizes:
         self._varying = program.headers
         self._propagate()
 
-    def index(self, index: Index, depth: int = 0) -> Linear:
-        if isinstance(index, int):
-            return Linear(index)
-        if (known := self._indices.get(index)) is None:
-            if isinstance(index, OpResult) and depth < _MAX_DEPTH:
-                known = self._evaluate(index, depth + 1)
-            known = self._indices[index] = known or self._symbol(index, index)
-        return known
+    def index(self, index: Index) -> Linear:
+        return self._terms.of(index).linear
 
     def shape(self, tensor: SSAValue) -> Shape:
         """Empty for an unranked tensor."""
@@ -103,34 +86,12 @@ class Sizes:
             box = self._steps[ranges, kept] = Box(ranges, kept, position)
         return (box,)
 
-    def _symbol(self, key: Hashable, value: SSAValue) -> Linear:
-        if (known := self._symbols.get(key)) is None:
-            symbol = Symbol(self._program.position.get(value, 0), len(self._symbols))
-            known = self._symbols[key] = Linear(0, ((symbol, 1),))
-        return known
-
-    def _evaluate(self, result: OpResult, depth: int) -> Linear | None:
-        op = result.op
-        if (constant := constant_of(result)) is not None:
-            return Linear(constant)
-        # Narrower integers wrap around, so they are only ever equal or unknown.
-        if op.regions or not op.name.startswith(("arith.", "affine.m", "affine.apply")):
-            return None
-        operands = [self.index(operand, depth) for operand in op.operands]
-        found = _linear(op, operands) if isinstance(result.type, IndexType) else None
-        if found is not None and len(found.terms) <= _MAX_DEPTH:
-            return found
-        attributes = (*op.properties.values(), *op.attributes.values())
-        types = result.type, *op.operand_types
-        key = (op.name, result.index, types, attributes, tuple(operands))
-        return self._symbol(key, result)
-
     def _set_shape(self, tensor: SSAValue, known: Sequence[Linear | None]) -> Shape:
         static = shape_of(tensor.type) if is_ranked(tensor.type) else ()
         if len(known) != len(static):
             known = [None] * len(static)
         shape = self._shapes[tensor] = tuple(
-            (size or self._symbol((tensor, i), tensor))
+            (size or self._terms.symbol((tensor, i), tensor))
             if fixed is None
             else Linear(fixed)
             for i, (fixed, size) in enumerate(zip(static, known, strict=True))
@@ -139,7 +100,7 @@ class Sizes:
 
     def _propagate(self) -> list[SSAValue]:
         """Find all shapes; return the loop arguments that turn out to change theirs."""
-        self._indices: dict[SSAValue, Linear] = {}
+        self._terms = Terms(self._program)
         self._shapes: dict[SSAValue, Shape] = {}
         back_edges: list[tuple[SSAValue, SSAValue]] = []
         seen: dict[SSAValue, list[Shape]] = {}
@@ -190,7 +151,7 @@ class Sizes:
                 shape = self.shape(op.operands[operand])
                 number = constant_of(dimension)
                 if number is not None and 0 <= number < len(shape):
-                    self._indices[result] = shape[number]
+                    self._terms.equate(result, shape[number])
             case _:
                 pass
 
@@ -201,37 +162,3 @@ class Sizes:
 
 def _kept(part: Slice, piece: SSAValue) -> list[int]:
     return kept_dimensions(part.sizes, shape_of(piece.type))
-
-
-def _linear(op: Operation, operands: list[Linear]) -> Linear | None:
-    match op:
-        case arith.AddiOp():
-            return operands[0].plus(operands[1])
-        case arith.SubiOp():
-            return operands[0].plus(operands[1], -1)
-        case arith.MuliOp():
-            return operands[0].times(operands[1])
-        case affine.ApplyOp():
-            dims = op.map.data.num_dims
-            return _affine(op.map.data.results[0], operands[:dims], operands[dims:])
-        case _:
-            return None
-
-
-def _affine(
-    expr: AffineExpr, dims: list[Linear], symbols: list[Linear]
-) -> Linear | None:
-    match expr:
-        case AffineConstantExpr(value):
-            return Linear(value)
-        case AffineDimExpr(position):
-            return dims[position]
-        case AffineSymExpr(position):
-            return symbols[position]
-        case AffineBinaryOpExpr(kind, left, right):
-            a, b = _affine(left, dims, symbols), _affine(right, dims, symbols)
-            if a and b and kind is AffineBinaryOpKind.Add:
-                return a.plus(b)
-            return a.times(b) if a and b and kind is AffineBinaryOpKind.Mul else None
-        case _:
-            return None

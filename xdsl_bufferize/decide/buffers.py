@@ -18,7 +18,7 @@ from xdsl_bufferize.analysis.element_sets import (
     Somewhere,
     same_elements,
 )
-from xdsl_bufferize.analysis.numbering import Node, NumberedRegion
+from xdsl_bufferize.analysis.program import Node, NumberedRegion
 from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.liveness import Reading
 from xdsl_bufferize.interfaces.effects import Carry, Share
@@ -174,7 +174,7 @@ class Timeline:
                 heapq.heappush(buffer.occupants, occupant)
 
     def conflicts(self, parts: Iterable[BufferPart], after: int) -> Iterator[Conflict]:
-        """The reads past `after` that would see a write to these spots."""
+        """The reads past `after` that would see a write to these parts."""
         for buffer, path in parts:
             occupants = buffer.occupants
             while occupants and occupants[0].until < self.now:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Path
-from xdsl_bufferize.analysis.numbering import Node, Program
+from xdsl_bufferize.analysis.program import Node, Program
 from xdsl_bufferize.decide.liveness import Liveness
 from xdsl_bufferize.interfaces.effects import (
     Alias,

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.decisions import Cause, describe
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State

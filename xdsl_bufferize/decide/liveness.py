@@ -11,7 +11,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import WHOLE, ElementSet, Path, contains
-from xdsl_bufferize.analysis.numbering import Node, Program
+from xdsl_bufferize.analysis.program import Node, Program
 from xdsl_bufferize.analysis.sizes import Sizes
 from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import (

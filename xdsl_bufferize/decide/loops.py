@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Box, Somewhere
-from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.buffers import (
     MAX_ALTERNATIVES,
     AbstractBuffer,
@@ -29,7 +29,7 @@ from xdsl_bufferize.ir.queries import Operand, op_name
 
 
 def why_not_ownable(state: State, storage: Storage, start: int) -> Cause | None:
-    """Why the next iteration of the loop that starts there may not write this place."""
+    """Why the next iteration of the loop at `start` may not write this storage."""
     for buffer, _ in storage.parts():
         if ban := state.timeline.ban_on(buffer):
             return ban.cause
@@ -175,8 +175,8 @@ class Loop:
             ):
                 if state.hints.may_borrow and slot.init not in state.hints.moved:
                     state.asked.borrowed.add(slot.effect.argument)
-                    # Once the argument borrows, these writes would be reported as
-                    # writes to a read-only buffer, and not as the conflicts they are.
+                    # Keep each write's conflict as its cause: a borrowed argument is
+                    # read-only, and that would be given as the cause instead.
                     state.asked.moved.update(slot.buffer.refused)
         if self._is_shuffle(moving):
             self._rename_shuffled(moving)
@@ -254,7 +254,7 @@ class Loop:
         return self._state.either(argument, parts)
 
     def _merge_results(self, argument: SSAValue) -> Storage:
-        """One read-only place for all results that may be any of too many buffers."""
+        """One read-only storage for all results that may be any of too many buffers."""
         if self._merged_result is None:
             storages = (p for slot in self._slots for p in (slot.start, slot.next) if p)
             parts = [part for storage in storages for part in storage.parts()]
@@ -262,7 +262,7 @@ class Loop:
         return Storage(self._merged_result.root, (Somewhere(self._node.enter),))
 
     def seen_from_outside(self, tensor: SSAValue, storage: Storage, at: int) -> Storage:
-        """The place of a tensor that leaves the loop from position `at`."""
+        """The storage of a tensor that leaves the loop from position `at`."""
         parts: list[BufferPart] = []
         for buffer, path in storage.parts():
             if (final := self._final.get(buffer)) is None:

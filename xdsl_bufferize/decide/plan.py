@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.numbering import Program
+from xdsl_bufferize.analysis.program import Program
 from xdsl_bufferize.decide.decisions import Hints
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts, State

@@ -7,8 +7,8 @@ from xdsl.dialects.bufferization import ToTensorOp
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Somewhere
-from xdsl_bufferize.analysis.memref_uses import accesses
-from xdsl_bufferize.analysis.numbering import LoopRange, Node, NumberedRegion
+from xdsl_bufferize.analysis.memref_uses import confined_users
+from xdsl_bufferize.analysis.program import LoopRange, Node, NumberedRegion
 from xdsl_bufferize.decide.branches import Branches
 from xdsl_bufferize.decide.buffers import (
     AbstractBuffer,
@@ -50,7 +50,7 @@ class Planner:
         self.facts = facts
         self.state = State(facts, hints, may_ask)
         self.returned: list[dict[int, Storage]] = []
-        """For each return, the places of its tensor operands."""
+        """For each return, the storages of its tensor operands."""
         self._snapshots = Snapshots(self.state)
         self._has_snapshots = any(
             isinstance(effect, New) and effect.snapshot_of is not None
@@ -270,9 +270,9 @@ class Planner:
     def _expose(self, node: Node, expose: Expose) -> None:
         state, use = self.state, Operand(node.op, expose.operand)
         storage = state.operand_storage(use)
-        users = expose.memref and accesses(
-            expose.memref, lambda user: isinstance(user, ToTensorOp)
-        )
+        users = expose.memref and confined_users(expose.memref, lent=True)
+        if users and any(isinstance(user, ToTensorOp) for user in users):
+            users = None
         if users is None and node.scope is not None:
             if any(self._may_be_reused(b, node.scope) for b, _ in storage.parts()):
                 storage = state.move(use, _OUTLIVES_ITERATION)

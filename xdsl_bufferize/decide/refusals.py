@@ -8,7 +8,7 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.dialects.tensor import CastOp
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.numbering import Node, is_selected
+from xdsl_bufferize.analysis.program import Node, is_selected
 from xdsl_bufferize.decide.decisions import Cause, describe
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State

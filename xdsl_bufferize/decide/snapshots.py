@@ -1,17 +1,11 @@
 """When a tensor that is a snapshot of a memref has to be copied."""
 
-from functools import cached_property
-
+from xdsl.dialects.bufferization import ToTensorOp
 from xdsl.dialects.memref import AllocOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.memref_uses import base_of
-from xdsl_bufferize.analysis.memref_writes import (
-    NAME_THEIR_BUFFERS,
-    Writes,
-    loses_track,
-    may_write_memory,
-)
+from xdsl_bufferize.analysis.memory_effects import memory_effects
+from xdsl_bufferize.analysis.memref_uses import Writes, base_of
 from xdsl_bufferize.decide.buffers import AbstractBuffer, BufferPart
 from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.state import State
@@ -28,7 +22,8 @@ class Snapshots:
         self.last_memory_write = -1
 
     def visit(self, op: Operation) -> None:
-        if not may_write_memory(op):
+        effects = memory_effects(op)
+        if isinstance(op, ToTensorOp) or not (effects.written or effects.unknown):
             return
         timeline = self._state.timeline
         self.last_memory_write = timeline.now
@@ -40,13 +35,10 @@ class Snapshots:
         if not watched:
             return
         writes = Writes([op], in_place=True)
-        reaches_all = (
-            not op.name.startswith(NAME_THEIR_BUFFERS) and self._has_lost_track
-        )
         for buffer in timeline.snapshots:
             if buffer.snapshot is None:
                 continue
-            if not (reaches_all or writes.may_change(buffer.snapshot)):
+            if not writes.may_change(buffer.snapshot):
                 continue
             conflicts = timeline.conflicts([BufferPart(buffer, ())], timeline.now - 1)
             if conflict := next(conflicts, None):
@@ -68,10 +60,6 @@ class Snapshots:
             "the snapshot of a memref is returned, and outlives it", _RESTRICT
         )
         self._state.force_copy(buffer, cause)
-
-    @cached_property
-    def _has_lost_track(self) -> bool:
-        return any(map(loses_track, self._state.facts.program.node))
 
     def _is_pending(self, buffer: AbstractBuffer) -> bool:
         now = self._state.timeline.now

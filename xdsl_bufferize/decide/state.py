@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.analysis.numbering import Node, Program
+from xdsl_bufferize.analysis.program import Node, Program
 from xdsl_bufferize.analysis.sizes import Sizes
 from xdsl_bufferize.decide.buffers import (
     MAX_ALTERNATIVES,
@@ -129,7 +129,7 @@ class State:
             self.exposed_arguments.update(*(buffer.arguments for buffer, _ in parts))
 
     def join(self, tensor: SSAValue, storages: Sequence[Storage]) -> Storage:
-        """The place of a tensor that is in any one of these."""
+        """The storage of a tensor that is in any one of these."""
         first = storages[0]
         if all(
             storage.root is first.root and storage.path == first.path

@@ -10,7 +10,7 @@ from itertools import islice
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Box, Path, disjoint, same_elements
-from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.buffers import (
     MAX_OCCUPANTS,
     AbstractBuffer,
@@ -33,7 +33,7 @@ SKIPPED = Cause(
 
 
 class Claims:
-    """The spots that the operands of one op, or of one edge, read or write."""
+    """What the operands of one op, or of one edge, read or write."""
 
     def __init__(self) -> None:
         self._claims: dict[AbstractBuffer, list[tuple[Path, Operand]]] = defaultdict(

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from xdsl.dialects import memref, scf
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.dialects import memref
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from xdsl_bufferize.analysis.memref_uses import VIEWS
+from xdsl_bufferize.analysis.memref_uses import viewed
 from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.dialects.buffer_types import (
@@ -18,25 +18,17 @@ from xdsl_bufferize.dialects.buffer_types import (
 from xdsl_bufferize.explainer.findings import function_name
 from xdsl_bufferize.ir.queries import Operand, defining_op
 from xdsl_bufferize.ir.reasons import reason_of
+from xdsl_bufferize.ir.slots import LOOPS, slot_of
 from xdsl_bufferize.utils.diagnostics import place
 
 
 def _source(buffer: SSAValue) -> SSAValue | None:
     """The memref that this one is a view of, or that it starts as in a loop."""
     op = defining_op(buffer)
-    assert isinstance(buffer, OpResult | BlockArgument)
-    is_result = isinstance(buffer, OpResult)
-    if isinstance(op, scf.ForOp):
-        return op.iter_args[buffer.index - (not is_result)]
-    if isinstance(op, scf.WhileOp):
-        head = op.before_region.block
-        if buffer.owner is head:
-            return op.operands[buffer.index]
-        return head.last_op and head.last_op.operands[1 + buffer.index]
-    is_slot = isinstance(op, memref.ViewOp) and reason_of(op)
-    if isinstance(op, (*VIEWS, memref.ExtractStridedMetaDataOp)) and not is_slot:
-        return op.operands[0]
-    return None
+    if op and op.name in LOOPS and (slot := slot_of(buffer)):
+        return slot.sent[0]
+    is_in_arena = isinstance(op, memref.ViewOp) and reason_of(op)
+    return None if is_in_arena else viewed(buffer)
 
 
 class Colours:

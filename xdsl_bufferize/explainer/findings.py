@@ -14,19 +14,13 @@ from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.interfaces.effects import Runs
 from xdsl_bufferize.ir.queries import successors
 from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.ir.slots import LOOPS
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.diagnostics import file_location
 from xdsl_bufferize.utils.graphs import components
 
 Kind = Literal["allocation", "stack allocation", "copy", "slot"]
-_LOOPS = (
-    "affine.for",
-    "affine.parallel",
-    "scf.for",
-    "scf.forall",
-    "scf.parallel",
-    "scf.while",
-)
+_LOOPS = LOOPS | {"affine.parallel", "scf.parallel"}
 
 
 @dataclass(frozen=True, kw_only=True)

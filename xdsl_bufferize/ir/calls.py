@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, Operation
 from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
@@ -17,6 +18,24 @@ def modules_in(module: ModuleOp) -> list[ModuleOp]:
     found = [module]
     for outer in found:
         found += (op for op in outer.body.ops if isinstance(op, ModuleOp))
+    return found
+
+
+_functions = WeakKeyDictionary[Block, WeakValueDictionary[str, FuncOp]]()
+
+
+def callee_of(call: CallOp) -> FuncOp | None:
+    """As xDSL's look-up, which takes linear time, but with an index for each module."""
+    table = call.parent_op()
+    while table and not table.has_trait(SymbolTable, value_if_unregistered=False):
+        table = table.parent_op()
+    if table is None:
+        return None
+    block, name = table.regions[0].block, call.callee.root_reference.data
+    found = _functions[block].get(name) if block in _functions else None
+    if found is None or found.parent is not block or found.sym_name.data != name:
+        index = {op.sym_name.data: op for op in block.ops if isinstance(op, FuncOp)}
+        _functions[block], found = WeakValueDictionary(index), index.get(name)
     return found
 
 

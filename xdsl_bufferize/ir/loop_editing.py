@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from xdsl.dialects import scf
 from xdsl.ir import (
     Attribute,
-    BlockArgument,
     Operation,
     OpResult,
     SSAValue,
     SSAValues,
 )
+from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.ir.queries import block_of, terminator
+from xdsl_bufferize.ir.queries import Operand, block_of, terminator
+from xdsl_bufferize.ir.slots import set_operand, slot_of
 
 
 def carries_tensors(op: Operation) -> bool:
@@ -32,8 +33,9 @@ def append_results(op: Operation, types: Sequence[Attribute]) -> list[SSAValue]:
 class EditableLoop:
     """Changes are made in place, so what is known of the op's values stays true."""
 
-    def __init__(self, op: Operation) -> None:
+    def __init__(self, op: Operation, rewriter: PatternRewriter) -> None:
         self.op = op
+        self._rewriter = rewriter
         self.head = op.regions[0].block
         """The block whose arguments are the carried values."""
         self.tail = op.regions[-1].block
@@ -46,19 +48,17 @@ class EditableLoop:
         ):
             self._passed.setdefault(value, index)
 
-    def number(self, argument: SSAValue) -> int:
-        """Which operand of the terminator is yielded to this argument."""
-        assert isinstance(argument, BlockArgument)
-        return argument.index - (self.condition is None)
-
     def init(self, argument: SSAValue) -> SSAValue:
-        return self.op.operands[self.number(argument) + 3 * (self.condition is None)]
+        return _senders(argument)[0].value
 
     def next(self, argument: SSAValue) -> SSAValue:
-        return self.terminator.operands[self.number(argument)]
+        return self.yield_to(argument).value
+
+    def yield_to(self, argument: SSAValue) -> Operand:
+        return _senders(argument)[-1]
 
     def set_next(self, argument: SSAValue, value: SSAValue) -> None:
-        self.terminator.operands[self.number(argument)] = value
+        set_operand(self.yield_to(argument), value, self._rewriter)
 
     def carry(self, init: SSAValue) -> SSAValue:
         """Add a carried value. The caller must then `set_next` it."""
@@ -66,7 +66,10 @@ class EditableLoop:
         self.terminator.operands = (*self.terminator.operands, init)
         if self.condition is None:
             append_results(self.op, [init.type])
-        return self.head.insert_arg(init.type, len(self.head.args))
+        self._rewriter.notify_op_modified(self.op)
+        return self._rewriter.insert_block_argument(
+            self.head, len(self.head.args), init.type
+        )
 
     def in_tail(self, value: SSAValue) -> SSAValue:
         """A value as the tail can use it; `scf.while` passes it on if it has to."""
@@ -75,7 +78,10 @@ class EditableLoop:
         if value not in self._passed:
             self._passed[value] = len(self.tail.args)
             self.condition.operands = (*self.condition.operands, value)
-            self.tail.insert_arg(value.type, len(self.tail.args))
+            self._rewriter.notify_op_modified(self.condition)
+            self._rewriter.insert_block_argument(
+                self.tail, len(self.tail.args), value.type
+            )
             append_results(self.op, [value.type])
         return self.tail.args[self._passed[value]]
 
@@ -83,16 +89,16 @@ class EditableLoop:
         return value in self._passed
 
     def pass_instead(self, old: SSAValue, new: SSAValue) -> None:
-        assert self.condition is not None
         index = self._passed[new] = self._passed.pop(old)
-        self.condition.operands[1 + index] = new
+        set_operand(_senders(self.tail.args[index])[0], new, self._rewriter)
 
     def in_head(self, value: SSAValue) -> SSAValue:
         """What the head passed on to make this argument of the tail; else the value."""
-        if (
-            self.condition
-            and isinstance(value, BlockArgument)
-            and value.block is self.tail
-        ):
-            return self.condition.operands[1 + value.index]
-        return value
+        is_passed = self.condition and value.owner is self.tail
+        return _senders(value)[0].value if is_passed else value
+
+
+def _senders(argument: SSAValue) -> tuple[Operand, ...]:
+    slot = slot_of(argument)
+    assert slot is not None
+    return slot.senders

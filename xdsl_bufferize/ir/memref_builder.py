@@ -20,7 +20,7 @@ from xdsl_bufferize.dialects.buffer_types import (
 )
 from xdsl_bufferize.dialects.slices import Index, Slice
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
-from xdsl_bufferize.ir.queries import slice_sizes
+from xdsl_bufferize.ir.queries import given_size
 
 
 @cache
@@ -34,16 +34,9 @@ class MemrefBuilder(FoldingBuilder):
 
     def size(self, buffer: SSAValue, dimension: int) -> Index:
         """Taken from the op that made the buffer where possible, so that it can die."""
-        shape = shape_of(buffer.type)
-        if (static := shape[dimension]) is not None:
-            return static
-        match buffer.owner:
-            case memref.AllocOp() as alloc:
-                return alloc.dynamic_sizes[shape[:dimension].count(None)]
-            case memref.SubviewOp() as view:
-                return slice_sizes(view)[dimension]
-            case _:
-                return self.value(memref.DimOp(buffer, self.index(dimension)))
+        if (size := given_size(buffer, dimension)) is not None:
+            return size
+        return self.value(memref.DimOp(buffer, self.index(dimension)))
 
     def sizes(self, buffer: SSAValue) -> list[Index]:
         return [self.size(buffer, i) for i in range(len(shape_of(buffer.type)))]

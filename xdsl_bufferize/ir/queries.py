@@ -165,6 +165,22 @@ def slice_sizes(op: tensor.ExtractSliceOp | memref.SubviewOp) -> list[Index]:
     return [sizes[i] for i in kept_dimensions(sizes, shape_of(op.result.type))]
 
 
+def given_size(buffer: SSAValue, dimension: int) -> Index | None:
+    """A size of a memref, if its type or the op that made it states it."""
+    shape = shape_of(buffer.type)
+    if (static := shape[dimension]) is not None:
+        return static
+    match op := buffer.owner:
+        case memref.AllocOp():
+            return op.dynamic_sizes[shape[:dimension].count(None)]
+        case memref.ViewOp():
+            return op.sizes[shape[:dimension].count(None)]
+        case memref.SubviewOp():
+            return slice_sizes(op)[dimension]
+        case _:
+            return None
+
+
 class Operand(NamedTuple):
     """One use of a value."""
 

@@ -1,63 +1,117 @@
 """
-The values that scf ops pass into, around and out of their regions. xDSL takes linear
-time to change one operand or argument, so these functions change many at once.
+What loops and branches pass into, around and out of their regions. xDSL takes linear
+time to change one operand or argument, so the functions that edit change many at once.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import scf
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.ir.queries import Operand, defining_op, terminator
 
 _T = TypeVar("_T")
 
+BRANCHES = frozenset(
+    (
+        "affine.if",
+        "memref.alloca_scope",
+        "scf.execute_region",
+        "scf.if",
+        "scf.index_switch",
+    )
+)
+"""Ops that run at most one of their regions, once."""
+LOOPS = frozenset(("affine.for", "scf.for", "scf.while"))
+"""Ops whose iterations run one after another."""
+_YIELDS = frozenset(("affine.yield", "memref.alloca_scope.return", "scf.yield"))
+
 
 class Slot(NamedTuple):
-    """Each of `receivers` gets its value from one of the operands in `senders`."""
+    """
+    Each of `receivers` gets its value from one of `senders`. In a loop these are the
+    iter_arg and the result, and the init and the yield.
+    """
 
-    senders: tuple[tuple[Operation, int], ...]
+    senders: tuple[Operand, ...]
     receivers: tuple[SSAValue, ...]
 
     @property
     def sent(self) -> list[SSAValue]:
-        return [op.operands[index] for op, index in self.senders]
+        return [sender.value for sender in self.senders]
+
+
+class RegionSuccessor(NamedTuple):
+    """Where control goes: into a block, out of the op, or to either."""
+
+    senders: Sequence[Operand]
+    """For each op that sends it there, the first of the operands that it passes."""
+    block: Block | None
+    arguments: Sequence[SSAValue] = ()
+    results: Sequence[SSAValue] = ()
+
+    def slot(self, index: int) -> Slot:
+        return Slot(
+            tuple(Operand(op, first + index) for op, first in self.senders),
+            tuple(row[index] for row in (self.arguments, self.results) if row),
+        )
+
+    def slots(self) -> list[Slot]:
+        return list(map(self.slot, range(len(self.arguments or self.results))))
+
+
+def region_successors(op: Operation) -> list[RegionSuccessor]:
+    """Empty unless the op is one of `LOOPS` or `BRANCHES`."""
+    if op.name not in LOOPS and op.name not in BRANCHES:
+        return []
+    ends = (block.last_op for region in op.regions for block in region.blocks)
+    yields = [Operand(end, 0) for end in ends if end and end.name in _YIELDS]
+    if op.name in BRANCHES:
+        return [RegionSuccessor(yields, None, results=op.results)]
+    head, tail = op.regions[0].block, op.regions[-1].block
+    if head is tail:
+        inits = Operand(op, len(op.operands) - len(op.results))
+        return [RegionSuccessor([inits, *yields], head, head.args[1:], op.results)]
+    return [
+        RegionSuccessor([Operand(op, 0), *yields], head, head.args),
+        RegionSuccessor([Operand(terminator(head), 1)], tail, tail.args, op.results),
+    ]
+
+
+def slot_of(value: SSAValue) -> Slot | None:
+    """The slot through which a result or a block argument gets its value."""
+    op = defining_op(value)
+    for successor in region_successors(op) if op else ():
+        if isinstance(value, OpResult) and successor.results:
+            return successor.slot(value.index)
+        if isinstance(value, BlockArgument) and value.block is successor.block:
+            index = value.index + len(successor.arguments) - len(value.block.args)
+            return successor.slot(index) if index >= 0 else None
+    return None
 
 
 def shaped_slots(op: Operation) -> list[Slot]:
-    """The slots of tensors and memrefs. xDSL's tests expect other ones to stay."""
+    """The slots that folds may drop. xDSL's tests expect other ones to stay."""
     if not isinstance(op, scf.ForOp | scf.WhileOp | scf.IfOp | scf.IndexSwitchOp):
         return []
-    ends = [
-        end
-        for region in op.regions
-        for block in region.blocks
-        if (end := block.last_op) is not None
-    ]
-    if isinstance(op, scf.ForOp):
-        pairs = enumerate(zip(op.body.block.args[1:], op.results, strict=True))
-        slots = [Slot(((op, 3 + i), (ends[0], i)), pair) for i, pair in pairs]
-    elif isinstance(op, scf.WhileOp):
-        before, after = (region.block.args for region in op.regions)
-        slots = [Slot(((op, i), (ends[1], i)), (arg,)) for i, arg in enumerate(before)]
-        pairs = enumerate(zip(after, op.results, strict=True))
-        slots += [Slot(((ends[0], 1 + i),), pair) for i, pair in pairs]
-    else:
-        slots = [
-            Slot(tuple((end, result.index) for end in ends), (result,))
-            for result in op.results
-        ]
     return [
         slot
-        for slot in slots
+        for successor in region_successors(op)
+        for slot in successor.slots()
         if is_tensor(type_ := slot.receivers[0].type) or is_buffer(type_)
     ]
 
 
 def is_from_above(value: SSAValue, op: Operation) -> bool:
     return not op.is_ancestor(value.owner)
+
+
+def set_operand(use: Operand, value: SSAValue, rewriter: PatternRewriter) -> None:
+    use.op.operands[use.number] = value
+    rewriter.notify_op_modified(use.op)
 
 
 def substitute(values: Mapping[SSAValue, SSAValue], rewriter: PatternRewriter) -> None:

@@ -1,11 +1,16 @@
 """Finds out which buffer comes out of a loop or a branch, where that is certain."""
 
 from xdsl.dialects import scf
-from xdsl.ir import BlockArgument, Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer
-from xdsl_bufferize.ir.queries import terminator, trip_count, without_casts
+from xdsl_bufferize.ir.queries import trip_count, without_casts
+from xdsl_bufferize.ir.slots import Slot, shaped_slots
 from xdsl_bufferize.ir.walking import rewrite_once
 
 
@@ -17,39 +22,39 @@ class ForwardBufferResults(RewritePattern):
     that the spare ones can be freed or reused at once. Apply it to inner ops first.
     """
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not op.results:
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: scf.ForOp | scf.IfOp, rewriter: PatternRewriter, /
+    ) -> None:
+        slots = [slot for slot in shaped_slots(op) if is_buffer(slot.receivers[0].type)]
         if isinstance(op, scf.ForOp):
-            self._forward_loop(op, rewriter)
-        elif isinstance(op, scf.IfOp):
-            first, second = (tuple(terminator(r.block).operands) for r in op.regions)
-            for result, a, b in zip(op.results, first, second, strict=True):
-                if a is b and is_buffer(a.type):
-                    rewriter.replace_all_uses_with(result, a)
+            _forward_rotation(slots, trip_count(op), rewriter)
+            return
+        for slot in slots:
+            if len(set(slot.sent)) == 1:
+                rewriter.replace_all_uses_with(slot.receivers[0], slot.sent[0])
 
-    def _forward_loop(self, op: scf.ForOp, rewriter: PatternRewriter) -> None:
-        body, inits, iterations = op.body.block, op.operands[3:], trip_count(op)
-        takes = {
-            slot: value.index - 1
-            for slot, value in enumerate(map(without_casts, terminator(body).operands))
-            if isinstance(value, BlockArgument)
-            and value.block is body
-            and is_buffer(value.type)
-        }
-        for start in list(takes):
-            cycle, slot = list[int](), start
-            while slot in takes:
-                cycle.append(slot)
-                slot = takes.pop(slot)
-            cycle = cycle[cycle.index(slot) :] if slot in cycle else []
-            if len(cycle) == 1:
-                rewriter.replace_all_uses_with(op.results[slot], inits[slot])
-            elif iterations is not None:
-                for at, member in enumerate(cycle):
-                    init = inits[cycle[(at + iterations) % len(cycle)]]
-                    if init.type == op.results[member].type:
-                        rewriter.replace_all_uses_with(op.results[member], init)
+
+def _forward_rotation(
+    slots: list[Slot], iterations: int | None, rewriter: PatternRewriter
+) -> None:
+    by_argument = {slot.receivers[0]: slot for slot in slots}
+    takes = {
+        slot: by_argument[passed]
+        for slot in slots
+        if (passed := without_casts(slot.sent[1])) in by_argument
+    }
+    for start in list(takes):
+        cycle, slot = list[Slot](), start
+        while slot in takes:
+            cycle.append(slot)
+            slot = takes.pop(slot)
+        cycle = cycle[cycle.index(slot) :] if slot in cycle else []
+        if len(cycle) == 1 or iterations is not None:
+            for at, member in enumerate(cycle):
+                init = cycle[(at + (iterations or 0)) % len(cycle)].sent[0]
+                if init.type == (result := member.receivers[1]).type:
+                    rewriter.replace_all_uses_with(result, init)
 
 
 def forward_buffer_results(

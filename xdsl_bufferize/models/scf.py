@@ -10,50 +10,34 @@ from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Carry, Effect, Runs, Share
 from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.queries import Operand, slice_of, terminator, trip_count
+from xdsl_bufferize.ir.queries import slice_of, trip_count
+from xdsl_bufferize.ir.slots import region_successors
 from xdsl_bufferize.models.common import forwards
 
 
-class For(Model[scf.ForOp]):
-    runs = Runs.REPEATEDLY
-
-    def effects(self, op: scf.ForOp) -> Iterable[Effect]:
-        body = op.body.block
-        may_skip = not trip_count(op)
-        for index, result in enumerate(op.results):
-            if is_tensor(result.type):
-                following = Operand(terminator(body), index)
-                yield Carry(
-                    3 + index,
-                    body.args[1 + index],
-                    following,
-                    result,
-                    may_skip=may_skip,
-                )
-
-
-class While(Model[scf.WhileOp]):
-    runs = Runs.REPEATEDLY
-
-    def effects(self, op: scf.WhileOp) -> Iterable[Effect]:
-        before, after = op.before_region.block, op.after_region.block
-        for index, argument in enumerate(before.args):
-            if is_tensor(argument.type):
-                yield Carry(index, argument, Operand(terminator(after), index))
-        yield from forwards(terminator(before), 1, after.args)
-        yield from forwards(terminator(before), 1, op.results)
-
-
-class Yielding(Model[Operation]):
-    """The results are what a region yields."""
+class Structured(Model[Operation]):
+    """Passes tensors through its regions, as `region_successors` says."""
 
     def effects(self, op: Operation) -> Iterable[Effect]:
-        for block in (block for region in op.regions for block in region.blocks):
-            if (last := block.last_op) is not None and not last.successors:
-                yield from forwards(last, 0, op.results[: len(last.operands)])
+        may_skip = not (isinstance(op, scf.ForOp) and trip_count(op))
+        for successor in region_successors(op):
+            if successor.senders and successor.senders[0].op is op:
+                for (init, following), (argument, *result) in successor.slots():
+                    if is_tensor(argument.type):
+                        yield Carry(
+                            init.number, argument, following, *result, may_skip=may_skip
+                        )
+                continue
+            for sender, first in successor.senders:
+                yield from forwards(sender, first, successor.arguments)
+                yield from forwards(sender, first, successor.results)
 
 
-class Choice(Yielding):
+class Loop(Structured):
+    runs = Runs.REPEATEDLY
+
+
+class Choice(Structured):
     runs = Runs.ONE_OF
 
 
@@ -100,11 +84,11 @@ class InParallel(Plain):
 
 
 MODELS: dict[str, Model[Any]] = {
-    scf.ForOp.name: For(),
-    scf.WhileOp.name: While(),
+    scf.ForOp.name: Loop(),
+    scf.WhileOp.name: Loop(),
     "scf.if": Choice(),
     "scf.index_switch": Choice(),
-    "scf.execute_region": Yielding(),
+    "scf.execute_region": Structured(),
     ForallOp.name: Forall(),
     InParallelOp.name: InParallel(),
 }

@@ -10,9 +10,9 @@ from xdsl_bufferize.dialects.vector import MaskOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Write
 from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.queries import constant_of
-from xdsl_bufferize.models.common import Reader
-from xdsl_bufferize.models.scf import Plain, Yielding
+from xdsl_bufferize.ir.queries import constant_of, terminator
+from xdsl_bufferize.models.common import Reader, forwards
+from xdsl_bufferize.models.scf import Plain
 
 
 def _overwrites_all(op: TransferWriteOp) -> bool:
@@ -45,8 +45,11 @@ class Scatter(Model[Operation]):
         yield Write(0, op.results[0], Part.SOME)
 
 
-class Mask(Yielding):
+class Mask(Model[Operation]):
     sealed = True
+
+    def effects(self, op: Operation) -> Iterable[Effect]:
+        return forwards(terminator(op.regions[0].block), 0, op.results)
 
 
 class MaskYield(Plain):

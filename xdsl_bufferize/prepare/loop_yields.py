@@ -48,7 +48,7 @@ class MaterializeYields(PlannedPattern):
         return carries_tensors(op)
 
     def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
-        loop = EditableLoop(op)
+        loop = EditableLoop(op, rewriter)
         sources = self._yields_to_wrap(loop, state)
         if not sources:
             return

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.decide.decisions import Action
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State

@@ -3,7 +3,11 @@
 from xdsl.dialects import arith, linalg, scf, tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
@@ -34,7 +38,7 @@ def _is_boxed(type_: Attribute) -> bool:
 def _unbox(value: SSAValue, emit: FoldingBuilder) -> SSAValue:
     match op := value.owner:
         case tensor.FromElementsOp():
-            return op.operands[0]
+            return op.elements[0]
         case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as elements):
             return emit.constant_op(next(iter(elements.iter_attrs())))
         case _:
@@ -50,12 +54,15 @@ def _box(scalar: SSAValue, type_: Attribute, emit: FoldingBuilder) -> SSAValue:
 class FoldExtractOfScalar(RewritePattern):
     """Takes the element that a rank-0 tensor was made of, or makes one of it."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is tensor.ExtractOp and _is_boxed(op.tensor.type):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: tensor.ExtractOp | tensor.InsertOp, rewriter: PatternRewriter, /
+    ) -> None:
+        if isinstance(op, tensor.ExtractOp) and _is_boxed(op.tensor.type):
             if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
                 emit = TensorBuilder.before(op, rewriter)
                 rewriter.replace(op, (), [_unbox(op.tensor, emit)])
-        elif type(op) is tensor.InsertOp and _is_boxed(op.dest.type):
+        elif isinstance(op, tensor.InsertOp) and _is_boxed(op.dest.type):
             emit = TensorBuilder.before(op, rewriter)
             rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
 
@@ -64,7 +71,7 @@ class ScalarizeLinalg(RewritePattern):
     """An op without loops becomes its body; a generic gets scalars as inputs."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        types = op.operand_types if op.name.startswith("linalg.") else ()
+        types = op.operand_types if op.regions else ()
         if not any(map(_is_boxed, types)) or any(map(is_buffer, types)):
             return
         if (view := structured(op)) is None:
@@ -97,9 +104,10 @@ class ScalarizeLinalg(RewritePattern):
 class ScalarizeControlFlow(RewritePattern):
     """Loops and branches carry the scalar instead of a rank-0 tensor."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) not in (scf.ForOp, scf.WhileOp, scf.IfOp):
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: scf.ForOp | scf.WhileOp | scf.IfOp, rewriter: PatternRewriter, /
+    ) -> None:
         # The terminators change at once, so that other patterns meet only valid IR.
         lasts = (block.last_op for region in op.regions for block in region.blocks)
         for sender in filter(None, (op, *lasts)):

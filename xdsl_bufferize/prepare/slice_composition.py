@@ -1,8 +1,11 @@
 """A slice of a slice, as one slice."""
 
 from xdsl.dialects.tensor import ExtractSliceOp
-from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.dialects.buffer_types import kept_dimensions, shape_of
 from xdsl_bufferize.dialects.slices import Slice
@@ -13,8 +16,11 @@ from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 class ComposeSlices(RewritePattern):
     """A slice that is only sliced again is skipped."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not ExtractSliceOp or not op.result.uses:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: ExtractSliceOp, rewriter: PatternRewriter, /
+    ) -> None:
+        if not op.result.uses:
             return
         users = (use.operation for use in op.result.uses)
         if not all(type(user) is ExtractSliceOp for user in users):

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.decisions import Action, Cause, Decision
 from xdsl_bufferize.decide.layouts import LayoutInference
 from xdsl_bufferize.dialects.buffer_types import BufferType, is_tensor

@@ -2,10 +2,15 @@
 
 from xdsl.dialects.linalg.ops import FillOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.dialects.scf import InParallelOp
+from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.queries import Operand, slice_of
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
@@ -50,20 +55,22 @@ class FillTilesLast(RewritePattern):
         parents = (write.op.parent_op() for write in writes if write is not None)
         self.terminators = {op for op in parents if isinstance(op, InParallelOp)}
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: InParallelOp, rewriter: PatternRewriter, /) -> None:
         if op not in self.terminators:
             return
-        inserts = list(op.regions[0].ops)
-        fills = [i for i in inserts if isinstance(i.operands[0].owner, FillOp)]
-        if not fills or len({i.operands[1] for i in inserts}) < len(inserts):
+        inserts = [i for i in op.regions[0].ops if isinstance(i, ParallelInsertSliceOp)]
+        fills = [i for i in inserts if isinstance(i.source.owner, FillOp)]
+        if not fills or len({i.dest for i in inserts}) < len(inserts):
             return
         emit = TensorBuilder.before(op, rewriter)
         for insert in sorted(inserts, key=fills.__contains__):
-            source, shared = insert.operands[:2]
+            source, shared = insert.source, insert.dest
             tile = emit.extract_slice(shared, slice_of(insert), source.type)
             if isinstance(fill := source.owner, FillOp):
-                insert.operands[0] = emit.fill(fill.operands[0], tile).results[0]
+                insert.operands[0] = emit.fill(fill.inputs[0], tile).results[0]
                 if source.first_use is None:
                     rewriter.erase(fill)
             else:
                 insert.operands[0] = emit.because(_TILE_COPY).copy_into(source, tile)
+            rewriter.notify_op_modified(insert)

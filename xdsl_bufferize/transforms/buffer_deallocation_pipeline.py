@@ -25,6 +25,15 @@ class BufferDeallocationPipelinePass(CheckedPass):
     With `private-function-dynamic-ownership`, a private function returns whatever
     it has with no copy, and adds an `i1` result for each memref whose owner is not
     known at compile time.
+
+        %m = memref.alloc()
+        %x = memref.load %m[%i]
+
+    becomes
+
+        %m = memref.alloc()
+        %x = memref.load %m[%i]
+        memref.dealloc %m
     """
 
     name = "buffer-deallocation-pipeline"

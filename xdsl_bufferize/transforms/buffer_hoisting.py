@@ -16,6 +16,18 @@ class BufferHoistingPass(CheckedPass):
 
     It then dominates all its aliases, and can be freed with no flag. It moves only
     as far as its sizes are known, and never out of a loop.
+
+        %r = scf.if %c {
+          %m = memref.alloc()
+          scf.yield %m
+        } else { ... }
+
+    becomes
+
+        %m = memref.alloc()
+        %r = scf.if %c {
+          scf.yield %m
+        } else { ... }
     """
 
     name = "buffer-hoisting"

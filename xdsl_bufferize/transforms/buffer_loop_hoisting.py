@@ -14,6 +14,16 @@ class BufferLoopHoistingPass(CheckedPass):
 
     A buffer stays in a loop whose next iteration may still see it, whose iterations may
     run in parallel, or on whose iterations its size depends; and if freed by hand.
+
+        scf.for %i = ... {
+          %m = memref.alloc()
+          ...
+
+    becomes
+
+        %m = memref.alloc()
+        scf.for %i = ... {
+          ...
     """
 
     name = "buffer-loop-hoisting"

@@ -24,6 +24,13 @@ class BufferResultsToOutParamsPass(CheckedPass):
     that result itself and `hoist-static-allocs` is given, or `hoist-dynamic-allocs`
     for one whose sizes are arguments. `add-result-attr` marks the new arguments with
     `bufferize.result`. Public functions change only with `modify-public-functions`.
+
+        %m = func.call @make(%x)
+
+    becomes
+
+        %m = memref.alloc()
+        func.call @make(%x, %m)
     """
 
     name = "buffer-results-to-out-params"

@@ -38,6 +38,21 @@ class BufferizePass(CheckedPass):
     `bufferization.buffer_layout` says otherwise. It borrows its arguments, and may
     overwrite them unless they are marked `bufferization.writable = false`. The caller
     owns each result, and no result shares memory with an argument or another result.
+
+        scf.for ... iter_args(%old = %t) {
+          %e = tensor.empty()
+          %new = step ins(%old) outs(%e)
+          scf.yield %new
+        }
+
+    becomes
+
+        %m = memref.alloc()
+        scf.for ... iter_args(%old = %t, %new = %m) {
+          step ins(%old) outs(%new)
+          scf.yield %new, %old
+        }
+        memref.dealloc %m
     """
 
     name = "bufferize"

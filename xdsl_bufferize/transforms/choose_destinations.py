@@ -3,7 +3,6 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.analysis.purity import erase_unused
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import has_memory_spaces
 from xdsl_bufferize.ir.walking import rewrite_once
@@ -20,6 +19,7 @@ from xdsl_bufferize.prepare.destinations.unsharing import (
     TakeTilesFromSharedOuts,
     UnshareEmpties,
 )
+from xdsl_bufferize.prepare.unused import erase_unused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,13 @@ class ChooseDestinationsPass(CheckedPass):
     compute into the iter_arg that its result is yielded to, into the slice that it is
     inserted in (also by `concat` and `pad`), into an input that dies there, or into a
     dead argument of a public function. It fills again instead of copying a fill.
+
+        %e = tensor.empty()
+        %b = linalg.exp ins(%a) outs(%e)
+
+    becomes
+
+        %b = linalg.exp ins(%a) outs(%a)
     """
 
     name = "choose-destinations"

@@ -13,6 +13,13 @@ class ComposeSlicesPass(CheckedPass):
     """
     Turns a slice of a slice into one slice, where nothing else uses the outer one. The
     analysis itself sees through the others, and sees which slices are disjoint.
+
+        %a = tensor.extract_slice %t[2] [6] [2]
+        %b = tensor.extract_slice %a[1] [2] [3]
+
+    becomes
+
+        %b = tensor.extract_slice %t[4] [2] [6]
     """
 
     name = "compose-slices"

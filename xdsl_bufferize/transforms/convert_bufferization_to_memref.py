@@ -16,6 +16,13 @@ class ConvertBufferizationToMemrefPass(CheckedPass):
 
     A clone may have any strided layout, or no rank. A dealloc compares addresses in
     line, with no helper function and no scratch arrays.
+
+        %c = bufferization.clone %m
+
+    becomes
+
+        %c = memref.alloc()
+        memref.copy %m, %c
     """
 
     name = "convert-bufferization-to-memref"

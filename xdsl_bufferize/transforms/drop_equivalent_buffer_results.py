@@ -20,6 +20,14 @@ class DropEquivalentBufferResultsPass(CheckedPass):
 
     Callers use that argument instead. As in MLIR 22, public functions keep their
     results, unless `private-only=false` is given.
+
+        %r = func.call @update(%m)
+        %x = memref.load %r[%i]
+
+    becomes
+
+        func.call @update(%m)
+        %x = memref.load %m[%i]
     """
 
     name = "drop-equivalent-buffer-results"

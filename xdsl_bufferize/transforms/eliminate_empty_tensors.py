@@ -18,6 +18,16 @@ class EliminateEmptyTensorsPass(CheckedPass):
     Replaces a `tensor.empty` by the slice or destination that the tensor computed in it
     is later copied into, where that causes no conflict. `choose-destinations` does this
     and more.
+
+        %e = tensor.empty()
+        %f = linalg.fill ins(%x) outs(%e)
+        tensor.insert_slice %f into %t[4] [2] [1]
+
+    becomes
+
+        %e = tensor.extract_slice %t[4] [2] [1]
+        %f = linalg.fill ins(%x) outs(%e)
+        tensor.insert_slice %f into %t[4] [2] [1]
     """
 
     name = "eliminate-empty-tensors"

@@ -16,6 +16,17 @@ class ForwardUnchangedBuffersPass(CheckedPass):
     Drops the memref and tensor iter_args that a loop passes on unchanged, and the
     results of `scf.if` that are the same on both paths. Their users take the value
     from above. `canonicalize` does this too, among much else.
+
+        scf.for ... iter_args(%a = %m) {
+          memref.store %x, %a[%i]
+          scf.yield %a
+        }
+
+    becomes
+
+        scf.for ... {
+          memref.store %x, %m[%i]
+        }
     """
 
     name = "forward-unchanged-buffers"

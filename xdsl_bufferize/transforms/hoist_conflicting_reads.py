@@ -15,6 +15,14 @@ class HoistConflictingReadsPass(CheckedPass):
     in the same block, moves those reads above the write, with what they depend on. It
     moves only ops without side effects, none that depends on the write, and none
     above an assertion or a call, which may guard it.
+
+        %new = tensor.insert %x into %t[%i]
+        %old = tensor.extract %t[%i]
+
+    becomes
+
+        %old = tensor.extract %t[%i]
+        %new = tensor.insert %x into %t[%i]
     """
 
     name = "hoist-conflicting-reads"

@@ -15,6 +15,12 @@ class InlineTensorCallsPass(CheckedPass):
     Inlines calls that pass or return tensors, so that caller and callee share one
     memory plan. It leaves recursive and `no_inline` functions, those of several blocks
     or over 1,500 ops, and those that use memrefs, and it stops after adding 3,000 ops.
+
+        %r = func.call @set(%t, %x, %i)
+
+    becomes
+
+        %r = tensor.insert %x into %t[%i]
     """
 
     name = "inline-tensor-calls"

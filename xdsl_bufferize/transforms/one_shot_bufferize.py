@@ -20,6 +20,14 @@ class OneShotBufferizePass(CheckedPass):
     Gives each tensor a buffer and turns each op into its memref form, with the options
     and defaults of MLIR 22. It copies only where a write would otherwise be seen by a
     later read. It frees nothing: see `buffer-deallocation-pipeline`.
+
+        %u = tensor.insert %x into %t[%i]
+        %y = tensor.extract %u[%j]
+
+    becomes
+
+        memref.store %x, %t[%i]
+        %y = memref.load %t[%j]
     """
 
     name = "one-shot-bufferize"

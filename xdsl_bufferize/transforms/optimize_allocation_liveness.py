@@ -13,6 +13,16 @@ class OptimizeAllocationLivenessPass(CheckedPass):
     Moves each `memref.dealloc` up to the last use of its buffer or of any alias.
 
     It applies to a buffer that is allocated and freed in the same block.
+
+        %x = memref.load %m[%i]
+        func.call @work()
+        memref.dealloc %m
+
+    becomes
+
+        %x = memref.load %m[%i]
+        memref.dealloc %m
+        func.call @work()
     """
 
     name = "optimize-allocation-liveness"

@@ -23,6 +23,15 @@ class PlanMemoryPass(CheckedPass):
     frees by hand stay as they are.
 
     `arena=false` keeps every allocation typed, for back ends that place buffers.
+
+        %a = memref.alloc() : memref<16xf32>
+        %b = memref.alloc() : memref<8xf32>
+
+    becomes
+
+        %arena = memref.alloc() : memref<96xi8>
+        %a = memref.view %arena[%c0][]
+        %b = memref.view %arena[%c64][]
     """
 
     name = "plan-memory"

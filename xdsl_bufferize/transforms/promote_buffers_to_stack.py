@@ -18,6 +18,12 @@ class PromoteBuffersToStackPass(CheckedPass):
     if its rank is at most `max-rank-of-allocated-memref` and each size is a
     `memref.rank`. The alloca goes outside of all loops, so the stack cannot grow.
     `max-total-bytes` bounds the static buffers promoted in the whole module.
+
+        %m = memref.alloc() : memref<4xf32>
+
+    becomes
+
+        %m = memref.alloca() : memref<4xf32>
     """
 
     name = "promote-buffers-to-stack"

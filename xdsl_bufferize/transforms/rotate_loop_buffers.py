@@ -3,11 +3,11 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.analysis.purity import erase_unused
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import has_memory_spaces
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.prepare.rotation.pattern import RotateLoopBuffers
+from xdsl_bufferize.prepare.unused import erase_unused
 
 _MAX_LEVELS = 6
 
@@ -20,6 +20,20 @@ class RotateLoopBuffersPass(CheckedPass):
     it is done with as the next one. A stencil that only replaces the interior of its
     iter_arg has the border copied into the spare once. A tensor that cannot be computed
     into a spare is copied back into its iter_arg. Run `choose-destinations` first.
+
+        scf.for ... iter_args(%old = %t) {
+          %e = tensor.empty()
+          %new = step ins(%old) outs(%e)
+          scf.yield %new
+        }
+
+    becomes
+
+        %e = tensor.empty()
+        scf.for ... iter_args(%old = %t, %spare = %e) {
+          %new = step ins(%old) outs(%spare)
+          scf.yield %new, %old
+        }
     """
 
     name = "rotate-loop-buffers"

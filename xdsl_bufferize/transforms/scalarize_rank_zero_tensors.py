@@ -3,7 +3,6 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.analysis.purity import erase_unused
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import has_memory_spaces
 from xdsl_bufferize.ir.walking import rewrite_once
@@ -12,6 +11,7 @@ from xdsl_bufferize.prepare.scalarization import (
     ScalarizeControlFlow,
     ScalarizeLinalg,
 )
+from xdsl_bufferize.prepare.unused import erase_unused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,12 @@ class ScalarizeRankZeroTensorsPass(CheckedPass):
     JAX wraps each scalar in a rank-0 tensor. This pass computes and carries the scalars
     themselves. Only the destination of a reduction, and what crosses a call or a `cf`
     branch, stays a tensor.
+
+        %b = linalg.add ins(%a, %a) outs(%e) -> tensor<f32>
+
+    becomes
+
+        %b = arith.addf %a, %a : f32
     """
 
     name = "scalarize-rank-zero-tensors"

@@ -18,6 +18,13 @@ class ScfLoopBufferizationPreprocessingPass(CheckedPass):
     `one-shot-bufferize` accepts the loop. That copies on each iteration only where the
     tensor is not there already. Tensors that change places are staged, one copy for
     each cycle. A yield whose shape may differ from its iter_arg's is left alone.
+
+        scf.yield %new
+
+    becomes
+
+        %same = bufferization.materialize_in_destination %new in %old
+        scf.yield %same
     """
 
     name = "scf-loop-bufferization-preprocessing"

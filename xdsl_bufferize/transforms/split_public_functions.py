@@ -13,6 +13,15 @@ class SplitPublicFunctionsPass(CheckedPass):
     Moves the body of each public tensor function that is called inside its module into
     a private function, `@NAME_body`, behind a thin wrapper. Those calls then need not
     copy to satisfy the public calling convention.
+
+        func.func @f(%t) { ... }
+        func.call @f(%u)
+
+    becomes
+
+        func.func private @f_body(%t) { ... }
+        func.func @f(%t) { func.call @f_body(%t) }
+        func.call @f_body(%u)
     """
 
     name = "split-public-functions"

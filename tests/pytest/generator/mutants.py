@@ -34,7 +34,7 @@ MUTANTS = {
     "partial-write": ("decide.liveness", "elif write.part is not Part.ALL:", "elif False:"),
     "slice-end": ("analysis.element_sets", "return self.offset.plus(self.size, stride).plus(ONE, 1 - stride)", "return self.offset.plus(self.size, stride).plus(ONE, -stride)"),
     "slice-stride": ("analysis.element_sets", "self.stride == ONE\n", "True\n"),
-    "snapshot": ("decide.snapshots", "if not may_write_memory(op):", "if True:"),
+    "snapshot": ("decide.snapshots", "if not writes.may_change(buffer.snapshot):", "if True:"),
     "same-block-read": ("analysis.cfg", "reach[block] |= 1 << block", "pass"),
     "shared-results": ("decide.summary", "    if shared:", "    if False:"),
     "callee-writes": ("decide.summary", "writes = set(state.written_arguments)", "writes = set()"),

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, math, memref
+from xdsl.dialects import arith, cf, math, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import IndexOp
@@ -15,6 +15,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
+from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer
@@ -52,7 +53,7 @@ def _loop_order(view: Structured) -> tuple[list[int], list[int], bool]:
     """
     order = list(range(len(view.iterator_types)))
     touches_memory = any(
-        op.dialect_name() not in ("arith", "math", "linalg", "cf") or op.regions
+        op.regions or not (is_pure(op) or isinstance(op, cf.AssertOp))
         for op in view.body.ops
     )
     if touches_memory or not order or not view.outputs:

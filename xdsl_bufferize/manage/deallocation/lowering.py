@@ -2,14 +2,13 @@
 
 from xdsl.dialects import bufferization, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.dialects.bufferization import DeallocOp
 from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.ir.walking import rewrite_once
@@ -35,14 +34,12 @@ class LowerClone(RewritePattern):
 class LowerDealloc(RewritePattern):
     """Turns `bufferization.dealloc` into comparisons of addresses and plain frees."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if op.name != "bufferization.dealloc":
-            return
-        emit, operands = HeapBuilder.before(op, rewriter), tuple(op.operands)
-        count = sum(not is_buffer(operand.type) for operand in operands)
-        buffers, conditions = operands[:count], operands[count : 2 * count]
-        retained = operands[2 * count :]
-        compared = (*buffers, *retained) if count and len(operands) > 2 else ()
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: DeallocOp, rewriter: PatternRewriter, /) -> None:
+        emit = HeapBuilder.before(op, rewriter)
+        buffers, conditions, retained = op.memrefs, op.conditions, op.retained
+        count = len(buffers)
+        compared = (*buffers, *retained) if count and len(op.operands) > 2 else ()
         addresses = [emit.address(buffer) for buffer in compared]
         results: list[Flag] = [False] * len(retained)
         for i, buffer in enumerate(buffers):

@@ -15,14 +15,13 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xdsl_bufferize.analysis.aliases import Aliases
 from xdsl_bufferize.analysis.buffer_flow import (
-    BRANCHES,
-    LOOPS,
     Edge,
     MergePoint,
     is_terminator,
 )
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.queries import block_of
+from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
 from xdsl_bufferize.manage.deallocation.uses import RootSets, Uses
 from xdsl_bufferize.utils.graphs import Demand, bits, components
 
@@ -61,7 +60,7 @@ class Ownership:
         self.freed_after: dict[Operation, list[SSAValue]] = {}
         self.freed_on_entry: dict[Block, list[SSAValue]] = {}
         self.handovers: dict[Edge | Operation, Handover] = {}
-        """By edge, or by terminator for those that leave for no junction."""
+        """By edge, or by terminator for those that leave for no merge point."""
         self.choices: dict[arith.SelectOp, tuple[SSAValue, SSAValue]] = {}
         """The selects that take over one holder and free the other."""
         self._shared = shared

@@ -4,12 +4,11 @@ from collections import Counter
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
-from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
 from xdsl_bufferize.dialects.buffer_types import all_sizes
+from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.folding_builder import unit_slice
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
@@ -22,21 +21,20 @@ _RESIZED = Reason("the program asks for a buffer of another size with memref.rea
 def expand_unmanaged_reallocs(module: ModuleOp, rewriter: PatternRewriter) -> None:
     """Expand those whose buffers, old and new, the program never frees itself."""
     for aliases in list(analyze_functions(CallGraph(module), lambda _: True)):
-        reallocs = [op for op in aliases.flow.order if op.name == "memref.realloc"]
-        freed = Counter(aliases.freed) - Counter(op.operands[0] for op in reallocs)
+        reallocs = [op for op in aliases.flow.order if isinstance(op, ReallocOp)]
+        freed = Counter(aliases.freed) - Counter(op.source for op in reallocs)
         links = dict(aliases.sources)
-        links.update((op.results[0], aliases.roots(op.operands)) for op in reallocs)
+        links.update((op.result, aliases.roots(op.operands)) for op in reallocs)
         by_hand = reachable(aliases.roots(freed), links)
         for op in reallocs:
-            if op.results[0] not in by_hand:
+            if op.result not in by_hand:
                 _expand(op, rewriter)
 
 
-def _expand(op: Operation, rewriter: PatternRewriter) -> None:
+def _expand(op: ReallocOp, rewriter: PatternRewriter) -> None:
     """Into an allocation and a copy, leaving the old buffer unfreed."""
     emit = MemrefBuilder.before(op, rewriter).because(_RESIZED)
-    old, type_ = op.operands[0], op.results[0].type
-    assert isa(type_, MemRefType)
+    old, type_ = op.source, op.result.type
     (length,) = all_sizes(type_, op.operands[1:])
     new = emit.new_buffer(type_, [length])
     if isinstance(new.owner, memref.AllocOp) and "alignment" in op.properties:

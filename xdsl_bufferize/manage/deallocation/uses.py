@@ -57,7 +57,7 @@ class Uses:
             for operand in op.operands:
                 if operand in root:
                     last[root[operand]] = index
-            if flow.is_open(op):
+            if op in flow.open:
                 inner = (v for part in op.regions for v in self._visit_region(part))
                 self.captured[op] = [
                     value

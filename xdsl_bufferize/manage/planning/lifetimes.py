@@ -9,20 +9,20 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.buffer_flow import BRANCHES, LOOPS
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
+from xdsl_bufferize.analysis.terms import Term, Terms
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, visits_each_once
+from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
 from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
-from xdsl_bufferize.manage.planning.size_terms import Sizes, Term
 from xdsl_bufferize.utils.graphs import components
 
 _NEVER = 1 << 62
 
 
 class _Repeat(NamedTuple):
-    """A stretch that may run again and again, seen from values before `entry`."""
+    """A range that may run again and again, seen from values before `entry`."""
 
     entry: int
     first: int
@@ -67,7 +67,7 @@ class Lifetimes:
         self._add_region(flow.function.body, flow.function.body, ())
         self.users: dict[SSAValue, list[Operation]] = {}
         for op in flow.order:
-            if flow.is_open(op):
+            if op in flow.open:
                 assert op.parent is not None
                 scope, repeats = self.scope[op.parent], self._repeats[op.parent]
                 if op.name not in BRANCHES:
@@ -94,7 +94,7 @@ class Lifetimes:
         returned = (value for op in aliases.returns for value in op.operands)
         self._returned = aliases.behind(returned)
         self._hidden = aliases.behind(aliases.kept + aliases.lost + aliases.addressed)
-        self._sizes = Sizes(flow)
+        self._sizes = Terms(flow)
         self.buffers = [
             self._buffer(value.owner)
             for value in origins

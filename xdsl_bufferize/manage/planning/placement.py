@@ -50,7 +50,7 @@ class Allocation:
     held: Span
     members: list[PlacedBuffer]
     offsets: list[int] | None = None
-    """For an arena. Otherwise all tenants have the allocation's own type."""
+    """For an arena. Otherwise all members have the allocation's own type."""
 
 
 @dataclass
@@ -175,7 +175,7 @@ class _Scope:
         self._others_live.append(span._replace(size=live_bytes))
 
     def place(self) -> Placement:
-        """Of the plans whose peak is close to the lowest, the one with fewest slabs."""
+        """Of the plans whose peak is close to the lowest, that of fewest blocks."""
         live_bytes = peak([*self._others_live, *(t.live for t in self.members)])
         enough = peak([*self._others, *(t.live for t in self.members)]) * _TOLERANCE
         plans: list[Placement] = []
@@ -218,7 +218,7 @@ class _Scope:
     def _cut(
         self, members: list[PlacedBuffer], cuts: Sequence[int]
     ) -> list[Allocation]:
-        """One arena for each group of tenants that are held across the same cuts."""
+        """One arena for each group of buffers that are held across the same cuts."""
         groups: dict[tuple[int, int], list[PlacedBuffer]] = {}
         for member in members:
             first, last = member.held.first, member.held.last

@@ -1,4 +1,4 @@
-"""Giving ops the destinations that the analysis advises."""
+"""Giving ops the destinations that a search with the planner finds."""
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp

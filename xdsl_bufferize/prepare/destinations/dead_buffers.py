@@ -8,7 +8,7 @@ from xdsl.dialects.tensor import EmptyOp
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Box, Reshape
-from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.goals import Goal
 from xdsl_bufferize.decide.state import State

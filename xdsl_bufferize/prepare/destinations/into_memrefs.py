@@ -3,12 +3,17 @@
 from xdsl.dialects import tensor
 from xdsl.dialects.bufferization import MaterializeInDestinationOp, ToTensorOp
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, OpResult
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import OpResult
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
-from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.interfaces.effects import Write
 from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
@@ -24,12 +29,11 @@ def _destination_of(result: OpResult) -> Operand | None:
 class ComputeIntoMemRef(RewritePattern):
     """A tensor that only goes into a `restrict` memref is computed there."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if (
-            not isinstance(op, MaterializeInDestinationOp)
-            or op.results
-            or not op.restrict
-        ):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: MaterializeInDestinationOp, rewriter: PatternRewriter, /
+    ) -> None:
+        if op.results or not op.restrict:
             return
         use, earlier = Operand(op, 0), op
         # Between the first write and the op, nothing may look at memory.
@@ -48,11 +52,15 @@ class ComputeIntoMemRef(RewritePattern):
         view = ToTensorOp.create(
             operands=[op.dest], result_types=[use.value.type], properties=properties
         )
-        use.op.operands[use.number] = TensorBuilder.before(use.op, rewriter).value(view)
+        set_operand(use, TensorBuilder.before(use.op, rewriter).value(view), rewriter)
         op.restrict = None
+        rewriter.notify_op_modified(op)
 
 
 class EraseUnusedEmpty(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if isinstance(op, tensor.EmptyOp) and op.tensor.first_use is None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: tensor.EmptyOp, rewriter: PatternRewriter, /
+    ) -> None:
+        if op.tensor.first_use is None:
             rewriter.erase(op)

@@ -2,9 +2,13 @@
 
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
-from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.dialects.buffer_types import (
     all_sizes,
     is_number,
@@ -32,8 +36,11 @@ def _new_tensor(op: Operation) -> Reason:
 
 
 class SplatToFill(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is tensor.SplatOp and is_number(op.input.type):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: tensor.SplatOp, rewriter: PatternRewriter, /
+    ) -> None:
+        if is_number(op.input.type):
             emit = TensorBuilder.before(op, rewriter)
             empty = emit.because(_new_tensor(op)).empty(
                 op.result.type, all_sizes(op.result.type, op.dynamicSizes)
@@ -42,9 +49,10 @@ class SplatToFill(RewritePattern):
 
 
 class ConcatToInserts(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not tensor.ConcatOp:
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: tensor.ConcatOp, rewriter: PatternRewriter, /
+    ) -> None:
         emit = TensorBuilder.before(op, rewriter)
         sizes, parts = emit.side_by_side(
             list(map(emit.sizes, op.operands)), op.dim.value.data
@@ -58,9 +66,8 @@ class ConcatToInserts(RewritePattern):
 class PadToInserts(RewritePattern):
     """For padding of one value. Only the border is filled."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not tensor.PadOp:
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tensor.PadOp, rewriter: PatternRewriter, /) -> None:
         element = uniform_element(op.region.block)
         if element is None or not is_number(element.type):
             return
@@ -83,8 +90,9 @@ class PadToInserts(RewritePattern):
 class GenerateToGeneric(RewritePattern):
     """For a body that computes with scalars alone."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not GenerateOp or not is_pure(op):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: GenerateOp, rewriter: PatternRewriter, /) -> None:
+        if not is_pure(op):
             return
         if any(
             o.regions or any(is_tensor(r.type) for r in o.results)
@@ -109,6 +117,8 @@ class GenerateToGeneric(RewritePattern):
 class EraseTensorFrees(RewritePattern):
     """Once destinations change, the buffer may not be the tensor's to free."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is DeallocTensorOp:
-            rewriter.erase(op)
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: DeallocTensorOp, rewriter: PatternRewriter, /
+    ) -> None:
+        rewriter.erase(op)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.tensor import EmptyOp
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.numbering import Node
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.decisions import Hints
 from xdsl_bufferize.decide.goals import Goal, Insertion

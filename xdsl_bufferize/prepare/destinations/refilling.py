@@ -69,7 +69,7 @@ class FillAgain(RewritePattern):
             empty = anew.empty(old.type, slice_sizes(maker))
         else:
             empty = anew.empty_like(
-                maker.operands[1] if isinstance(maker, linalg.ops.FillOp) else old
+                maker.outputs[0] if isinstance(maker, linalg.ops.FillOp) else old
             )
         op.operands[index] = emit.fill(element, empty).results[0]
 
@@ -80,9 +80,9 @@ class FillAgain(RewritePattern):
         for _ in range(_MAX_HOPS):
             match op := value.owner:
                 case linalg.ops.FillOp():
-                    return op.operands[0]
-                case tensor.FromElementsOp() if len(op.operands) == 1:
-                    return op.operands[0]
+                    return op.inputs[0]
+                case tensor.FromElementsOp() if len(op.elements) == 1:
+                    return op.elements[0]
                 case arith.ConstantOp() if has_constants(element_of(value.type)):
                     return self._constant_element(op)
                 case tensor.ExtractSliceOp() if _is_put_back(op):

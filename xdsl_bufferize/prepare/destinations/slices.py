@@ -1,11 +1,11 @@
 """Computing a result in the slice that it is later copied into."""
 
-from xdsl.dialects.tensor import EmptyOp
+from xdsl.dialects.tensor import DimOp, EmptyOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import disjoint
-from xdsl_bufferize.analysis.numbering import Node
-from xdsl_bufferize.analysis.purity import is_pure, may_trap
+from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
+from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.goals import Insertion
 from xdsl_bufferize.decide.state import State
@@ -25,7 +25,6 @@ from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals
 
 _MAX_HOISTED = 16
 _MAX_HOPS = 64
-_SHAPE_OPS = ("tensor.dim", "tensor.empty")
 
 
 class SliceDestinations:
@@ -134,5 +133,7 @@ class SliceDestinations:
         return False
 
     def _can_hoist(self, op: Operation) -> bool:
-        reads_tensor = self._program.node[op].effects and op.name not in _SHAPE_OPS
+        reads_tensor = self._program.node[op].effects and not isinstance(
+            op, DimOp | EmptyOp
+        )
         return not (op.regions or reads_tensor or may_trap(op)) and is_pure(op)

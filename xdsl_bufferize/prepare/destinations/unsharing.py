@@ -2,7 +2,11 @@
 
 from xdsl.dialects import tensor
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
@@ -25,14 +29,16 @@ class UnshareEmpties(RewritePattern):
             alone = operand.has_one_use() and empty.parent is op.parent
             if not alone and op.next_op is not None:
                 op.operands[index] = emit.empty_like(operand)
+                rewriter.notify_op_modified(op)
 
 
 class TakeTilesFromSharedOuts(RewritePattern):
     """An iteration that puts a tile back may as well take it from `shared_outs`."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not ParallelInsertSliceOp:
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: ParallelInsertSliceOp, rewriter: PatternRewriter, /
+    ) -> None:
         block = op.dest.owner
         loop = block.parent_op() if isinstance(block, Block) else None
         if not isinstance(loop, ForallOp):

@@ -26,7 +26,7 @@ class RotateLoopBuffers(PlannedPattern):
     def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
         if op in self.postponed or op not in state.slots or state.skips_analysis:
             return
-        flow = LoopBufferFlow(EditableLoop(op), state)
+        flow = LoopBufferFlow(EditableLoop(op, rewriter), state)
         for fresh in flow.escaping():
             rotate(flow, fresh, rewriter)
         for slot in flow.slots:

@@ -18,6 +18,7 @@ from xdsl_bufferize.dialects.buffer_types import (
 from xdsl_bufferize.interfaces.effects import Alias
 from xdsl_bufferize.ir.queries import Operand, slice_of
 from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.prepare.rotation.loop_buffer_flow import LoopBufferFlow
 from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
@@ -83,9 +84,9 @@ def rotate(
     if not isinstance(origin, Operand):
         rewriter.replace_all_uses_with(origin, destination)
     elif state.decisions[origin].action is Action.COPY:
-        user.operands[origin.number] = emit.because(why).copy_into(made, destination)
+        set_operand(origin, emit.because(why).copy_into(made, destination), rewriter)
     else:
-        user.operands[origin.number] = destination
+        set_operand(origin, destination, rewriter)
     emit = TensorBuilder.before(loop.terminator, rewriter)
     loop.set_next(spare, emit.reshaped(loop.in_tail(leftover), spare.type))
     flow.rotated.add(fresh)
@@ -131,7 +132,7 @@ def rotate_interior(
     within = emit.extract_slice(_available(flow, spare, empty.op), part, empty.type)
     rewriter.replace_all_uses_with(empty, within)
     loop.set_next(spare, insert.dest)
-    insert.operands[1] = loop.in_tail(spare)
+    set_operand(Operand(insert, 1), loop.in_tail(spare), rewriter)
     flow.rotated.add(interior.root)
 
 
@@ -154,7 +155,7 @@ def copy_back(
         or target.type != argument.type
     ):
         return
-    uses = [Operand(loop.terminator, loop.number(argument))]
+    uses = [loop.yield_to(argument)]
     branch = value.owner
     if (
         isinstance(value, OpResult)
@@ -173,7 +174,7 @@ def copy_back(
             )
     for use in uses:
         emit = TensorBuilder.before(use.op, rewriter).because(_COPY_BACK)
-        use.op.operands[use.number] = emit.copy_into(use.value, loop.in_tail(target))
+        set_operand(use, emit.copy_into(use.value, loop.in_tail(target)), rewriter)
 
 
 def _is_allocated_in_iteration(flow: LoopBufferFlow, slot: CarriedTensor) -> bool:

@@ -12,13 +12,12 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.analysis.memref_writes import Writes
+from xdsl_bufferize.analysis.memref_uses import Writes, confined_users
 from xdsl_bufferize.dialects.buffer_types import can_cast, is_buffer
 from xdsl_bufferize.dialects.verifying import compatible
 from xdsl_bufferize.ir.slots import substitute
 from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_unchanged,
-    users_of,
 )
 
 
@@ -37,7 +36,7 @@ class FoldToTensorOfToBuffer(RewritePattern):
         ]
         if not snapshots:
             return
-        users = users_of(op.memref)
+        users = confined_users(op.memref)
         if users is None or Writes(users).may_change(op.memref):
             snapshots = [s for s in snapshots if is_unchanged(op.memref, op, [s])]
         substitute({each.tensor: op.tensor for each in snapshots}, rewriter)
@@ -79,7 +78,7 @@ class FoldToBufferOfToTensor(RewritePattern):
             and snapshot.memref.has_one_use()
         ):
             return [op]
-        users = users_of(op.memref)
+        users = confined_users(op.memref)
         if (
             users is None
             # The tensor's other users may update the memref in place.

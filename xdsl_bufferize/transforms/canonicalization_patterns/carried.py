@@ -2,7 +2,7 @@
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
-from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
@@ -10,13 +10,19 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.memref_writes import Writes
+from xdsl_bufferize.analysis.memref_uses import Writes, confined_users
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
-from xdsl_bufferize.ir.queries import terminator, trip_count, without_casts
-from xdsl_bufferize.ir.slots import Slot, drop, is_from_above, shaped_slots, substitute
+from xdsl_bufferize.ir.queries import trip_count, without_casts
+from xdsl_bufferize.ir.slots import (
+    Slot,
+    drop,
+    is_from_above,
+    shaped_slots,
+    slot_of,
+    substitute,
+)
 from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_unchanged,
-    users_of,
 )
 
 
@@ -45,13 +51,11 @@ class ForwardUnchangedValues(RewritePattern):
         first, *others = slot.sent
         same = (without_casts(first), slot.receivers[0])
         for value in map(without_casts, others):
-            if (
-                isinstance(op, scf.WhileOp)
-                and isinstance(value, BlockArgument)
-                and value.block is op.after_region.block
-            ):
-                condition = terminator(op.before_region.block)
-                value = without_casts(condition.operands[1 + value.index])
+            is_passed = (
+                isinstance(op, scf.WhileOp) and value.owner is op.after_region.block
+            )
+            if is_passed and (passed := slot_of(value)):
+                value = without_casts(passed.sent[0])
             if value not in same:
                 return None
         return first if is_from_above(first, op) else None
@@ -81,7 +85,7 @@ def _is_own_buffer(argument: SSAValue, snapshot: ToTensorOp) -> bool:
         and argument.has_one_use()
     ):
         return False
-    users = users_of(source.memref)
+    users = confined_users(source.memref)
     return users is not None and not any(
         isinstance(user, ToTensorOp) and user.restrict and user is not snapshot
         for user in users

@@ -1,7 +1,9 @@
 """Folds of casts, views and copies."""
 
+from typing import TypeAlias
+
 from xdsl.dialects import memref, tensor
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
@@ -21,14 +23,14 @@ from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.dialects.verifying import compatible
 from xdsl_bufferize.ir.queries import CASTS, without_casts
 
-_TAKE_ANY_TYPE = (
-    memref.CopyOp,
-    memref.DeallocOp,
-    memref.DimOp,
-    memref.LoadOp,
-    memref.StoreOp,
-    tensor.DimOp,
-    tensor.ExtractOp,
+_TakesAnyType: TypeAlias = (
+    memref.CopyOp
+    | memref.DeallocOp
+    | memref.DimOp
+    | memref.LoadOp
+    | memref.StoreOp
+    | tensor.DimOp
+    | tensor.ExtractOp
 )
 _MAX_HOPS = 32
 
@@ -66,9 +68,10 @@ class FoldNeedlessCast(RewritePattern):
 class FoldCastIntoUser(RewritePattern):
     """For ops that take any layout and shape: use a value from before its cast."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, _TAKE_ANY_TYPE):
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: _TakesAnyType, rewriter: PatternRewriter, /
+    ) -> None:
         operands = list(op.operands)
         # The first operand of a store is what it stores.
         for index in range(isinstance(op, memref.StoreOp), len(operands)):

@@ -130,6 +130,9 @@ class InlineExecuteRegion(RewritePattern):
 
     replaces = stock.SingleBlockExecuteInliner
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: scf.ExecuteRegionOp, rewriter: PatternRewriter, /
+    ) -> None:
         if "no_inline" not in op.properties:
             stock.SingleBlockExecuteInliner().match_and_rewrite(op, rewriter)

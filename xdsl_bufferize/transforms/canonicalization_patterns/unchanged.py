@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from xdsl.dialects import bufferization
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.memref_uses import VIEWS, accesses
-from xdsl_bufferize.analysis.memref_writes import NAME_THEIR_BUFFERS, Writes
+from xdsl_bufferize.analysis.memref_uses import Writes
 
 _MAX_SCANNED = 128
 """A fold looks at no more ops than this, which keeps `canonicalize` linear."""
@@ -31,10 +30,3 @@ def is_unchanged(
                 return False
         op = op.next_op
     return not waiting and not writes.may_change(buffer)
-
-
-def users_of(buffer: SSAValue) -> list[Operation] | None:
-    """The ops that use a buffer or its views; None if it may get another name."""
-    known = (*NAME_THEIR_BUFFERS, "func.call")
-    users = accesses(buffer, lambda op: not op.name.startswith(known))
-    return None if users is None else [op for op in users if not isinstance(op, VIEWS)]

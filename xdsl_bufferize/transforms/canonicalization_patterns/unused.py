@@ -10,8 +10,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
-from xdsl_bufferize.analysis.memref_uses import base_of
-from xdsl_bufferize.analysis.purity import is_pure
+from xdsl_bufferize.analysis.memory_effects import is_pure, memory_effects
+from xdsl_bufferize.analysis.memref_uses import ALLOCATIONS, base_of
+from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.ir.slots import (
     Slot,
     is_from_above,
@@ -20,31 +21,21 @@ from xdsl_bufferize.ir.slots import (
     stop_sending,
 )
 
-_ALLOCATIONS = (memref.AllocOp, memref.AllocaOp, bufferization.CloneOp)
 _MAKERS = (
-    *_ALLOCATIONS,
+    *ALLOCATIONS,
     bufferization.AllocTensorOp,
     bufferization.ToBufferOp,
     bufferization.ToTensorOp,
 )
-_WRITTEN_OPERAND: dict[type[Operation], int] = {
-    memref.CopyOp: 1,
-    memref.DeallocOp: 0,
-    memref.StoreOp: 1,
-    FillOp: 1,
-}
+_ONLY_WRITE = (memref.CopyOp, memref.DeallocOp, memref.StoreOp, FillOp)
 
 
 def _serves(op: Operation) -> tuple[SSAValue, ...]:
     """The values for whose sake alone an op exists; none if it is needed anyway."""
-    if (index := _WRITTEN_OPERAND.get(type(op))) is not None and not op.results:
-        base = base_of(op.operands[index])
-        return (base,) if isinstance(base.owner, _ALLOCATIONS) else ()
-    if (
-        not op.results
-        or op.has_trait(IsTerminator)
-        or isinstance(op, bufferization.MaterializeInDestinationOp)
-    ):
+    if isinstance(op, _ONLY_WRITE) and not op.results:
+        base = base_of(memory_effects(op).written[-1])
+        return (base,) if isinstance(base.owner, ALLOCATIONS) else ()
+    if not op.results or op.has_trait(IsTerminator):
         return ()
     is_removable = (
         isinstance(op, _MAKERS)
@@ -61,7 +52,7 @@ class _Liveness:
         self._root = root
         self._needs = defaultdict[SSAValue, list[list[SSAValue]]](list)
         self._waiting: list[SSAValue] = [r for r in root.results if r.first_use]
-        self._sent: set[tuple[Operation, int]] = set()
+        self._sent: set[Operand] = set()
         self._slots: list[Slot] = []
         self._ops: list[tuple[Operation, tuple[SSAValue, ...]]] = []
         self._visit(root)
@@ -91,7 +82,9 @@ class _Liveness:
             self._link(slot.receivers, slot.sent)
         self._slots += slots
         self._waiting += (
-            value for i, value in enumerate(op.operands) if (op, i) not in self._sent
+            value
+            for i, value in enumerate(op.operands)
+            if Operand(op, i) not in self._sent
         )
         for region in op.regions:
             for block in region.blocks:

@@ -1,0 +1,26 @@
+// RUN: xdsl-opt -p 'rotate-loop-buffers' %s | filecheck %s
+
+// The product cannot overwrite its input, so the loop carries a spare and swaps the two.
+func.func @squares(%start: tensor<4x4xf32>, %from: index, %to: index, %step: index) -> f32 {
+  %zero = arith.constant 0.0 : f32
+  %last = scf.for %i = %from to %to step %step iter_args(%old = %start) -> tensor<4x4xf32> {
+    %empty = tensor.empty() : tensor<4x4xf32>
+    %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<4x4xf32>) -> tensor<4x4xf32>
+    %new = linalg.matmul ins(%old, %old : tensor<4x4xf32>, tensor<4x4xf32>) outs(%zeros : tensor<4x4xf32>) -> tensor<4x4xf32>
+    scf.yield %new : tensor<4x4xf32>
+  }
+  %x = tensor.extract %last[%from, %from] : tensor<4x4xf32>
+  return %x : f32
+}
+
+// CHECK:      func.func @squares(%start: tensor<4x4xf32>, %from: index, %to: index, %step: index) -> f32 {
+// CHECK-NEXT:   %zero = arith.constant 0.000000e+00 : f32
+// CHECK-NEXT:   %0 = tensor.empty() : tensor<4x4xf32>
+// CHECK-NEXT:   %last, %1 = scf.for %i = %from to %to step %step iter_args(%old = %start, %empty = %0) -> (tensor<4x4xf32>, tensor<4x4xf32>) {
+// CHECK-NEXT:     %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<4x4xf32>) -> tensor<4x4xf32>
+// CHECK-NEXT:     %new = linalg.matmul ins(%old, %old : tensor<4x4xf32>, tensor<4x4xf32>) outs(%zeros : tensor<4x4xf32>) -> tensor<4x4xf32>
+// CHECK-NEXT:     scf.yield %new, %old : tensor<4x4xf32>, tensor<4x4xf32>
+// CHECK-NEXT:   }
+// CHECK-NEXT:   %x = tensor.extract %last[%from, %from] : tensor<4x4xf32>
+// CHECK-NEXT:   func.return %x : f32
+// CHECK-NEXT: }

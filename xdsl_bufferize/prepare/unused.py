@@ -1,0 +1,26 @@
+"""Erasing the ops whose results nobody uses."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.traits import IsTerminator
+
+from xdsl_bufferize.analysis.memory_effects import is_pure
+from xdsl_bufferize.ir.walking import rewrite_once
+
+
+class EraseUnused(RewritePattern):
+    """One walk in reverse erases whole chains of unused ops."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if (
+            op.results
+            and all(result.first_use is None for result in op.results)
+            and not op.has_trait(IsTerminator)
+            and is_pure(op)
+        ):
+            rewriter.erase(op)
+
+
+def erase_unused(module: ModuleOp) -> None:
+    rewrite_once(module, EraseUnused(), reverse=True)
