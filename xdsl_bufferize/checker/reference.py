@@ -25,6 +25,7 @@ from xdsl_bufferize.ir.pipeline import (
     load_pipeline,
     single_steps,
 )
+from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.rewrite.one_shot import plan_observer
 
@@ -39,10 +40,6 @@ from .trials import (
     functions_of,
     own_fault,
 )
-
-
-def _is_private(function: FuncOp) -> bool:
-    return bool(function.sym_visibility and function.sym_visibility.data != "public")
 
 
 def _lets_memref_escape(op: Operation) -> bool:
@@ -65,7 +62,7 @@ def _entry_points(module: ModuleOp, all_functions: bool) -> dict[str, FuncOp]:
     return {
         name: function
         for name, function in defined.items()
-        if not _is_private(function) or function.sym_name.data not in called
+        if not is_private(function) or function.sym_name.data not in called
     }
 
 
@@ -130,7 +127,7 @@ class Reference:
         functions = functions_of(transformed)
         for name, trials in self._trials.items():
             old, new = trials[0].function, functions.get(name)
-            private = _is_private(old) and name != "@main"
+            private = is_private(old) and name != "@main"
             if private and not (new and any(True for _ in readings(old, new))):
                 skipped[name] = "it is private, and was removed or changed its type"
                 continue

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnregisteredOp
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.dialects.memref import AllocaOp, AllocOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -15,6 +15,7 @@ from xdsl.traits import IsTerminator, is_side_effect_free
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.ir.queries import op_name
 
 from .attributes import attribute, numbers, segments, sizes_of
 from .backed import next_iteration
@@ -41,10 +42,6 @@ def semantics(*ops: type[Operation] | str) -> Callable[[Semantics], Semantics]:
         return function
 
     return register
-
-
-def name_of(op: Operation) -> str:
-    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ class Machine:
         self._memo: dict[tuple[object, object], Any] = {}
 
     def semantics_of(self, op: Operation) -> Semantics:
-        if found := SEMANTICS.get(name_of(op)):
+        if found := SEMANTICS.get(op_name(op)):
             return found
         if structured(op) is not None:
             return SEMANTICS[STRUCTURED]
@@ -98,7 +95,7 @@ class Machine:
 
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         """Run an op that has no semantics."""
-        raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {name_of(op)}")
+        raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {op_name(op)}")
 
     def external(
         self, call: Operation, function: FuncOp, operands: list[Value]
@@ -295,7 +292,7 @@ def _follow(branch: Operation, operands: list[Value]) -> tuple[Block, Sequence[V
     if branch.name == "cf.br":
         return targets[0], operands
     if branch.name not in ("cf.cond_br", "cf.switch"):
-        raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {name_of(branch)}")
+        raise Fault(FaultKind.UNSUPPORTED, f"no semantics for {op_name(branch)}")
     (flag,), first, rest = segments(branch, operands)
     flag = observe(flag)
     if branch.name == "cf.cond_br":

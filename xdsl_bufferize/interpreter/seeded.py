@@ -13,10 +13,11 @@ from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.ir.queries import op_name
 
 from .backed import spoil
 from .faults import Fault
-from .machine import Event, Machine, name_of
+from .machine import Event, Machine
 from .memory import Buffer, Heap, Storage, contents
 from .values import (
     Tensor,
@@ -150,7 +151,7 @@ class SeededMachine(Machine):
         self.externals = externals or {}
 
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
-        name = name_of(op)
+        name = op_name(op)
         if not op.regions and is_side_effect_free(op):
             # A pass may move, merge or drop it, so only its operands may matter.
             seen = [as_tensor(contents(value)).data.tobytes() for value in operands]
