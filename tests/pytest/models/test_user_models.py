@@ -396,3 +396,28 @@ def test_our_own_models_stand_the_same_test(seed):
         if name.startswith(("tensor.", "linalg.", "vector.", "scf.")):
             registry.MODELS[name] = UserModel(model)
     assert check(generated(seed))
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_check_tests_a_view_that_is_a_block_argument(swaps):
+    def effects(self, op):
+        block = op.regions[0].block
+        yield View(0, block.args[0], Part.ALL)
+        yield Carry(1, block.args[1], Operand(block.last_op, 0), op.results[0])
+
+    members = {"effects": effects, "runs": Runs.REPEATEDLY}
+    register_model("my.launch", type("Launch", (Model,), members)())
+
+    @semantics("my.launch")
+    def launch(machine, op, operands):
+        x, y = operands
+        return machine.run_region(op.regions[0], [y if swaps else x, y])
+
+    report = check(f"""func.func @f(%x: {T}, %y: {T}) -> {T} {{
+      %r = "my.launch"(%x, %y) ({{ ^bb0(%a: {T}, %d: {T}):
+        %s = linalg.add ins(%a, %a : {T}, {T}) outs(%d : {T}) -> {T}
+        "my.yield"(%s) : ({T}) -> () }}) : ({T}, {T}) -> {T}
+      return %r : {T}
+    }}""")
+    assert bool(report) is not swaps
+    assert ("block argument #0 views that part" in str(report)) is swaps
