@@ -92,6 +92,13 @@ def parse_indices(
     return parser.parse_comma_separated_list(delimiter, lambda: _parse_index(parser))
 
 
+def parse_index_operands(parser: Parser) -> list[SSAValue]:
+    """`[%i, %j]`"""
+    return parser.parse_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
+    )
+
+
 def print_indices(
     printer: Printer, indices: Sequence[Index], brackets: str = "[]"
 ) -> None:
