@@ -3,6 +3,7 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_bufferize.backend.donation import Donated, bufferize_for_c
 from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
@@ -17,11 +18,17 @@ def assembly(
     /,
     pipeline: Pipeline = "bufferize",
     *,
+    donate_argnums: Donated = (),
     ctx: Context | None = None,
 ) -> str:
-    """RV32IMFD assembly for MLIR text, or for a module, which is not changed."""
+    """
+    RV32IMFD assembly for MLIR text, or for a module, which is not changed. As in `jit`,
+    public functions change no tensor argument but those of `donate_argnums`.
+    """
     ctx = ctx or new_context()
-    return assembly_of(ctx, _transformed(source, pipeline, ctx))
+    module = own_module(source, ctx)
+    bufferize_for_c(ctx, module, pipeline, donate_argnums, index_bits=32)
+    return assembly_of(ctx, module)
 
 
 def run(
@@ -36,15 +43,11 @@ def run(
     fails raises `EmulationError`. This needs the extra `riscv`.
     """
     ctx, printed = ctx or new_context(), bytearray()
+    module = own_module(source, ctx)
+    apply_passes(module, pipeline, ctx=ctx)
     try:
-        run_main(ctx, _transformed(source, pipeline, ctx), printed.extend)
+        run_main(ctx, module, printed.extend)
     except EmulationError as error:
         error.output = printed.decode(errors="replace")
         raise
     return printed.decode(errors="replace")
-
-
-def _transformed(source: str | ModuleOp, pipeline: Pipeline, ctx: Context) -> ModuleOp:
-    module = own_module(source, ctx)
-    apply_passes(module, pipeline, ctx=ctx)
-    return module

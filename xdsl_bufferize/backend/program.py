@@ -40,6 +40,14 @@ def is_public(symbol: Symbol) -> bool:
     return symbol.properties.get("sym_visibility") in (None, StringAttr("public"))
 
 
+def public_functions(module: ModuleOp) -> dict[str, func.FuncOp]:
+    return {
+        op.sym_name.data: op
+        for op in module.ops
+        if isinstance(op, func.FuncOp) and op.body.blocks and is_public(op)
+    }
+
+
 def is_defined(symbol: Symbol) -> bool:
     if isinstance(symbol, func.FuncOp):
         return bool(symbol.body.blocks)

@@ -112,13 +112,13 @@ class Claims:
         data = tensor.data
         if data.dtype.kind == "b":
             return Tensor(~data)
-        if is_float(data.dtype):
+        if inexact := is_float(data.dtype) or data.dtype.kind == "c":
             new = (self.random.integers(-128, 128, data.shape) + 0.5) / 8
         else:
             # Small ones are likely to be valid if they are indices.
             new = self.random.integers(0, self.random.choice([2, 100]), data.shape)
         new = np.asarray(new).astype(data.dtype)
-        spare = -new if is_float(data.dtype) else new ^ 1
+        spare = -new if inexact else new ^ 1
         return Tensor(np.where(new == data, spare, new))
 
     def attempt(self, inputs: Sequence[Tensor]) -> Run | None:

@@ -48,7 +48,7 @@ def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
     if want.shape != got.shape:
         return f"has sizes {list(got.shape)}, not {list(want.shape)}"
     same = want.data == got.data
-    if is_float(want.data.dtype) and not same.all():
+    if (is_float(want.data.dtype) or want.data.dtype.kind == "c") and not same.all():
         with np.errstate(all="ignore"):
             same = np.isclose(got.data, want.data, tolerance, tolerance / 100, True)
     wrong = ~want.holes() & (got.holes() | ~same)

@@ -1,6 +1,7 @@
 """Bufferize a program, and write it as LLVM IR, an object file or RISC-V assembly."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,9 +9,35 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.pipeline import apply_passes
 
 from . import CommandError, add_file, check_output, read_module, write_output
+
+
+def _donation(text: str) -> tuple[str, list[int]]:
+    name, _, positions = text.rpartition(":")
+    if not re.fullmatch(r"[0-9]+(,[0-9]+)*", positions):
+        raise argparse.ArgumentTypeError(f"expected 0,1 or NAME:0,1, not '{text}'")
+    return name, list(map(int, positions.split(",")))
+
+
+def _bufferize(
+    ctx: Context, module: ModuleOp, args: argparse.Namespace, index_bits: int
+) -> None:
+    from xdsl_bufferize.backend.donation import DonationError, bufferize_for_c
+
+    donated: dict[str, list[int]] = {}
+    for name, positions in args.donate:
+        donated.setdefault(name, []).extend(positions)
+    if "" in donated and len(donated) > 1:
+        raise CommandError("error: --donate: name a function each time, or never")
+    try:
+        bufferize_for_c(
+            ctx, module, args.pipeline, donated.get("", donated), index_bits
+        )
+    except DonationError as error:
+        raise CommandError(
+            f"error: {str(error).replace('donate_argnums', '--donate', 1)}"
+        ) from None
 
 
 def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
@@ -18,7 +45,7 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
 
     machine = native.target_machine(args.triple, args.level)
-    apply_passes(module, args.pipeline, ctx=ctx)
+    _bufferize(ctx, module, args, index_bits=64)
     LowerToLlvmPass(checks=args.checks).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
     native.optimize(code, machine, args.level)
@@ -31,10 +58,10 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     from xdsl_bufferize.backend.riscv.main import assembly_of
 
-    if args.emit or args.triple or args.checks:
-        raise CommandError("error: --emit, --triple and --checks need --target llvm")
-    apply_passes(module, args.pipeline, ctx=ctx)
-    return assembly_of(ctx, module).encode()
+    if args.emit or args.triple:
+        raise CommandError("error: --emit and --triple need --target llvm")
+    _bufferize(ctx, module, args, index_bits=32)
+    return assembly_of(ctx, module, args.checks).encode()
 
 
 TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], bytes]] = {
@@ -50,11 +77,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", default="-", help="the file to write (stdout)")
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
     add("-p", "--pipeline", default="bufferize", help="passes to apply (%(default)s)")
+    add("--checks", action="store_true", help="check sizes and indices, and abort")
+    add(
+        "--donate",
+        type=_donation,
+        action="append",
+        default=[],
+        metavar="[NAME:]0,1",
+        help="tensor arguments that all public functions, or this one, may overwrite",
+    )
     add = parser.add_argument_group("for LLVM").add_argument
     add("--emit", choices=("llvm", "object"), help="(object if OUTPUT ends in .o)")
     add("--triple", help="a 64-bit target, such as riscv64-linux-gnu (this machine)")
     add("-O", dest="level", type=int, choices=range(4), default=3, help="(%(default)s)")
-    add("--checks", action="store_true", help="check sizes and indices, and abort")
 
 
 def main(args: argparse.Namespace) -> int:

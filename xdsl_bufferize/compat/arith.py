@@ -45,6 +45,11 @@ from xdsl_bufferize.compat.patching import (
     wrap,
 )
 from xdsl_bufferize.dialects.arith import RemFOp, verify_index_cast
+from xdsl_bufferize.dialects.float_conversions import (
+    ROUNDING_MODE,
+    parse_conversion,
+    print_conversion,
+)
 from xdsl_bufferize.dialects.syntax import (
     parse_operand_names,
     parse_types,
@@ -199,6 +204,12 @@ set_printer(arith.TruncIOp, _print_truncation, needed=always)
 # xDSL's own tests have `arith.remf` as an unregistered op, and expect its generic form.
 set_printer(RemFOp, RemFOp.print)
 assign(RemFOp, "print", Operation.print)
+
+set_optional_property(arith.TruncFOp, "roundingmode", ROUNDING_MODE)
+for _op in (arith.ExtFOp, arith.TruncFOp):
+    set_optional_property(_op, "fastmath", arith.FastMathFlagsAttr)
+    set_parser(_op, parse_conversion)
+    set_printer(_op, print_conversion, needed=always)
 
 
 @wrap(arith_patterns, "_fold_const_operation")

@@ -17,6 +17,7 @@ WITH_NEW_OPS = (
     "affine",
     "arith",
     "bufferization",
+    "complex",
     "func",
     "gpu",
     "index",

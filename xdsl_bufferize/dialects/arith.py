@@ -12,6 +12,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
+from xdsl_bufferize.dialects.float_conversions import ScalingExtFOp, ScalingTruncFOp
 from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
 
 
@@ -53,4 +54,4 @@ class RemFOp(FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
-ADDITIONS = Dialect("arith", [IndexCastUIOp, RemFOp])
+ADDITIONS = Dialect("arith", [IndexCastUIOp, RemFOp, ScalingExtFOp, ScalingTruncFOp])

@@ -275,6 +275,10 @@ def is_number(type_: Attribute) -> bool:
     return isinstance(type_, IntegerType | IndexType | AnyFloat)
 
 
+def is_complex(type_: Attribute) -> TypeGuard[ComplexType]:
+    return type(type_) is ComplexType
+
+
 @cache
 def is_plain_data(kind: type[Attribute]) -> bool:
     """Whether types of this class cannot refer to a buffer."""

@@ -31,7 +31,8 @@ from .values import (
 )
 
 _UNSIGNED: dict[int, DType] = {n: np.dtype(f"u{n}") for n in (1, 2, 4, 8)}
-_ALL_BYTES = {n: dtype.type(int("01" * n, 16)) for n, dtype in _UNSIGNED.items()}
+_UNSIGNED[16] = np.dtype(np.complex128)  # NumPy has no integer of this size.
+_ALL_BYTES = {n: np.frombuffer(b"\1" * n, dtype)[0] for n, dtype in _UNSIGNED.items()}
 
 
 class Storage(Enum):

@@ -56,6 +56,9 @@ def random_value(random: np.random.Generator, type: Attribute, size: int) -> Ten
         shape = [size]
     check_sizes(shape)
     dtype, element = dtype_of(type), element_type(type)
+    if dtype.kind == "c":
+        re, im = random.integers(1, 128, [2, *shape]) / 8
+        return Tensor(np.asarray(re + 1j * im, dtype))
     if is_float(dtype):
         # Eighths add up exactly, in any order.
         return Tensor(np.asarray(random.integers(1, 128, shape) / 8, dtype))

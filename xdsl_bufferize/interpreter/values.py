@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
+import ml_dtypes
 import numpy as np
-from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
     BFloat16Type,
@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     Float32Type,
     Float64Type,
     IntegerType,
+    ReducedPrecisionFloatType,
     ShapedType,
     VectorType,
 )
@@ -33,10 +34,23 @@ Index: TypeAlias = Any
 MAX_ELEMENTS = 1 << 28
 
 _FLOATS: dict[type[Attribute], DType] = {
-    BFloat16Type: np.dtype(bfloat16),
+    BFloat16Type: np.dtype(ml_dtypes.bfloat16),
     Float16Type: np.dtype(np.float16),
     Float32Type: np.dtype(np.float32),
     Float64Type: np.dtype(np.float64),
+}
+_FLOATS.update(
+    {
+        kind: np.dtype(
+            getattr(ml_dtypes, f"float{kind.name[1]}_{kind.name[2:].lower()}")
+        )
+        for kind in ReducedPrecisionFloatType.__subclasses__()
+        if kind.name.startswith("f")
+    }
+)
+_COMPLEX: dict[Attribute, DType] = {
+    ComplexType(Float32Type()): np.dtype(np.complex64),
+    ComplexType(Float64Type()): np.dtype(np.complex128),
 }
 _INTEGERS: dict[int, DType] = {1: np.dtype(np.bool_)} | {
     width: np.min_scalar_type(-(1 << width - 1)) for width in range(2, 65)
@@ -197,6 +211,8 @@ def dtype_of(attribute: Attribute) -> DType:
     element = element_type(attribute)
     if found := _FLOATS.get(type(element)):
         return found
+    if type(element) is ComplexType and element in _COMPLEX:
+        return _COMPLEX[element]
     if (width := integer_width(element)) in _INTEGERS:
         return _INTEGERS[width]
     has_bits = isinstance(element, FixedBitwidthType | VectorType)

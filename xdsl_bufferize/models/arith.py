@@ -3,7 +3,7 @@ from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, is_tensor
@@ -50,15 +50,19 @@ class Conversion(Derived[Operation]):
     def effects(self, op: Operation) -> Iterable[Effect]:
         return [Read(0), New(op.results[0], like=op.operands[0])]
 
+    def convert(
+        self, builder: BufferBuilder, x: SSAValue, type_: Attribute
+    ) -> SSAValue:
+        return builder.value(self._scalar.create(operands=[x], result_types=[type_]))
+
     def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
         source, sizes = op.operands[0], builder.sizes(op.operands[0])
         result = builder.allocate(builder.type_of(op.results[0]), sizes)
         with builder.each_index(sizes) as indices:
-            converted = self._scalar.create(
-                operands=[builder.load(source, indices)],
-                result_types=[element_of(result.type)],
+            element = self.convert(
+                builder, builder.load(source, indices), element_of(result.type)
             )
-            builder.store(builder.value(converted), result, indices)
+            builder.store(element, result, indices)
         return [result]
 
 

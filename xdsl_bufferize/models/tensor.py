@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, memref, tensor
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IndexType, IntegerType, UnrealizedConversionCastOp
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.dialects.buffer_types import BufferType, is_ranked, shape_of
 from xdsl_bufferize.dialects.slices import Index
@@ -87,6 +87,24 @@ class InsertSlice(Model[Operation]):
         return [destination] * len(op.results)
 
 
+def _signless(type_: Attribute) -> Attribute:
+    return IntegerType(type_.bitwidth) if isinstance(type_, IntegerType) else type_
+
+
+class Bitcast(Conversion):
+    """`arith.bitcast` takes no `ui32` or `si32`, so a cast drops or adds the sign."""
+
+    def convert(
+        self, builder: BufferBuilder, x: SSAValue, type_: Attribute
+    ) -> SSAValue:
+        if x.type != _signless(x.type):
+            x = builder.value(UnrealizedConversionCastOp.get([x], [_signless(x.type)]))
+        x = super().convert(builder, x, _signless(type_))
+        if x.type != type_:
+            x = builder.value(UnrealizedConversionCastOp.get([x], [type_]))
+        return x
+
+
 def _scattered(
     builder: BufferBuilder,
     coordinates: SSAValue,
@@ -151,7 +169,7 @@ MODELS: dict[str, Model[Any]] = {
     tensor.InsertOp.name: Insert(),
     "tensor.insert_slice": InsertSlice(),
     "tensor.parallel_insert_slice": InsertSlice(),
-    "tensor.bitcast": Conversion(arith.BitcastOp),
+    "tensor.bitcast": Bitcast(arith.BitcastOp),
     GatherOp.name: Gather(),
     ScatterOp.name: Scatter(),
 }

@@ -205,17 +205,161 @@ def test_a_tensor_of_vectors_is_refused(run):
     assert "elements of type vector<2xi32>" in error or "store on vectors" in error
 
 
-@pytest.mark.parametrize("target", ["llvm", "riscv"], indirect=True)
-def test_the_targets_refuse_bf16(run):
+def test_bf16_rounds_after_each_op(run):
     text = main_of(
-        "%t = arith.constant dense<[1.0, 2.0]> : tensor<2xbf16>",
+        "%t = arith.constant dense<[1.0, 256.0]> : tensor<2xbf16>",
         "%i = arith.constant 1 : index",
-        *printing("tensor.extract %t[%i] : tensor<2xbf16> => bf16"),
+        "%x = tensor.extract %t[%i] : tensor<2xbf16>",
+        "%one = arith.constant 1.0 : bf16",
+        "%y = arith.addf %x, %one : bf16",
+        *printing("arith.addf %y, %one : bf16 => bf16"),
+    )
+    assert run(text) == ["256"]
+
+
+def test_a_narrow_integer_keeps_the_low_bits_of_a_float(run):
+    text = main_of(
+        *printing(
+            "%a = arith.constant 300.0 : f32",
+            "arith.fptosi %a : f32 to i8 => i8",
+            "%pixel = arith.constant 200.0 : f32",
+            "arith.fptosi %pixel : f32 to i8 => i8",
+            "%b = arith.constant 70000.0 : f64",
+            "arith.fptoui %b : f64 to i16 => i16",
+            "%huge = arith.constant 1.0e30 : f32",
+            "arith.fptosi %huge : f32 to i64 => i64",
+            "arith.fptosi %huge : f32 to i32 => i32",
+            "%nan = arith.constant 0xFFC00000 : f32",
+            "arith.fptosi %nan : f32 to i32 => i32",
+            "vector.print %nan : f32",
+            "%million = arith.constant 1.0e6 : f64",
+            "vector.print %million : f64",
+        )
+    )
+    wanted = [44, -56, 4464, 2**63 - 1, 2**31 - 1, 0, "nan", "1e+06"]
+    assert run(text) == list(map(str, wanted))
+
+
+def test_fpowi_keeps_the_parity_of_a_large_power(run):
+    text = main_of(
+        "%a = arith.constant -1.0 : f64",
+        "%n = arith.constant 9007199254740993 : i64",
+        *printing("math.fpowi %a, %n : f64, i64 => f64"),
+    )
+    assert run(text) == ["-1"]
+
+
+def test_outerproduct_rounds_once(run):
+    text = main_of(
+        "%a = arith.constant dense<1.000244140625> : vector<1xf32>",
+        "%c = arith.constant dense<-1.00048828125> : vector<1x1xf32>",
+        *printing(
+            "vector.outerproduct %a, %a, %c : vector<1xf32>, vector<1xf32> => vector<1x1xf32>"
+        ),
+    )
+    assert run(text) == ["5.96046e-08"]
+
+
+def test_bitcast_of_unsigned_tensors(run):
+    text = main_of(
+        "%t = arith.constant dense<[1, 4294967295]> : tensor<2xui32>",
+        "%b = tensor.bitcast %t : tensor<2xui32> to tensor<2xi32>",
+        "%i = arith.constant 1 : index",
+        *printing("tensor.extract %b[%i] : tensor<2xi32> => i32"),
+    )
+    assert run(text) == ["-1"]
+
+
+@pytest.mark.parametrize("target", ["llvm", "riscv"], indirect=True)
+def test_alloca_scope_gives_its_stack_back(run):
+    text = main_of(
+        "%c0 = arith.constant 0 : index",
+        "%c1 = arith.constant 1 : index",
+        "%n = arith.constant 100000 : index",
+        "%trips = arith.constant 3000 : index",
+        "%r = scf.for %i = %c0 to %trips step %c1 iter_args(%sum = %c0) -> index {",
+        "%size = arith.addi %n, %i : index",
+        "%x = memref.alloca_scope -> index {",
+        "%m = memref.alloca(%size) : memref<?xindex>",
+        "%at = arith.remui %sum, %n : index",
+        "memref.store %c1, %m[%i] : memref<?xindex>",
+        "%v = memref.load %m[%at] : memref<?xindex>",
+        "memref.alloca_scope.return %v : index }",
+        "%more = arith.addi %sum, %x : index",
+        "scf.yield %more : index }",
+        "vector.print %r : index",
+    )
+    assert run(text) == ["3000"]
+
+
+def test_a_bad_index_stops_the_run_at_its_place(run):
+    text = main_of(
+        "%c4 = arith.constant 4 : index",
+        "%one = arith.constant 1 : i32",
+        "%a = tensor.splat %one : tensor<4xi32>",
+        "%u = tensor.insert %one into %a[%c4] : tensor<4xi32>",
+        "%c0 = arith.constant 0 : index",
+        *printing("tensor.extract %u[%c0] : tensor<4xi32> => i32"),
     )
     error = run(text, 1)
-    assert "in.mlir:" in error
-    assert "cannot compile" in error
-    assert "bf16" in error
+    assert "in.mlir:5:6: error: " in error
+    assert "out of bounds" in error.replace("-", " ")
+
+
+@pytest.mark.parametrize("target", ["llvm", "riscv"], indirect=True)
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "memref.alloc(%n, %n) : memref<?x?xi8>",
+        "memref.alloca(%n) : memref<?xi8>",
+    ],
+)
+def test_a_lack_of_memory_has_its_place(run, failing):
+    type_ = failing.partition(" : ")[2]
+    text = main_of(
+        "%n = arith.constant 1000000000 : index",
+        f"%m = {failing}",
+        f"%p = memref.extract_aligned_pointer_as_index %m : {type_} -> index",
+        "vector.print %p : index",
+    )
+    assert "in.mlir:3:6: error: " in run(text, 1)
+
+
+def test_unranked_memrefs(run):
+    text = main_of(
+        "%t = arith.constant dense<[[7, 8, 9]]> : tensor<1x3xi32>",
+        "%u = tensor.cast %t : tensor<1x3xi32> to tensor<*xi32>",
+        "%v = func.call @same(%u) : (tensor<*xi32>) -> tensor<*xi32>",
+        "%c0 = arith.constant 0 : index",
+        "%c1 = arith.constant 1 : index",
+        "%back = tensor.cast %v : tensor<*xi32> to tensor<?x3xi32>",
+        *printing(
+            "tensor.rank %v : tensor<*xi32> => index",
+            "tensor.dim %v, %c1 : tensor<*xi32> => index",
+            "tensor.extract %back[%c0, %c1] : tensor<?x3xi32> => i32",
+        ),
+        beside="func.func @same(%u: tensor<*xi32>) -> tensor<*xi32> { return %u : tensor<*xi32> }",
+    )
+    assert run(text) == ["2", "3", "8"]
+
+
+def test_the_runner_library_prints(run):
+    text = main_of(
+        "%t = arith.constant dense<[[1.0, 2.5], [3.0, 4.0]]> : tensor<2x2xf32>",
+        "%u = tensor.cast %t : tensor<2x2xf32> to tensor<*xf32>",
+        "func.call @printMemrefF32(%u) : (tensor<*xf32>) -> ()",
+        "%n = arith.constant -3 : i64",
+        "func.call @printI64(%n) : (i64) -> ()",
+        "func.call @printNewline() : () -> ()",
+        beside="""func.func private @printMemrefF32(tensor<*xf32>)
+        func.func private @printI64(i64)
+        func.func private @printNewline()""",
+    )
+    printed = " ".join(run(text))
+    assert printed.startswith("Unranked Memref base@ = 0x")
+    assert printed.endswith(
+        "rank = 2 offset = 0 sizes = [2 2] strides = [2 1] data = [[1 2.5] [3 4]] -3"
+    )
 
 
 def test_constants_keep_their_bits(run):

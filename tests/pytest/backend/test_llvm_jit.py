@@ -1,17 +1,19 @@
 """`xdsl_bufferize.jit`: values in and out, ownership, and failures."""
 
 import gc
+import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import xdsl_bufferize
 from xdsl_bufferize import parse_module
-from xdsl_bufferize.interpreter import interpret
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 pytest.importorskip("llvmlite")
@@ -154,12 +156,91 @@ def test_donated_array_is_worked_on(donating):
     assert not np.array_equal((a, b), PAIRS["plain"]())
 
 
-def test_memref_argument_changes_only_if_donated(plain, donating):
+def test_writes_reach_a_memref_argument(plain):
     whole = floats(4)
-    assert plain.free(whole) is None
-    assert_array_equal(whole, floats(4))
-    donating.free(whole[::2])
+    assert plain.free(whole[::2]) is None
     assert_array_equal(whole, [0, 2, 0, 4])
+    plain.free(whole)
+    assert_array_equal(whole, [0, 0, 0, 0])
+    with pytest.raises(ValueError, match="is written, but its array is read-only"):
+        plain.free(read_only(floats(4)))
+
+
+def test_memrefs_may_be_one_array_and_a_tensor_keeps_its_value():
+    module = xdsl_bufferize.jit("""
+    func.func @f(%a: memref<?xf32>, %b: memref<?xf32>, %t: tensor<?xf32>) -> (f32, f32) {
+      %c0 = arith.constant 0 : index
+      %seven = arith.constant 7.0 : f32
+      memref.store %seven, %a[%c0] : memref<?xf32>
+      %x = memref.load %b[%c0] : memref<?xf32>
+      %y = tensor.extract %t[%c0] : tensor<?xf32>
+      return %x, %y : f32, f32
+    }""")
+    for array in (floats(4), floats(8)[::2]):
+        assert module.f(array, array, array) == (7, 1)
+        assert array[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("type_", "array"),
+    [
+        ("2xbf16", np.array([1.5, -2], ml_dtypes.bfloat16)),
+        ("2xf8E4M3FN", np.array([1.5, -2], ml_dtypes.float8_e4m3fn)),
+        ("2xcomplex<f32>", np.complex64([1 + 2j, -3j])),
+        ("complex<f64>", np.array(1 + 2j)),
+        ("*xf32", floats(6).reshape(2, 1, 3)),
+        ("*xf32", np.array(2, np.float32)),
+    ],
+)
+def test_more_types_go_in_and_out(type_, array):
+    text = "func.func @f(%t: T) -> T { return %t : T }".replace("T", f"tensor<{type_}>")
+    assert_array_equal(xdsl_bufferize.jit(text).f(array), array, strict=True)
+
+
+def test_a_signless_argument_takes_an_unsigned_array(plain):
+    given = np.full((2, 1), 2**32 - 1, np.uint32)
+    assert_array_equal(plain.twice(given)[0], [[-1], [-1]])
+
+
+WEIGHTS = """func.func @f(%i: index) -> f32 {
+  %c = arith.constant dense_resource<w> : tensor<1048576xf32>
+  %x = tensor.extract %c[%i] : tensor<1048576xf32>
+  return %x : f32
+}
+{-# dialect_resources: { builtin: { w: "0x04000000DATA" } } #-}"""
+
+
+def test_a_dropped_module_gives_its_weights_back():
+    tracemalloc.start()
+    try:
+        for n in range(4):
+            module = xdsl_bufferize.jit(WEIGHTS.replace("DATA", f"0000{n}040" * 2**20))
+            assert module.f(5) == 2 + n / 4
+        del module
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 3 << 20
+    finally:
+        tracemalloc.stop()
+
+
+FAR_APART = """
+import mmap, xdsl_bufferize
+xdsl_bufferize.jit("func.func @f() { return }")
+room = lambda size: mmap.mmap(-1, size, prot=mmap.PROT_READ, flags=mmap.MAP_PRIVATE)
+small = [room(1 << 16) for _ in range(4000)]
+wall = room(3 << 30)
+del small[::2]
+print(xdsl_bufferize.jit('''func.func @f(%i: index) -> f32 {
+  %w = arith.constant dense<1.5> : tensor<4194304xf32>
+  %v = tensor.extract %w[%i] : tensor<4194304xf32>
+  return %v : f32
+}''').f(3))
+"""
+
+
+def test_code_and_data_may_lie_far_apart():
+    printed = subprocess.check_output([sys.executable, "-c", FAR_APART], text=True)
+    assert printed == "1.5\n"
 
 
 def test_results_outlive_the_module_and_the_source_is_kept():
@@ -269,45 +350,3 @@ def test_bad_requests(plain):
         xdsl_bufferize.jit(PROGRAM, donate_argnums={"pick": 2})
     with pytest.raises(BufferizationError, match="unresolved symbol @no_such_root"):
         xdsl_bufferize.jit(PROGRAM.replace("cbrtf", "no_such_root"))
-
-
-INTEGER_OPS = [
-    *(f"arith.{name} %a, %b : T" for name in ["addi", "subi", "muli", "divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "minsi", "maxsi", "minui", "maxui", "andi", "ori", "xori", "shli", "shrsi", "shrui"]),
-    *(f"math.{name} %a : T" for name in ("absi", "ctlz", "cttz", "ctpop")),
-    "math.ipowi %a, %b : T",
-]  # fmt: skip
-FLOAT_OPS = [
-    *(f"arith.{name}f %a, %b : T" for name in ["add", "sub", "mul", "div", "rem", "minimum", "maximum", "minnum", "maxnum"]),
-    *(f"math.{name} %a, %b : T" for name in ("powf", "atan2", "copysign")),
-    *(f"math.{name} %a : T" for name in ["absf", "sqrt", "rsqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "floor", "ceil", "trunc", "round", "roundeven"]),
-    "math.fma %a, %b, %a : T",
-]  # fmt: skip
-CMPI = "eq ne slt sle sgt sge ult ule ugt uge"
-CMPF = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
-
-
-@pytest.mark.parametrize("type_", ["i8", "i64", "f16", "f32", "f64"])
-def test_scalar_ops_agree_with_the_interpreter(type_):
-    is_float = type_[0] == "f"
-    lines = [(op, type_) for op in (FLOAT_OPS if is_float else INTEGER_OPS)]
-    for predicate in (CMPF if is_float else CMPI).split():
-        lines.append((f"arith.cmp{type_[0]} {predicate}, %a, %b : T", "i1"))
-    if not is_float:
-        lines += [(f"arith.{s}itofp %a : T to f32", "f32") for s in "su"]
-    types = ", ".join(result for _, result in lines)
-    body = "\n".join(f"%r{n} = {op}" for n, (op, _) in enumerate(lines))
-    returned = ", ".join(f"%r{n}" for n in range(len(lines)))
-    text = f"func.func @f(%a: T, %b: T) -> ({types}) {{\n{body}\nreturn {returned} : {types}\n}}"
-    module = parse_module(text.replace("T", type_))
-    compiled = xdsl_bufferize.jit(module).f
-    dtype = np.dtype(("float" if is_float else "int") + type_[1:]).type
-    values = [-2.5, 0.5, 3.0, np.nan, np.inf] if is_float else [-7, -1, 2, 6, 127]
-    for a in map(dtype, values):
-        for b in map(dtype, values):
-            wanted = interpret(module, "f", [a, b]).results
-            for (op, _), got, want in zip(lines, compiled(a, b), wanted, strict=True):
-                if is_float:
-                    tolerance = 4 * np.finfo(dtype).eps
-                    assert_allclose(got, want, tolerance, err_msg=f"{op} {a} {b}")
-                else:
-                    assert got == want, (op, a, b)

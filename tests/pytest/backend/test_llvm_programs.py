@@ -84,7 +84,7 @@ def test_prints_as_mlir_does(tmp_path, capsys):
     ("body", "message"),
     [
         ('%f = arith.constant false\ncf.assert %f, "no luck"', "in.mlir:3:1: error: no luck"),
-        ("%x = arith.constant 1.0 : bf16\nvector.print %x : bf16", "error: cannot compile arith.constant with the type bf16"),
+        ("%x = arith.constant 1.0 : f80\nvector.print %x : f80", "error: cannot compile vector.print of f80"),
         ("func.call @nowhere() : () -> ()", "in.mlir:2:1: error: unresolved symbol @nowhere"),
         ("func.call @main() : () -> ()\nvector.print str \"x\"", "the stack is exhausted"),
     ],
@@ -178,6 +178,42 @@ def test_host_object_called_from_c(tmp_path):
     assert "kernel.mlir:13:" in done.stderr
     assert "an index is out of bounds" in done.stderr
     assert done.returncode < 0
+
+
+OVERWRITES = """
+func.func private @widen(i8 {llvm.signext}) -> i32
+func.func @low(%x: i32) -> i32 {
+  %b = arith.trunci %x : i32 to i8
+  %r = func.call @widen(%b) : (i8) -> i32
+  return %r : i32
+}
+func.func @f(%a: tensor<2xi32>, %b: tensor<2xi32>) -> i32 {
+  %c0 = arith.constant 0 : index
+  %twice = linalg.add ins(%a, %a : tensor<2xi32>, tensor<2xi32>) outs(%a : tensor<2xi32>) -> tensor<2xi32>
+  %sum = linalg.add ins(%twice, %b : tensor<2xi32>, tensor<2xi32>) outs(%twice : tensor<2xi32>) -> tensor<2xi32>
+  %r = tensor.extract %sum[%c0] : tensor<2xi32>
+  return %r : i32
+}
+"""
+SAME_ARRAY_TWICE = """
+#include <stdio.h>
+int f(int *, int *, long, long, long, int *, int *, long, long, long), low(int);
+int widen(int whole_register) { return whole_register; }
+int main(void) {
+  int a[2] = {1, 1}, b[2] = {1, 1}, c[2] = {1, 1};
+  int same = f(c, c, 0, 2, 1, c, c, 0, 2, 1), apart = f(a, a, 0, 2, 1, b, b, 0, 2, 1);
+  printf("%d %d %d %d %d", same, apart, a[0] == 1, b[0], low(0x12ff));
+}
+"""
+
+
+@pytest.mark.parametrize("donate", [[], ["--donate", "f:0"]])
+def test_an_object_changes_only_donated_tensors(tmp_path, donate):
+    cc, kernel = tool("cc"), compiled(tmp_path, OVERWRITES, *donate)
+    (caller := tmp_path / "caller.c").write_text(SAME_ARRAY_TWICE)
+    subprocess.run([cc, caller, kernel, "-o", tmp_path / "caller"], check=True)
+    printed = subprocess.check_output(tmp_path / "caller", text=True)
+    assert printed == f"3 3 {int(not donate)} 1 -1"
 
 
 # A start, and the few C functions that the object needs, without a C library.

@@ -83,8 +83,14 @@ def test_integer_ops(bits):
     cases = [*integer_cases(type, "%b"), (f"math.absi %a : {type}", type)]
     safe = f"%%z = arith.cmpi eq, %b, %k0 : {type};"
     safe += f"%%d = arith.select %%z, %k1, %b : {type};"
+    safe += f"%%least = arith.constant {literal(-(1 << bits - 1), type)} : {type};"
+    safe += f"%%all = arith.constant {literal(-1, type)} : {type};"
+    safe += f"%%p = arith.cmpi eq, %a, %%least : {type};"
+    safe += f"%%q = arith.cmpi eq, %%d, %%all : {type};"
+    safe += "%%overflows = arith.andi %%p, %%q : i1;"
+    safe += f"%%n = arith.select %%overflows, %k0, %a : {type};"
     for name in ("divsi", "divui", "remsi", "remui"):
-        cases.append((f"{safe}arith.{name} %a, %%d : {type}", type))
+        cases.append((f"{safe}arith.{name} %%n, %%d : {type}", type))
     for sign in "su" if bits <= 32 else "":
         both = f"%%l, %%h = arith.mul{sign}i_extended %a, %b : {type};"
         cases += [(f"{both}arith.ori %%{h}, %k0 : {type}", type) for h in "lh"]
@@ -125,7 +131,12 @@ def test_float_ops(type):
     unary = ["absf", "sqrt", "floor", "ceil", "trunc", "round", "roundeven"]
     exact += [f"math.{name} %a" for name in unary]
     cases += [bits_of(f"{op} : {type}", type) for op in exact]
-    close = ["arith.minnumf %a, %b", "arith.maxnumf %a, %b", "math.powf %a, %b"]
+    # Of two zeros these may give either, so the sign is taken off.
+    close = [
+        f"%%x = arith.{m}numf %a, %b : {type};arith.addf %%x, %k0"
+        for m in ("min", "max")
+    ]
+    close += ["math.powf %a, %b"]
     close += ["math.atan2 %a, %b", "math.exp %a", "math.tanh %a", "math.erf %a"]
     close += ["math.log %a", "math.asinh %a", "math.rsqrt %a"]
     cases += [(f"{op} : {type}", type) for op in close]

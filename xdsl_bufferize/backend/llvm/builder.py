@@ -71,8 +71,8 @@ def new_function(
 class Symbols:
     """The declarations and strings that a module's functions need."""
 
-    def __init__(self, exported: dict[str, Operation]) -> None:
-        self._exported = exported
+    def __init__(self, exported: dict[str, Operation], hosted: bool) -> None:
+        self._exported, self.hosted = exported, hosted
         self.functions: dict[str, llvm.FuncOp] = {}
         self.strings: dict[str, llvm.GlobalOp] = {}
 

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import (
     UnrealizedConversionCastOp,
     i1,
     i8,
-    i32,
+    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import (
@@ -17,7 +17,6 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
-from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import (
@@ -31,7 +30,11 @@ from xdsl_bufferize.backend.llvm.builder import (
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import item_bytes
+from xdsl_bufferize.backend.lowering.descriptors import (
+    FRAME_BYTES,
+    is_in_frame,
+    item_bytes,
+)
 from xdsl_bufferize.backend.lowering.literals import literal_of
 from xdsl_bufferize.backend.lowering.translation import OneToOne, unsupported
 from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
@@ -39,6 +42,11 @@ from xdsl_bufferize.dialects.dense import dense_of
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.utils.diagnostics import place
+
+_INTRINSICS = {
+    runtime.SAVE_STACK: "llvm.stacksave.p0",
+    runtime.RESTORE_STACK: "llvm.stackrestore.p0",
+}
 
 
 def inner_name(name: str) -> str:
@@ -57,13 +65,8 @@ class _Function(OneToOne):
         return (llvm_type(self.op, type_),)
 
     def require(self, op: Operation, condition: SSAValue, message: str) -> None:
-        b, message = self.b, f"{place(op)}: error: {message}"
-        if not self.module.hosted:
-            return libc.abort_unless(b, condition, message)
-        with self.code.at(InsertPoint.at_end(b.unless(condition))):
-            failure = b.constant(runtime.failure_of(op), i32)
-            b.library(runtime.FAIL, [failure, b.string(message)])
-            self.code.insert(llvm.UnreachableOp())
+        message = f"{place(op)}: error: {message}"
+        libc.require(self.b, condition, runtime.failure_of(op), message)
 
     def branch(self, op: cf.ConditionalBranchOp) -> None:
         then, otherwise = (self.blocks[block] for block in op.successors)
@@ -83,8 +86,13 @@ class _Function(OneToOne):
         name, results = op.callee.string_value(), self.all_types(op.result_types)
         if name not in runtime.SIGNATURES:
             return self.b.call(inner_name(name), operands, results)
-        if not self.module.hosted:
+        if name in _INTRINSICS:
+            made = llvm.CallIntrinsicOp(_INTRINSICS[name], operands, results)
+            return self.code.insert(made).results
+        if not self.b.symbols.hosted:
             return libc.call_runtime(self.b, name, operands, place(op))
+        if name in runtime.MAY_FAIL:
+            operands = [*operands, self.b.string(place(op))]
         return self.b.library(name, operands, *results)
 
     def results(self, op: Operation, x: Sequence[SSAValue]) -> Sequence[SSAValue]:
@@ -117,7 +125,11 @@ class _Function(OneToOne):
             case memref.AllocaOp() if (
                 op.alignment and op.memref.type.element_type == i8
             ):
-                size = x[0] if x else b.constant(op.memref.type.element_count())
+                count = op.memref.type.element_count()
+                size = x[0] if x else b.constant(count)
+                if not is_in_frame(op) or count > FRAME_BYTES:
+                    # Knowing the size, LLVM would take the room before it is checked.
+                    size = b.value(llvm.InlineAsmOp("", "=r,0", [size], [i64], 0, True))
                 return [b.opaque(llvm.AllocaOp(size, i8, op.alignment.value.data))]
             case memref.GetGlobalOp():
                 name = self.module.global_names[op.name_.string_value()]
@@ -150,7 +162,6 @@ class _Function(OneToOne):
 
 class ConvertToLLVM(RewritePattern):
     def __init__(self, module: ModuleOp, hosted: bool) -> None:
-        self.hosted = hosted
         self.called = runtime.called_names(module)
         exported: dict[str, Operation] = {}
         self.global_names: dict[str, str] = {}
@@ -161,7 +172,7 @@ class ConvertToLLVM(RewritePattern):
                 self.global_names[name] = f"xb.data.{name}" if own else name
             elif is_defined(op) and shared:
                 exported[name] = op
-        self.symbols, self.exported = Symbols(exported), exported
+        self.symbols, self.exported = Symbols(exported, hosted), exported
 
     def function(self, op: func.FuncOp) -> list[Operation]:
         name = op.sym_name.data

@@ -1,10 +1,9 @@
 """Loading compiled code into this process, and calling it without risk to it."""
 
 import ctypes
-import math
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -12,16 +11,19 @@ from itertools import count
 from typing import Any, TypeVar
 
 from xdsl.context import Context
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.c_interface import C_PREFIX
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import inner_name
 from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
+from xdsl_bufferize.backend.llvm.weights import take_weights
 from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.runner_utils import define_runner_utils
 from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.program import external_uses
-from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 T = TypeVar("T")
 
@@ -39,7 +41,7 @@ SLOT_BYTES = 8
 _STACK_MARGIN = 128 << 10
 _ASSUMED_STACK = 384 << 10
 _Print = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_double)
-_Guard = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+_Guard = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_char_p)
 _thread = threading.local()
 _linking = threading.Lock()
 
@@ -51,6 +53,7 @@ class _State(ctypes.Structure):
         ("stack_limit", ctypes.c_int64),
         ("message", ctypes.c_char_p),
         ("print", _Print),
+        ("place", ctypes.c_char_p),
     )
 
 
@@ -158,19 +161,25 @@ def _describe_runtime(module: Any) -> None:
 
 @cache
 def _linker() -> Any:
+    # JITLink maps an object in one piece. LLVM's older linker maps each section on its
+    # own, and aborts the process if two land over 2 GB apart.
     return native.llvmlite().create_lljit_compiler(
-        native.target_machine(), suppress_errors=True
+        native.target_machine(), use_jit_link=True, suppress_errors=True
     )
 
 
 _libraries = count()
 
 
-def load(image: bytes, symbols: Sequence[str]) -> Any:
+def load(
+    image: bytes, symbols: Sequence[str], imports: Iterable[tuple[str, int]] = ()
+) -> Any:
     """Link an object into this process. Its code lives as long as the result."""
     _process()
     library = native.llvmlite().JITLibraryBuilder().add_object_img(image)
     library.add_current_process()
+    for name, address in imports:
+        library.import_symbol(name, address)
     for symbol in symbols:
         library.export_symbol(symbol)
     with _linking:
@@ -197,8 +206,6 @@ class _Printer:
                 self.line += b"%d" % (
                     integer % (1 << 64) if kind == ord("u") else integer
                 )
-            elif math.isnan(number) and math.copysign(1, number) < 0:
-                self.line += b"-nan"
             else:
                 self.line += b"%g" % number
         except BaseException as error:
@@ -227,8 +234,19 @@ class Engine:
         None, to drop its results. The module is used up.
         """
         machine = native.target_machine()
+        define_runner_utils(module)
         _refuse_unresolved(module)
+        self._places = {
+            op.sym_name.data: place(op).encode()
+            for op in module.ops
+            if isinstance(op, func.FuncOp)
+        }
+        shows_addresses = any(external_uses(module)) or any(
+            isinstance(op, memref.ExtractAlignedPointerAsIndexOp)
+            for op in module.walk()
+        )
         LowerToLlvmPass(checks=True, hosted=True).run(ctx, module)
+        self._weights = take_weights(module, shows_addresses)
         emitted = native.emit(module, machine)
         self._entries = {
             name: _add_entry(emitted, name, number, distinct)
@@ -243,7 +261,8 @@ class Engine:
         support = files("xdsl_bufferize.backend.llvm").joinpath("runtime.ll")
         code.link_in(native.parsed(machine, support.read_text(), context))
         symbols = ["xb.state", "xb.guard", "xb.stack_pointer", *self._entries.values()]
-        self._library = load(machine.emit_object(code), symbols)
+        imports = [(name, data.ctypes.data) for name, data in self._weights.items()]
+        self._library = load(machine.emit_object(code), symbols, imports)
         self._guard = _Guard(self._library["xb.guard"])
         self._top = ctypes.CFUNCTYPE(ctypes.c_int64)(self._library["xb.stack_pointer"])
         self._state = _State.from_address(self._library["xb.state"])
@@ -259,7 +278,9 @@ class Engine:
         entry, printer = self._library[self._entries[name]], self._printer
         with self._lock:
             try:
-                failure = self._guard(entry, slots, _stack_limit(self._top()))
+                failure = self._guard(
+                    entry, slots, _stack_limit(self._top()), self._places[name]
+                )
             finally:
                 live = self._take_allocations()
                 error, printer.error = printer.error, None
@@ -268,7 +289,10 @@ class Engine:
                 raise error or KeyboardInterrupt()
             printer.flush()
             if failure:
-                raise EXCEPTIONS[failure](self._state.message.decode(errors="replace"))
+                text = b": ".join(
+                    filter(None, (self._state.place, self._state.message))
+                )
+                raise EXCEPTIONS[failure](text.decode(errors="replace"))
             return collect(live)
 
     def _take_allocations(self) -> dict[int, Allocation]:

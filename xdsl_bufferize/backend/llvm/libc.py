@@ -20,26 +20,29 @@ _FORMATS = {
 _STDERR = 2
 
 
-def abort_unless(b: LLVMBuilder, condition: SSAValue, message: str) -> None:
-    failed = b.unless(condition)
-    after, b.code.point = b.code.point, InsertPoint.at_end(failed)
-    line = f"{message}\n"
-    b.library("fflush", [b.value(llvm.ZeroOp.create(result_types=[POINTER]))], i32)
-    text = [b.string(line), b.constant(len(line.encode()))]
-    b.library("write", [b.constant(_STDERR, i32), *text], i64)
-    b.library("abort", ())
-    b.code.insert(llvm.UnreachableOp())
-    b.code.point = after
+def require(b: LLVMBuilder, condition: SSAValue, failure: int, message: str) -> None:
+    """A failure goes to the host if there is one, and else prints and aborts."""
+    with b.code.at(InsertPoint.at_end(b.unless(condition))):
+        if b.symbols.hosted:
+            b.library(runtime.FAIL, [b.constant(failure, i32), b.string(message)])
+        else:
+            line = f"{message}\n"
+            everything = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
+            b.library("fflush", [everything], i32)
+            text = [b.string(line), b.constant(len(line.encode()))]
+            b.library("write", [b.constant(_STDERR, i32), *text], i64)
+            b.library("abort", ())
+        b.code.insert(llvm.UnreachableOp())
 
 
-def _allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
+def allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
     # C asks for a multiple of the alignment, and lets no bytes give null.
     spare = b.value(llvm.SubOp(alignment, one := b.constant(1)))
     last = b.value(llvm.SubOp(b.intrinsic("umax", [size, one], i64), one))
     size = b.value(llvm.AddOp(b.value(llvm.OrOp(last, spare)), one))
     (start,) = b.library("aligned_alloc", [alignment, size], POINTER)
     given = b.compare("ne", b.value(llvm.PtrToIntOp(start)), b.constant(0))
-    abort_unless(b, given, f"{place}: error: out of memory")
+    require(b, given, runtime.Failure.MEMORY, f"{place}: error: out of memory")
     return start
 
 
@@ -48,7 +51,7 @@ def call_runtime(
 ) -> Sequence[SSAValue]:
     """What stands for a call of the runtime. The stack is not checked."""
     if name == runtime.ALLOC:
-        return [_allocate(b, operands[0], operands[1], place)]
+        return [allocate(b, operands[0], operands[1], place)]
     if name == runtime.FREE:
         b.library("free", operands)
     elif name in _FORMATS:

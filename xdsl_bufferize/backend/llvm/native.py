@@ -6,7 +6,6 @@ from typing import Any
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
-from xdsl.ir import Operation
 
 from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.backend.lowering import runtime
@@ -73,13 +72,16 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
                 instruction.set_metadata("llvm.access.group", group)
 
 
-def _take_tables(module: ModuleOp, machine: Any) -> dict[Operation, bytes]:
-    """Remove the data of large globals, which is far quicker to emit as bytes."""
-    tables: dict[Operation, bytes] = {}
-    little_endian = str(machine.target_data).startswith("e")
-    for op in module.ops if little_endian else ():
+def take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, bytes]:
+    """Remove the data of large globals, and give it as little-endian bytes."""
+    tables: dict[llvm.GlobalOp, bytes] = {}
+    for op in module.ops:
         data = op.properties.get("value")
-        if isinstance(data, DenseIntOrFPElementsAttr) and len(data.data.data) > 4096:
+        if (
+            isinstance(op, llvm.GlobalOp)
+            and isinstance(data, DenseIntOrFPElementsAttr)
+            and len(data.data.data) > 4096
+        ):
             tables[op] = data.data.data
             del op.properties["value"]
     return tables
@@ -87,7 +89,9 @@ def _take_tables(module: ModuleOp, machine: Any) -> dict[Operation, bytes]:
 
 def emit(module: ModuleOp, machine: Any) -> Any:
     """xDSL's LLVM IR for a module, which is used up, with the facts that xDSL drops."""
-    ir, tables = llvmlite("llvmlite.ir"), _take_tables(module, machine)
+    # As bytes, a table is far quicker to emit.
+    little_endian = str(machine.target_data).startswith("e")
+    ir, tables = llvmlite("llvmlite.ir"), take_tables(module) if little_endian else {}
     made = llvmlite("xdsl.backend.llvm.convert").convert_module(
         module,
         fallback_target_triple=machine.triple,
@@ -104,8 +108,12 @@ def emit(module: ModuleOp, machine: Any) -> Any:
                 variable.align = max(variable.align or 0, 16)
             if variable.linkage == "external":
                 variable.linkage = ""
-        elif isinstance(op, llvm.FuncOp) and op.body.blocks:
+        elif isinstance(op, llvm.FuncOp):
             function = made.get_global(op.sym_name.data)
+            for name in (name for each in op.res_attrs or () for name in each.data):
+                function.return_value.add_attribute(name.removeprefix("llvm."))
+            if not op.body.blocks:
+                continue
             function.attributes.add("nounwind")
             if op.linkage.linkage.data == "internal":
                 function.linkage = "internal"

@@ -2,8 +2,9 @@
 ; and live allocations are kept in a list, so that the caller can free them.
 
 ; The list's next and previous links, the stack's limit, a failure's message,
-; and the function that prints. engine.py has the same struct.
-%state = type { ptr, ptr, i64, ptr, ptr }
+; the function that prints, and the place of a failure in this file.
+; engine.py has the same struct.
+%state = type { ptr, ptr, i64, ptr, ptr, ptr }
 ; Before each allocation: its two links, and what malloc gave.
 %header = type { ptr, ptr, ptr }
 
@@ -21,7 +22,7 @@ declare i32 @madvise(ptr, i64, i32)
 declare ptr @llvm.ptrmask.p0.i64(ptr, i64)
 declare ptr @llvm.stacksave.p0()
 
-define i32 @xb.guard(ptr %entry, ptr %frame, i64 %limit) noinline {
+define i32 @xb.guard(ptr %entry, ptr %frame, i64 %limit, ptr %place) noinline {
   store ptr @xb.state, ptr @xb.state
   store ptr @xb.state, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 1)
   store i64 %limit, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 2)
@@ -29,7 +30,7 @@ define i32 @xb.guard(ptr %entry, ptr %frame, i64 %limit) noinline {
   %first = icmp eq i32 %failure, 0
   br i1 %first, label %run, label %done
 run:
-  call void @__xb_check_stack(i64 0)
+  call void @__xb_check_stack(i64 0, ptr %place)
   call void %entry(ptr %frame)
   br label %done
 done:
@@ -43,32 +44,38 @@ define i64 @xb.stack_pointer() {
 }
 
 define void @__xb_fail(i32 %failure, ptr %message) cold noinline noreturn {
+  call void @xb.fail_at(i32 %failure, ptr %message, ptr null)
+  unreachable
+}
+
+define internal void @xb.fail_at(i32 %failure, ptr %message, ptr %place) cold noinline noreturn {
+  store ptr %place, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 5)
   store ptr %message, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 3)
   call void @_longjmp(ptr @xb.jump, i32 %failure)
   unreachable
 }
 
-define void @__xb_check_stack(i64 %bytes) noinline {
+define void @__xb_check_stack(i64 %bytes, ptr %place) noinline {
   %top = call i64 @xb.stack_pointer()
   %limit = load i64, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 2)
   %room = sub i64 %top, %limit
   %fits = icmp slt i64 %bytes, %room
   br i1 %fits, label %done, label %fail
 fail:
-  call void @__xb_fail(i32 6, ptr @xb.no_stack)
+  call void @xb.fail_at(i32 6, ptr @xb.no_stack, ptr %place)
   unreachable
 done:
   ret void
 }
 
-define ptr @__xb_alloc(i64 %bytes, i64 %alignment) noinline {
+define ptr @__xb_alloc(i64 %bytes, i64 %alignment, ptr %place) noinline {
   %spare = add i64 %alignment, 24
   %total = add i64 %bytes, %spare
   %raw = call ptr @malloc(i64 %total)
   %refused = icmp eq ptr %raw, null
   br i1 %refused, label %fail, label %given
 fail:
-  call void @__xb_fail(i32 5, ptr @xb.no_memory)
+  call void @xb.fail_at(i32 5, ptr @xb.no_memory, ptr %place)
   unreachable
 advise:
   ; As NumPy does, ask for huge pages: they save most of the cost of first use.
@@ -95,7 +102,7 @@ link:
   ret ptr %start
 }
 
-define void @__xb_free(ptr %start) noinline {
+define void @__xb_free(ptr %start, ptr %place) noinline {
 entry:
   %node = getelementptr %header, ptr %start, i64 -1
   br label %search
@@ -108,7 +115,7 @@ other:
   %end = icmp eq ptr %candidate, @xb.state
   br i1 %end, label %fail, label %search
 fail:
-  call void @__xb_fail(i32 1, ptr @xb.not_owned)
+  call void @xb.fail_at(i32 1, ptr @xb.not_owned, ptr %place)
   unreachable
 unlink:
   %whole = load %header, ptr %node

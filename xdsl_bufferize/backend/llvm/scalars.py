@@ -64,7 +64,7 @@ _INTRINSICS = {
 _DEFINED_AT_EDGE = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
 _LIBM = (
     *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
-    *("asinh", "acosh", "atanh", "cbrt", "erf", "expm1", "log1p"),
+    *("asinh", "acosh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p"),
 )
 _NEVER, _ALWAYS = 0, 15
 """Predicates of `arith.cmpf` that xDSL cannot emit."""
@@ -109,9 +109,6 @@ def lower_scalar(b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]) -> SSAVal
     if name == "uitofp":
         wider = b.resized(x[0], IntegerType(2 * width_of(x[0].type)), signed=False)
         return b.value(llvm.SIToFPOp(wider, type_))
-    if name == "fpowi":
-        wide = [_as_float(b, x[0], f64), b.value(llvm.SIToFPOp(x[1], f64))]
-        return _as_float(b, b.intrinsic("pow", wide, f64), type_)
     if name in _LIBM:
         name, wide = (name, f64) if type_ == f64 else (f"{name}f", f32)
         (result,) = b.library(name, [_as_float(b, each, wide) for each in x], wide)

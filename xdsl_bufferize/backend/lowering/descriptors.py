@@ -5,15 +5,29 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, MemRefType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    StridedLayoutAttr,
+    UnrankedMemRefType,
+    f16,
+    f32,
+    f64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.backend.lowering.float_formats import carrier_of, is_emulated
+from xdsl_bufferize.backend.lowering.scalar_builder import width_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import (
     Static,
     element_of,
     has_identity_layout,
+    is_buffer,
+    is_complex,
     shape_of,
     strides_and_offset,
 )
@@ -21,6 +35,11 @@ from xdsl_bufferize.dialects.element_sizes import element_bytes
 from xdsl_bufferize.dialects.slices import Index
 
 T = TypeVar("T")
+
+FRAME_BYTES = 16 << 10
+"""With checks, a function's stack buffers beyond this go to the heap."""
+MOST_RANK = 8
+"""Of an unranked memref."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +87,22 @@ def filled(static: Iterable[Static], dynamic: Iterator[T]) -> list[int | T]:
     return [next(dynamic) if number is None else number for number in static]
 
 
+def is_unranked(type_: Attribute) -> bool:
+    return type(type_) is UnrankedMemRefType
+
+
+def strided_type(like: Attribute, rank: int) -> MemRefType:
+    """A memref of the same elements, whose offset, sizes and strides are all open."""
+    assert is_buffer(like)
+    shape, layout = [DYNAMIC_INDEX] * rank, StridedLayoutAttr([None] * rank, None)
+    return MemRefType(like.element_type, shape, layout, like.memory_space)
+
+
+def padded_type(unranked: Attribute) -> MemRefType:
+    """With its rank, this stands for an unranked memref."""
+    return strided_type(unranked, MOST_RANK)
+
+
 def item_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
     element = element_of(buffer)
     if not (size := element_bytes(element, index_bits)):
@@ -76,12 +111,14 @@ def item_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
 
 
 def storage_type(op: Operation, element: Attribute, index_bits: int) -> Attribute:
-    """The type of an element in memory, where an integer is padded to its size."""
+    """The type of an element in memory, or of each part of a complex one."""
     size = element_bytes(element, index_bits)
     if size and isinstance(element, IndexType | IntegerType):
         return IntegerType(8 * size)
-    if isinstance(element, AnyFloat) and element.bitwidth in (16, 32, 64):
-        return element
+    if is_emulated(element) or element in (f16, f32, f64):
+        return carrier_of(element)
+    if is_complex(element) and width_of(element.element_type) in (8, 16, 32, 64):
+        return storage_type(op, element.element_type, index_bits)
     raise unsupported(op, f"with elements of type {element}")
 
 

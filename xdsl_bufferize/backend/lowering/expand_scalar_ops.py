@@ -16,12 +16,18 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.float_expansions import expand_float_op
+from xdsl_bufferize.backend.lowering.reals import Real
 from xdsl_bufferize.backend.lowering.scalar_builder import (
     ScalarBuilder,
     is_unsigned,
@@ -30,9 +36,11 @@ from xdsl_bufferize.backend.lowering.scalar_builder import (
 )
 from xdsl_bufferize.backend.lowering.staged_pass import SizedPass
 from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.dialects import index
 from xdsl_bufferize.dialects.affine import MaxOp
 from xdsl_bufferize.dialects.buffer_types import is_number
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
+from xdsl_bufferize.ir.folding_builder import INDEX
 from xdsl_bufferize.ir.walking import rewrite_once
 
 _PUNCTUATION = {
@@ -50,13 +58,13 @@ def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
         code.call(runtime.PRINT_UNSIGNED, code.resize(value, i64, signed=False))
     elif isinstance(type_, IntegerType) and (width := type_.bitwidth) <= 64:
         unsigned = width == 1 or is_unsigned(value.type)
-        if type_ != (signless := IntegerType(width)):
-            value = code.value(UnrealizedConversionCastOp.get([value], [signless]))
+        value = code.convert(UnrealizedConversionCastOp, value, IntegerType(width))
         value = code.resize(value, i64, signed=not unsigned)
         code.call(runtime.PRINT_UNSIGNED if unsigned else runtime.PRINT_SIGNED, value)
     elif isinstance(type_, AnyFloat) and type_.bitwidth <= 64:
-        if type_.bitwidth < 32:
-            value = code.value(arith.ExtFOp(value, f32))
+        x = Real(code, value).to(f64 if type_ == f64 else f32)
+        # Processors disagree on the sign of a NaN that they compute.
+        value = x.where(x.is_nan(), abs(x)).value
         code.call(runtime.PRINT_F64 if type_ == f64 else runtime.PRINT_F32, value)
     else:
         raise unsupported(op, f"of {type_}")
@@ -148,9 +156,6 @@ def _expand(
         case arith.AddUIExtendedOp():
             total = code.apply(arith.AddiOp, op.lhs, op.rhs)
             return [total, code.flag(code.compare("ult", total, op.lhs))]
-        case math.RsqrtOp():
-            root = code.value(math.SqrtOp(op.operand))
-            return [code.apply(arith.DivfOp, 1, root)]
         case math.IPowIOp():
             return [_integer_power(code, op.lhs, op.rhs)]
         case ub.PoisonOp() if is_number(op.result_types[0]):
@@ -159,7 +164,48 @@ def _expand(
             _print(code, op)
             return ()
         case _:
-            return None
+            return expand_float_op(code, op)
+
+
+def _signless(type_: Attribute) -> Attribute:
+    return type_ if type_ == INDEX else IntegerType(width_of(type_))
+
+
+IndexOperation = (
+    index.BinaryOperation
+    | index.CmpOp
+    | index.CastSOp
+    | index.CastUOp
+    | index.ConstantOp
+    | index.BoolConstantOp
+    | index.SizeOfOp
+)
+
+
+@dataclass
+class ConvertIndexToArith(RewritePattern):
+    index_bits: int
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: IndexOperation, rewriter: PatternRewriter, /):
+        code, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
+        match op:
+            case index.BinaryOperation():
+                result = code.apply(index.IN_ARITH[type(op)], op.lhs, op.rhs)
+            case index.CmpOp():
+                result = code.flag(code.compare(op.pred.data, op.lhs, op.rhs))
+            case index.CastSOp() | index.CastUOp():
+                cast = UnrealizedConversionCastOp
+                value = code.convert(cast, op.input, _signless(op.input.type))
+                value = code.resize(
+                    value, _signless(type_), isinstance(op, index.CastSOp)
+                )
+                result = code.convert(cast, value, type_)
+            case index.ConstantOp() | index.BoolConstantOp():
+                result = code.constant_op(op.value)
+            case index.SizeOfOp():
+                result = code.index(self.index_bits)
+        rewriter.replace(op, (), [result])
 
 
 @dataclass
@@ -175,8 +221,9 @@ class ExpandScalarOps(RewritePattern):
 @dataclass(frozen=True, kw_only=True)
 class ExpandScalarOpsPass(SizedPass):
     """
-    Spells out affine ops, rounding divisions, `math.rsqrt` and `math.ipowi` in plain
-    arithmetic, makes `ub.poison` zero, and turns `vector.print` of a scalar into
+    Spells out in plain arithmetic the scalar ops that no target has: affine and index
+    ops, rounding divisions, integer powers, rounding modes and the like. It gives
+    poison the same value on every target, and turns `vector.print` of a scalar into
     calls of the runtime.
 
         %r = math.rsqrt %x : f32
@@ -190,5 +237,6 @@ class ExpandScalarOpsPass(SizedPass):
     name = "expand-scalar-ops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, ConvertIndexToArith(self.index_bits))
         rewrite_once(module, ExpandScalarOps(self.index_bits))
         runtime.declare_runtime(module)

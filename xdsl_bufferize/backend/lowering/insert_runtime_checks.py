@@ -18,7 +18,11 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import is_in_frame, item_bytes
+from xdsl_bufferize.backend.lowering.descriptors import (
+    FRAME_BYTES,
+    is_in_frame,
+    item_bytes,
+)
 from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import (
     buffer_operands,
     loop_sizes,
@@ -45,8 +49,6 @@ from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.queries import groups_of, slice_of
 from xdsl_bufferize.ir.walking import rewrite_once
 
-_FRAME_BYTES = 16 << 10
-"""A function's stack buffers beyond this go to the heap."""
 _TOO_MANY_BYTES = {32: (1 << 31, "2 GiB"), 64: (1 << 60, "1 EiB")}
 
 
@@ -284,7 +286,7 @@ def _check(code: ScalarBuilder, op: Operation, index_bits: int) -> None:
 
 
 def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
-    room, entry = _FRAME_BYTES, function.body.blocks[0]
+    room, entry = FRAME_BYTES, function.body.blocks[0]
     ends = [block.last_op for block in function.body.blocks]
     for op in list(entry.ops):
         if not isinstance(op, memref.AllocaOp) or op.operands:

@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.backend.lowering.descriptors import Layout, storage_type
 from xdsl_bufferize.backend.lowering.scalar_builder import width_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
-from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.dialects.buffer_types import element_of, is_complex
 from xdsl_bufferize.dialects.dense import dense_of, held_bytes, resized, with_spare_bits
 from xdsl_bufferize.dialects.resources import inlined
 from xdsl_bufferize.utils.diagnostics import BufferizationError
@@ -40,7 +40,8 @@ def flat_type(op: Operation, type_: Attribute, index_bits: int) -> MemRefType:
     if not Layout.of(op, type_).identity:
         raise unsupported(op, "with a layout")
     stored = storage_type(op, element_of(type_), index_bits)
-    return MemRefType(stored, [cast(MemRefType, type_).element_count()])
+    parts = 2 if is_complex(element_of(type_)) else 1
+    return MemRefType(stored, [parts * cast(MemRefType, type_).element_count()])
 
 
 def _stored(dense: DenseIntOrFPElementsAttr, stored: Attribute) -> bytes:

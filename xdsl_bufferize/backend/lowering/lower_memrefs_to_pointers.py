@@ -21,7 +21,7 @@ from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX
 from xdsl_bufferize.ir.walking import rewrite_once
 
-_KEPT_DIALECTS = ("arith", "cf", "func", "math", "scf", "ub")
+_KEPT_DIALECTS = ("arith", "cf", "complex", "func", "math", "scf", "ub")
 
 
 class _Pointers(Pointers):

@@ -1,12 +1,21 @@
 from dataclasses import dataclass
 
+from xdsl_bufferize.backend.lowering.emulate_narrow_floats import (
+    EmulateNarrowFloatsPass,
+)
 from xdsl_bufferize.backend.lowering.expand_scalar_ops import ExpandScalarOpsPass
 from xdsl_bufferize.backend.lowering.insert_runtime_checks import (
     InsertRuntimeChecksPass,
 )
+from xdsl_bufferize.backend.lowering.lower_complex_to_reals import (
+    LowerComplexToRealsPass,
+)
 from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import LowerLinalgToLoopsPass
 from xdsl_bufferize.backend.lowering.lower_memrefs_to_pointers import (
     LowerMemrefsToPointersPass,
+)
+from xdsl_bufferize.backend.lowering.lower_unranked_memrefs import (
+    LowerUnrankedMemrefsPass,
 )
 from xdsl_bufferize.backend.lowering.lower_vectors_to_loops import (
     LowerVectorsToLoopsPass,
@@ -40,6 +49,7 @@ class LowerToLoopsPass(Lowering):
             ConvertBufferizationToMemrefPass(),
             SimplifyControlFlowPass(),
             LowerVectorsToLoopsPass(),
+            LowerUnrankedMemrefsPass(),
             ExpandScalarOpsPass(index_bits=self.index_bits),
             *(
                 [InsertRuntimeChecksPass(index_bits=self.index_bits)]
@@ -48,4 +58,6 @@ class LowerToLoopsPass(Lowering):
             ),
             LowerLinalgToLoopsPass(),
             LowerMemrefsToPointersPass(index_bits=self.index_bits),
+            LowerComplexToRealsPass(),
+            EmulateNarrowFloatsPass(),
         )

@@ -21,7 +21,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl_bufferize.backend.lowering.lanes import Lanes, Point, is_vector, lanes_of
 from xdsl_bufferize.backend.lowering.literals import literal_of
 from xdsl_bufferize.backend.lowering.scalar_builder import width_of
-from xdsl_bufferize.backend.lowering.translation import RebuildFunctions, unsupported
+from xdsl_bufferize.backend.lowering.translation import (
+    RebuildFunctions,
+    unsupported,
+    uses_type,
+)
 from xdsl_bufferize.backend.lowering.vector_access import lower_access
 from xdsl_bufferize.backend.lowering.vector_reductions import lower_reduction
 from xdsl_bufferize.dialects import vector as more
@@ -281,13 +285,10 @@ class LowerVectorsToLoopsPass(CheckedPass):
             return made
 
         def rebuild(function: func.FuncOp) -> list[Operation] | None:
-            signature = function.function_type
-            if any(map(is_vector, (*signature.inputs, *signature.outputs))) or any(
-                map(_touches_vectors, function.walk())
-            ):
-                if not function.body.blocks:
-                    raise unsupported(function, "that has vectors but no body")
-                return [_Vectors(function, table).rebuilt()]
-            return None
+            if not uses_type(function, is_vector):
+                return None
+            if not function.body.blocks:
+                raise unsupported(function, "that has vectors but no body")
+            return [_Vectors(function, table).rebuilt()]
 
         rewrite_once(module, RebuildFunctions(rebuild))

@@ -1,20 +1,25 @@
 """The functions that lowered code calls, and that each target provides."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
+    DictionaryAttr,
     FunctionType,
     IndexType,
     IntegerAttr,
+    IntegerType,
     ModuleOp,
+    Signedness,
     f32,
     f64,
     i32,
     i64,
 )
 from xdsl.dialects.ptr import PtrType
-from xdsl.ir import Operation, Region
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.utils.hints import isa
 
 ALLOC = "__xb_alloc"
 """Takes a number of bytes, which may be zero, and an alignment. Never gives null."""
@@ -26,6 +31,9 @@ PRINT_F64 = "__xb_print_f64"
 PRINT_BYTE = "__xb_print_byte"
 CHECK_STACK = "__xb_check_stack"
 """Fails unless the stack has room for this many bytes and some more calls."""
+SAVE_STACK = "__xb_save_stack"
+RESTORE_STACK = "__xb_restore_stack"
+"""Frees the stack buffers made since `SAVE_STACK`. Targets emit these two inline."""
 FAIL = "__xb_fail"
 """Takes a `Failure` and a C string, and does not return. Only targets call it."""
 
@@ -37,8 +45,13 @@ SIGNATURES = {
     PRINT_F32: FunctionType.from_lists([f32], []),
     PRINT_F64: FunctionType.from_lists([f64], []),
     PRINT_BYTE: FunctionType.from_lists([i32], []),
+    SAVE_STACK: FunctionType.from_lists([], [PtrType()]),
+    RESTORE_STACK: FunctionType.from_lists([PtrType()], []),
     CHECK_STACK: FunctionType.from_lists([IndexType()], []),
 }
+
+MAY_FAIL = (ALLOC, FREE, CHECK_STACK)
+"""Hosted code passes these one more argument: the place of the call, as a C string."""
 
 FAILURE = "failure"
 """The attribute of a `cf.assert` that holds its `Failure`."""
@@ -62,6 +75,27 @@ class Failure(IntEnum):
 def failure_of(op: Operation) -> int:
     kind = op.attributes.get(FAILURE)
     return kind.value.data if isinstance(kind, IntegerAttr) else Failure.ASSERTION
+
+
+def extensions(
+    types: Iterable[Attribute], attributes: Iterable[DictionaryAttr] | None
+) -> list[str | None]:
+    """`signext` or `zeroext` for each argument, or result, that C expects extended."""
+    found: list[str | None] = []
+    rest = iter(attributes or ())
+    for type_ in types:
+        given = next(rest, DictionaryAttr({})).data
+        asked = [name for name in ("signext", "zeroext") if f"llvm.{name}" in given]
+        if not isa(type_, IntegerType):
+            asked = []
+        elif type_.bitwidth < 32 and type_.signedness.data is Signedness.SIGNED:
+            asked.append("signext")
+        elif type_.bitwidth == 1 or (
+            type_.bitwidth < 32 and type_.signedness.data is Signedness.UNSIGNED
+        ):
+            asked.append("zeroext")
+        found.append(asked[0] if asked else None)
+    return found
 
 
 def called_names(module: ModuleOp) -> set[str]:

@@ -70,17 +70,23 @@ class ScalarBuilder(MemrefBuilder):
         integer = cast(IntegerType | IndexType, type_)
         return self.constant_op(IntegerAttr(int(number), integer, truncate_bits=True))
 
+    def convert(
+        self, kind: type[Operation], value: SSAValue, type_: Attribute
+    ) -> SSAValue:
+        """An op with one operand, and a result of another type; or no op."""
+        if value.type == type_:
+            return value
+        return self.value(kind.create(operands=[value], result_types=[type_]))
+
     def resize(self, integer: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
         """Converts between `index` and signless integers of any widths."""
-        if integer.type == type_:
-            return integer
         if INDEX in (integer.type, type_):
             kind = arith.IndexCastOp if signed else IndexCastUIOp
         elif width_of(type_) < width_of(integer.type):
             kind = arith.TruncIOp
         else:
             kind = arith.ExtSIOp if signed else arith.ExtUIOp
-        return self.value(kind.create(operands=[integer], result_types=[type_]))
+        return self.convert(kind, integer, type_)
 
     def as_index(self, integer: SSAValue) -> SSAValue:
         return self.resize(integer, INDEX, signed=True)

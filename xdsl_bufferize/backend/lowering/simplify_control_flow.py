@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.staged_pass import refuse_tensors
 from xdsl_bufferize.dialects.scf import ForallOp
@@ -113,7 +114,12 @@ def _alloca_scope(code: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
         if function and isinstance(inner, memref.AllocaOp) and not inner.operands:
             inner.detach()
             code.builder.insert(inner, InsertPoint.at_start(function.body.blocks[0]))
-    return code.inline(op.scope.block, ())
+    if not any(isinstance(inner, memref.AllocaOp) for inner in op.walk()):
+        return code.inline(op.scope.block, ())
+    (top,) = code.call(runtime.SAVE_STACK).results
+    results = code.inline(op.scope.block, ())
+    code.call(runtime.RESTORE_STACK, top)
+    return results
 
 
 Simplified = (
@@ -174,3 +180,4 @@ class SimplifyControlFlowPass(CheckedPass):
     def run(self, ctx: Context, module: ModuleOp) -> None:
         refuse_tensors(module)
         rewrite_once(module, SimplifyControlFlow(), inner_first=True)
+        runtime.declare_runtime(module)

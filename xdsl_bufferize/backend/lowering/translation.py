@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Generic, TypeVar
 
-from xdsl.dialects import cf, func
-from xdsl.dialects.builtin import FunctionType
+from xdsl.dialects import arith, cf, func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -15,8 +16,10 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.ir.queries import reverse_postorder
+from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 V = TypeVar("V")
@@ -117,14 +120,28 @@ class Translation(ABC, Generic[V]):
             self.all_types(old.inputs), self.all_types(old.outputs)
         )
 
+    def kept_attributes(
+        self, given: Iterable[DictionaryAttr], types: Iterable[Attribute], count: int
+    ) -> ArrayAttr[DictionaryAttr]:
+        """Those of the arguments, or results, whose type stays."""
+        kept, none = list[DictionaryAttr](), DictionaryAttr({})
+        for attributes, type_ in zip(given, types, strict=True):
+            parts = list(self.types(type_))
+            kept += [attributes] if parts == [type_] else [none] * len(parts)
+        return ArrayAttr([*kept, *[none] * count][:count])
+
     def rebuilt(self) -> Operation:
         """The new function."""
         old = self.function
         signature = self.signature()
         properties = {**old.properties, "function_type": signature}
-        if signature != old.function_type:
-            properties.pop("arg_attrs", None)
-            properties.pop("res_attrs", None)
+        if signature != (was := old.function_type):
+            for name, given, types, new in (
+                ("arg_attrs", old.arg_attrs, was.inputs, signature.inputs),
+                ("res_attrs", old.res_attrs, was.outputs, signature.outputs),
+            ):
+                if given is not None:
+                    properties[name] = self.kept_attributes(given, types, len(new))
         made = func.FuncOp.create(
             properties=properties,
             attributes=old.attributes,
@@ -151,6 +168,32 @@ class OneToOne(Translation[SSAValue]):
         return next(parts)
 
 
+class OneToMany(Translation[Sequence[SSAValue]]):
+    """A translation in which each old value stands for the values that carry it."""
+
+    @abstractmethod
+    def results(self, op: Operation) -> Sequence[SSAValue] | None:
+        """The parts of all the op's results, or None if it only passes values on."""
+
+    def send(self, value: SSAValue) -> Sequence[SSAValue]:
+        return self.values[value]
+
+    def receive(
+        self, type_: Attribute, parts: Iterator[SSAValue]
+    ) -> Sequence[SSAValue]:
+        return list(islice(parts, len(self.types(type_))))
+
+    def translate(self, op: Operation) -> None:
+        if isinstance(op, arith.SelectOp):
+            (flag,) = self.values[op.cond]
+            pairs = zip(self.values[op.lhs], self.values[op.rhs], strict=True)
+            self.values[op.result] = [self.code.select(flag, *pair) for pair in pairs]
+        elif (parts := self.results(op)) is None:
+            self.copy(op)
+        else:
+            self.receive_all(op.results, parts)
+
+
 @dataclass
 class RebuildFunctions(RewritePattern):
     """Replaces each function by what `rebuild` makes of it, if that is anything."""
@@ -161,3 +204,29 @@ class RebuildFunctions(RewritePattern):
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter, /):
         if (made := self.rebuild(op)) is not None:
             rewriter.replace(op, made)
+
+
+def uses_type(function: func.FuncOp, is_wanted: Callable[[Attribute], bool]) -> bool:
+    signature = function.function_type
+    return any(map(is_wanted, (*signature.inputs, *signature.outputs))) or any(
+        is_wanted(value.type)
+        for op in function.walk()
+        for value in (*op.operands, *op.results)
+    )
+
+
+def rebuild_functions_with(
+    module: ModuleOp,
+    is_wanted: Callable[[Attribute], bool],
+    translation: Callable[[func.FuncOp], Translation[V]],
+) -> None:
+    """Translate the functions that use such a type. Each keeps its former signature."""
+
+    def rebuild(function: func.FuncOp) -> list[Operation] | None:
+        if not uses_type(function, is_wanted):
+            return None
+        made = translation(function).rebuilt()
+        made.attributes.setdefault(runtime.MEMREF_SIGNATURE, function.function_type)
+        return [made]
+
+    rewrite_once(module, RebuildFunctions(rebuild))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import inf, nan
 
-from xdsl.dialects import arith, vector
+from xdsl.dialects import arith, math, vector
 from xdsl.dialects.builtin import AnyFloat, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
@@ -116,14 +116,25 @@ def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
 
 
 def _outer_product(lanes: Lanes, op: OuterProductOp) -> SSAValue:
-    def product(point: Point) -> SSAValue:
-        a, b = lanes.lane(op.lhs, point[:1]), lanes.lane(op.rhs, point[1:])
-        return _combine(lanes, "mul", a, b)
+    code, sizes = lanes.code, lanes_of(op.result)
+
+    def factors(point: Point) -> tuple[SSAValue, SSAValue]:
+        return lanes.lane(op.lhs, point[:1]), lanes.lane(op.rhs, point[1:])
+
+    def term(point: Point) -> tuple[SSAValue, Point]:
+        return _combine(lanes, "mul", *factors(point)), point
 
     if op.acc is None:
-        return lanes.make(op.result.type, product)
-    sizes = lanes_of(op.result)
-    return _accumulate(lanes, op.kind, op.acc, sizes, lambda at: (product(at), at))
+        return lanes.make(op.result.type, lambda point: term(point)[0])
+    element = scalar_of(op.result.type)
+    if op.kind.data.value != "add" or not isinstance(element, AnyFloat):
+        return _accumulate(lanes, op.kind, op.acc, sizes, term)
+    total = lanes.draft(op.acc)
+    with code.loops(sizes) as point, code.when(lanes.active(point)):
+        operands = [*factors(point), code.load(total, point)]
+        fused = math.FmaOp.create(operands=operands, result_types=[element])
+        code.store(code.value(fused), total, point)
+    return total
 
 
 def lower_reduction(lanes: Lanes, op: Operation) -> list[SSAValue] | None:

@@ -19,13 +19,16 @@ MATH = {
 }
 """Functions of C's libm, with their numbers of arguments."""
 
+STACK_FUNCTIONS = (runtime.SAVE_STACK, runtime.RESTORE_STACK, runtime.CHECK_STACK)
+"""The functions of the runtime that need no call."""
+
 Signature = tuple[tuple[Attribute, ...], tuple[Attribute, ...]]
 
 LIBRARY: dict[str, Signature] = {
     **{
         name: (type_.inputs.data, type_.outputs.data)
         for name, type_ in runtime.SIGNATURES.items()
-        if name != runtime.CHECK_STACK
+        if name not in STACK_FUNCTIONS
     },
     runtime.FAIL: ((i32, PtrType()), ()),
     **{name: ((f64,) * count, (f64,)) for name, count in MATH.items()},

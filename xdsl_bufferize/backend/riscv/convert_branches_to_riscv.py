@@ -9,6 +9,7 @@ from xdsl.dialects import arith, cf, func, memref, ptr, riscv_func, ub
 from xdsl.dialects.builtin import (
     AnyFloat,
     DenseIntOrFPElementsAttr,
+    DictionaryAttr,
     IndexType,
     IntegerAttr,
     ModuleOp,
@@ -34,10 +35,12 @@ from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.abi import bits_of
 from xdsl_bufferize.backend.riscv.check_riscv_indices import check_index
 from xdsl_bufferize.backend.riscv.instructions import (
+    INT,
     Instructions,
     Labels,
     Word,
     class_of,
+    move,
 )
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
 from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
@@ -108,6 +111,20 @@ class _Function:
                 integers = Integers(self.code, bits_of(value.type))
                 self.values[value] = integers.wrapped(self.values[value])
 
+    def extended(
+        self, values: Sequence[SSAValue], attributes: Iterable[DictionaryAttr] | None
+    ) -> Words:
+        """The words of arguments or results, with narrow integers as C expects them."""
+        words: list[Word] = []
+        names = runtime.extensions((value.type for value in values), attributes)
+        for value, name in zip(values, names, strict=True):
+            parts, integers = (
+                self.words(value),
+                Integers(self.code, bits_of(value.type)),
+            )
+            words += integers.filled(parts, name == "signext") if name else parts
+        return words
+
     def load(self, op: ptr.LoadOp, address: Word) -> Words:
         if size := _NARROW.get(bits_of(op.res.type)):
             return [self.code.load(f"l{size}", address)]
@@ -137,15 +154,25 @@ class _Function:
         code.emit(SpelledOp("lw zero, 0($0)", [start]))
         return [start]
 
+    def on_stack(self, name: str, op: func.CallOp) -> None:
+        """The stack needs no check, since a step past its end faults at once."""
+        code = self.code
+        if name == runtime.SAVE_STACK:
+            self.define(op.results, [code.value(move(code.fixed(Registers.SP), INT))])
+        elif name == runtime.RESTORE_STACK:
+            code.set_stack_pointer(*self.all_words(op.operands))
+
     def call(self, op: func.CallOp) -> None:
         name = op.callee.string_value()
+        if name in abi.STACK_FUNCTIONS:
+            return self.on_stack(name, op)
         signature = tuple(op.operand_types), tuple(op.result_types)
         if name in self.module.external:
             on_stack = abi.places(abi.parts_of(op.operand_types))[1]
             if on_stack or len(op.results) > 1:
                 why = "takes its arguments in registers, and has at most one result"
                 raise unsupported(op, f"for RISC-V: an external function {why}")
-        words = self.all_words(op.operands)
+        words = self.extended(op.operands, self.module.argument_attributes[name])
         symbol = self.module.symbols[name][0]
         self.receive(op.results, self.code.call(symbol, words, signature))
 
@@ -192,7 +219,8 @@ class _Function:
             case func.CallOp():
                 self.call(op)
             case func.ReturnOp():
-                code.give(op.operand_types, self.all_words(op.operands), Registers.S0)
+                words = self.extended(op.operands, self.function.res_attrs)
+                code.give(op.operand_types, words, Registers.S0)
                 code.emit(riscv_func.ReturnOp())
             case cf.BranchOp():
                 code.jump(self.blocks[op.successor], self.all_words(op.operands))
@@ -245,6 +273,11 @@ class ConvertToRiscv(RewritePattern):
         self.labels = Labels()
         self.symbols: dict[str, tuple[str, bool]] = {}
         self.external: set[str] = set()
+        self.argument_attributes = {
+            op.sym_name.data: op.arg_attrs
+            for op in module.ops
+            if isinstance(op, func.FuncOp)
+        }
         for position, op in enumerate(symbols_of(module)):
             self.symbols[op.sym_name.data] = _symbol(op, position)
             if isinstance(op, func.FuncOp) and not op.body.blocks:

@@ -3,7 +3,8 @@
 import struct
 import subprocess
 import sys
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Attribute
 
 from xdsl_bufferize.backend import MissingExtraError
+from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.host import EmulationError, Heap, library
 
@@ -38,7 +40,7 @@ SECTIONS {{
   . = {_IMAGE.start};
   .text : {{ LONG(main) LONG(xb.constants) LONG(xb.variables) LONG(xb.end) *(.text) }}
   . = ALIGN({_PAGE}); xb.constants = .;
-  .rodata : {{ *(.rodata) }}
+  .rodata : {{ *(.places) *(.rodata) }}
   . = ALIGN({_PAGE}); xb.variables = .;
   .data : {{ *(.data) }}
   .bss : {{ *(.bss) }}
@@ -79,11 +81,18 @@ def _link(assembly: str) -> bytes:
 
 
 class _Machine:
-    def __init__(self, image: bytes, write: Callable[[bytes], object]) -> None:
+    def __init__(
+        self, image: bytes, places: Sequence[str], write: Callable[[bytes], object]
+    ) -> None:
         unicorn: Any = import_module("unicorn")
         self.unicorn, self.names = unicorn, import_module("unicorn.riscv_const")
         self.cpu = cpu = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
         self.main, constants, variables, end = struct.unpack_from("<4I", image)
+        self.places = places
+        self.starts = struct.unpack_from(
+            f"<{len(places)}I", image, constants - _IMAGE.start
+        )
+        """The address at which the code of each place starts."""
         read = unicorn.UC_PROT_READ
         code, data = read | unicorn.UC_PROT_EXEC, read | unicorn.UC_PROT_WRITE
         for span, rights in (
@@ -112,6 +121,11 @@ class _Machine:
     def set(self, register: str, bits: int) -> None:
         self.cpu.reg_write(getattr(self.names, f"UC_RISCV_REG_{register}"), bits)
 
+    def failure(self, address: int, message: str) -> EmulationError:
+        """With the place of the instruction at this address."""
+        place = self.places[max(bisect_right(self.starts, address) - 1, 0)]
+        return EmulationError(f"{place}: {message}")
+
     def string_at(self, address: int) -> str:
         text = bytearray()
         while (byte := self.cpu.mem_read(address + len(text), 1)) != b"\0":
@@ -134,7 +148,12 @@ class _Machine:
 
     def call(self, _cpu: object, address: int, *_: object) -> None:
         inputs, outputs = abi.LIBRARY[name := self.stubs[address]]
-        result = self.functions[name](*self.arguments(inputs))
+        try:
+            result = self.functions[name](*self.arguments(inputs))
+        except EmulationError as error:
+            if name == runtime.FAIL:
+                raise
+            raise self.failure(self.get("RA") - 1, str(error)) from None
         if outputs == (f32,):
             self.set("FA0", _NAN_BOX | int(np.float32(result).view(np.uint32)))
         elif outputs == (f64,):
@@ -163,12 +182,14 @@ class _Machine:
                 cause = f"invalid memory access at {self.bad_address:#x}"
             else:
                 cause = f"the program faulted: {error}"
-            raise EmulationError(f"error: {cause}") from None
+            raise self.failure(self.get("PC"), f"error: {cause}") from None
 
 
-def emulate(assembly: str, write: Callable[[bytes], object]) -> None:
+def emulate(
+    assembly: str, places: Sequence[str], write: Callable[[bytes], object]
+) -> None:
     """Run the function `main`, and give `write` what it prints."""
-    machine = _Machine(_link(assembly), write)
+    machine = _Machine(_link(assembly), places, write)
     # Only a thread that is not emulating can take a KeyboardInterrupt.
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(machine.run)

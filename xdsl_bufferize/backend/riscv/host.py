@@ -62,8 +62,8 @@ def _quotient(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-def _truncated(x: float) -> int:
-    return int(x) if math.isfinite(x) else 0
+def _saturated(least: int, x: float) -> int:
+    return 0 if math.isnan(x) else int(min(max(x, least), least + (1 << 64) - 1))
 
 
 def _round_away(x: Any) -> Any:
@@ -124,7 +124,8 @@ def library(
     for name in abi.MATH:
         functions[name] = functions[f"{name}f"] = partial(_libm, name)
     for kind, type_ in (("sf", np.float32), ("df", np.float64)):
-        functions[f"__fix{kind}di"] = functions[f"__fixuns{kind}di"] = _truncated
+        functions[f"__fix{kind}di"] = partial(_saturated, -(1 << 63))
+        functions[f"__fixuns{kind}di"] = partial(_saturated, 0)
         functions[f"__floatdi{kind}"] = partial(_to_float, type_, True)
         functions[f"__floatundi{kind}"] = partial(_to_float, type_, False)
     return functions

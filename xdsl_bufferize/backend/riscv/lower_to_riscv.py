@@ -29,14 +29,19 @@ class _AllocateRegisters(CheckedPass):
 
 @dataclass(frozen=True, kw_only=True)
 class LowerToRiscvPass(Lowering):
-    """Takes bufferized IR to what `xdsl-opt -t riscv-asm` prints as RV32IMFD code."""
+    """
+    Takes bufferized IR to what `xdsl-opt -t riscv-asm` prints as RV32IMFD code.
+    `checks` adds `insert-runtime-checks`.
+    """
 
     name = "lower-to-riscv"
+
+    checks: bool = False
 
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
             CheckRiscvIndicesPass(),
-            *LowerToLoopsPass(index_bits=32).steps(),
+            *LowerToLoopsPass(index_bits=32, checks=self.checks).steps(),
             LowerLoopsToBranchesPass(),
             ConvertBranchesToRiscvPass(),
             SpillRiscvRegistersPass(),

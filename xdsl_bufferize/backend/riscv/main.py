@@ -3,19 +3,23 @@
 from collections.abc import Callable
 
 from xdsl.context import Context
+from xdsl.dialects import riscv_func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.riscv import riscv_code
+from xdsl.dialects.riscv import RISCVInstruction, riscv_code
+from xdsl.dialects.riscv.ops import AssemblySectionOp, DirectiveOp, LabelOp
+from xdsl.ir import Block, Operation, Region
 
+from xdsl_bufferize.backend.lowering.runner_utils import define_runner_utils
 from xdsl_bufferize.backend.program import external_uses, main_function
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.emulator import emulate, require_extra
 from xdsl_bufferize.backend.riscv.lower_to_riscv import LowerToRiscvPass
-from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 
-def assembly_of(ctx: Context, module: ModuleOp) -> str:
+def assembly_of(ctx: Context, module: ModuleOp, checks: bool = False) -> str:
     """The module is used up."""
-    LowerToRiscvPass().run(ctx, module)
+    LowerToRiscvPass(checks=checks).run(ctx, module)
     return riscv_code(module)
 
 
@@ -26,9 +30,32 @@ def _refuse_unresolved(module: ModuleOp) -> None:
             raise BufferizationError(op, f"@{name} is declared but not defined")
 
 
+def _label_places(module: ModuleOp) -> list[str]:
+    """Gives the place of each run of instructions; `.places` lists their starts."""
+    places: list[str] = []
+    starts: list[Operation] = []
+    for function in module.ops:
+        if not isinstance(function, riscv_func.FuncOp):
+            continue
+        for op in list(function.body.ops):
+            if not isinstance(op, RISCVInstruction):
+                continue
+            if [here := place(op)] != places[-1:]:
+                label = f".Lplace.{len(places)}"
+                function.body.block.insert_op_before(LabelOp(label), op)
+                starts.append(DirectiveOp(".word", label))
+                places.append(here)
+    section = AssemblySectionOp('.section .places, "a"', Region(Block(starts)))
+    module.body.block.add_op(section)
+    return places
+
+
 def run_main(ctx: Context, module: ModuleOp, write: Callable[[bytes], object]) -> None:
     """Gives `write` what the program prints. The module is used up."""
     require_extra()
     main_function(module).properties.pop("sym_visibility", None)
+    define_runner_utils(module)
     _refuse_unresolved(module)
-    emulate(assembly_of(ctx, module), write)
+    LowerToRiscvPass(checks=True).run(ctx, module)
+    places = _label_places(module)
+    emulate(riscv_code(module), places, write)

@@ -102,13 +102,16 @@ def _to_float(
 def _to_integer(
     code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
 ) -> Words:
+    """It saturates, and a NaN gives zero."""
     s = _suffix(old)
     if bits_of(new) > 32:
-        x = code.call(f"__fix{'' if is_signed else 'uns'}{s}fdi", x)
+        whole = code.call(f"__fix{'' if is_signed else 'uns'}{s}fdi", x)
     else:
         # Unless it is told otherwise, the instruction rounds to the nearest.
-        x = [code.spelled(f"fcvt.{'w' if is_signed else 'wu'}.{s} $0, $1, rtz", x[0])]
-    return Integers(code, bits_of(new)).wrapped(x)
+        name = f"fcvt.{'w' if is_signed else 'wu'}.{s}"
+        whole = [code.spelled(f"{name} $0, $1, rtz", x[0])]
+    is_number = code.plain(f"feq.{s}", x[0], x[0])
+    return code.choose(is_number, whole, [0] * len(whole))
 
 
 def _on_floats(code: Instructions, op: Operation, name: str, x: Words) -> Words | None:

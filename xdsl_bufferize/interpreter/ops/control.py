@@ -15,6 +15,7 @@ from ..machine import Machine, semantics
 from ..memory import ParallelLoop
 from ..slices import Slice
 from ..values import Draft, Tensor, Value, integers, narrowing, observe, width_of
+from .printing import call_runner_utils
 
 
 def callee(machine: Machine, call: Operation) -> FuncOp:
@@ -27,6 +28,8 @@ def callee(machine: Machine, call: Operation) -> FuncOp:
 
 
 def _call(machine: Machine, op: Operation, function: FuncOp, operands: list[Value]):
+    if call_runner_utils(machine, op, function, operands):
+        return ()
     if function.body.first_block is None:
         return machine.external(op, function, across_call(operands))
     return across_call(machine.call(function, across_call(operands)))

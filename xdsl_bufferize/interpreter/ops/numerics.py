@@ -5,8 +5,10 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
+_finfo: Callable[..., Any] = ml_dtypes.finfo
 _where: Callable[..., Any] = np.where
 """NumPy's types for it cannot tell what it gives for `Any`."""
 
@@ -34,11 +36,60 @@ def integer_power(base: Any, power: Any) -> Any:
     return _where((power < 0) & (abs(base) != 1), 0, base**natural)
 
 
-def to_integer(x: Any) -> Any:
-    """The low 64 bits. Out of range it is poison, for which zero will do."""
+def to_integer(x: Any, width: int, is_signed: bool) -> Any:
+    """It saturates at 32 or 64 bits, of which a narrower type keeps the low ones."""
+    bits = 32 if width <= 32 else 64
+    dtype = np.dtype(f"{'int' if is_signed or width < bits else 'uint'}{bits}")
+    x, limits = x.astype(np.float64), np.iinfo(dtype)
+    inside = _where((x > limits.min) & (x < limits.max), x, 0).astype(dtype)
+    inside = _where(x <= limits.min, dtype.type(limits.min), inside)
+    return _where(x >= limits.max, dtype.type(limits.max), inside)
+
+
+def float_power(base: Any, power: Any) -> Any:
+    # As a float, a large power would lose its parity.
+    size = abs(base.astype(np.float64)) ** power.astype(np.float64)
+    return _where(power & 1, np.copysign(size, base.astype(np.float64)), size)
+
+
+def to_odd_single(x: Any) -> Any:
+    """An f32 that a narrower type rounds as it would round `x`: never a false tie."""
     x = x.astype(np.float64)
-    x = x - (x >= 2.0**63) * 2.0**64
-    return _where((x >= -(2.0**63)) & (x < 2.0**63), x, 0).astype(np.int64)
+    single = x.astype(np.float32)
+    moves = (abs(single - x) > 0) & (single.view(np.int32) & 1 == 0)
+    beyond = _where(x > single, np.float32(np.inf), np.float32(-np.inf))
+    return _where(moves, np.nextafter(single, beyond), single)
+
+
+def round_directed(x: Any, nearest: Callable[[Any], Any], mode: str) -> Any:
+    """`nearest` rounds to the even one of two equally near numbers; `mode` does not."""
+    x = x.astype(np.float64)
+    size, near = abs(x), nearest(x)
+    format_ = _finfo(near.dtype)
+    exponent = np.maximum(np.frexp(size)[1] - 1, format_.minexp)
+    step = np.ldexp(1.0, exponent - format_.nmant)
+    if mode == "to_nearest_away":
+        size = round_away(size / step) * step
+    else:
+        outwards = {"upward": x > 0, "downward": x < 0}.get(mode, False)
+        inner = np.minimum(np.floor(size / step) * step, float(format_.max))
+        size = _where(outwards, np.ceil(size / step) * step, inner)
+    return nearest(_where(np.isfinite(x), np.copysign(size, x), x))
+
+
+def power_of_two(scale: Any) -> Any:
+    """A float without its sign and mantissa, as an `f8E8M0FNU` holds it."""
+    exponent = scale.astype(np.float32).view(np.int32) >> 23 & 0xFF
+    return _where(exponent == 0xFF, np.nan, np.ldexp(1.0, exponent - 127))
+
+
+def is_normal(x: Any) -> Any:
+    least = float(_finfo(x.dtype).smallest_normal)
+    return np.isfinite(x) & (abs(x.astype(np.float64)) >= least)
+
+
+def clamp(x: Any, least: Any, greatest: Any) -> Any:
+    return maximum(minimum(x, greatest), least)
 
 
 def round_away(x: Any) -> Any:

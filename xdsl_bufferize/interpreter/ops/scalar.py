@@ -1,4 +1,4 @@
-"""arith, math, affine and ub. Each works alike on scalars and on arrays of them."""
+"""arith, math, complex, index, affine and ub. Each takes scalars or arrays of them."""
 
 import functools
 import math
@@ -10,22 +10,27 @@ import numpy as np
 from xdsl.dialects.builtin import ShapedType, TensorType
 from xdsl.ir import Attribute, Operation
 
+from xdsl_bufferize.dialects.float_conversions import rounding_mode
+from xdsl_bufferize.dialects.index import IN_ARITH, Predicate
+
 from ..attributes import attribute, constant, evaluate, sizes_of
 from ..faults import Fault, FaultKind
 from ..machine import Machine, semantics
 from ..memory import Buffer
 from ..values import (
+    DType,
     Tensor,
     Value,
     as_tensor,
     check_same_shape,
     dtype_of,
+    is_float,
     narrowing,
     observe,
     parts,
     width_of,
 )
-from . import numerics
+from . import complex_numbers, numerics
 from .numerics import signed, unsigned
 
 Function: TypeAlias = Callable[..., Any]
@@ -51,6 +56,8 @@ _PLAIN: dict[str, Function] = {
     "arith.ori": np.bitwise_or,
     "arith.xori": np.bitwise_xor,
     "math.absf": np.abs,
+    "math.clampf": numerics.clamp,
+    "math.isnormal": numerics.is_normal,
     "math.powf": np.power,
     "math.roundeven": np.rint,
     "math.rsqrt": numerics.reciprocal_root,
@@ -79,16 +86,15 @@ _SIGNED: dict[str, Function] = {
     "arith.maxsi": np.maximum,
     "arith.shli": np.left_shift,
     "arith.shrsi": np.right_shift,
-    "arith.fptosi": numerics.to_integer,
-    "arith.fptoui": numerics.to_integer,
     "math.absi": np.abs,
     "math.erf": np.vectorize(math.erf, otypes=[float]),
     "math.erfc": np.vectorize(math.erfc, otypes=[float]),
     "math.fma": numerics.fused_multiply_add,
     "vector.fma": numerics.fused_multiply_add,
-    "math.fpowi": np.power,
+    "math.fpowi": numerics.float_power,
     "math.ipowi": numerics.integer_power,
     "math.round": numerics.round_away,
+    "index.casts": _same,
     **{
         f"arith.{name}": _same
         for name in ("index_cast", "sitofp", "extsi", "trunci", "extf", "truncf")
@@ -101,8 +107,15 @@ _UNSIGNED: dict[str, Function] = {
     "arith.minui": np.minimum,
     "arith.maxui": np.maximum,
     "arith.shrui": np.right_shift,
+    "index.castu": _same,
     **{f"arith.{name}": _same for name in ("index_castui", "uitofp", "extui")},
 }
+_TO_INTEGER = ("arith.fptosi", "arith.fptoui")
+_SCALING: dict[str, Function] = {
+    "arith.scaling_extf": operator.mul,
+    "arith.scaling_truncf": np.divide,
+}
+_IN_ARITH = {kind.name: same.name for kind, same in IN_ARITH.items()}
 _BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
     "math.ctpop": lambda x, width: x.bit_count(),
     "math.ctlz": lambda x, width: width - x.bit_length(),
@@ -144,12 +157,27 @@ _COMPUTED = (
     *_UNSIGNED,
     *_BIT_COUNTS,
     *_AFFINE,
+    *_TO_INTEGER,
+    *_SCALING,
+    *_IN_ARITH,
+    *complex_numbers.FUNCTIONS,
+    "complex.bitcast",
+    "index.cmp",
     "arith.cmpi",
     "arith.cmpf",
     "arith.bitcast",
 )
+_CONSTANTS = (
+    "arith.constant",
+    "complex.constant",
+    "index.constant",
+    "index.bool.constant",
+    "index.sizeof",
+)
 
-ELEMENTWISE = frozenset((*_COMPUTED, "arith.select", "arith.constant", "ub.poison"))
+ELEMENTWISE = frozenset(
+    (*_COMPUTED, *_CONSTANTS, "arith.select", "math.sincos", "ub.poison")
+)
 """The ops that may run on all the points of a loop nest at once."""
 
 
@@ -167,22 +195,81 @@ def _on_integers(core: Function, type: Attribute, is_signed: bool) -> Function:
     return (lambda *x: core(*map(signed, x))) if width == 1 else core
 
 
+def _is_exotic(type: Attribute) -> bool:
+    """Whether it is a float that NumPy has only through `ml_dtypes`."""
+    dtype = dtype_of(type)
+    return is_float(dtype) and not issubclass(dtype.type, np.floating)
+
+
+def _rounding(type: Attribute) -> Function:
+    narrow = narrowing(type)
+    if not _is_exotic(type):
+        return narrow
+    # `ml_dtypes` converts by way of an f32, and would round twice.
+    return lambda *x: narrow(numerics.to_odd_single(*x))
+
+
+def _complex_dtype(type: Attribute) -> DType:
+    if (dtype := dtype_of(type)).kind != "c":
+        raise Fault(FaultKind.UNSUPPORTED, f"arithmetic on {type}")
+    return dtype
+
+
 @functools.lru_cache(maxsize=1024)
 def arithmetic(name: str, operand: Attribute, result: Attribute) -> Function:
     """What the op of this name computes. `operand` is its first operand's type."""
     core: Function
+    narrow = _rounding(result)
     if name in _PLAIN:
-        return _PLAIN[name]
-    if name in _BIT_COUNTS:
+        core = _PLAIN[name]
+        if name == "math.isnormal" or not _is_exotic(operand):
+            return core
+        finish = narrow if operand == result else _same
+        return lambda *x: finish(core(*[item.astype(np.float32) for item in x]))
+    if name in complex_numbers.FUNCTIONS:
+        _complex_dtype(result if name == "complex.create" else operand)
+        core = complex_numbers.FUNCTIONS[name]
+        if dtype_of(result) == np.bool_:
+            return core
+    elif name in _TO_INTEGER:
+        core = functools.partial(
+            numerics.to_integer,
+            width=width_of(result),
+            is_signed=name == "arith.fptosi",
+        )
+    elif name in _BIT_COUNTS:
 
         def count(x: Any) -> int:
             return _BIT_COUNTS[name](int(x), width_of(operand))
 
-        core = np.vectorize(count, otypes=[int])
+        core = _on_integers(np.vectorize(count, otypes=[int]), operand, False)
     else:
-        core = _SIGNED.get(name) or _UNSIGNED[name]
-    core, narrow = _on_integers(core, operand, name in _SIGNED), narrowing(result)
+        core = _on_integers(
+            _SIGNED.get(name) or _UNSIGNED[name], operand, name in _SIGNED
+        )
     return lambda *x: narrow(core(*x))
+
+
+def _convert_float(op: Operation, x: Any, *scale: Any) -> Any:
+    nearest, mode = _rounding(op.results[0].type), rounding_mode(op)
+    if scale:
+        x = _SCALING[op.name](x.astype(np.float64), numerics.power_of_two(*scale))
+    return (
+        numerics.round_directed(x, nearest, mode.name.lower()) if mode else nearest(x)
+    )
+
+
+def _bitcast(source: Attribute, target: Attribute, x: Any) -> Any:
+    dtype = dtype_of(target)
+    if (
+        is_float(dtype_of(source)) == is_float(dtype)
+        or not width_of(source if is_float(dtype) else target) % 8
+    ):
+        return x.view(dtype)
+    # The spare bits of a byte are clear in a float, and the sign's in an integer.
+    if is_float(dtype):
+        return unsigned(x, width_of(source)).view(dtype)
+    return narrowing(target)(x.view(dtype))
 
 
 def _affine(op: Operation, *x: Any) -> Any:
@@ -196,11 +283,16 @@ def _function(machine: Machine, op: Operation) -> Function:
     if op.name in _AFFINE:
         return functools.partial(_affine, op)
     operand, result = op.operands[0].type, op.results[0].type
-    if op.name == "arith.bitcast":
-        return operator.methodcaller("view", dtype_of(result))
-    if op.name not in ("arith.cmpf", "arith.cmpi"):
-        return arithmetic(op.name, operand, result)
-    predicate = int(attribute(op, "predicate").value.data)
+    if op.name in ("arith.bitcast", "complex.bitcast"):
+        return functools.partial(_bitcast, operand, result)
+    if op.name in _SCALING or rounding_mode(op):
+        return functools.partial(_convert_float, op)
+    if op.name == "index.cmp":
+        predicate = list(Predicate).index(attribute(op, "pred").data)
+    elif op.name in ("arith.cmpf", "arith.cmpi"):
+        predicate = int(attribute(op, "predicate").value.data)
+    else:
+        return arithmetic(_IN_ARITH.get(op.name, op.name), operand, result)
     if op.name == "arith.cmpf":
         return functools.partial(_compare_floats, _FLOAT_PREDICATES[predicate])
     is_signed = predicate < _FIRST_UNSIGNED_PREDICATE
@@ -229,7 +321,7 @@ def _check_shapes(op: Operation, operands: Sequence[Value]) -> None:
 @semantics(*_COMPUTED)
 def elementwise(machine: Machine, op: Operation, operands: list[Value]):
     function = machine.once(op, _function)
-    if op.name in _DIVISIONS:
+    if _IN_ARITH.get(op.name, op.name) in _DIVISIONS:
         divisor, undefined = parts(operands[1])
         if np.any(divisor == 0 if undefined is None else (divisor == 0) & ~undefined):
             raise Fault(FaultKind.INVALID, "division by zero")
@@ -238,6 +330,15 @@ def elementwise(machine: Machine, op: Operation, operands: list[Value]):
             _check_shapes(op, operands)
             return (lifted(function, operands),)
     return (function(*operands),)
+
+
+@semantics("math.sincos")
+def sine_and_cosine(machine: Machine, op: Operation, operands: list[Value]):
+    type = op.operands[0].type
+    functions = [arithmetic(name, type, type) for name in ("math.sin", "math.cos")]
+    if isinstance(operands[0], Tensor):
+        return [lifted(function, operands) for function in functions]
+    return [function(*operands) for function in functions]
 
 
 @semantics("arith.addui_extended", "arith.mului_extended", "arith.mulsi_extended")
@@ -277,10 +378,15 @@ def select(machine: Machine, op: Operation, operands: list[Value]):
 
 
 def _literal(machine: Machine, op: Operation) -> Value:
+    if op.name == "index.sizeof":
+        return np.int64(64)
+    if op.name == "complex.constant":
+        re, im = (part.value.data for part in attribute(op, "value"))
+        return _complex_dtype(op.results[0].type).type(complex(re, im))
     return constant(attribute(op, "value"), op.results[0].type)
 
 
-@semantics("arith.constant")
+@semantics(*_CONSTANTS)
 def literal(machine: Machine, op: Operation, operands: list[Value]):
     return (machine.once(op, _literal),)
 

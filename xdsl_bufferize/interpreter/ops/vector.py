@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 
 from ..attributes import attribute, mixed, numbers, segments, sizes_of
 from ..faults import Fault, FaultKind
-from ..machine import Event, Machine, semantics
+from ..machine import Machine, semantics
 from ..memory import destination
 from ..slices import Slice
 from ..values import (
@@ -27,14 +26,11 @@ from ..values import (
     is_float,
     observe,
     subscript,
-    width_of,
 )
 from .linalg import index_at, loop_sizes, plain_dimensions
-from .numerics import signed, unsigned
+from .numerics import signed
 from .scalar import arithmetic, choose, lifted
 from .tensor import blank, reshaped
-
-_PUNCTUATION = {"newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
 
 
 def _apply(op: Operation, kind: str, a: Value, b: Value) -> Tensor:
@@ -53,31 +49,6 @@ def _combine(op: Operation, total: Value, value: Value) -> Tensor:
 def _result(op: Operation, value: Value) -> Sequence[Value]:
     value = as_tensor(value)
     return (value if is_container(op.results[0].type) else value.read(()),)
-
-
-def _text(data: Any) -> str:
-    if np.ndim(data):
-        return f"( {', '.join(_text(row) for row in data)} )"
-    return str(int(data) if data.dtype == np.bool_ else data)
-
-
-@semantics("vector.print")
-def print_(machine: Machine, op: Operation, operands: list[Value]):
-    literal, punctuation = attribute(op, "stringLiteral"), attribute(op, "punctuation")
-    end = _PUNCTUATION.get(str(punctuation.data), "") if punctuation else "\n"
-    text = ""
-    if operands:
-        data, element = observe(operands[0]), element_type(op.operands[0].type)
-        if isinstance(element, IndexType) or str(element).startswith("ui"):
-            data = unsigned(data, width_of(element))
-        text = _text(np.atleast_1d(data) if is_container(op.operands[0].type) else data)
-    elif literal is not None:
-        text, end = literal.data, ""
-    machine.events.append(
-        Event(op, "print" if operands else repr(text + end), operands)
-    )
-    machine.write(text + end)
-    return ()
 
 
 def _lanes(shape: Sequence[int], index: Sequence[Any], active: Array) -> Index:
@@ -342,7 +313,14 @@ def outer_product(machine: Machine, op: Operation, operands: list[Value]):
     if len(operands) == 2:
         return (product,)
     active = True if machine.mask is None else machine.mask
-    return (choose(active, _combine(op, operands[2], product), operands[2]),)
+    total, element = (
+        _combine(op, operands[2], product),
+        element_type(op.results[0].type),
+    )
+    kind = attribute(op, "kind")
+    if is_float(dtype_of(element)) and (kind is None or str(kind.data) == "add"):
+        total = lifted(arithmetic("math.fma", element, element), [lhs, *operands[1:]])
+    return (choose(active, total, operands[2]),)
 
 
 @semantics("vector.extract_strided_slice")

@@ -1,0 +1,163 @@
+"""A caller's tensors keep their values, unless the caller donates them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, memref
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BoolAttr,
+    DictionaryAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnrealizedConversionCastOp,
+)
+from xdsl.ir import Block, SSAValue
+
+from xdsl_bufferize.backend.lowering.descriptors import (
+    is_unranked,
+    item_bytes,
+    padded_type,
+)
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.program import public_functions
+from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.constants import SymbolNames
+from xdsl_bufferize.ir.folding_builder import Flag
+from xdsl_bufferize.ir.pipeline import Pipeline, apply_passes
+from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
+from xdsl_bufferize.utils.options import suggestion
+
+Positions = int | Sequence[int]
+Donated = Positions | Mapping[str, Positions]
+"""Positions in all public functions, or those in each function by its name."""
+
+
+class DonationError(ValueError):
+    """There is no such function or argument."""
+
+
+def _donations(
+    functions: dict[str, func.FuncOp], wanted: Donated
+) -> dict[str, set[int]]:
+    def positions(given: Positions, count: int, owner: str) -> set[int]:
+        numbers = set(given) if isinstance(given, Iterable) else {given}
+        if wrong := numbers.difference(range(count)):
+            message = f"{owner} has no argument {wrong.pop()!r}"
+            raise DonationError(f"donate_argnums: {message}")
+        return numbers
+
+    if not isinstance(wanted, Mapping):
+        most = max((len(function.args) for function in functions.values()), default=0)
+        return dict.fromkeys(functions, positions(wanted, most, "the module"))
+    for name in wanted:
+        if name not in functions:
+            message = (
+                f"there is no public function @{name}{suggestion(name, functions)}"
+            )
+            raise DonationError(f"donate_argnums: {message}")
+    return {
+        name: positions(wanted.get(name, ()), len(function.args), f"@{name}")
+        for name, function in functions.items()
+    }
+
+
+def protect_arguments(module: ModuleOp, wanted: Donated) -> dict[str, set[int]]:
+    """Forbid writes to the tensors that are not donated; gives those that are."""
+    functions = public_functions(module)
+    donations = _donations(functions, wanted)
+    forbidden = {"bufferization.writable": BoolAttr.from_bool(False)}
+    for name, function in functions.items():
+        old = function.arg_attrs or [DictionaryAttr({})] * len(function.args)
+        function.arg_attrs = ArrayAttr(
+            DictionaryAttr({**attributes.data, **forbidden})
+            if is_tensor(argument.type) and argument.index not in donations[name]
+            else attributes
+            for argument, attributes in zip(function.args, old, strict=True)
+        )
+    return donations
+
+
+class _Builder(ScalarBuilder, HeapBuilder):
+    def span(
+        self, function: func.FuncOp, buffer: SSAValue, index_bits: int
+    ) -> list[Index]:
+        """The addresses of a buffer's lowest and its highest element."""
+        item = item_bytes(function, buffer.type, index_bits)
+        if is_unranked(buffer.type):
+            buffer = self.convert(
+                UnrealizedConversionCastOp, buffer, padded_type(buffer.type)
+            )
+        parts = self.insert(memref.ExtractStridedMetaDataOp(buffer))
+        steps = [self.sub(size, 1) for size in parts.sizes]
+        ends: list[Index] = []
+        for extreme, last_byte in ((arith.MinSIOp, 0), (arith.MaxSIOp, item - 1)):
+            strides = [self.apply(extreme, stride, 0) for stride in parts.strides]
+            distance = self.multiply(self.dot(steps, strides, parts.offset), item)
+            ends.append(self.add(self.address(buffer), self.add(distance, last_byte)))
+        return ends
+
+
+def _separate(
+    function: func.FuncOp,
+    inner: str,
+    tensors: set[int],
+    written: set[int],
+    index_bits: int,
+) -> func.FuncOp:
+    """A function that copies each tensor which overlaps written memory, then calls."""
+    outer = function.clone_without_regions()
+    outer.body.add_block(body := Block(arg_types=function.function_type.inputs))
+    code = _Builder.at_end(body, function)
+    spans = {
+        n: code.span(function, body.args[n], index_bits)
+        for n in sorted(tensors | written)
+    }
+    arguments, apart = list[SSAValue](body.args), dict[int, Flag]()
+    for n in sorted(tensors):
+        apart[n] = code.all(
+            code.either(
+                code.compare("ult", spans[n][1], spans[other][0]),
+                code.compare("ult", spans[other][1], spans[n][0]),
+            )
+            for other in sorted(written - {n})
+        )
+        arguments[n] = code.clone(arguments[n], unless=apart[n])
+    call = func.CallOp(inner, arguments, function.function_type.outputs.data)
+    results = code.insert(call).results
+    returned = [code.address(result) for result in results if is_buffer(result.type)]
+    for n, not_copied in apart.items():
+        # Without a deallocation pass, a result may be the copy itself.
+        same = (code.equal(code.address(arguments[n]), each) for each in returned)
+        code.free(arguments[n], code.negate(code.any([not_copied, *same])))
+    code.insert(func.ReturnOp(*results))
+    return outer
+
+
+def bufferize_for_c(
+    ctx: Context, module: ModuleOp, pipeline: Pipeline, wanted: Donated, index_bits: int
+) -> None:
+    """Run the pipeline, for callers that may pass one array several times."""
+    donations = protect_arguments(module, wanted)
+    were_tensors = {
+        name: {argument.index for argument in function.args if is_tensor(argument.type)}
+        for name, function in public_functions(module).items()
+    }
+    apply_passes(module, pipeline, ctx=ctx)
+    names, renamed = SymbolNames(module), dict[str, str]()
+    for name, function in public_functions(module).items():
+        buffers = {arg.index for arg in function.args if is_buffer(arg.type)}
+        tensors = buffers & were_tensors.get(name, set())
+        written = buffers - (tensors - donations.get(name, set()))
+        if tensors and written and len(buffers) > 1:
+            inner = renamed[name] = names.fresh(f"{name}.apart")
+            outer = _separate(function, inner, tensors, written, index_bits)
+            module.body.block.insert_op_before(outer, function)
+            function.sym_name = StringAttr(inner)
+            function.sym_visibility = StringAttr("private")
+    # The analysis has already kept apart the arguments of the module's own calls.
+    for op in module.walk() if renamed else ():
+        if isinstance(op, func.CallOp) and op.callee.string_value() in renamed:
+            op.callee = SymbolRefAttr(renamed[op.callee.string_value()])

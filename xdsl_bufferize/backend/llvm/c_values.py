@@ -1,0 +1,198 @@
+"""
+An argument or a result in its three forms: the values of the lowered function, the
+fields that MLIR passes one by one, and the one value that MLIR returns or points at.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects import func, llvm
+from xdsl.dialects.builtin import bf16, f16, i8, i16, i64
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_bufferize.backend.llvm import libc
+from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, llvm_type
+from xdsl_bufferize.backend.lowering.descriptors import MOST_RANK, Layout, is_unranked
+from xdsl_bufferize.backend.lowering.float_formats import carrier_of
+from xdsl_bufferize.backend.lowering.runtime import Failure
+from xdsl_bufferize.dialects.buffer_types import is_buffer, is_complex
+from xdsl_bufferize.utils.diagnostics import place
+
+Values = Sequence[SSAValue]
+
+
+class CValue:
+    """As it stands, a scalar."""
+
+    by_pointer = False
+    """Whether `_mlir_ciface_` functions take its address."""
+
+    def __init__(self, type_: Attribute) -> None:
+        self.type, self.field_types, self.lowered_count = type_, [type_], 1
+
+    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+        """`owned` is for a result, whose descriptor belongs to the caller."""
+        return fields
+
+    def fields(
+        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+    ) -> Values:
+        return [next(lowered)]
+
+    def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
+        return fields[0]
+
+    def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
+        return [whole]
+
+
+class _BrainFloat(CValue):
+    """xDSL cannot emit LLVM's `bfloat`, which travels in the registers of a `half`."""
+
+    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+        return [b.value(llvm.BitcastOp(fields[0], i16))]
+
+    def fields(
+        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+    ) -> Values:
+        return [b.value(llvm.BitcastOp(next(lowered), f16))]
+
+
+class _Complex(CValue):
+    def __init__(self, part: CValue) -> None:
+        super().__init__(llvm.LLVMStructType.from_type_list([part.type] * 2))
+        self.part, self.lowered_count = part, 2
+
+    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+        return [self.part.lowered(b, [each])[0] for each in b.fields(fields[0])]
+
+    def fields(
+        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+    ) -> Values:
+        parts = [self.part.fields(b, lowered)[0] for _ in range(2)]
+        return [b.aggregate(self.type, parts)]
+
+
+class _Ranked(CValue):
+    by_pointer = True
+
+    def __init__(self, layout: Layout) -> None:
+        lists = [llvm.LLVMArrayType(len(layout.sizes), i64)] * 2 if layout.sizes else []
+        self.type = llvm.LLVMStructType.from_type_list([POINTER, POINTER, i64, *lists])
+        self.field_types = [POINTER, POINTER, *[i64] * len(layout.numbers)]
+        self.layout, self.lowered_count = layout, 2 + len(layout.carried)
+
+    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+        return [*fields[:2], *(fields[2 + n] for n in self.layout.carried)]
+
+    def fields(
+        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+    ) -> Values:
+        layout = self.layout
+        fields, rank = [next(lowered), next(lowered)], len(layout.sizes)
+        given = {position: next(lowered) for position in layout.carried}
+        for position, number in reversed(list(enumerate(layout.numbers))):
+            if number is not None:
+                given[position] = b.constant(number)
+        for position in range(2 * rank, rank, -1):
+            if position not in given:
+                inner = given[position + 1], given[position + 1 - rank]
+                given[position] = b.value(llvm.MulOp(*inner))
+        return fields + [given[position] for position in sorted(given)]
+
+    def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
+        members, rank = list(fields[:3]), len(self.layout.sizes)
+        for part in (fields[3 : 3 + rank], fields[3 + rank :]) if rank else ():
+            members.append(b.aggregate(llvm.LLVMArrayType(rank, i64), part))
+        return b.aggregate(self.type, members)
+
+    def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
+        members = b.fields(whole)
+        return members[:3] + [each for part in members[3:] for each in b.fields(part)]
+
+
+class _Unranked(CValue):
+    """A rank, and the address of a ranked memref's struct."""
+
+    by_pointer = True
+    _HEAD = (POINTER, POINTER, i64)
+    _WORDS = len(_HEAD) + 2 * MOST_RANK
+
+    def __init__(self) -> None:
+        self.field_types = [i64, POINTER]
+        self.type = llvm.LLVMStructType.from_type_list(self.field_types)
+        self.lowered_count = 1 + self._WORDS
+
+    def _words(
+        self, b: LLVMBuilder, rank: SSAValue, struct: SSAValue
+    ) -> list[tuple[SSAValue, SSAValue | None]]:
+        """Each lowered value's address, and for a size or stride whether it has one."""
+
+        def address(word: SSAValue) -> SSAValue:
+            return b.value(llvm.GEPOp(struct, [llvm.GEP_USE_SSA_VAL], i64, [word]))
+
+        head = b.constant(len(self._HEAD))
+        words: list[tuple[SSAValue, SSAValue | None]] = [
+            (address(b.constant(n)), None) for n in range(len(self._HEAD))
+        ]
+        end = head
+        for _ in ("sizes", "strides"):
+            end = b.value(llvm.AddOp(end, rank))
+            for back in map(b.constant, range(MOST_RANK, 0, -1)):
+                exists = b.compare("ule", back, rank)
+                word = b.value(llvm.SubOp(end, back))
+                word = b.value(llvm.SelectOp(exists, word, b.constant(0)))
+                words.append((address(word), exists))
+        return words
+
+    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+        rank, struct = fields
+        message = f"an unranked memref has at most {MOST_RANK} dimensions"
+        fits = b.compare("ule", rank, b.constant(MOST_RANK))
+        libc.require(b, fits, Failure.SIZE, f"{place(b.source)}: error: {message}")
+        types, values = [*self._HEAD, *[i64] * 2 * MOST_RANK], [rank]
+        for type_, (address, exists) in zip(
+            types, self._words(b, rank, struct), strict=True
+        ):
+            value = b.value(llvm.LoadOp(address, type_))
+            values.append(
+                b.value(llvm.SelectOp(exists, value, b.constant(1)))
+                if exists
+                else value
+            )
+        if owned:
+            b.library("free", [struct])
+        return values
+
+    def fields(
+        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+    ) -> Values:
+        rank, size = next(lowered), b.constant(8 * self._WORDS)
+        if owned:
+            struct = libc.allocate(b, size, b.constant(8), place(b.source))
+        else:
+            struct = b.opaque(llvm.AllocaOp(size, i8, 8))
+        stores = [
+            llvm.StoreOp(next(lowered), at) for at, _ in self._words(b, rank, struct)
+        ]
+        # The padding goes to the first word, so that one is written last.
+        for store in reversed(stores):
+            b.code.insert(store)
+        return [rank, struct]
+
+    def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
+        return b.aggregate(self.type, fields)
+
+    def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
+        return b.fields(whole)
+
+
+def c_value(function: func.FuncOp, type_: Attribute) -> CValue:
+    if is_unranked(type_):
+        return _Unranked()
+    if is_buffer(type_):
+        return _Ranked(Layout.of(function, type_))
+    if is_complex(type_):
+        return _Complex(c_value(function, type_.element_type))
+    if type_ == bf16:
+        return _BrainFloat(f16)
+    return CValue(llvm_type(function, carrier_of(type_)))

@@ -1,0 +1,111 @@
+"""Float ops that no target has, in terms of those that all have."""
+
+from collections.abc import Sequence
+from math import inf
+
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import f32, f64, i8, i32, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from xdsl_bufferize.backend.lowering.float_formats import EXPONENT_ONLY, Format
+from xdsl_bufferize.backend.lowering.reals import Real
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder, width_of
+from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.dialects import math as more
+from xdsl_bufferize.dialects.float_conversions import (
+    RoundingMode,
+    ScalingExtFOp,
+    ScalingOperation,
+    rounding_mode,
+)
+
+
+def _format(op: Operation, type_: Attribute) -> Format:
+    if (format_ := Format.of(type_)) is None:
+        raise unsupported(op, f"with the type {type_}")
+    return format_
+
+
+def _truncate(op: Operation, x: Real) -> Real:
+    """To the op's result type, in its rounding mode."""
+    code, wide, (narrow,) = x.code, x.value.type, op.result_types
+    if (mode := rounding_mode(op)) is RoundingMode.TO_NEAREST_EVEN:
+        return x.to(narrow)
+    size, largest = abs(x), _format(op, narrow).largest
+    nearest = size.where(size > largest, largest).to(narrow)
+    too_large = nearest.to(wide) > size
+    bits = nearest.bits()
+    bits = code.select(too_large, code.apply(arith.SubiOp, bits, 1), bits)
+    low = Real.from_bits(code, bits, narrow).to(wide)
+    high = Real.from_bits(code, code.apply(arith.AddiOp, bits, 1), narrow).to(wide)
+    if mode is RoundingMode.TO_NEAREST_AWAY:
+        size = low.where(size - low >= high - size, high).where(size > largest, size)
+    elif mode is RoundingMode.TOWARD_ZERO:
+        size = low
+    else:
+        outwards = x > 0 if mode is RoundingMode.UPWARD else x < 0
+        high = high.where(size > largest, inf)
+        size = low.where(code.both(outwards, size > low), high)
+    return x.where(x.is_finite(), size.with_sign_of(x)).to(narrow)
+
+
+def _scale(code: ScalarBuilder, op: ScalingOperation) -> Real:
+    x, scale = Real(code, op.input).to(f64), Real(code, op.scale)
+    if op.scale.type != EXPONENT_ONLY:
+        exponent = code.apply(arith.ShRUIOp, scale.to(f32).bits(), 23)
+        scale = Real.from_bits(code, code.resize(exponent, i8, False), EXPONENT_ONLY)
+    scale = scale.to(f64)
+    return _truncate(op, x * scale if isinstance(op, ScalingExtFOp) else x / scale)
+
+
+def _integer_power(code: ScalarBuilder, op: math.FPowIOp) -> Real:
+    base = Real(code, op.lhs).to(f64)
+    power = Real(code, code.convert(arith.SIToFPOp, op.rhs, f64))
+    size = abs(base).apply(math.PowFOp, power)
+    # As a float, a large power would lose its parity.
+    odd = code.compare("ne", code.apply(arith.AndIOp, op.rhs, 1), 0)
+    return size.where(odd, size.with_sign_of(base)).to(op.result.type)
+
+
+def _classify(code: ScalarBuilder, op: more.Classification) -> SSAValue:
+    # Some narrow floats have no infinity to compare with.
+    x = Real(code, op.operand)
+    x = x.to(f32) if width_of(op.operand.type) < 32 else x
+    if isinstance(op, more.IsNaNOp):
+        return x.is_nan()
+    if isinstance(op, more.IsInfOp):
+        return x.is_inf()
+    large = True
+    if isinstance(op, more.IsNormalOp):
+        large = abs(x) >= _format(op, op.operand.type).least_normal
+    return code.flag(code.both(large, x.is_finite()))
+
+
+def expand_float_op(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
+    """What stands for an op's results, or None if it is not one of these ops."""
+    match op:
+        case arith.FPToSIOp() | arith.FPToUIOp():
+            bits = width_of(op.result.type)
+            if bits == 32 or bits >= 64:
+                return None
+            whole = code.convert(arith.FPToSIOp, op.input, i32 if bits < 32 else i64)
+            return [code.resize(whole, op.result.type, signed=True)]
+        case arith.TruncFOp() if "roundingmode" in op.properties:
+            return [_truncate(op, Real(code, op.input)).value]
+        case ScalingOperation():
+            return [_scale(code, op).value]
+        case math.RsqrtOp():
+            root = Real(code, op.operand).apply(math.SqrtOp)
+            return [(root.like(1) / root).value]
+        case math.FPowIOp():
+            return [_integer_power(code, op).value]
+        case more.ClampFOp():
+            x = Real(code, op.value).apply(arith.MinimumfOp, Real(code, op.max))
+            return [x.apply(arith.MaximumfOp, Real(code, op.min)).value]
+        case more.SincosOp():
+            x = Real(code, op.operand)
+            return [x.apply(math.SinOp).value, x.apply(math.CosOp).value]
+        case more.Classification():
+            return [_classify(code, op)]
+        case _:
+            return None

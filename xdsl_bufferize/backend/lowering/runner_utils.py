@@ -1,0 +1,133 @@
+"""Bodies for the printing functions of MLIR's runner library, which `run` provides."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, complex, func, memref, vector
+from xdsl.dialects.builtin import (
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+    UnrankedMemRefType,
+    UnrealizedConversionCastOp,
+    i32,
+)
+from xdsl.ir import Block, SSAValue
+
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.descriptors import (
+    is_unranked,
+    padded_type,
+)
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
+from xdsl_bufferize.dialects.buffer_types import element_of, is_complex
+from xdsl_bufferize.dialects.runner_utils import PUNCTUATION, Printing, printing_of
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
+from xdsl_bufferize.ir.folding_builder import INDEX, Flag
+
+
+class _Printer(ScalarBuilder):
+    def write(self, *items: str | SSAValue) -> None:
+        for item in items:
+            if isinstance(item, str):
+                properties = {"stringLiteral": StringAttr(item)}
+                self.insert(vector.PrintOp.create(properties=properties))
+            elif is_complex(item.type):
+                re, im = (
+                    self.convert(kind, item, item.type.element_type)
+                    for kind in (complex.ReOp, complex.ImOp)
+                )
+                self.write("(", re, ",", im, ")")
+            else:
+                mark = {"punctuation": PunctuationAttr(Punctuation.NO_PUNCTUATION)}
+                self.insert(vector.PrintOp.create(operands=[item], properties=mark))
+
+    def signed(self, number: SSAValue) -> SSAValue:
+        return self.resize(number, IntegerType(64), signed=True)
+
+    def repeat(self, text: str, times: Index) -> None:
+        with self.loop(0, times):
+            self.write(text)
+
+    def hexadecimal(self, number: SSAValue) -> None:
+        wide = self.resize(number, IntegerType(64), signed=False)
+        with self.loop(0, 16) as place:
+            shift = self.index(self.multiply(self.sub(15, place), 4))
+            rest = self.apply(arith.ShRUIOp, wide, self.signed(shift))
+            digit = self.resize(self.apply(arith.AndIOp, rest, 15), i32, signed=False)
+            letters = self.apply(arith.AddiOp, digit, ord("a") - 10)
+            digits = self.apply(arith.AddiOp, digit, ord("0"))
+            with self.when(self.compare("ne", rest, 0)):
+                self.call(
+                    runtime.PRINT_BYTE,
+                    self.select(self.compare("ult", digit, 10), digits, letters),
+                )
+
+    def listed(self, numbers: Sequence[SSAValue], rank: SSAValue) -> None:
+        """The last `rank` of the numbers."""
+        for position, number in enumerate(numbers):
+            with self.when(self.compare("uge", rank, len(numbers) - position)):
+                self.write(self.signed(number), ", " * (position + 1 < len(numbers)))
+
+    def elements(self, buffer: SSAValue, rank: SSAValue) -> None:
+        sizes, depth = self.sizes(buffer), self.apply(arith.MaxSIOp, rank, 1)
+        self.repeat("[", depth)
+        with self.loops(sizes) as point:
+            # The number of innermost dimensions that start anew at this element.
+            starts: Flag = True
+            anew: Index = 0
+            for index in reversed(point):
+                starts = self.both(starts, self.compare("eq", index, 0))
+                anew = self.add(anew, self.select(starts, 1, 0))
+            with self.when(self.negate(starts)):
+                self.repeat("]", anew)
+                self.write(", ")
+                with self.when(self.compare("ne", anew, 0)):
+                    self.write("\n")
+                self.repeat(" ", self.sub(rank, anew))
+                self.repeat("[", anew)
+            element = self.load(buffer, point)
+            self.write(self.signed(element) if element.type == INDEX else element)
+        self.repeat("]", depth)
+
+    def memref(self, buffer: SSAValue, with_data: bool) -> None:
+        self.write("Unranked " * is_unranked(buffer.type), "Memref base@ = 0x")
+        buffer = self.cast(
+            buffer, UnrankedMemRefType.from_type(element_of(buffer.type))
+        )
+        rank = self.convert(memref.RankOp, buffer, INDEX)
+        buffer = self.convert(
+            UnrealizedConversionCastOp, buffer, padded_type(buffer.type)
+        )
+        parts = self.insert(memref.ExtractStridedMetaDataOp(buffer))
+        self.hexadecimal(
+            self.convert(memref.ExtractAlignedPointerAsIndexOp, buffer, INDEX)
+        )
+        self.write(
+            " rank = ", rank, " offset = ", self.signed(parts.offset), " sizes = ["
+        )
+        self.listed(parts.sizes, rank)
+        self.write("] strides = [")
+        self.listed(parts.strides, rank)
+        self.write("]")
+        if with_data:
+            self.write(" data = \n")
+            self.elements(buffer, rank)
+        self.write("\n")
+
+
+def define_runner_utils(module: ModuleOp) -> None:
+    for function in module.ops:
+        if not isinstance(function, func.FuncOp) or not (kind := printing_of(function)):
+            continue
+        function.body.add_block(body := Block(arg_types=function.function_type.inputs))
+        code = _Printer.at_end(body, function)
+        if kind is Printing.PUNCTUATION:
+            code.write(PUNCTUATION[function.sym_name.data])
+        elif kind is Printing.NUMBER:
+            code.write(body.args[0])
+        elif kind is Printing.UNSIGNED:
+            code.call(runtime.PRINT_UNSIGNED, body.args[0])
+        else:
+            code.memref(body.args[0], with_data=kind is Printing.MEMREF)
+        code.insert(func.ReturnOp())
