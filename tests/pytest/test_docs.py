@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from xdsl_bufferize.universe import PASSES, UNIVERSE
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = ROOT / "docs" / "models.md"
 
 
 def blocks(page, language):
@@ -41,11 +43,24 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem
+    "page",
+    [p for p in PAGES if blocks(p, "python") and p != RECIPES],
+    ids=lambda p: p.stem,
 )
 def test_python_examples_run(page, folder):
     (folder / "example.py").write_text("\n".join(blocks(page, "python")))
     run([sys.executable, "example.py"], folder)
+
+
+@pytest.mark.parametrize(
+    ("number", "needs"),
+    list(enumerate(["torch_mlir", "jax iree", "onnx torch_mlir"])),
+    ids=["pytorch", "jax", "onnx"],
+)
+def test_a_front_ends_recipe_runs(number, needs, folder):
+    if not all(map(find_spec, ["llvmlite", *needs.split()])):
+        pytest.skip(f"needs {needs}")
+    run([sys.executable, "-c", blocks(RECIPES, "python")[number]], folder)
 
 
 @pytest.mark.parametrize(

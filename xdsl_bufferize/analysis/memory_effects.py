@@ -28,6 +28,7 @@ from xdsl.traits import (
 from xdsl_bufferize.dialects import bufferization as more_bufferization
 from xdsl_bufferize.dialects import memref as more_memref
 from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.dialects.front_ends import FrontEndOperation
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import MapOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
@@ -100,6 +101,8 @@ def memory_effects(op: Operation) -> MemoryEffects:
     if isinstance(op, _STRUCTURED):
         view = structured(op) if has_buffers(op) else None
         return _writes(view.outputs if view else ())
+    if isinstance(op, FrontEndOperation):
+        return _writes(op.outputs)
     if type(op) is memref.CopyOp:
         return _writes([op.destination])
     if type(op) is bufferization.ToTensorOp:

@@ -13,7 +13,7 @@ from xdsl_bufferize.interpreter.attributes import attribute
 from xdsl_bufferize.interpreter.backed import Backed, spoil
 from xdsl_bufferize.interpreter.machine import Event, Machine, Semantics
 from xdsl_bufferize.interpreter.memory import contents
-from xdsl_bufferize.interpreter.ops.memref import global_buffer
+from xdsl_bufferize.interpreter.ops.memref import global_buffer, is_mutable_global
 from xdsl_bufferize.interpreter.seeded import (
     SeededMachine,
     passed,
@@ -123,7 +123,7 @@ def visible_memory(
     waiting += (
         (f"the global {name}", machine.once(op, global_buffer))
         for name, op in symbols_of(module).items()
-        if op.name == "memref.global" and attribute(op, "constant") is None
+        if is_mutable_global(op)
     )
     for name, value in waiting:
         if isinstance(value, Buffer):

@@ -127,10 +127,10 @@ set_traits(linalg.YieldOp, Pure())
 
 
 class _InsideLoops(HasParent):
-    """`linalg.index` may also stand in a map or a reduction."""
+    """`linalg.index` may also stand in a map, a reduction or a named op."""
 
     def verify(self, op: Operation) -> None:
-        if not isinstance(op.parent_op(), MapOp | linalg.ReduceOp):
+        if not isinstance(op.parent_op(), MapOp | linalg.ReduceOp | TableOperation):
             super().verify(op)
 
 

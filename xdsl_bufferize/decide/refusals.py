@@ -14,10 +14,12 @@ from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor
 from xdsl_bufferize.interfaces.effects import Carry
+from xdsl_bufferize.ir.lowerings import lowering_of
 from xdsl_bufferize.ir.queries import (
     Operand,
     defining_op,
     has_tensor_signature,
+    is_elementwise_on_tensors,
     op_name,
 )
 from xdsl_bufferize.models.registry import model_of
@@ -35,8 +37,10 @@ def not_bufferizable(op: Operation) -> BufferizationError:
         (op, "with the option allow-unknown-ops, it keeps its tensors"),
         (op, "xdsl_bufferize.register_model teaches the bufferizer a new op"),
     ]
-    if op_name(op).startswith(("arith.", "math.")):
-        notes.insert(0, (op, "write elementwise arithmetic on tensors as a linalg op"))
+    if way_out := lowering_of(op_name(op)):
+        notes.insert(0, (op, way_out))
+    elif is_elementwise_on_tensors(op):
+        notes.insert(0, (op, "run convert-elementwise-to-linalg first, or `bufferize`"))
     return BufferizationError(
         op, f"op was not bufferized: {op_name(op)} has no model", notes
     )
@@ -70,6 +74,8 @@ def check_unknown_ops_are_fenced(module: ModuleOp) -> None:
 def _is_foreign(op: Operation | None) -> bool:
     if op is None or model_of(op) is not None or isinstance(op, FuncOp):
         return False
+    if is_elementwise_on_tensors(op) or op.name.startswith("ml_program."):
+        return False  # `bufferize` turns these into ops that have models.
     # A terminator is described by the model of its parent.
     parent = op.parent_op()
     return (

@@ -22,8 +22,11 @@ from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_tensor, shape_of
+from xdsl_bufferize.dialects.buffer_types import is_tensor, shape_of
+from xdsl_bufferize.dialects.linalg.named import iterators_of
+from xdsl_bufferize.dialects.linalg.ops import element_types
 from xdsl_bufferize.dialects.slices import Index, Slice
+from xdsl_bufferize.dialects.verifying import tensor_types
 from xdsl_bufferize.ir.reasons import Reason, plain_location
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -163,16 +166,31 @@ class FoldingBuilder:
     ) -> Operation:
         """A `linalg.generic` that computes each element from its indices."""
         rank = len(shape_of(destination.type))
-        body = Block(arg_types=[element_of(destination.type)])
+
+        def element(_: Sequence[SSAValue]) -> list[SSAValue]:
+            return [compute([self.value(linalg.ops.IndexOp(i)) for i in range(rank)])]
+
+        return self.generic([], [destination], [AffineMap.identity(rank)], element)
+
+    def generic(
+        self,
+        inputs: Sequence[SSAValue],
+        outputs: Sequence[SSAValue],
+        maps: Sequence[AffineMap],
+        compute: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
+    ) -> linalg.ops.GenericOp:
+        """`compute` takes an element of each operand, and gives one of each output."""
+        body = Block(arg_types=element_types([*inputs, *outputs]))
         with self.at(InsertPoint.at_end(body)):
-            indices = [self.value(linalg.ops.IndexOp(i)) for i in range(rank)]
-            self.insert(linalg.ops.YieldOp(compute(indices)))
-        maps = [AffineMapAttr(AffineMap.identity(rank))]
-        iterators = [IteratorTypeAttr.parallel()] * rank
-        results = [destination.type] if is_tensor(destination.type) else []
+            self.insert(linalg.ops.YieldOp(*compute(body.args)))
         return self.insert(
             linalg.ops.GenericOp(
-                [], [destination], Region(body), maps, iterators, results
+                inputs,
+                outputs,
+                Region(body),
+                list(map(AffineMapAttr, maps)),
+                list(map(IteratorTypeAttr, iterators_of(maps[-1]))),
+                tensor_types(outputs),
             )
         )
 

@@ -18,6 +18,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.dialects.buffer_types import (
     NO_SPACE,
     is_buffer,
+    is_ranked,
     is_tensor,
     kept_dimensions,
     shape_of,
@@ -26,6 +27,7 @@ from xdsl_bufferize.dialects.slices import Index, Slice
 from xdsl_bufferize.dialects.syntax import join_indices
 
 CASTS = (memref.CastOp, tensor.CastOp)
+_SCALAR_DIALECTS = ("arith", "complex", "math")
 _MAX_CASTS = 32
 _MAX_USERS = 64
 
@@ -121,6 +123,19 @@ def visits_each_once(indexing: AffineMap) -> bool:
     """Whether the loops and the elements of the operand correspond one to one."""
     dims = {r.position for r in indexing.results if isinstance(r, AffineDimExpr)}
     return len(dims) == len(indexing.results) == indexing.num_dims
+
+
+def is_elementwise_on_tensors(op: Operation) -> bool:
+    """Whether a scalar op is applied to each element of ranked tensors."""
+    if not (op.results and op.operands and is_tensor(op.results[0].type)):
+        return False
+    return (
+        op.dialect_name() in _SCALAR_DIALECTS
+        and all(
+            is_ranked(t) for t in (*op.operand_types, *op.result_types) if is_tensor(t)
+        )
+        and is_tensor(op.operands[0].type)
+    )
 
 
 def has_memory_spaces(module: ModuleOp) -> bool:

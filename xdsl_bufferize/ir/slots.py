@@ -22,12 +22,15 @@ BRANCHES = frozenset(
         "scf.execute_region",
         "scf.if",
         "scf.index_switch",
+        "shape.assuming",
     )
 )
 """Ops that run at most one of their regions, once."""
 LOOPS = frozenset(("affine.for", "scf.for", "scf.while"))
 """Ops whose iterations run one after another."""
-_YIELDS = frozenset(("affine.yield", "memref.alloca_scope.return", "scf.yield"))
+_YIELDS = frozenset(
+    ("affine.yield", "memref.alloca_scope.return", "scf.yield", "shape.assuming_yield")
+)
 
 
 class Slot(NamedTuple):

@@ -28,6 +28,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.dialects.buffer_types import BufferType
+from xdsl_bufferize.ir.lowerings import lowering_of
 from xdsl_bufferize.ir.validation import MAX_NESTING, TOO_DEEP, allow_nesting, validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError, file_location
 
@@ -140,6 +141,8 @@ class SourceParser(Parser):
             self.raise_error(f"{name} is now {RENAMED_OPS[name]}", span)
         if op_type is not None and span.text.startswith('"'):
             return op_type
+        if way_out := lowering_of(name):
+            self.raise_error(f"unknown op {name}; {way_out}", span)
         known = [op.name for op in self.ctx.loaded_ops]
         if close := get_close_matches(name, known, n=1, cutoff=0.85):
             self.raise_error(f"unknown op {name}; did you mean {close[0]}?", span)

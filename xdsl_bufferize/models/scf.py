@@ -89,6 +89,9 @@ MODELS: dict[str, Model[Any]] = {
     "scf.if": Choice(),
     "scf.index_switch": Choice(),
     "scf.execute_region": Structured(),
+    "affine.for": Loop(),
+    "affine.if": Choice(),
+    "shape.assuming": Structured(),
     ForallOp.name: Forall(),
     InParallelOp.name: InParallel(),
 }

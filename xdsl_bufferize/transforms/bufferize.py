@@ -11,6 +11,9 @@ from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
 )
 from xdsl_bufferize.transforms.choose_destinations import ChooseDestinationsPass
 from xdsl_bufferize.transforms.compose_slices import ComposeSlicesPass
+from xdsl_bufferize.transforms.convert_elementwise_to_linalg import (
+    ConvertElementwiseToLinalgPass,
+)
 from xdsl_bufferize.transforms.drop_equivalent_buffer_results import (
     DropEquivalentBufferResultsPass,
 )
@@ -66,6 +69,7 @@ class BufferizePass(CheckedPass):
 
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
+            ConvertElementwiseToLinalgPass(),
             *([InlineTensorCallsPass()] if self.inline else []),
             SplitPublicFunctionsPass(),
             ScalarizeRankZeroTensorsPass(),

@@ -10,6 +10,7 @@ from xdsl_bufferize.interfaces.settings import LayoutChoice, Settings
 from xdsl_bufferize.ir.calls import modules_in
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.rewrite.globals import convert_globals
 from xdsl_bufferize.rewrite.one_shot import one_shot_bufferize, solve
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -88,6 +89,8 @@ class OneShotBufferize(ModulePattern):
         if mistake := _mistake(options):
             raise BufferizationError(module, f"{options.name}: {mistake}")
         if not options.test_analysis_only:
+            if not options.dialect_filter or "ml_program" in options.dialect_filter:
+                convert_globals(module, rewriter)
             one_shot_bufferize(module, options.settings(), rewriter)
             return
         plans = [solve(each, options.settings()).plan for each in modules_in(module)]

@@ -106,7 +106,10 @@ def element_types(name):
 
 def test_named_ops_have_the_maps_and_bodies_of_mlir():
     text = "".join(
-        named_op(name, *pair) for name in TABLE for pair in element_types(name)
+        named_op(name, *pair)
+        for name in TABLE
+        if name != "fill_rng_2d"  # Its numbers are compared instead.
+        for pair in element_types(name)
     ).replace("_complex<f32>", "_complex")
     module = parse_module(text)
     assert mlir(printed(module, True)) == mlir(printed(module)) == mlir(text)

@@ -10,6 +10,7 @@ from xdsl_bufferize.backend.lowering.insert_runtime_checks import (
 from xdsl_bufferize.backend.lowering.lower_complex_to_reals import (
     LowerComplexToRealsPass,
 )
+from xdsl_bufferize.backend.lowering.lower_front_end_ops import LowerFrontEndOpsPass
 from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import LowerLinalgToLoopsPass
 from xdsl_bufferize.backend.lowering.lower_memrefs_to_pointers import (
     LowerMemrefsToPointersPass,
@@ -47,6 +48,7 @@ class LowerToLoopsPass(Lowering):
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
             ConvertBufferizationToMemrefPass(),
+            LowerFrontEndOpsPass(),
             SimplifyControlFlowPass(),
             LowerVectorsToLoopsPass(),
             LowerUnrankedMemrefsPass(),

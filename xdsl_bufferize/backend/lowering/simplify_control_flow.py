@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.staged_pass import refuse_tensors
+from xdsl_bufferize.dialects import shape
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import Flag
@@ -131,6 +132,7 @@ Simplified = (
     | cf.SwitchOp
     | memref.AllocaScopeOp
     | scf.ExecuteRegionOp
+    | shape.AssumingOp
 )
 
 
@@ -153,12 +155,30 @@ class SimplifyControlFlow(RewritePattern):
                 results = _switch(code, op)
             case memref.AllocaScopeOp():
                 results = _alloca_scope(code, op)
+            case shape.AssumingOp():
+                results = code.inline(op.body.block, ())
             case scf.ExecuteRegionOp():
                 first, *others = op.region.blocks
                 if others or not isinstance(first.last_op, scf.YieldOp):
                     return
                 results = code.inline(first, ())
         rewriter.replace(op, (), results)
+
+
+class LowerWitnesses(RewritePattern):
+    """Once no region waits for it, only a constraint's own check is left to do."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self,
+        op: shape.AssumingAllOp | shape.ConstWitnessOp | shape.CstrRequireOp,
+        rewriter: PatternRewriter,
+        /,
+    ):
+        if op.result.first_use is None:
+            if isinstance(op, shape.CstrRequireOp):
+                ScalarBuilder.before(op, rewriter).insert(cf.AssertOp(op.pred, op.msg))
+            rewriter.erase(op)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,3 +201,4 @@ class SimplifyControlFlowPass(CheckedPass):
         refuse_tensors(module)
         rewrite_once(module, SimplifyControlFlow(), inner_first=True)
         runtime.declare_runtime(module)
+        rewrite_once(module, LowerWitnesses(), reverse=True)

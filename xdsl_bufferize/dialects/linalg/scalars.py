@@ -7,9 +7,13 @@ from xdsl.dialects.builtin import (
     ComplexType,
     FloatAttr,
     IndexType,
+    IntegerAttr,
     IntegerType,
+    f64,
     i1,
+    i32,
 )
+from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -51,6 +55,15 @@ class Scalars:
     def _append(self, op: Operation) -> SSAValue:
         self.block.add_op(op)
         return op.results[0]
+
+    def index(self, loop: int) -> SSAValue:
+        return self._append(IndexOp(loop))
+
+    def constant(self, number: float) -> SSAValue:
+        """An `i32` or an `f64`."""
+        if isinstance(number, int):
+            return self._append(arith.ConstantOp(IntegerAttr(number, i32)))
+        return self._append(arith.ConstantOp(FloatAttr(number, f64)))
 
     def apply(self, function: str, *operands: SSAValue) -> SSAValue:
         type = operands[-1].type

@@ -10,6 +10,7 @@ order of appearance, unless a list before a colon orders them.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import f64, i32
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.dialects.linalg.scalars import Scalars
@@ -38,6 +39,20 @@ def signed(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAVa
     """A product that ignores `cast`, as MLIR 22's `batch_reduce_matmul` does."""
     scalars.unsigned = False
     return product(scalars, inputs, out)
+
+
+def uniform(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAValue:
+    """A number between two bounds: one step of C's `rand` for each index."""
+    low, high, state = inputs
+    for loop in range(2):
+        state = scalars.apply("add", scalars.cast(scalars.index(loop), i32), state)
+        state = scalars.apply("mul", state, scalars.constant(1103515245))
+        state = scalars.apply("add", state, scalars.constant(12345))
+    draw = scalars.apply("add", scalars.cast(state, f64), scalars.constant(2.0**31 - 1))
+    span = scalars.apply("sub", high, low)
+    step = scalars.apply("mul", span, scalars.constant(2.3283064e-10))
+    drawn = scalars.apply("add", scalars.apply("mul", draw, step), low)
+    return scalars.cast(drawn, out.type)
 
 
 def pointwise(function: str) -> Formula:
@@ -86,6 +101,7 @@ TABLE: dict[str, Row] = {
     "min": elementwise("min_signed"),
     "copy": Row("* -> *", convert, _CAST),
     "fill": Row(" -> *", convert),
+    "fill_rng_2d": Row(", , -> m n", uniform),
 
     "dot": Row("k, k -> "),
     "matvec": Row("m k, k -> m"),

@@ -1,14 +1,27 @@
 """The semantics of the built-in ops, one module a family. Importing registers them."""
 
-from . import affine, control, linalg, memref, pointers, scalar, tensor, vector
+from . import (
+    affine,
+    control,
+    front_ends,
+    linalg,
+    memref,
+    pointers,
+    scalar,
+    state,
+    tensor,
+    vector,
+)
 
 __all__ = [
     "affine",
     "control",
+    "front_ends",
     "linalg",
     "memref",
     "pointers",
     "scalar",
+    "state",
     "tensor",
     "vector",
 ]

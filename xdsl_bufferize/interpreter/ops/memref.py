@@ -4,8 +4,10 @@ import itertools
 import math
 
 import numpy as np
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import MemRefType, UnitAttr
 from xdsl.ir import Operation
+
+from xdsl_bufferize.dialects.buffer_types import contiguous, is_tensor
 
 from ..attributes import attribute, constant, segments, sizes_of
 from ..backed import Backed, Backing, spoil
@@ -72,12 +74,22 @@ def copy(machine: Machine, op: Operation, operands: list[Value]):
     return ()
 
 
+def is_mutable_global(op: Operation) -> bool:
+    if op.name == "ml_program.global":
+        return attribute(op, "is_mutable") is not None
+    return op.name == "memref.global" and attribute(op, "constant") is None
+
+
 def global_buffer(machine: Machine, op: Operation) -> Buffer:
     type, initial = attribute(op, "type"), attribute(op, "initial_value")
-    buffer = machine.heap.allocate(op, type, sizes_of(type), Storage.GLOBAL)
+    held = type
+    if op.name == "ml_program.global":
+        initial = attribute(op, "value")
+        held = contiguous(type) if is_tensor(type) else MemRefType(type, ())
+    buffer = machine.heap.allocate(op, held, sizes_of(held), Storage.GLOBAL)
     if initial is not None and not isinstance(initial, UnitAttr):
         buffer.initialize(constant(initial, type))
-    buffer.allocation.writable = attribute(op, "constant") is None
+    buffer.allocation.writable = is_mutable_global(op)
     return buffer
 
 

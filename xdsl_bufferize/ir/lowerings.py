@@ -1,0 +1,22 @@
+"""How to get from the dialects of front ends to the ops that we take."""
+
+_TOSA = (
+    "mlir-opt --pass-pipeline='builtin.module(func.func("
+    "tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor,tosa-to-scf))'"
+)
+_STABLEHLO = "iree-opt --iree-stablehlo-input-transformation-pipeline"
+_TORCH = "torch-mlir-opt --torch-backend-to-linalg-on-tensors-backend-pipeline"
+_COMMANDS = {
+    "chlo": _STABLEHLO,
+    "shape": "mlir-opt --shape-to-shape-lowering --convert-shape-to-std",
+    "stablehlo": _STABLEHLO,
+    "torch": _TORCH,
+    "torch_c": _TORCH,
+    "tosa": _TOSA,
+}
+
+
+def lowering_of(name: str) -> str | None:
+    """A note on what turns an op of this name into ones that we take, if we know."""
+    command = _COMMANDS.get(name.partition(".")[0])
+    return command and f"lower it first, with `{command}`"
