@@ -40,6 +40,7 @@ PASSES = {
     ),
     "backend.lowering": (
         "emulate-narrow-floats",
+        "expand-composite-ops",
         "expand-scalar-ops",
         "insert-runtime-checks",
         "lower-complex-to-reals",

@@ -26,6 +26,7 @@ VIEWS = CASTS | {
     "memref.subview",
     "memref.transpose",
     "memref.view",
+    "vector.type_cast",
 }
 """The first result of each is memory of its first operand."""
 STORES = frozenset(("affine.store", "llvm.store", "memref.store", "ptr_xdsl.store"))

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
     container_of,
     i1,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 from xdsl.irdl import (
     AttrConstraint,
     IRDLAttrConstraint,
@@ -44,7 +44,8 @@ from xdsl_bufferize.compat.patching import (
     set_type,
     wrap,
 )
-from xdsl_bufferize.dialects.arith import RemFOp, verify_index_cast
+from xdsl_bufferize.compat.properties import add_flags
+from xdsl_bufferize.dialects.arith import IndexCastUIOp, RemFOp, verify_index_cast
 from xdsl_bufferize.dialects.float_conversions import (
     ROUNDING_MODE,
     parse_conversion,
@@ -166,40 +167,11 @@ add_canonicalization(
     without=ApplyCmpiPredicateToEqualOperands,
 )
 
-# MLIR's generic form always has these flags.
-set_optional_property(arith.TruncIOp, "overflowFlags", arith.IntegerOverflowAttr)
-
-
-def _parse_truncation(cls: type[arith.TruncIOp], parser: Parser) -> arith.TruncIOp:
-    operand = parser.parse_unresolved_operand()
-    properties: dict[str, Attribute] = {}
-    if parser.parse_optional_keyword("overflow"):
-        flags = arith.IntegerOverflowAttr.parse_parameter(parser)
-        properties["overflowFlags"] = arith.IntegerOverflowAttr(flags)
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    value = parser.resolve_operand(operand, parser.parse_type())
-    parser.parse_keyword("to")
-    return cls.create(
-        operands=[value],
-        result_types=[parser.parse_type()],
-        properties=properties,
-        attributes=attributes,
-    )
-
-
-def _print_truncation(op: arith.TruncIOp, printer: Printer) -> None:
-    print_operands(printer, op)
-    flags = op.properties.get("overflowFlags")
-    if isinstance(flags, arith.IntegerOverflowAttr) and flags.data:
-        printer.print_string(" overflow")
-        flags.print_parameter(printer)
-    printer.print_op_attributes(op.attributes)
-    print_types(printer, [op.input.type, op.result.type], " to ")
-
-
-set_parser(arith.TruncIOp, _parse_truncation)
-set_printer(arith.TruncIOp, _print_truncation, needed=always)
+add_flags(arith.TruncIOp, "overflowFlags")
+for _op in (arith.DivSIOp, arith.DivUIOp, arith.ShRSIOp, arith.ShRUIOp):
+    add_flags(_op, "isExact")
+for _op in (arith.ExtUIOp, arith.UIToFPOp, IndexCastUIOp):
+    add_flags(_op, "nonNeg")
 
 # xDSL's own tests have `arith.remf` as an unregistered op, and expect its generic form.
 set_printer(RemFOp, RemFOp.print)

@@ -11,6 +11,7 @@ from xdsl_bufferize.compat.patching import (
     set_optional_property,
     set_type,
 )
+from xdsl_bufferize.compat.properties import read_spelled_properties
 from xdsl_bufferize.dialects.verifying import ANY_MEMREF, ANY_TENSOR, verify_compatible
 
 
@@ -50,3 +51,4 @@ set_format(
     "attr-dict `:` type($tensor)",
     needed=always,
 )
+read_spelled_properties(bufferization.AllocTensorOp)

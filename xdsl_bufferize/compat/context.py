@@ -31,6 +31,7 @@ WITH_NEW_OPS = (
     "shape",
     "tensor",
     "tm_tensor",
+    "tosa",
     "vector",
 )
 """The dialects that have a module in `dialects`."""
@@ -40,7 +41,9 @@ PATCHED = (
     "affine",
     "arith",
     "bufferization",
+    "cf",
     "func",
+    "gpu",
     "linalg",
     "memref",
     "ml_program",

@@ -17,6 +17,7 @@ from xdsl_bufferize.compat.patching import (
     set_parser,
     set_printer,
 )
+from xdsl_bufferize.compat.properties import read_spelled_properties
 from xdsl_bufferize.dialects.syntax import with_attributes
 
 _Entries = dict[str, Attribute]
@@ -140,3 +141,4 @@ set_format(
     "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)",
     needed=always,
 )
+read_spelled_properties(func.CallOp)

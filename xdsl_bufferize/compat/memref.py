@@ -4,6 +4,7 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyDenseElement,
+    BoolAttr,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     IndexType,
@@ -13,6 +14,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
     UnrankedMemRefType,
+    i64,
 )
 from xdsl.ir import Attribute
 from xdsl.irdl import base
@@ -30,8 +32,12 @@ from xdsl_bufferize.compat.patching import (
     set_printer,
     set_type,
 )
+from xdsl_bufferize.compat.properties import read_spelled_properties
 from xdsl_bufferize.compat.resources import parse_resource
+from xdsl_bufferize.dialects.memref import ATOMIC_KINDS, ReallocOp
 from xdsl_bufferize.dialects.syntax import (
+    parse_index_operands,
+    parse_types,
     print_attributes,
     print_types,
     with_attributes,
@@ -71,6 +77,7 @@ set_format(
 # MLIR's generic form may give an access an alignment.
 for _op in (memref.LoadOp, memref.StoreOp):
     set_optional_property(_op, "alignment", IntegerAttr)
+set_optional_property(memref.LoadOp, "invariant", BoolAttr)
 set_format(
     memref.LoadOp, "$memref `[` $indices `]` attr-dict `:` type($memref)", needed=always
 )
@@ -180,3 +187,56 @@ set_optional_property(
 )
 set_parser(memref.GlobalOp, _parse_global)
 set_printer(memref.GlobalOp, _print_global)
+
+read_spelled_properties(
+    *(memref.AllocOp, memref.AllocaOp, ReallocOp, memref.GlobalOp),
+    *(memref.LoadOp, memref.StoreOp),
+)
+
+
+def _parse_atomic(cls: type[memref.AtomicRMWOp], parser: Parser) -> memref.AtomicRMWOp:
+    position, kind = parser.pos, parser.parse_optional_identifier_or_str_literal()
+    if kind is None or kind not in ATOMIC_KINDS:
+        parser.raise_error(f"expected one of {', '.join(ATOMIC_KINDS)}", position)
+    value = parser.parse_unresolved_operand()
+    parser.parse_punctuation(",")
+    names = value, parser.parse_unresolved_operand()
+    indices, attributes = (
+        parse_index_operands(parser),
+        parser.parse_optional_attr_dict(),
+    )
+    parser.parse_punctuation(":")
+    type = parser.parse_function_type()
+    return cls.create(
+        operands=[
+            *parser.resolve_operands(names, type.inputs.data, position),
+            *indices,
+        ],
+        result_types=type.outputs.data,
+        properties={"kind": IntegerAttr(ATOMIC_KINDS.index(kind), i64)},
+        attributes=attributes,
+    )
+
+
+def _parse_dma(cls: type[memref.DmaStartOp], parser: Parser) -> memref.DmaStartOp:
+    position, source = parser.pos, parser.parse_unresolved_operand()
+    start = parse_index_operands(parser)
+    parser.parse_punctuation(",")
+    target, end = parser.parse_unresolved_operand(), parse_index_operands(parser)
+    parser.parse_punctuation(",")
+    count = parser.parse_operand(IndexType())
+    parser.parse_punctuation(",")
+    tag, at = parser.parse_unresolved_operand(), parse_index_operands(parser)
+    if parser.parse_optional_punctuation(","):
+        parser.raise_error("xDSL's memref.dma_start has no stride", position)
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    a, b, c = parser.resolve_operands(
+        [source, target, tag], parse_types(parser), position
+    )
+    return with_attributes(cls.get(a, start, b, end, count, c, at), attributes)
+
+
+# These have only the generic form in xDSL, which MLIR reads too.
+set_parser(memref.AtomicRMWOp, _parse_atomic)
+set_parser(memref.DmaStartOp, _parse_dma)

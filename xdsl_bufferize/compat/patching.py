@@ -124,6 +124,7 @@ def set_optional_property(
     """Add a property that may be absent, or let an existing one be absent."""
     definition = OptPropertyDef(irdl_to_attr_constraint(types), default)
     cls.get_irdl_definition().properties[name] = definition
+    cls.get_irdl_definition().accessor_names[name] = name, "property"
     assign(cls, name, OptionalPropertyAccessor(name, default))
 
 

@@ -1,21 +1,23 @@
 """Patches to xDSL's vector dialect."""
 
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import AnyAttr, OptOperandDef
+from xdsl.irdl import AnyAttr, OptOperandDef, ParsePropInAttrDict
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from xdsl_bufferize.compat.patching import (
-    assign,
+    set_format,
     set_operands,
     set_optional_property,
     set_parser,
     set_printer,
 )
+from xdsl_bufferize.compat.properties import read_spelled_properties
+from xdsl_bufferize.dialects import vector as more
 from xdsl_bufferize.dialects.syntax import print_operands, print_types, with_attributes
-from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
+from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr, lanes
 
 _NEWLINE = PunctuationAttr(Punctuation.NEWLINE)
 
@@ -63,25 +65,19 @@ set_parser(vector.PrintOp, _parse_print)
 set_printer(vector.PrintOp, _print_print)
 
 
-def _keep_attributes(cls: type[vector.VectorTransferOperation]) -> None:
-    """The stock parser drops the attributes that it does not know."""
-    parse_known = cls.parse
+# MLIR may give an access an alignment.
+for _op in (vector.LoadOp, vector.StoreOp, vector.MaskedLoadOp, vector.MaskedStoreOp):
+    set_optional_property(_op, "alignment", IntegerAttr)
+    _op.get_irdl_definition().options.append(ParsePropInAttrDict())
+    set_format(
+        _op, str(_op.assembly_format), needed=lambda op: "alignment" in op.properties
+    )
 
-    def parse(_: object, parser: Parser) -> vector.VectorTransferOperation:
-        entries: dict[str, Attribute] = {}
-
-        def record() -> dict[str, Attribute]:
-            entries.update(type(parser).parse_optional_attr_dict(parser))
-            return entries
-
-        assign(parser, "parse_optional_attr_dict", record)
-        try:
-            return with_attributes(parse_known(parser), entries)
-        finally:
-            del vars(parser)["parse_optional_attr_dict"]
-
-    set_parser(cls, parse)
-
-
-_keep_attributes(vector.TransferReadOp)
-_keep_attributes(vector.TransferWriteOp)
+# The stock parsers of transfers drop the attributes that they do not know.
+read_spelled_properties(vector.TransferReadOp, vector.TransferWriteOp)
+read_spelled_properties(
+    *(vector.LoadOp, vector.StoreOp, vector.MaskedLoadOp, vector.MaskedStoreOp),
+    *(more.GatherOp, more.ScatterOp, lanes.ExpandLoadOp, lanes.CompressStoreOp),
+    *(more.ExtractStridedSliceOp, more.InsertStridedSliceOp, lanes.ScanOp),
+    more.MultiDimReductionOp,
+)

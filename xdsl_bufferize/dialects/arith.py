@@ -1,19 +1,41 @@
 """Ops that xDSL's arith dialect lacks."""
 
-from xdsl.dialects.arith import FloatingPointLikeBinaryOperation
+from typing import ClassVar, Self
+
+from xdsl.dialects.arith import (
+    FastMathFlagsAttr,
+    FloatingPointLikeBinaryOperation,
+    floatingPointLike,
+    signlessIntegerLike,
+)
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    VarConstraint,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     result_def,
     traits_def,
 )
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from xdsl_bufferize.dialects.float_conversions import ScalingExtFOp, ScalingTruncFOp
-from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
+from xdsl_bufferize.dialects.float_conversions import (
+    ROUNDING_MODE,
+    ScalingExtFOp,
+    ScalingTruncFOp,
+    parse_conversion,
+    print_conversion,
+)
+from xdsl_bufferize.dialects.verifying import (
+    booleans_like,
+    dimensions_of,
+    require,
+    scalar_of,
+)
 
 
 def verify_index_cast(op: Operation) -> None:
@@ -54,4 +76,95 @@ class RemFOp(FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
-ADDITIONS = Dialect("arith", [IndexCastUIOp, RemFOp, ScalingExtFOp, ScalingTruncFOp])
+@irdl_op_definition
+class MaximumNumFOp(FloatingPointLikeBinaryOperation):
+    """The larger float. A NaN counts as missing, and `-0` as less than `0`."""
+
+    name = "arith.maximumnumf"
+
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class MinimumNumFOp(FloatingPointLikeBinaryOperation):
+    name = "arith.minimumnumf"
+
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ConvertFOp(IRDLOperation):
+    """Converts between two float types of one width."""
+
+    name = "arith.convertf"
+
+    input = operand_def(floatingPointLike)
+    result = result_def(floatingPointLike)
+    roundingmode = opt_prop_def(ROUNDING_MODE)
+    fastmath = opt_prop_def(FastMathFlagsAttr)
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return parse_conversion(cls, parser)
+
+    def print(self, printer: Printer) -> None:
+        print_conversion(self, printer)
+
+
+@irdl_op_definition
+class FlushDenormalsOp(IRDLOperation):
+    """Makes a subnormal float zero, and keeps its sign."""
+
+    name = "arith.flush_denormals"
+
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+
+    operand = operand_def(T)
+    result = result_def(T)
+    fastmath = opt_prop_def(FastMathFlagsAttr, default_value=FastMathFlagsAttr("none"))
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$operand (`fastmath` `` $fastmath^)? attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class SubUIExtendedOp(IRDLOperation):
+    """The difference, and whether it borrows."""
+
+    name = "arith.subui_extended"
+
+    T: ClassVar = VarConstraint("T", signlessIntegerLike)
+
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    difference = result_def(T)
+    borrow = result_def()
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($difference) `,` type($borrow)"
+
+    def verify_(self) -> None:
+        require(
+            self.borrow.type == booleans_like(self.lhs.type),
+            "expected one i1 for each element of an operand",
+        )
+
+
+ADDITIONS = Dialect(
+    "arith",
+    [
+        ConvertFOp,
+        FlushDenormalsOp,
+        IndexCastUIOp,
+        MaximumNumFOp,
+        MinimumNumFOp,
+        RemFOp,
+        ScalingExtFOp,
+        ScalingTruncFOp,
+        SubUIExtendedOp,
+    ],
+)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.dialects.memref import AllocaOp, AllocOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.traits import IsTerminator, is_side_effect_free
+from xdsl.traits import IsTerminator, Pure, is_side_effect_free
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
@@ -91,6 +91,8 @@ class Machine:
             return found
         if structured(op) is not None:
             return SEMANTICS[STRUCTURED]
+        if op.has_trait(Pure, value_if_unregistered=False) and _is_dead(op):
+            return lambda machine, op, operands: [None] * len(op.results)
         return lambda machine, op, operands: machine.unknown(op, operands)
 
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
@@ -231,6 +233,10 @@ class Machine:
                 raise
             detail = f"{type(error).__name__}: {error}"
             raise Fault(FaultKind.UNSUPPORTED, detail, op=op) from error
+
+
+def _is_dead(op: Operation) -> bool:
+    return bool(op.results) and all(each.first_use is None for each in op.results)
 
 
 def shaped_result(op: Operation, value: Value) -> Sequence[Value]:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
+from inspect import getattr_static
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -54,10 +55,16 @@ RENAMED_OPS = {
     "vector.splat": "vector.broadcast",
 }
 
+_GENERIC_FORM = "the generic form, which `mlir-opt --mlir-print-op-generic` prints"
 _BYTECODE_MAGIC = b"ML\xefR"
 
 _int_attr = cache(IntAttr[int])
 """Making an attribute is slow, and each op has a line and a column."""
+
+
+@cache
+def _has_custom_form(op_type: type[Operation]) -> bool:
+    return getattr_static(op_type, "parse") is not getattr_static(Operation, "parse")
 
 
 class SourceParser(Parser):
@@ -132,11 +139,12 @@ class SourceParser(Parser):
         return op
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        stack = self._parser_state.dialect_stack
+        stack, span = self._parser_state.dialect_stack, self._op_names[-1]
         op_type = self.ctx.get_optional_op(name, dialect_stack=stack)
         if op_type is not None and not issubclass(op_type, UnregisteredOp):
-            return op_type
-        span = self._op_names[-1]
+            if span.text.startswith('"') or _has_custom_form(op_type):
+                return op_type
+            self.raise_error(f"{name} is read only in {_GENERIC_FORM}", span)
         if name in RENAMED_OPS:
             self.raise_error(f"{name} is now {RENAMED_OPS[name]}", span)
         if op_type is not None and span.text.startswith('"'):
@@ -146,9 +154,9 @@ class SourceParser(Parser):
         known = [op.name for op in self.ctx.loaded_ops]
         if close := get_close_matches(name, known, n=1, cutoff=0.85):
             self.raise_error(f"unknown op {name}; did you mean {close[0]}?", span)
-        needs = "the generic form"
+        needs = _GENERIC_FORM
         if not self.ctx.allow_unregistered:
-            needs += " and, in xdsl-opt, --allow-unregistered-dialect"
+            needs += ", and, in xdsl-opt, --allow-unregistered-dialect"
         self.raise_error(
             f"unknown op {name}; an op of another dialect needs {needs}", span
         )

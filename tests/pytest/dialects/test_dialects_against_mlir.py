@@ -39,7 +39,7 @@ def printed(module, generic=False):
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in PROGRAMS if path.stem != "invalid"],
+    [path for path in PROGRAMS if path.stem not in ("invalid", "newer-mlir")],
     ids=lambda path: path.stem,
 )
 def test_round_trip(path):

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from xdsl_bufferize.backend.lowering.emulate_narrow_floats import (
     EmulateNarrowFloatsPass,
 )
+from xdsl_bufferize.backend.lowering.expand_composite_ops import ExpandCompositeOpsPass
 from xdsl_bufferize.backend.lowering.expand_scalar_ops import ExpandScalarOpsPass
 from xdsl_bufferize.backend.lowering.insert_runtime_checks import (
     InsertRuntimeChecksPass,
@@ -49,6 +50,7 @@ class LowerToLoopsPass(Lowering):
         return (
             ConvertBufferizationToMemrefPass(),
             LowerFrontEndOpsPass(),
+            ExpandCompositeOpsPass(),
             SimplifyControlFlowPass(),
             LowerVectorsToLoopsPass(),
             LowerUnrankedMemrefsPass(),

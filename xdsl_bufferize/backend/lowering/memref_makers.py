@@ -18,7 +18,7 @@ from xdsl_bufferize.backend.lowering.pointers import Pointers
 from xdsl_bufferize.backend.lowering.scalar_builder import known
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.buffer_types import all_sizes, kept_dimensions, shape_of
-from xdsl_bufferize.dialects.memref import ReshapeOp
+from xdsl_bufferize.dialects.memref import ReshapeOp, TransposeOp
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.queries import groups_of, slice_of
@@ -135,6 +135,11 @@ def descriptor_of(pointers: Pointers, op: Operation) -> Descriptor | None:
             return _collapse(pointers, op)
         case memref.ExpandShapeOp():
             return _expand(pointers, op)
+        case TransposeOp():
+            source = pointers.buffer(op.source)
+            sizes = [source.sizes[dim] for dim in op.order]
+            strides = [source.strides[dim] for dim in op.order]
+            return replace(source, sizes=sizes, strides=strides)
         case ReshapeOp():
             return _reshape(pointers, op)
         case _:

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from xdsl_bufferize.dialects.vector import lanes
 from xdsl_bufferize.dialects.vector.compute import (
     ConstantMaskOp,
     ContractionOp,
@@ -62,6 +63,7 @@ ADDITIONS = Dialect(
         StepOp,
         TransposeOp,
         YieldOp,
+        *lanes.OPERATIONS,
     ],
     [IteratorTypeAttr, PunctuationAttr],
 )

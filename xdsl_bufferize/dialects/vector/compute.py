@@ -5,6 +5,7 @@ from enum import StrEnum, auto
 from math import prod
 from typing import ClassVar, Self
 
+from xdsl.dialects.arith import FastMathFlagsAttr
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
@@ -29,6 +30,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -87,6 +89,7 @@ class ContractionOp(PureOperation):
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
     iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
     kind = prop_def(CombiningKindAttr, default_value=_ADD)
+    fastmath = opt_prop_def(FastMathFlagsAttr)
 
     def verify_(self) -> None:
         require(self.acc.type == self.result.type, "expected the accumulator's type")
@@ -130,11 +133,13 @@ class ContractionOp(PureOperation):
 
     def print(self, printer: Printer) -> None:
         names = ArrayAttr(StringAttr(each.data.value) for each in self.iterator_types)
+        flags = self.fastmath
         printer.print_op_attributes(
             {
                 "indexing_maps": self.indexing_maps,
                 "iterator_types": names,
                 "kind": self.kind,
+                **({"fastmath": flags} if flags and flags.data else {}),
             }
         )
         print_operands(printer, self)
@@ -157,6 +162,9 @@ class MultiDimReductionOp(PureOperation):
     dest = result_def(T)
     kind = prop_def(CombiningKindAttr)
     reduction_dims = prop_def(DenseArrayBase.constr(i64))
+    fastmath = opt_prop_def(FastMathFlagsAttr)
+
+    irdl_options = (ParsePropInAttrDict(),)
 
     assembly_format = (
         "$kind `,` $source `,` $acc attr-dict ` ` $reduction_dims "

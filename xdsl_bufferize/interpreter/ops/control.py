@@ -116,7 +116,7 @@ def while_loop(machine: Machine, op: Operation, operands: list[Value]):
             operands = yielded
 
 
-def _parallel_iterations(
+def parallel_iterations(
     machine: Machine, op: Operation, bounds: Sequence[Sequence[int]]
 ) -> Iterator[list[Value]]:
     """Each iteration's induction variables, while the heap watches for races."""
@@ -134,7 +134,7 @@ def _parallel_iterations(
 def parallel(machine: Machine, op: Operation, operands: list[Value]):
     *bounds, initial = segments(op, operands)
     totals, body = list(initial), op.regions[0].block
-    for point in _parallel_iterations(
+    for point in parallel_iterations(
         machine, op, [integers(group) for group in bounds]
     ):
         for number, value in enumerate(machine.run_block(body, point)):
@@ -153,7 +153,7 @@ def forall(machine: Machine, op: Operation, operands: list[Value]):
     assert body.last_op is not None
     results: list[Draft] = [tensor.draft() for tensor in shared]
     written = [np.zeros(tensor.shape, np.bool_) for tensor in shared]
-    for point in _parallel_iterations(machine, op, bounds):
+    for point in parallel_iterations(machine, op, bounds):
         # What another iteration writes has no definite value for this one.
         taken = [mask.copy() for mask in written]
         seen = [

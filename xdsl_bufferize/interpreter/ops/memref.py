@@ -5,9 +5,10 @@ import math
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType, UnitAttr
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from xdsl_bufferize.dialects.buffer_types import contiguous, is_tensor
+from xdsl_bufferize.dialects.memref import combining_op
 
 from ..attributes import attribute, constant, segments, sizes_of
 from ..backed import Backed, Backing, spoil
@@ -15,7 +16,16 @@ from ..faults import Fault, FaultKind
 from ..machine import Machine, semantics, shaped_result
 from ..memory import Buffer, Storage, contents, row_major
 from ..slices import Slice, offsets_sizes_strides
-from ..values import Tensor, Value, check_same_shape, dtype_of, integers, observe
+from ..values import (
+    Tensor,
+    Value,
+    check_same_shape,
+    dtype_of,
+    integers,
+    observe,
+    subscript,
+)
+from .scalar import arithmetic, lifted
 from .tensor import (
     blank,
     check_element_count,
@@ -102,6 +112,38 @@ def get_global(machine: Machine, op: Operation, operands: list[Value]):
 @semantics("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 def cast(machine: Machine, op: Operation, operands: list[Value]):
     return _fitted(op, operands[0]) if op.results else ()
+
+
+@semantics("memref.distinct_objects")
+def distinct_objects(machine: Machine, op: Operation, operands: list[Value]):
+    return operands
+
+
+@semantics("memref.prefetch", "affine.prefetch")
+def prefetch(machine: Machine, op: Operation, operands: list[Value]):
+    return ()
+
+
+def combined(kind: int, type: Attribute, old: Value, new: Value) -> Value:
+    name = combining_op(kind)
+    return lifted(arithmetic(name, type, type), [old, new]).read(()) if name else new
+
+
+@semantics("memref.atomic_rmw", "memref.generic_atomic_rmw")
+def atomic(machine: Machine, op: Operation, operands: list[Value]):
+    target, *indices = operands if op.regions else operands[1:]
+    at = subscript(target.shape, indices)
+    # Parallel iterations may share this element: that is no race.
+    loops, machine.heap.parallel_loops = machine.heap.parallel_loops, []
+    old = target.read(at)
+    if op.regions:
+        (new,) = machine.run_region(op.regions[0], [old])
+    else:
+        kind = attribute(op, "kind").value.data
+        new = combined(kind, op.results[0].type, old, operands[0])
+    target.write(at, new)
+    machine.heap.parallel_loops = loops
+    return (old,)
 
 
 @semantics("memref.subview")

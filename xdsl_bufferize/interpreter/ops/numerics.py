@@ -136,3 +136,16 @@ def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
     # An inexact sum is made odd, so that the next rounding cannot take it for a tie.
     moves = (abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
     return _where(moves, np.nextafter(total, lost * np.inf), total)
+
+
+def maximum_number(a: Any, b: Any) -> Any:
+    return _where(np.isnan(a), b, _where(np.isnan(b), a, maximum(a, b)))[()]
+
+
+def minimum_number(a: Any, b: Any) -> Any:
+    return -maximum_number(-a, -b)
+
+
+def flush_denormals(x: Any) -> Any:
+    is_tiny = abs(x) < _finfo(x.dtype).smallest_normal
+    return _where(is_tiny, np.copysign(x.dtype.type(0), x), x)[()]

@@ -50,6 +50,9 @@ _PLAIN: dict[str, Function] = {
     "arith.negf": operator.neg,
     "arith.maximumf": numerics.maximum,
     "arith.minimumf": numerics.minimum,
+    "arith.maximumnumf": numerics.maximum_number,
+    "arith.minimumnumf": numerics.minimum_number,
+    "arith.flush_denormals": numerics.flush_denormals,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
     "arith.andi": np.bitwise_and,
@@ -166,6 +169,7 @@ _COMPUTED = (
     "arith.cmpi",
     "arith.cmpf",
     "arith.bitcast",
+    "arith.convertf",
 )
 _CONSTANTS = (
     "arith.constant",
@@ -285,7 +289,7 @@ def _function(machine: Machine, op: Operation) -> Function:
     operand, result = op.operands[0].type, op.results[0].type
     if op.name in ("arith.bitcast", "complex.bitcast"):
         return functools.partial(_bitcast, operand, result)
-    if op.name in _SCALING or rounding_mode(op):
+    if op.name in (*_SCALING, "arith.convertf") or rounding_mode(op):
         return functools.partial(_convert_float, op)
     if op.name == "index.cmp":
         predicate = list(Predicate).index(attribute(op, "pred").data)
@@ -356,6 +360,15 @@ def extended(machine: Machine, op: Operation, operands: list[Value]):
 
     narrow = narrowing(op.results[0].type)
     return half(0, narrow), half(width, np.bool_ if "add" in op.name else narrow)
+
+
+@semantics("arith.subui_extended")
+def borrowing(machine: Machine, op: Operation, operands: list[Value]):
+    type = op.operands[0].type
+    borrow = _on_integers(operator.lt, type, is_signed=False)
+    return lifted(arithmetic("arith.subi", type, type), operands), lifted(
+        borrow, operands
+    )
 
 
 def choose(condition: Value, if_true: Value, if_false: Value) -> Tensor:

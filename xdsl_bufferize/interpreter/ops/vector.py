@@ -336,3 +336,55 @@ def insert_strided_slice(machine: Machine, op: Operation, operands: list[Value])
     sizes = [*[1] * (len(offsets) - len(part.shape)), *part.shape]
     result.write(Slice(offsets, sizes, [1] * len(sizes)).index, part)
     return (result,)
+
+
+@semantics("vector.scalable.extract")
+def scalable_extract(machine: Machine, op: Operation, operands: list[Value]):
+    start, sizes = attribute(op, "pos").value.data, sizes_of(op.results[0].type)
+    return (operands[0].read(Slice([start], sizes, [1]).index),)
+
+
+@semantics("vector.scalable.insert")
+def scalable_insert(machine: Machine, op: Operation, operands: list[Value]):
+    part, start = operands[0], attribute(op, "pos").value.data
+    return (operands[1].with_slice(Slice([start], part.shape, [1]).index, part),)
+
+
+@semantics("vector.interleave")
+def interleave(machine: Machine, op: Operation, operands: list[Value]):
+    result = blank(op, sizes_of(op.results[0].type))
+    for first, half in enumerate(operands):
+        result.write(np.s_[..., first::2], reshaped(half, half.shape or (1,)))
+    return (result,)
+
+
+@semantics("vector.deinterleave")
+def deinterleave(machine: Machine, op: Operation, operands: list[Value]):
+    return [operands[0].read(np.s_[..., first::2]) for first in (0, 1)]
+
+
+@semantics("vector.to_elements")
+def to_elements(machine: Machine, op: Operation, operands: list[Value]):
+    return [operands[0].read(point) for point in np.ndindex(*operands[0].shape)]
+
+
+@semantics("vector.scan")
+def scan(machine: Machine, op: Operation, operands: list[Value]):
+    (source, total), dim = operands, attribute(op, "reduction_dim").value.data
+    layers = [(*[slice(None)] * dim, i) for i in range(source.shape[dim])]
+    terms = [source.read(layer) for layer in layers]
+    if not attribute(op, "inclusive").value.data:
+        terms = [total, *terms[:-1]]
+    result = source.draft()
+    totals = itertools.accumulate(terms, lambda a, b: _combine(op, a, b))
+    for layer, total in zip(layers, totals, strict=True):
+        result.write(layer, total)
+    return result, as_tensor(total)
+
+
+@semantics("vector.expandload", "vector.compressstore")
+def packed(machine: Machine, op: Operation, operands: list[Value]):
+    *place, mask, lanes = operands
+    offsets = Tensor(np.cumsum(observe(mask)).reshape(mask.shape) - 1)
+    access = _load if op.results else _store
+    return access(op, *_scattered(machine, [*place, offsets, mask, lanes]))
