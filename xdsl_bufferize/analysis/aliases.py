@@ -13,13 +13,17 @@ from xdsl_bufferize.analysis.buffer_flow import (
     is_terminator,
     may_refer,
 )
-from xdsl_bufferize.analysis.memref_uses import CASTS, STORES, VIEWS
+from xdsl_bufferize.analysis.memref_uses import STORES
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.bufferization import DeallocOp
-from xdsl_bufferize.ir.queries import block_of, has_buffers
-from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
+from xdsl_bufferize.ir.queries import Operand, block_of, has_buffers
+from xdsl_bufferize.ir.slots import BRANCHES, LOOPS, receivers_of
+from xdsl_bufferize.ir.views import CASTS, VIEWS
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.graphs import bits, components, reachable
+
+_TAKE_ADDRESSES = ("arith.cmpi", "func.call", "llvm.call", "llvm.load", "ptr_xdsl.load")
+"""Their results are data."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Aliases:
         """Values that may be buffers of someone else: arguments, globals and so on."""
         self.freed: list[SSAValue] = []
         self.kept: list[SSAValue] = []
-        """Values that are stored in memory, where nobody can follow them."""
+        """Values that nobody can follow, as they or their addresses are stored."""
         self.lost: list[SSAValue] = []
         """Values that leave a region through an op that we do not know."""
         self.addressed: list[SSAValue] = []
@@ -78,6 +82,7 @@ class Aliases:
         self.returns: list[func.ReturnOp] = []
         self._effects = effects
         self._views: list[SSAValue] = []
+        self._addresses: list[memref.ExtractAlignedPointerAsIndexOp] = []
         self._copies: dict[SSAValue, Sequence[SSAValue]] = {}
         self._borrows: dict[SSAValue, Sequence[SSAValue]] = {}
 
@@ -86,6 +91,7 @@ class Aliases:
             self._add_op(op, index)
         self._add_merges()
         self._find_roots()
+        self.kept += (op.source for op in self._addresses if self._outlives_block(op))
 
         self.sources: dict[SSAValue, list[SSAValue]] = {}
         self.derived: dict[SSAValue, list[SSAValue]] = {}
@@ -202,6 +208,7 @@ class Aliases:
             users = (use.operation for use in op.aligned_pointer.uses)
             if not all(isinstance(user, arith.CmpiOp) for user in users):
                 self.addressed.append(op.source)
+                self._addresses.append(op)
         elif op not in self.flow.edges and name not in BRANCHES and name not in LOOPS:
             self._add_unknown(op, index)
 
@@ -268,6 +275,30 @@ class Aliases:
                     self._copies[slot] = [e.operands[i] for e in edges if e.operands]
                     if loop_results:
                         self._copies[loop_results[i]] = (slot,)
+
+    def _outlives_block(self, op: memref.ExtractAlignedPointerAsIndexOp) -> bool:
+        """Whether the address may be used after the block that defines its buffer."""
+        flow, root = self.flow, self.root[op.source]
+        first, last = flow.defined_at(root), flow.end[block_of(root)]
+        seen, waiting = set[SSAValue](), list[SSAValue](op.results)
+        while waiting:
+            if (address := waiting.pop()) in seen:
+                continue
+            seen.add(address)
+            if not first <= flow.defined_at(address) <= last:
+                return True
+            for use in address.uses:
+                user = use.operation
+                if flow.start.get(user, 0) > last or (
+                    user.name in STORES and not use.index
+                ):
+                    return True
+                passed = receivers_of(Operand(user, use.index))
+                if not passed and is_terminator(user):
+                    return True
+                if user.name not in _TAKE_ADDRESSES:
+                    waiting += passed or user.results
+        return False
 
     def _find_roots(self) -> None:
         """Give a group of values that is fed by one root alone that root."""

@@ -125,7 +125,7 @@ class ControlFlow(Numbering):
             last = block.last_op
             if last is None:
                 continue
-            for i, operands in enumerate(_branch_operands(last)):
+            for i, operands in enumerate(branch_operands(last)):
                 to = last.successors[i]
                 if to not in self.merges:
                     self.merges[to] = MergePoint(to.args, to)
@@ -139,7 +139,7 @@ def is_allocation(op: Operation) -> bool:
     )
 
 
-def _branch_operands(op: Operation) -> Sequence[Sequence[SSAValue]]:
+def branch_operands(op: Operation) -> Sequence[Sequence[SSAValue]]:
     if not op.successors:
         return ()
     match op:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from xdsl.dialects import func
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import (
     NoneAttr,
 )
@@ -16,6 +16,21 @@ from xdsl_bufferize.ir.calls import CallGraph
 
 RELAXED = "relaxed_ownership"
 """Marks a function whose results its callers do not always own."""
+
+
+def may_return_argument(call: func.CallOp, callee: func.FuncOp | None) -> bool:
+    """For an external function, unless the program frees its results itself."""
+    results = [result for result in call.results if is_buffer(result.type)]
+    users = (use.operation for result in results for use in result.uses)
+    return (
+        (callee is None or callee.is_declaration)
+        and bool(results)
+        and len(results) + sum(is_buffer(v.type) for v in call.operands) > 1
+        and not any(
+            isinstance(user, memref.DeallocOp) and user.parent is call.parent
+            for user in users
+        )
+    )
 
 
 def analyze_functions(
@@ -44,6 +59,8 @@ def analyze_functions(
             )
         if callee is not None and RELAXED in callee.attributes:
             return replace(found, managed=True)
+        if may_return_argument(call, callee):
+            return found
         if not returns_fresh(callee):
             return found
         results = (
@@ -73,3 +90,39 @@ def analyze_functions(
 
 def _is_dense(type_: Attribute) -> bool:
     return isinstance(getattr(type_, "layout", None), NoneAttr)
+
+
+def aliasing_results(graph: CallGraph) -> dict[func.FuncOp, set[int]]:
+    """
+    For each function that is called, the memref results that may also be known under
+    another name. A copy in their place would lose what a caller stores through them.
+    """
+    found: dict[func.FuncOp, set[int]] = {}
+    if not any(is_buffer(r.type) for call in graph.callee for r in call.results):
+        return found
+    for aliases in analyze_functions(
+        graph, lambda callee: callee is None or callee.is_declaration
+    ):
+        function = aliases.flow.function
+        if not graph.calls_to[function] or RELAXED in function.attributes:
+            continue
+        handed_on = (
+            value
+            for value in aliases.allocations
+            if isinstance(call := value.owner, func.CallOp)
+            and (callee := graph.callee.get(call))
+            and (callee in found or callee in graph.recursive)
+        )
+        named = aliases.ahead(
+            [*aliases.foreign, *aliases.behind(aliases.kept), *handed_on]
+        )
+        summary = aliases.summary().results
+        if indices := {
+            index
+            for op in aliases.returns
+            for index, value in enumerate(op.operands)
+            if is_buffer(value.type)
+            and (aliases.root[value] in named or summary[index].shared)
+        }:
+            found[function] = indices
+    return found

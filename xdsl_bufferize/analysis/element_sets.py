@@ -59,6 +59,11 @@ class Box:
     position: int
     """The position of the last symbol that it depends on."""
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether several of its elements may be one element of the whole."""
+        return any(not r.stride.value and r.size != ONE for r in self.ranges)
+
     def narrowed(self, inner: Box) -> Box | None:
         """A slice of this slice, as a slice of the whole."""
         ranges = list(self.ranges)

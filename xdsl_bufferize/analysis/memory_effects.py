@@ -31,6 +31,7 @@ from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.front_ends import FrontEndOperation
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import MapOp
+from xdsl_bufferize.dialects.memory_traits import WritesThrough
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.queries import constant_of, has_buffers
 from xdsl_bufferize.models.registry import model_of
@@ -130,7 +131,7 @@ def _from_traits(op: Operation) -> MemoryEffects:
         return _MAY_STOP if is_known else _unknown(op)
     found = _NONE
     for trait in traits:
-        if isinstance(trait, RecursiveMemoryEffect):
+        if isinstance(trait, RecursiveMemoryEffect | WritesThrough):
             continue
         if (effects := trait.get_effects(op)) is None:
             return _unknown(op)
@@ -147,7 +148,10 @@ def _from_traits(op: Operation) -> MemoryEffects:
 
 
 def is_pure(op: Operation) -> bool:
-    """Whether the op may be moved or dropped: it touches no memory, and it ends."""
+    """
+    Whether the op touches no memref, and ends. It may then be moved or dropped, unless
+    `WriteThrough` says that it writes a tensor which stands for a memref.
+    """
     return not any(
         has_buffers(inner) or memory_effects(inner).observable
         for inner in (op.walk() if op.regions else (op,))

@@ -3,8 +3,11 @@ What a use does with a memref: views it, accesses it, or lets it escape. `Aliase
 builds a function's graph of buffers on these rules; this file asks them of one memref.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from functools import cache
+from operator import itemgetter
+from typing import TypeAlias
 
 from xdsl.dialects import bufferization, func, memref
 from xdsl.ir import Block, Operation, SSAValue, Use
@@ -14,39 +17,12 @@ from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import callee_of
+from xdsl_bufferize.ir.views import VIEWS, base_of
 
-CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
-VIEWS = CASTS | {
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.memory_space_cast",
-    "memref.reinterpret_cast",
-    "memref.reshape",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-    "vector.type_cast",
-}
-"""The first result of each is memory of its first operand."""
 STORES = frozenset(("affine.store", "llvm.store", "memref.store", "ptr_xdsl.store"))
 """Each puts its first operand in memory."""
 ALLOCATIONS = (memref.AllocOp, memref.AllocaOp, bufferization.CloneOp)
-_MAX_HOPS = 32
-
-
-def viewed(buffer: SSAValue) -> SSAValue | None:
-    """The memref that this one is a view of."""
-    op = buffer.owner
-    return op.operands[0] if isinstance(op, Operation) and op.name in VIEWS else None
-
-
-def base_of(buffer: SSAValue) -> SSAValue:
-    for _ in range(_MAX_HOPS):
-        if (source := viewed(buffer)) is None:
-            break
-        buffer = source
-    return buffer
+_Write: TypeAlias = tuple[int, Operation]
 
 
 def _escapes(use: Use) -> bool:
@@ -96,6 +72,21 @@ def confined_users(buffer: SSAValue, lent: bool = False) -> list[Operation] | No
     return users
 
 
+def borrowers(lent: SSAValue | None) -> list[Operation] | None:
+    """The ops that use a tensor's buffer as `lent`; None if others may too."""
+    users = lent and confined_users(lent, lent=True)
+    if users and any(isinstance(user, bufferization.ToTensorOp) for user in users):
+        return None
+    return users
+
+
+def may_be_on_stack(buffer: SSAValue) -> bool:
+    """Whether the memory may end with the function, or with a scope within it."""
+    base = base_of(buffer)
+    is_heap = isinstance(base.owner, memref.AllocOp | bufferization.CloneOp)
+    return not (is_heap or _is_from_outside(base))
+
+
 def _is_from_outside(base: SSAValue) -> bool:
     owner = base.owner
     if isinstance(owner, Block):
@@ -104,7 +95,7 @@ def _is_from_outside(base: SSAValue) -> bool:
 
 
 class Writes:
-    """Collects ops, and then says which memrefs they may write or free."""
+    """Collects ops in order, and then says which of them may write or free a memref."""
 
     def __init__(self, ops: Iterable[Operation] = (), in_place: bool = False) -> None:
         """
@@ -112,30 +103,46 @@ class Writes:
         taken as it will be rewritten: it may be any buffer that held a tensor.
         """
         self._makers = ALLOCATIONS + (() if in_place else (bufferization.ToBufferOp,))
-        self._own: set[SSAValue] = set()
-        self._outside = self._anywhere = False
+        self._own: dict[SSAValue, list[_Write]] = {}
+        self._any_own: list[_Write] = []
+        self._outside: list[_Write] = []
+        self._anywhere: list[_Write] = []
         self._users = cache(confined_users)
         for op in ops:
             self.add(op)
 
-    def add(self, op: Operation) -> None:
+    def add(self, op: Operation, position: int = 0) -> None:
         """Count the op itself, but not those inside it."""
-        effects = memory_effects(op)
-        self._anywhere |= effects.unknown
+        effects, write = memory_effects(op), (position, op)
+        if effects.unknown:
+            self._anywhere.append(write)
         for base in map(base_of, effects.written):
             if isinstance(base.owner, self._makers):
-                self._own.add(base)
+                self._own.setdefault(base, []).append(write)
+                self._any_own.append(write)
             elif _is_from_outside(base):
-                self._outside = True
+                self._outside.append(write)
             else:
-                self._anywhere = True
+                self._anywhere.append(write)
 
     def may_change(self, buffer: SSAValue) -> bool:
+        return any(self._suspects(buffer))
+
+    def between(self, first: int, last: int, buffer: SSAValue) -> Operation | None:
+        """An op at one of these positions that may change the memref."""
+        for writes in self._suspects(buffer):
+            index = bisect_left(writes, first, key=itemgetter(0))
+            if index < len(writes) and writes[index][0] <= last:
+                return writes[index][1]
+        return None
+
+    def _suspects(self, buffer: SSAValue) -> Iterator[list[_Write]]:
         base = base_of(buffer)
         if isinstance(base.owner, self._makers):
-            return base in self._own or (self._anywhere and self._users(base) is None)
-        return (
-            self._anywhere
-            or self._outside
-            or (bool(self._own) and not _is_from_outside(base))
-        )
+            yield self._own.get(base, [])
+            if self._anywhere and self._users(base) is None:
+                yield self._anywhere
+            return
+        yield from (self._anywhere, self._outside)
+        if not _is_from_outside(base):
+            yield self._any_own

@@ -104,6 +104,11 @@ class Program(Numbering):
         self._closes: dict[Operation, list[Carry | Share]] = defaultdict(list)
         self.body = self._add_region(unit.regions[0], None, None)
 
+    @cached_property
+    def irreducible(self) -> bool:
+        """Whether branches form a cycle that can be entered in two places."""
+        return not all(graph.reducible for graph in self.graphs.values())
+
     def is_back_edge(self, forward: Forward) -> bool:
         return self.position[forward.target] < self.node[forward.source.op].enter
 

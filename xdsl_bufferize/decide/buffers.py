@@ -61,8 +61,6 @@ class AbstractBuffer:
     is_argument: bool = False
     choices: tuple[BufferPart, ...] | None = None
     """For the result of a join, the buffers that it may be, perhaps with itself."""
-    snapshot: SSAValue | None = None
-    """The memref that it is, as long as nothing has been copied."""
     last_write: int = -1
     ban: WriteBan | None = None
     refused: list[tuple[Operand, Cause]] = field(
@@ -151,8 +149,6 @@ class Timeline:
     def __init__(self) -> None:
         self.now = 0
         self.branchings: list[Branching] = []
-        self.snapshots: dict[AbstractBuffer, None] = {}
-        """The memrefs in which a tensor may still be read."""
         self._serial = 0
 
     def occupy(
@@ -163,9 +159,7 @@ class Timeline:
         area: ElementSet = WHOLE,
     ) -> None:
         for buffer, path in storage.parts():
-            if buffer.snapshot is not None:
-                self.snapshots[buffer] = None
-            if buffer.read_only is None or buffer.snapshot is not None:
+            if buffer.read_only is None:
                 self._serial += 1
                 until = readings[-1].until
                 occupant = Occupant(

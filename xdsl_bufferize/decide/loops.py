@@ -101,7 +101,7 @@ class Loop:
         state.passed_in[buffer] = [start]
         return CarriedTensor(effect, init, start, buffer, owns)
 
-    def take_back_edge(self, memory_is_written: bool) -> None:
+    def take_back_edge(self) -> None:
         """Decide the yields. Tensors made in the body are dead by now, save these."""
         state = self._state
         edges = [(s, s.effect.next) for s in self._slots if isinstance(s.effect, Carry)]
@@ -119,13 +119,6 @@ class Loop:
                 slot.next = storage
             if slot.owns:
                 claims.add(storage, use)
-            elif memory_is_written:
-                cause = Cause(
-                    "the snapshot is read on the next iteration, and its memref may be "
-                    "written before that"
-                )
-                for buffer, _ in storage.parts():
-                    state.force_copy(buffer, cause)
 
     def _stays(self, slot: CarriedTensor, use: Operand) -> bool:
         state, argument = self._state, slot.effect.argument
@@ -188,8 +181,6 @@ class Loop:
                     state.forbid_writes(
                         parts, ban._replace(position=state.timeline.now)
                     )
-                    for buffer, _ in parts:
-                        state.force_copy(buffer, ban.cause)
         state.slots[self._node.op] = self._slots
         for slot in self._slots:
             slot.final = self._final[slot.buffer]

@@ -8,6 +8,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from xdsl_bufferize.analysis.program import Program
+from xdsl_bufferize.analysis.write_through import WriteThrough
 from xdsl_bufferize.decide.decisions import Hints
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts, State
@@ -35,6 +36,7 @@ class ModulePlan:
         self.module = module
         self.settings = settings
         self.graph = CallGraph(module, nested=False)
+        self.write_through = WriteThrough(module)
         self.hints: dict[Operation, Hints] = defaultdict(Hints)
         self._skipped: set[Operation] = set()
         self.summaries: dict[FuncOp, Summary] = {}
@@ -92,7 +94,9 @@ class ModulePlan:
         return summarize(function, planner.state, planner.returned)
 
     def _decide_unit(self, unit: Operation) -> Planner:
-        facts = Facts(Program(unit, self.settings, self._call_effects))
+        facts = Facts(
+            Program(unit, self.settings, self._call_effects), self.write_through
+        )
         trial = 0
         while True:
             planner = self.decide_once(facts, trial < self._trials)

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.bufferization import ToTensorOp
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Somewhere
-from xdsl_bufferize.analysis.memref_uses import confined_users
+from xdsl_bufferize.analysis.element_sets import Box, Somewhere
+from xdsl_bufferize.analysis.memref_uses import borrowers
 from xdsl_bufferize.analysis.program import LoopRange, Node, NumberedRegion
 from xdsl_bufferize.decide.branches import Branches
 from xdsl_bufferize.decide.buffers import (
@@ -17,10 +16,9 @@ from xdsl_bufferize.decide.buffers import (
     Storage,
     WriteBan,
 )
-from xdsl_bufferize.decide.decisions import Cause, Hints
+from xdsl_bufferize.decide.decisions import Cause, Hints, describe
 from xdsl_bufferize.decide.liveness import Reading, live_until
 from xdsl_bufferize.decide.loops import Loop
-from xdsl_bufferize.decide.snapshots import Snapshots
 from xdsl_bufferize.decide.state import Facts, State
 from xdsl_bufferize.decide.writes import Writer
 from xdsl_bufferize.interfaces.effects import (
@@ -36,7 +34,7 @@ from xdsl_bufferize.interfaces.effects import (
     View,
     Write,
 )
-from xdsl_bufferize.ir.queries import Operand, op_name
+from xdsl_bufferize.ir.queries import Operand, op_name, tensor_operands
 
 _IRREDUCIBLE = Cause("the branches form a cycle that can be entered in two places")
 _OUTLIVES_ITERATION = Cause(
@@ -51,22 +49,12 @@ class Planner:
         self.state = State(facts, hints, may_ask)
         self.returned: list[dict[int, Storage]] = []
         """For each return, the storages of its tensor operands."""
-        self._snapshots = Snapshots(self.state)
-        self._has_snapshots = any(
-            isinstance(effect, New) and effect.snapshot_of is not None
-            for node in facts.program.nodes
-            for effect in node.effects
-        )
         self._incoming: dict[SSAValue, list[tuple[Storage, Operand]]] = defaultdict(
             list
         )
         self._branches: list[Branches] = []
         self._opaque: set[SSAValue] = set()
-        bodies = (
-            facts.program.body,
-            *(b for n in facts.program.nodes for b in n.bodies),
-        )
-        self._irreducible = any(b.graph and not b.graph.reducible for b in bodies)
+        self._irreducible = facts.program.irreducible
 
     def run(
         self, arguments: Mapping[SSAValue, Cause | None], skip_analysis: bool
@@ -101,8 +89,6 @@ class Planner:
                 self._define_join(argument, None)
             for node in numbered.nodes:
                 timeline.now = node.enter
-                if self._has_snapshots:
-                    self._snapshots.visit(node.op)
                 if node.effects or node.bodies:
                     self._visit(node)
         if body.graph:
@@ -116,17 +102,26 @@ class Planner:
             for number in range(len(op.operands)):
                 if cause := state.hints.moved.get(Operand(op, number)):
                     state.move(Operand(op, number), cause)
+        if outliving := self.facts.boundaries.outliving:
+            for use in (Operand(op, number) for number in tensor_operands(op)):
+                if use in outliving and self._may_be_memref(use):
+                    state.move(use, outliving[use])
         written = self._decide_writes(node)
         carried = [e for e in node.effects if isinstance(e, Carry | Share)]
         loop = Loop(state, node, carried) if carried else None
         self._pass_on(node, [e for e in node.effects if isinstance(e, Forward)])
         self._visit_regions(node, written)
         if loop is not None:
-            loop.take_back_edge(self._snapshots.last_memory_write > node.enter)
+            loop.take_back_edge()
             loop.close()
         self._define_results(node, written)
         for result in op.results:
             self._define_join(result, loop)
+
+    def _may_be_memref(self, use: Operand) -> bool:
+        """False if the tensor has been copied out of its memref already."""
+        buffers = (buffer for buffer, _ in self.state.operand_storage(use).parts())
+        return any(not b.allocated or b in self.state.passed_in for b in buffers)
 
     def _decide_writes(self, node: Node) -> dict[int, Storage]:
         writes = [effect for effect in node.effects if isinstance(effect, Write)]
@@ -181,8 +176,6 @@ class Planner:
                 if any(buffer in state.passed_in for buffer, _ in parts):
                     # A loop around the branches cannot do without its buffer.
                     parts = state.move(forward.source, _IRREDUCIBLE).parts()
-                for buffer, _ in parts:
-                    state.force_copy(buffer, _IRREDUCIBLE)
                 ban = WriteBan(state.timeline.now, _IRREDUCIBLE, exposed=True)
                 state.forbid_writes(parts, ban)
         elif forwards:
@@ -209,11 +202,7 @@ class Planner:
                 case Write(operand, SSAValue() as result):
                     state.define(result, written[operand], Operand(op, operand))
                 case View(operand, result):
-                    use = Operand(op, operand)
-                    steps = self.facts.liveness.paths[use]
-                    state.define(
-                        result, state.operand_storage(use).narrowed(steps), use
-                    )
+                    self._define_view(Operand(op, operand), result)
                 case New():
                     self._define_new(node, effect)
                 case Alias(result, [operand], exact=True):
@@ -228,10 +217,24 @@ class Planner:
                 case _:
                     pass
 
+    def _define_view(self, use: Operand, result: SSAValue) -> None:
+        state, steps = self.state, self.facts.liveness.paths[use]
+        storage = state.operand_storage(use).narrowed(steps)
+        if any(isinstance(step, Box) and step.may_repeat for step in steps):
+            cause = Cause(
+                f"the stride of {describe(result)} may be 0, so its elements may all "
+                "be in one place",
+                "give the slice a constant stride",
+                value=result,
+            )
+            unwritable = AbstractBuffer(state.timeline.now, result, cause)
+            storage = state.either(
+                result, [*storage.parts(), BufferPart(unwritable, ())]
+            )
+        state.define(result, storage, use)
+
     def _define_new(self, node: Node, new: New) -> None:
-        buffer = AbstractBuffer(
-            node.exit, new.result, None, new.allocated, snapshot=new.snapshot_of
-        )
+        buffer = AbstractBuffer(node.exit, new.result, None, new.allocated)
         if not new.writable:
             text = (
                 f"a {new.result.type} would be overwritten, but it comes from "
@@ -270,16 +273,10 @@ class Planner:
     def _expose(self, node: Node, expose: Expose) -> None:
         state, use = self.state, Operand(node.op, expose.operand)
         storage = state.operand_storage(use)
-        users = expose.memref and confined_users(expose.memref, lent=True)
-        if users and any(isinstance(user, ToTensorOp) for user in users):
-            users = None
+        users = borrowers(expose.memref)
         if users is None and node.scope is not None:
             if any(self._may_be_reused(b, node.scope) for b, _ in storage.parts()):
                 storage = state.move(use, _OUTLIVES_ITERATION)
-        for buffer, _ in storage.parts():
-            state.force_copy(
-                buffer, Cause("the snapshot of a memref becomes a memref again")
-            )
         if users is None:
             text = f"{op_name(node.op)} has made it a memref, which may still be in use"
             cause = Cause(text, value=use.value)
@@ -313,7 +310,4 @@ class Planner:
     def _return(self, node: Node) -> None:
         reads = (effect.operand for effect in node.effects if isinstance(effect, Read))
         storages = {i: self.state.operand_storage(Operand(node.op, i)) for i in reads}
-        for storage in storages.values():
-            for buffer, _ in storage.parts():
-                self._snapshots.escape(buffer, node.op)
         self.returned.append(storages)

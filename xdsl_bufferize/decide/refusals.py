@@ -135,6 +135,15 @@ def check_writes(state: State) -> None:
                 raise _yield_error(state, carry)
 
 
+def cannot_write_through(use: Operand, cause: Cause) -> BufferizationError:
+    message = (
+        f"{op_name(use.op)} cannot write through {describe(use.value)} to the memref "
+        "that `to_tensor restrict writable` made it of"
+    )
+    remedy = "drop `writable`, and store the result with materialize_in_destination"
+    return BufferizationError(use.op, message, [*_explain(cause), (use.op, remedy)])
+
+
 def _yield_error(state: State, carry: Carry) -> BufferizationError:
     op, number = carry.next
     remedies = [
@@ -143,7 +152,10 @@ def _yield_error(state: State, carry: Carry) -> BufferizationError:
         "the pass `bufferize` accepts every loop, and rotates buffers where it can",
     ]
     if not state.facts.sizes.same_shape(carry.next.value, carry.argument):
-        del remedies[0]
+        remedies[0] = (
+            "its shape may differ from the iter_arg's, so "
+            "scf-loop-bufferization-preprocessing leaves this yield alone"
+        )
     notes = [
         *_why_elsewhere(state, carry.next.value, carry),
         *((op, c) for c in remedies),

@@ -7,6 +7,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_bufferize.analysis.program import Node, Program
 from xdsl_bufferize.analysis.sizes import Sizes
+from xdsl_bufferize.analysis.write_through import WriteThrough
+from xdsl_bufferize.decide.boundaries import Boundaries
 from xdsl_bufferize.decide.buffers import (
     MAX_ALTERNATIVES,
     AbstractBuffer,
@@ -25,10 +27,12 @@ from xdsl_bufferize.ir.queries import Operand, defining_op
 class Facts:
     """All that is known of a function before any decision is taken."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, write_through: WriteThrough) -> None:
         self.program = program
+        self.write_through = write_through
         self.sizes = Sizes(program)
         self.liveness = Liveness(program, self.sizes)
+        self.boundaries = Boundaries(program, self.liveness)
         self.destinations = DestinationGoals(program, self.liveness)
 
 
@@ -97,7 +101,8 @@ class State:
     def define(
         self, tensor: SSAValue, storage: Storage, parent: Operand | None = None
     ) -> None:
-        if (cause := self.hints.detached.get(tensor)) is not None:
+        snapshots = self.facts.boundaries.detached
+        if cause := snapshots.get(tensor) or self.hints.detached.get(tensor):
             self.detached[tensor] = cause
             storage = Storage(AbstractBuffer(self.timeline.now, tensor))
         elif parent is not None and parent not in self.copies:
@@ -154,8 +159,6 @@ class State:
             f"{describe(tensor)} may be any of too many buffers", value=tensor
         )
         self.forbid_writes(choices, WriteBan(self.timeline.now, cause))
-        for buffer, _ in choices:
-            self.force_copy(buffer, cause)
         frozen = self.successor(tensor, choices, cause)
         if any(buffer in self.passed_in for buffer, _ in choices):
             frozen.born = 0  # A loop's argument may be any buffer from above.
@@ -177,12 +180,6 @@ class State:
             frozenset[int]().union(*(buffer.arguments for buffer in buffers)),
             last_write=self.timeline.now,
         )
-
-    def force_copy(self, buffer: AbstractBuffer, cause: Cause) -> None:
-        """If the buffer is a memref that may yet change, have it copied."""
-        if buffer.snapshot is not None and isinstance(buffer.origin, SSAValue):
-            buffer.snapshot = None
-            self.detached[buffer.origin] = self.asked.detached[buffer.origin] = cause
 
     def _has_one_shape(self, tensor: SSAValue) -> bool:
         sizes, sources = self.facts.sizes, self.facts.program.sources[tensor]

@@ -84,7 +84,8 @@ class Writer:
             if undefined or state.operand_storage(source).same_as(target):
                 state.redundant.add(use)
                 return storage
-        if state.skips_analysis and not write.pinned:
+        is_fixed = write.pinned or use in state.facts.write_through.bound
+        if state.skips_analysis and not is_fixed:
             return state.move(use, SKIPPED)
         if (cause := self._why_not_in_place(write, use, target, goals)) is not None:
             if write.pinned:

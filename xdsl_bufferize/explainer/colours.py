@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from xdsl.dialects import memref
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from xdsl_bufferize.analysis.memref_uses import viewed
 from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.dialects.buffer_types import (
@@ -19,6 +18,7 @@ from xdsl_bufferize.explainer.findings import function_name
 from xdsl_bufferize.ir.queries import Operand, defining_op
 from xdsl_bufferize.ir.reasons import reason_of
 from xdsl_bufferize.ir.slots import LOOPS, slot_of
+from xdsl_bufferize.ir.views import viewed
 from xdsl_bufferize.utils.diagnostics import place
 
 

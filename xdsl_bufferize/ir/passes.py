@@ -10,9 +10,12 @@ from typing import ClassVar, Self
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.utils.arg_spec import ArgSpec
 
 from xdsl_bufferize.compat.context import patch_xdsl
+from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.options import OptionError, check_choices, read_options
 
@@ -47,18 +50,24 @@ class CheckedPass(ModulePass, ABC):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if _guarded.get() is op:
-            self.run(ctx, op)
+            self._run(ctx, op)
             return
         patch_xdsl()
         validate(op)
         backup = op.clone() if self.REFUSES_AFTER_CHANGES else None
         try:
             with guarded(op):
-                self.run(ctx, op)
+                self._run(ctx, op)
         except BaseException:
             if backup is not None:
                 _restore(op, backup)
             raise
+
+    def _run(self, ctx: Context, module: ModuleOp) -> None:
+        take_late_snapshots(
+            module, PatternRewriter(InsertPoint.at_start(module.body.block))
+        )
+        self.run(ctx, module)
 
     @abstractmethod
     def run(self, ctx: Context, module: ModuleOp) -> None:

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import DenseArrayBase, IntegerType, i32
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
-from xdsl_bufferize.ir.queries import Operand, defining_op, terminator
+from xdsl_bufferize.ir.queries import Operand, defining_op, terminator, trip_count
 
 _T = TypeVar("_T")
 
@@ -30,6 +32,9 @@ LOOPS = frozenset(("affine.for", "scf.for", "scf.while"))
 """Ops whose iterations run one after another."""
 _YIELDS = frozenset(
     ("affine.yield", "memref.alloca_scope.return", "scf.yield", "shape.assuming_yield")
+)
+_RUN_ONCE = frozenset(
+    ("func.func", "shape.assuming", "memref.alloca_scope", "scf.execute_region")
 )
 
 
@@ -84,6 +89,20 @@ def region_successors(op: Operation) -> list[RegionSuccessor]:
     ]
 
 
+def may_be_skipped(block: Block) -> bool:
+    """False if the block runs whenever the op around it does."""
+    region, op = block.parent, block.parent_op()
+    if region is None or op is None or block is not region.first_block:
+        return True
+    match op:
+        case scf.ForOp():
+            return not trip_count(op)
+        case scf.WhileOp():
+            return region is op.after_region
+        case _:
+            return op.name not in _RUN_ONCE
+
+
 def slot_of(value: SSAValue) -> Slot | None:
     """The slot through which a result or a block argument gets its value."""
     op = defining_op(value)
@@ -94,6 +113,16 @@ def slot_of(value: SSAValue) -> Slot | None:
             index = value.index + len(successor.arguments) - len(value.block.args)
             return successor.slot(index) if index >= 0 else None
     return None
+
+
+def receivers_of(use: Operand) -> Sequence[SSAValue]:
+    """The results and block arguments that a loop or a branch passes an operand to."""
+    for op in filter(None, (use.op, use.op.parent_op())):
+        for successor in region_successors(op):
+            for sender, first in successor.senders:
+                if sender is use.op and use.number >= first:
+                    return successor.slot(use.number - first).receivers
+    return ()
 
 
 def shaped_slots(op: Operation) -> list[Slot]:
@@ -115,6 +144,19 @@ def is_from_above(value: SSAValue, op: Operation) -> bool:
 def set_operand(use: Operand, value: SSAValue, rewriter: PatternRewriter) -> None:
     use.op.operands[use.number] = value
     rewriter.notify_op_modified(use.op)
+
+
+def append_operands(
+    op: Operation, values: Sequence[SSAValue], rewriter: PatternRewriter
+) -> None:
+    """Add to the op's last group of operands."""
+    op.operands = [*op.operands, *values]
+    sizes = op.properties.get("operandSegmentSizes")
+    if sizes is not None and isa(sizes, DenseArrayBase[IntegerType]):
+        *others, last = sizes.get_values()
+        sizes = DenseArrayBase.from_list(i32, [*others, last + len(values)])
+        op.properties["operandSegmentSizes"] = sizes
+    rewriter.notify_op_modified(op)
 
 
 def substitute(values: Mapping[SSAValue, SSAValue], rewriter: PatternRewriter) -> None:

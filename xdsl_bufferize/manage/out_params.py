@@ -1,5 +1,6 @@
 """Turning memref results into arguments."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from xdsl.dialects import func, memref
@@ -26,6 +27,7 @@ from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.deallocation.heap_builder import can_allocate
 from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
 from xdsl_bufferize.manage.signatures import (
+    keep_aliases,
     keep_results,
     may_change_results,
     replace_call,
@@ -63,13 +65,16 @@ class OutParamConversion:
     modify_public_functions: bool
 
     def apply(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        aliasing = keep_aliases(module, rewriter, self.modify_public_functions)
         graph = CallGraph(module)
         by_hand: set[SSAValue] = set()
         if self.hoist_static_allocs or self.hoist_dynamic_allocs:
             for aliases in analyze_functions(graph, lambda _: True):
                 by_hand |= freed_by_hand(aliases)
         plans = {
-            function: self._plan(function, graph.calls_to[function], by_hand)
+            function: self._plan(
+                function, graph.calls_to[function], by_hand, aliasing.get(function, ())
+            )
             for function in graph.functions
             if (is_private(function) or self.modify_public_functions)
             and may_change_results(function, graph)
@@ -83,11 +88,15 @@ class OutParamConversion:
                     _provide(call, params, rewriter)
 
     def _plan(
-        self, function: func.FuncOp, calls: list[func.CallOp], taken: set[SSAValue]
+        self,
+        function: func.FuncOp,
+        calls: list[func.CallOp],
+        taken: set[SSAValue],
+        kept: Collection[int],
     ) -> list[OutParam]:
         params: list[OutParam] = []
         for index, type_ in enumerate(function.function_type.outputs):
-            if not isa(type_, MemRefType):
+            if not isa(type_, MemRefType) or index in kept:
                 continue
             params.append(param := OutParam(index, type_))
             values = {each.operands[index] for each in returns_of(function)}

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, FunctionType
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.call_summaries import RELAXED
+from xdsl_bufferize.analysis.call_summaries import RELAXED, aliasing_results
 from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import is_private
+from xdsl_bufferize.prepare.public_functions import split_public
 
 
 def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
@@ -64,3 +66,18 @@ def replace_call(
     )
     values = known | {old.index: new.results[i] for i, old in enumerate(kept)}
     rewriter.replace(call, new, [values[i] for i in range(len(call.results))])
+
+
+def keep_aliases(
+    module: ModuleOp, rewriter: PatternRewriter, public: bool = True
+) -> dict[func.FuncOp, set[int]]:
+    """
+    The private functions, with their results, that must not copy for the calling
+    convention. Each such `public` one first gets a private body for the module's calls.
+    """
+    graph = CallGraph(module)
+    aliasing = aliasing_results(graph)
+    chosen = (function for function in aliasing if public or is_private(function))
+    return {
+        body: aliasing[f] for f, body in split_public(chosen, graph, rewriter).items()
+    }

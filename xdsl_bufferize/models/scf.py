@@ -92,6 +92,7 @@ MODELS: dict[str, Model[Any]] = {
     "affine.for": Loop(),
     "affine.if": Choice(),
     "shape.assuming": Structured(),
+    "memref.alloca_scope": Structured(),
     ForallOp.name: Forall(),
     InParallelOp.name: InParallel(),
 }

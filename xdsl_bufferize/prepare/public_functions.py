@@ -1,12 +1,15 @@
 """A private body behind each public function that is called."""
 
+from collections.abc import Iterable
+from functools import cache
+
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.ir.calls import CallGraph, modules_in
+from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.constants import SymbolNames
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import has_tensor_signature, is_private
@@ -17,19 +20,31 @@ class SplitPublicFunctions(ModulePattern):
     """All of `split-public-functions`, as one pattern."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        for each in modules_in(module):
-            names = SymbolNames(each)
-            for function, calls in CallGraph(each, nested=False).calls_to.items():
-                is_public = not (is_private(function) or function.is_declaration)
-                if calls and is_public and has_tensor_signature(function):
-                    name = names.fresh(f"{function.sym_name.data}_body")
-                    _split(function, name, rewriter)
-                    for call in calls:
-                        call.callee = SymbolRefAttr(name)
-                        rewriter.notify_op_modified(call)
+        graph = CallGraph(module)
+        split_public(filter(has_tensor_signature, graph.functions), graph, rewriter)
 
 
-def _split(function: FuncOp, name: str, rewriter: PatternRewriter) -> None:
+def split_public(
+    functions: Iterable[FuncOp], graph: CallGraph, rewriter: PatternRewriter
+) -> dict[FuncOp, FuncOp]:
+    """For each function, the private one that the module's calls now go to."""
+    bodies: dict[FuncOp, FuncOp] = {}
+    names = cache(SymbolNames)
+    for function in functions:
+        calls, module = graph.calls_to[function], function.parent_op()
+        bodies[function] = function
+        if not calls or function.is_declaration or not isinstance(module, ModuleOp):
+            continue
+        if not (is_private(function) and graph.is_only_called(function)):
+            name = names(module).fresh(f"{function.sym_name.data}_body")
+            bodies[function] = _split(function, name, rewriter)
+            for call in calls:
+                call.callee = SymbolRefAttr(name)
+                rewriter.notify_op_modified(call)
+    return bodies
+
+
+def _split(function: FuncOp, name: str, rewriter: PatternRewriter) -> FuncOp:
     signature = function.function_type
     region = rewriter.move_region_contents_to_new_regions(function.body)
     body = FuncOp(name, signature, region, "private")
@@ -42,3 +57,4 @@ def _split(function: FuncOp, name: str, rewriter: PatternRewriter) -> None:
     emit = FoldingBuilder(rewriter, InsertPoint.at_end(entry), function.location)
     call = emit.insert(CallOp(name, entry.args, signature.outputs.data))
     emit.insert(ReturnOp(*call.results))
+    return body

@@ -118,6 +118,7 @@ class HoistConflictingReads(PlannedPattern):
             op.next_op is not None
             and node.exit - node.enter < _MAX_OPS * 4
             and is_pure(op)
+            and not state.facts.write_through.happens_in(op)
             and all(
                 is_free(effect)
                 or (destination := op.operands[effect.operand]).has_one_use()

@@ -1,5 +1,7 @@
 """Scalars in place of rank-0 tensors."""
 
+from functools import cache
+
 from xdsl.dialects import arith, linalg, scf, tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -9,6 +11,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
+from xdsl_bufferize.analysis.write_through import WriteThrough
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
     has_constants,
@@ -51,7 +54,20 @@ def _box(scalar: SSAValue, type_: Attribute, emit: FoldingBuilder) -> SSAValue:
     )
 
 
-class FoldExtractOfScalar(RewritePattern):
+class _Scalarization(RewritePattern):
+    """Leaves alone the tensors that stand for memrefs."""
+
+    def __init__(self) -> None:
+        self._write_through = cache(WriteThrough)
+
+    def is_backed(self, op: Operation) -> bool:
+        arguments = (a for r in op.regions for b in r.blocks for a in b.args)
+        boxes = [v for v in (*op.results, *arguments) if _is_boxed(v.type)]
+        top = op.get_toplevel_object()
+        return bool(boxes) and not self._write_through(top).backed.isdisjoint(boxes)
+
+
+class FoldExtractOfScalar(_Scalarization):
     """Takes the element that a rank-0 tensor was made of, or makes one of it."""
 
     @op_type_rewrite_pattern
@@ -62,19 +78,23 @@ class FoldExtractOfScalar(RewritePattern):
             if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
                 emit = TensorBuilder.before(op, rewriter)
                 rewriter.replace(op, (), [_unbox(op.tensor, emit)])
-        elif isinstance(op, tensor.InsertOp) and _is_boxed(op.dest.type):
+        elif (
+            isinstance(op, tensor.InsertOp)
+            and _is_boxed(op.dest.type)
+            and not self.is_backed(op)
+        ):
             emit = TensorBuilder.before(op, rewriter)
             rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
 
 
-class ScalarizeLinalg(RewritePattern):
+class ScalarizeLinalg(_Scalarization):
     """An op without loops becomes its body; a generic gets scalars as inputs."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         types = op.operand_types if op.regions else ()
         if not any(map(_is_boxed, types)) or any(map(is_buffer, types)):
             return
-        if (view := structured(op)) is None:
+        if (view := structured(op)) is None or self.is_backed(op):
             return
         emit = TensorBuilder.before(op, rewriter)
         if view.iterator_types or not all(map(_is_boxed, filter(is_tensor, types))):
@@ -101,13 +121,15 @@ class ScalarizeLinalg(RewritePattern):
         rewriter.replace(op, (), boxes)
 
 
-class ScalarizeControlFlow(RewritePattern):
+class ScalarizeControlFlow(_Scalarization):
     """Loops and branches carry the scalar instead of a rank-0 tensor."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self, op: scf.ForOp | scf.WhileOp | scf.IfOp, rewriter: PatternRewriter, /
     ) -> None:
+        if self.is_backed(op):
+            return
         # The terminators change at once, so that other patterns meet only valid IR.
         lasts = (block.last_op for region in op.regions for block in region.blocks)
         for sender in filter(None, (op, *lasts)):

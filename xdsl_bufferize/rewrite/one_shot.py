@@ -16,10 +16,12 @@ from xdsl_bufferize.decide.refusals import (
 )
 from xdsl_bufferize.interfaces.settings import Settings
 from xdsl_bufferize.ir.calls import modules_in
+from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.queries import reverse_postorder
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.rewrite.rewriting import BufferizeOps
 from xdsl_bufferize.rewrite.shared_outs import FillTilesLast, ReadInitsInstead
+from xdsl_bufferize.rewrite.shielding import shield_readers
 
 plan_observer = ContextVar[Callable[[ModuleOp, list[LayoutInference]], None] | None](
     "plan_observer", default=None
@@ -48,38 +50,48 @@ class OrderBlocks(RewritePattern):
             rewriter.notify_op_modified(op)
 
 
-def solve(module: ModuleOp, settings: Settings) -> LayoutInference:
-    """The plan and buffer types for one module's own functions. Changes nothing."""
+def _plan(module: ModuleOp, settings: Settings) -> LayoutInference:
     plan = ModulePlan(module, settings)
     check_function_values(plan)
     layouts = LayoutInference(plan)
     layouts.solve()
-    for state in plan.states.values():
+    return layouts
+
+
+def _checked(layouts: LayoutInference) -> LayoutInference:
+    for state in layouts.plan.states.values():
         check_ops(state)
         check_writes(state)
     return layouts
 
 
+def solve(module: ModuleOp, settings: Settings) -> LayoutInference:
+    """The plan and buffer types for one module's own functions. Changes nothing."""
+    return _checked(_plan(module, settings))
+
+
 def _prepare(
-    module: ModuleOp, layouts: LayoutInference, rewriter: PatternRewriter
+    module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> LayoutInference:
     """Make the rewrites that the plan calls for, and plan again after each."""
+    layouts = _plan(module, settings)
     fill_last = FillTilesLast(layouts.plan)
     if fill_last.terminators and rewrite_once(module, fill_last, within=rewriter):
-        layouts = solve(module, layouts.settings)
-    while (read_inits := ReadInitsInstead(layouts.plan)).reads_outside_own_slice:
-        rewrite_once(module, read_inits, within=rewriter)
-        layouts = solve(module, layouts.settings)
-    return layouts
+        layouts = _plan(module, settings)
+    while True:
+        if (read_inits := ReadInitsInstead(layouts.plan)).reads_outside_own_slice:
+            rewrite_once(module, read_inits, within=rewriter)
+        elif not shield_readers(layouts.plan, rewriter):
+            return _checked(layouts)
+        layouts = _plan(module, settings)
 
 
 def final_plans(
     module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> list[LayoutInference]:
     """The plans to carry out, after the tensor rewrites that planning calls for."""
-    return [
-        _prepare(each, solve(each, settings), rewriter) for each in modules_in(module)
-    ]
+    take_late_snapshots(module, rewriter)
+    return [_prepare(each, settings, rewriter) for each in modules_in(module)]
 
 
 def one_shot_bufferize(

@@ -10,6 +10,7 @@ from xdsl_bufferize.manage.deallocation.freeing import insert_frees
 from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs
 from xdsl_bufferize.manage.deallocation.plan import DeallocationPlan
 from xdsl_bufferize.manage.deallocation.reallocation import expand_unmanaged_reallocs
+from xdsl_bufferize.manage.signatures import keep_aliases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +23,10 @@ class BufferDeallocationPipelinePass(CheckedPass):
     where that would not hold otherwise. Buffers that the program frees by hand are
     left to it, so running the pass twice is harmless.
 
-    With `private-function-dynamic-ownership`, a private function returns whatever
-    it has with no copy, and adds an `i1` result for each memref whose owner is not
-    known at compile time.
+    Calls within the module never get such a copy. They go to a private function that
+    returns whatever it has, with an `i1` result for each memref whose owner is not
+    known at compile time. `private-function-dynamic-ownership` does the same for
+    private functions that have no calls.
 
         %m = memref.alloc()
         %x = memref.load %m[%i]
@@ -57,4 +59,5 @@ class FreeBuffers(ModulePattern):
         if "memref.realloc" in names:
             expand_unmanaged_reallocs(module, rewriter)
         dynamic = self._options.private_function_dynamic_ownership
-        insert_frees(DeallocationPlan(module, dynamic), rewriter)
+        aliasing = keep_aliases(module, rewriter)
+        insert_frees(DeallocationPlan(module, dynamic, aliasing), rewriter)

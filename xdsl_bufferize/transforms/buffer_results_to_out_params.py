@@ -24,6 +24,7 @@ class BufferResultsToOutParamsPass(CheckedPass):
     that result itself and `hoist-static-allocs` is given, or `hoist-dynamic-allocs`
     for one whose sizes are arguments. `add-result-attr` marks the new arguments with
     `bufferize.result`. Public functions change only with `modify-public-functions`.
+    Calls within the module keep a result that may be an argument or a global.
 
         %m = func.call @make(%x)
 
@@ -34,7 +35,6 @@ class BufferResultsToOutParamsPass(CheckedPass):
     """
 
     name = "buffer-results-to-out-params"
-    REFUSES_AFTER_CHANGES = False
 
     add_result_attr: bool = False
     hoist_static_allocs: bool = False

@@ -254,7 +254,7 @@ def test_a_read_stays_behind_its_guard():
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        (function("%t: $T", "$T", "%r = arith.addi %t, %t : $T\n return %r : $T"), "arith.addi"),
+        (function("%t: $T", "$T", '%r = "my.op"(%t) : ($T) -> $T\n return %r : $T'), "my.op"),
         (spell('"gpu.module"() <{sym_name = "m"}> ({' + function("", "i32", f"%r = arith.constant dense<[1, 2, 3, 4]> : $T\n {FIRST}") + "}) : () -> ()"), "arith.constant"),
     ],
 )  # fmt: skip
@@ -276,6 +276,7 @@ def test_bufferize_refuses_what_it_cannot_bufferize(text, name):
 def test_a_snapshot_is_copied_only_if_other_code_can_reach_its_memref(between, copies):
     text = "func.func private @other()\n" + function(f"%box: memref<{B}>", "i32", f"""
         %m = memref.alloc() : {B}
+        linalg.fill ins(%k : i32) outs(%m : {B})
         %r = bufferization.to_tensor %m : {B} to $T
         {between}
         {FIRST}""")  # fmt: skip

@@ -25,7 +25,6 @@ MUTANTS = {
     "yield-from-above": ("decide.loops", "if buffer.born < start or not buffer.allocated:", "if False:"),
     "yield-twice": ("decide.loops", "if any(claims.overlaps(storage)) else", "if False else"),
     "borrowed-overwritten": ("decide.loops", "and buffer.last_write >= start", "and False"),
-    "snapshot-across-iterations": ("decide.loops", "elif memory_is_written:", "elif False:"),
     "branch-yield-twice": ("decide.branches", "if cause is None and any(claims.overlaps(storage)):", "if False:"),
     "branch-from-above": ("decide.branches", "cause = why_not_ownable(state, storage, start)", "cause = None"),
     "read-repeats": ("decide.liveness", "while scope is not None and scope.start > defined:", "while False:"),
@@ -34,7 +33,16 @@ MUTANTS = {
     "partial-write": ("decide.liveness", "elif write.part is not Part.ALL:", "elif False:"),
     "slice-end": ("analysis.element_sets", "return self.offset.plus(self.size, stride).plus(ONE, 1 - stride)", "return self.offset.plus(self.size, stride).plus(ONE, -stride)"),
     "slice-stride": ("analysis.element_sets", "self.stride == ONE\n", "True\n"),
-    "snapshot": ("decide.snapshots", "if not writes.may_change(buffer.snapshot):", "if True:"),
+    "snapshot": ("decide.boundaries", "if writer is not None:", "if False:"),
+    "snapshot-across-iterations": ("decide.boundaries", "first = min(reach.first, self._program.position[tensor])", "first = self._program.position[tensor]"),
+    "snapshot-returned": ("decide.boundaries", "elif reach.is_returned and", "elif False and"),
+    "snapshot-escaped": ("analysis.memref_uses", "if self._anywhere and self._users(base) is None:", "if False:"),
+    "restrict-outlives": ("decide.planner", "if use in outliving and", "if False and"),
+    "stride-zero": ("decide.planner", "and step.may_repeat", "and False"),
+    "late-snapshot": ("ir.late_snapshots", "elif writes[0] < first:", "elif False:"),
+    "through-erased": ("prepare.unused", "and not self._write_through(op.get_toplevel_object()).happens_in(op)", ""),
+    "through-elsewhere": ("prepare.destinations.planner", "is_open &= request.use.value not in self.facts.write_through.backed", "pass"),
+    "through-moved": ("rewrite.shielding", "lost = list(_lost_writes(plan))", "lost = []"),
     "same-block-read": ("analysis.cfg", "reach[block] |= 1 << block", "pass"),
     "shared-results": ("decide.summary", "    if shared:", "    if False:"),
     "callee-writes": ("decide.summary", "writes = set(state.written_arguments)", "writes = set()"),
@@ -57,7 +65,7 @@ MUTANTS = {
 
 
 # Deallocation copies what is returned twice, which would hide breaks in the analysis.
-PIPELINE_FOR = {"plan": "bufferize", "free": "strided"}
+PIPELINE_FOR = {"plan": "bufferize", "through": "bufferize", "free": "strided"}
 
 
 def reference(seed):

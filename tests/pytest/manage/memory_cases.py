@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from xdsl.rewriter import Rewriter
+
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.compat.context import new_context
@@ -82,5 +84,21 @@ def run(text, pipeline, freed=True):
     report = Reference(original).compare(module, freed=freed)
     assert report, f"{report.failure}\n{module}"
     assert "@main" in report.compared
+    execution = interpret(module)
+    return Outcome(str(module), execution.counts, [*map(int, execution.output.split())])
+
+
+def run_apart(body, callee):
+    """Free a function and its caller in separate modules, and run them together."""
+    library = transform(callee, FREE)
+    (function,) = library.ops
+    declaration = f"func.func private @{function.sym_name.data}{function.function_type}"
+    module = transform(driven(body, declaration), FREE)
+    function.detach()
+    Rewriter.replace_op(module.body.block.first_op, function)
+    report = Reference(parse_module(expand(driven(body, callee)))).compare(
+        module, freed=True
+    )
+    assert report, f"{report.failure}\n{module}"
     execution = interpret(module)
     return Outcome(str(module), execution.counts, [*map(int, execution.output.split())])

@@ -25,24 +25,27 @@ def test_equivalent_results_are_dropped_through_calls_and_casts():
     assert "@outer(%a: memref<4xi32>) -> memref<4xi32> {" in outcome.text
 
 
-@pytest.mark.parametrize(("option", "copied"), [("", 64), ("{private-only=false}", 0)])
-def test_public_functions_keep_their_results_by_default(option, copied):
+@pytest.mark.parametrize(
+    ("option", "kept"), [("", True), ("{private-only=false}", False)]
+)
+def test_public_functions_keep_their_results_by_default(option, kept):
     callee = "func.func @id(%a: T) -> T {\nreturn %a : T\n}"
     body = "new %a 1\n%r = func.call @id(%a) : (T) -> T\nshow %r"
     outcome = run(
         driven(body, callee), f"drop-equivalent-buffer-results{option},{FREE}"
     )
-    assert outcome.counts.bytes_copied == copied
+    assert ("@id(%a: memref<4xi32>) ->" in outcome.text) is kept
+    assert outcome.counts.bytes_copied == 0
 
 
 def twice(visibility):
-    callee = f"func.func {visibility} @f() -> (T, index, T) {{\nnew %a 1\nreturn %a, %c2, %a : T, index, T\n}}"
+    callee = f"func.func {visibility} @f() -> (T, index, T) {{\nnew %a 1\nnew %b 2\nreturn %a, %c2, %b : T, index, T\n}}"
     return driven(
         "%r:3 = func.call @f() : () -> (T, index, T)\nshow %r#0\nshow %r#2", callee
     )
 
 
-@pytest.mark.parametrize(("options", "copies"), [("", 2), ("{hoist-static-allocs}", 1)])
+@pytest.mark.parametrize(("options", "copies"), [("", 2), ("{hoist-static-allocs}", 0)])
 def test_out_params(options, copies):
     outcome = run(twice("private"), f"{OUT}{options},{FREE}")
     assert "(memref<4xi32>, memref<4xi32>) -> index" in outcome.text

@@ -2,10 +2,11 @@
 
 import outcomes
 import pytest
+from xdsl.rewriter import Rewriter
 
-from manage.memory_cases import FREE, RELAXED, driven, run, transform
+from manage.memory_cases import FREE, RELAXED, driven, expand, run, run_apart, transform
+from xdsl_bufferize import BufferizationError, parse_module
 from xdsl_bufferize.interpreter import interpret
-from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 COMPARES = "extract_aligned_pointer_as_index"
 SWAP = """%r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%p = %a, %q = %b) -> (T, T) {
@@ -90,7 +91,7 @@ def test_a_rotated_result_is_copied_only_when_it_is_the_argument():
         f"func.func @f(%a: T, %n: index) -> T {{\nnew %b 2\n{SWAP}\nreturn %r#0 : T\n}}"
     )
     body = "new %a 1\n%r = func.call @f(%a, %n) : (T, index) -> T\nshow %r"
-    outcome = run(driven(body, callee), FREE)
+    outcome = run_apart(body, callee)
     assert outcome.printed == [1, 2, 1, 2]
     assert outcome.counts.bytes_copied == 2 * 16
 
@@ -101,7 +102,7 @@ def test_a_rotated_result_that_is_always_ours_has_no_copy():
     assert "memref.copy" not in run(driven(body, callee), FREE).text
 
 
-SHARING = driven(
+SHARING = (
     """new %a 1
     %r:4 = func.call @f(%a, %odd) : (T, i1) -> (T, T, T, T)
     show %r#2
@@ -117,12 +118,13 @@ SHARING = driven(
 )
 
 
-def test_results_share_no_memory_by_default():
-    assert run(SHARING, FREE).counts.bytes_copied == (4 + 4 + 2) * 16
+def test_results_share_no_memory_for_callers_outside_the_module():
+    assert run_apart(*SHARING).counts.bytes_copied == (4 + 4 + 2) * 16
 
 
-def test_private_functions_may_share_and_flag_only_what_varies():
-    outcome = run(SHARING, RELAXED)
+@pytest.mark.parametrize("pipeline", [FREE, RELAXED])
+def test_calls_within_the_module_share_and_flag_only_what_varies(pipeline):
+    outcome = run(driven(*SHARING), pipeline)
     assert outcome.counts.bytes_copied == 0
     assert "memref<4xi32>, memref<4xi32>, i1) attributes" in outcome.text
 
@@ -156,7 +158,10 @@ def test_a_second_run_on_a_recursive_function_that_frees_under_a_flag():
 
 @pytest.mark.parametrize("second", [FREE, RELAXED])
 def test_a_second_run_changes_nothing(second):
-    assert run(SHARING, f"{RELAXED},{second}").text == run(SHARING, RELAXED).text
+    assert (
+        run(driven(*SHARING), f"{RELAXED},{second}").text
+        == run(driven(*SHARING), RELAXED).text
+    )
 
 
 @pytest.mark.parametrize(
@@ -181,7 +186,7 @@ def test_a_returned_view_of_an_argument_is_copied_with_its_layout(view, type):
         f"func.func @f(%a: T) -> {type} {{\n%v = {view} {type}\nreturn %v : {type}\n}}"
     )
     body = f"new %a 7\n%r = func.call @f(%a) : (T) -> {type}\nshow %r : {type}"
-    assert run(driven(body, callee), FREE).counts.bytes_copied == 4 * 8
+    assert run_apart(body, callee).counts.bytes_copied == 4 * 8
 
 
 def test_an_unranked_argument_is_copied_when_returned():
@@ -191,7 +196,7 @@ def test_an_unranked_argument_is_copied_when_returned():
     %r = func.call @f(%u) : (memref<*xi32>) -> memref<*xi32>
     %s = memref.cast %r : memref<*xi32> to T
     show %s"""
-    assert run(driven(body, callee), FREE).counts.bytes_copied == 4 * 16
+    assert run_apart(body, callee).counts.bytes_copied == 4 * 16
 
 
 @pytest.mark.parametrize(("offset", "given"), [("3", "3"), ("?", "%c3")])
@@ -234,7 +239,7 @@ def test_a_result_is_copied_although_it_started_as_a_buffer_freed_by_hand():
       return %r : T
     }"""
     body = "new %a 2\n%r = func.call @f(%a) : (T) -> T\nshow %r"
-    assert run(driven(body, callee), FREE).counts.bytes_copied == 4 * 16
+    assert run_apart(body, callee).counts.bytes_copied == 4 * 16
 
 
 @pytest.mark.parametrize("ending", ["", "memref.dealloc %r : memref<?xi32>"])
@@ -261,19 +266,54 @@ def test_a_tensor_keeps_its_buffer_alive():
 
 
 @pytest.mark.parametrize(
-    "escape",
+    ("leaves", "how"),
     [
-        "%t = bufferization.to_tensor %a restrict : T to tensor<4xi32>",
-        "memref.store %a, %box[] : memref<T>\n%t = tensor.empty() : tensor<4xi32>",
+        (
+            "new %a 1\n%t = bufferization.to_tensor %a restrict : T to tensor<4xi32>",
+            "is returned",
+        ),
+        (
+            '%t = "my.op"() ({\nnew %a 1\n"my.yield"(%a) : (T) -> ()\n}) : () -> tensor<4xi32>',
+            "is allocated in my.op",
+        ),
     ],
 )
-def test_a_buffer_that_escapes_is_not_freed(escape):
-    text = f"""func.func @f(%box: memref<T>) -> tensor<4xi32> {{
+def test_a_buffer_that_nobody_could_free_is_refused(leaves, how):
+    text = (
+        f"func.func @f() -> tensor<4xi32> {{\n{leaves}\nreturn %t : tensor<4xi32>\n}}"
+    )
+    with pytest.raises(BufferizationError, match=f"cannot free a buffer that {how}"):
+        transform(text, FREE)
+
+
+@pytest.mark.parametrize("returned", ["%a", "%new"])
+def test_an_external_function_may_return_its_argument(returned):
+    text = driven(
+        "new %a 1\n%r = func.call @f(%a) : (T) -> T\nshow %r\nshow %a",
+        "func.func private @f(T) -> T",
+    )
+    made = "new %new 1" if returned == "%new" else ""
+    definition = (
+        f"func.func private @f(%a: T) -> T {{\n{made}\nreturn {returned} : T\n}}"
+    )
+    module, function = (
+        transform(text, FREE),
+        parse_module(expand(definition)).body.block.first_op,
+    )
+    function.detach()
+    Rewriter.replace_op(module.body.block.first_op, function)
+    execution = interpret(module)
+    assert execution.output.split() == ["1"] * 8
+    assert execution.leak is None
+
+
+def test_a_buffer_that_is_stored_is_not_freed():
+    text = """func.func @f(%box: memref<T>) {
       new %a 1
       new %b 1
-      {escape}
-      return %t : tensor<4xi32>
-    }}"""
+      memref.store %a, %box[] : memref<T>
+      return
+    }"""
     freed = str(transform(text, FREE))
     assert "memref.dealloc %b" in freed
     assert "memref.dealloc %a" not in freed
@@ -286,8 +326,7 @@ def test_unknown_ops_may_alias_what_they_see():
       %v = "my.view"(%a) : (T) -> T
       %r = "my.loop"() ({
         new %scratch 3
-        new %out 4
-        "my.yield"(%b, %out) : (T, T) -> ()
+        "my.yield"(%b) : (T) -> ()
       }) : () -> T
       "my.use"(%v, %r) : (T, T) -> ()
       return

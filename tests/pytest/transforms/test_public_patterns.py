@@ -122,6 +122,19 @@ OPTIONS = {
 }
 
 
+TEXTS.append("""func.func private @made(%x: i32) -> memref<4xi32> {
+  %m = memref.alloc() : memref<4xi32>
+  linalg.fill ins(%x : i32) outs(%m : memref<4xi32>)
+  return %m : memref<4xi32>
+}
+func.func @f(%x: i32) -> i32 {
+  %c0 = arith.constant 0 : index
+  %m = func.call @made(%x) : (i32) -> memref<4xi32>
+  %y = memref.load %m[%c0] : memref<4xi32>
+  return %y : i32
+}""")
+
+
 @cache
 def prepared(text):
     module = parse(text)

@@ -6,27 +6,25 @@ from dataclasses import dataclass, field
 from xdsl.dialects import arith, cf, func
 from xdsl.dialects.builtin import (
     ArrayAttr,
-    DenseArrayBase,
     DictionaryAttr,
     FunctionType,
-    IntegerType,
     UnitAttr,
     i1,
-    i32,
 )
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
 )
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.buffer_flow import Edge, MergePoint
 from xdsl_bufferize.analysis.call_summaries import RELAXED
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.loop_editing import append_results
+from xdsl_bufferize.ir.queries import point_after
 from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.slots import append_operands
 from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.manage.deallocation.ownership import Handover
 from xdsl_bufferize.manage.deallocation.plan import (
@@ -40,7 +38,7 @@ from xdsl_bufferize.utils.graphs import reachable
 _RETURN_COPY = Reason(
     "the caller owns each result, but this one may be an argument, a global or "
     "another result",
-    "make the function private, or do not return the value",
+    "do not return the value",
 )
 
 
@@ -74,7 +72,7 @@ def _relax(
         append_results(call, outputs[len(call.results) :])
     # Returns that are never reached have not been given their flags.
     for op in returns_of(function):
-        _append_operands(op, [False] * (len(outputs) - len(op.operands)), rewriter)
+        _append_flags(op, [False] * (len(outputs) - len(op.operands)), rewriter)
     rewriter.notify_op_modified(function)
 
 
@@ -84,13 +82,38 @@ class _Writer:
     convention: Convention | None
     rewriter: PatternRewriter
     flags: dict[SSAValue, SSAValue] = field(default_factory=dict[SSAValue, SSAValue])
+    _last_flag: dict[Operation, SSAValue] = field(
+        default_factory=dict[Operation, SSAValue]
+    )
+    """For a call whose flags are computed after it, and before any free."""
 
     def receive_flags(self, call: func.CallOp, convention: Convention) -> None:
         flagged = convention.flagged
+        if convention.is_external:
+            self._compare_results(call, flagged)
+            return
         if len(call.results) == convention.results:
             append_results(call, [i1] * len(flagged))
         for index, flag in zip(flagged[::-1], call.results[::-1], strict=False):
             self.flags[call.results[index]] = flag
+
+    def _compare_results(self, call: func.CallOp, indices: Sequence[int]) -> None:
+        """A result is ours to free unless it is an argument or an earlier result."""
+        results = [call.results[index] for index in indices]
+        if self.plan.ownership.holders.isdisjoint(results):
+            return
+        before = HeapBuilder.before(call, self.rewriter)
+        known = [
+            before.address(v) for v in dict.fromkeys(call.operands) if is_buffer(v.type)
+        ]
+        emit = HeapBuilder(self.rewriter, InsertPoint.after(call), call.location)
+        for result in results:
+            address = emit.address(result)
+            is_known = emit.any([emit.equal(address, other) for other in known])
+            self.flags[result] = self._last_flag[call] = emit.flag(
+                emit.negate(is_known)
+            )
+            known.append(address)
 
     def write(self) -> None:
         ownership, flow = self.plan.ownership, self.plan.aliases.flow
@@ -105,7 +128,8 @@ class _Writer:
                 self._free(HeapBuilder(self.rewriter, point, at.location), holders)
         for op, holders in ownership.freed_after.items():
             if holders:
-                point = InsertPoint.after(op)
+                flag = self._last_flag.get(op)
+                point = InsertPoint.after(op) if flag is None else point_after(flag)
                 self._free(HeapBuilder(self.rewriter, point, op.location), holders)
         for merge, slots in flagged.items():
             for edge in merge.edges:
@@ -216,7 +240,7 @@ class _Writer:
         emit = HeapBuilder.before(op, self.rewriter)
         owned, frees = self._compare(emit, handover, edge.operands, slots)
         self._free_each(emit, frees)
-        _append_operands(op, list(owned.values()), self.rewriter)
+        _append_flags(op, list(owned.values()), self.rewriter)
 
     def _return(self, op: func.ReturnOp, handover: Handover) -> None:
         emit, operands = HeapBuilder.before(op, self.rewriter), list(op.operands)
@@ -252,15 +276,9 @@ def _split_edge(edge: Edge, successor: int, rewriter: PatternRewriter) -> cf.Bra
     return emit.insert(cf.BranchOp(target, *block.args))
 
 
-def _append_operands(
+def _append_flags(
     op: Operation, flags: Sequence[Flag], rewriter: PatternRewriter
 ) -> None:
-    if not flags:
-        return
-    op.operands = [*op.operands, *map(HeapBuilder.before(op, rewriter).flag, flags)]
-    sizes = op.properties.get("operandSegmentSizes")
-    if sizes is not None and isa(sizes, DenseArrayBase[IntegerType]):
-        *others, last = sizes.get_values()
-        sizes = DenseArrayBase.from_list(i32, [*others, last + len(flags)])
-        op.properties["operandSegmentSizes"] = sizes
-    rewriter.notify_op_modified(op)
+    if flags:
+        emit = HeapBuilder.before(op, rewriter)
+        append_operands(op, list(map(emit.flag, flags)), rewriter)

@@ -40,6 +40,8 @@ class Handover:
     )
     """A holder goes to the first of these slots with its address, or is freed."""
     freed: list[SSAValue] = field(default_factory=list[SSAValue])
+    stranded: list[SSAValue] = field(default_factory=list[SSAValue])
+    """They live on in a tensor or an unknown op, where nobody can free them."""
     shares: dict[int, set[int]] = field(default_factory=dict[int, set[int]])
     """For a slot, the other slots that may come to hold its buffer."""
 
@@ -321,7 +323,7 @@ class Ownership:
         masks = [self._needs.get(root, 0) & leaving if root else 0 for root in roots]
         for mask, can_hold in zip(masks, able, strict=False):
             if not can_hold:
-                # Nobody can free what lives on in a tensor or an unknown op.
+                handover.stranded += self._sets.members(leaving & mask)
                 leaving &= ~mask
         takers: dict[int, list[int]] = {}
         for i, mask in enumerate(masks):

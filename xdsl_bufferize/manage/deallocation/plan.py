@@ -1,22 +1,25 @@
 """The plan for freeing a module's buffers: holders, their flags, and returns."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.buffer_flow import Edge, is_terminator
-from xdsl_bufferize.analysis.call_summaries import RELAXED, analyze_functions
+from xdsl_bufferize.analysis.buffer_flow import Edge
+from xdsl_bufferize.analysis.call_summaries import (
+    RELAXED,
+    analyze_functions,
+    may_return_argument,
+)
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.queries import block_of, is_private, op_name
+from xdsl_bufferize.ir.queries import block_of, defining_op, is_private, op_name
 from xdsl_bufferize.manage.deallocation.heap_builder import can_clone
 from xdsl_bufferize.manage.deallocation.ownership import Handover, Ownership
 from xdsl_bufferize.manage.signatures import may_change_results
-from xdsl_bufferize.models.registry import has_user_model
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.graphs import reachable
 
@@ -25,7 +28,7 @@ _MANUAL = "bufferization.manual_deallocation"
 
 @dataclass
 class Convention:
-    """What a private function with dynamic ownership tells its callers."""
+    """What callers know of the results of a function that never copies them."""
 
     results: int
     """How many results it has, not counting flags."""
@@ -33,6 +36,8 @@ class Convention:
     """By memref result: whether the caller owns it, or None if a flag says so."""
     shares: dict[int, set[int]] = field(default_factory=dict[int, set[int]])
     """By result: the other results that may own its buffer."""
+    is_external: bool = False
+    """If so it returns no flags, and callers compare addresses."""
 
     @property
     def flagged(self) -> list[int]:
@@ -99,7 +104,7 @@ class FunctionPlan:
             and value not in gone
         )
         self._check_comparisons()
-        self._check_foreign_regions(owned)
+        self._check_stranded()
         stranded = aliases.behind(aliases.lost + self._tensors())
         self._doubtful = aliases.ahead([*foreign, *aliases.shifted, *stranded])
 
@@ -192,28 +197,13 @@ class FunctionPlan:
         lacking += self.ownership.holders - may_own
         return may_own, reachable(lacking, becomes)
 
-    def _check_foreign_regions(self, owned: Collection[SSAValue]) -> None:
-        """Ownership travels in extra operands, which a user's op cannot be given."""
-        aliases, flow = self.aliases, self.aliases.flow
-        for op in filter(is_terminator, flow.order) if aliases.lost else ():
-            parent = op.parent_op()
-            if op in flow.edges or parent is None or not has_user_model(parent):
-                continue
-            if isinstance(parent, func.FuncOp) or op.successors:
-                continue
-            if any(
-                root in owned and flow.encloses(parent, flow.defined_at(root))
-                for root in aliases.behind(op.operands)
-            ):
-                name = op_name(parent)
-                raise BufferizationError(
-                    op,
-                    f"cannot free a buffer that is allocated in {name} and leaves it",
-                    [
-                        (parent, f"let the model of {name} rewrite it as an scf op"),
-                        (op, "or compute this tensor into one that comes from outside"),
-                    ],
-                )
+    def _check_stranded(self) -> None:
+        """Ownership travels beside memrefs, and only through the ops that we know."""
+        for place, handover in self.ownership.handovers.items():
+            for holder in handover.stranded:
+                if self.is_owned(holder) is not False:
+                    op = place.op if isinstance(place, Edge) else place
+                    raise _cannot_free(holder, op, op in self.aliases.flow.edges)
 
     def _check_comparisons(self) -> None:
         aliases = self.aliases
@@ -238,7 +228,13 @@ class FunctionPlan:
 class DeallocationPlan:
     """The plans of all functions. Making it changes nothing."""
 
-    def __init__(self, module: ModuleOp, dynamic_ownership: bool) -> None:
+    def __init__(
+        self,
+        module: ModuleOp,
+        dynamic_ownership: bool,
+        aliasing: Collection[func.FuncOp] = (),
+    ) -> None:
+        """The `aliasing` functions have dynamic ownership in any case."""
         graph = self.graph = CallGraph(module)
         self.plans: dict[func.FuncOp, FunctionPlan] = {}
         self.conventions: dict[func.FuncOp, Convention] = {}
@@ -246,17 +242,25 @@ class DeallocationPlan:
 
         def is_strict(function: func.FuncOp | None) -> bool:
             return not (
-                dynamic_ownership
-                and function is not None
+                function is not None
+                and (dynamic_ownership or function in aliasing)
                 and is_private(function)
                 and may_change_results(function, graph)
             )
 
         for function in graph.functions:
             if function in graph.recursive and not is_strict(function):
-                self._agree(function, _unknown_convention(function))
+                self._agree(
+                    function, _unknown_convention(function.function_type.outputs.data)
+                )
         for aliases in analyze_functions(graph, is_strict):
             function = aliases.flow.function
+            for op in aliases.flow.order:
+                if isinstance(op, func.CallOp) and may_return_argument(
+                    op, graph.callee.get(op)
+                ):
+                    self.at_call[op] = _unknown_convention(op.result_types)
+                    self.at_call[op].is_external = True
             if RELAXED in function.attributes:
                 continue
             plan = self.plans[function] = FunctionPlan(aliases, self.at_call)
@@ -270,8 +274,27 @@ class DeallocationPlan:
         self.at_call.update(dict.fromkeys(self.graph.calls_to[function], convention))
 
 
-def _unknown_convention(function: func.FuncOp) -> Convention:
-    types = function.function_type.outputs.data
+def _unknown_convention(types: Sequence[Attribute]) -> Convention:
     buffers = {index for index, type_ in enumerate(types) if is_buffer(type_)}
     shares = {index: buffers - {index} for index in buffers}
     return Convention(len(types), dict.fromkeys(sorted(buffers)), shares)
+
+
+def _cannot_free(holder: SSAValue, op: Operation, is_known: bool) -> BufferizationError:
+    parent = op.parent_op()
+    assert parent is not None
+    name = op_name(parent)
+    if isinstance(op, func.ReturnOp):
+        how = "is returned in a value that is no memref"
+        remedy = "give one-shot-bufferize the option bufferize-function-boundaries"
+    elif is_known:
+        how = f"leaves a block of {name} in a value that is no memref"
+        remedy = f"bufferize {name} first"
+    else:
+        how = f"is allocated in {name} and leaves it"
+        remedy = f"give {name} a model that makes it an scf op, or allocate outside it"
+    maker = defining_op(holder)
+    by_hand = f"if the program frees it elsewhere, mark its allocation `{_MANUAL}`"
+    return BufferizationError(
+        op, f"cannot free a buffer that {how}", [(op, remedy), (maker, by_hand)]
+    )

@@ -12,7 +12,8 @@ from xdsl_bufferize.analysis.buffer_flow import ControlFlow
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
-from xdsl_bufferize.manage.planning.lifetimes import Lifetimes
+from xdsl_bufferize.manage.planning.guards import hoist_past_guards
+from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 from xdsl_bufferize.manage.planning.moving import hoist, move_before
 from xdsl_bufferize.manage.planning.parallel import slice_scratch, worth_slicing
 from xdsl_bufferize.manage.planning.placement import Allocation, Placement, place_module
@@ -22,15 +23,26 @@ _ROUNDS = 3
 
 def plan_memory(module: ModuleOp, arena: bool, rewriter: PatternRewriter) -> None:
     forward_buffer_results(module, rewriter)
+    if _place_all(module, arena, rewriter):
+        for lifetimes in all_lifetimes(module):
+            hoist_past_guards(lifetimes, rewriter)
+        _place_all(module, arena, rewriter)
+
+
+def _place_all(module: ModuleOp, arena: bool, rewriter: PatternRewriter) -> bool:
+    """True if a guard keeps an allocation in a loop."""
+    is_held_back = False
     # Slices are allocated outside their loop, so each round frees one level.
     for _ in range(_ROUNDS):
         sliceable: dict[Operation, int] = {}
-        for plan in place_module(module, arena).values():
-            sliceable |= _place(*plan, rewriter)
+        for lifetimes, placement in place_module(module, arena).values():
+            is_held_back |= any(map(lifetimes.beyond_guards, lifetimes.buffers))
+            sliceable |= _place(lifetimes, placement, rewriter)
         if not sliceable:
             break
         for op, alignment in sliceable.items():
             slice_scratch(op, alignment, rewriter)
+    return is_held_back
 
 
 def _place(

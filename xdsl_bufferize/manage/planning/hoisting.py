@@ -7,6 +7,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl_bufferize.analysis.buffer_flow import ControlFlow
 from xdsl_bufferize.ir.slots import BRANCHES
 from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.manage.planning.guards import GuardedMove, hoist_past_guards
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, all_lifetimes
 from xdsl_bufferize.manage.planning.moving import hoist
 
@@ -21,9 +22,16 @@ class HoistOutOfBranches(ModulePattern):
                 for buffer in lifetimes.buffers
                 if not (buffer.by_hand or buffer.op.symbol_operands)
             }
-            for buffer, point in points.items():
-                if point is not buffer.op:
-                    hoist(buffer, point, rewriter)
+            moves = {
+                b: GuardedMove(lifetimes, b, p)
+                for b, p in points.items()
+                if p is not b.op
+            }
+            for buffer, move in moves.items():
+                if buffer.is_small:
+                    hoist(buffer, points[buffer], rewriter)
+                elif move.is_known_ahead:
+                    move.apply(rewriter)
 
 
 def _dominating_point(flow: ControlFlow, buffer: Lifetime) -> Operation:
@@ -56,3 +64,5 @@ class HoistOutOfLoops(ModulePattern):
             for buffer, point in points.items():
                 if point is not buffer.site:
                     hoist(buffer, point, rewriter)
+        for lifetimes in all_lifetimes(module):
+            hoist_past_guards(lifetimes, rewriter)

@@ -1,24 +1,27 @@
 """When each allocation's contents are live, and where it could be allocated."""
 
+import math
 from bisect import bisect_right
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xdsl_bufferize.analysis.aliases import Aliases
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
 from xdsl_bufferize.analysis.terms import Term, Terms
+from xdsl_bufferize.dialects.element_sizes import element_bytes
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, visits_each_once
-from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
+from xdsl_bufferize.ir.slots import BRANCHES, LOOPS, may_be_skipped
 from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
 from xdsl_bufferize.utils.graphs import components
 
 _NEVER = 1 << 62
+_SMALL_BYTES = 1 << 20
 
 
 class _Repeat(NamedTuple):
@@ -48,6 +51,21 @@ class Lifetime:
     """It is hoistable, and is not returned."""
     by_hand: bool
     """The program frees it."""
+
+    @property
+    def most_bytes(self) -> int | None:
+        """A bound on its size, if one is known at compile time."""
+        type_, bounds = self.op.memref.type, [term.bound for term in self.sizes]
+        element = element_bytes(type_.element_type)
+        if element is None or None in bounds:
+            return None
+        static = (size for size in type_.get_shape() if size != DYNAMIC_INDEX)
+        return element * math.prod([*static, *(max(n or 0, 0) for n in bounds)])
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is harmless to allocate it where it may never be used."""
+        return self.most_bytes is not None and self.most_bytes <= _SMALL_BYTES
 
 
 class Lifetimes:
@@ -94,28 +112,33 @@ class Lifetimes:
         returned = (value for op in aliases.returns for value in op.operands)
         self._returned = aliases.behind(returned)
         self._hidden = aliases.behind(aliases.kept + aliases.lost + aliases.addressed)
-        self._sizes = Terms(flow)
+        self.terms = Terms(flow)
         self.buffers = [
             self._buffer(value.owner)
             for value in origins
             if isinstance(value.owner, memref.AllocOp | memref.AllocaOp)
         ]
 
-    def hoist_point(self, buffer: Lifetime, fixed_size: bool = False) -> Operation:
-        """The op before which one allocation can serve the most iterations of loops."""
+    def hoist_point(
+        self, buffer: Lifetime, fixed_size: bool = False, past_guards: bool = False
+    ) -> Operation:
+        """
+        The op before which one allocation can serve the most iterations of loops. Only
+        a small one leaves a block that may not run, unless `past_guards`.
+        """
         flow, best = self.flow, buffer.site
         if not buffer.hoistable or buffer.op.symbol_operands:
             return best
         sizes = () if fixed_size else buffer.sizes
         known_at = max((term.known_at for term in sizes), default=0)
-        # A condition may be all that keeps a computed size from being absurd.
-        unguarded = all(term.is_plain for term in sizes)
         on_stack = isinstance(buffer.op, memref.AllocaOp)
         op = best
         while (block := op.parent) is not None and (region := block.parent) is not None:
+            if not (past_guards or buffer.is_small) and may_be_skipped(block):
+                break
             if block in flow.cycles:
                 entry = flow.ops[flow.blocks[region][0]][-1]
-                if known_at >= flow.start[entry] or not unguarded:
+                if known_at >= flow.start[entry]:
                     break
                 best = entry
             op = region.parent
@@ -125,9 +148,14 @@ class Lifetimes:
                 break
             if op.name in LOOPS:
                 best = op
-            elif not unguarded and op.name != "scf.execute_region":
-                break
         return best
+
+    def beyond_guards(self, buffer: Lifetime) -> Operation | None:
+        """Its hoist point, if guards keep it from going as far."""
+        if buffer.is_small:
+            return None
+        point = self.hoist_point(buffer, past_guards=True)
+        return None if point is self.hoist_point(buffer) else point
 
     def held_until(self, buffer: Lifetime, point: Operation) -> int:
         """Where the buffer can be freed, if it is allocated before `point`."""
@@ -204,7 +232,7 @@ class Lifetimes:
             max(last, self._alias_last[value]),
             site,
             block,
-            tuple(self._sizes.of(size) for size in op.dynamic_sizes),
+            tuple(self.terms.of(size) for size in op.dynamic_sizes),
             traceable,
             hoistable,
             hoistable and value not in self._returned,

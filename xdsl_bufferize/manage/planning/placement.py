@@ -9,20 +9,19 @@ from itertools import pairwise
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
 from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of
+from xdsl_bufferize.ir.slots import may_be_skipped
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
 from xdsl_bufferize.manage.planning.packing import Span, pack, peak, profile
 
 _LARGE = 1024
 """From this size on a slot is aligned to 64 bytes, and below it to 16."""
-_LARGEST_BOUND = 1 << 20
-"""The most bytes that are set aside for a buffer whose size is only bounded."""
 _TYPICAL_DIMENSION = 128
 """What a `?` counts as when plans are compared."""
 _TOLERANCE = 1.04
@@ -40,6 +39,8 @@ class PlacedBuffer:
     packable: bool
     bounded: bool
     """Its size varies between iterations, so it can be hoisted only as raw bytes."""
+    guard: Block | None
+    """For one that is not small, a block that may not run and that it must stay in."""
 
 
 @dataclass(eq=False)
@@ -140,14 +141,14 @@ def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Place
         and isinstance(type_.memory_space, NoneAttr)
     )
     bounded = False
-    if packable and size is None and all(t.bound is not None for t in buffer.sizes):
-        bounds = iter(max(term.bound or 0, 0) for term in buffer.sizes)
-        shape = (next(bounds) if n == DYNAMIC_INDEX else n for n in type_.get_shape())
-        most = math.prod(shape) * (element or 0)
+    if packable and size is None and (most := buffer.most_bytes) is not None:
         further = lifetimes.hoist_point(buffer, fixed_size=True)
         exact = not any(term.known_at for term in buffer.sizes)
-        if exact or (further is not point and most <= _LARGEST_BOUND):
+        if exact or (further is not point and buffer.is_small):
             point, size, bounded = further, most, True
+    guard = None if buffer.is_small else _guarded_block(point, lifetimes)
+    if guard is not None and not lifetimes.flow.encloses(guard, buffer.last):
+        packable = False
     packable = packable and size is not None
     size = _guess(type_) if size is None else size
     alignment = max(64 if size >= _LARGE else 16, (element or 1) & -(element or 1))
@@ -157,7 +158,17 @@ def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Place
         alignment = max(alignment, asked)
     live = Span(buffer.first, buffer.last, size, alignment)
     held = Span(lifetimes.flow.start[point], lifetimes.held_until(buffer, point), size)
-    return PlacedBuffer(buffer, point, live, held, packable, bounded)
+    return PlacedBuffer(buffer, point, live, held, packable, bounded, guard)
+
+
+def _guarded_block(op: Operation, lifetimes: Lifetimes) -> Block | None:
+    """The innermost block of the op's scope that holds the op, and may not run."""
+    block = op.parent
+    while block is not None and block is not lifetimes.scope[block].first_block:
+        if may_be_skipped(block):
+            return block
+        block = block.parent_block()
+    return None
 
 
 class _Scope:
@@ -219,10 +230,10 @@ class _Scope:
         self, members: list[PlacedBuffer], cuts: Sequence[int]
     ) -> list[Allocation]:
         """One arena for each group of buffers that are held across the same cuts."""
-        groups: dict[tuple[int, int], list[PlacedBuffer]] = {}
+        groups: dict[tuple[int, int, Block | None], list[PlacedBuffer]] = {}
         for member in members:
             first, last = member.held.first, member.held.last
-            key = bisect_left(cuts, first), bisect_right(cuts, last)
+            key = bisect_left(cuts, first), bisect_right(cuts, last), member.guard
             groups.setdefault(key, []).append(member)
         return [self._arena(group) for group in groups.values()]
 

@@ -48,6 +48,9 @@ class DeadBuffers:
         state = self._state
         for goal in goals:
             if isinstance(goal, SSAValue) and goal in state.storages:
+                write_through = state.facts.write_through
+                if goal in write_through.backed and goal not in write_through.replaced:
+                    continue
                 names = self._names_at(goal, node, _MAX_TRIES if any_name else 1)
                 for name in names:
                     same = state.facts.sizes.same_shape(name, like)
@@ -100,7 +103,8 @@ class DeadBuffers:
         destinations, result = self._destinations, request.result
         is_foreign = buffer.arguments and not self._owns_arguments
         is_reserved = is_foreign or not buffer.allocated or buffer in self.pinned
-        if is_reserved and name is not request.use.value:
+        is_backed = name in self._state.facts.write_through.backed
+        if (is_reserved or is_backed) and name is not request.use.value:
             return False
         # A result may not share memory with an argument, so it would be copied.
         if (

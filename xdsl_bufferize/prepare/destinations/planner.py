@@ -68,6 +68,7 @@ class DestinationPlanner(Planner):
                     continue
             is_empty = type(request.use.value.owner) is EmptyOp
             is_open = is_empty or (request.overwrites and not self._empties_only)
+            is_open &= request.use.value not in self.facts.write_through.backed
             if is_open and is_ranked(request.result.type):
                 yield request
 

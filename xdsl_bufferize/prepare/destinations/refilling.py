@@ -1,12 +1,14 @@
 """Filling a tensor again instead of copying it."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from xdsl.dialects import arith, linalg, tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from xdsl_bufferize.analysis.write_through import WriteThrough
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
     has_constants,
@@ -31,6 +33,7 @@ class FillAgain(RewritePattern):
     def __init__(self) -> None:
         self._constants: dict[Operation, Number | None] = {}
         self._order: dict[Operation, int] = {}
+        self._write_through = cache(WriteThrough)
         self._refilled: set[Operation] = set()
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -42,7 +45,10 @@ class FillAgain(RewritePattern):
         }
         if not elements or op in self._refilled:
             return
+        backed = self._write_through(op.get_toplevel_object()).backed
         for index in _copied_operands(op):
+            if op.operands[index] in backed:
+                continue
             if index in elements and not self._is_spent_here(op.operands[index], op):
                 self._refilled.add(op)
                 emit = TensorBuilder.before(op, rewriter)

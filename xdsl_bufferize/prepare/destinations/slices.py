@@ -6,6 +6,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl_bufferize.analysis.element_sets import disjoint
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
 from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensor_flow import links
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.goals import Insertion
 from xdsl_bufferize.decide.state import State
@@ -13,7 +14,7 @@ from xdsl_bufferize.decide.writes import Writer
 from xdsl_bufferize.dialects.buffer_types import is_static
 from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import Write
-from xdsl_bufferize.ir.queries import Operand, ancestor_in, block_of
+from xdsl_bufferize.ir.queries import Operand, ancestor_in, block_of, defining_op
 from xdsl_bufferize.prepare.destinations.candidates import (
     Candidate,
     Choice,
@@ -60,6 +61,9 @@ class SliceDestinations:
         may_be_out_of_bounds = indices or not is_static(whole_type)
         if may_be_out_of_bounds and not self._surely_follows(op, node):
             return None
+        is_backed = goal.destination.value in state.facts.write_through.backed
+        if is_backed and not self._is_unseen_until(op, request.result):
+            return None
         base, hoisted = self._earlier_destination(goal, node), list[Operation]()
         if base is None or not all(self._can_reach(i, node, hoisted) for i in indices):
             return None
@@ -74,6 +78,27 @@ class SliceDestinations:
             goal.path
         )
         return Candidate(storage, Choice(base, part, hoisted), placed)
+
+    def _is_unseen_until(self, insertion: Operation, tensor: SSAValue) -> bool:
+        """Whether the memref may as well get the tensor before the insertion."""
+        op = defining_op(tensor)
+        for _ in range(_MAX_HOPS):
+            if op is None or (user := tensor.get_user_of_unique_use()) is None:
+                return False
+            if op is not tensor.owner and op is ancestor_in(user, op.parent):
+                if user is insertion:
+                    return op is user or self._program.node[op].sealed
+                found = links(op, self._program.node[op].effects) if op is user else ()
+                results = [
+                    t for s, t, _ in found if s.value is tensor and t.owner is op
+                ]
+                if len(results) != 1:
+                    return False
+                tensor = results[0]
+            if not is_pure(op):
+                return False
+            op = op.next_op
+        return False
 
     def _surely_follows(self, insertion: Operation, node: Node) -> bool:
         program, holder = self._program, insertion.parent_op()

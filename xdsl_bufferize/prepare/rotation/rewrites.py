@@ -57,6 +57,8 @@ def rotate(
     loop, state = flow.loop, flow.state
     origin, sizes = flow.allocation(fresh), state.facts.sizes
     assert origin is not None
+    if origin in state.facts.write_through.bound:
+        return
     made = origin.value if isinstance(origin, Operand) else origin
     dropped, passed = flow.displaced_by(fresh)
     inits = (slot.init.value for slot in (*passed, *flow.slots[:16]))
@@ -100,6 +102,8 @@ def rotate_interior(
     loop, state, argument = flow.loop, flow.state, slot.effect.argument
     insert = loop.next(argument).owner
     if not isinstance(insert, tensor.InsertSliceOp) or not is_static(argument.type):
+        return
+    if argument in state.facts.write_through.backed:
         return
     if loop.in_head(insert.dest) is not argument or len(insert.operands) > 2:
         return

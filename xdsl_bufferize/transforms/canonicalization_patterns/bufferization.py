@@ -5,6 +5,7 @@ gives a buffer whose changes no reader of the tensor sees.
 
 from xdsl.dialects import memref
 from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -15,10 +16,19 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.analysis.memref_uses import Writes, confined_users
 from xdsl_bufferize.dialects.buffer_types import can_cast, is_buffer
 from xdsl_bufferize.dialects.verifying import compatible
+from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.slots import substitute
 from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_unchanged,
 )
+
+
+class TakeLateSnapshots(RewritePattern):
+    """Moves a `to_tensor` below the writes that fill its memref, before any fold."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: FuncOp, rewriter: PatternRewriter, /) -> None:
+        take_late_snapshots(op, rewriter, refuse=False)
 
 
 class FoldToTensorOfToBuffer(RewritePattern):

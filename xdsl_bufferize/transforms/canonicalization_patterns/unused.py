@@ -11,7 +11,9 @@ from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
 from xdsl_bufferize.analysis.memory_effects import is_pure, memory_effects
-from xdsl_bufferize.analysis.memref_uses import ALLOCATIONS, base_of
+from xdsl_bufferize.analysis.memref_uses import ALLOCATIONS
+from xdsl_bufferize.analysis.write_through import WriteThrough
+from xdsl_bufferize.dialects.memory_traits import WritesThrough
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.ir.slots import (
     Slot,
@@ -20,6 +22,7 @@ from xdsl_bufferize.ir.slots import (
     stop_receiving,
     stop_sending,
 )
+from xdsl_bufferize.ir.views import base_of
 
 _MAKERS = (
     *ALLOCATIONS,
@@ -50,6 +53,7 @@ class _Liveness:
 
     def __init__(self, root: Operation) -> None:
         self._root = root
+        self._write_through = WriteThrough(root.get_toplevel_object())
         self._needs = defaultdict[SSAValue, list[list[SSAValue]]](list)
         self._waiting: list[SSAValue] = [r for r in root.results if r.first_use]
         self._sent: set[Operand] = set()
@@ -73,6 +77,8 @@ class _Liveness:
     def _visit(self, op: Operation) -> None:
         slots = shaped_slots(op)
         served = () if slots or op is self._root else _serves(op)
+        if served and self._write_through.happens_in(op):
+            served = ()
         if served and not is_from_above(served[0], self._root):
             self._ops.append((op, served))
             self._link(served, [v for inner in op.walk() for v in inner.operands])
@@ -116,7 +122,8 @@ class EraseUnreadValues(RewritePattern):
             return
         found = _Liveness(op)
         if not found.dead_slots and not any(
-            isinstance(dead, _MAKERS) for dead in found.dead_ops
+            isinstance(dead, _MAKERS) or dead.has_trait(WritesThrough)
+            for dead in found.dead_ops
         ):
             return
         stop_sending(found.dead_slots, rewriter)

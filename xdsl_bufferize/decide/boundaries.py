@@ -1,0 +1,177 @@
+"""
+Where a tensor that `to_tensor` makes needs a copy. This is settled before planning: a
+tensor shares its memref only if nothing can change that memory while it is read.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.dialects import memref
+from xdsl.dialects.bufferization import ToTensorOp
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.analysis.memref_uses import (
+    Writes,
+    borrowers,
+    confined_users,
+    may_be_on_stack,
+)
+from xdsl_bufferize.analysis.program import Node, Program
+from xdsl_bufferize.analysis.tensor_flow import links
+from xdsl_bufferize.decide.decisions import Cause
+from xdsl_bufferize.decide.liveness import Liveness, live_until
+from xdsl_bufferize.interfaces.effects import Expose, Forward, New, Return, Write
+from xdsl_bufferize.ir.queries import Operand, op_name, tensor_operands
+from xdsl_bufferize.ir.views import base_of
+from xdsl_bufferize.utils.graphs import components, reachable
+
+_RESTRICT = "mark the to_tensor `restrict` if nothing else uses its memref"
+_EXPOSED = Cause("the snapshot of a memref becomes a memref again")
+_OUTLIVES = "the tensor may outlive the memref that it is made of"
+
+
+@dataclass
+class _Reach:
+    """When, and how far, a tensor and those that share its buffer are used."""
+
+    first: int
+    last: int = -1
+    reader: Operation | None = None
+    is_exposed: bool = False
+    is_returned: bool = False
+    leaves_scope: bool = False
+
+    def read(self, node: Node, defined: int) -> None:
+        if (until := max(live_until(node, defined)[0], node.exit)) > self.last:
+            self.last, self.reader = until, node.op
+        self.first = min(self.first, defined)
+
+    def include(self, other: "_Reach") -> None:
+        if other.last > self.last:
+            self.last, self.reader = other.last, other.reader
+        self.first = min(self.first, other.first)
+        self.is_exposed |= other.is_exposed
+        self.is_returned |= other.is_returned
+        self.leaves_scope |= other.leaves_scope
+
+
+class Boundaries:
+    def __init__(self, program: Program, liveness: Liveness) -> None:
+        self.detached: dict[SSAValue, Cause] = {}
+        """The snapshots that are copied as soon as they are taken."""
+        self.outliving: dict[Operand, Cause] = {}
+        """The uses at which a `restrict` tensor must leave its memref."""
+        self._program, self._liveness = program, liveness
+        self._confined = cache(confined_users)
+        snapshots: dict[SSAValue, SSAValue] = {}
+        restricted: list[ToTensorOp] = []
+        for node in program.nodes:
+            for new in node.effects:
+                if isinstance(new, New) and new.snapshot_of is not None:
+                    snapshots[new.result] = new.snapshot_of
+                elif isinstance(new, New) and isinstance(node.op, ToTensorOp):
+                    restricted.append(node.op)
+        if snapshots:
+            self._check_snapshots(snapshots)
+        if restricted:
+            self._check_restricted(restricted)
+
+    def _is_ours_alone(self, buffer: SSAValue) -> bool:
+        base = base_of(buffer)
+        return isinstance(base.owner, memref.AllocOp) and bool(self._confined(base))
+
+    def _targets(self, writable: bool) -> dict[SSAValue, list[SSAValue]]:
+        targets = defaultdict[SSAValue, list[SSAValue]](list)
+        for node in self._program.nodes:
+            for source, target, effect in links(node.op, node.effects):
+                # A write keeps a read-only buffer only if it has nothing to do there.
+                if (
+                    writable
+                    or not isinstance(effect, Write)
+                    or effect.source is not None
+                ):
+                    targets[source.value].append(target)
+        return targets
+
+    def _check_snapshots(self, snapshots: dict[SSAValue, SSAValue]) -> None:
+        writes, through_tensors = Writes(in_place=True), Writes(in_place=True)
+        for op, node in self._program.node.items():
+            (through_tensors if type(op) is ToTensorOp else writes).add(op, node.enter)
+        targets, reaches = self._targets(writable=False), dict[SSAValue, _Reach]()
+        for group in components(snapshots, targets.__getitem__):
+            reach = _Reach(self._program.end[self._program.unit.regions[0]])
+            for tensor in group:
+                self._add_uses(tensor, reach)
+                for target in targets[tensor]:
+                    reach.include(reaches.get(target, reach))
+            reaches.update(dict.fromkeys(group, reach))
+        for tensor, buffer in snapshots.items():
+            reach = reaches[tensor]
+            if reach.reader is None:
+                continue
+            first = min(reach.first, self._program.position[tensor])
+            span = (
+                (0, self._program.body.end)
+                if self._program.irreducible
+                else (first, reach.last)
+            )
+            writer = writes.between(*span, buffer) or through_tensors.between(
+                0, span[1], buffer
+            )
+            if writer is not None:
+                text = (
+                    f"{op_name(writer)} may write the memref before "
+                    f"{op_name(reach.reader)} reads its snapshot"
+                )
+                self.detached[tensor] = Cause(text, _RESTRICT, read=reach.reader)
+            elif reach.is_exposed:
+                self.detached[tensor] = _EXPOSED
+            elif (reach.is_returned and not self._is_ours_alone(buffer)) or (
+                reach.leaves_scope and may_be_on_stack(buffer)
+            ):
+                self.detached[tensor] = Cause(_OUTLIVES)
+
+    def _add_uses(self, tensor: SSAValue, reach: _Reach) -> None:
+        program = self._program
+        defined = program.position.get(tensor, 0)
+        for use in tensor.uses:
+            node, operand = (
+                program.node.get(use.operation),
+                Operand(use.operation, use.index),
+            )
+            if node is None or operand not in self._liveness.needed:
+                continue
+            reach.read(node, defined)
+            reach.leaves_scope |= isinstance(node.op, memref.AllocaScopeReturnOp)
+            own = [e for e in node.effects if getattr(e, "operand", None) == use.index]
+            reach.is_returned |= any(isinstance(e, Return) for e in node.effects)
+            if any(isinstance(effect, Write) for effect in own):
+                continue  # It gets a copy of its own.
+            for expose in (effect for effect in own if isinstance(effect, Expose)):
+                users = borrowers(expose.memref)
+                reach.is_exposed |= users is None
+                for user in filter(None, map(program.node.get, users or ())):
+                    reach.read(user, defined)
+
+    def _check_restricted(self, origins: list[ToTensorOp]) -> None:
+        """`restrict` is a promise about one function, and about memory that lasts."""
+        targets = self._targets(writable=True)
+        shared = (op.tensor for op in origins if not self._is_ours_alone(op.memref))
+        fleeting = (op.tensor for op in origins if may_be_on_stack(op.memref))
+        may_change, may_end = reachable(shared, targets), reachable(fleeting, targets)
+        for node in self._program.nodes:
+            op = node.op
+            for effect in node.effects:
+                match effect:
+                    case Return():
+                        leaving, unsafe = tensor_operands(op), may_change
+                    case Forward(source) if isinstance(op, memref.AllocaScopeReturnOp):
+                        leaving, unsafe = [source.number], may_end
+                    case Expose(operand, buffer) if borrowers(buffer) is None:
+                        leaving, unsafe = [operand], may_end
+                    case _:
+                        continue
+                for index in leaving:
+                    if op.operands[index] in unsafe:
+                        self.outliving[Operand(op, index)] = Cause(_OUTLIVES)

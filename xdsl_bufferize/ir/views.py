@@ -1,0 +1,33 @@
+"""The memrefs that are parts of others."""
+
+from xdsl.ir import Operation, SSAValue
+
+CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
+VIEWS = CASTS | {
+    "memref.collapse_shape",
+    "memref.expand_shape",
+    "memref.extract_strided_metadata",
+    "memref.memory_space_cast",
+    "memref.reinterpret_cast",
+    "memref.reshape",
+    "memref.subview",
+    "memref.transpose",
+    "memref.view",
+    "vector.type_cast",
+}
+"""The first result of each is memory of its first operand."""
+_MAX_HOPS = 32
+
+
+def viewed(buffer: SSAValue) -> SSAValue | None:
+    """The memref that this one is a view of."""
+    op = buffer.owner
+    return op.operands[0] if isinstance(op, Operation) and op.name in VIEWS else None
+
+
+def base_of(buffer: SSAValue) -> SSAValue:
+    for _ in range(_MAX_HOPS):
+        if (source := viewed(buffer)) is None:
+            break
+        buffer = source
+    return buffer

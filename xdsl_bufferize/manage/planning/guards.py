@@ -1,0 +1,210 @@
+"""
+Taking a large allocation out of loops without making it where the program would not.
+
+If it is known ahead whether its block runs, the size depends on that:
+
+    %size = arith.select %will_run, %n, %c0
+    %m = memref.alloc(%size)
+    scf.for ...
+
+Otherwise the first iteration that needs the buffer makes it, and passes it on:
+
+    scf.for ... iter_args(%old = %nothing, %is_made = %false) {
+      %m = scf.if %is_made { scf.yield %old } else { scf.yield memref.alloc(%n) }
+"""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects import arith, cf, memref, scf
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    MemRefType,
+    NoneAttr,
+    i32,
+)
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.analysis.buffer_flow import branch_operands
+from xdsl_bufferize.analysis.terms import Term
+from xdsl_bufferize.ir.folding_builder import Flag
+from xdsl_bufferize.ir.loop_editing import append_results
+from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import ancestor_in, block_of, terminator
+from xdsl_bufferize.ir.reasons import plain_location
+from xdsl_bufferize.ir.slots import LOOPS, append_operands, may_be_skipped
+from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
+
+
+class GuardedMove:
+    """Is made from the analysis, before anything in the function changes."""
+
+    def __init__(
+        self, lifetimes: Lifetimes, buffer: Lifetime, point: Operation
+    ) -> None:
+        self._buffer, self._point = buffer, point
+        self._scope = lifetimes.scope[block_of(buffer.op.memref)]
+        self._tests: list[tuple[Block, list[Term]]] | None = []
+        start = lifetimes.flow.start[point]
+        for block in filter(may_be_skipped, _blocks_between(buffer.op, point)):
+            terms = list(map(lifetimes.terms.of, _deciding_values(block)))
+            if not terms or max(term.known_at for term in terms) >= start:
+                self._tests = None
+                break
+            self._tests.append((block, terms))
+
+    @property
+    def is_known_ahead(self) -> bool:
+        return self._tests is not None
+
+    def apply(self, rewriter: PatternRewriter) -> None:
+        op = self._buffer.op
+        type_ = op.memref.type
+        if not isinstance(op, memref.AllocOp) or not type_.shape:
+            return
+        if not isinstance(type_.layout, NoneAttr):
+            return
+        if self._tests is None:
+            self._allocate_on_first_use(op, rewriter)
+            return
+        emit = MemrefBuilder(rewriter, InsertPoint.before(self._point), op.location)
+        will_run = emit.flag(emit.all([_test(*test, emit) for test in self._tests]))
+        sizes = [term.build(emit) for term in self._buffer.sizes]
+        shape = list(type_.get_shape())
+        if not sizes:
+            sizes, shape[0] = [emit.index(shape[0])], DYNAMIC_INDEX
+        sizes = [emit.value(arith.SelectOp(will_run, n, emit.index(0))) for n in sizes]
+        made = memref.AllocOp(sizes, (), _shaped(type_, shape), op.alignment)
+        made.attributes.update(op.attributes)
+        made.memref.name_hint = op.memref.name_hint
+        early = emit.value(made)
+        rewriter.replace(
+            op, (), [MemrefBuilder.before(op, rewriter).cast(early, type_)]
+        )
+
+    def _allocate_on_first_use(
+        self, op: memref.AllocOp, rewriter: PatternRewriter
+    ) -> None:
+        type_, rank = op.memref.type, len(op.memref.type.shape)
+        carried = _shaped(type_, [DYNAMIC_INDEX] * rank)
+        entry = InsertPoint.at_start(self._scope.blocks[0])
+        emit = MemrefBuilder(rewriter, entry, plain_location(op))
+        nothing = memref.AllocaOp.get(
+            type_.element_type, shape=[0] * rank, memory_space=type_.memory_space
+        )
+        start = [emit.cast(emit.value(nothing), carried), emit.flag(False)]
+        threader = _Threader(op, rewriter)
+        if self._point.successors:
+            region = self._point.parent_region()
+            assert region is not None
+            threader.through_region(region, start, returns=False)
+        else:
+            threader.through_op(self._point, start)
+
+
+class _Threader:
+    """Passes a buffer, and whether it has been made, to and from its allocation."""
+
+    def __init__(self, allocation: memref.AllocOp, rewriter: PatternRewriter) -> None:
+        self._allocation, self._rewriter = allocation, rewriter
+
+    def through_op(
+        self, op: Operation, state: Sequence[SSAValue]
+    ) -> Sequence[SSAValue]:
+        if op is self._allocation:
+            return self._make_if_missing(*state)
+        if op.name in LOOPS:
+            append_operands(op, state, self._rewriter)
+        for region in op.regions:
+            if not region.blocks:
+                region.add_block(Block([type(terminator(op.regions[0].block))()]))
+            entry = region.blocks[0]
+            inside = self._receive(entry, state) if op.name in LOOPS else state
+            self.through_region(region, inside, returns=True)
+        return append_results(op, [value.type for value in state])
+
+    def through_region(
+        self, region: Region, start: Sequence[SSAValue], returns: bool
+    ) -> None:
+        for block in list(region.blocks):
+            state = (
+                start if block is region.first_block else self._receive(block, start)
+            )
+            if (holder := ancestor_in(self._allocation, block)) is not None:
+                state = self.through_op(holder, state)
+            last = terminator(block)
+            if last.successors:
+                self._branch_with(last, state)
+            elif returns:
+                append_operands(last, state, self._rewriter)
+
+    def _receive(self, block: Block, like: Sequence[SSAValue]) -> list[SSAValue]:
+        add = self._rewriter.insert_block_argument
+        return [add(block, len(block.args), value.type) for value in like]
+
+    def _branch_with(self, op: Operation, state: Sequence[SSAValue]) -> None:
+        groups = [[*group, *state] for group in branch_operands(op)]
+        deciders = op.operands[: not isinstance(op, cf.BranchOp)]
+        op.operands = [*deciders, *(value for group in groups for value in group)]
+        first, *others = map(len, groups)
+        if deciders:
+            sizes = DenseArrayBase.from_list(i32, [1, first, sum(others)])
+            op.properties["operandSegmentSizes"] = sizes
+        if isinstance(op, cf.SwitchOp):
+            op.case_operand_segments = DenseArrayBase.from_list(i32, others)
+        self._rewriter.notify_op_modified(op)
+
+    def _make_if_missing(self, old: SSAValue, is_made: SSAValue) -> list[SSAValue]:
+        op, rewriter = self._allocation, self._rewriter
+        emit = MemrefBuilder.before(op, rewriter)
+        keep, make = Block([scf.YieldOp(old)]), Block()
+        buffer = emit.value(scf.IfOp(is_made, [old.type], Region(keep), Region(make)))
+        with emit.at(InsertPoint.at_end(make)):
+            made = emit.insert(op.clone())
+            made.location = op.location
+            emit.insert(scf.YieldOp(emit.cast(made.memref, old.type)))
+        state = [buffer, emit.flag(True)]
+        rewriter.replace(op, (), [emit.cast(buffer, op.memref.type)])
+        return state
+
+
+def _shaped(type_: MemRefType, shape: Sequence[int]) -> MemRefType:
+    return MemRefType(type_.element_type, shape, type_.layout, type_.memory_space)
+
+
+def _blocks_between(op: Operation, point: Operation) -> Iterator[Block]:
+    block = op.parent
+    while block is not None and block is not point.parent:
+        yield block
+        if block.parent is point.parent_region():
+            return
+        block = block.parent_block()
+
+
+def _deciding_values(block: Block) -> Sequence[SSAValue]:
+    """What decides whether a block runs, if the op around it says."""
+    match op := block.parent_op():
+        case scf.IfOp():
+            return [op.cond]
+        case scf.ForOp():
+            return [op.lb, op.ub]
+        case _:
+            return []
+
+
+def _test(block: Block, terms: list[Term], emit: MemrefBuilder) -> Flag:
+    op, values = block.parent_op(), [term.build(emit) for term in terms]
+    if isinstance(op, scf.IfOp):
+        return values[0] if block.parent is op.true_region else emit.negate(values[0])
+    assert op is not None
+    less = "slt" if op.get_attr_or_prop("unsignedCmp") is None else "ult"
+    return emit.value(arith.CmpiOp(values[0], values[1], less))
+
+
+def hoist_past_guards(lifetimes: Lifetimes, rewriter: PatternRewriter) -> None:
+    """Take out of loops each allocation that only guards keep there."""
+    points = ((b, lifetimes.beyond_guards(b)) for b in lifetimes.buffers)
+    for move in [GuardedMove(lifetimes, b, point) for b, point in points if point]:
+        move.apply(rewriter)
