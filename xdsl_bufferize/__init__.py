@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from xdsl_bufferize.compat.context import OP_HOOKS
-from xdsl_bufferize.transforms.canonicalization_patterns import attach_patterns
+from xdsl_bufferize.utils.versions import UNSUPPORTED
 
 if TYPE_CHECKING:
     from xdsl_bufferize.api import bufferize
@@ -48,7 +47,11 @@ __all__ = [
     "register_model",
 ]
 
-OP_HOOKS.append(attach_patterns)
+if not UNSUPPORTED:
+    from xdsl_bufferize.compat.context import OP_HOOKS
+    from xdsl_bufferize.transforms.canonicalization_patterns import attach_patterns
+
+    OP_HOOKS.append(attach_patterns)
 
 # `xdsl-opt` imports this package on every start, so each name loads on first use.
 _HOMES = {
@@ -81,4 +84,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if UNSUPPORTED:
+            raise ImportError(UNSUPPORTED)
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.manage.allocator import Allocator, UseAllocator
@@ -24,6 +25,7 @@ class _WithAllocator(BufferizePass):
             validate(module)
 
 
+@in_passing()
 def bufferize(
     module: ModuleOp,
     *,

@@ -7,12 +7,14 @@ from xdsl_bufferize.backend.donation import Donated, bufferize_for_c
 from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
+from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.pipeline import Pipeline, apply_passes
 
 __all__ = ["EmulationError", "assembly", "run"]
 
 
+@in_passing()
 def assembly(
     source: str | ModuleOp,
     /,
@@ -31,6 +33,7 @@ def assembly(
     return assembly_of(ctx, module)
 
 
+@in_passing()
 def run(
     source: str | ModuleOp,
     /,

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable, Collection
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE, Universe
 
-from xdsl_bufferize.compat.context import EXTENDED, extended
+from xdsl_bufferize.utils.versions import UNSUPPORTED
 
 PASSES = {
     "transforms": (
@@ -63,8 +63,15 @@ PASSES = {
 }
 
 
+def _refuse(*_: object) -> NoReturn:
+    raise ImportError(UNSUPPORTED)
+
+
 def _pass_factory(package: str, name: str) -> Callable[[], type[ModulePass]]:
     def load() -> type[ModulePass]:
+        if UNSUPPORTED:
+            # Some tools load every pass, so only running one may fail.
+            return type(name, (ModulePass,), {"name": name, "apply": _refuse})
         module = import_module(f"xdsl_bufferize.{package}.{name.replace('-', '_')}")
         return getattr(module, name.title().replace("-", "") + "Pass")
 
@@ -81,11 +88,14 @@ UNIVERSE = Universe(
     }
 )
 
-# A plugin cannot add to a dialect, but all plugins load before xDSL reads this table.
-for _name in EXTENDED:
-    XDSL_UNIVERSE.all_dialects[_name] = partial(
-        extended, XDSL_UNIVERSE.all_dialects.get(_name, partial(Dialect, _name))
-    )
+if not UNSUPPORTED:
+    from xdsl_bufferize.compat.context import EXTENDED, extended
+
+    # A plugin cannot add to a dialect, but all plugins load before xDSL reads this.
+    for _name in EXTENDED:
+        XDSL_UNIVERSE.all_dialects[_name] = partial(
+            extended, XDSL_UNIVERSE.all_dialects.get(_name, partial(Dialect, _name))
+        )
 
 
 def _is_meant_for_us(words: list[str], passes: Collection[str]) -> bool:
@@ -112,6 +122,8 @@ def _hook(tool_type: Any) -> None:
                 is_unknown = str(error).startswith("Unrecognized passes")
                 if not (is_unknown and _is_meant_for_us(words, tool.available_passes)):
                     raise
+        if UNSUPPORTED:
+            sys.exit(f"xdsl-opt: error: {UNSUPPORTED}")
         import_module("xdsl_bufferize.commands.opt_driver").take_over(tool, set_up)
 
     tool_type.setup_pipeline = setup_pipeline

@@ -3,6 +3,7 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.pipeline import DEFAULT_PIPELINE, Pipeline
 from xdsl_bufferize.ir.source import parse_module
@@ -13,6 +14,7 @@ from .report import Failure, Report
 __all__ = ["Failure", "Reference", "Report", "check"]
 
 
+@in_passing()
 def check(
     source: str | ModuleOp,
     /,

@@ -1,18 +1,22 @@
 """What the subcommands share."""
 
 import argparse
+import gc
 import os
 import shutil
 import sys
+from collections.abc import Callable, Sequence
+from io import StringIO, TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
 from xdsl_bufferize.ir.source import parse_module
-from xdsl_bufferize.utils.options import suggestion
+from xdsl_bufferize.utils.options import OptionError, suggestion
 
 _PIECE = 1 << 16
 
@@ -50,6 +54,46 @@ def read_input(file: str) -> tuple[bytes, str]:
     return data, "<stdin>" if file == "-" else file
 
 
+def split_input(data: bytes, split: bool) -> list[tuple[bytes, int]]:
+    """The parts between `// -----`, or the whole, each with its first line's number."""
+    parts, line = list[tuple[bytes, int]](), 1
+    for part in data.split(b"// -----") if split else [data]:
+        parts.append((part, line))
+        line += part.count(b"\n") if split else 0
+    return parts
+
+
+class HeldText(StringIO):
+    """Output that waits until all of it is known to be good. It is never copied."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+
+    def write(self, text: str, /) -> int:
+        if len(text) < _PIECE:
+            return super().write(text)
+        self._cut()
+        self.pieces.append(text)
+        return len(text)
+
+    def _cut(self) -> None:
+        self.pieces.append(self.getvalue())
+        self.seek(self.truncate(0))
+
+    def finished(self) -> list[str]:
+        self._cut()
+        return self.pieces
+
+    def close(self) -> None:
+        """Keep the text: `xdsl-opt` closes its output also after an error."""
+
+
+def collect_rarely() -> None:
+    """IR is one large cycle that stays alive; frequent collections only rescan it."""
+    gc.set_threshold(200_000, 30, 100)
+
+
 def check_output(output: str, file: str) -> None:
     """Refuse to write over the input. Either may be `-`."""
     if "-" not in (output, file) and os.path.exists(output):
@@ -57,7 +101,7 @@ def check_output(output: str, file: str) -> None:
             raise CommandError(f"{output}: error: the output would overwrite the input")
 
 
-def write_output(output: str, data: bytes | str) -> None:
+def write_output(output: str, data: bytes | str | Sequence[str]) -> None:
     """Write a file, or `-` for stdout. If that fails, an old file stays whole."""
     try:
         if output == "-":
@@ -78,16 +122,17 @@ def write_output(output: str, data: bytes | str) -> None:
         raise CommandError(f"{name}: error: {error.strerror}") from None
 
 
-def _write(file: BinaryIO, data: bytes | str) -> None:
+def _write(file: BinaryIO, data: bytes | str | Sequence[str]) -> None:
     # In pieces, since a module with its weights is too large to encode as a whole.
-    for start in range(0, len(data), _PIECE):
-        piece = data[start : start + _PIECE]
-        is_text = isinstance(piece, str)
-        file.write(piece.encode(errors="backslashreplace") if is_text else piece)
+    for part in [data] if isinstance(data, bytes | str) else data:
+        for start in range(0, len(part), _PIECE):
+            piece = part[start : start + _PIECE]
+            is_text = isinstance(piece, str)
+            file.write(piece.encode(errors="backslashreplace") if is_text else piece)
     file.flush()
 
 
-def _replace(path: str, data: bytes | str) -> None:
+def _replace(path: str, data: bytes | str | Sequence[str]) -> None:
     exists = os.path.exists(path)
     if exists:
         # Renaming would succeed even over a file that may not be written.
@@ -109,3 +154,28 @@ def abandon_stdout() -> None:
 def read_module(file: str, ctx: Context) -> ModuleOp:
     data, name = read_input(file)
     return parse_module(data, name=name, ctx=ctx)
+
+
+def reporting_errors(command: Callable[[], int], *expected: type[Exception]) -> int:
+    """Run a command. Bad input ends it with a message and status 1."""
+    if isinstance(stream := cast(object, sys.stdout), TextIOWrapper):
+        # We quote the input and its name, which the locale may have no bytes for.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        try:
+            return command()
+        finally:
+            sys.stdout.flush()
+    except (CommandError, PassFailedException, OptionError, *expected) as error:
+        print(error, file=sys.stderr)
+    except (DiagnosticException, NotImplementedError) as error:
+        # One of xDSL's own passes refused. Its notes would print the whole module.
+        print(f"xdsl-bufferize: error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        abandon_stdout()
+        if not isinstance(error, BrokenPipeError):
+            name = error.filename or "xdsl-bufferize"
+            print(f"{name}: error: {error.strerror or error}", file=sys.stderr)
+    return 1

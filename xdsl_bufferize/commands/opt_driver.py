@@ -3,10 +3,9 @@ How `xdsl-opt` runs a pipeline that names one of our passes: ops know their plac
 input, bad input gets a message instead of a traceback, and a refusal writes no output.
 """
 
-import gc
 import sys
 from collections.abc import Callable
-from io import StringIO
+from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, NoReturn
@@ -15,19 +14,22 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from xdsl_bufferize.commands import CommandError, abandon_stdout, write_output
-from xdsl_bufferize.compat.context import patch_xdsl
+from xdsl_bufferize.commands import (
+    CommandError,
+    HeldText,
+    abandon_stdout,
+    collect_rarely,
+    read_input,
+    split_input,
+    write_output,
+)
+from xdsl_bufferize.compat.asking import ask
 from xdsl_bufferize.compat.patching import assign
 from xdsl_bufferize.ir.passes import guarded
 from xdsl_bufferize.ir.source import SourceParser, decoded
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 from xdsl_bufferize.utils.options import checked_pipeline
-
-
-class _HeldOutput(StringIO):
-    def close(self) -> None:
-        """Keep the text: `xdsl-opt` closes its output also after an error."""
 
 
 def _fail(message: object) -> NoReturn:
@@ -37,7 +39,7 @@ def _fail(message: object) -> NoReturn:
 
 def take_over(tool: xDSLOptMain, set_up: Callable[[xDSLOptMain], None]) -> None:
     """Set up the pipeline of this one `xdsl-opt`, and change how it runs."""
-    patch_xdsl()
+    ask()
     try:
         tool.args.passes = checked_pipeline(tool.args.passes, tool.available_passes)
         set_up(tool)
@@ -62,16 +64,15 @@ class _Driver:
         tool.args.disable_verify = True
 
     def run(self) -> None:
-        # IR is one large cycle that stays alive; frequent collections only rescan it.
-        gc.set_threshold(200_000, 30, 100)
+        collect_rarely()
         target: str | None = self.tool.args.output_file
-        output = _HeldOutput()
+        output = HeldText()
         if target is not None:
             assign(self.tool, "prepare_output", lambda: output)
         try:
             self.stock_run()
             if target is not None:
-                write_output(target, output.getvalue())
+                write_output(target, output.finished())
         except (BufferizationError, CommandError) as error:
             _fail(error)
         except (DiagnosticException, NotImplementedError) as error:
@@ -86,11 +87,14 @@ class _Driver:
         tool = self.tool
         if tool.args.input_file == "-":
             tool.args.input_file = None
-        extension = Path(tool.args.input_file or "-.mlir").suffix[1:]
-        if extension in tool.available_frontends:
+        extension = Path(tool.args.input_file or "-").suffix[1:]
+        if extension not in tool.available_frontends:
+            extension = "mlir"
+        if (tool.args.frontend or extension) != "mlir":
             return self.stock_prepare_input()
-        tool.available_frontends[extension] = tool.available_frontends["mlir"]
-        return self.stock_prepare_input()[0], "mlir"
+        data, _ = read_input(tool.args.input_file or "-")
+        parts = split_input(data, tool.args.split_input_file)
+        return [(BytesIO(part), line - 1) for part, line in parts], "mlir"
 
     def parse_chunk(
         self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
@@ -101,6 +105,7 @@ class _Driver:
         name, first_line = tool.get_input_name(), start_offset + 1
         try:
             text = decoded(chunk.read(), name, first_line)
+            chunk.close()
             parser = SourceParser(tool.ctx, text, name, first_line)
             return parser.read(implicit_module=not tool.args.no_implicit_module)
         except BufferizationError as error:

@@ -22,16 +22,15 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import base
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
 
+from xdsl_bufferize.compat.asking import is_asked
 from xdsl_bufferize.compat.patching import (
     accept_also,
-    follows_mlir,
     has_attributes,
+    make_pure,
     set_optional_property,
     set_parser,
     set_printer,
-    set_traits,
 )
 from xdsl_bufferize.dialects.affine import parse_application, print_application
 from xdsl_bufferize.dialects.affine_syntax import (
@@ -62,7 +61,7 @@ for _op in (affine.ApplyOp, affine.MinOp):
     set_printer(_op, print_application, needed=has_attributes)
 
 # With unknown effects, a tile's size would count as a write to all memory.
-set_traits(affine.MinOp, Pure())
+make_pure(affine.MinOp)
 
 _Access = affine.LoadOp | affine.StoreOp | affine.VectorLoadOp | affine.VectorStoreOp
 _STORES = affine.StoreOp, affine.VectorStoreOp
@@ -81,13 +80,13 @@ def _parse_access(cls: type[_Access], parser: Parser) -> _Access:
         parser.parse_punctuation(",")
     memref = parser.parse_unresolved_operand()
     subscripts, indices = parse_subscripts(parser)
-    if not (follows_mlir() or subscripts.data.num_symbols):
+    if not (is_asked() or subscripts.data.num_symbols):
         subscripts = _as_symbols(subscripts.data)
     attributes = parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     position, (type, *vector) = parser.pos, parse_types(parser)
     if not is_buffer(type):
-        parser.raise_error("Expected memref type", position)
+        parser.raise_error("Expected memref type")
     if len(vector) != (cls in _ON_VECTORS):
         parser.raise_error(f"wrong number of types for {cls.name}", position)
     moved = vector[0] if vector else element_of(type)

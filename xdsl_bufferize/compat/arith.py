@@ -26,7 +26,6 @@ from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure
 from xdsl.transforms.canonicalization_patterns import arith as arith_patterns
 from xdsl.transforms.canonicalization_patterns.arith import (
     ApplyCmpiPredicateToEqualOperands,
@@ -37,15 +36,15 @@ from xdsl_bufferize.compat.patching import (
     add_canonicalization,
     always,
     assign,
+    make_pure,
     set_optional_property,
     set_parser,
     set_printer,
-    set_traits,
     set_type,
     wrap,
 )
 from xdsl_bufferize.compat.properties import add_flags
-from xdsl_bufferize.dialects.arith import IndexCastUIOp, RemFOp, verify_index_cast
+from xdsl_bufferize.dialects.arith import IndexCastUIOp, verify_index_cast
 from xdsl_bufferize.dialects.float_conversions import (
     ROUNDING_MODE,
     parse_conversion,
@@ -105,7 +104,7 @@ for _op in (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp):
 accept_also(arith.IndexCastOp, verify_index_cast)
 
 # It is the one cast whose effects xDSL leaves unknown.
-set_traits(arith.ExtSIOp, Pure())
+make_pure(arith.ExtSIOp)
 
 
 def _parse_select(cls: type[arith.SelectOp], parser: Parser) -> arith.SelectOp:
@@ -156,6 +155,8 @@ _compare_elementwise(arith.CmpfOp)
 class _CompareScalarWithItself(ApplyCmpiPredicateToEqualOperands):
     """The stock pattern gives a scalar constant whatever the result's type."""
 
+    replaces = ApplyCmpiPredicateToEqualOperands
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.result_types == (i1,):
             super().match_and_rewrite(op, rewriter)
@@ -164,7 +165,7 @@ class _CompareScalarWithItself(ApplyCmpiPredicateToEqualOperands):
 add_canonicalization(
     arith.CmpiOp,
     lambda: (_CompareScalarWithItself(),),
-    without=ApplyCmpiPredicateToEqualOperands,
+    lambda op: op.result_types != (i1,),
 )
 
 add_flags(arith.TruncIOp, "overflowFlags")
@@ -172,10 +173,6 @@ for _op in (arith.DivSIOp, arith.DivUIOp, arith.ShRSIOp, arith.ShRUIOp):
     add_flags(_op, "isExact")
 for _op in (arith.ExtUIOp, arith.UIToFPOp, IndexCastUIOp):
     add_flags(_op, "nonNeg")
-
-# xDSL's own tests have `arith.remf` as an unregistered op, and expect its generic form.
-set_printer(RemFOp, RemFOp.print)
-assign(RemFOp, "print", Operation.print)
 
 set_optional_property(arith.TruncFOp, "roundingmode", ROUNDING_MODE)
 for _op in (arith.ExtFOp, arith.TruncFOp):

@@ -1,5 +1,6 @@
 """Contexts whose dialects have our ops and our patches."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -11,7 +12,7 @@ from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect, Operation
 from xdsl.universe import Universe
 
-from xdsl_bufferize.compat.patching import print_as_mlir
+from xdsl_bufferize.compat.asking import ask
 
 WITH_NEW_OPS = (
     "affine",
@@ -49,12 +50,13 @@ PATCHED = (
     "ml_program",
     "scf",
     "tensor",
+    "tosa",
     "vector",
 )
 """The dialects that have a module in `compat`, which patches them when imported."""
 
 
-_CORE = ("core", "numbers", "dense", "resources", "affine_maps")
+_CORE = ("older", "core", "numbers", "dense", "resources", "affine_maps")
 """The modules in `compat` that patch what all dialects share."""
 
 
@@ -63,6 +65,10 @@ EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
 
 OP_HOOKS: list[Callable[[type[Operation]], None]] = []
 """Each is called with every op of an extended dialect, for later layers to add to."""
+
+
+ADDED_OPS: set[str] = set()
+"""The names of the ops that we have added to dialects so far."""
 
 
 def stock_dialects() -> dict[str, Callable[[], Dialect]]:
@@ -80,6 +86,7 @@ def extended(load_stock: Callable[[], Dialect]) -> Dialect:
     if dialect.name in WITH_NEW_OPS:
         ours = import_module(f"xdsl_bufferize.dialects.{dialect.name}").ADDITIONS
         operations = {op.name: op for op in (*ours.operations, *dialect.operations)}
+        ADDED_OPS.update(operations.keys() - {op.name for op in dialect.operations})
         attributes = {a.name: a for a in (*ours.attributes, *dialect.attributes)}
         dialect = replace(
             dialect,
@@ -92,11 +99,15 @@ def extended(load_stock: Callable[[], Dialect]) -> Dialect:
 
 
 @cache
-def patch_xdsl() -> None:
-    """Make xDSL's own ops read, verify and print as MLIR's do, in this process."""
+def _patch(name: str) -> None:
+    extended(get_all_dialects()[name])
+
+
+def patch_imported_dialects() -> None:
+    """Ops may have been made without any context, but not without their module."""
     for name in PATCHED:
-        extended(get_all_dialects()[name])
-    print_as_mlir()
+        if f"xdsl.dialects.{name}" in sys.modules:
+            _patch(name)
 
 
 @cache
@@ -107,7 +118,8 @@ def _installed_dialects() -> dict[str, Callable[[], Dialect]]:
 
 def register_dialects(ctx: Context) -> None:
     """Add our ops to a context, and every installed dialect that it lacks."""
-    patch_xdsl()
+    ask()
+    patch_imported_dialects()
     loaded = {dialect.name for dialect in ctx.loaded_dialects}
     factories = ctx._registered_dialects  # pyright: ignore[reportPrivateUsage]
     for name, factory in _installed_dialects().items():

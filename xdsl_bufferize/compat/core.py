@@ -1,16 +1,20 @@
 """Patches to xDSL's core."""
 
+from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
+    UnregisteredOp,
 )
 from xdsl.ir import IRNode, Operation, SSAValue
-from xdsl.parser import AttrParser
+from xdsl.parser import AttrParser, Parser
 from xdsl.traits import SymbolOpInterface, SymbolTable
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from xdsl_bufferize.compat.asking import is_asked
+from xdsl_bufferize.compat.context import ADDED_OPS
 from xdsl_bufferize.compat.patching import assign, wrap
 
 
@@ -88,3 +92,15 @@ def _parse_dimensions(parser: Any) -> list[int]:
 
 
 assign(AttrParser, "parse_dimension_list", _parse_dimensions)
+
+
+_unregistered = cache(UnregisteredOp.with_name)
+
+
+@wrap(Parser, "_parse_generic_operation")
+def _parse_generic(stock: Any, parser: Parser, op_type: type[Operation]) -> Operation:
+    """Where xDSL alone would read one of our ops as unregistered, a guest does too."""
+    if parser.ctx.allow_unregistered and not is_asked():
+        if op_type.name in ADDED_OPS:
+            op_type = _unregistered(op_type.name)
+    return stock(parser, op_type)

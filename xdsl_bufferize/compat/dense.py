@@ -1,5 +1,7 @@
 """Patches that keep a dense constant's bits, and hold it once and as small as given."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from math import prod

@@ -18,7 +18,7 @@ from xdsl_bufferize.compat.patching import (
     set_printer,
 )
 from xdsl_bufferize.compat.properties import read_spelled_properties
-from xdsl_bufferize.dialects.syntax import with_attributes
+from xdsl_bufferize.dialects.syntax import next_token, with_attributes
 
 _Entries = dict[str, Attribute]
 _IN_SIGNATURE = "sym_name", "function_type", "sym_visibility"
@@ -41,7 +41,7 @@ def _parse_function(cls: type[func.FuncOp], parser: Parser) -> func.FuncOp:
             parser.raise_error("Expected argument or type")
         entries = parser.parse_optional_attr_dict()
         location = parser.parse_optional_location()
-        if location and parser.parse_optional_punctuation("{"):
+        if location and next_token(parser).text == "{":
             parser.raise_error("Expected function argument attributes before location.")
         if argument:
             argument.location = location

@@ -30,10 +30,10 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, Pure
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.compat.asking import is_asked
 from xdsl_bufferize.compat.patching import (
     accept_also,
     assign,
-    follows_mlir,
     has_attributes,
     set_operands,
     set_optional_property,
@@ -83,7 +83,7 @@ def _patch_named(cls: type[NamedOperation]) -> None:
         """Stock bodies lack most casts, but xDSL's tests expect those without any."""
         type, *others = element_types(operands)
         return (
-            not follows_mlir()
+            not is_asked()
             and isinstance(type, AnyFloat | IntegerType)
             and type != i1
             and all(other == type for other in others)

@@ -3,14 +3,14 @@ Tools that change one of xDSL's op classes in place.
 
 Stock ops cannot be subclassed, since xDSL looks ops up by their exact class. Parsers
 and verifiers only ever accept more than before. Printers change for everyone only where
-the stock one would lose something; the rest waits for `print_as_mlir`.
+the stock one would lose something; the rest waits until we are asked for.
 """
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from xdsl.ir import Attribute, OpTraits
+from xdsl.ir import Attribute, Operation, OpTraits
 from xdsl.irdl import (
     IRDLAttrConstraint,
     IRDLOperation,
@@ -25,15 +25,15 @@ from xdsl.irdl import (
 )
 from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import Parser
-from xdsl.pattern_rewriter import RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.printer import Printer
-from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait
+from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
+
+from xdsl_bufferize.compat.asking import choose, is_asked, unasked_value
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
-
-_waiting_printers: list[tuple[type[IRDLOperation], Callable[..., None]]] = []
 
 
 def assign(owner: object, name: str, value: object) -> None:
@@ -65,28 +65,13 @@ def set_printer(
     *,
     needed: Callable[[_OpT], object] | None = None,
 ) -> None:
-    """Print with `print` after `print_as_mlir`, and before it wherever `needed`."""
-    _waiting_printers.append((cls, print))
-    if needed is None:
-        return
-    stock = cls.print
+    """Print with `print` once we are asked for, and until then wherever `needed`."""
+    stock: Any = unasked_value(cls, "print")
 
     def print_faithfully(op: _OpT, printer: Printer) -> None:
-        (print if needed(op) else stock)(op, printer)
+        (print if needed and needed(op) else stock)(op, printer)
 
-    assign(cls, "print", print_faithfully)
-
-
-def print_as_mlir() -> None:
-    """Use MLIR's syntax from now on, also where xDSL's own tests expect another."""
-    while _waiting_printers:
-        cls, print = _waiting_printers.pop()
-        assign(cls, "print", print)
-
-
-def follows_mlir() -> bool:
-    """Whether `print_as_mlir` has been called, so that xDSL's quirks need not stay."""
-    return not _waiting_printers
+    choose(cls, "print", print_faithfully if needed else stock, print)
 
 
 def always(op: IRDLOperation) -> bool:
@@ -161,31 +146,47 @@ def set_traits(
     assign(cls, "traits", traits)
 
 
+def make_pure(cls: type[IRDLOperation]) -> None:
+    """Only once we are asked for, since stock passes would then erase and merge it."""
+    before = cls.traits
+    choose(cls, "traits", before, OpTraits(lambda: (*before, Pure())))
+
+
 def add_canonicalization(
     cls: type[IRDLOperation],
     patterns: Callable[[], tuple[RewritePattern, ...]],
-    *,
-    without: type[RewritePattern] | tuple[type[RewritePattern], ...] = (),
+    is_ours: Callable[[Operation], bool],
 ) -> None:
     """
     Let `canonicalize` try more patterns on an op, after those that it has.
-    `patterns` is called on first use. Stock patterns go if their class is in
-    `without`, or is the attribute `replaces` of a new one.
+    `patterns` is called on first use. A stock pattern goes if its class is the
+    attribute `replaces` of a new one. Until we are asked for, all this holds only for
+    the ops that `is_ours` picks.
     """
     # Several such traits on one op would run in an order that changes between runs.
     earlier = cls.get_traits_of_type(HasCanonicalizationPatternsTrait)
 
     @cache
+    def stock() -> tuple[RewritePattern, ...]:
+        return tuple(each for trait in earlier for each in trait.get_patterns(cls))
+
+    @cache
     def merged() -> tuple[RewritePattern, ...]:
-        stock = [each for trait in earlier for each in trait.get_patterns(cls)]
         ours = patterns()
-        replaced = (without, *(getattr(each, "replaces", ()) for each in ours))
-        return (*(each for each in stock if not isinstance(each, replaced)), *ours)
+        replaced = tuple(getattr(each, "replaces", ()) for each in ours)
+        return (*(each for each in stock() if not isinstance(each, replaced)), *ours)
+
+    class Either(RewritePattern):
+        def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /):
+            for pattern in merged() if is_asked() or is_ours(op) else stock():
+                pattern.match_and_rewrite(op, rewriter)
+                if rewriter.has_done_action:
+                    return
 
     class Merged(HasCanonicalizationPatternsTrait):
         @classmethod
         def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
-            return merged()
+            return (Either(),)
 
     set_traits(cls, Merged(), without=HasCanonicalizationPatternsTrait)
 

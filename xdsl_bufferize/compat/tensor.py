@@ -15,9 +15,9 @@ from xdsl.irdl import AttrConstraint, VerificationContext, base
 from xdsl.parser import Parser
 from xdsl.traits import Pure, RecursivelySpeculatable, RecursiveMemoryEffect
 
+from xdsl_bufferize.compat.asking import is_asked
 from xdsl_bufferize.compat.patching import (
     accept_also,
-    follows_mlir,
     has_attributes,
     set_format,
     set_parser,
@@ -117,7 +117,7 @@ def _verify_pad_to_static_size(op: tensor.PadOp) -> None:
     verify_pad(op)
     # xDSL's tests expect a refusal when the source is static too.
     require(
-        follows_mlir() or DYNAMIC_INDEX in dimensions_of(op.source.type),
+        is_asked() or DYNAMIC_INDEX in dimensions_of(op.source.type),
         "expected a dynamic result",
     )
 

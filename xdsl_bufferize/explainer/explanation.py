@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.explainer.findings import Finding, find_all
@@ -100,6 +101,7 @@ class Explanation:
         )
 
 
+@in_passing()
 def explain(
     source: str | bytes | ModuleOp,
     /,

@@ -14,7 +14,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.arg_spec import ArgSpec
 
-from xdsl_bufferize.compat.context import patch_xdsl
+from xdsl_bufferize.compat.asking import in_passing
+from xdsl_bufferize.compat.context import patch_imported_dialects
 from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.options import OptionError, check_choices, read_options
@@ -48,11 +49,12 @@ class CheckedPass(ModulePass, ABC):
             raise OptionError(f"cannot make {cls.name} from {spec.name}")
         return cls(**read_options(cls, spec))
 
+    @in_passing()
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        patch_imported_dialects()
         if _guarded.get() is op:
             self._run(ctx, op)
             return
-        patch_xdsl()
         validate(op)
         backup = op.clone() if self.REFUSES_AFTER_CHANGES else None
         try:

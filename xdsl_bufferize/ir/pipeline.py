@@ -11,6 +11,7 @@ from xdsl.universe import Universe
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.utils.options import OptionError, checked_pipeline
@@ -39,6 +40,7 @@ def load_pipeline(pipeline: Pipeline) -> tuple[ModulePass, ...]:
         raise OptionError(f"error: in the pipeline '{pipeline}': {error}") from None
 
 
+@in_passing()
 def apply_passes(
     module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None
 ) -> None:

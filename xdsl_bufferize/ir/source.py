@@ -1,5 +1,7 @@
 """Reading MLIR text, with each op's place in it."""
 
+from __future__ import annotations
+
 import re
 from bisect import bisect_right
 from collections.abc import Sequence

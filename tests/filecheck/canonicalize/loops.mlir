@@ -1,6 +1,7 @@
-// RUN: xdsl-opt %s -p canonicalize | filecheck %s
+// RUN: xdsl-opt %s -p compose-slices,canonicalize | filecheck %s
 // RUN: xdsl-bufferize check %s -p canonicalize --all-functions
 // RUN: xdsl-bufferize check %s -p canonicalize,bufferize --all-functions
+// Naming any of our passes turns on the folds that involve no tensor.
 
 // CHECK-LABEL: @unchanged
 // CHECK-NEXT: scf.for %i = %lb to %ub step %c {

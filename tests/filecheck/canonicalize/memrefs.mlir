@@ -1,5 +1,6 @@
-// RUN: xdsl-opt %s -p canonicalize | filecheck %s
+// RUN: xdsl-opt %s -p compose-slices,canonicalize | filecheck %s
 // RUN: xdsl-bufferize check %s -p canonicalize --all-functions
+// Naming any of our passes turns on the folds that involve no tensor.
 
 // CHECK-LABEL: @self_copies
 // CHECK: %a = memref.subview %m[0]

@@ -205,6 +205,7 @@ def test_dead_ops_stop_nothing(run):
     found = numbers(
         run,
         "%shape = tosa.const_shape {values = dense<4> : tensor<1xindex>} : () -> !tosa.shape<1>",
+        '%zero_point = "tosa.const"() <{values = dense<0> : tensor<1xi8>}> : () -> tensor<1xi8>',
         "vector.print %c7 : index",
     )
     assert found == "7"

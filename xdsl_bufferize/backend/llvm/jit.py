@@ -14,6 +14,7 @@ from xdsl_bufferize.backend.llvm.arrays import Port, dtype_of
 from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation, Engine
 from xdsl_bufferize.backend.llvm.staging import Staging
 from xdsl_bufferize.backend.program import own_module, public_functions
+from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
@@ -145,6 +146,7 @@ def _drop_layouts(function: func.FuncOp) -> None:
     )
 
 
+@in_passing()
 def jit(
     source: str | ModuleOp,
     /,

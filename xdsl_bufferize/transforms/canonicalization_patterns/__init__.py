@@ -1,4 +1,7 @@
-"""The patterns that stock `canonicalize` gains. Each is imported on its first use."""
+"""
+The patterns that stock `canonicalize` gains. Each is imported on its first use. Until
+we are asked for, only an op with tensors is offered to them.
+"""
 
 from functools import cache
 from importlib import import_module
@@ -9,6 +12,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from xdsl.traits import MemoryEffect
 
 from xdsl_bufferize.compat.patching import add_canonicalization, set_traits
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.memory_traits import WritesMemRefs, WritesThrough
 
 _ERASE_UNREAD = "unused.EraseUnreadValues"
@@ -68,6 +72,15 @@ class _WritesThrough(WritesThrough):
         return analysis.may_write_through(op)
 
 
+def _is_ours(op: Operation) -> bool:
+    """Whether it holds a tensor, or has a property that xDSL alone cannot read."""
+    return not op.properties.keys().isdisjoint(("no_inline", "unsignedCmp")) or any(
+        is_tensor(value.type)
+        for inner in (op.walk() if op.name == "func.func" else (op,))
+        for value in (*inner.operands, *inner.results)
+    )
+
+
 @cache
 def attach_patterns(op: type[Operation]) -> None:
     # Without this, xDSL takes a write that changes a memref for dead code.
@@ -77,4 +90,4 @@ def attach_patterns(op: type[Operation]) -> None:
         if issubclass(op, IRDLOperation) and op.has_trait(MemoryEffect):
             set_traits(op, _WritesThrough())
     if (names := _PATTERNS.get(op.name)) and issubclass(op, IRDLOperation):
-        add_canonicalization(op, lambda: tuple(map(_load, names)))
+        add_canonicalization(op, lambda: tuple(map(_load, names)), _is_ours)

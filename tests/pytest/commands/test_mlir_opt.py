@@ -1,0 +1,89 @@
+"""`xdsl-bufferize-opt`, which takes `mlir-opt`'s flags."""
+
+from pathlib import Path
+
+import pytest
+
+from xdsl_bufferize import parse_module
+from xdsl_bufferize.cli import opt_main
+from xdsl_bufferize.interpreter import interpret
+
+FIBONACCI = (Path(__file__).parents[3] / "examples/fibonacci.mlir").read_text()
+TWICE = """func.func @f(%x: i32) -> (i32, i32) {
+  %a = arith.muli %x, %x : i32
+  %b = arith.muli %x, %x : i32
+  return %a, %b : i32, i32
+}"""
+OPTIONS = "bufferize-function-boundaries allow-return-allocs-from-loops function-boundary-type-conversion=identity-layout-map"
+
+
+@pytest.fixture
+def opt(tmp_path, capsys):
+    def opt(text, *flags, status=0):
+        (path := tmp_path / "in.mlir").write_text(text)
+        assert opt_main([*flags, str(path)]) == status
+        return capsys.readouterr()
+
+    return opt
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [f"--one-shot-bufferize={OPTIONS}", "-canonicalize", "--mlir-print-op-generic"],
+        [
+            f"--pass-pipeline=builtin.module(one-shot-bufferize{{{OPTIONS}}}, func.func(cse))"
+        ],
+        ["--pass-pipeline", "any( bufferize {arena=0} )", "--mlir-print-local-scope"],
+    ],
+)
+def test_the_output_runs(opt, flags):
+    printed = opt(FIBONACCI, "--empty-tensor-to-alloc-tensor", *flags).out
+    assert "tensor." not in printed
+    assert ('"func.func"' in printed) == ("--mlir-print-op-generic" in flags)
+    before, after = (interpret(parse_module(t), "main") for t in (FIBONACCI, printed))
+    assert after.output == before.output != ""
+
+
+def test_a_nested_pipeline_runs_on_inner_modules_only(opt):
+    text = f"{TWICE}\nmodule {{ {TWICE} }}"
+    printed = opt(text, "--pass-pipeline=builtin.module(builtin.module(cse))").out
+    assert [part.count("muli") for part in printed.split("builtin.module")] == [0, 2, 1]
+
+
+def test_the_dialects_of_another_xdsl_pass_through(opt):
+    op = '"stencil.of_old"() {a = #csl<gone>} : () -> !stencil.field<of old>'
+    assert op in opt(op, "--allow-unregistered-dialect", "--cse").out
+
+
+def test_a_bad_part_has_its_line_and_spoils_no_file(opt, tmp_path):
+    text = f"{TWICE}\n// -----\nwhat\n// -----\n{TWICE}"
+    out, err = opt(text, "--split-input-file", status=1)
+    assert out.count("func.func") == out.count("// -----") == 2
+    assert "in.mlir:7:1: error: unknown op what" in err
+    (old := tmp_path / "out.mlir").write_text("old")
+    opt(text, "--split-input-file", "-o", str(old), status=1)
+    assert old.read_text() == "old"
+    opt(TWICE, f"-o={old}")
+    assert "muli" in old.read_text()
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--convert-linalg-to-loops", "unknown flag '--convert-linalg-to-loops'"),
+        ("--mlir-timing=1", "unknown flag '--mlir-timing'"),
+        ("--one-shot-bufferise", "did you mean '--one-shot-bufferize'?"),
+        ("--bufferize=fast", "bufferize has no option 'fast'"),
+        ("--canonicalize=max-iterations=1", "max"),
+        ("--pass-pipeline=cse", "expected builtin.module(...)"),
+        ("--pass-pipeline=builtin.module(cse", "lacks the ')' of builtin.module"),
+        ("--pass-pipeline=builtin.module(licm)", "there is no pass 'licm'"),
+        ("--pass-pipeline=builtin.module(gpu.module(cse))", "cannot run on gpu.module"),
+        ("--pass-pipeline=builtin.module(cse{)", "cannot read the pipeline from '{)'"),
+        ("--split-input-file=maybe", "takes true or false"),
+        ("other.mlir", "is a second input file"),
+    ],
+)
+def test_what_we_lack_is_refused_by_name(opt, flag, message):
+    assert message in opt(TWICE, flag, status=1).err
