@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 import xdsl_bufferize
-from xdsl_bufferize.backend.llvm import engine, native
+from xdsl_bufferize.backend.llvm import linking, native
 
 PROGRAMS = Path(__file__).parent.parent / "examples" / "programs" / "real"
 NOISE = 0.9
@@ -179,7 +179,7 @@ def with_mlir(kernel, pipeline, program, arrays):
     code.link_in(native.parsed(machine, _ALLOCATOR, context))
     native.optimize(code, machine, 3, unroll=True)
     image = machine.emit_object(code)
-    library = engine.load(image, ["_mlir_ciface_kernel"])
+    library = linking.load(image, ["_mlir_ciface_kernel"])
     shape, pointer = arrays[0].shape, ctypes.c_void_p
     given = np.array([[a.ctypes.data] * 2 + [0, *shape, shape[1], 1] for a in arrays])
     signature = ctypes.CFUNCTYPE(None, *[pointer] * (1 + len(arrays)))

@@ -53,6 +53,12 @@ PASSES = {
         "lower-vectors-to-loops",
         "simplify-control-flow",
     ),
+    "backend.kernels": (
+        "allow-fastmath",
+        "approximate-math",
+        "outline-kernels",
+        "outline-parallel-loops",
+    ),
     "backend.llvm": ("convert-branches-to-llvm", "lower-to-llvm"),
     "backend.riscv": (
         "check-riscv-indices",

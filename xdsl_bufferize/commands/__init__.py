@@ -3,12 +3,10 @@
 import argparse
 import gc
 import os
-import shutil
 import sys
 from collections.abc import Callable, Sequence
 from io import StringIO, TextIOWrapper
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, NoReturn, cast
 
 from xdsl.context import Context
@@ -16,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
 from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.utils.files import replacing
 from xdsl_bufferize.utils.options import OptionError, suggestion
 
 _PIECE = 1 << 16
@@ -107,12 +106,9 @@ def write_output(output: str, data: bytes | str | Sequence[str]) -> None:
         if output == "-":
             sys.stdout.flush()
             _write(sys.stdout.buffer, data)
-        elif os.path.exists(output) and not os.path.isfile(output):
-            # A device or a pipe must not be replaced.
-            with open(output, "wb") as device:
-                _write(device, data)
         else:
-            _replace(os.path.realpath(output), data)
+            with replacing(output) as file:
+                _write(file, data)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -130,20 +126,6 @@ def _write(file: BinaryIO, data: bytes | str | Sequence[str]) -> None:
             is_text = isinstance(piece, str)
             file.write(piece.encode(errors="backslashreplace") if is_text else piece)
     file.flush()
-
-
-def _replace(path: str, data: bytes | str | Sequence[str]) -> None:
-    exists = os.path.exists(path)
-    if exists:
-        # Renaming would succeed even over a file that may not be written.
-        os.close(os.open(path, os.O_WRONLY))
-    with TemporaryDirectory(prefix=".", dir=os.path.dirname(path)) as folder:
-        draft = Path(folder, "output")
-        with draft.open("wb") as file:
-            _write(file, data)
-        if exists:
-            shutil.copymode(path, draft)
-        draft.replace(path)
 
 
 def abandon_stdout() -> None:

@@ -46,7 +46,11 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 
     machine = native.target_machine(args.triple, args.level)
     _bufferize(ctx, module, args, index_bits=64)
-    LowerToLlvmPass(checks=args.checks).run(ctx, module)
+    LowerToLlvmPass(
+        checks=args.checks,
+        fastmath=args.fastmath,
+        vector_bits=native.vector_bits(args.triple),
+    ).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
     native.optimize(code, machine, args.level)
     by_name = "object" if Path(args.output).suffix in (".o", ".obj") else "llvm"
@@ -60,6 +64,8 @@ def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 
     if args.emit or args.triple:
         raise CommandError("error: --emit and --triple need --target llvm")
+    if args.fastmath:
+        raise CommandError("error: --fastmath needs --target llvm")
     _bufferize(ctx, module, args, index_bits=32)
     return assembly_of(ctx, module, args.checks).encode()
 
@@ -89,6 +95,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for LLVM").add_argument
     add("--emit", choices=("llvm", "object"), help="(object if OUTPUT ends in .o)")
     add("--triple", help="a 64-bit target, such as riscv64-linux-gnu (this machine)")
+    add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
     add("-O", dest="level", type=int, choices=range(4), default=3, help="(%(default)s)")
 
 

@@ -28,7 +28,7 @@ def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None
 def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None:
     from xdsl_bufferize.backend.llvm.main import run_main
 
-    if failure := run_main(ctx, module):
+    if failure := run_main(ctx, module, args.fastmath, args.threads):
         raise CommandError(failure)
 
 
@@ -56,12 +56,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
     add("-p", "--pipeline", help="passes to apply (bufferize, unless interpreting)")
     add("--counts", action="store_true", help="report the interpreter's memory counts")
+    add = parser.add_argument_group("for LLVM").add_argument
+    add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
+    add("--threads", type=int, help="how many to use (OMP_NUM_THREADS, or all cores)")
 
 
 def main(args: argparse.Namespace) -> int:
     compiles = args.target != "interpreter"
     if args.counts and compiles:
         raise CommandError("error: --counts needs --target interpreter")
+    if (args.fastmath or args.threads is not None) and args.target != "llvm":
+        raise CommandError("error: --fastmath and --threads need --target llvm")
     ctx, default = new_context(), "bufferize" if compiles else ""
     module = read_module(args.file, ctx)
     apply_passes(module, default if args.pipeline is None else args.pipeline, ctx=ctx)

@@ -218,7 +218,7 @@ def test_an_object_changes_only_donated_tensors(tmp_path, donate):
 
 # A start, and the few C functions that the object needs, without a C library.
 FREESTANDING = """
-  .globl _start, aligned_alloc, free, fflush, write, abort, _mlir_ciface_observe
+  .globl _start, aligned_alloc, free, fflush, strlen, write, abort, _mlir_ciface_observe
 _start:
   la a0, results
   la a1, matrix
@@ -240,6 +240,7 @@ aligned_alloc:
   la a0, heap
 free:
 fflush:
+strlen:
 _mlir_ciface_observe:
   ret
   .data

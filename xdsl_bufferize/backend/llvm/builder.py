@@ -16,11 +16,13 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     StringAttr,
+    VectorType,
     i8,
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
@@ -38,6 +40,10 @@ def _converted(type_: Attribute) -> Attribute | None:
         return IntegerType(type_.bitwidth) if type_.bitwidth else None
     if isinstance(type_, ptr.PtrType):
         return POINTER
+    if isa(type_, VectorType):
+        lane = _converted(type_.element_type)
+        is_row = type_.get_num_dims() == 1 and not type_.get_num_scalable_dims()
+        return VectorType(lane, type_.get_shape()) if lane and is_row else None
     return type_ if isinstance(type_, FLOATS) else None
 
 
@@ -109,6 +115,15 @@ class LLVMBuilder:
         self.source = source
         """The op that errors point at."""
         self._constants: dict[tuple[bytes | int, Attribute], SSAValue] = {}
+        self._rooms: dict[Attribute, SSAValue] = {}
+
+    def room_for(self, type_: Attribute) -> SSAValue:
+        """A slot of the frame, which all that ask for this type share."""
+        if type_ not in self._rooms:
+            one = llvm.ConstantOp(IntegerAttr(1, i64), i64)
+            self._rooms[type_] = self.in_entry(llvm.AllocaOp(one.result, type_))
+            self.in_entry(one)
+        return self.value(llvm.BitcastOp(self._rooms[type_], POINTER))
 
     def value(self, op: Operation) -> SSAValue:
         return self.code.value(op)

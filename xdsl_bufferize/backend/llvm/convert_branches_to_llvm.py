@@ -1,10 +1,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import cf, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import (
     ModuleOp,
+    StringAttr,
     UnitAttr,
     UnrealizedConversionCastOp,
     i1,
@@ -29,6 +31,8 @@ from xdsl_bufferize.backend.llvm.builder import (
 )
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
+from xdsl_bufferize.backend.llvm.threads import call_in_parallel
+from xdsl_bufferize.backend.llvm.vectors import lower_vector_op, memory_alignment
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.descriptors import (
     FRAME_BYTES,
@@ -52,6 +56,11 @@ _INTRINSICS = {
 def inner_name(name: str) -> str:
     """The name of a function's body, which no C function can have."""
     return f"xb.body.{name}"
+
+
+def data_name(name: str) -> str:
+    """The name of a global that the module does not export."""
+    return f"xb.data.{name}"
 
 
 class _Function(OneToOne):
@@ -84,6 +93,11 @@ class _Function(OneToOne):
 
     def call(self, op: func.CallOp, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
         name, results = op.callee.string_value(), self.all_types(op.result_types)
+        if runtime.PARALLEL in op.attributes and self.b.symbols.hosted:
+            call_in_parallel(self.b, inner_name(name), operands)
+            return ()
+        if name == runtime.TEXT:
+            return [self.b.string(cast(StringAttr, op.attributes["text"]).data)]
         if name not in runtime.SIGNATURES:
             return self.b.call(inner_name(name), operands, results)
         if name in _INTRINSICS:
@@ -99,14 +113,17 @@ class _Function(OneToOne):
         b = self.b
         if op.dialect_name() in ("arith", "math"):
             return [lower_scalar(b, op, x)]
+        if op.dialect_name() == "vector":
+            return lower_vector_op(b, op, x)
         match op:
             case ptr.PtrAddOp():
                 at = [llvm.GEP_USE_SSA_VAL]
                 return [b.value(llvm.GEPOp(x[0], at, i8, x[1:], inbounds=True))]
             case ptr.LoadOp():
-                return [b.value(llvm.LoadOp(x[0], llvm_type(op, op.res.type)))]
+                type_ = llvm_type(op, op.res.type)
+                return [b.value(llvm.LoadOp(x[0], type_, memory_alignment(type_)))]
             case ptr.StoreOp():
-                self.code.insert(llvm.StoreOp(x[1], x[0]))
+                self.code.insert(llvm.StoreOp(x[1], x[0], memory_alignment(x[1].type)))
             case ptr.ToPtrOp():
                 return x
             case func.CallOp():
@@ -157,6 +174,8 @@ class _Function(OneToOne):
         made.location = old.location
         if "no_inline" in old.properties:
             made.no_inline = UnitAttr()
+        if runtime.ALWAYS_INLINE in old.attributes:
+            made.attributes[runtime.ALWAYS_INLINE] = UnitAttr()
         return made
 
 
@@ -169,7 +188,7 @@ class ConvertToLLVM(RewritePattern):
             name, shared = op.sym_name.data, is_public(op) and not hosted
             if isinstance(op, memref.GlobalOp):
                 own = is_defined(op) and not shared
-                self.global_names[name] = f"xb.data.{name}" if own else name
+                self.global_names[name] = data_name(name) if own else name
             elif is_defined(op) and shared:
                 exported[name] = op
         self.symbols, self.exported = Symbols(exported, hosted), exported
@@ -190,12 +209,14 @@ class ConvertToLLVM(RewritePattern):
         type_ = op.type
         element, count = llvm_type(op, type_.element_type), type_.element_count()
         name, value = self.global_names[op.sym_name.data], literal_of(op)
-        if isinstance(value, UnitAttr):
+        if runtime.IMPORTED in op.attributes:
+            value = None
+        elif isinstance(value, UnitAttr):
             value = dense_of(element, (count,), bytes(item_bytes(op, type_, 64)))
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
             name,
-            "external" if name == op.sym_name.data else "internal",
+            "external" if name == op.sym_name.data or value is None else "internal",
             constant=op.constant is not None,
             value=value,
             alignment=op.alignment.value.data if op.alignment else None,

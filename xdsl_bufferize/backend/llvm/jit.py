@@ -1,18 +1,31 @@
 """Calling tensor programs from Python."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from io import BytesIO, StringIO
+from os import PathLike
+from typing import Any, BinaryIO
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Region
+from xdsl.printer import Printer
 
 from xdsl_bufferize.backend.donation import Donated, protect_arguments
 from xdsl_bufferize.backend.llvm import native
+from xdsl_bufferize.backend.llvm.archive import Archive
 from xdsl_bufferize.backend.llvm.arrays import Port, dtype_of
-from xdsl_bufferize.backend.llvm.engine import SLOT_BYTES, Allocation, Engine
+from xdsl_bufferize.backend.llvm.engine import (
+    SLOT_BYTES,
+    Allocation,
+    Engine,
+    thread_count,
+)
+from xdsl_bufferize.backend.llvm.image import Image, compile_image
 from xdsl_bufferize.backend.llvm.staging import Staging
+from xdsl_bufferize.backend.llvm.weights import take_weights
 from xdsl_bufferize.backend.program import own_module, public_functions
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
@@ -22,59 +35,82 @@ from xdsl_bufferize.dialects.buffer_types import (
     is_tensor,
 )
 from xdsl_bufferize.ir.passes import guarded
+from xdsl_bufferize.ir.source import parse_module
 from xdsl_bufferize.transforms.bufferize import BufferizePass
+from xdsl_bufferize.utils.files import replacing
 from xdsl_bufferize.utils.options import suggestion
 
 
+@dataclass(frozen=True)
 class _Signature:
-    """What a call needs to know of a function."""
+    """What a call needs to know of a function, in a form that can be saved."""
 
-    def __init__(self, function: func.FuncOp, donated: set[int]) -> None:
-        self.name, self.donated = function.sym_name.data, donated
-        self.labels = [
+    name: str
+    labels: Sequence[str]
+    donated: Sequence[int]
+    memrefs: Sequence[int]
+    """The arguments that were memrefs before bufferization."""
+    foreign: str | None
+    """A type of it that NumPy lacks."""
+
+    @staticmethod
+    def of(function: func.FuncOp, donated: set[int]) -> "_Signature":
+        labels = [
             f"argument {arg.index}{f' (%{arg.name_hint})' if arg.name_hint else ''}"
             for arg in function.args
         ]
         types = function.function_type
-        self.memrefs = [n for n, type_ in enumerate(types.inputs) if is_buffer(type_)]
-        self.foreign = [
-            type_
+        memrefs = [n for n, type_ in enumerate(types.inputs) if is_buffer(type_)]
+        foreign = (
+            str(type_)
             for type_ in (*types.inputs, *types.outputs)
             if dtype_of(
                 element_of(type_) if is_tensor(type_) or is_buffer(type_) else type_
             )
             is None
-        ]
-        self.inputs: list[Port] = []
-        self.outputs: list[Port] = []
+        )
+        name = function.sym_name.data
+        donated_list = sorted(map(int, donated))
+        return _Signature(name, labels, donated_list, memrefs, next(foreign, None))
 
-    def read_types(self, function: func.FuncOp) -> list[int]:
-        """Take the new types; gives the lowered arguments that point at tensors."""
-        types, pointers, slot = function.function_type, list[int](), 0
-        for n, (label, type_) in enumerate(zip(self.labels, types.inputs, strict=True)):
-            port = Port.of(function, f"{label} of @{self.name}", type_)
-            self.inputs.append(port)
+    def ports(self, function: func.FuncOp) -> tuple[list[Port], list[Port]]:
+        """Those of the arguments and the results of the bufferized function."""
+        if self.foreign:
+            return [], []
+        types = function.function_type
+        inputs = [
+            Port.of(function, f"{label} of @{self.name}", type_)
+            for label, type_ in zip(self.labels, types.inputs, strict=True)
+        ]
+        return inputs, [Port.of(function, "a result", type_) for type_ in types.outputs]
+
+    def tensor_pointers(self, function: func.FuncOp) -> list[int]:
+        """The lowered arguments that point at what were tensors."""
+        pointers, slot = list[int](), 0
+        for n, port in enumerate(self.ports(function)[0]):
             if port.layout and n not in self.memrefs:
                 pointers.append(slot + port.unranked + 1)
             slot += port.slots
-        self.outputs = [Port.of(function, "a result", type_) for type_ in types.outputs]
         return pointers
 
 
 class CompiledFunction:
     """A public function of a compiled module."""
 
-    def __init__(self, signature: _Signature, engine: Engine) -> None:
+    def __init__(
+        self, signature: _Signature, function: func.FuncOp, engine: Engine
+    ) -> None:
         self._signature, self._engine = signature, engine
+        self._ports = signature.ports(function)
 
     def __repr__(self) -> str:
         return f"<compiled function @{self._signature.name}>"
 
     def __call__(self, *arguments: Any) -> Any:
         signature = self._signature
-        name, inputs, outputs = signature.name, signature.inputs, signature.outputs
+        name, (inputs, outputs) = signature.name, self._ports
         if signature.foreign:
-            raise TypeError(f"@{name} uses {signature.foreign[0]}, which NumPy lacks")
+            raise TypeError(f"@{name} uses {signature.foreign}, which NumPy lacks")
         if len(arguments) != len(inputs):
             raise TypeError(
                 f"@{name} takes {len(inputs)} arguments, not {len(arguments)}"
@@ -112,11 +148,53 @@ class CompiledFunction:
         return tuple(results) if len(results) > 1 else next(iter(results), None)
 
 
-class CompiledModule:
-    """Has each public function as an attribute, and as `module["name"]`."""
+def _text_of(program: ModuleOp | str) -> str:
+    if isinstance(program, str):
+        return program
+    Printer(text := StringIO(), print_debuginfo=True).print_op(program)
+    return text.getvalue()
 
-    def __init__(self, functions: dict[str, CompiledFunction]) -> None:
-        self.__functions = functions
+
+def _compiled(
+    ctx: Context, module: ModuleOp, signatures: Sequence[_Signature], fastmath: bool
+) -> Image:
+    functions = public_functions(module)
+    entries = {
+        signature.name: signature.tensor_pointers(functions[signature.name])
+        for signature in signatures
+        if not signature.foreign
+    }
+    with guarded(module):
+        return compile_image(ctx, module, entries, fastmath)
+
+
+class CompiledModule:
+    """
+    Has each public function as an attribute, and as `module["name"]`. It can be saved
+    and pickled, with the present values of its globals.
+    """
+
+    def __init__(
+        self,
+        program: ModuleOp | str,
+        headers: ModuleOp,
+        settings: Mapping[str, Any],
+        engine: Engine,
+    ) -> None:
+        """`headers` declares the program's public functions."""
+        self.__program, self.__settings, self.__engine = program, settings, engine
+        declared = {
+            op.sym_name.data: op for op in headers.ops if type(op) is func.FuncOp
+        }
+        self.__functions = {
+            each["name"]: CompiledFunction(
+                _Signature(**each), declared[each["name"]], engine
+            )
+            for each in settings["signatures"]
+        }
+        # A function of the program comes before a method of the same name.
+        methods = {"save", "load"}.intersection(self.__functions)
+        vars(self).update({name: self[name] for name in methods})
 
     def __getitem__(self, name: str) -> CompiledFunction:
         return self.__functions[name]
@@ -130,6 +208,46 @@ class CompiledModule:
 
     def __dir__(self) -> Iterable[str]:
         return list(self.__functions)
+
+    def __write(self, file: BinaryIO) -> None:
+        engine, program = self.__engine, _text_of(self.__program)
+        with engine.lock:
+            Archive(program, engine.weights, self.__settings, engine.image).write(file)
+
+    def save(self, path: str | PathLike[str], /) -> None:
+        """Write the program, its weights and its machine code to one file."""
+        with replacing(path) as file:
+            self.__write(file)
+
+    @staticmethod
+    def load(path: str | PathLike[str], /) -> "CompiledModule":
+        """
+        Read what `save` wrote. On another version or CPU it is compiled again. The
+        file holds machine code, so load only one that you trust.
+        """
+        with open(path, "rb") as file:
+            return _restored(Archive.read(file, str(path)))
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "CompiledModule"], tuple[bytes]]:
+        self.__write(file := BytesIO())
+        return unpickle, (file.getvalue(),)
+
+
+@in_passing()
+def _restored(archive: Archive) -> CompiledModule:
+    ctx, settings, image = new_context(), archive.settings, archive.image
+    if image is None:
+        signatures = [_Signature(**each) for each in settings["signatures"]]
+        module = parse_module(archive.program, ctx=ctx)
+        image = _compiled(ctx, module, signatures, settings["fastmath"])
+    engine = Engine(image, archive.weights, thread_count(settings["threads"]))
+    headers = parse_module(settings["headers"], ctx=ctx)
+    return CompiledModule(archive.program, headers, settings, engine)
+
+
+def unpickle(data: bytes) -> CompiledModule:
+    """Pickles name this function, so it keeps its name and its module."""
+    return _restored(Archive.read(BytesIO(data), "the pickle"))
 
 
 def _drop_layouts(function: func.FuncOp) -> None:
@@ -152,6 +270,8 @@ def jit(
     /,
     *,
     donate_argnums: Donated = (),
+    fastmath: bool = False,
+    threads: int | None = None,
     ctx: Context | None = None,
 ) -> CompiledModule:
     """
@@ -161,24 +281,34 @@ def jit(
     their memref arguments. They change no tensor argument, except those at the
     positions `donate_argnums`, which holds for all functions, or is a mapping from a
     function's name to its positions.
+
+    `fastmath` lets sums be reordered, and multiplies fuse with adds. `threads` is how
+    many a call may use: by default `OMP_NUM_THREADS`, or else all cores.
     """
     native.llvmlite()
-    ctx = ctx or new_context()
+    count, ctx = thread_count(threads), ctx or new_context()
     module = own_module(source, ctx)
     functions = public_functions(module)
     signatures = [
-        _Signature(functions[name], donated)
+        _Signature.of(functions[name], donated)
         for name, donated in protect_arguments(module, donate_argnums).items()
     ]
     for function in functions.values():
         _drop_layouts(function)
     with guarded(module):
         BufferizePass().apply(ctx, module)
-        functions = public_functions(module)
-        entries: dict[str, Sequence[int]] = {
-            signature.name: signature.read_types(functions[signature.name])
-            for signature in signatures
-            if not signature.foreign
-        }
-        engine = Engine(ctx, module, entries)
-    return CompiledModule({s.name: CompiledFunction(s, engine) for s in signatures})
+    weights, program = take_weights(module), module.clone()
+    headers = ModuleOp(
+        [
+            func.FuncOp(name, function.function_type, Region(), "private")
+            for name, function in public_functions(module).items()
+        ]
+    )
+    settings = {
+        "signatures": list(map(asdict, signatures)),
+        "headers": str(headers),
+        "fastmath": bool(fastmath),
+        "threads": None if threads is None else count,
+    }
+    image = _compiled(ctx, module, signatures, fastmath)
+    return CompiledModule(program, headers, settings, Engine(image, weights, count))

@@ -20,18 +20,22 @@ _FORMATS = {
 _STDERR = 2
 
 
+def _abort(b: LLVMBuilder, message: SSAValue) -> None:
+    everything = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
+    b.library("fflush", [everything], i32)
+    for text in (message, b.string("\n")):
+        size = b.library("strlen", [text], i64)
+        b.library("write", [b.constant(_STDERR, i32), text, *size], i64)
+    b.library("abort", ())
+
+
 def require(b: LLVMBuilder, condition: SSAValue, failure: int, message: str) -> None:
     """A failure goes to the host if there is one, and else prints and aborts."""
     with b.code.at(InsertPoint.at_end(b.unless(condition))):
         if b.symbols.hosted:
             b.library(runtime.FAIL, [b.constant(failure, i32), b.string(message)])
         else:
-            line = f"{message}\n"
-            everything = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
-            b.library("fflush", [everything], i32)
-            text = [b.string(line), b.constant(len(line.encode()))]
-            b.library("write", [b.constant(_STDERR, i32), *text], i64)
-            b.library("abort", ())
+            _abort(b, b.string(message))
         b.code.insert(llvm.UnreachableOp())
 
 
@@ -54,6 +58,8 @@ def call_runtime(
         return [allocate(b, operands[0], operands[1], place)]
     if name == runtime.FREE:
         b.library("free", operands)
+    elif name == runtime.FAIL:
+        _abort(b, operands[1])
     elif name in _FORMATS:
         (value,) = operands
         if name == runtime.PRINT_F32:

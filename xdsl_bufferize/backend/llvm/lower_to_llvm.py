@@ -1,8 +1,20 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl_bufferize.backend.kernels.allow_fastmath import AllowFastmathPass
+from xdsl_bufferize.backend.kernels.approximate_math import ApproximateMathPass
+from xdsl_bufferize.backend.kernels.outline_kernels import (
+    OutlineKernelsPass,
+    VectorPass,
+)
+from xdsl_bufferize.backend.kernels.outline_parallel_loops import (
+    OutlineParallelLoopsPass,
+)
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
+from xdsl_bufferize.backend.lowering.expand_composite_ops import ExpandCompositeOpsPass
+from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import LowerLinalgToLoopsPass
 from xdsl_bufferize.backend.lowering.lower_loops_to_branches import (
     LowerLoopsToBranchesPass,
 )
@@ -12,10 +24,11 @@ from xdsl_bufferize.ir.passes import CheckedPass
 
 
 @dataclass(frozen=True, kw_only=True)
-class LowerToLlvmPass(Lowering):
+class LowerToLlvmPass(Lowering, VectorPass):
     """
     Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR, for a 64-bit
-    target. `checks` adds `insert-runtime-checks`; `hosted` is the option of
+    target. `checks` adds `insert-runtime-checks`, and `fastmath` adds `allow-fastmath`.
+    `vector-bits` is the option of `outline-kernels`, and `hosted` that of
     `convert-branches-to-llvm`.
     """
 
@@ -23,10 +36,22 @@ class LowerToLlvmPass(Lowering):
 
     checks: bool = False
     hosted: bool = False
+    fastmath: bool = False
 
     def steps(self) -> tuple[CheckedPass, ...]:
+        fastmath = [AllowFastmathPass()] if self.fastmath else []
+        kernels = OutlineKernelsPass(vector_bits=self.vector_bits)
+        before: dict[type[CheckedPass], Sequence[CheckedPass]] = {
+            # Afterwards, atomics can no longer be told from stores.
+            ExpandCompositeOpsPass: [OutlineParallelLoopsPass()] * self.hosted,
+            LowerLinalgToLoopsPass: [*fastmath, kernels],
+        }
+        steps: list[CheckedPass] = []
+        for step in LowerToLoopsPass(checks=self.checks).steps():
+            steps += [*before.get(type(step), ()), step]
         return (
-            *LowerToLoopsPass(checks=self.checks).steps(),
+            *steps,
+            ApproximateMathPass(),
             LowerLoopsToBranchesPass(),
             ConvertBranchesToLlvmPass(hosted=self.hosted),
         )

@@ -6,14 +6,21 @@ import threading
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.backend.llvm.engine import EXCEPTIONS, Engine
+from xdsl_bufferize.backend.llvm.engine import EXCEPTIONS, Engine, thread_count
+from xdsl_bufferize.backend.llvm.image import compile_image
+from xdsl_bufferize.backend.llvm.weights import take_weights
 from xdsl_bufferize.backend.program import main_function
 
 
-def run_main(ctx: Context, module: ModuleOp) -> str | None:
+def run_main(
+    ctx: Context, module: ModuleOp, fastmath: bool, threads: int | None
+) -> str | None:
     """Gives the message of the failure that stopped the program, if one did."""
     main_function(module)
-    engine = Engine(ctx, module, {"main": None})
+    threads, weights = thread_count(threads), take_weights(module)
+    engine = Engine(
+        compile_image(ctx, module, {"main": None}, fastmath), weights, threads
+    )
     # Python's handler would wait for the program to end.
     in_charge = threading.current_thread() is threading.main_thread()
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL) if in_charge else None

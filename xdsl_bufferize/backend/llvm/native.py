@@ -11,6 +11,8 @@ from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.utils.options import OptionError
 
+LARGE_TABLE = 4096
+"""A global of more bytes is not spelled out as numbers."""
 # What Linux distributions build for, where LLVM's default has no floats.
 _BASELINES = {"riscv64": ("+m,+a,+f,+d,+c", "lp64d")}
 
@@ -50,6 +52,15 @@ def target_machine(triple: str | None = None, level: int = 3) -> Any:
     return machine
 
 
+def vector_bits(triple: str | None = None) -> int:
+    """The width that suits the target's vector registers. AArch64's go in pairs."""
+    binding = llvmlite()
+    if (triple or binding.get_process_triple()).startswith(("aarch64", "arm64")):
+        return 256
+    features: dict[str, bool] = {} if triple else binding.get_host_cpu_features()
+    return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+
+
 def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
     """Tell LLVM that these one-block loops need no test for overlap to vectorize."""
     values = llvmlite("llvmlite.ir.values")
@@ -72,7 +83,7 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
                 instruction.set_metadata("llvm.access.group", group)
 
 
-def take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, bytes]:
+def _take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, bytes]:
     """Remove the data of large globals, and give it as little-endian bytes."""
     tables: dict[llvm.GlobalOp, bytes] = {}
     for op in module.ops:
@@ -80,7 +91,7 @@ def take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, bytes]:
         if (
             isinstance(op, llvm.GlobalOp)
             and isinstance(data, DenseIntOrFPElementsAttr)
-            and len(data.data.data) > 4096
+            and len(data.data.data) > LARGE_TABLE
         ):
             tables[op] = data.data.data
             del op.properties["value"]
@@ -91,7 +102,7 @@ def emit(module: ModuleOp, machine: Any) -> Any:
     """xDSL's LLVM IR for a module, which is used up, with the facts that xDSL drops."""
     # As bytes, a table is far quicker to emit.
     little_endian = str(machine.target_data).startswith("e")
-    ir, tables = llvmlite("llvmlite.ir"), take_tables(module) if little_endian else {}
+    ir, tables = llvmlite("llvmlite.ir"), _take_tables(module) if little_endian else {}
     made = llvmlite("xdsl.backend.llvm.convert").convert_module(
         module,
         fallback_target_triple=machine.triple,
@@ -119,6 +130,8 @@ def emit(module: ModuleOp, machine: Any) -> Any:
                 function.linkage = "internal"
             if op.no_inline:
                 function.attributes.add("noinline")
+            if runtime.ALWAYS_INLINE in op.attributes:
+                function.attributes.add("alwaysinline")
             loops += [
                 emitted
                 for block, emitted in zip(op.body.blocks, function.blocks, strict=True)

@@ -1,15 +1,37 @@
-; The runtime of code that runs inside Python. A failure jumps back to xb.guard,
-; and live allocations are kept in a list, so that the caller can free them.
+; The runtime of code that runs inside Python. A failure jumps back to xb.attempt, and
+; a call's live allocations are kept in a list, so that its caller can free them.
+;
+; A call starts threads when it first has work for them, and ends them before it
+; returns. So calls share nothing, and a forked child has no pool to repair.
 
-; The list's next and previous links, the stack's limit, a failure's message,
-; the function that prints, and the place of a failure in this file.
 ; engine.py has the same struct.
-%state = type { ptr, ptr, i64, ptr, ptr, ptr }
+%call = type {
+  ptr, ptr, ; 0, 1: the next and previous links of the list of allocations
+  ptr,      ; 2: the function that prints
+  i64,      ; 3: how many threads may work, at most 256
+  %failure, ; 4
+  i64,      ; 5: the lock on the list and on the failure
+  i64,      ; 6: the chunk that failed
+  i64,      ; 7: how many workers there are
+  i64       ; 8: whether they should end
+}
+; Its kind, message and place.
+%failure = type { i64, ptr, ptr }
+; A call's threads, and the loop that they share.
+%team = type {
+  ptr,        ; 0: the call
+  ptr, ptr,   ; 1, 2: the function of a range of iterations, and its other arguments
+  i64, i64,   ; 3, 4: the number of iterations, and of the chunks that they form
+  i64, i64,   ; 5, 6: the chunks that no thread has taken, and those that are not done
+  [256 x i64] ; 7: the workers
+}
+; What a thread is doing: for which team, whether in a shared loop, its stack's limit,
+; how it failed, and where to go then.
+%attempt = type { ptr, i1, i64, %failure, [128 x i64] }
 ; Before each allocation: its two links, and what malloc gave.
 %header = type { ptr, ptr, ptr }
 
-@xb.state = global %state zeroinitializer
-@xb.jump = internal global [1024 x i8] zeroinitializer, align 16
+@xb.key = internal global i64 0
 @xb.no_memory = internal constant [21 x i8] c"error: out of memory\00"
 @xb.not_owned = internal constant [53 x i8] c"error: the program frees memory that it does not own\00"
 @xb.no_stack = internal constant [30 x i8] c"error: the stack is exhausted\00"
@@ -19,22 +41,24 @@ declare void @free(ptr)
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
 declare i32 @madvise(ptr, i64, i32)
+declare i32 @sched_yield()
+declare i32 @usleep(i32)
+declare i32 @pthread_key_create(ptr, ptr)
+declare ptr @pthread_getspecific(i64)
+declare i32 @pthread_setspecific(i64, ptr)
+declare i32 @pthread_attr_init(ptr)
+declare i32 @pthread_attr_setstacksize(ptr, i64)
+declare i32 @pthread_attr_destroy(ptr)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)
 declare ptr @llvm.ptrmask.p0.i64(ptr, i64)
 declare ptr @llvm.stacksave.p0()
+declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @llvm.umax.i64(i64, i64)
 
-define i32 @xb.guard(ptr %entry, ptr %frame, i64 %limit, ptr %place) noinline {
-  store ptr @xb.state, ptr @xb.state
-  store ptr @xb.state, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 1)
-  store i64 %limit, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 2)
-  %failure = call i32 @_setjmp(ptr @xb.jump) returns_twice
-  %first = icmp eq i32 %failure, 0
-  br i1 %first, label %run, label %done
-run:
-  call void @__xb_check_stack(i64 0, ptr %place)
-  call void %entry(ptr %frame)
-  br label %done
-done:
-  ret i32 %failure
+define i32 @xb.start() {
+  %status = call i32 @pthread_key_create(ptr @xb.key, ptr null)
+  ret i32 %status
 }
 
 define i64 @xb.stack_pointer() {
@@ -43,21 +67,338 @@ define i64 @xb.stack_pointer() {
   ret i64 %address
 }
 
-define void @__xb_fail(i32 %failure, ptr %message) cold noinline noreturn {
-  call void @xb.fail_at(i32 %failure, ptr %message, ptr null)
-  unreachable
+define internal ptr @xb.current() {
+  %key = load i64, ptr @xb.key
+  %attempt = call ptr @pthread_getspecific(i64 %key)
+  ret ptr %attempt
 }
 
-define internal void @xb.fail_at(i32 %failure, ptr %message, ptr %place) cold noinline noreturn {
-  store ptr %place, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 5)
-  store ptr %message, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 3)
-  call void @_longjmp(ptr @xb.jump, i32 %failure)
-  unreachable
+define internal ptr @xb.current_call() {
+  %attempt = call ptr @xb.current()
+  %team = load ptr, ptr %attempt
+  %call = load ptr, ptr %team
+  ret ptr %call
 }
 
-define void @__xb_check_stack(i64 %bytes, ptr %place) noinline {
+; Gives way to other threads. After about a millisecond of that, it sleeps.
+define internal void @xb.wait(i64 %round) {
+  %long = icmp ugt i64 %round, 4000
+  br i1 %long, label %sleep, label %yield
+sleep:
+  call i32 @usleep(i32 100)
+  ret void
+yield:
+  call i32 @sched_yield()
+  ret void
+}
+
+define internal void @xb.lock(ptr %call) {
+entry:
+  %lock = getelementptr %call, ptr %call, i64 0, i32 5
+  br label %try
+try:
+  %was = atomicrmw xchg ptr %lock, i64 1 acquire
+  %got = icmp eq i64 %was, 0
+  br i1 %got, label %done, label %wait
+wait:
+  call i32 @sched_yield()
+  br label %try
+done:
+  ret void
+}
+
+define internal void @xb.unlock(ptr %call) {
+  %lock = getelementptr %call, ptr %call, i64 0, i32 5
+  store atomic i64 0, ptr %lock release, align 8
+  ret void
+}
+
+; Runs a function on a range of iterations. Gives how it failed, or the kind 0.
+define internal %failure @xb.attempt(
+    ptr %team, i1 %shared, i64 %limit, ptr %place,
+    ptr %function, ptr %arguments, i64 %begin, i64 %end) noinline {
+  %attempt = alloca %attempt, align 16
+  %shared_at = getelementptr %attempt, ptr %attempt, i64 0, i32 1
+  %limit_at = getelementptr %attempt, ptr %attempt, i64 0, i32 2
+  %failure_at = getelementptr %attempt, ptr %attempt, i64 0, i32 3
+  %jump = getelementptr %attempt, ptr %attempt, i64 0, i32 4
+  store ptr %team, ptr %attempt
+  store i1 %shared, ptr %shared_at
+  store i64 %limit, ptr %limit_at
+  store %failure zeroinitializer, ptr %failure_at
+  %key = load i64, ptr @xb.key
+  %outer = call ptr @pthread_getspecific(i64 %key)
+  call i32 @pthread_setspecific(i64 %key, ptr %attempt)
+  %jumped = call i32 @_setjmp(ptr %jump) returns_twice
+  %first = icmp eq i32 %jumped, 0
+  br i1 %first, label %run, label %done
+run:
+  call void @__xb_check_stack(i64 0, ptr %place)
+  call void %function(ptr %arguments, i64 %begin, i64 %end)
+  br label %done
+done:
+  call i32 @pthread_setspecific(i64 %key, ptr %outer)
+  %failure = load volatile %failure, ptr %failure_at
+  ret %failure %failure
+}
+
+define void @xb.run(ptr %call, ptr %entry, ptr %frame, i64 %limit, ptr %place) {
+entry.block:
+  %team = alloca %team, align 64
+  %untaken = getelementptr %team, ptr %team, i64 0, i32 5
+  %previous = getelementptr %call, ptr %call, i64 0, i32 1
+  %failure_at = getelementptr %call, ptr %call, i64 0, i32 4
+  %workers_at = getelementptr %call, ptr %call, i64 0, i32 7
+  %ending = getelementptr %call, ptr %call, i64 0, i32 8
+  store ptr %call, ptr %team
+  store i64 0, ptr %untaken
+  store ptr %call, ptr %call
+  store ptr %call, ptr %previous
+  %failure = call %failure @xb.attempt(
+      ptr %team, i1 false, i64 %limit, ptr %place, ptr %entry, ptr %frame, i64 0, i64 0)
+  store %failure %failure, ptr %failure_at
+  store atomic i64 1, ptr %ending release, align 8
+  %workers = load i64, ptr %workers_at
+  br label %next
+next:
+  %n = phi i64 [0, %entry.block], [%following, %join]
+  %more = icmp ult i64 %n, %workers
+  br i1 %more, label %join, label %done
+join:
+  %worker_at = getelementptr %team, ptr %team, i64 0, i32 7, i64 %n
+  %worker = load i64, ptr %worker_at
+  call i32 @pthread_join(i64 %worker, ptr null)
+  %following = add i64 %n, 1
+  br label %next
+done:
+  ret void
+}
+
+; Runs one chunk of the shared loop, if one is left. Chunks are taken in order, and the
+; first that fails counts, so the failure is the one that a single thread would meet.
+define internal i1 @xb.take_chunk(ptr %team, i64 %limit) {
+  %untaken_at = getelementptr %team, ptr %team, i64 0, i32 5
+  %untaken = load atomic i64, ptr %untaken_at monotonic, align 8
+  %none = icmp eq i64 %untaken, 0
+  br i1 %none, label %idle, label %take
+idle:
+  ret i1 false
+take:
+  %fewer = sub i64 %untaken, 1
+  %outcome = cmpxchg ptr %untaken_at, i64 %untaken, i64 %fewer acquire monotonic
+  %taken = extractvalue { i64, i1 } %outcome, 1
+  br i1 %taken, label %run, label %done
+run:
+  %function_at = getelementptr %team, ptr %team, i64 0, i32 1
+  %arguments_at = getelementptr %team, ptr %team, i64 0, i32 2
+  %count_at = getelementptr %team, ptr %team, i64 0, i32 3
+  %chunks_at = getelementptr %team, ptr %team, i64 0, i32 4
+  %function = load ptr, ptr %function_at
+  %arguments = load ptr, ptr %arguments_at
+  %count = load i64, ptr %count_at
+  %chunks = load i64, ptr %chunks_at
+  %chunk = sub i64 %chunks, %untaken
+  %next = add i64 %chunk, 1
+  %begin = call i64 @xb.share(i64 %count, i64 %chunk, i64 %chunks)
+  %end = call i64 @xb.share(i64 %count, i64 %next, i64 %chunks)
+  %failure = call %failure @xb.attempt(
+      ptr %team, i1 true, i64 %limit, ptr null,
+      ptr %function, ptr %arguments, i64 %begin, i64 %end)
+  %kind = extractvalue %failure %failure, 0
+  %failed = icmp ne i64 %kind, 0
+  br i1 %failed, label %compare, label %finish
+compare:
+  %call = load ptr, ptr %team
+  %failure_at = getelementptr %call, ptr %call, i64 0, i32 4
+  %earliest_at = getelementptr %call, ptr %call, i64 0, i32 6
+  call void @xb.lock(ptr %call)
+  %earliest = load i64, ptr %earliest_at
+  %earlier = icmp ult i64 %chunk, %earliest
+  br i1 %earlier, label %record, label %unlock
+record:
+  store i64 %chunk, ptr %earliest_at
+  store %failure %failure, ptr %failure_at
+  br label %unlock
+unlock:
+  call void @xb.unlock(ptr %call)
+  br label %finish
+finish:
+  %pending = getelementptr %team, ptr %team, i64 0, i32 6
+  atomicrmw sub ptr %pending, i64 1 release
+  br label %done
+done:
+  ret i1 true
+}
+
+; count * part / parts, without overflow.
+define internal i64 @xb.share(i64 %count, i64 %part, i64 %parts) {
+  %each = udiv i64 %count, %parts
+  %rest = urem i64 %count, %parts
+  %whole = mul i64 %each, %part
+  %spread = mul i64 %rest, %part
+  %extra = udiv i64 %spread, %parts
+  %share = add i64 %whole, %extra
+  ret i64 %share
+}
+
+; A worker's stack has 8 MiB, of which it uses 7.
+define internal ptr @xb.work(ptr %team) {
+entry:
   %top = call i64 @xb.stack_pointer()
-  %limit = load i64, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 2)
+  %limit = sub i64 %top, 7340032
+  %call = load ptr, ptr %team
+  %ending_at = getelementptr %call, ptr %call, i64 0, i32 8
+  br label %look
+look:
+  %round = phi i64 [0, %entry], [0, %look], [%next, %wait]
+  %busy = call i1 @xb.take_chunk(ptr %team, i64 %limit)
+  br i1 %busy, label %look, label %idle
+idle:
+  %ending = load atomic i64, ptr %ending_at acquire, align 8
+  %stay = icmp eq i64 %ending, 0
+  br i1 %stay, label %wait, label %done
+wait:
+  call void @xb.wait(i64 %round)
+  %next = add i64 %round, 1
+  br label %look
+done:
+  ret ptr null
+}
+
+; Starts workers until there are this many, or until the system refuses one.
+define internal void @xb.hire(ptr %team, i64 %wanted) {
+entry:
+  %attributes = alloca [32 x i64], align 16
+  %call = load ptr, ptr %team
+  %workers_at = getelementptr %call, ptr %call, i64 0, i32 7
+  br label %next
+next:
+  %workers = load i64, ptr %workers_at
+  %more = icmp ult i64 %workers, %wanted
+  br i1 %more, label %start, label %done
+start:
+  %worker = getelementptr %team, ptr %team, i64 0, i32 7, i64 %workers
+  call i32 @pthread_attr_init(ptr %attributes)
+  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608)
+  %status = call i32 @pthread_create(ptr %worker, ptr %attributes, ptr @xb.work, ptr %team)
+  call i32 @pthread_attr_destroy(ptr %attributes)
+  %started = icmp eq i32 %status, 0
+  br i1 %started, label %count, label %done
+count:
+  %one_more = add i64 %workers, 1
+  store i64 %one_more, ptr %workers_at
+  br label %next
+done:
+  ret void
+}
+
+; Calls a function on ranges that cover `count` iterations, which take about `cycles`
+; in all. Starting a thread is worth 2^18 of them, and giving one a chunk 2^14. A
+; thread gets up to four chunks of 2^22, so that one which falls behind is helped.
+define void @__xb_parallel(ptr %function, ptr %arguments, i64 %count, i64 %cycles) {
+entry:
+  %attempt = call ptr @xb.current()
+  %team = load ptr, ptr %attempt
+  %shared_at = getelementptr %attempt, ptr %attempt, i64 0, i32 1
+  %shared = load i1, ptr %shared_at
+  br i1 %shared, label %alone, label %weigh
+weigh:
+  %call = load ptr, ptr %team
+  %allowed_at = getelementptr %call, ptr %call, i64 0, i32 3
+  %workers_at = getelementptr %call, ptr %call, i64 0, i32 7
+  %allowed = load i64, ptr %allowed_at
+  %workers = load i64, ptr %workers_at
+  %present = add i64 %workers, 1
+  %worth_starting = lshr i64 %cycles, 18
+  %worth_using = lshr i64 %cycles, 14
+  %available = call i64 @llvm.umax.i64(i64 %present, i64 %worth_starting)
+  %useful = call i64 @llvm.umin.i64(i64 %count, i64 %worth_using)
+  %possible = call i64 @llvm.umin.i64(i64 %available, i64 %allowed)
+  %threads = call i64 @llvm.umin.i64(i64 %possible, i64 %useful)
+  %several = icmp ugt i64 %threads, 1
+  br i1 %several, label %share, label %alone
+alone:
+  call void %function(ptr %arguments, i64 0, i64 %count)
+  ret void
+share:
+  %each = udiv i64 %cycles, %threads
+  %long = lshr i64 %each, 22
+  %some = call i64 @llvm.umax.i64(i64 %long, i64 1)
+  %few = call i64 @llvm.umin.i64(i64 %some, i64 4)
+  %all = mul i64 %few, %threads
+  %chunks = call i64 @llvm.umin.i64(i64 %all, i64 %count)
+  %function_at = getelementptr %team, ptr %team, i64 0, i32 1
+  %arguments_at = getelementptr %team, ptr %team, i64 0, i32 2
+  %count_at = getelementptr %team, ptr %team, i64 0, i32 3
+  %chunks_at = getelementptr %team, ptr %team, i64 0, i32 4
+  %untaken_at = getelementptr %team, ptr %team, i64 0, i32 5
+  %pending_at = getelementptr %team, ptr %team, i64 0, i32 6
+  %earliest_at = getelementptr %call, ptr %call, i64 0, i32 6
+  store ptr %function, ptr %function_at
+  store ptr %arguments, ptr %arguments_at
+  store i64 %count, ptr %count_at
+  store i64 %chunks, ptr %chunks_at
+  store i64 %chunks, ptr %pending_at
+  store i64 %chunks, ptr %earliest_at
+  store atomic i64 %chunks, ptr %untaken_at release, align 8
+  %others = sub i64 %threads, 1
+  call void @xb.hire(ptr %team, i64 %others)
+  %limit_at = getelementptr %attempt, ptr %attempt, i64 0, i32 2
+  %limit = load i64, ptr %limit_at
+  br label %look
+look:
+  %round = phi i64 [0, %share], [0, %look], [%next, %wait]
+  %busy = call i1 @xb.take_chunk(ptr %team, i64 %limit)
+  br i1 %busy, label %look, label %idle
+idle:
+  %pending = load atomic i64, ptr %pending_at acquire, align 8
+  %finished = icmp eq i64 %pending, 0
+  br i1 %finished, label %judge, label %wait
+wait:
+  call void @xb.wait(i64 %round)
+  %next = add i64 %round, 1
+  br label %look
+judge:
+  %earliest = load i64, ptr %earliest_at
+  %failed = icmp ult i64 %earliest, %chunks
+  br i1 %failed, label %fail, label %done
+fail:
+  %failure_at = getelementptr %call, ptr %call, i64 0, i32 4
+  %failure = load %failure, ptr %failure_at
+  call void @xb.raise(%failure %failure)
+  unreachable
+done:
+  ret void
+}
+
+define internal void @xb.raise(%failure %failure) cold noinline noreturn {
+  %attempt = call ptr @xb.current()
+  %failure_at = getelementptr %attempt, ptr %attempt, i64 0, i32 3
+  %jump = getelementptr %attempt, ptr %attempt, i64 0, i32 4
+  store %failure %failure, ptr %failure_at
+  call void @_longjmp(ptr %jump, i32 1)
+  unreachable
+}
+
+define internal void @xb.fail_at(i32 %kind, ptr %message, ptr %place) cold noreturn {
+  %wide = sext i32 %kind to i64
+  %with_kind = insertvalue %failure poison, i64 %wide, 0
+  %with_message = insertvalue %failure %with_kind, ptr %message, 1
+  %failure = insertvalue %failure %with_message, ptr %place, 2
+  call void @xb.raise(%failure %failure)
+  unreachable
+}
+
+define void @__xb_fail(i32 %kind, ptr %message) cold noreturn {
+  call void @xb.fail_at(i32 %kind, ptr %message, ptr null)
+  unreachable
+}
+
+define void @__xb_check_stack(i64 %bytes, ptr %place) {
+  %top = call i64 @xb.stack_pointer()
+  %attempt = call ptr @xb.current()
+  %limit_at = getelementptr %attempt, ptr %attempt, i64 0, i32 2
+  %limit = load i64, ptr %limit_at
   %room = sub i64 %top, %limit
   %fits = icmp slt i64 %bytes, %room
   br i1 %fits, label %done, label %fail
@@ -68,7 +409,7 @@ done:
   ret void
 }
 
-define ptr @__xb_alloc(i64 %bytes, i64 %alignment, ptr %place) noinline {
+define ptr @__xb_alloc(i64 %bytes, i64 %alignment, ptr %place) {
   %spare = add i64 %alignment, 24
   %total = add i64 %bytes, %spare
   %raw = call ptr @malloc(i64 %total)
@@ -92,29 +433,36 @@ link:
   %aligned = and i64 %beyond, %mask
   %start = inttoptr i64 %aligned to ptr
   %node = getelementptr %header, ptr %start, i64 -1
-  %next = load ptr, ptr @xb.state
-  %with_next = insertvalue %header { ptr null, ptr @xb.state, ptr null }, ptr %next, 0
-  %whole = insertvalue %header %with_next, ptr %raw, 2
+  %call = call ptr @xb.current_call()
+  call void @xb.lock(ptr %call)
+  %next = load ptr, ptr %call
+  %with_next = insertvalue %header poison, ptr %next, 0
+  %with_previous = insertvalue %header %with_next, ptr %call, 1
+  %whole = insertvalue %header %with_previous, ptr %raw, 2
   store %header %whole, ptr %node
   %back = getelementptr %header, ptr %next, i64 0, i32 1
   store ptr %node, ptr %back
-  store ptr %node, ptr @xb.state
+  store ptr %node, ptr %call
+  call void @xb.unlock(ptr %call)
   ret ptr %start
 }
 
-define void @__xb_free(ptr %start, ptr %place) noinline {
+define void @__xb_free(ptr %start, ptr %place) {
 entry:
   %node = getelementptr %header, ptr %start, i64 -1
+  %call = call ptr @xb.current_call()
+  call void @xb.lock(ptr %call)
   br label %search
 search:
-  %seen = phi ptr [@xb.state, %entry], [%candidate, %other]
+  %seen = phi ptr [%call, %entry], [%candidate, %other]
   %candidate = load ptr, ptr %seen
   %found = icmp eq ptr %candidate, %node
   br i1 %found, label %unlink, label %other
 other:
-  %end = icmp eq ptr %candidate, @xb.state
+  %end = icmp eq ptr %candidate, %call
   br i1 %end, label %fail, label %search
 fail:
+  call void @xb.unlock(ptr %call)
   call void @xb.fail_at(i32 1, ptr @xb.not_owned, ptr %place)
   unreachable
 unlink:
@@ -125,13 +473,16 @@ unlink:
   %back = getelementptr %header, ptr %next, i64 0, i32 1
   store ptr %previous, ptr %back
   store ptr %next, ptr %previous
+  call void @xb.unlock(ptr %call)
   call void @free(ptr %raw)
   ret void
 }
 
 ; The host is given a letter for the kind of value, and says whether to stop.
-define internal void @xb.print(i32 %kind, i64 %integer, double %float) noinline {
-  %host = load ptr, ptr getelementptr (%state, ptr @xb.state, i64 0, i32 4)
+define internal void @xb.print(i32 %kind, i64 %integer, double %float) {
+  %call = call ptr @xb.current_call()
+  %host_at = getelementptr %call, ptr %call, i64 0, i32 2
+  %host = load ptr, ptr %host_at
   %status = call i32 %host(i32 %kind, i64 %integer, double %float)
   %printed = icmp eq i32 %status, 1
   br i1 %printed, label %done, label %fail

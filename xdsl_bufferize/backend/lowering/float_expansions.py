@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import cast
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import f32, f64, i8, i32, i64
+from xdsl.dialects.builtin import FloatAttr, f32, f64, i8, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering.float_formats import EXPONENT_ONLY, Format
 from xdsl_bufferize.backend.lowering.reals import Real
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder, width_of
+from xdsl_bufferize.backend.lowering.scalar_builder import (
+    ScalarBuilder,
+    known,
+    width_of,
+)
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects import math as more
 from xdsl_bufferize.dialects.float_conversions import (
@@ -58,7 +64,20 @@ def _scale(code: ScalarBuilder, op: ScalingOperation) -> Real:
     return _truncate(op, x * scale if isinstance(op, ScalingExtFOp) else x / scale)
 
 
+def _small_power(code: ScalarBuilder, base: SSAValue, power: object) -> Real | None:
+    """By multiplying, where that is as exact as the C library. It vectorizes."""
+    most = 2 if base.type == f64 else 6
+    if width_of(base.type) > 64 or power not in range(1, most + 1):
+        return None
+    total = x = Real(code, base).to(f64)
+    for _ in range(1, int(cast(float, power))):
+        total *= x
+    return total.to(base.type)
+
+
 def _integer_power(code: ScalarBuilder, op: math.FPowIOp) -> Real:
+    if (exact := _small_power(code, op.lhs, known(op.rhs))) is not None:
+        return exact
     base = Real(code, op.lhs).to(f64)
     power = Real(code, code.convert(arith.SIToFPOp, op.rhs, f64))
     size = abs(base).apply(math.PowFOp, power)
@@ -99,6 +118,11 @@ def expand_float_op(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | 
             return [(root.like(1) / root).value]
         case math.FPowIOp():
             return [_integer_power(code, op).value]
+        case math.PowFOp() if isinstance(
+            constant := op.rhs.owner, arith.ConstantOp
+        ) and isa(literal := constant.value, FloatAttr):
+            power = _small_power(code, op.lhs, literal.value.data)
+            return power and [power.value]
         case more.ClampFOp():
             x = Real(code, op.value).apply(arith.MinimumfOp, Real(code, op.max))
             return [x.apply(arith.MaximumfOp, Real(code, op.min)).value]

@@ -103,6 +103,7 @@ class Lanes(Translation[SSAValue]):
         slots = [self.slot(result.type) for result in vectors]
         operands = [*(self.values[operand] for operand in op.operands), *slots]
         made = func.CallOp(op.callee, operands, [result.type for result in others])
+        made.attributes = dict(op.attributes)
         new = [*slots, *self.code.insert(made).results]
         self.values.update(zip([*vectors, *others], new, strict=True))
 

@@ -44,7 +44,7 @@ def flat_type(op: Operation, type_: Attribute, index_bits: int) -> MemRefType:
     return MemRefType(stored, [parts * cast(MemRefType, type_).element_count()])
 
 
-def _stored(dense: DenseIntOrFPElementsAttr, stored: Attribute) -> bytes:
+def stored_bytes(dense: DenseIntOrFPElementsAttr, stored: Attribute) -> bytes:
     data, element = held_bytes(dense), dense.get_element_type()
     if element == i1:
         return with_spare_bits(data, 1, signed=False)
@@ -64,7 +64,7 @@ class FlattenGlobals(RewritePattern):
         op.properties["type"] = flat
         if isinstance(initial, DenseIntOrFPElementsAttr):
             dense = cast(DenseIntOrFPElementsAttr, initial)
-            data = _stored(dense, flat.element_type)
+            data = stored_bytes(dense, flat.element_type)
             op.properties["initial_value"] = dense_of(
                 flat.element_type, flat.get_shape(), data
             )

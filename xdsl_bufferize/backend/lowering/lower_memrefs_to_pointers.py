@@ -22,6 +22,7 @@ from xdsl_bufferize.ir.folding_builder import INDEX
 from xdsl_bufferize.ir.walking import rewrite_once
 
 _KEPT_DIALECTS = ("arith", "cf", "complex", "func", "math", "scf", "ub")
+_KEPT_UNLESS_ON_BUFFERS = ("ptr_xdsl", "vector")
 
 
 class _Pointers(Pointers):
@@ -33,6 +34,10 @@ class _Pointers(Pointers):
             case memref.StoreOp():
                 self.store(op)
                 return ()
+            case ptr.ToPtrOp():
+                return [
+                    self.address(op.source, [0] * len(self.buffer(op.source).sizes))
+                ]
             case memref.DeallocOp():
                 code.call(runtime.FREE, self.buffer(op.memref).allocated)
                 return ()
@@ -73,7 +78,10 @@ class _Pointers(Pointers):
         if op.dialect_name() in _KEPT_DIALECTS:
             if not on_buffers or op.dialect_name() not in ("arith", "ub"):
                 return self.copy(op)
-        elif isinstance(op, UnrealizedConversionCastOp) and not on_buffers:
+        elif not on_buffers and (
+            isinstance(op, UnrealizedConversionCastOp)
+            or op.dialect_name() in _KEPT_UNLESS_ON_BUFFERS
+        ):
             return self.copy(op)
         for old, new in zip(op.results, self.results(op), strict=True):
             self.values[old] = self.code.index(new) if isinstance(new, int) else new

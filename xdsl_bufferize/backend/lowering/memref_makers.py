@@ -128,7 +128,7 @@ def descriptor_of(pointers: Pointers, op: Operation) -> Descriptor | None:
             return replace(source, offset=offset, sizes=sizes, strides=strides)
         case memref.ViewOp():
             source, shift = pointers.buffer(op.source), pointers.number(op.byte_shift)
-            start = pointers.moved(source.aligned, code.add(source.offset, shift))
+            start = code.moved(source.aligned, code.add(source.offset, shift))
             sizes = all_sizes(op.result.type, pointers.numbers(op.sizes))
             return Descriptor(source.allocated, start, 0, sizes, code.row_major(sizes))
         case memref.CollapseShapeOp():

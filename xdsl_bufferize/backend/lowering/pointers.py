@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.dialects import func, memref, ptr
 from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.lowering.descriptors import (
     Descriptor,
@@ -16,13 +16,51 @@ from xdsl_bufferize.backend.lowering.descriptors import (
     item_bytes,
     storage_type,
 )
-from xdsl_bufferize.backend.lowering.scalar_builder import known, width_of
+from xdsl_bufferize.backend.lowering.scalar_builder import (
+    ScalarBuilder,
+    known,
+    width_of,
+)
 from xdsl_bufferize.backend.lowering.translation import Translation
 from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX
 
 POINTER = ptr.PtrType()
+
+
+def _stored_as(op: Operation, element: Attribute, index_bits: int) -> Attribute:
+    stored = storage_type(op, element, index_bits)
+    if element.name == IntegerType.name and width_of(stored) > width_of(element):
+        return stored
+    return element
+
+
+def load_element(
+    code: ScalarBuilder,
+    op: Operation,
+    address: SSAValue,
+    element: Attribute,
+    index_bits: int,
+) -> SSAValue:
+    value = code.value(ptr.LoadOp(address, _stored_as(op, element, index_bits)))
+    if value.type == element:
+        return value
+    if width_of(element) == 1:
+        return code.flag(code.compare("ne", value, 0))
+    return code.resize(value, element, signed=True)
+
+
+def store_element(
+    code: ScalarBuilder,
+    op: Operation,
+    value: SSAValue,
+    address: SSAValue,
+    index_bits: int,
+) -> None:
+    if (stored := _stored_as(op, value.type, index_bits)) != value.type:
+        value = code.resize(value, stored, signed=width_of(value.type) > 1)
+    code.insert(ptr.StoreOp(address, value))
 
 
 class Pointers(Translation[SSAValue | Descriptor]):
@@ -80,35 +118,16 @@ class Pointers(Translation[SSAValue | Descriptor]):
             strides=best(layout.strides, buffer.strides),
         )
 
-    def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
-        if distance == 0:
-            return pointer
-        return self.code.value(ptr.PtrAddOp(pointer, self.code.index(distance)))
-
     def address(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
         code, parts = self.code, self.buffer(buffer)
         position = code.dot(self.numbers(indices), parts.strides, parts.offset)
         item = item_bytes(self.op, buffer.type, self.index_bits)
-        return self.moved(parts.aligned, code.multiply(position, item))
-
-    def stored_as(self, element: Attribute) -> Attribute:
-        stored = storage_type(self.op, element, self.index_bits)
-        if element.name == IntegerType.name and width_of(stored) > width_of(element):
-            return stored
-        return element
+        return code.moved(parts.aligned, code.multiply(position, item))
 
     def load(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
-        code, element = self.code, element_of(buffer.type)
-        stored = self.stored_as(element)
-        value = code.value(ptr.LoadOp(self.address(buffer, indices), stored))
-        if stored == element:
-            return value
-        if width_of(element) == 1:
-            return code.flag(code.compare("ne", value, 0))
-        return code.resize(value, element, signed=True)
+        address, element = self.address(buffer, indices), element_of(buffer.type)
+        return load_element(self.code, self.op, address, element, self.index_bits)
 
     def store(self, op: memref.StoreOp) -> None:
-        (value,) = self.send(op.value)
-        if (stored := self.stored_as(value.type)) != value.type:
-            value = self.code.resize(value, stored, signed=width_of(value.type) > 1)
-        self.code.insert(ptr.StoreOp(self.address(op.memref, op.indices), value))
+        (value,), address = self.send(op.value), self.address(op.memref, op.indices)
+        store_element(self.code, op, value, address, self.index_bits)

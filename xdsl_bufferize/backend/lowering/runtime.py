@@ -35,7 +35,9 @@ SAVE_STACK = "__xb_save_stack"
 RESTORE_STACK = "__xb_restore_stack"
 """Frees the stack buffers made since `SAVE_STACK`. Targets emit these two inline."""
 FAIL = "__xb_fail"
-"""Takes a `Failure` and a C string, and does not return. Only targets call it."""
+"""Takes a `Failure` and a C string, and does not return."""
+TEXT = "__xb_text"
+"""Gives the `text` attribute of its call as a C string. Only LLVM has it."""
 
 SIGNATURES = {
     ALLOC: FunctionType.from_lists([IndexType(), IndexType()], [PtrType()]),
@@ -48,6 +50,8 @@ SIGNATURES = {
     SAVE_STACK: FunctionType.from_lists([], [PtrType()]),
     RESTORE_STACK: FunctionType.from_lists([PtrType()], []),
     CHECK_STACK: FunctionType.from_lists([IndexType()], []),
+    FAIL: FunctionType.from_lists([i32, PtrType()], []),
+    TEXT: FunctionType.from_lists([], [PtrType()]),
 }
 
 MAY_FAIL = (ALLOC, FREE, CHECK_STACK)
@@ -57,6 +61,15 @@ FAILURE = "failure"
 """The attribute of a `cf.assert` that holds its `Failure`."""
 INDEPENDENT = "independent_iterations"
 """Marks a loop in which no iteration touches memory that another iteration writes."""
+ALWAYS_INLINE = "always_inline"
+"""Marks a function that has to be inlined for loops that call it to vectorize."""
+IMPORTED = "imported"
+"""Marks a global whose memory is given by whoever loads the code."""
+PARALLEL = "parallel"
+"""
+Marks a call whose first two operands are a range of iterations that starts at 0. Parts
+of it may run at once. The third is an estimate of the cycles that all of them take.
+"""
 MEMREF_SIGNATURE = "memref_signature"
 """The attribute that keeps a function's type from before memrefs were taken apart."""
 

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Self, cast
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, cf, func, scf
+from xdsl.dialects import arith, cf, func, ptr, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
@@ -113,6 +113,11 @@ class ScalarBuilder(MemrefBuilder):
 
     def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index) -> Index:
         return reduce(self.add, map(self.multiply, left, right), start)
+
+    def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
+        if distance == 0:
+            return pointer
+        return self.value(ptr.PtrAddOp(pointer, self.index(distance)))
 
     def row_major(self, sizes: Sequence[Index]) -> list[Index]:
         strides: list[Index] = [1] if sizes else []

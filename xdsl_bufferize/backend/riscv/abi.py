@@ -28,9 +28,8 @@ LIBRARY: dict[str, Signature] = {
     **{
         name: (type_.inputs.data, type_.outputs.data)
         for name, type_ in runtime.SIGNATURES.items()
-        if name not in STACK_FUNCTIONS
+        if name not in (*STACK_FUNCTIONS, runtime.TEXT)
     },
-    runtime.FAIL: ((i32, PtrType()), ()),
     **{name: ((f64,) * count, (f64,)) for name, count in MATH.items()},
     **{f"{name}f": ((f32,) * count, (f32,)) for name, count in MATH.items()},
     # The rest are those of libgcc and compiler-rt.

@@ -1,0 +1,133 @@
+"""Emitting functions that work on addresses."""
+
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects import arith, func, ptr, scf
+from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.constants import SymbolNames
+from xdsl_bufferize.ir.folding_builder import INDEX, Flag
+
+_WORD = 8
+_LEAST_SHARED = 1 << 15
+"""The runtime gives no part of a call that takes fewer cycles to another thread."""
+
+
+class KernelBuilder(ScalarBuilder):
+    def word(self, table: SSAValue, position: Index) -> SSAValue:
+        """An entry of a table of indices."""
+        return self.value(ptr.LoadOp(self.entry_of(table, position), INDEX))
+
+    def set_word(self, table: SSAValue, position: Index, value: Index) -> None:
+        self.insert(ptr.StoreOp(self.entry_of(table, position), self.index(value)))
+
+    def entry_of(self, table: SSAValue, position: Index) -> SSAValue:
+        return self.moved(table, self.multiply(position, _WORD))
+
+    def _of_naturals(
+        self,
+        kind: Callable[..., Operation],
+        folded: Callable[[int, int], int],
+        a: Index,
+        b: Index,
+    ) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return folded(a, b)
+        return self.apply(kind, a, b)
+
+    def least(self, a: Index, b: Index) -> Index:
+        return self._of_naturals(arith.MinSIOp, min, a, b)
+
+    def most(self, a: Index, b: Index) -> Index:
+        return self._of_naturals(arith.MaxSIOp, max, a, b)
+
+    def quotient(self, a: Index, b: Index) -> Index:
+        return a if b == 1 else self._of_naturals(arith.DivUIOp, int.__floordiv__, a, b)
+
+    def pieces(self, count: Index, size: Index) -> Index:
+        """How many of this size it takes to cover `count`."""
+        return self.quotient(self.add(count, self.sub(size, 1)), size)
+
+    def rounded_up(self, count: Index, size: Index) -> Index:
+        return self.multiply(self.pieces(count, size), size)
+
+    def unraveled(self, flat: Index, sizes: Sequence[Index]) -> list[Index]:
+        """The indices of a position in row-major order."""
+        point: list[Index] = []
+        for size in sizes[:0:-1]:
+            point.insert(0, self.apply(arith.RemUIOp, flat, size))
+            flat = self.quotient(flat, size)
+        return [flat, *point][: len(sizes)]
+
+    def either_way(
+        self,
+        flag: Flag,
+        then: Callable[[], Sequence[SSAValue]],
+        otherwise: Callable[[], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        if isinstance(flag, bool):
+            return then() if flag else otherwise()
+        regions, results = list[Region](), list[SSAValue]()
+        for branch in (then, otherwise):
+            regions.append(Region(block := Block()))
+            with self.at(InsertPoint.at_end(block)):
+                self.insert(scf.YieldOp(*(results := list(branch()))))
+        types = [result.type for result in results]
+        return self.insert(scf.IfOp(flag, types, regions[0], regions[1])).results
+
+    def invoke(self, name: str, *operands: Index) -> Operation:
+        return self.insert(func.CallOp(name, list(map(self.index, operands)), ()))
+
+    def invoke_on_range(
+        self, name: str, count: Index, cycles: Index, operands: Sequence[Index]
+    ) -> None:
+        """See `runtime.PARALLEL`."""
+        call = self.invoke(name, 0, count, cycles, *operands)
+        if count != 1 and not (isinstance(cycles, int) and cycles < _LEAST_SHARED):
+            call.attributes[runtime.PARALLEL] = UnitAttr()
+
+
+class Kernels:
+    """The functions that a pass adds to a module, one for each distinct key."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module, self._names = module, SymbolNames(module)
+        self._by_key: dict[Hashable, str] = {}
+        self._functions: list[func.FuncOp] = []
+
+    def get(
+        self,
+        key: Hashable,
+        source: Operation,
+        inputs: Sequence[Attribute],
+        fill: Callable[[KernelBuilder, Sequence[SSAValue]], Sequence[SSAValue] | None],
+        inline: bool = False,
+    ) -> str:
+        """The function's name. `fill` is given its arguments, and gives its results."""
+        if key not in self._by_key:
+            name = self._by_key[key] = self._names.fresh("__kernel")
+            body = Block(arg_types=inputs)
+            code = KernelBuilder.at_end(body, source)
+            end = code.insert(func.ReturnOp(*fill(code, body.args) or ()))
+            signature = FunctionType.from_lists(inputs, end.operand_types)
+            made = func.FuncOp(name, signature, Region(body), "private")
+            made.location = source.location
+            if inline:
+                made.attributes[runtime.ALWAYS_INLINE] = UnitAttr()
+            else:
+                made.properties["no_inline"] = UnitAttr()
+            self._functions.append(made)
+        return self._by_key[key]
+
+    @contextmanager
+    def added(self) -> Generator["Kernels"]:
+        """They join the module afterwards, so that the pass does not meet them."""
+        yield self
+        self._module.body.block.add_ops(self._functions)
+        runtime.declare_runtime(self._module)

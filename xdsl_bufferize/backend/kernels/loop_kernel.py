@@ -1,0 +1,240 @@
+"""A scheduled nest as a function, which all ops that differ only in numbers share."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xdsl.dialects import cf, ptr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, i32
+from xdsl.dialects.linalg.ops import IndexOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.kernels.bodies import captured_by, fingerprint, is_constant
+from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
+from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest, Stream
+from xdsl_bufferize.backend.kernels.schedule import Schedule, schedule
+from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.lowering.descriptors import item_bytes
+from xdsl_bufferize.backend.lowering.pointers import (
+    POINTER,
+    load_element,
+    store_element,
+)
+from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.utils.diagnostics import place
+
+Position = list[Index]
+"""For each stream an address or an index, and then where the block starts."""
+Values = Sequence[SSAValue]
+_UNKNOWN = DYNAMIC_INDEX
+"""Stands for a number that a kernel takes as an argument."""
+
+
+def start_of(code: KernelBuilder, op: Operation, stream: Stream) -> SSAValue:
+    assert stream.buffer is not None
+    distance = code.multiply(stream.start, item_bytes(op, stream.buffer.type, 64))
+    return code.moved(code.value(ptr.ToPtrOp(stream.buffer)), distance)
+
+
+class _Kernel:
+    def __init__(
+        self,
+        code: KernelBuilder,
+        op: Operation,
+        nest: LoopNest,
+        given: dict[SSAValue, SSAValue],
+        messages: Values,
+    ) -> None:
+        """`given` has the captured values, and the arguments for scalar inputs."""
+        self.code, self.op, self.nest = code, op, nest
+        self.given, self.messages = given, messages
+        self.items = [
+            item_bytes(op, stream.buffer.type, 64) if stream.buffer else None
+            for stream in nest.streams
+        ]
+
+    def moved(self, at: Position, loop: Loop, trips: Index) -> Position:
+        code, moved = self.code, Position()
+        for start, stride, item in zip(
+            at, loop.strides, [*self.items, None], strict=True
+        ):
+            distance = code.multiply(trips, code.multiply(stride, item or 1))
+            moved.append(
+                code.moved(code.index(start), distance)
+                if item
+                else code.add(start, distance)
+            )
+        return moved
+
+    def element(self, n: int, at: Position) -> SSAValue:
+        buffer, address = self.nest.streams[n].buffer, self.code.index(at[n])
+        if buffer is None:
+            return address
+        return load_element(self.code, self.op, address, element_of(buffer.type), 64)
+
+    def old_values(self, at: Position, all_: bool) -> dict[int, SSAValue]:
+        """Those of the outputs, or of those that the body reads."""
+        arguments = self.nest.body.args
+        return {
+            n: self.element(n, at)
+            for n, stream in enumerate(self.nest.streams[: self.nest.outputs])
+            if all_ or any(arg.first_use for arg in arguments[stream.number :][:1])
+        }
+
+    def store(self, values: Values, at: Position) -> None:
+        for value, address in zip(values, at, strict=False):
+            store_element(self.code, self.op, value, self.code.index(address), 64)
+
+    def compute(self, at: Position, ready: dict[int, SSAValue]) -> Values:
+        """A copy of the body. `ready` has the elements that need no load."""
+        code, nest, values = self.code, self.nest, dict(self.given)
+        indices: dict[int, SSAValue] = {}
+        for n, stream in enumerate(nest.streams):
+            if stream.buffer is None:
+                indices[stream.number] = self.element(n, at)
+            elif stream.number < len(nest.body.args) and n in ready:
+                values[nest.body.args[stream.number]] = ready[n]
+            elif n >= nest.outputs:
+                values[nest.body.args[stream.number]] = self.element(n, at)
+        messages = iter(self.messages)
+        for op in list(nest.body.ops)[:-1]:
+            made = code.builder.insert(op.clone(values), code.point)
+            for old, new in list(zip(op.walk(), made.walk(), strict=True)):
+                if isinstance(new, IndexOp):
+                    index = values[old.results[0]] = indices[new.dim.value.data]
+                    new.results[0].replace_all_uses_with(index)
+                elif isinstance(new, cf.AssertOp):
+                    with (
+                        code.at(InsertPoint.before(new)),
+                        code.when(code.negate(new.arg)),
+                    ):
+                        kind = code.constant(runtime.failure_of(new), i32)
+                        code.call(runtime.FAIL, kind, next(messages))
+                else:
+                    continue
+                new.detach()
+                new.erase()
+        return [values[value] for value in terminator(nest.body).operands]
+
+    def across(self, plan: Schedule, across: Loop, at: Position) -> None:
+        code, size = self.code, across.size
+        if plan.block:
+            size = code.least(code.sub(size, at[-1]), plan.block)
+        inputs = range(self.nest.outputs, len(self.nest.streams))
+        window: list[tuple[Position, dict[int, SSAValue]]] = []
+        for point in itertools.product(*(range(_static(x)) for x in plan.unrolled)):
+            start = at
+            for loop, trips in zip(plan.unrolled, point, strict=True):
+                start = self.moved(start, loop, trips)
+            fixed = {
+                n: self.element(n, start) for n in inputs if across.strides[n] == 0
+            }
+            window.append((start, fixed))
+        with code.loop(0, size, independent=True) as trips:
+            here = self.moved(at, across, trips)
+            totals = self.old_values(here, all_=False)
+            for start, fixed in window:
+                there = here if start is at else self.moved(start, across, trips)
+                totals = dict(enumerate(self.compute(there, fixed | totals)))
+            self.store(list(totals.values()), here)
+
+    def carried(self, plan: Schedule, at: Position) -> None:
+        code, count, rows = self.code, self.nest.outputs, [at]
+        if plan.across:
+            # Past the end, the last row is computed again, to the same values.
+            last = code.sub(code.sub(plan.across.size, at[-1]), 1)
+            steps = [code.least(n, last) for n in range(1, plan.block)]
+            rows += [self.moved(at, plan.across, step) for step in steps]
+
+        def iteration(point: list[Index], totals: Values) -> Values:
+            results: list[SSAValue] = []
+            for here in rows:
+                for loop, trips in zip(plan.carried, point, strict=True):
+                    here = self.moved(here, loop, trips)
+                own = totals[len(results) :][:count]
+                results += self.compute(here, dict(enumerate(own)))
+            return results
+
+        old = [x for row in rows for x in self.old_values(row, all_=True).values()]
+        new = code.fold([(0, loop.size, 1) for loop in plan.carried], old, iteration)
+        for n, row in enumerate(rows):
+            self.store(new[n * count :][:count], row)
+
+    def emit(self, plan: Schedule, begin: Index, end: Index, at: Position) -> None:
+        code = self.code
+        with code.loop(begin, end) as task, ExitStack() as nest:
+            point = code.unraveled(task, [loop.size for loop in plan.tasks])
+            for loop, trips in zip(plan.tasks, point, strict=True):
+                at = self.moved(at, loop, trips)
+            for loop in plan.outer:
+                at = self.moved(at, loop, nest.enter_context(code.loop(0, loop.size)))
+            if plan.carried:
+                self.carried(plan, at)
+            elif plan.across:
+                self.across(plan, plan.across, at)
+
+
+def _static(loop: Loop) -> int:
+    assert isinstance(loop.size, int)
+    return loop.size
+
+
+def _message(code: KernelBuilder, check: cf.AssertOp) -> SSAValue:
+    made = code.call(runtime.TEXT)
+    made.attributes["text"] = StringAttr(f"{place(check)}: error: {check.msg.data}")
+    return made.results[0]
+
+
+def _cycles(code: KernelBuilder, nest: LoopNest) -> Index:
+    slow = ("math", "complex", "func")
+    ops = sum(16 if op.dialect_name() in slow else 1 for op in nest.body.walk())
+    return code.quotient(code.product([ops + 2 * len(nest.streams), *nest.sizes]), 16)
+
+
+def call_loop_kernel(
+    code: KernelBuilder, kernels: Kernels, op: Operation, nest: LoopNest
+) -> None:
+    """No size may be zero."""
+    plan, numbers = schedule(code, nest), list[Index]()
+
+    def hide(number: Index, is_useful: bool) -> Index:
+        if is_useful and isinstance(number, int):
+            return number
+        numbers.append(number)
+        return _UNKNOWN
+
+    shape, captured = plan.with_numbers(hide), captured_by(nest.body)
+    inputs = {value: value for value in captured if not is_constant(value)}
+    inputs |= {nest.body.args[n]: value for n, value in nest.scalars.items()}
+    starts = [start_of(code, op, each) for each in nest.streams if each.buffer]
+    checks = [each for each in nest.body.walk() if isinstance(each, cf.AssertOp)]
+    messages = [_message(code, check) for check in checks]
+    streams = tuple(
+        (each.number, each.buffer and element_of(each.buffer.type))
+        for each in nest.streams
+    )
+
+    def fill(code: KernelBuilder, arguments: Values) -> None:
+        rest = iter(arguments[3:])
+        own = shape.with_numbers(lambda n, _: next(rest) if n == _UNKNOWN else n)
+        at: Position = [next(rest) if each.buffer else 0 for each in nest.streams]
+        given = {value: next(rest) for value in inputs}
+        for value in captured:
+            if value not in given and isinstance(value.owner, Operation):
+                given[value] = code.value(value.owner.clone())
+        kernel = _Kernel(code, op, nest, given, list(rest))
+        kernel.emit(own, arguments[0], arguments[1], [*at, 0])
+
+    types = [INDEX] * (3 + len(numbers)) + [POINTER] * len(starts)
+    types += [value.type for value in (*inputs.values(), *messages)]
+    key = shape, streams, nest.outputs, tuple(types), fingerprint(nest.body)
+    code.invoke_on_range(
+        kernels.get(key, op, types, fill),
+        code.product(loop.size for loop in plan.tasks),
+        _cycles(code, nest),
+        [*numbers, *starts, *inputs.values(), *messages],
+    )

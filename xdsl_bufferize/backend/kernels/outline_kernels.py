@@ -1,0 +1,111 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.dialects.linalg.ops import YieldOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.backend.kernels.bodies import Reach
+from xdsl_bufferize.backend.kernels.contraction import contraction
+from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
+from xdsl_bufferize.backend.kernels.loop_kernel import call_loop_kernel
+from xdsl_bufferize.backend.kernels.loop_nest import is_regular, loop_nest
+from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer, shape_of
+from xdsl_bufferize.dialects.linalg import Structured, structured
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.utils.options import OptionError
+
+_SMALL, _SMALL_IN_LOOP = 16, 256
+"""An op whose operands have at most so many elements is not worth a call."""
+
+
+def _as_structured(op: memref.CopyOp) -> Structured:
+    rank, element = len(shape_of(op.source.type)), element_of(op.source.type)
+    body = Block(arg_types=[element, element])
+    body.add_op(YieldOp(body.args[0]))
+    maps, loops = (AffineMap.identity(rank),) * 2, (IteratorType.PARALLEL,) * rank
+    return Structured((op.source,), (op.destination,), maps, loops, body)
+
+
+def _is_small(op: Operation) -> bool:
+    most = _SMALL if isinstance(op.parent_op(), func.FuncOp) else _SMALL_IN_LOOP
+    shapes = [shape_of(type_) for type_ in op.operand_types if is_buffer(type_)]
+    return all(None not in s and prod(n or 0 for n in s) <= most for s in shapes)
+
+
+@dataclass
+class OutlineKernel(RewritePattern):
+    kernels: Kernels
+    reach: Reach
+    vector_bits: int
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        view = _as_structured(op) if isinstance(op, memref.CopyOp) else structured(op)
+        if view is None or _is_small(op) or not is_regular(view):
+            return
+        # A `linalg.index` in an inner op would be taken for one of this op.
+        inner = (structured(each) for each in view.body.walk() if each.regions)
+        if any(inner) or not self.reach.may_share(view.body, writes=False):
+            return
+        code = KernelBuilder.before(op, rewriter)
+        if (nest := loop_nest(code, op, view)) is None or not nest.loops:
+            return
+
+        def as_loops() -> Sequence[SSAValue]:
+            call_loop_kernel(code, self.kernels, op, nest)
+            return ()
+
+        def as_product() -> Sequence[SSAValue]:
+            assert product is not None
+            product.call(code, self.kernels, op)
+            return ()
+
+        if 0 not in nest.sizes:
+            with code.when(code.all(code.compare("sgt", n, 0) for n in nest.sizes)):
+                product = contraction(code, nest, self.vector_bits)
+                code.either_way(
+                    bool(product) and product.pays(code), as_product, as_loops
+                )
+        rewriter.erase(op)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorPass(CheckedPass):
+    """A pass whose output depends on the width of the target's vectors."""
+
+    vector_bits: int = 256
+
+    def __post_init__(self) -> None:
+        if self.vector_bits not in (128, 256, 512):
+            raise OptionError(f"{self.name}: vector-bits must be 128, 256 or 512")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutlineKernelsPass(VectorPass):
+    """
+    Turns linalg ops and copies into calls of kernels, which threads can share. Ops that
+    differ only in their buffers and outer sizes call the same kernel. Contractions and
+    convolutions call one packed routine, with vectors of `vector-bits`. Small ops stay,
+    as do those whose maps are not linear or whose bodies write memory.
+
+        linalg.add ins(%a, %b : ...) outs(%c : memref<8x512xf32>)
+        linalg.add ins(%d, %e : ...) outs(%f : memref<9000xf32>)
+
+    becomes
+
+        func.call @__kernel(%c0, %c2, ..., %c4096, %to_c, %to_a, %to_b)
+        func.call @__kernel(%c0, %c5, ..., %c9000, %to_f, %to_d, %to_e)
+    """
+
+    name = "outline-kernels"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        with Kernels(module).added() as kernels:
+            rewrite_once(module, OutlineKernel(kernels, Reach(), self.vector_bits))

@@ -1,0 +1,135 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from xdsl_bufferize.backend.kernels.bodies import Reach, captured_by, is_constant
+from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
+from xdsl_bufferize.backend.lowering.lanes import is_vector
+from xdsl_bufferize.backend.lowering.runtime import Failure
+from xdsl_bufferize.backend.lowering.scalar_builder import known
+from xdsl_bufferize.dialects.buffer_types import is_buffer, shape_of
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.dialects.scf import ForallOp
+from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import trip_count
+from xdsl_bufferize.ir.walking import rewrite_once
+
+_GUESSED_TRIPS = 64
+_MOST_CYCLES = 1 << 30
+
+
+def _repeats(op: Operation) -> int:
+    """About how often the op's regions run, or how much it does if it has none."""
+    if isinstance(op, scf.ForOp) and (trips := trip_count(op)) is not None:
+        return trips
+    if view := structured(op):
+        sizes = {
+            expr.position: size or _GUESSED_TRIPS
+            for operand, map_ in zip(op.operands, view.indexing_maps, strict=True)
+            if is_buffer(operand.type)
+            for expr, size in zip(map_.results, shape_of(operand.type), strict=True)
+            if isinstance(expr, AffineDimExpr)
+        }
+        return prod(sizes.values()) // 8
+    if isinstance(op, func.CallOp | memref.CopyOp):
+        return _GUESSED_TRIPS**2
+    is_loop = op.name.endswith((".for", ".while", ".forall", ".parallel"))
+    return _GUESSED_TRIPS if is_loop else 1
+
+
+def _cycles(block: Block) -> int:
+    return sum(
+        _repeats(op) * (1 + sum(_cycles(b) for r in op.regions for b in r.blocks))
+        for op in block.ops
+    )
+
+
+@dataclass
+class OutlineParallelLoop(RewritePattern):
+    kernels: Kernels
+    reach: Reach
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: ForallOp | scf.ParallelOp, rewriter: PatternRewriter, /
+    ):
+        body = op.body.block
+        captured = captured_by(body)
+        passed = [value for value in captured if not is_constant(value)]
+        if (
+            op.results
+            or any(is_vector(value.type) for value in passed)
+            or not self.reach.may_share(body, writes=True)
+        ):
+            return
+        code = KernelBuilder.before(op, rewriter)
+        if isinstance(op, ForallOp):
+            bounds = op.lower_bounds, op.upper_bounds, op.steps
+        else:
+            bounds = op.lowerBound, op.upperBound, op.step
+        starts, ends, steps = (list(map(known, each)) for each in bounds)
+        positive = code.all(code.compare("sgt", step, 0) for step in steps)
+        code.require(positive, Failure.SIZE, "a loop's step is not positive")
+        sizes = [
+            code.pieces(code.most(code.sub(end, start), 0), code.most(step, 1))
+            for start, end, step in zip(starts, ends, steps, strict=True)
+        ]
+        numbers = [n for n in (*starts, *steps, *sizes) if not isinstance(n, int)]
+
+        def fill(code: KernelBuilder, arguments: Sequence[SSAValue]) -> None:
+            begin, end, _, *rest = arguments
+            inner = dict(zip([*numbers, *passed], rest, strict=True))
+            for value in captured:
+                if value not in inner and isinstance(value.owner, Operation):
+                    inner[value] = code.value(value.owner.clone())
+            for each in body.walk():
+                each.operands = [inner.get(value, value) for value in each.operands]
+
+            def own(numbers: Sequence[Index]) -> list[Index]:
+                return [n if isinstance(n, int) else inner[n] for n in numbers]
+
+            with code.loop(begin, end) as flat:
+                trips = code.unraveled(flat, own(sizes))
+                moves = map(code.multiply, trips, own(steps))
+                code.inline(body, list(map(code.add, own(starts), moves)))
+
+        count = code.product(sizes)
+        cycles = code.multiply(count, min(_cycles(body), _MOST_CYCLES))
+        types = [INDEX] * 3 + [value.type for value in (*numbers, *passed)]
+        name = self.kernels.get(op, op, types, fill)
+        code.invoke_on_range(name, count, cycles, [*numbers, *passed])
+        rewriter.erase(op)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutlineParallelLoopsPass(CheckedPass):
+    """
+    Turns an outermost `scf.forall` or `scf.parallel` into a function of a range of its
+    iterations, which threads can share. A loop that reduces, prints, calls C or has
+    atomics stays, and runs in order.
+
+        scf.forall (%i) in (%n) { ... }
+
+    becomes
+
+        func.call @__kernel(%c0, %n, %cycles, ...) {parallel}
+    """
+
+    name = "outline-parallel-loops"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        with Kernels(module).added() as kernels:
+            rewrite_once(module, OutlineParallelLoop(kernels, Reach()))

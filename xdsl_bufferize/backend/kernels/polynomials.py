@@ -1,0 +1,143 @@
+"""
+exp, log, tanh and erf of an f32 or an f64, without branches or tables.
+
+The first three use Taylor series. The coefficients of erf are least-squares fits at 200
+Chebyshev nodes, made in 60-digit arithmetic.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import factorial, inf, log, nan, sqrt
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_bufferize.backend.lowering.reals import Real
+
+# The first part has so few digits that its multiples are exact.
+_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
+
+
+@dataclass(frozen=True)
+class _Precision:
+    mantissa_bits: int
+    bias: int
+    exp_degree: int
+    log_terms: int
+    erf_near: Sequence[float]
+    """erf(x) / x - 1 in powers of x², up to 1."""
+    erf_far: Sequence[float]
+    """log(erfc(x)) in powers of x - 1, up to `erf_is_one`, weighted by erfc(x)."""
+    erf_is_one: float
+
+
+_PRECISIONS: dict[Attribute, _Precision] = {
+    f32: _Precision(
+        23, 127, 7, 4,
+        (0.12837917, -0.37612626, 0.11283597, -0.026854329, 0.005189312,
+         -0.0008018855, 7.8824974e-05),
+        (-1.8496056, -2.6389582, -0.84323096, -0.04101302, 0.0090106, -0.0011444805),
+        4,
+    ),
+    f64: _Precision(
+        52, 1023, 13, 10,
+        (0.12837916709551256, -0.37612638903183543, 0.1128379167094513,
+         -0.026866170643256995, 0.005223977607269946, -0.0008548325982543225,
+         0.00012055295112667001, -1.4924740785377576e-05, 1.6447471190594618e-06,
+         -1.6208829856810202e-07, 1.3721520406351094e-08, -7.798543850549947e-10),
+        (-1.8496055099332482, -2.638967514234774, -0.8431072563595016,
+         -0.04156109802324802, 0.010033825159809304, -0.0019779010956374895,
+         0.00023731595450222006, 2.6297628200346593e-05, -2.720144900084004e-05,
+         9.674762994520208e-06, -2.1353104452719325e-06, 2.0726605910067249e-07,
+         5.6709765778482456e-08, -3.289525282649491e-08, 8.386924761475243e-09,
+         -1.2959478817526544e-09, 1.1691691842497713e-10, -4.7528244145078675e-12),
+        6,
+    ),
+}  # fmt: skip
+
+
+def _of(x: Real) -> _Precision:
+    return _PRECISIONS[x.value.type]
+
+
+def _horner(x: Real, coefficients: Sequence[float]) -> Real:
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def _at_most(x: Real, limit: float) -> Real:
+    """A NaN stays."""
+    return x.where(x > limit, limit)
+
+
+def _power_of_two(like: Real, exponent: SSAValue) -> Real:
+    """Only the low bits of the exponent count."""
+    code, own = like.code, _of(like)
+    biased = code.apply(arith.AddiOp, exponent, own.bias)
+    bits = code.apply(arith.ShLIOp, biased, own.mantissa_bits)
+    return Real.from_bits(code, bits, like.value.type)
+
+
+def _reduced(x: Real) -> tuple[SSAValue, Real]:
+    """n, in the low bits, and p, for which exp(x) is (1 + p) times 2 to the n."""
+    own = _of(x)
+    # Adding this pushes the digits after the point out of the mantissa.
+    rounder = 1.5 * 2**own.mantissa_bits
+    shifted = x * (1 / log(2)) + rounder
+    n = shifted - rounder
+    r = x - n * _LN2_HIGH - n * _LN2_LOW
+    series = _horner(r, [1 / factorial(k) for k in range(2, own.exp_degree + 1)])
+    return shifted.bits(), r * r * series + r
+
+
+def exp(x: Real) -> Real:
+    code, own = x.code, _of(x)
+    # Underflow is slow on some processors, and masks of -inf are common.
+    vanishes = x < -(own.bias + own.mantissa_bits + 1) * log(2)
+    n, p = _reduced(_at_most(x, (own.bias + 2) * log(2)).where(vanishes, 0))
+    # In two steps, since 2 to the n itself may be no normal number.
+    half = code.apply(arith.ShRUIOp, n, 1)
+    first = _power_of_two(x, half)
+    second = _power_of_two(x, code.apply(arith.SubiOp, n, half))
+    return ((p * first + first) * second).where(vanishes, 0)
+
+
+def tanh(x: Real) -> Real:
+    n, p = _reduced(_at_most(abs(x) * 2, 40))
+    scale = _power_of_two(x, n)
+    expm1 = p * scale + (scale - 1)
+    return (expm1 / (expm1 + 2)).with_sign_of(x)
+
+
+def erf(x: Real) -> Real:
+    own, size = _of(x), _at_most(abs(x), _of(x).erf_is_one)
+    near = size * _horner(size * size, own.erf_near) + size
+    n, p = _reduced(_horner(size - 1, own.erf_far))
+    scale = _power_of_two(x, n)
+    far = x.like(1) - (p * scale + scale)
+    return near.where(size >= 1, far).with_sign_of(x)
+
+
+def logarithm(x: Real) -> Real:
+    code, own, type_ = x.code, _of(x), x.value.type
+    is_subnormal, shift = x < 2.0 ** (1 - own.bias), own.mantissa_bits
+    bits = x.where(is_subnormal, x * 2.0**shift).bits()
+    # x is (1 + f) times 2 to the n, with 1 + f within a factor of √2 of 1.
+    above = code.apply(arith.SubiOp, bits, x.like(sqrt(0.5)).bits())
+    exponent = code.apply(arith.ShRSIOp, above, shift)
+    rest = code.apply(arith.SubiOp, bits, code.apply(arith.ShLIOp, exponent, shift))
+    f = Real.from_bits(code, rest, type_) - 1
+    n = Real(
+        code, code.convert(arith.SIToFPOp, code.resize(exponent, i32, True), type_)
+    )
+    n = n.where(is_subnormal, n - shift)
+    # log(1 + f) is 2 atanh(s), and 2s is f - sf.
+    s = f / (f + 2)
+    square = s * s
+    tail = square * _horner(square, [2 / (2 * k + 3) for k in range(own.log_terms)])
+    result = n * _LN2_HIGH + (f + (n * _LN2_LOW - s * (f - tail)))
+    result = result.where(x.compare("ueq", inf), x)
+    return result.where(x < 0, nan).where(x.equals(0), -inf)
