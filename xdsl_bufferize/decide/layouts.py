@@ -8,14 +8,14 @@ from typing import cast
 from xdsl.dialects.builtin import (
     MemRefLayoutAttr,
     MemRefType,
-    NoneAttr,
     StridedLayoutAttr,
     TensorType,
 )
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.decisions import Cause, describe
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
@@ -202,14 +202,13 @@ class LayoutInference(Layouts):
         return (contiguous if identity else fully_dynamic)(tensor.type, space)
 
     def _common(self, op: Operation | None, a: BufferType, b: BufferType) -> BufferType:
-        if a.memory_space != b.memory_space:
-            spaces = " and ".join(
-                "the default" if isinstance(s, NoneAttr) else str(s)
-                for s in (a.memory_space, b.memory_space)
-            )
-            raise BufferizationError(
-                op, f"inconsistent memory spaces meet here: {spaces}"
-            )
+        """A buffer in the default memory space is copied into the other's."""
+        if a.memory_space == NO_SPACE != b.memory_space:
+            a = contiguous(a, b.memory_space)
+        elif b.memory_space == NO_SPACE != a.memory_space:
+            b = contiguous(b, a.memory_space)
+        elif a.memory_space != b.memory_space:
+            raise _inconsistent(op, a, b)
         return common_type(a, b)
 
     def _widen(self, argument: SSAValue, known: BufferType, actual: BufferType) -> None:
@@ -235,7 +234,22 @@ class LayoutInference(Layouts):
                 if not node.opaque:
                     self._infer(node, edges)
             for use, target in edges:
-                self.required[use] = self._types[target]
+                wanted = self.required[use] = self._types[target]
+                if self.of(use.value).memory_space != wanted.memory_space:
+                    if self._is_placed(use.value):
+                        raise _inconsistent(
+                            defining_op(target), self.of(use.value), wanted
+                        )
+                    self._require(use, wanted)
+
+    def _is_placed(self, tensor: SSAValue) -> bool:
+        """Whether the program says which memory space the tensor is in."""
+        origins = (buffer.origin for buffer in buffers_of(self._state, tensor))
+        return any(
+            isinstance(origin, OpResult)
+            and origin.op.get_attr_or_prop("memory_space") is not None
+            for origin in origins
+        )
 
     def _make_arguments_dynamic(self) -> None:
         for function in filter(self._infers_arguments, self.plan.graph.functions):
@@ -320,6 +334,12 @@ class LayoutInference(Layouts):
     def _flow_back(self, source: Operand, header: SSAValue) -> None:
         if header not in self._state.unmoved:
             self._widen(header, self._types[header], self.actual(*source))
+
+
+def _inconsistent(op: Operation | None, *types: BufferType) -> BufferizationError:
+    spaces = (type_.memory_space for type_ in types)
+    names = " and ".join("the default" if s == NO_SPACE else str(s) for s in spaces)
+    return BufferizationError(op, f"inconsistent memory spaces meet here: {names}")
 
 
 def _with_layout(

@@ -89,7 +89,7 @@ class Planner:
                 self._define_join(argument, None)
             for node in numbered.nodes:
                 timeline.now = node.enter
-                if node.effects or node.bodies:
+                if node.effects or node.bodies or node.closes:
                     self._visit(node)
         if body.graph:
             self._branches.pop()

@@ -239,6 +239,11 @@ def kept_dimensions(
     return kept
 
 
+def is_past_end(offset: Index | None, size: Static) -> bool:
+    """An empty slice may start there, but MLIR then takes no static offset."""
+    return isinstance(offset, int) and size is not None and offset >= size
+
+
 def subview_type(source: Attribute, part: Slice, like: Attribute) -> MemRefType:
     """The type of a slice of a strided buffer, rank-reduced as `like` is."""
     buffer = cast(MemRefType, source)
@@ -248,8 +253,10 @@ def subview_type(source: Attribute, part: Slice, like: Attribute) -> MemRefType:
     starts, sizes, steps = (
         [i if isinstance(i, int) else None for i in row] for row in part
     )
-    for start, stride in zip(starts, strides, strict=True):
-        offset = plus(offset, times(start, stride))
+    for start, stride, size in zip(starts, strides, shape_of(buffer), strict=True):
+        offset = plus(
+            offset, times(None if is_past_end(start, size) else start, stride)
+        )
     kept = kept_dimensions(sizes, shape_of(like))
     shape = tuple(sizes[i] for i in kept)
     view = tuple(times(strides[i], steps[i]) for i in kept)

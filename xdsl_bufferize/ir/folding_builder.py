@@ -17,12 +17,12 @@ from xdsl.dialects.builtin import (
     i1,
 )
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor, shape_of
+from xdsl_bufferize.dialects.buffer_types import is_past_end, is_tensor, shape_of
 from xdsl_bufferize.dialects.linalg.named import iterators_of
 from xdsl_bufferize.dialects.linalg.ops import element_types
 from xdsl_bufferize.dialects.slices import Index, Slice
@@ -210,6 +210,14 @@ class FoldingBuilder:
             outside = self.value(arith.OrIOp(outside, beyond))
         with self.when(outside):
             yield
+
+    def slice_within(self, whole: Attribute, part: Slice) -> Slice:
+        """The same slice, in a form that MLIR accepts even if it is empty."""
+        pairs = zip(part.offsets, shape_of(whole), strict=True)
+        offsets = [
+            self.index(at) if is_past_end(at, size) else at for at, size in pairs
+        ]
+        return part._replace(offsets=offsets)
 
     def side_by_side(
         self, pieces: Sequence[Sequence[Index]], axis: int

@@ -68,6 +68,7 @@ class MemrefBuilder(FoldingBuilder):
 
     def subview(self, buffer: SSAValue, part: Slice, like: Attribute) -> SSAValue:
         """The slice of a buffer, with the rank of the tensor or buffer type `like`."""
+        part = self.slice_within(buffer.type, part)
         type_ = subview_type(buffer.type, part, like)
         return self.value(memref.SubviewOp.get(buffer, *part, type_))
 

@@ -103,6 +103,7 @@ class TensorBuilder(FoldingBuilder):
         part: Slice,
         type_: Attribute,
     ) -> SSAValue:
+        part = self.slice_within(tensors[-1].type, part)
         static, dynamic = zip(*map(split_indices, part), strict=True)
         names = ("static_offsets", "static_sizes", "static_strides")
         properties = dict[str, Attribute](zip(names, static, strict=True))

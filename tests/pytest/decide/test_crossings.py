@@ -152,3 +152,23 @@ def test_the_yield_error_says_that_shapes_may_differ():
         return %r : $D""")  # fmt: skip
     with pytest.raises(BufferizationError, match="its shape may differ"):
         transform(text, f"{PREPARE},one-shot-bufferize")
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "",
+        "one-shot-bufferize{allow-return-allocs-from-loops dialect-filter=tensor,bufferization},",
+    ],
+)
+def test_a_tensor_is_copied_into_the_memory_space_that_it_meets(first):
+    text = function("%t: $T", "i32", """
+        %placed = bufferization.alloc_tensor() copy(%t) {memory_space = 1 : i64} : $T
+        %r = $FOR iter_args(%a = %placed) -> $T {
+          %x = tensor.extract %a[%c1] : $T
+          %u = tensor.from_elements %x, %k, %x, %k : $T
+          scf.yield %u : $T
+        }
+        %v = tensor.extract %r[%c0] : $T
+        return %v : i32""")  # fmt: skip
+    executed(text, f"{first}bufferize")
