@@ -56,6 +56,7 @@ PASSES = {
     "backend.kernels": (
         "allow-fastmath",
         "approximate-math",
+        "lower-vectors-to-rows",
         "outline-kernels",
         "outline-parallel-loops",
     ),

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, scf, vector
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.utils import FastMathFlag
@@ -35,9 +35,6 @@ class AllowFastmath(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, FUSIBLE):
             allow(op, FastMathFlag.ALLOW_CONTRACT)
-            rewriter.notify_op_modified(op)
-        elif isinstance(op, vector.ReductionOp) and op.kind.data.value == "add":
-            allow(op, FastMathFlag.REASSOC)
             rewriter.notify_op_modified(op)
         elif body := _summing_body(op):
             for each in accumulators(body):

@@ -19,6 +19,7 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import loop_sizes
+from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
     has_identity_layout,
@@ -90,7 +91,7 @@ def _terms(expr: AffineExpr) -> dict[int | None, int] | None:
             return None
 
 
-def _strides(code: KernelBuilder, buffer: SSAValue) -> Sequence[Index]:
+def strides_of(code: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
     assert isa(buffer.type, MemRefType)
     if has_identity_layout(buffer.type):
         return code.row_major(code.sizes(buffer))
@@ -140,7 +141,7 @@ def loop_nest(code: KernelBuilder, op: Operation, view: Structured) -> LoopNest 
             continue
         move: dict[int | None, Index] = {}
         exprs = view.indexing_maps[n].results
-        for expr, stride in zip(exprs, _strides(code, operands[n]), strict=True):
+        for expr, stride in zip(exprs, strides_of(code, operands[n]), strict=True):
             for dim, factor in (_terms(expr) or {}).items():
                 move[dim] = code.add(move.get(dim, 0), code.multiply(stride, factor))
         streams.append(Stream(operands[n], n, move.get(None, 0)))

@@ -24,7 +24,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.backend.lowering.lanes import intrinsic_name
+from xdsl_bufferize.backend.lowering.scalar_builder import width_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -156,11 +159,11 @@ class LLVMBuilder:
         return self.value(llvm.ICmpOp(a, b, IntegerAttr(number, i64)))
 
     def resized(self, value: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
-        old, new = cast(IntegerType, value.type), cast(IntegerType, type_)
-        if new.bitwidth < old.bitwidth:
-            return self.value(llvm.TruncOp(value, new))
-        if new.bitwidth > old.bitwidth:
-            return self.value((llvm.SExtOp if signed else llvm.ZExtOp)(value, new))
+        old, new = (width_of(scalar_of(each)) for each in (value.type, type_))
+        if new < old:
+            return self.value(llvm.TruncOp(value, type_))
+        if new > old:
+            return self.value((llvm.SExtOp if signed else llvm.ZExtOp)(value, type_))
         return value
 
     def call(
@@ -186,7 +189,7 @@ class LLVMBuilder:
         result: Attribute,
         *suffix: Attribute,
     ) -> SSAValue:
-        full = ".".join(["llvm", name, *map(str, (result, *suffix))])
+        full = intrinsic_name(name, result, *suffix)
         return self.value(llvm.CallIntrinsicOp(full, operands, [result]))
 
     def field(self, whole: SSAValue, position: int, type_: Attribute) -> SSAValue:

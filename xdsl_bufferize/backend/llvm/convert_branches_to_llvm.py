@@ -32,7 +32,11 @@ from xdsl_bufferize.backend.llvm.builder import (
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
 from xdsl_bufferize.backend.llvm.threads import call_in_parallel
-from xdsl_bufferize.backend.llvm.vectors import lower_vector_op, memory_alignment
+from xdsl_bufferize.backend.llvm.vectors import (
+    lower_on_rows,
+    lower_vector_op,
+    memory_alignment,
+)
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.descriptors import (
     FRAME_BYTES,
@@ -112,7 +116,7 @@ class _Function(OneToOne):
     def results(self, op: Operation, x: Sequence[SSAValue]) -> Sequence[SSAValue]:
         b = self.b
         if op.dialect_name() in ("arith", "math"):
-            return [lower_scalar(b, op, x)]
+            return [lower_on_rows(b, op, x) or lower_scalar(b, op, x)]
         if op.dialect_name() == "vector":
             return lower_vector_op(b, op, x)
         match op:
@@ -124,6 +128,11 @@ class _Function(OneToOne):
                 return [b.value(llvm.LoadOp(x[0], type_, memory_alignment(type_)))]
             case ptr.StoreOp():
                 self.code.insert(llvm.StoreOp(x[1], x[0], memory_alignment(x[1].type)))
+            case llvm.CallIntrinsicOp():
+                results = self.all_types(op.result_types)
+                return self.code.insert(
+                    llvm.CallIntrinsicOp(op.intrin, x, results)
+                ).results
             case ptr.ToPtrOp():
                 return x
             case func.CallOp():

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from xdsl_bufferize.backend.kernels.allow_fastmath import AllowFastmathPass
 from xdsl_bufferize.backend.kernels.approximate_math import ApproximateMathPass
+from xdsl_bufferize.backend.kernels.lower_vectors_to_rows import LowerVectorsToRowsPass
 from xdsl_bufferize.backend.kernels.outline_kernels import (
     OutlineKernelsPass,
     VectorPass,
@@ -19,6 +20,9 @@ from xdsl_bufferize.backend.lowering.lower_loops_to_branches import (
     LowerLoopsToBranchesPass,
 )
 from xdsl_bufferize.backend.lowering.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.lowering.lower_vectors_to_loops import (
+    LowerVectorsToLoopsPass,
+)
 from xdsl_bufferize.backend.lowering.staged_pass import Lowering
 from xdsl_bufferize.ir.passes import CheckedPass
 
@@ -48,6 +52,10 @@ class LowerToLlvmPass(Lowering, VectorPass):
         }
         steps: list[CheckedPass] = []
         for step in LowerToLoopsPass(checks=self.checks).steps():
+            if isinstance(step, LowerVectorsToLoopsPass):
+                step = LowerVectorsToRowsPass(
+                    checks=self.checks, fastmath=self.fastmath
+                )
             steps += [*before.get(type(step), ()), step]
         return (
             *steps,

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects import llvm, vector
-from xdsl.dialects.builtin import DenseArrayBase, VectorType, i32
+from xdsl.dialects import arith, llvm, vector
+from xdsl.dialects.builtin import DenseArrayBase, IntegerType, VectorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.llvm.builder import LLVMBuilder, llvm_type
-from xdsl_bufferize.backend.lowering.lanes import is_vector
+from xdsl_bufferize.backend.llvm.scalars import lower_scalar
+from xdsl_bufferize.backend.lowering.lanes import is_vector, lanes_of
+from xdsl_bufferize.backend.lowering.scalar_builder import width_of
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.dialects.element_sizes import element_bytes
 from xdsl_bufferize.dialects.verifying import scalar_of
@@ -24,6 +26,39 @@ def _shuffle(b: LLVMBuilder, x: Sequence[SSAValue], picks: Sequence[int]) -> SSA
     return b.value(llvm.ShuffleVectorOp(x[0], x[-1], mask, type_))
 
 
+def _lane(b: LLVMBuilder, row: SSAValue, number: int) -> SSAValue:
+    """xDSL has no `extractelement`."""
+    return b.value(llvm.BitcastOp(_shuffle(b, [row], [number]), scalar_of(row.type)))
+
+
+def lower_on_rows(
+    b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]
+) -> SSAValue | None:
+    """Those ops whose llvm forms take no vectors in xDSL. LLVM finds them again."""
+    if not is_vector(op.result_types[0]):
+        return None
+    type_, (lanes,) = llvm_type(op, op.result_types[0]), lanes_of(op.results[0])
+    match op:
+        case arith.ConstantOp():
+            return b.value(llvm.ConstantOp(op.value, type_))
+        case arith.SelectOp() if is_vector(op.cond.type):
+            bits = VectorType(IntegerType(width_of(scalar_of(type_))), [lanes])
+            then, otherwise = (b.value(llvm.BitcastOp(each, bits)) for each in x[1:])
+            change = b.value(llvm.XOrOp(then, otherwise))
+            change = b.value(llvm.AndOp(change, b.resized(x[0], bits, signed=True)))
+            return b.value(
+                llvm.BitcastOp(b.value(llvm.XOrOp(otherwise, change)), type_)
+            )
+        case arith.CmpfOp():
+            flags = b.value(llvm.UndefOp(type_))
+            for lane in range(lanes):
+                flag = lower_scalar(b, op, [_lane(b, row, lane) for row in x])
+                flags = b.value(llvm.InsertElementOp(flags, flag, b.constant(lane)))
+            return flags
+        case _:
+            return None
+
+
 def lower_vector_op(
     b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
@@ -35,5 +70,9 @@ def lower_vector_op(
         case vector.InsertOp() if len(x) == 2:
             (lane,) = op.static_position.get_values()
             return [b.value(llvm.InsertElementOp(x[1], x[0], b.constant(lane)))]
+        case vector.ExtractOp() if len(x) == 1:
+            return [_lane(b, x[0], *op.static_position.get_values())]
+        case vector.ShuffleOp():
+            return [_shuffle(b, x, op.mask.get_values())]
         case _:
             raise unsupported(op, "on vectors")

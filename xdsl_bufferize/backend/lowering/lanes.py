@@ -25,6 +25,19 @@ def lanes_of(value: SSAValue) -> tuple[int, ...]:
     return value.type.get_shape() if is_vector(value.type) else ()
 
 
+def intrinsic_name(name: str, *types: Attribute) -> str:
+    """LLVM's name for one of its functions on these types."""
+    suffixes = (
+        f"v{type_.element_count()}{type_.element_type}"
+        if is_vector(type_)
+        else str(type_)
+        for type_ in types
+    )
+    return ".".join(
+        ["llvm", name, *(each.replace("index", "i64") for each in suffixes)]
+    )
+
+
 class Lanes(Translation[SSAValue]):
     """
     Each vector value has a slot in its function's frame, so code does not grow with
@@ -37,15 +50,19 @@ class Lanes(Translation[SSAValue]):
     """The mask of the `vector.mask` around the op that is being translated."""
 
     def types(self, type_: Attribute) -> Sequence[Attribute]:
+        return (self.in_memory(type_),)
+
+    def in_memory(self, type_: Attribute) -> Attribute:
+        """The type of a vector's slot. Other types stay."""
         if not is_vector(type_):
-            return (type_,)
+            return type_
         if type_.get_num_scalable_dims():
             raise unsupported(self.op, "with a scalable vector")
-        return (MemRefType(type_.element_type, type_.shape),)
+        return MemRefType(type_.element_type, type_.shape)
 
     def slot(self, type_: Attribute) -> SSAValue:
         """Room for a vector, or for a scalar as a memref of rank 0."""
-        room = self.types(type_)[0] if is_vector(type_) else MemRefType(type_, ())
+        room = self.in_memory(type_) if is_vector(type_) else MemRefType(type_, ())
         shape = cast(MemRefType, room).get_shape()
         with self.code.at(InsertPoint.at_start(self.entry)):
             return self.code.value(memref.AllocaOp.get(element_of(room), None, shape))
@@ -87,7 +104,7 @@ class Lanes(Translation[SSAValue]):
         old = self.function.function_type
         returned = list(filter(is_vector, old.outputs))
         return FunctionType.from_lists(
-            self.all_types([*old.inputs, *returned]),
+            list(map(self.in_memory, (*old.inputs, *returned))),
             [type_ for type_ in old.outputs if not is_vector(type_)],
         )
 

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.context import Context
-from xdsl.dialects import arith, func, memref, ptr, ub
+from xdsl.dialects import arith, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp, i8
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
@@ -79,7 +79,7 @@ class _Pointers(Pointers):
             if not on_buffers or op.dialect_name() not in ("arith", "ub"):
                 return self.copy(op)
         elif not on_buffers and (
-            isinstance(op, UnrealizedConversionCastOp)
+            isinstance(op, UnrealizedConversionCastOp | llvm.CallIntrinsicOp)
             or op.dialect_name() in _KEPT_UNLESS_ON_BUFFERS
         ):
             return self.copy(op)

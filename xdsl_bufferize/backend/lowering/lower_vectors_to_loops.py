@@ -46,7 +46,7 @@ def _touches_vectors(op: Operation) -> bool:
     return any(map(is_vector, (*op.operand_types, *op.result_types)))
 
 
-class _Vectors(Lanes):
+class Vectors(Lanes):
     def __init__(self, function: func.FuncOp, table: Table) -> None:
         super().__init__(function)
         self.table = table
@@ -80,7 +80,7 @@ class _Vectors(Lanes):
         *inner, end = op.mask_region.ops
         self.mask = op.mask
         for each in inner:
-            self.translate(each)
+            self.translate_in_slots(each)
         self.mask = None
         if (rest := op.passthru) is None:
             return [self.values[value] for value in end.operands]
@@ -134,7 +134,7 @@ class _Vectors(Lanes):
         room, start = self.slot(VectorType(i8, [size])), code.index(0)
         old, new = (
             code.value(memref.ViewOp(room, start, (), cast(MemRefType, view)))
-            for view in self.all_types([source.type, type_])
+            for view in map(self.in_memory, (source.type, type_))
         )
         with code.loops(lanes_of(source)) as point:
             code.store(self.lane(source, point), old, point)
@@ -241,6 +241,9 @@ class _Vectors(Lanes):
         return [self.make(type_, lambda point: self.rearranged(op, point))]
 
     def translate(self, op: Operation) -> None:
+        self.translate_in_slots(op)
+
+    def translate_in_slots(self, op: Operation) -> None:
         if isinstance(op, func.CallOp):
             self.call(op)
         elif isinstance(op, func.ReturnOp):
@@ -270,6 +273,9 @@ class LowerVectorsToLoopsPass(CheckedPass):
 
     name = "lower-vectors-to-loops"
 
+    def translation(self, function: func.FuncOp, table: Table) -> Vectors:
+        return Vectors(function, table)
+
     def run(self, ctx: Context, module: ModuleOp) -> None:
         names = SymbolNames(module)
 
@@ -289,6 +295,6 @@ class LowerVectorsToLoopsPass(CheckedPass):
                 return None
             if not function.body.blocks:
                 raise unsupported(function, "that has vectors but no body")
-            return [_Vectors(function, table).rebuilt()]
+            return [self.translation(function, table).rebuilt()]
 
         rewrite_once(module, RebuildFunctions(rebuild))

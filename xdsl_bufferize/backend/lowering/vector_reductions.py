@@ -44,8 +44,8 @@ _NEUTRAL = {
 }
 
 
-def _combine(lanes: Lanes, kind: str, a: SSAValue, b: SSAValue) -> SSAValue:
-    table = _ON_FLOATS if isinstance(a.type, AnyFloat) else _ON_INTEGERS
+def combine(lanes: Lanes, kind: str, a: SSAValue, b: SSAValue) -> SSAValue:
+    table = _ON_FLOATS if isinstance(scalar_of(a.type), AnyFloat) else _ON_INTEGERS
     return lanes.code.apply(table[kind], a, b)
 
 
@@ -60,7 +60,7 @@ def _accumulate(
     code, total = lanes.code, lanes.draft(start)
     with code.loops(sizes) as point, code.when(lanes.active(point)):
         value, into = term(point)
-        combined = _combine(lanes, kind.data.value, code.load(total, into), value)
+        combined = combine(lanes, kind.data.value, code.load(total, into), value)
         code.store(combined, total, into)
     return lanes.settled(total, start.type)
 
@@ -81,7 +81,7 @@ def _reduce_without_start(lanes: Lanes, op: vector.ReductionOp) -> SSAValue:
         (total, begun), value = carried, lanes.lane(op.vector, point)
         active = lanes.active(point)
         value = code.select(
-            begun, _combine(lanes, op.kind.data.value, total, value), value
+            begun, combine(lanes, op.kind.data.value, total, value), value
         )
         return [code.select(active, value, total), code.flag(code.any([begun, active]))]
 
@@ -110,7 +110,7 @@ def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
         left, right, into = (lanes.code.mapped(map_, point) for map_ in maps)
         a = _widened(lanes, lanes.lane(op.lhs, left), type_)
         b = _widened(lanes, lanes.lane(op.rhs, right), type_)
-        return _combine(lanes, "mul", a, b), into
+        return combine(lanes, "mul", a, b), into
 
     return _accumulate(lanes, op.kind, op.acc, sizes, term)
 
@@ -122,7 +122,7 @@ def _outer_product(lanes: Lanes, op: OuterProductOp) -> SSAValue:
         return lanes.lane(op.lhs, point[:1]), lanes.lane(op.rhs, point[1:])
 
     def term(point: Point) -> tuple[SSAValue, Point]:
-        return _combine(lanes, "mul", *factors(point)), point
+        return combine(lanes, "mul", *factors(point)), point
 
     if op.acc is None:
         return lanes.make(op.result.type, lambda point: term(point)[0])
