@@ -20,6 +20,17 @@ _LEAST_SHARED = 1 << 15
 
 
 class KernelBuilder(ScalarBuilder):
+    constants: dict[tuple[Block, int], SSAValue] | None = None
+    """A model's calls pass thousands of numbers. With this, a block has each once."""
+
+    def index(self, index: Index) -> SSAValue:
+        if self.constants is None or not isinstance(index, int):
+            return super().index(index)
+        if (key := (self.point.block, index)) not in self.constants:
+            with self.at(InsertPoint.at_start(self.point.block)):
+                self.constants[key] = super().index(index)
+        return self.constants[key]
+
     def word(self, table: SSAValue, position: Index) -> SSAValue:
         """An entry of a table of indices."""
         return self.value(ptr.LoadOp(self.entry_of(table, position), INDEX))
@@ -100,6 +111,7 @@ class Kernels:
         self._module, self._names = module, SymbolNames(module)
         self._by_key: dict[Hashable, str] = {}
         self._functions: list[func.FuncOp] = []
+        self.constants: dict[tuple[Block, int], SSAValue] = {}
 
     def get(
         self,
@@ -114,6 +126,7 @@ class Kernels:
             name = self._by_key[key] = self._names.fresh("__kernel")
             body = Block(arg_types=inputs)
             code = KernelBuilder.at_end(body, source)
+            code.constants = self.constants
             end = code.insert(func.ReturnOp(*fill(code, body.args) or ()))
             signature = FunctionType.from_lists(inputs, end.operand_types)
             made = func.FuncOp(name, signature, Region(body), "private")

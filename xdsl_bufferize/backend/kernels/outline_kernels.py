@@ -55,6 +55,7 @@ class OutlineKernel(RewritePattern):
         if any(inner) or not self.reach.may_share(view.body, writes=False):
             return
         code = KernelBuilder.before(op, rewriter)
+        code.constants = self.kernels.constants
         if (nest := loop_nest(code, op, view)) is None or not nest.loops:
             return
 

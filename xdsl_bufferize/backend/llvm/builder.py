@@ -118,15 +118,6 @@ class LLVMBuilder:
         self.source = source
         """The op that errors point at."""
         self._constants: dict[tuple[bytes | int, Attribute], SSAValue] = {}
-        self._rooms: dict[Attribute, SSAValue] = {}
-
-    def room_for(self, type_: Attribute) -> SSAValue:
-        """A slot of the frame, which all that ask for this type share."""
-        if type_ not in self._rooms:
-            one = llvm.ConstantOp(IntegerAttr(1, i64), i64)
-            self._rooms[type_] = self.in_entry(llvm.AllocaOp(one.result, type_))
-            self.in_entry(one)
-        return self.value(llvm.BitcastOp(self._rooms[type_], POINTER))
 
     def value(self, op: Operation) -> SSAValue:
         return self.code.value(op)

@@ -31,7 +31,7 @@ from xdsl_bufferize.backend.llvm.builder import (
 )
 from xdsl_bufferize.backend.llvm.c_interface import Interface
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
-from xdsl_bufferize.backend.llvm.threads import call_in_parallel
+from xdsl_bufferize.backend.llvm.threads import sharing
 from xdsl_bufferize.backend.llvm.vectors import (
     lower_on_rows,
     lower_vector_op,
@@ -98,8 +98,8 @@ class _Function(OneToOne):
     def call(self, op: func.CallOp, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
         name, results = op.callee.string_value(), self.all_types(op.result_types)
         if runtime.PARALLEL in op.attributes and self.b.symbols.hosted:
-            call_in_parallel(self.b, inner_name(name), operands)
-            return ()
+            inputs = [operand.type for operand in operands]
+            return self.b.call(sharing(self.b, inner_name(name), inputs), operands)
         if name == runtime.TEXT:
             return [self.b.string(cast(StringAttr, op.attributes["text"]).data)]
         if name not in runtime.SIGNATURES:

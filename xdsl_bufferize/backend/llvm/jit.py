@@ -1,6 +1,8 @@
 """Calling tensor programs from Python."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from io import BytesIO, StringIO
 from os import PathLike
@@ -264,7 +266,20 @@ def _drop_layouts(function: func.FuncOp) -> None:
     )
 
 
+@contextmanager
+def _without_collection() -> Generator[None]:
+    """IR is one large cycle that stays alive, so collections would only rescan it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @in_passing()
+@_without_collection()
 def jit(
     source: str | ModuleOp,
     /,

@@ -3,40 +3,51 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import i64
+from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 
 
-def _field(b: LLVMBuilder, start: SSAValue, struct: Attribute, n: int) -> SSAValue:
-    return b.opaque(llvm.GEPOp(start, [0, n], struct))
+def _fields(
+    b: LLVMBuilder, start: SSAValue, struct: llvm.LLVMStructType
+) -> list[SSAValue]:
+    return [
+        b.opaque(llvm.GEPOp(start, [0, n], struct)) for n in range(len(struct.types))
+    ]
 
 
-def _unpacking(b: LLVMBuilder, callee: str, struct: llvm.LLVMStructType) -> str:
-    """A function that takes a struct of the callee's other arguments, and a range."""
-    if (name := f"xb.range.{callee}") not in b.symbols.functions:
-        body = Region(entry := Block(arg_types=[POINTER, i64, i64]))
-        b = LLVMBuilder(
-            ScalarBuilder.at_end(entry, b.source), entry, b.symbols, b.source
+def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> str:
+    """
+    A function that stands in for the callee. It gives the runtime a struct of the
+    arguments after the first three, and a function that takes it and a range.
+    """
+    name, on_range = f"xb.share.{callee}", f"xb.range.{callee}"
+    symbols, source = caller.symbols, caller.source
+    if name in symbols.functions:
+        return name
+    struct = llvm.LLVMStructType.from_type_list(inputs[3:])
+
+    def define(name: str, inputs: Sequence[Attribute]) -> LLVMBuilder:
+        body = Region(entry := Block(arg_types=inputs))
+        made = symbols.functions[name] = new_function(
+            name, inputs, None, body, exported=False
         )
-        start, *ends = entry.args
-        others = [
-            b.value(llvm.LoadOp(_field(b, start, struct, n), type_))
-            for n, type_ in enumerate(struct.types)
-        ]
-        b.return_(b.call(callee, [*ends, b.constant(0), *others]))
-        made = new_function(name, entry.arg_types, None, body, exported=False)
-        b.symbols.functions[name] = made
+        made.no_inline = UnitAttr()
+        return LLVMBuilder(ScalarBuilder.at_end(entry, source), entry, symbols, source)
+
+    b = define(on_range, [POINTER, i64, i64])
+    start, *ends = b.entry.args
+    places = zip(_fields(b, start, struct), struct.types, strict=True)
+    others = [b.value(llvm.LoadOp(at, type_)) for at, type_ in places]
+    b.return_(b.call(callee, [*ends, b.constant(0), *others]))
+
+    b = define(name, inputs)
+    _, count, cycles, *others = b.entry.args
+    start = b.opaque(llvm.AllocaOp(b.constant(1), struct))
+    for value, at in zip(others, _fields(b, start, struct), strict=True):
+        b.code.insert(llvm.StoreOp(value, at))
+    function = b.opaque(llvm.AddressOfOp(on_range, POINTER))
+    b.return_(b.library("__xb_parallel", [function, start, count, cycles]))
     return name
-
-
-def call_in_parallel(b: LLVMBuilder, callee: str, operands: Sequence[SSAValue]) -> None:
-    _, count, cycles, *others = operands
-    struct = llvm.LLVMStructType.from_type_list([each.type for each in others])
-    start = b.room_for(struct)
-    for n, value in enumerate(others):
-        b.code.insert(llvm.StoreOp(value, _field(b, start, struct, n)))
-    function = b.opaque(llvm.AddressOfOp(_unpacking(b, callee, struct), POINTER))
-    b.library("__xb_parallel", [function, start, count, cycles])
