@@ -9,6 +9,7 @@ from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.manage.allocator import Allocator, UseAllocator
+from xdsl_bufferize.manage.planning.limits import MemoryLimit
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 
 
@@ -32,6 +33,8 @@ def bufferize(
     arena: bool = True,
     inline: bool = True,
     allow_unknown_ops: bool = False,
+    static_memory: bool = False,
+    memory_limit: MemoryLimit = None,
     allocator: Allocator | None = None,
 ) -> None:
     """Run the pass `bufferize` on a module. If it raises, the module is as it was."""
@@ -39,5 +42,7 @@ def bufferize(
         arena=arena,
         inline=inline,
         allow_unknown_ops=allow_unknown_ops,
+        static_memory=static_memory,
+        memory_limit=memory_limit,
         allocator=allocator,
     ).apply(new_context(), module)

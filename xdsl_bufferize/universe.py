@@ -15,6 +15,7 @@ from xdsl_bufferize.utils.versions import UNSUPPORTED
 
 PASSES = {
     "transforms": (
+        "assign-static-memory",
         "buffer-deallocation-pipeline",
         "buffer-hoisting",
         "buffer-loop-hoisting",
@@ -29,6 +30,7 @@ PASSES = {
         "forward-unchanged-buffers",
         "hoist-conflicting-reads",
         "inline-tensor-calls",
+        "materialize-aliased-results",
         "one-shot-bufferize",
         "optimize-allocation-liveness",
         "plan-memory",

@@ -1,6 +1,6 @@
 """What calls do with buffers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.dialects import func, memref
@@ -33,35 +33,53 @@ def may_return_argument(call: func.CallOp, callee: func.FuncOp | None) -> bool:
     )
 
 
-def analyze_functions(
-    graph: CallGraph, returns_fresh: Callable[[func.FuncOp | None], bool]
-) -> Iterator[Aliases]:
+class CallSummaries:
     """
-    The aliases in each function, callees first.
+    Analyses functions, callees first, and remembers what each means to its callers.
 
     `returns_fresh` tells whose memref results are, or will be made, new buffers
     whatever their bodies do. It gets None for a callee that is not in the module.
     """
-    summaries: dict[func.FuncOp, Effects] = {}
-    # In a cycle of calls, what one function does to an argument all may do to any.
-    freeing: set[func.FuncOp] = set()
-    keeping: set[func.FuncOp] = set()
 
-    def effects(call: func.CallOp) -> Effects:
-        callee = graph.callee.get(call)
-        found = summaries.get(callee) if callee else None
+    def __init__(
+        self, graph: CallGraph, returns_fresh: Callable[[func.FuncOp | None], bool]
+    ) -> None:
+        self._graph, self._returns_fresh = graph, returns_fresh
+        self._summaries: dict[func.FuncOp, Effects] = {}
+        # In a cycle of calls, what one function does to an argument all may do to any.
+        self._freeing: set[func.FuncOp] = set()
+        self._keeping: set[func.FuncOp] = set()
+
+    def analyze(self, group: Sequence[func.FuncOp]) -> list[Aliases]:
+        """For one of the graph's groups, as it is now."""
+        if group[0].is_declaration:
+            return []
+        flows = [ControlFlow(function) for function in group]
+        found = [Aliases(flow, self._effects) for flow in flows]
+        if group[0] not in self._graph.recursive:
+            if self._graph.calls_to[group[0]]:
+                self._summaries[group[0]] = found[0].summary()
+            return found
+        seen = [aliases.summary() for aliases in found]
+        self._freeing.update(group if any(each.frees for each in seen) else ())
+        self._keeping.update(group if any(each.keeps for each in seen) else ())
+        if group[0] in self._freeing or group[0] in self._keeping:
+            return [Aliases(flow, self._effects) for flow in flows]
+        return found
+
+    def _effects(self, call: func.CallOp) -> Effects:
+        callee = self._graph.callee.get(call)
+        found = self._summaries.get(callee) if callee else None
         if found is None:
             every = tuple(range(len(call.operands)))
             found = Effects(
                 (Result(True, every, shared=True),) * len(call.results),
-                frees=every if callee in freeing else (),
-                keeps=every if callee in keeping else (),
+                frees=every if callee in self._freeing else (),
+                keeps=every if callee in self._keeping else (),
             )
         if callee is not None and RELAXED in callee.attributes:
             return replace(found, managed=True)
-        if may_return_argument(call, callee):
-            return found
-        if not returns_fresh(callee):
+        if may_return_argument(call, callee) or not self._returns_fresh(callee):
             return found
         results = (
             Result(True, whole=result.whole and _is_dense(value.type))
@@ -71,21 +89,14 @@ def analyze_functions(
         )
         return replace(found, results=tuple(results))
 
+
+def analyze_functions(
+    graph: CallGraph, returns_fresh: Callable[[func.FuncOp | None], bool]
+) -> Iterator[Aliases]:
+    """The aliases in each function, callees first."""
+    summaries = CallSummaries(graph, returns_fresh)
     for group in graph.groups:
-        if group[0].is_declaration:
-            continue
-        flows = [ControlFlow(function) for function in group]
-        found = [Aliases(flow, effects) for flow in flows]
-        if group[0] not in graph.recursive:
-            if graph.calls_to[group[0]]:
-                summaries[group[0]] = found[0].summary()
-        else:
-            seen = [aliases.summary() for aliases in found]
-            freeing.update(group if any(each.frees for each in seen) else ())
-            keeping.update(group if any(each.keeps for each in seen) else ())
-            if group[0] in freeing or group[0] in keeping:
-                found = [Aliases(flow, effects) for flow in flows]
-        yield from found
+        yield from summaries.analyze(group)
 
 
 def _is_dense(type_: Attribute) -> bool:

@@ -126,7 +126,11 @@ class Terms:
         if cost > _MAX_DEPTH or may_trap(op):
             return self._opaque(value, linear)
         known_at = max((term.known_at for term in operands), default=0)
-        bound = min(_bounds(op, operands), default=None)
+        bound = (
+            min(_bounds(op, operands), default=None)
+            if linear.value is None
+            else linear.value
+        )
         term = Term(linear, known_at, op=op, operands=operands, bound=bound, cost=cost)
         return self._terms.setdefault((kind, operands), term)
 
@@ -150,8 +154,25 @@ def _bounds(op: Operation, operands: tuple[Term, ...]) -> list[int]:
     if isinstance(op, affine.MinOp):
         results = op.map.data.results
         return [r.value for r in results if isinstance(r, AffineConstantExpr)]
-    if isinstance(op, arith.MinSIOp):
-        return [term.bound for term in operands if term.bound is not None]
+    known = [term.bound for term in operands if term.bound is not None]
+    constants = [term.linear.value for term in operands]
+    match op:
+        case arith.MinSIOp():
+            return known
+        case arith.MinUIOp():
+            return [n for n in constants if n is not None and n >= 0]
+        case arith.RemUIOp() | arith.RemSIOp() if constants[1] and constants[1] > 0:
+            return [constants[1] - 1]
+        case arith.MaxSIOp() if len(known) == 2:
+            return [max(known)]
+        case arith.SelectOp() if None not in (ends := [t.bound for t in operands[1:]]):
+            return [max(end or 0 for end in ends)]
+        case arith.AddiOp() if len(known) == 2 and isinstance(
+            op.result.type, IndexType
+        ):
+            return [sum(known)]
+        case _:
+            pass
     return []
 
 

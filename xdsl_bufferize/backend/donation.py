@@ -27,12 +27,15 @@ from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.constants import SymbolNames
 from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.pipeline import Pipeline, apply_passes
+from xdsl_bufferize.ir.signature_marks import DONATED_TO, marked, set_mark
 from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.utils.options import suggestion
 
 Positions = int | Sequence[int]
 Donated = Positions | Mapping[str, Positions]
 """Positions in all public functions, or those in each function by its name."""
+Aliased = Mapping[int, int] | Mapping[str, Mapping[int, int]]
+"""A result for each argument, in all public functions or in each by its name."""
 
 
 class DonationError(ValueError):
@@ -64,10 +67,41 @@ def _donations(
     }
 
 
+def alias_results(module: ModuleOp, wanted: Aliased) -> None:
+    """Mark each argument as JAX does, with the result that is to be put in it."""
+    functions = public_functions(module)
+    for key, given in wanted.items():
+        if isinstance(key, str) and isinstance(given, Mapping) and key in functions:
+            chosen, pairs = [functions[key]], given
+        elif isinstance(key, int) and isinstance(given, int):
+            chosen, pairs = list(functions.values()), {key: given}
+        else:
+            message = f"{key!r} is neither a public function nor an argument's position"
+            raise DonationError(f"input_output_aliases: {message}")
+        for at, index in pairs.items():
+            if not (fitting := [f for f in chosen if _can_hold(f, at, index)]):
+                message = (
+                    f"argument {at} and result {index} are not tensors of one type"
+                )
+                raise DonationError(f"input_output_aliases: {message}")
+            for function in fitting:
+                set_mark(function, at, DONATED_TO, index)
+
+
+def _can_hold(function: func.FuncOp, at: int, index: int) -> bool:
+    inputs, outputs = function.function_type.inputs, function.function_type.outputs
+    if at not in range(len(inputs)) or index not in range(len(outputs)):
+        return False
+    return is_tensor(inputs.data[at]) and inputs.data[at] == outputs.data[index]
+
+
 def protect_arguments(module: ModuleOp, wanted: Donated) -> dict[str, set[int]]:
     """Forbid writes to the tensors that are not donated; gives those that are."""
     functions = public_functions(module)
-    donations = _donations(functions, wanted)
+    donations = {
+        name: given | marked(functions[name], DONATED_TO).keys()
+        for name, given in _donations(functions, wanted).items()
+    }
     forbidden = {"bufferization.writable": BoolAttr.from_bool(False)}
     for name, function in functions.items():
         old = function.arg_attrs or [DictionaryAttr({})] * len(function.args)

@@ -4,11 +4,21 @@ from collections.abc import Iterator
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i64,
+)
+from xdsl.ir import Block, Operation, Region
 from xdsl.traits import SymbolTable
 
 from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.constants import SymbolNames
+from xdsl_bufferize.ir.signature_marks import SCRATCH, marked, supplied
 from xdsl_bufferize.ir.source import parse_module
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError
@@ -72,6 +82,28 @@ def main_function(module: ModuleOp) -> func.FuncOp:
     main = SymbolTable.lookup_symbol(module, "main")
     if not isinstance(main, func.FuncOp) or not main.body.blocks:
         raise BufferizationError(module, "there is no function @main")
-    if main.args:
+    if len(main.args) > len(supplied(main)):
         raise BufferizationError(main, "@main must take no arguments")
-    return main
+    return _supply_arguments(module, main) if main.args else main
+
+
+def _supply_arguments(module: ModuleOp, main: func.FuncOp) -> func.FuncOp:
+    """A new @main, which passes globals for what `static-memory` has made arguments."""
+    names, block = SymbolNames(module), Block()
+    alignments, inner = marked(main, SCRATCH), names.fresh("main.supplied")
+    for call in CallGraph(module).calls_to[main]:
+        call.callee = SymbolRefAttr(inner)
+    main.sym_name, main.sym_visibility = StringAttr(inner), StringAttr("private")
+    for argument in main.args:
+        name = StringAttr(names.fresh("main.memory"))
+        alignment = IntegerAttr(alignments.get(argument.index, 64), i64)
+        memory = memref.GlobalOp.get(
+            name, argument.type, UnitAttr(), alignment=alignment
+        )
+        module.body.block.add_op(memory)
+        block.add_op(memref.GetGlobalOp(name.data, argument.type))
+    call = func.CallOp(inner, list(block.ops), main.function_type.outputs.data)
+    block.add_ops([call, func.ReturnOp(*call.results)])
+    outer = func.FuncOp("main", ((), call.result_types), Region(block))
+    module.body.block.add_op(outer)
+    return outer

@@ -16,10 +16,12 @@ from xdsl_bufferize.interpreter.memory import Storage, contents
 from xdsl_bufferize.interpreter.seeded import (
     External,
     SeededMachine,
+    blank,
     is_writable,
     passed,
 )
 from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type, is_float
+from xdsl_bufferize.ir.signature_marks import HOLDS, SCRATCH, marked
 from xdsl_bufferize.utils.diagnostics import place
 
 from .trials import Trial, visible_memory
@@ -74,6 +76,11 @@ def _is_alike(old: Attribute, new: Attribute) -> bool:
     )
 
 
+def _new_scratch(old: FuncOp, new: FuncOp) -> list[Attribute]:
+    types = new.function_type.inputs.data
+    return [types[at] for at in marked(new, SCRATCH) if at >= len(old.args)]
+
+
 def readings(old: FuncOp, new: FuncOp) -> Iterator[tuple[list[int], list[int]]]:
     """Each guess at which old results are still returned, and which are out-params.
 
@@ -83,7 +90,7 @@ def readings(old: FuncOp, new: FuncOp) -> Iterator[tuple[list[int], list[int]]]:
     taken, returned = new.function_type.inputs.data, new.function_type.outputs.data
     if len(taken) < len(inputs) or not all(map(_is_alike, inputs, taken)):
         return
-    extra = taken[len(inputs) :]
+    extra = taken[len(inputs) : len(taken) - len(_new_scratch(old, new))]
     shaped = [n for n, type in enumerate(results) if is_tensor(type) or is_buffer(type)]
     gone = len(results) - len(returned)
     if gone < len(extra):
@@ -121,6 +128,7 @@ def _replay(
     machine = SeededMachine(trial.seed, trial.size, trial.step_limit, rules.externals)
     blanks = [trial.results[number] for number in written]
     inputs = [*trial.inputs, *(Tensor.empty(t.shape, t.data.dtype) for t in blanks)]
+    inputs += map(blank, _new_scratch(trial.function, function))
     arguments = passed(machine.heap, function, inputs)
     for position, value in enumerate(arguments[: len(trial.inputs)]):
         if isinstance(value, Buffer):
@@ -133,7 +141,7 @@ def _replay(
             raise Mismatch(trial.function, f"{what} {found}")
 
     results = dict(zip(kept, returned, strict=True))
-    results.update(zip(written, arguments[len(trial.inputs) :], strict=True))
+    results.update(zip(written, arguments[len(trial.inputs) :], strict=False))
     for number, expected in enumerate(trial.results):
         if number in results:
             expect(f"result #{number}", expected, results[number])
@@ -149,7 +157,8 @@ def _replay(
         if name in trial.memory:
             expect(f"at the end, {name}", trial.memory[name], buffer)
     if rules.owned_results:
-        _check_ownership(dict(zip(kept, returned, strict=True)))
+        held = {result: arguments[at] for at, result in marked(function, HOLDS).items()}
+        _check_ownership(dict(zip(kept, returned, strict=True)), held)
     if rules.no_leaks and (leak := machine.heap.leak(returned)):
         raise leak
 
@@ -172,13 +181,17 @@ def _compare_events(trial: Trial, events: Sequence[Event], tolerance: float) -> 
                 raise Mismatch(want.op, f"{operand}{label} {found}")
 
 
-def _check_ownership(results: dict[int, Value]) -> None:
+def _check_ownership(results: dict[int, Value], held: dict[int, Value]) -> None:
     owners: dict[object, int] = {}
     for number, result in results.items():
         if not isinstance(result, Buffer):
             continue
         allocation = result.allocation
-        if allocation.storage is not Storage.HEAP:
+        if isinstance(home := held.get(number), Buffer):
+            if home.is_same_view(result):
+                continue
+            detail = "is not the argument that should hold it"
+        elif allocation.storage is not Storage.HEAP:
             detail = f"is {allocation.storage.value}, which the caller cannot own"
         elif owners.setdefault(allocation, number) != number:
             detail = f"shares memory with result #{owners[allocation]}"

@@ -52,7 +52,7 @@ def _declared_access(function: FuncOp, index: int) -> tuple[bool, bool] | None:
     return _ACCESS[access.data]
 
 
-def _is_writable(function: FuncOp, index: int) -> bool:
+def is_writable(function: FuncOp, index: int) -> bool:
     writable = argument_attribute(function, index, "writable")
     if writable is not None and not isinstance(writable, IntegerAttr):
         raise BufferizationError(
@@ -66,7 +66,7 @@ def argument_buffers(function: FuncOp) -> dict[SSAValue, Cause | None]:
     """The tensor arguments, each with why it is read-only if it is."""
     return {
         argument: None
-        if _is_writable(function, argument.index)
+        if is_writable(function, argument.index)
         else Cause(
             f"{describe(argument)} is marked as not writable",
             "mark it `bufferization.writable = true`",
@@ -156,7 +156,7 @@ def first_guess(function: FuncOp) -> Summary:
 def summarize_declaration(function: FuncOp) -> Summary:
     arguments = _tensors(function.function_type.inputs.data)
     reads = (i for i in arguments if (_declared_access(function, i) or (True,))[0])
-    writes = (i for i in arguments if _is_writable(function, i))
+    writes = (i for i in arguments if is_writable(function, i))
     outcome = Outcome(frozenset(arguments), group=0)
     outcomes = tuple(
         (i, outcome) for i in _tensors(function.function_type.outputs.data)
@@ -175,7 +175,7 @@ def summarize(
         is_read, is_written = _declared_access(function, index) or (False, False)
         if is_read:
             reads.add(index)
-        if is_written and _is_writable(function, index):
+        if is_written and is_writable(function, index):
             writes.add(index)
     returns = [
         node.op

@@ -102,6 +102,11 @@ def contiguous(like: Attribute, space: Attribute = NO_SPACE) -> BufferType:
     return MemRefType(element_of(like), cast(TensorType, like).shape, NO_SPACE, space)
 
 
+def byte_type(size: int, space: Attribute) -> MemRefType:
+    """That of an arena."""
+    return MemRefType(IntegerType(8), [size], NO_SPACE, space)
+
+
 def strided(
     like: Attribute, strides: Sequence[Static], offset: Static, space: Attribute
 ) -> MemRefType:

@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from xdsl_bufferize.interpreter.seeded import blank
+from xdsl_bufferize.ir.signature_marks import RESULT, SCRATCH, marked, supplied
+
 from . import ops as ops
 from .attributes import attribute
 from .faults import Fault, FaultKind
@@ -54,6 +57,7 @@ def interpret(
 ) -> Execution:
     """Run a function on copies of `arguments`; raise `Fault` if it goes wrong.
 
+    Results and scratch that `static-memory` has made arguments may be left out.
     With `write`, printed text goes there as it comes, and not into `output`.
     """
     named = (op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks)
@@ -62,13 +66,18 @@ def interpret(
         raise Fault(FaultKind.INVALID, f"there is no function @{function}", op=module)
     machine = Machine(max_steps, write)
     try:
-        if len(arguments) != (wanted := len(entry.args)):
+        wanted = len(entry.args) - len(supplied(entry))
+        if not wanted <= len(arguments) <= len(entry.args):
             detail = f"@{function} takes {wanted} argument(s), not {len(arguments)}"
             raise Fault(FaultKind.INVALID, detail)
-        values = passed(machine.heap, entry, map(Tensor, arguments))
-        results = machine.start(entry, values)
+        blanks = [blank(value.type) for value in entry.args[len(arguments) :]]
+        values = passed(machine.heap, entry, [*map(Tensor, arguments), *blanks])
+        results = list(machine.start(entry, values))
+        for at, index in marked(entry, RESULT).items():
+            results.insert(index, values[at])
         snapshots = [contents(result) for result in results]
-        off_heap = _off_heap(module, machine)
+        scratch = (entry.args[at].type for at in marked(entry, SCRATCH))
+        off_heap = _off_heap(module, machine) + sum(blank(t).data.size for t in scratch)
     except Fault as fault:
         fault.op = fault.op or entry
         raise

@@ -12,7 +12,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.dialects.buffer_types import (
+    dimensions,
+    is_buffer,
+    is_tensor,
+    shape_of,
+)
+from xdsl_bufferize.interpreter.values import dtype_of
 from xdsl_bufferize.ir.queries import op_name
 
 from .backed import spoil
@@ -25,7 +31,6 @@ from .values import (
     as_tensor,
     check_shape,
     check_sizes,
-    dtype_of,
     element_type,
     integer_width,
     is_container,
@@ -89,6 +94,11 @@ def materialize(
             materialize(heap, op, element_type(type), inner, storage), index
         )
     return buffer
+
+
+def blank(type: Attribute) -> Tensor:
+    """Undefined contents, for an argument that `static-memory` has added."""
+    return Tensor.empty(dimensions(shape_of(type)), dtype_of(type))
 
 
 def passed(heap: Heap, function: FuncOp, inputs: Iterable[Tensor]) -> list[Value]:

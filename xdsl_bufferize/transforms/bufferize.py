@@ -6,6 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl_bufferize.decide.refusals import check_unknown_ops_are_fenced
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
+from xdsl_bufferize.transforms.assign_static_memory import AssignStaticMemoryPass
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,
 )
@@ -22,6 +24,9 @@ from xdsl_bufferize.transforms.forward_unchanged_buffers import (
 )
 from xdsl_bufferize.transforms.hoist_conflicting_reads import HoistConflictingReadsPass
 from xdsl_bufferize.transforms.inline_tensor_calls import InlineTensorCallsPass
+from xdsl_bufferize.transforms.materialize_aliased_results import (
+    MaterializeAliasedResultsPass,
+)
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.transforms.plan_memory import PlanMemoryPass
 from xdsl_bufferize.transforms.promote_buffers_to_stack import PromoteBuffersToStackPass
@@ -66,12 +71,21 @@ class BufferizePass(CheckedPass):
     """Inline small functions on tensors."""
     allow_unknown_ops: bool = False
     """Also accept unknown ops that are not yet behind `to_tensor` and `to_buffer`."""
+    static_memory: bool = False
+    """Allocate nothing: results and scratch memory become arguments."""
+    memory_limit: MemoryLimit = None
+    """The most bytes that a function may hold: `4096`, or `"L1:8192"` for a space."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_limits(self.memory_limit)
 
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
             ConvertElementwiseToLinalgPass(),
             *([InlineTensorCallsPass()] if self.inline else []),
             SplitPublicFunctionsPass(),
+            MaterializeAliasedResultsPass(),
             ScalarizeRankZeroTensorsPass(),
             ComposeSlicesPass(),
             HoistConflictingReadsPass(),
@@ -80,13 +94,20 @@ class BufferizePass(CheckedPass):
             OneShotBufferizePass(**asdict(BUFFERIZE_SETTINGS)),
             ForwardUnchangedBuffersPass(),
             DropEquivalentBufferResultsPass(),
+            *self._placing_steps(),
+            BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
+        )
+
+    def _placing_steps(self) -> tuple[CheckedPass, ...]:
+        if self.static_memory:
+            return (AssignStaticMemoryPass(memory_limit=self.memory_limit),)
+        return (
             PromoteBuffersToStackPass(
                 max_alloc_size_in_bytes=8,
                 max_rank_of_allocated_memref=0,
                 max_total_bytes=1024,
             ),
-            PlanMemoryPass(arena=self.arena),
-            BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
+            PlanMemoryPass(arena=self.arena, memory_limit=self.memory_limit),
         )
 
     def run(self, ctx: Context, module: ModuleOp) -> None:

@@ -9,6 +9,7 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.manage.planning.arenas import plan_memory
+from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,12 @@ class PlanMemoryPass(CheckedPass):
     name = "plan-memory"
 
     arena: bool = True
+    memory_limit: MemoryLimit = None
+    """The most bytes that a function may hold: `4096`, or `"L1:8192"` for a space."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_limits(self.memory_limit)
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         PlanMemory(self).apply(module)
@@ -49,4 +56,5 @@ class PlanMemory(ModulePattern):
         self._options = options or PlanMemoryPass()
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        plan_memory(module, self._options.arena, rewriter)
+        limits = read_limits(self._options.memory_limit)
+        plan_memory(module, self._options.arena, limits, rewriter)

@@ -47,6 +47,7 @@ def _chain(*passes, may_refuse=()):
 
 
 _YIELD = ("is not equivalent to the corresponding iter bbArg",)
+_STATIC = ("static-memory", "memory-limit")
 _STRIDED = _one_shot(_BOUNDARIES, _LOOPS)
 _PLAIN = _one_shot(_BOUNDARIES, _LOOPS, _IDENTITY)
 
@@ -54,6 +55,10 @@ PIPELINES = {
     "bufferize": Pipeline("bufferize"),
     "bufferize-twice": Pipeline("bufferize,canonicalize,bufferize"),
     "bufferize-calls": Pipeline("bufferize{arena=false inline=false}"),
+    "static-memory": _chain("bufferize{static-memory memory-limit=1000000}", may_refuse=_STATIC),
+    "static-calls": _chain(
+        "bufferize{static-memory inline=false memory-limit=1000000}", may_refuse=_STATIC
+    ),
     "after-cse": Pipeline("cse,bufferize"),
     "after-clean-up": Pipeline("canonicalize,eliminate-empty-tensors,bufferize"),
     **{name: Pipeline(name) for name in TENSOR_PASSES},

@@ -178,6 +178,15 @@ class Port:
             )
         )
 
+    def blank(self, alignment: int) -> Array:
+        """A new array of the port's static shape."""
+        assert self.layout is not None
+        shape = [size or 0 for size in self.layout.sizes]
+        length = prod(shape) * self.dtype.itemsize
+        raw = np.empty(length + alignment, np.uint8)
+        start = -raw.ctypes.data % alignment
+        return raw[start : start + length].view(self.dtype).reshape(shape)
+
     def copy_of(self, array: Array) -> Array:
         return np.array(array, self.dtype, order="C")
 
@@ -197,7 +206,10 @@ class Port:
         rank = [array.ndim] * self.unranked
         return _slots(*rank, start, start, *(numbers[n] for n in layout.carried))
 
-    def result(self, slots: Iterator[np.int64], live: dict[int, Allocation]) -> Any:
+    def result(
+        self, slots: Iterator[np.int64], live: dict[int, Allocation], home: Array | None
+    ) -> Any:
+        """`home` is the argument that the result is, if it is one."""
         item = self.dtype.itemsize
         if (layout := self.layout) is None:
             parts = [
@@ -211,6 +223,8 @@ class Port:
         strides = (
             _row_major(sizes) if layout.identity else filled(layout.strides, numbers)
         )
+        if home is not None:
+            return home
         owner = live.pop(allocated, None)
         interface = {
             "version": 3,

@@ -15,7 +15,12 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Region
 from xdsl.printer import Printer
 
-from xdsl_bufferize.backend.donation import Donated, protect_arguments
+from xdsl_bufferize.backend.donation import (
+    Aliased,
+    Donated,
+    alias_results,
+    protect_arguments,
+)
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.backend.llvm.archive import Archive
 from xdsl_bufferize.backend.llvm.arrays import Port, dtype_of
@@ -37,6 +42,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     is_tensor,
 )
 from xdsl_bufferize.ir.passes import guarded
+from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, SCRATCH, marked, supplied
 from xdsl_bufferize.ir.source import parse_module
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.files import replacing
@@ -104,6 +110,10 @@ class CompiledFunction:
     ) -> None:
         self._signature, self._engine = signature, engine
         self._ports = signature.ports(function)
+        self._optional = len(supplied(function))
+        self._alignments = marked(function, SCRATCH)
+        self._in_arguments = marked(function, RESULT)
+        self._held = {index: at for at, index in marked(function, HOLDS).items()}
 
     def __repr__(self) -> str:
         return f"<compiled function @{self._signature.name}>"
@@ -113,10 +123,12 @@ class CompiledFunction:
         name, (inputs, outputs) = signature.name, self._ports
         if signature.foreign:
             raise TypeError(f"@{name} uses {signature.foreign}, which NumPy lacks")
-        if len(arguments) != len(inputs):
-            raise TypeError(
-                f"@{name} takes {len(inputs)} arguments, not {len(arguments)}"
-            )
+        if not (least := len(inputs) - self._optional) <= len(arguments) <= len(inputs):
+            raise TypeError(f"@{name} takes {least} arguments, not {len(arguments)}")
+        missing = range(len(arguments), len(inputs))
+        arguments += tuple(
+            inputs[n].blank(self._alignments.get(n, 64)) for n in missing
+        )
         arrays = {
             n: port.array(arguments[n]) for n, port in enumerate(inputs) if port.layout
         }
@@ -132,7 +144,10 @@ class CompiledFunction:
         def collect(live: dict[int, Allocation]) -> list[Any]:
             # Two results of memref code may be one allocation.
             slots, alive = iter(np.frombuffer(frame[start:], np.int64)), dict(live)
-            return [port.result(slots, alive) for port in outputs]
+            return [
+                port.result(slots, alive, staged.get(self._held.get(index, -1)))
+                for index, port in enumerate(outputs)
+            ]
 
         try:
             results = self._engine.call(name, frame, collect)
@@ -147,6 +162,8 @@ class CompiledFunction:
             )
             raise type(error)(f"{error}; @{name} was given {given}") from None
         staging.write_back()
+        for at, index in self._in_arguments.items():
+            results.insert(index, arrays[at])
         return tuple(results) if len(results) > 1 else next(iter(results), None)
 
 
@@ -252,6 +269,12 @@ def unpickle(data: bytes) -> CompiledModule:
     return _restored(Archive.read(BytesIO(data), "the pickle"))
 
 
+def _marks(function: func.FuncOp) -> ArrayAttr[DictionaryAttr]:
+    rows = (each.data.items() for each in function.arg_attrs or ())
+    kept = ({k: v for k, v in row if k in (HOLDS, RESULT, SCRATCH)} for row in rows)
+    return ArrayAttr(map(DictionaryAttr, kept))
+
+
 def _drop_layouts(function: func.FuncOp) -> None:
     """A tensor comes as a contiguous array, whatever its attributes ask."""
     function.arg_attrs = ArrayAttr(
@@ -285,6 +308,7 @@ def jit(
     /,
     *,
     donate_argnums: Donated = (),
+    input_output_aliases: Aliased | None = None,
     fastmath: bool = False,
     threads: int | None = None,
     ctx: Context | None = None,
@@ -295,7 +319,8 @@ def jit(
     Its public functions take and return NumPy arrays and scalars. They write into
     their memref arguments. They change no tensor argument, except those at the
     positions `donate_argnums`, which holds for all functions, or is a mapping from a
-    function's name to its positions.
+    function's name to its positions. `input_output_aliases` maps an argument to the
+    result that is computed in it, and donates it.
 
     `fastmath` lets sums be reordered, and multiplies fuse with adds. `threads` is how
     many a call may use: by default `OMP_NUM_THREADS`, or else all cores.
@@ -304,6 +329,7 @@ def jit(
     count, ctx = thread_count(threads), ctx or new_context()
     module = own_module(source, ctx)
     functions = public_functions(module)
+    alias_results(module, input_output_aliases or {})
     signatures = [
         _Signature.of(functions[name], donated)
         for name, donated in protect_arguments(module, donate_argnums).items()
@@ -315,7 +341,13 @@ def jit(
     weights, program = take_weights(module), module.clone()
     headers = ModuleOp(
         [
-            func.FuncOp(name, function.function_type, Region(), "private")
+            func.FuncOp(
+                name,
+                function.function_type,
+                Region(),
+                "private",
+                arg_attrs=_marks(function),
+            )
             for name, function in public_functions(module).items()
         ]
     )

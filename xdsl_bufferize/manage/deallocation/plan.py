@@ -17,6 +17,7 @@ from xdsl_bufferize.analysis.call_summaries import (
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, defining_op, is_private, op_name
+from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, marked
 from xdsl_bufferize.manage.deallocation.heap_builder import can_clone
 from xdsl_bufferize.manage.deallocation.ownership import Handover, Ownership
 from xdsl_bufferize.manage.signatures import may_change_results
@@ -117,7 +118,15 @@ class FunctionPlan:
     def is_result_owned(self, op: func.ReturnOp, index: int) -> bool | None:
         """Whether a returned memref can be given to the caller as it is."""
         handover, root = self.ownership.handovers[op], self.aliases.root
-        value = root[op.operands[index]]
+        value, function = root[op.operands[index]], self.aliases.flow.function
+        for at, held in marked(function, HOLDS).items():
+            if held == index:
+                if value is not function.args[at]:
+                    message = f"result #{index} cannot be kept in argument #{at}"
+                    raise BufferizationError(
+                        op, message, [(function, f"drop `{DONATED_TO}`")]
+                    )
+                return True
         if value in self._trusted:
             return all(root.get(other) is not value for other in op.operands[:index])
         exact = index in handover.exact and self.is_owned(handover.exact[index])

@@ -1,7 +1,9 @@
 """Carrying out a placement: shared allocations and arenas."""
 
+from collections.abc import Mapping
+
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, i8, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -9,6 +11,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.buffer_flow import ControlFlow
+from xdsl_bufferize.dialects.buffer_types import byte_type
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
@@ -21,21 +24,25 @@ from xdsl_bufferize.manage.planning.placement import Allocation, Placement, plac
 _ROUNDS = 3
 
 
-def plan_memory(module: ModuleOp, arena: bool, rewriter: PatternRewriter) -> None:
+def plan_memory(
+    module: ModuleOp, arena: bool, limits: Mapping[str, int], rewriter: PatternRewriter
+) -> None:
     forward_buffer_results(module, rewriter)
-    if _place_all(module, arena, rewriter):
+    if _place_all(module, arena, limits, rewriter):
         for lifetimes in all_lifetimes(module):
             hoist_past_guards(lifetimes, rewriter)
-        _place_all(module, arena, rewriter)
+        _place_all(module, arena, limits, rewriter)
 
 
-def _place_all(module: ModuleOp, arena: bool, rewriter: PatternRewriter) -> bool:
+def _place_all(
+    module: ModuleOp, arena: bool, limits: Mapping[str, int], rewriter: PatternRewriter
+) -> bool:
     """True if a guard keeps an allocation in a loop."""
     is_held_back = False
     # Slices are allocated outside their loop, so each round frees one level.
     for _ in range(_ROUNDS):
         sliceable: dict[Operation, int] = {}
-        for lifetimes, placement in place_module(module, arena).values():
+        for lifetimes, placement in place_module(module, arena, limits).values():
             is_held_back |= any(map(lifetimes.beyond_guards, lifetimes.buffers))
             sliceable |= _place(lifetimes, placement, rewriter)
         if not sliceable:
@@ -96,7 +103,8 @@ def _build_arena(
         "space when they are not live at the same time"
     )
     emit = FoldingBuilder.before(allocation.point, rewriter).because(reason)
-    type_, alignment = MemRefType(i8, [allocation.held.size]), allocation.held.alignment
+    space = allocation.members[0].buffer.op.memref.type.memory_space
+    type_, alignment = byte_type(allocation.held.size, space), allocation.held.alignment
     arena = emit.insert(memref.AllocOp((), (), type_, IntegerAttr(alignment, i64)))
     arena.memref.name_hint = "arena"
     for member, offset in zip(allocation.members, offsets, strict=True):

@@ -150,6 +150,10 @@ class Lifetimes:
                 best = op
         return best
 
+    def is_carried(self, buffer: Lifetime) -> bool:
+        """Whether a later iteration of a loop around it may still see it."""
+        return self._earliest[buffer.op.memref] <= self.flow.start[buffer.op]
+
     def beyond_guards(self, buffer: Lifetime) -> Operation | None:
         """Its hoist point, if guards keep it from going as far."""
         if buffer.is_small:

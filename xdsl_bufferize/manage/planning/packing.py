@@ -56,7 +56,7 @@ def _extent(spans: Sequence[Span], offsets: Sequence[int]) -> int:
     return max(at + span.size for at, span in zip(offsets, spans, strict=True))
 
 
-def _aligned(offset: int, alignment: int) -> int:
+def aligned(offset: int, alignment: int) -> int:
     return offset + -offset % alignment
 
 
@@ -115,7 +115,7 @@ def _lowest_fit(
         for start, end in sorted(placed[n] for n in neighbours[i] if n in placed):
             if offset + span.size <= start:
                 break
-            offset = max(offset, _aligned(end, span.alignment))
+            offset = max(offset, aligned(end, span.alignment))
         placed[i] = offset, offset + span.size
     return [placed[i][0] for i in range(len(spans))]
 
@@ -132,13 +132,13 @@ class _Heap:
     def take(self, size: int, alignment: int) -> int:
         at = bisect_left(self._holes, (size, 0))
         for length, start in self._holes[at : at + 8]:
-            offset = _aligned(start, alignment)
+            offset = aligned(start, alignment)
             if offset + size <= start + length:
                 self._close(start)
                 self.release(start, offset)
                 self.release(offset + size, start + length)
                 return offset
-        start, offset = self._top, _aligned(self._top, alignment)
+        start, offset = self._top, aligned(self._top, alignment)
         self._top = offset + size
         self.release(start, offset)
         return offset

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8, i64
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.dialects.buffer_types import byte_type, is_buffer
 from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.slices import Index
@@ -23,9 +24,16 @@ _SHARE_OF_PEAK = 0.08
 _SLICES = Reason("scratch memory, with a slice for each iteration of a parallel loop")
 
 
-def _ranges(loop: ForallOp) -> list[range] | None:
+def constant_ranges(loop: Operation | None) -> list[range] | None:
+    """Those of a parallel loop's variables, if they are known."""
+    if isinstance(loop, ForallOp):
+        rows = loop.lower_bounds, loop.upper_bounds, loop.steps
+    elif isinstance(loop, scf.ParallelOp):
+        rows = loop.lowerBound, loop.upperBound, loop.step
+    else:
+        return None
     found: list[range] = []
-    for bounds in zip(loop.lower_bounds, loop.upper_bounds, loop.steps, strict=True):
+    for bounds in zip(*rows, strict=True):
         lower, upper, step = (
             b if isinstance(b, int) else constant_of(b) for b in bounds
         )
@@ -45,7 +53,7 @@ def worth_slicing(placement: Placement) -> Iterator[Allocation]:
             t.packable for t in allocation.members
         ):
             continue
-        if ranges := _ranges(loop):
+        if ranges := constant_ranges(loop):
             iterations = math.prod(
                 max(0, -((r.start - r.stop) // r.step)) for r in ranges
             )
@@ -56,16 +64,17 @@ def worth_slicing(placement: Placement) -> Iterator[Allocation]:
 
 
 def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> None:
-    """Turn an allocation in an `scf.forall` into a slice of one before it."""
+    """Turn an allocation in a parallel loop into a slice of one before it."""
     loop, type_ = op.parent_op(), op.results[0].type
-    assert isinstance(loop, ForallOp)
-    size, ranges = static_bytes(type_), _ranges(loop)
+    assert loop is not None
+    assert is_buffer(type_)
+    size, ranges = static_bytes(type_), constant_ranges(loop)
     if size is None or ranges is None:
         return
     emit = FoldingBuilder(rewriter, InsertPoint.before(op), op.location)
     stride = size + -size % alignment
     shift: Index = 0
-    for variable, values in zip(loop.induction_variables, ranges, strict=True):
+    for variable, values in zip(loop.regions[0].block.args, ranges, strict=False):
         passed = emit.add(variable, -values.start)
         iteration = emit.value(
             arith.DivUIOp(emit.index(passed), emit.index(values.step))
@@ -74,7 +83,9 @@ def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> N
         stride *= len(values)
     outside = FoldingBuilder.before(loop, rewriter).because(_SLICES)
     aligned = IntegerAttr(max(alignment, 64), i64)
-    whole = outside.value(memref.AllocOp((), (), MemRefType(i8, [stride]), aligned))
+    whole = outside.value(
+        memref.AllocOp((), (), byte_type(stride, type_.memory_space), aligned)
+    )
     view = memref.ViewOp.create(
         operands=[whole, emit.index(shift)], result_types=[type_]
     )

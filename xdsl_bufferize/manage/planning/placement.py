@@ -2,23 +2,30 @@
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import pairwise
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
+from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.queries import block_of
 from xdsl_bufferize.ir.slots import may_be_skipped
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
-from xdsl_bufferize.manage.planning.packing import Span, pack, peak, profile
+from xdsl_bufferize.manage.planning.limits import (
+    does_not_fit,
+    pack_within,
+    space_name,
+    unbounded,
+)
+from xdsl_bufferize.manage.planning.packing import Span, peak, profile
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _LARGE = 1024
 """From this size on a slot is aligned to 64 bytes, and below it to 16."""
@@ -65,50 +72,81 @@ class Placement:
 
 
 def place_module(
-    module: ModuleOp, arena: bool
+    module: ModuleOp, arena: bool, limits: Mapping[str, int] | None = None
 ) -> dict[func.FuncOp, tuple[Lifetimes, Placement]]:
+    """Each memory space is planned by itself. `limits` bounds those that it names."""
     graph = CallGraph(module)
     plans: dict[func.FuncOp, tuple[Lifetimes, Placement]] = {}
+    by_space: dict[func.FuncOp, dict[str, Placement]] = {}
     for aliases in analyze_functions(graph, lambda _: False):
-        lifetimes = Lifetimes(aliases)
-        callees: dict[Operation, Placement | None] = {}
-        for op in aliases.flow.order:
-            if isinstance(op, func.CallOp) and (callee := graph.callee.get(op)):
-                if callee in plans:
-                    callees[op] = plans[callee][1]
-                elif not callee.is_declaration:
-                    callees[op] = None
-        plans[aliases.flow.function] = lifetimes, _place(lifetimes, callees, arena)
+        lifetimes, function = Lifetimes(aliases), aliases.flow.function
+        callees = {
+            op: by_space.get(callee)
+            for op in aliases.flow.order
+            if isinstance(op, func.CallOp)
+            and (callee := graph.callee.get(op))
+            and not callee.is_declaration
+        }
+        spaces = {_space_of(value) for value in aliases.allocations}
+        spaces.update(*(each for each in callees.values() if each))
+        found = by_space[function] = {
+            space: _place(lifetimes, callees, arena, space, (limits or {}).get(space))
+            for space in sorted(spaces)
+        }
+        whole = Placement(
+            [each for plan in found.values() for each in plan.allocations],
+            sum(plan.peak for plan in found.values()),
+            sum(plan.live_bytes for plan in found.values()),
+        )
+        plans[function] = lifetimes, whole
     return plans
 
 
+def _space_of(buffer: SSAValue) -> str:
+    assert is_buffer(buffer.type)
+    return space_name(buffer.type.memory_space)
+
+
 def _place(
-    lifetimes: Lifetimes, callees: dict[Operation, Placement | None], arena: bool
+    lifetimes: Lifetimes,
+    callees: Mapping[func.CallOp, Mapping[str, Placement] | None],
+    arena: bool,
+    space: str,
+    limit: int | None,
 ) -> Placement:
     """`callees` has None for a call that may come back to this function."""
     flow, body = lifetimes.flow, lifetimes.flow.function.body
-    scopes = {region: _Scope(lifetimes, region) for region in lifetimes.scope.values()}
+    scopes = {r: _Scope(lifetimes, r, limit) for r in lifetimes.scope.values()}
 
     def scope_of(op: Operation) -> _Scope:
         assert op.parent is not None
         return scopes[lifetimes.scope[op.parent]]
 
     for buffer in lifetimes.buffers:
-        if buffer.op.memref.first_use is not None:
+        if buffer.op.memref.first_use and _space_of(buffer.op.memref) == space:
+            if limit is not None and buffer.most_bytes is None:
+                raise unbounded(buffer.op, "memory-limit")
             scope_of(buffer.op).members.append(_placed_buffer(lifetimes, buffer, arena))
     for value in lifetimes.aliases.allocations:
-        if not isinstance(value.owner, memref.AllocOp):
+        if isinstance(op := value.owner, Operation) and not isinstance(
+            op, memref.AllocOp
+        ):
+            if _space_of(value) != space:
+                continue
+            if limit is not None and static_bytes(value.type) is None:
+                raise unbounded(op, "memory-limit")
             first = flow.defined_at(value) + 1
             span = Span(first, max(first, lifetimes.last[value]), _guess(value.type))
-            scopes[lifetimes.scope[block_of(value)]].add(span, span.size)
+            scope_of(op).add(op, span, span.size)
     for call, callee in callees.items():
         scope, at = scope_of(call), flow.start[call]
         if callee is None:
             # Whatever is held here is held once for each level of the recursion.
             scope.reentries.append(at)
-        elif callee.peak:
-            scope.add(Span(at, at, callee.peak), callee.live_bytes)
-
+            if limit is not None:
+                raise BufferizationError(call, "memory-limit cannot bound a recursion")
+        elif inner := callee.get(space):
+            scope.add(call, Span(at, at, inner.peak), inner.live_bytes)
     whole = Placement()
     for region in sorted(scopes, key=flow.start.__getitem__, reverse=True):
         found = scopes[region].place()
@@ -117,7 +155,9 @@ def _place(
             whole.peak, whole.live_bytes = found.peak, found.live_bytes
         elif found.peak and region.parent is not None:
             span = Span(flow.start[region], flow.end[region], found.peak)
-            scope_of(region.parent).add(span, found.live_bytes)
+            scope_of(region.parent).add(region.parent, span, found.live_bytes)
+    if limit is not None and whole.peak > limit:
+        raise does_not_fit(flow.function, space, limit, whole.peak, scopes[body].live())
     return whole
 
 
@@ -138,7 +178,6 @@ def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Place
         and element is not None
         and not op.attributes
         and isinstance(type_.layout, NoneAttr)
-        and isinstance(type_.memory_space, NoneAttr)
     )
     bounded = False
     if packable and size is None and (most := buffer.most_bytes) is not None:
@@ -150,15 +189,23 @@ def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Place
     if guard is not None and not lifetimes.flow.encloses(guard, buffer.last):
         packable = False
     packable = packable and size is not None
-    size = _guess(type_) if size is None else size
-    alignment = max(64 if size >= _LARGE else 16, (element or 1) & -(element or 1))
-    asked = op.alignment.value.data if op.alignment else 0
-    users = lifetimes.users.get(op.memref, ())
-    if asked > 64 or any(isinstance(user, memref.AssumeAlignmentOp) for user in users):
-        alignment = max(alignment, asked)
+    if size is None:
+        size = _guess(type_) if buffer.most_bytes is None else buffer.most_bytes
+    alignment = slot_alignment(lifetimes, buffer, size)
     live = Span(buffer.first, buffer.last, size, alignment)
     held = Span(lifetimes.flow.start[point], lifetimes.held_until(buffer, point), size)
     return PlacedBuffer(buffer, point, live, held, packable, bounded, guard)
+
+
+def slot_alignment(lifetimes: Lifetimes, buffer: Lifetime, size: int) -> int:
+    op = buffer.op
+    element = element_bytes(op.memref.type.element_type) or 1
+    alignment = max(64 if size >= _LARGE else 16, element & -element)
+    asked = op.alignment.value.data if op.alignment else 0
+    users = lifetimes.users.get(op.memref, ())
+    if asked > 64 or any(isinstance(user, memref.AssumeAlignmentOp) for user in users):
+        return max(alignment, asked)
+    return alignment
 
 
 def _guarded_block(op: Operation, lifetimes: Lifetimes) -> Block | None:
@@ -172,23 +219,28 @@ def _guarded_block(op: Operation, lifetimes: Lifetimes) -> Block | None:
 
 
 class _Scope:
-    def __init__(self, lifetimes: Lifetimes, region: Region) -> None:
+    def __init__(self, lifetimes: Lifetimes, region: Region, limit: int | None) -> None:
         self._flow = lifetimes.flow
+        self._limit = limit
         self._region = region
         self.members: list[PlacedBuffer] = []
         self.reentries: list[int] = []
         self._others: list[Span] = []
-        self._others_live: list[Span] = []
+        self._others_live: list[tuple[Operation, Span]] = []
 
-    def add(self, span: Span, live_bytes: int) -> None:
+    def add(self, op: Operation, span: Span, live_bytes: int) -> None:
         """Note memory that is not this scope's to place."""
         self._others.append(span)
-        self._others_live.append(span._replace(size=live_bytes))
+        self._others_live.append((op, span._replace(size=live_bytes)))
+
+    def live(self) -> list[tuple[Operation, Span]]:
+        return [*self._others_live, *((t.buffer.op, t.live) for t in self.members)]
 
     def place(self) -> Placement:
         """Of the plans whose peak is close to the lowest, that of fewest blocks."""
-        live_bytes = peak([*self._others_live, *(t.live for t in self.members)])
+        live_bytes = peak(span for _, span in self.live())
         enough = peak([*self._others, *(t.live for t in self.members)]) * _TOLERANCE
+        enough = enough if self._limit is None else min(enough, self._limit)
         plans: list[Placement] = []
         for allocations in self._candidates(enough):
             highest = peak(
@@ -199,6 +251,8 @@ class _Scope:
                 break
         # Alignment alone is no reason to give up an arena.
         limit = min(plan.peak for plan in plans) * _TOLERANCE + 64
+        if self._limit is not None:
+            limit = max(self._limit, min(plan.peak for plan in plans))
         fitting = (plan for plan in plans if plan.peak <= limit)
         return min(fitting, key=lambda plan: (len(plan.allocations), plan.peak))
 
@@ -242,7 +296,7 @@ class _Scope:
         earliest = min(members, key=lambda member: member.held.first)
         if len(members) == 1 and not earliest.bounded:
             return Allocation(earliest.point, earliest.held, members)
-        offsets, size = pack([member.live for member in members])
+        offsets, size = pack_within([member.live for member in members], self._limit)
         point, last = earliest.point, max(member.held.last for member in members)
         while (block := point.parent) is not None and not flow.encloses(block, last):
             region = block.parent

@@ -1,0 +1,39 @@
+"""The attributes that say what a function's arguments are for."""
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, i64
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
+
+DONATED_TO = "tf.aliasing_output"
+"""JAX's request that the result of this number be put in the argument."""
+HOLDS = "bufferize.holds_result"
+"""The argument is returned as the result of this number, which nobody frees."""
+RESULT = "bufferize.result"
+"""The argument stands for the result of this number."""
+SCRATCH = "bufferize.scratch"
+"""The argument is scratch memory, which needs this alignment."""
+
+
+def marked(function: FuncOp, mark: str) -> dict[int, int]:
+    """The mark's number, for each argument that has it."""
+    values = (each.data.get(mark) for each in function.arg_attrs or ())
+    return {i: v.value.data for i, v in enumerate(values) if isa(v, IntegerAttr)}
+
+
+def set_mark(function: FuncOp, index: int, mark: str, number: int | None) -> None:
+    """None takes the mark away."""
+    rows = [dict[str, Attribute](each.data) for each in function.arg_attrs or ()]
+    rows += ({} for _ in function.function_type.inputs.data[len(rows) :])
+    rows[index].pop(mark, None)
+    if number is not None:
+        rows[index][mark] = IntegerAttr(number, i64)
+    function.arg_attrs = ArrayAttr(map(DictionaryAttr, rows))
+
+
+def supplied(function: FuncOp) -> list[int]:
+    """The last arguments, which `static-memory` added and our tools can supply."""
+    added, found = marked(function, RESULT) | marked(function, SCRATCH), list[int]()
+    while (index := len(function.function_type.inputs) - len(found) - 1) in added:
+        found.insert(0, index)
+    return found

@@ -1,0 +1,100 @@
+"""
+A search for offsets that fit a limit, where the quick orders of `packing` do not.
+
+Time is cut into sections, in each of which a fixed set of blocks is live. An order of
+the blocks is packed by always filling the lowest stretch of the skyline with the first
+block that lies within it. The search moves blocks that stick out, or their neighbours,
+earlier in the order, and keeps the change unless it makes things much worse.
+"""
+
+from collections.abc import Sequence
+from random import Random
+
+from xdsl_bufferize.manage.planning.packing import Span, aligned
+
+_STEPS = 500_000_000
+"""The budget, in blocks placed times sections: about half a minute."""
+_MOST_ORDERS_A_BLOCK = 40
+_WORSE_ACCEPTED = 0.1
+_WALL = 1 << 62
+
+
+class _Skyline:
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self.spans = spans
+        self.starts, self.ends, self.sections = [0] * len(spans), [0] * len(spans), 0
+        events = [(s.first, False, i) for i, s in enumerate(spans)]
+        events += ((s.last, True, i) for i, s in enumerate(spans))
+        is_rising = False
+        for _, is_end, i in sorted(events):
+            self.sections += is_end and is_rising
+            (self.ends if is_end else self.starts)[i] = self.sections
+            is_rising = not is_end
+
+    def pack(self, order: Sequence[int]) -> tuple[list[int], list[int]]:
+        """The offset of each block, and the top of each section."""
+        starts, ends, count = self.starts, self.ends, self.sections
+        floor, tops, offsets = [0] * count, [0] * count, [0] * len(order)
+        waiting: list[list[tuple[int, int]]] = [[] for _ in floor]
+        for rank, i in enumerate(order):
+            waiting[starts[i]].append((rank, i))
+        for _ in order:
+            while True:
+                height = min(floor)
+                left = right = floor.index(height)
+                while right < count and floor[right] == height:
+                    right += 1
+                within = (
+                    e for at in waiting[left:right] for e in at if ends[e[1]] <= right
+                )
+                if chosen := min(within, default=None):
+                    break
+                sides = (
+                    floor[left - 1] if left else _WALL,
+                    floor[right] if right < count else _WALL,
+                )
+                floor[left:right] = [min(sides)] * (right - left)
+            span, start, end = self.spans[i := chosen[1]], starts[i], ends[i]
+            offsets[i] = aligned(height, span.alignment)
+            floor[start:end] = tops[start:end] = [offsets[i] + span.size] * (
+                end - start
+            )
+            waiting[start].remove(chosen)
+        return offsets, tops
+
+    def meeting(self, start: int, end: int) -> list[int]:
+        pairs = enumerate(zip(self.starts, self.ends, strict=True))
+        return [i for i, (first, last) in pairs if first < end and start < last]
+
+
+def search(spans: Sequence[Span], limit: int) -> tuple[list[int], int]:
+    """The best offsets found, and their size. The same spans give the same answer."""
+    skyline, random = _Skyline(spans), Random(0)
+    starts, ends = skyline.starts, skyline.ends
+    order = sorted(
+        range(len(spans)), key=lambda i: (starts[i] - ends[i], -spans[i].size)
+    )
+    offsets, tops = skyline.pack(order)
+    best = offsets, max(tops)
+
+    def excess(heights: list[int]) -> int:
+        return sum(height - limit for height in heights if height > limit)
+
+    budget = _STEPS // (len(spans) * skyline.sections)
+    for _ in range(min(budget, _MOST_ORDERS_A_BLOCK * len(spans))):
+        if best[1] <= limit:
+            break
+        changed, too_high = order[:], [s for s, top in enumerate(tops) if top > limit]
+        for _ in range(random.randint(1, 2)):
+            section = random.choice(too_high)
+            i = random.choice(skyline.meeting(section, section + 1))
+            if random.random() < 0.5:
+                i = random.choice(skyline.meeting(starts[i], ends[i]))
+            at = changed.index(i)
+            changed.insert(random.randint(0, at), changed.pop(at))
+        offsets, heights = skyline.pack(changed)
+        if max(heights) < best[1]:
+            best = offsets, max(heights)
+        if excess(heights) <= excess(tops) * (1 + _WORSE_ACCEPTED * random.random()):
+            order, tops = changed, heights
+    return best

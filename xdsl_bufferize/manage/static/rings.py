@@ -1,0 +1,70 @@
+"""Fixed places for an allocation that the next iteration of a loop may still see."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import arith, memref
+from xdsl.ir import Block, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.dialects.buffer_types import byte_type, is_buffer
+from xdsl_bufferize.ir.dominance import dominator_tree
+from xdsl_bufferize.ir.queries import block_of
+from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
+from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+
+class Ring:
+    """
+    Earlier instances live on only in the block arguments above the allocation. With
+    one place more than those, a place that none of them has is always free.
+    """
+
+    def __init__(self, lifetimes: Lifetimes, buffer: Lifetime) -> None:
+        self._buffer = buffer
+        self._entry = lifetimes.scope[block_of(buffer.op.memref)].blocks[0]
+        self._carried = list(_carriers(lifetimes, buffer))
+        aliases = lifetimes.aliases
+        is_shifted = buffer.op.memref in aliases.behind(aliases.shifted)
+        if is_shifted or not all(is_buffer(value.type) for value in self._carried):
+            message = (
+                "static-memory cannot tell when this buffer is free to be used again"
+            )
+            note = "compute it into a tensor that the loop carries"
+            raise BufferizationError(buffer.op, message, [(buffer.op, note)])
+
+    def build(self, rewriter: PatternRewriter) -> None:
+        op, size = self._buffer.op, self._buffer.most_bytes or 0
+        early = HeapBuilder(rewriter, InsertPoint.at_start(self._entry), op.location)
+        emit = HeapBuilder.before(op, rewriter)
+        taken = list(map(emit.address, self._carried))
+        chosen: SSAValue | None = None
+        for _ in range(len(taken) + 1):
+            if op.dynamic_sizes:
+                raw = early.new_buffer(byte_type(size, op.memref.type.memory_space))
+                view = memref.ViewOp(
+                    raw, emit.index(0), op.dynamic_sizes, op.memref.type
+                )
+                place = emit.value(view)
+            else:
+                place = early.value(op.clone())
+            if chosen is not None:
+                address = emit.address(place)
+                is_taken = emit.any([emit.equal(address, other) for other in taken])
+                place = emit.value(arith.SelectOp(emit.flag(is_taken), chosen, place))
+            chosen = place
+        rewriter.replace(op, (), [chosen])
+
+
+def _carriers(lifetimes: Lifetimes, buffer: Lifetime) -> Iterator[SSAValue]:
+    """The block arguments that the allocation can see, and that may be its buffer."""
+    aliases, block = lifetimes.aliases.ahead([buffer.op.memref]), buffer.op.parent
+    while block is not None and block in lifetimes.scope and block.parent is not None:
+        tree = dominator_tree(block.parent)
+        above = {child: parent for parent in tree for child in tree[parent]}
+        dominator: Block | None = block
+        while dominator is not None:
+            yield from filter(aliases.__contains__, dominator.args)
+            dominator = above.get(dominator)
+        block = block.parent_block()

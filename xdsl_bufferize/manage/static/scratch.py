@@ -1,0 +1,228 @@
+"""Giving every allocation a fixed place in its function's scratch argument."""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.func import CallOp
+from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.analysis.call_summaries import CallSummaries, analyze_functions
+from xdsl_bufferize.dialects.buffer_types import (
+    byte_type,
+    has_identity_layout,
+    strides_and_offset,
+)
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import block_of, is_private, op_name
+from xdsl_bufferize.ir.signature_marks import SCRATCH
+from xdsl_bufferize.ir.slots import append_operands
+from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs
+from xdsl_bufferize.manage.deallocation.reallocation import expand_unmanaged_reallocs
+from xdsl_bufferize.manage.loop_results import forward_buffer_results
+from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
+from xdsl_bufferize.manage.planning.limits import (
+    does_not_fit,
+    pack_within,
+    space_name,
+    unbounded,
+)
+from xdsl_bufferize.manage.planning.packing import Span
+from xdsl_bufferize.manage.planning.parallel import constant_ranges, slice_scratch
+from xdsl_bufferize.manage.planning.placement import slot_alignment
+from xdsl_bufferize.manage.static.results import (
+    add_argument,
+    check_is_only_called,
+    results_to_arguments,
+)
+from xdsl_bufferize.manage.static.rings import Ring
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+_OPTION = "static-memory"
+
+
+def assign_static_memory(
+    module: ModuleOp, limits: Mapping[str, int], rewriter: PatternRewriter
+) -> None:
+    lower_clones_and_deallocs(module, rewriter)
+    _drop_frees(module, rewriter)
+    expand_unmanaged_reallocs(module, rewriter)
+    forward_buffer_results(module, rewriter)
+    results_to_arguments(module, rewriter)
+    for op in [op for op in module.walk() if type(op) is memref.AllocOp]:
+        _make_dense(op, rewriter)
+    graph = CallGraph(module)
+    summaries = CallSummaries(graph, lambda _: False)
+    for group in graph.groups:
+        # Each round takes the buffers of one level of parallel regions further out.
+        while found := [
+            a for a in summaries.analyze(group) if _allocates(a.allocations)
+        ]:
+            lifetimes = Lifetimes(found[0])
+            _check(lifetimes, graph)
+            _Round(lifetimes, graph, limits, rewriter).run()
+    for op in module.walk():
+        if op.name in ("memref.alloc", "memref.realloc"):
+            message = f"{_OPTION} has no place for this {op.name}"
+            note = "it must be in a function, in a block that can be reached"
+            raise BufferizationError(op, message, [(op, note)])
+
+
+def _allocates(buffers: Sequence[SSAValue]) -> bool:
+    return any(isinstance(buffer.owner, memref.AllocOp) for buffer in buffers)
+
+
+def _drop_frees(module: ModuleOp, rewriter: PatternRewriter) -> None:
+    """Those of the module's own buffers, which are about to leave the heap."""
+    if not any(isinstance(op, memref.DeallocOp) for op in module.walk()):
+        return
+    graph = CallGraph(module)
+    for aliases in list(analyze_functions(graph, lambda _: False)):
+        external = (
+            value
+            for value in aliases.allocations
+            if isinstance(call := value.owner, CallOp)
+            and graph.callee[call].is_declaration
+        )
+        function = aliases.flow.function
+        # What a private function frees, its callers have allocated.
+        given = () if is_private(function) else function.args
+        on_heap = aliases.ahead([*external, *given])
+        for op in aliases.flow.order:
+            if (
+                isinstance(op, memref.DeallocOp)
+                and aliases.root[op.memref] not in on_heap
+            ):
+                rewriter.erase(op)
+
+
+def _make_dense(op: memref.AllocOp, rewriter: PatternRewriter) -> None:
+    type_ = op.memref.type
+    if not has_identity_layout(type_):
+        if op.symbol_operands or strides_and_offset(type_) is None:
+            raise BufferizationError(
+                op, f"{_OPTION} cannot place the layout of {type_}"
+            )
+        made = MemrefBuilder.before(op, rewriter).new_buffer(type_, op.dynamic_sizes)
+        rewriter.replace(op, (), [made])
+
+
+def _check(lifetimes: Lifetimes, graph: CallGraph) -> None:
+    aliases, function = lifetimes.aliases, lifetimes.flow.function
+    check_is_only_called(function, graph)
+    out_of_sight = aliases.behind(aliases.kept + aliases.lost + aliases.freed)
+    for buffer in lifetimes.buffers:
+        if buffer.most_bytes is None:
+            raise unbounded(buffer.op, _OPTION)
+        if function in graph.recursive:
+            cause = "each level of the recursion needs one of its own"
+        elif buffer.op.memref in out_of_sight:
+            cause = "it is stored, may be freed, or leaves through an unknown op"
+        else:
+            continue
+        raise BufferizationError(
+            buffer.op, f"{_OPTION} has no place for this buffer: {cause}"
+        )
+
+
+class _Round:
+    def __init__(
+        self,
+        lifetimes: Lifetimes,
+        graph: CallGraph,
+        limits: Mapping[str, int],
+        rewriter: PatternRewriter,
+    ) -> None:
+        self._lifetimes, self._graph = lifetimes, graph
+        self._limits, self._rewriter = limits, rewriter
+        self._function = lifetimes.flow.function
+
+    def run(self) -> None:
+        lifetimes = self._lifetimes
+        if rings := [
+            Ring(lifetimes, b) for b in lifetimes.buffers if lifetimes.is_carried(b)
+        ]:
+            for ring in rings:
+                ring.build(self._rewriter)
+            return
+        scopes: dict[Region, dict[Attribute, list[Lifetime]]] = {}
+        for buffer in lifetimes.buffers:
+            if buffer.op.memref.first_use is None:
+                self._rewriter.erase(buffer.op)
+                continue
+            spaces = scopes.setdefault(lifetimes.scope[block_of(buffer.op.memref)], {})
+            spaces.setdefault(buffer.op.memref.type.memory_space, []).append(buffer)
+        # An outer scope waits for what the inner ones add to it.
+        scopes = {
+            r: spaces
+            for r, spaces in scopes.items()
+            if len(scopes) == 1 or r is not self._function.body
+        }
+        for region, spaces in scopes.items():
+            for space in sorted(spaces, key=space_name):
+                self._place(region, space, spaces[space])
+
+    def _place(self, region: Region, space: Attribute, buffers: list[Lifetime]) -> None:
+        spans = list(map(self._span, buffers))
+        limit = self._limits.get(space_name(space))
+        offsets, size = pack_within(spans, limit)
+        if limit is not None and size > limit:
+            live = [(b.op, span) for b, span in zip(buffers, spans, strict=True)]
+            raise does_not_fit(self._function, space_name(space), limit, size, live)
+        alignment = max(64, *(span.alignment for span in spans))
+        request = memref.AllocOp(
+            (), (), byte_type(size, space), IntegerAttr(alignment, i64)
+        )
+        if region is self._function.body:
+            arena = self._take_from_callers(request, alignment)
+        else:
+            arena = self._take_from_loop(request, region, buffers[0])
+        for buffer, offset in zip(buffers, offsets, strict=True):
+            op, emit = buffer.op, MemrefBuilder.before(buffer.op, self._rewriter)
+            view = memref.ViewOp(
+                arena, emit.index(offset), op.dynamic_sizes, op.memref.type
+            )
+            self._rewriter.replace(op, (), [emit.value(view)])
+        if region is not self._function.body:
+            slice_scratch(request, alignment, self._rewriter)
+
+    def _span(self, buffer: Lifetime) -> Span:
+        size, flow = buffer.most_bytes or 0, self._lifetimes.flow
+        # Nobody knows for how long a raw address is used.
+        last = buffer.last if buffer.traceable else flow.end[self._function.body]
+        return Span(
+            buffer.first, last, size, slot_alignment(self._lifetimes, buffer, size)
+        )
+
+    def _take_from_callers(self, request: memref.AllocOp, alignment: int) -> SSAValue:
+        """Each call gets an allocation, which its own function then places."""
+        for call in self._graph.calls_to[self._function]:
+            scratch = MemrefBuilder.before(call, self._rewriter).value(request.clone())
+            append_operands(call, [scratch], self._rewriter)
+            call.properties.pop("arg_attrs", None)
+        arena = add_argument(
+            self._function, request.memref.type, SCRATCH, alignment, self._rewriter
+        )
+        arena.name_hint = "scratch"
+        return arena
+
+    def _take_from_loop(
+        self, request: memref.AllocOp, region: Region, first: Lifetime
+    ) -> SSAValue:
+        loop = region.parent
+        assert loop is not None
+        if constant_ranges(loop) is None:
+            message = (
+                f"{_OPTION} has no place for this buffer: it cannot tell how many "
+                f"instances of the region of {op_name(loop)} run at once"
+            )
+            raise BufferizationError(
+                first.op,
+                message,
+                [(loop, "give it constant bounds, or allocate outside it")],
+            )
+        point = InsertPoint.at_start(region.blocks[0])
+        return MemrefBuilder(self._rewriter, point, first.op.location).value(request)

@@ -1,0 +1,79 @@
+"""Putting a result in the argument that is donated to it."""
+
+from xdsl.dialects.bufferization import AllocTensorOp, MaterializeInDestinationOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from xdsl_bufferize.decide.summary import is_writable
+from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor
+from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.queries import Operand, is_private
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, marked, set_mark
+from xdsl_bufferize.ir.slots import set_operand
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+_COPY_IN = Reason(
+    "the result belongs in an argument, and could not be computed there",
+    "compute it into that argument, after the last read of the old value",
+)
+_SET_ASIDE = Reason("the argument is returned, and another result takes its place")
+
+
+class MaterializeAliasedResults(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: FuncOp, rewriter: PatternRewriter, /) -> None:
+        if op.is_declaration or is_private(op) or marked(op, HOLDS):
+            return
+        if not (holders := _holders(op)):
+            return
+        for last in (block.last_op for block in op.body.blocks):
+            if not isinstance(last, ReturnOp):
+                continue
+            emit = FoldingBuilder.before(last, rewriter)
+            homes = {index: op.args[at] for index, at in holders.items()}
+            for index, value in enumerate(last.operands):
+                if value in homes.values() and value is not homes.get(index):
+                    copy = emit.because(_SET_ASIDE).value(
+                        AllocTensorOp(value.type, (), value)
+                    )
+                    set_operand(Operand(last, index), copy, rewriter)
+            for index, home in homes.items():
+                operands = last.operands[index], home
+                put = MaterializeInDestinationOp(
+                    operands=operands, result_types=[home.type]
+                )
+                set_operand(
+                    Operand(last, index), emit.because(_COPY_IN).value(put), rewriter
+                )
+        for index, at in holders.items():
+            set_mark(op, at, HOLDS, index)
+        rewriter.notify_op_modified(op)
+
+
+def _holders(function: FuncOp) -> dict[int, int]:
+    """The argument for each result. One of another type can only be overwritten."""
+    types, holders = function.function_type, dict[int, int]()
+    for at, index in marked(function, DONATED_TO).items():
+        type_ = types.inputs.data[at]
+        if not 0 <= index < len(types.outputs):
+            mistake = "there is no such result"
+        elif index in holders:
+            mistake = f"argument #{holders[index]} holds that result already"
+        elif not is_writable(function, at):
+            mistake = "it is not writable"
+        else:
+            if (
+                is_tensor(type_)
+                and is_ranked(type_)
+                and type_ == types.outputs.data[index]
+            ):
+                holders[index] = at
+            continue
+        message = f"argument #{at} cannot hold result #{index}: {mistake}"
+        raise BufferizationError(function, message)
+    return holders

@@ -1,0 +1,49 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.pattern_rewriter import PatternRewriter
+
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
+from xdsl_bufferize.manage.static.scratch import assign_static_memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssignStaticMemoryPass(CheckedPass):
+    """
+    Leaves no `memref.alloc`. Results become arguments, and each other buffer a part of
+    one last argument for each memory space.
+
+        func.func @f(%x) -> memref<8xf32> {
+          %temporary = memref.alloc() : memref<8xf32>
+          %y = memref.alloc() : memref<8xf32>
+
+    becomes
+
+        func.func @f(%x, %y, %scratch: memref<32xi8>) {
+          %temporary = memref.view %scratch[%c0][]
+    """
+
+    name = "assign-static-memory"
+
+    memory_limit: MemoryLimit = None
+    """The most bytes that a function may hold: `4096`, or `"L1:8192"` for a space."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_limits(self.memory_limit)
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        AssignStaticMemory(self).apply(module)
+
+
+class AssignStaticMemory(ModulePattern):
+    """All of `assign-static-memory`, as one pattern."""
+
+    def __init__(self, options: AssignStaticMemoryPass | None = None) -> None:
+        self._options = options or AssignStaticMemoryPass()
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        assign_static_memory(module, read_limits(self._options.memory_limit), rewriter)
