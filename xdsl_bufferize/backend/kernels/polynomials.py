@@ -2,7 +2,7 @@
 exp, log, tanh and erf of an f32 or an f64, without branches or tables.
 
 The first three use Taylor series. The coefficients of erf are least-squares fits at 200
-Chebyshev nodes, made in 60-digit arithmetic.
+Chebyshev nodes, weighted by their effect on erf, and made in 60-digit arithmetic.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class _Precision:
     erf_near: Sequence[float]
     """erf(x) / x - 1 in powers of x², up to 1."""
     erf_far: Sequence[float]
-    """log(erfc(x)) in powers of x - 1, up to `erf_is_one`, weighted by erfc(x)."""
+    """The fourth root of erfc(x) in powers of x - 1, up to `erf_is_one`."""
     erf_is_one: float
 
 
@@ -37,7 +37,8 @@ _PRECISIONS: dict[Attribute, _Precision] = {
         23, 127, 7, 4,
         (0.12837917, -0.37612626, 0.11283597, -0.026854329, 0.005189312,
          -0.0008018855, 7.8824974e-05),
-        (-1.8496056, -2.6389582, -0.84323096, -0.04101302, 0.0090106, -0.0011444805),
+        (0.6297695, -0.41548648, 0.004336947, 0.050749574, -0.0035883165,
+         -0.005666269, 0.0014447777, -1.7764321e-05, -1.9702975e-05),
         4,
     ),
     f64: _Precision(
@@ -46,12 +47,13 @@ _PRECISIONS: dict[Attribute, _Precision] = {
          -0.026866170643256995, 0.005223977607269946, -0.0008548325982543225,
          0.00012055295112667001, -1.4924740785377576e-05, 1.6447471190594618e-06,
          -1.6208829856810202e-07, 1.3721520406351094e-08, -7.798543850549947e-10),
-        (-1.8496055099332482, -2.638967514234774, -0.8431072563595016,
-         -0.04156109802324802, 0.010033825159809304, -0.0019779010956374895,
-         0.00023731595450222006, 2.6297628200346593e-05, -2.720144900084004e-05,
-         9.674762994520208e-06, -2.1353104452719325e-06, 2.0726605910067249e-07,
-         5.6709765778482456e-08, -3.289525282649491e-08, 8.386924761475243e-09,
-         -1.2959478817526544e-09, 1.1691691842497713e-10, -4.7528244145078675e-12),
+        (0.6297695139034098, -0.41548532216163064, 0.0043157217267359846,
+         0.050890549426585135, -0.004030979500913562, -0.004930829708968195,
+         0.0007767947304894552, 0.0002961165144117636, -7.340602863334779e-05,
+         -9.496391735566103e-06, 3.618249778095842e-06, 2.7112261776340726e-07,
+         -1.4377994932688045e-07, -5.133757398169489e-09, 1.450817284258688e-09,
+         2.530907181026976e-09, -1.0125474879660724e-09, 1.8272366094476287e-10,
+         -1.852852741720457e-11, 1.033623347186713e-12, -2.492900545106047e-14),
         6,
     ),
 }  # fmt: skip
@@ -115,9 +117,9 @@ def tanh(x: Real) -> Real:
 def erf(x: Real) -> Real:
     own, size = _of(x), _at_most(abs(x), _of(x).erf_is_one)
     near = size * _horner(size * size, own.erf_near) + size
-    n, p = _reduced(_horner(size - 1, own.erf_far))
-    scale = _power_of_two(x, n)
-    far = x.like(1) - (p * scale + scale)
+    root = _horner(size - 1, own.erf_far)
+    square = root * root
+    far = x.like(1) - square * square
     return near.where(size >= 1, far).with_sign_of(x)
 
 

@@ -84,7 +84,7 @@ def _cost(nest: LoopNest, loop: Loop) -> float:
         if stream.buffer is not None
     )
     cost = sum(min(stride, 8) for stride in moving) + 32 / guess(loop.size)
-    return cost + 8 * (loop.reduces and not _vectorizes(nest))
+    return cost + 4 * (loop.reduces and not _vectorizes(nest))
 
 
 def _blocks(code: KernelBuilder, loop: Loop, block: int) -> Loop:

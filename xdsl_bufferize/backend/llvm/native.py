@@ -11,6 +11,7 @@ from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.utils.options import OptionError
 
+_INTERLEAVED = 4
 LARGE_TABLE = 4096
 """A global of more bytes is not spelled out as numbers."""
 # What Linux distributions build for, where LLVM's default has no floats.
@@ -77,6 +78,11 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
         fact = module.add_metadata(["llvm.loop.parallel_accesses", group])
         loop: Any = Distinct(module, [], str(len(module.metadata)))
         loop.operands = (loop, fact)
+        callees = (each.callee for each in block.instructions if each.opname == "call")
+        if any("alwaysinline" in getattr(each, "attributes", ()) for each in callees):
+            # A polynomial is one long chain, which leaves the processor idle.
+            count = llvmlite("llvmlite.ir").IntType(32)(_INTERLEAVED)
+            loop.operands += (module.add_metadata(["llvm.loop.interleave.count", count]),)
         block.terminator.set_metadata("llvm.loop", loop)
         for instruction in block.instructions:
             if instruction.opname in ("load", "store"):
