@@ -23,8 +23,8 @@ import xdsl_bufferize
 from xdsl_bufferize.backend.llvm import linking, native
 
 PROGRAMS = Path(__file__).parent.parent / "examples" / "programs" / "real"
-NOISE = 0.9
-"""The least ratio of MLIR's time to ours."""
+AHEAD = 1.0
+"""The least ratio of MLIR's time to ours, and of JAX's."""
 WHERE_MLIR_COPIES = 1.3
 
 _ONE_SHOT = (
@@ -42,10 +42,12 @@ MLIR_PIPELINES = {
 }
 _TO_LLVM = [
     "--convert-linalg-to-loops",
+    "--convert-vector-to-scf=full-unroll",
     "--expand-strided-metadata",
     "--lower-affine",
     "--canonicalize",
     "--convert-scf-to-cf",
+    "--convert-vector-to-llvm=vector-contract-lowering=outerproduct",
     "--finalize-memref-to-llvm=use-generic-functions",
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
@@ -95,6 +97,10 @@ def life(xp, alive):
     return ((near == 3) | (alive & (near == 2)),)
 
 
+def layer(xp, a, b, bias):
+    return xp.maximum(a @ b + bias, 0), b, bias
+
+
 @dataclass(frozen=True)
 class Program:
     step: Callable
@@ -103,6 +109,10 @@ class Program:
     results: int = 1
     dtype: type = np.float32
     begin: Callable = lambda *state: state
+    size: int = 4096
+    """The grid's side."""
+    row_input: bool = False
+    """Whether the last input is one row."""
 
     def with_numpy(self, *arrays):
         # Only the heat solver's step writes to its argument.
@@ -130,6 +140,7 @@ BENCHMARKS = {
     "heat-jacobi-fused": Program(heat, 10),
     "wave-leapfrog": Program(wave, 11, inputs=3, results=2),
     "game-of-life": Program(life, 8, dtype=np.int32, begin=lambda a: (a > 0.3,)),
+    "tiled-vectorized": Program(layer, 1, inputs=3, size=480, row_input=True),
 }
 
 
@@ -137,6 +148,7 @@ def scaled_kernel(name, size):
     """The example's @kernel on a grid of this size instead of 32."""
     text = (PROGRAMS / f"{name}.mlir").read_text()
     text = text[: text.index("func.func private @noise")] + "}\n"
+    text = text.replace("arith.constant 32 :", f"arith.constant {size} :")
     return re.sub(
         r"(?:(?<=[<x\[])|(?<=, ))3[0-4](?=[x,\]])",
         lambda found: str(int(found[0]) - 32 + size),
@@ -153,7 +165,7 @@ def _tool(text, *command):
 def copies_in_loop(text):
     """Whether the time loop, the one at the top of @kernel, holds a copy."""
     loop = re.search(r"^    \S.*scf\.for .*?^    }", text, re.M | re.S)
-    return "memref.copy" in text[text.index("scf.for") : loop.end()]
+    return bool(loop) and "memref.copy" in text[text.index("scf.for") : loop.end()]
 
 
 def with_mlir(kernel, pipeline, program, arrays):
@@ -181,7 +193,9 @@ def with_mlir(kernel, pipeline, program, arrays):
     image = machine.emit_object(code)
     library = linking.load(image, ["_mlir_ciface_kernel"])
     shape, pointer = arrays[0].shape, ctypes.c_void_p
-    given = np.array([[a.ctypes.data] * 2 + [0, *shape, shape[1], 1] for a in arrays])
+    given = [
+        np.array([a.ctypes.data] * 2 + [0, *a.shape, *a.shape[1:], 1]) for a in arrays
+    ]
     signature = ctypes.CFUNCTYPE(None, *[pointer] * (1 + len(arrays)))
 
     def run(keep=False):
@@ -201,13 +215,18 @@ def with_mlir(kernel, pipeline, program, arrays):
 
 def measure(name, size, repeats, jax):
     """The least CPU time of each contender, and which pipelines copy on every iteration."""
-    program, kernel = BENCHMARKS[name], scaled_kernel(name, size)
+    program = BENCHMARKS[name]
+    kernel = scaled_kernel(name, size := size or program.size)
     random = np.random.default_rng(0)
     arrays = [
         random.random((size, size), np.float32) * 0.4 for _ in range(program.inputs)
     ]
+    if program.row_input:
+        arrays[-1] = arrays[-1][0]
+    # MLIR fuses the multiplies and adds of a vector contraction.
+    compiled = xdsl_bufferize.jit(kernel, fastmath="vector.contract" in kernel)
     runs = {
-        "ours": partial(xdsl_bufferize.jit(kernel).kernel, *arrays),
+        "ours": partial(compiled.kernel, *arrays),
         "JAX": program.with_jax(jax, arrays),
         "NumPy": partial(program.with_numpy, *arrays),
     }
@@ -234,7 +253,7 @@ def measure(name, size, repeats, jax):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=list(BENCHMARKS))
-    parser.add_argument("--size", type=int, default=4096, help="the grid's side")
+    parser.add_argument("--size", type=int, help="the grid's side")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     # Every contender gets one core.
@@ -248,7 +267,9 @@ def main():
         times, copies = measure(name, args.size, args.repeats, jax)
         peer = min(copies, key=times.get)
         ratios = [times[label] / times["ours"] for label in (peer, "JAX", "NumPy")]
-        missed |= ratios[0] < (WHERE_MLIR_COPIES if copies[peer] else NOISE)
+        missed |= ratios[0] < (WHERE_MLIR_COPIES if copies[peer] else AHEAD)
+        # For a product, JAX and NumPy call a library and ignore the program's tiles.
+        missed |= ratios[1] < AHEAD and BENCHMARKS[name].step is not layer
         cells = [name, f"{times['ours'] * 1000:.0f} ms", peer]
         cells += ["on every iteration" if copies[peer] else "no"]
         print("|", " | ".join(cells + [f"{r:.2f}" for r in ratios]), "|", flush=True)
