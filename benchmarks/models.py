@@ -143,7 +143,10 @@ def measure(name, args):
     torch.manual_seed(0)
     model, *inputs = MODELS[name]()
     model.eval().requires_grad_(False)
-    text, arrays = exported(name, model, inputs, args.cache), [x.numpy() for x in inputs]
+    text, arrays = (
+        exported(name, model, inputs, args.cache),
+        [x.numpy() for x in inputs],
+    )
     start = time.process_time()
     fast = xdsl_bufferize.jit(text, fastmath=True)
     compiling, mlir = time.process_time() - start, mlir_seconds(text)
@@ -160,10 +163,22 @@ def measure(name, args):
     contenders = one, strict, lambda: model(*inputs)
     ours, exact, theirs = least_times(contenders, time.process_time, args.seconds)
     alone, shared = least_times((one, two), time.perf_counter, args.seconds)
-    cells = [name, f"{ours * 1000:.3g} ms", f"{ours / theirs:.2f}", f"{exact / theirs:.2f}"]
+    cells = [
+        name,
+        f"{ours * 1000:.3g} ms",
+        f"{ours / theirs:.2f}",
+        f"{exact / theirs:.2f}",
+    ]
     cells += [f"{alone / shared:.1f}", f"{compiling:.1f} s"]
-    print("|", " | ".join([*cells, f"{compiling / mlir:.0f}" if mlir else ""]), "|", flush=True)
-    is_quick = name not in MOST_COMPILE_RATIO or compiling <= MOST_COMPILE_RATIO[name] * mlir
+    print(
+        "|",
+        " | ".join([*cells, f"{compiling / mlir:.0f}" if mlir else ""]),
+        "|",
+        flush=True,
+    )
+    is_quick = (
+        name not in MOST_COMPILE_RATIO or compiling <= MOST_COMPILE_RATIO[name] * mlir
+    )
     return ours / theirs, is_quick and alone / shared >= LEAST_SPEEDUP.get(name, 0)
 
 
@@ -176,7 +191,9 @@ def main():
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     xdsl_bufferize.jit("func.func @load_llvm() { return }")
-    print("| Model | Ours | To PyTorch | Without fastmath | Two threads | `jit` | To MLIR |")
+    print(
+        "| Model | Ours | To PyTorch | Without fastmath | Two threads | `jit` | To MLIR |"
+    )
     print("|---|---|---|---|---|---|---|")
     ratios, met = zip(*(measure(name, args) for name in args.models), strict=True)
     print(f"| geometric mean | | {geometric_mean(ratios):.2f} | | | | |")

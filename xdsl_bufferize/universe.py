@@ -58,6 +58,7 @@ PASSES = {
     "backend.kernels": (
         "allow-fastmath",
         "approximate-math",
+        "decompose-softmax",
         "lower-vectors-to-rows",
         "outline-kernels",
         "outline-parallel-loops",

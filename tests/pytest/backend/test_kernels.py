@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from backend.test_llvm_programs import force_kernels
 from xdsl_bufferize import apply_passes, jit, parse_module
 from xdsl_bufferize.backend.llvm import native
 
@@ -67,7 +68,9 @@ def in_order(maps, arrays, combine=lambda a, b, c: c + a * b):
 
 def random(shapes, dtype=np.float32):
     numbers = np.random.default_rng(0)
-    return [(numbers.standard_normal(shape) * 4).astype(dtype) for shape in shapes]
+    return [
+        np.asarray(numbers.standard_normal(shape) * 4).astype(dtype) for shape in shapes
+    ]
 
 
 PRODUCTS = {
@@ -172,6 +175,38 @@ def test_loops_keep_the_order_of_each_output(maps, shapes, dynamic):
     assert_array_equal(jit(text).f(*arrays), wanted)
 
 
+def random_op(numbers):
+    """Some loops, each in any of the operands, in any order; two may share a subscript."""
+    sizes = {
+        c: int(numbers.choice([1, 2, 3, 8, 9, 17]))
+        for c in "ijklm"[: numbers.integers(2, 6)]
+    }
+    own = [
+        [c for c in numbers.permutation(list(sizes)) if numbers.random() < 0.6]
+        for _ in "abc"
+    ]
+    own[numbers.integers(2)] += [c for c in sizes if not any(c in each for each in own)]
+    shapes = [[sizes[c] for c in each] for each in own]
+    shared = [c for c in own[0] if c in own[1] + own[2]][:2]
+    if len(shared) == 2 and numbers.random() < 0.5:
+        (first, second), step = shared, int(numbers.integers(1, 3))
+        rest = [c for c in own[0] if c not in shared]
+        own[0] = [*rest, f"{step}*{first}+{second}"]
+        shapes[0] = [
+            *(sizes[c] for c in rest),
+            step * (sizes[first] - 1) + sizes[second],
+        ]
+    return " ".join(",".join(each) or "-" for each in own), random(shapes)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_maps(seed, monkeypatch):
+    force_kernels(monkeypatch)
+    maps, arrays = random_op(np.random.default_rng(seed))
+    text = generic(maps, arrays, dynamic=seed % 4 == 0)
+    assert_array_equal(jit(text, threads=3).f(*arrays), in_order(maps, arrays), maps)
+
+
 def test_bodies_see_their_indices():
     arrays = random([(50, 70), (70, 50)], np.int32)
     body = """%i = linalg.index 0 : index
@@ -183,6 +218,18 @@ def test_bodies_see_their_indices():
     assert_array_equal(
         jit(generic("j,i i,j", arrays, body)).f(*arrays), arrays[0].T * (i - j)
     )
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_softmax(axis):
+    text = f"""func.func @f(%x: T) -> T {{
+      %y = linalg.softmax dimension({axis}) ins(%x : T) outs(%x : T) -> T
+      return %y : T
+    }}""".replace("T", "tensor<?x3x70xf32>")
+    (x,) = random([(41, 3, 70)])
+    x[1, 1, 1] = -np.inf
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    assert_allclose(jit(text).f(x), powers / powers.sum(axis, keepdims=True), 2e-6)
 
 
 LAYER = """

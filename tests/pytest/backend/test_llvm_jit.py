@@ -202,6 +202,43 @@ def test_a_signless_argument_takes_an_unsigned_array(plain):
     assert_array_equal(plain.twice(given)[0], [[-1], [-1]])
 
 
+BY_HAND = """
+memref.global "private" constant @fixed : memref<2xf32> = dense<1.0>
+func.func @clear(%m: memref<2xf32>) attributes {no_inline} {
+  %zero = arith.constant 0.0 : f32
+  linalg.fill ins(%zero : f32) outs(%m : memref<2xf32>)
+  return
+}
+func.func @spoil(%by_call: i1, %x: f32, %i: index) {
+  %m = memref.get_global @fixed : memref<2xf32>
+  scf.if %by_call {
+    func.call @clear(%m) : (memref<2xf32>) -> ()
+  } else {
+    %view = memref.cast %m : memref<2xf32> to memref<?xf32>
+    memref.store %x, %view[%i] : memref<?xf32>
+  }
+  return
+}
+func.func @flat(%m: memref<?x?xf32, strided<[?, ?]>>, %i: index) -> f32 {
+  %row = memref.collapse_shape %m [[0, 1]] : memref<?x?xf32, strided<[?, ?]>> into memref<?xf32, strided<[?]>>
+  %x = memref.load %row[%i] : memref<?xf32, strided<[?]>>
+  return %x : f32
+}
+"""
+
+
+def test_mistakes_in_memref_code_do_not_end_python():
+    module, table = xdsl_bufferize.jit(BY_HAND), floats(12).reshape(3, 4)
+    with pytest.raises(
+        AssertionError, match="14:5: error: a constant global is written"
+    ):
+        module.spoil(False, 2.0, 0)
+    assert module.spoil(True, 2.0, 0) is None
+    assert (module.flat(table[:, ::2], 2), module.flat(table[:, :1], 2)) == (5, 9)
+    with pytest.raises(ValueError, match="not contiguous"):
+        module.flat(table[:, :3], 3)
+
+
 WEIGHTS = """func.func @f(%i: index) -> f32 {
   %c = arith.constant dense_resource<w> : tensor<1048576xf32>
   %x = tensor.extract %c[%i] : tensor<1048576xf32>

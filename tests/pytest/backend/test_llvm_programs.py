@@ -53,6 +53,36 @@ def test_generated_program(seed, tmp_path, capsys):
     assert_prints_like_interpreter(capsys, path)
 
 
+def force_kernels(monkeypatch):
+    """However small an op or a loop is, it gets a kernel, in blocks, on threads."""
+    from xdsl_bufferize.backend.kernels import contraction, outline_kernels, schedule
+    from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
+
+    for module, name, value in (
+        (outline_kernels, "_SMALL", -1),
+        (outline_kernels, "_SMALL_IN_LOOP", -1),
+        (contraction, "_LEAST_SIDE", 1),
+        (contraction, "_LEAST_TERMS", 1),
+        (schedule, "_LONG_BLOCK", 3),
+        (schedule, "_TRANSPOSING_BLOCK", 2),
+        (schedule, "_SHORT", 2),
+    ):
+        monkeypatch.setattr(module, name, value)
+    call = KernelBuilder.invoke_on_range
+    monkeypatch.setattr(
+        KernelBuilder,
+        "invoke_on_range",
+        lambda code, name, count, _, rest: call(code, name, count, 1 << 30, rest),
+    )
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_generated_program_in_kernels(seed, tmp_path, capsys, monkeypatch):
+    force_kernels(monkeypatch)
+    (path := tmp_path / "program.mlir").write_text(program(seed, RUNNABLE))
+    assert_prints_like_interpreter(capsys, path, "--threads", "3")
+
+
 @pytest.mark.parametrize("path", LOWERINGS, ids=lambda path: path.stem)
 def test_lowering(path, capsys):
     assert_prints_like_interpreter(capsys, path, "-p", "")

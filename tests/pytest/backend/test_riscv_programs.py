@@ -14,6 +14,7 @@ from generator import RUNNABLE, program
 from backend.riscv_runs import assert_like_interpreter, emulated, main_of, words
 from xdsl_bufferize import BufferizationError, parse_module, riscv
 from xdsl_bufferize.backend.riscv import spill_riscv_registers
+from xdsl_bufferize.backend.riscv.emulator import emulate
 from xdsl_bufferize.cli import main
 
 pytest.importorskip("unicorn")
@@ -300,7 +301,7 @@ FAILURES = {
     "%k = arith.constant 65535 : index %n = arith.addi %k, %c1 : index %m = memref.alloc(%n, %n) : memref<?x?xi8>": "2 GiB or more",
     "%n = arith.subi %c0, %c1 : index %m = memref.alloca(%n) : memref<?xi8>": "a size is negative",
     "%m = memref.alloc() : memref<1xi8>" + " memref.dealloc %m : memref<1xi8>" * 2: "not allocated",
-    "%m = memref.get_global @fixed : memref<1xindex>" + STORE.format(1): "invalid memory access",
+    "%m = memref.get_global @fixed : memref<1xindex>" + STORE.format(1): "a constant global is written",
     "%m = memref.get_global @elsewhere : memref<1xindex>": "@elsewhere is declared but not defined",
     "func.call @nowhere() : () -> ()": "in.mlir:3:1: error: @nowhere is declared but not defined",
     "%x = arith.constant 2147483648 : index": "arith.constant for RISC-V: 2147483648 does not fit",
@@ -362,6 +363,19 @@ def test_only_run_needs_the_extra(monkeypatch, capsys):
     assert main(["compile", "--target", "riscv", str(EXAMPLES[-1])]) == 0
     assert main(["run", "--target", "riscv", str(EXAMPLES[-1])]) == 1
     assert capsys.readouterr().err.endswith("pip install 'xdsl-bufferize[riscv]'\n")
+
+
+@pytest.mark.parametrize(("type_", "wanted"), [("ui8", b"200"), ("si8", b"-56")])
+def test_a_narrow_result_fills_its_register_as_c_expects(type_, wanted):
+    kernel = riscv.assembly(f"""func.func @first(%m: memref<{type_}>) -> {type_} {{
+      %x = memref.load %m[] : memref<{type_}>
+      return %x : {type_}
+    }}""")
+    caller = """.section .rodata; byte: .byte 200; .text; .globl main; .p2align 2
+    main: mv s1, ra; la a1, byte; call first; srai a1, a0, 31; mv ra, s1; tail __xb_print_i64"""
+    printed = bytearray()
+    emulate(f"{kernel}\n{caller}\n", [], printed.extend)
+    assert printed == wanted
 
 
 def test_each_pass_reads_what_the_last_one_printed():

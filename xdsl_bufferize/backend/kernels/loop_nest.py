@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import IndexOp
@@ -19,10 +18,8 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import loop_sizes
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
-    has_identity_layout,
     is_buffer,
     is_complex,
     is_number,
@@ -91,17 +88,6 @@ def _terms(expr: AffineExpr) -> dict[int | None, int] | None:
             return None
 
 
-def strides_of(code: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
-    assert isa(buffer.type, MemRefType)
-    if has_identity_layout(buffer.type):
-        return code.row_major(code.sizes(buffer))
-    static, _ = strides_and_offset(buffer.type) or ((), None)
-    if None not in static:
-        return [stride or 0 for stride in static]
-    actual = code.insert(memref.ExtractStridedMetaDataOp(buffer)).strides
-    return [a if s is None else s for s, a in zip(static, actual, strict=True)]
-
-
 def _is_strided(value: SSAValue) -> bool:
     if not isa(type_ := value.type, MemRefType) or not strides_and_offset(type_):
         return False
@@ -141,7 +127,7 @@ def loop_nest(code: KernelBuilder, op: Operation, view: Structured) -> LoopNest 
             continue
         move: dict[int | None, Index] = {}
         exprs = view.indexing_maps[n].results
-        for expr, stride in zip(exprs, strides_of(code, operands[n]), strict=True):
+        for expr, stride in zip(exprs, code.strides(operands[n]), strict=True):
             for dim, factor in (_terms(expr) or {}).items():
                 move[dim] = code.add(move.get(dim, 0), code.multiply(stride, factor))
         streams.append(Stream(operands[n], n, move.get(None, 0)))

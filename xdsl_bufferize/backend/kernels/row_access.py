@@ -11,7 +11,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.backend.kernels.loop_nest import strides_of
 from xdsl_bufferize.backend.kernels.rows import Rows, grid_of
 from xdsl_bufferize.backend.lowering.descriptors import item_bytes
 from xdsl_bufferize.backend.lowering.lanes import intrinsic_name, lanes_of
@@ -94,7 +93,7 @@ def _places(
 ) -> list[tuple[SSAValue, SSAValue | None]]:
     """The address of each row, and its mask unless all of it is moved."""
     code, buffer = rows.code, rows.values[access.buffer]
-    sizes, strides = code.sizes(buffer), strides_of(code, buffer)
+    sizes, strides = code.sizes(buffer), code.strides(buffer)
     starts = [rows.values[index] for index in access.indices]
     *outer, (last, lanes) = access.moving.items()
     item = item_bytes(op, buffer.type, 64)

@@ -222,11 +222,16 @@ class ConvertToLLVM(RewritePattern):
             value = None
         elif isinstance(value, UnitAttr):
             value = dense_of(element, (count,), bytes(item_bytes(op, type_, 64)))
+        # A stray store to read-only memory would end the host. LLVM still finds
+        # which of its own globals nothing stores to.
+        is_fixed = op.constant is not None and not (
+            self.symbols.hosted and value is not None
+        )
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
             name,
             "external" if name == op.sym_name.data or value is None else "internal",
-            constant=op.constant is not None,
+            constant=is_fixed,
             value=value,
             alignment=op.alignment.value.data if op.alignment else None,
         )

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from xdsl_bufferize.backend.kernels.allow_fastmath import AllowFastmathPass
 from xdsl_bufferize.backend.kernels.approximate_math import ApproximateMathPass
+from xdsl_bufferize.backend.kernels.decompose_softmax import DecomposeSoftmaxPass
 from xdsl_bufferize.backend.kernels.lower_vectors_to_rows import LowerVectorsToRowsPass
 from xdsl_bufferize.backend.kernels.outline_kernels import (
     OutlineKernelsPass,
@@ -22,6 +23,9 @@ from xdsl_bufferize.backend.lowering.lower_loops_to_branches import (
 from xdsl_bufferize.backend.lowering.lower_to_loops import LowerToLoopsPass
 from xdsl_bufferize.backend.lowering.lower_vectors_to_loops import (
     LowerVectorsToLoopsPass,
+)
+from xdsl_bufferize.backend.lowering.simplify_control_flow import (
+    SimplifyControlFlowPass,
 )
 from xdsl_bufferize.backend.lowering.staged_pass import Lowering
 from xdsl_bufferize.ir.passes import CheckedPass
@@ -48,6 +52,7 @@ class LowerToLlvmPass(Lowering, VectorPass):
         before: dict[type[CheckedPass], Sequence[CheckedPass]] = {
             # Afterwards, atomics can no longer be told from stores.
             ExpandCompositeOpsPass: [OutlineParallelLoopsPass()] * self.hosted,
+            SimplifyControlFlowPass: [DecomposeSoftmaxPass()],
             LowerLinalgToLoopsPass: [*fastmath, kernels],
         }
         steps: list[CheckedPass] = []

@@ -82,7 +82,9 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
         if any("alwaysinline" in getattr(each, "attributes", ()) for each in callees):
             # A polynomial is one long chain, which leaves the processor idle.
             count = llvmlite("llvmlite.ir").IntType(32)(_INTERLEAVED)
-            loop.operands += (module.add_metadata(["llvm.loop.interleave.count", count]),)
+            loop.operands += (
+                module.add_metadata(["llvm.loop.interleave.count", count]),
+            )
         block.terminator.set_metadata("llvm.loop", loop)
         for instruction in block.instructions:
             if instruction.opname in ("load", "store"):

@@ -17,6 +17,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.descriptors import (
     FRAME_BYTES,
@@ -36,6 +37,7 @@ from xdsl_bufferize.backend.lowering.scalar_builder import (
 from xdsl_bufferize.backend.lowering.staged_pass import SizedPass
 from xdsl_bufferize.dialects.buffer_types import (
     all_sizes,
+    has_identity_layout,
     is_ranked,
     shape_of,
     strides_and_offset,
@@ -46,9 +48,13 @@ from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.folding_builder import Flag
-from xdsl_bufferize.ir.queries import groups_of, slice_of
+from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
 from xdsl_bufferize.ir.walking import rewrite_once
 
+_VIEWS = (
+    *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp, ReshapeOp),
+    *(memref.ReinterpretCastOp, memref.SubviewOp, memref.ViewOp),
+)
 _TOO_MANY_BYTES = {32: (1 << 31, "2 GiB"), 64: (1 << 60, "1 EiB")}
 
 
@@ -224,6 +230,24 @@ def _collapse(code: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
         if size is not None:
             joined = [code.product(sizes[dim] for dim in group)]
             _same_sizes(code, joined, [size], "the sizes of a reshape")
+    if not isa(op.src.type, MemRefType) or has_identity_layout(op.src.type):
+        return
+    strides, fits = code.strides(op.src), list[Flag]()
+    for group in groups_of(op):
+        # The dimensions that have several elements must each step over the next one.
+        span: Index = 0
+        begun: Flag = False
+        for dim in reversed(group):
+            counts = code.compare("ne", sizes[dim], 1)
+            follows = code.compare("eq", strides[dim], span)
+            fits.append(code.either(code.negate(code.both(begun, counts)), follows))
+            span = known(
+                code.select(counts, code.multiply(strides[dim], sizes[dim]), span)
+            )
+            begun = code.either(begun, counts)
+    empty = [code.compare("eq", size, 0) for size in sizes]
+    message = "the dimensions that are collapsed are not contiguous"
+    code.require(code.any([code.all(fits), *empty]), Failure.SIZE, message)
 
 
 def _reshape(code: ScalarBuilder, op: ReshapeOp, index_bits: int) -> None:
@@ -285,6 +309,21 @@ def _check(code: ScalarBuilder, op: Operation, index_bits: int) -> None:
                 _structured(code, op, view)
 
 
+def _keep_constants(code: ScalarBuilder, op: Operation, constants: set[str]) -> None:
+    if not has_buffers(op) or (effects := memory_effects(op)).unknown:
+        return
+    for buffer in effects.written:
+        maker = buffer.owner
+        while isinstance(maker, _VIEWS):
+            maker = maker.operands[0].owner
+        if (
+            isinstance(maker, memref.GetGlobalOp)
+            and maker.name_.string_value() in constants
+        ):
+            empty = code.any(code.compare("eq", n, 0) for n in code.sizes(buffer))
+            code.require(empty, Failure.ASSERTION, "a constant global is written")
+
+
 def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
     room, entry = FRAME_BYTES, function.body.blocks[0]
     ends = [block.last_op for block in function.body.blocks]
@@ -307,11 +346,15 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
 @dataclass
 class InsertRuntimeChecks(RewritePattern):
     recursive: set[func.FuncOp]
+    constants: set[str]
     index_bits: int
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, func.FuncOp):
-            _check(ScalarBuilder.before(op, rewriter), op, self.index_bits)
+            code = ScalarBuilder.before(op, rewriter)
+            _check(code, op, self.index_bits)
+            if self.constants and not isinstance(op, memref.DeallocOp):
+                _keep_constants(code, op, self.constants)
         elif entry := op.body.first_block:
             _shrink_frame(op, rewriter)
             if op in self.recursive:
@@ -339,6 +382,13 @@ class InsertRuntimeChecksPass(SizedPass):
     name = "insert-runtime-checks"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        pattern = InsertRuntimeChecks(CallGraph(module).recursive, self.index_bits)
+        constants = {
+            op.sym_name.data
+            for op in module.ops
+            if isinstance(op, memref.GlobalOp) and op.constant is not None
+        }
+        pattern = InsertRuntimeChecks(
+            CallGraph(module).recursive, constants, self.index_bits
+        )
         rewrite_once(module, pattern, inner_first=True)
         runtime.declare_runtime(module)

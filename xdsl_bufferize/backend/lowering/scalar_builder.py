@@ -7,13 +7,14 @@ from functools import reduce
 from typing import Self, cast
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, cf, func, ptr, scf
+from xdsl.dialects import arith, cf, func, memref, ptr, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
     IndexType,
     IntegerAttr,
     IntegerType,
+    MemRefType,
     Signedness,
     UnitAttr,
     i32,
@@ -29,9 +30,11 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.dialects.arith import IndexCastUIOp
+from xdsl_bufferize.dialects.buffer_types import has_identity_layout, strides_and_offset
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
@@ -124,6 +127,16 @@ class ScalarBuilder(MemrefBuilder):
         for size in sizes[:0:-1]:
             strides.append(self.multiply(strides[-1], size))
         return strides[::-1]
+
+    def strides(self, buffer: SSAValue) -> Sequence[Index]:
+        assert isa(buffer.type, MemRefType)
+        if has_identity_layout(buffer.type):
+            return self.row_major(self.sizes(buffer))
+        static, _ = strides_and_offset(buffer.type) or ((), None)
+        if None not in static:
+            return [stride or 0 for stride in static]
+        actual = self.insert(memref.ExtractStridedMetaDataOp(buffer)).strides
+        return [a if s is None else s for s, a in zip(static, actual, strict=True)]
 
     def compare(self, predicate: str, a: Index, b: Index) -> Flag:
         x, y = known(a), known(b)
