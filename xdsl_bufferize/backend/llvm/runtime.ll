@@ -13,7 +13,8 @@
   i64,      ; 5: the lock on the list and on the failure
   i64,      ; 6: the chunk that failed
   i64,      ; 7: how many workers there are
-  i64       ; 8: whether they should end
+  i64,      ; 8: whether they should end
+  i64       ; 9: the cycles of all the loops so far that could be shared
 }
 ; Its kind, message and place.
 %failure = type { i64, ptr, ptr }
@@ -293,8 +294,9 @@ done:
 }
 
 ; Calls a function on ranges that cover `count` iterations, which take about `cycles`
-; in all. Starting a thread is worth 2^18 of them, and giving one a chunk 2^14. A
-; thread gets up to four chunks of 2^22, so that one which falls behind is helped.
+; in all. Starting a thread is worth 2^18 of them, in this loop and those before it,
+; and giving one a chunk 2^14. A thread gets up to four chunks of 2^22, so that one
+; which falls behind is helped.
 define void @__xb_parallel(ptr %function, ptr %arguments, i64 %count, i64 %cycles) {
 entry:
   %attempt = call ptr @xb.current()
@@ -305,15 +307,15 @@ entry:
 weigh:
   %call = load ptr, ptr %team
   %allowed_at = getelementptr %call, ptr %call, i64 0, i32 3
-  %workers_at = getelementptr %call, ptr %call, i64 0, i32 7
   %allowed = load i64, ptr %allowed_at
-  %workers = load i64, ptr %workers_at
-  %present = add i64 %workers, 1
-  %worth_starting = lshr i64 %cycles, 18
+  %spent_at = getelementptr %call, ptr %call, i64 0, i32 9
+  %before = load i64, ptr %spent_at
+  %spent = add i64 %before, %cycles
+  store i64 %spent, ptr %spent_at
+  %worth_starting = lshr i64 %spent, 18
   %worth_using = lshr i64 %cycles, 14
-  %available = call i64 @llvm.umax.i64(i64 %present, i64 %worth_starting)
   %useful = call i64 @llvm.umin.i64(i64 %count, i64 %worth_using)
-  %possible = call i64 @llvm.umin.i64(i64 %available, i64 %allowed)
+  %possible = call i64 @llvm.umin.i64(i64 %worth_starting, i64 %allowed)
   %threads = call i64 @llvm.umin.i64(i64 %possible, i64 %useful)
   %several = icmp ugt i64 %threads, 1
   br i1 %several, label %share, label %alone
