@@ -31,6 +31,7 @@ def bufferize(
     module: ModuleOp,
     *,
     arena: bool = True,
+    fuse: bool = False,
     inline: bool = True,
     allow_unknown_ops: bool = False,
     static_memory: bool = False,
@@ -40,6 +41,7 @@ def bufferize(
     """Run the pass `bufferize` on a module. If it raises, the module is as it was."""
     _WithAllocator(
         arena=arena,
+        fuse=fuse,
         inline=inline,
         allow_unknown_ops=allow_unknown_ops,
         static_memory=static_memory,

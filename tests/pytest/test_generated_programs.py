@@ -65,7 +65,7 @@ def test_mlir_reads_the_programs(mlir_opt):
     ],
 )
 def test_feature_switch(feature, sign):
-    assert any(sign in program(seed) for seed in range(80))
+    assert any(sign in program(seed) for seed in range(300))
     assert not any(sign in program(seed, FEATURES - {feature}) for seed in range(80))
 
 

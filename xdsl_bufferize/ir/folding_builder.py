@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     i1,
 )
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter
@@ -178,6 +178,7 @@ class FoldingBuilder:
         outputs: Sequence[SSAValue],
         maps: Sequence[AffineMap],
         compute: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
+        iterators: Sequence[IteratorType] = (),
     ) -> linalg.ops.GenericOp:
         """`compute` takes an element of each operand, and gives one of each output."""
         body = Block(arg_types=element_types([*inputs, *outputs]))
@@ -189,7 +190,7 @@ class FoldingBuilder:
                 outputs,
                 Region(body),
                 list(map(AffineMapAttr, maps)),
-                list(map(IteratorTypeAttr, iterators_of(maps[-1]))),
+                list(map(IteratorTypeAttr, iterators or iterators_of(maps[-1]))),
                 tensor_types(outputs),
             )
         )

@@ -77,7 +77,13 @@ class Empty(Model[tensor.EmptyOp]):
         user = op.tensor.get_user_of_unique_use()
         if user is None:
             return Reason("tensor.empty asks for a new tensor")
-        return Reason(
+        # Fusion notes on an op why its result is stored. A fill only starts that op.
+        reader = (
+            user.results[0].get_user_of_unique_use()
+            if user.name == "linalg.fill"
+            else None
+        )
+        return reason_of(reader or user) or Reason(
             f"{op_name(user)} starts from a new tensor, not from one that exists",
             "give it a tensor of this shape that is no longer read, if there is one",
             write=user.location,

@@ -22,6 +22,7 @@ from xdsl_bufferize.transforms.drop_equivalent_buffer_results import (
 from xdsl_bufferize.transforms.forward_unchanged_buffers import (
     ForwardUnchangedBuffersPass,
 )
+from xdsl_bufferize.transforms.fuse_tensor_ops import FuseTensorOpsPass
 from xdsl_bufferize.transforms.hoist_conflicting_reads import HoistConflictingReadsPass
 from xdsl_bufferize.transforms.inline_tensor_calls import InlineTensorCallsPass
 from xdsl_bufferize.transforms.materialize_aliased_results import (
@@ -34,6 +35,7 @@ from xdsl_bufferize.transforms.rotate_loop_buffers import RotateLoopBuffersPass
 from xdsl_bufferize.transforms.scalarize_rank_zero_tensors import (
     ScalarizeRankZeroTensorsPass,
 )
+from xdsl_bufferize.transforms.schedule_for_memory import ScheduleForMemoryPass
 from xdsl_bufferize.transforms.split_public_functions import SplitPublicFunctionsPass
 
 
@@ -67,6 +69,8 @@ class BufferizePass(CheckedPass):
 
     arena: bool = True
     """Pack static buffers into one allocation; off for back ends that place them."""
+    fuse: bool = False
+    """Fuse ops and reorder them, so that fewer temporaries exist."""
     inline: bool = True
     """Inline small functions on tensors."""
     allow_unknown_ops: bool = False
@@ -88,7 +92,11 @@ class BufferizePass(CheckedPass):
             MaterializeAliasedResultsPass(),
             ScalarizeRankZeroTensorsPass(),
             ComposeSlicesPass(),
-            HoistConflictingReadsPass(),
+            *(
+                [FuseTensorOpsPass(), ScheduleForMemoryPass()]
+                if self.fuse
+                else [HoistConflictingReadsPass()]
+            ),
             ChooseDestinationsPass(),
             RotateLoopBuffersPass(),
             OneShotBufferizePass(**asdict(BUFFERIZE_SETTINGS)),

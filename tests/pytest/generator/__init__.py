@@ -8,12 +8,13 @@ import random
 
 from hypothesis import strategies as st
 
+from . import fusion
 from .builder import FEATURES, RUNNABLE, Builder, Program
 from .printing import observe, observe_leftovers
 from .regions import statement, statements
 from .weights import FLAT, NESTING, weighted
 
-__all__ = ["FEATURES", "RUNNABLE", "program", "programs"]
+__all__ = ["FEATURES", "RUNNABLE", "fusion_program", "program", "programs"]
 
 
 def _write(below, features):
@@ -29,6 +30,18 @@ def _write(below, features):
     statements(b, 30)
     observe_leftovers(b, 0)
     observe(b)
+    b.line("func.return")
+    return "\n".join([*state.symbols.values(), b.finish("func.func @main()"), ""])
+
+
+def fusion_program(seed, features=FEATURES):
+    """Nothing but graphs of the ops that fusion joins."""
+    below = random.Random(seed).randrange
+    element = "f32" if "float" in features and not below(4) else "i32"
+    state = Program(below, frozenset(features), [], [], element)
+    b = Builder(state)
+    for _ in range(3):
+        fusion.store_between(b) if b.one_in(12) else fusion.graph(b)
     b.line("func.return")
     return "\n".join([*state.symbols.values(), b.finish("func.func @main()"), ""])
 

@@ -15,7 +15,7 @@ from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.ir.pipeline import load_pipeline
 
-from . import FEATURES, program
+from . import FEATURES, fusion_program, program
 from .pipelines import PIPELINES, Pipeline
 from .shrink import shrink
 
@@ -41,7 +41,7 @@ def run_one(args, pipelines, seed):
         first = seed * args.each
         names = [names[(first + n) % len(names)] for n in range(args.each)]
     names = dict.fromkeys([*args.always, *names])
-    original = reference(parse_module(program(seed, args.features)))
+    original = reference(parse_module(args.write(seed, args.features)))
     outcomes = []
     for name in names:
         report = original.check(pipelines[name].passes)
@@ -54,7 +54,7 @@ def run_one(args, pipelines, seed):
 
 def save(args, seed, pipeline, found):
     args.out.mkdir(parents=True, exist_ok=True)
-    text, path = program(seed, args.features), args.out / f"seed-{seed}.mlir"
+    text, path = args.write(seed, args.features), args.out / f"seed-{seed}.mlir"
     header = f"// xdsl-bufferize check --all-functions -p '{pipeline.passes}'\n"
 
     def still_fails(module):
@@ -81,10 +81,14 @@ def arguments(argv):
     add("--always", action="append", default=[], help="a pipeline for every program")
     add("--without", nargs="+", default=[], choices=sorted(FEATURES))
     add("--shrink", type=float, default=30, help="seconds to spend on each failure")
+    add(
+        "--fusion", action="store_true", help="only graphs of the ops that fusion joins"
+    )
     add("--jobs", type=int, default=1)
     add("--out", type=Path, default=Path("build/fuzz"), help="for failing programs")
     args = parser.parse_args(argv)
     args.features = FEATURES - set(args.without)
+    args.write = fusion_program if args.fusion else program
     return args
 
 

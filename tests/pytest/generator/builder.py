@@ -17,7 +17,9 @@ FEATURES = frozenset(
         "externals",  # functions without a body
         "float",
         "forall",
+        "fusion",  # long chains of views, pads, elementwise ops and reductions
         "guards",  # accesses that are in bounds only where they run
+        "half-floats",  # f16 and bf16 between two ops; needs "float" and "fusion"
         "memrefs",  # memrefs of their own: views, globals, frees, loops and calls
         "ragged",  # sizes that change from iteration to iteration; needs "dynamic"
         "rare-ops",  # the ops that front ends seldom write
@@ -30,7 +32,7 @@ FEATURES = frozenset(
         "write-through",  # updates of a to_tensor restrict writable, seen in its memref
     }
 )
-RUNNABLE = FEATURES - {"escapes", "externals", "write-through"}
+RUNNABLE = FEATURES - {"escapes", "externals", "half-floats", "write-through"}
 """Those that no pass refuses, and that each back end runs."""
 SHAPES = [(4,), (4,), (4,), (4, 4), (4, 4), (2,), (6,), (2, 4), (2, 2), (), (2, 2, 2)]
 

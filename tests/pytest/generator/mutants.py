@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from . import program
+from . import fusion_program, program
 from .pipelines import PIPELINES
 
 # For each rule: its module, a piece of that module's source, and a wrong version.
@@ -61,18 +61,35 @@ MUTANTS = {
     "plan-back-edge": ("manage.planning.lifetimes", " and self._earliest[value] > born", ""),
     "plan-aliases": ("manage.planning.lifetimes", "max(last, self._alias_last[value])", "last"),
     "plan-repeats": ("manage.planning.lifetimes", "repeat.last if repeat else flow.end[op]", "flow.end[op]"),
+    "fuse-past-store": ("prepare.fusion.planning", "if self._next_fence <= end:", "if False:"),
+    "fuse-border": ("prepare.fusion.kernels", "if low < 0 or high >= size:", "if low < 0:"),
+    "fuse-guard": ("prepare.fusion.emitting", "case None if not access.scope.is_guarded:", "case None:"),
+    "fuse-shared-guard": ("prepare.fusion.planning", "_Site(access.kernel, access.scope, point)", "_Site(access.kernel, readings[0][1].access.scope, point)"),
+    "fuse-two-users": ("prepare.fusion.emitting", "key = access.value, tuple(map(self._loops.current, access.point))", "key = next((k for k in numbers if k[0] is access.value), (access.value, tuple(map(self._loops.current, access.point))))"),
+    "fuse-second-result": ("prepare.fusion.kernels", "len(nest.view.inputs) + result]", "len(nest.view.inputs)]"),
+    "fuse-stride": ("prepare.fusion.loops", "plus(index, strides[axis])", "plus(index)"),
+    "fuse-remainder": ("prepare.fusion.loops", "if low >= 0 and high < size:", "if low >= 0:"),
+    "fuse-window": ("prepare.fusion.operands", "if outer != inner * self._loops.size(loop):", "if False:"),
+    "fuse-index": ("prepare.fusion.emitting", "self._emit.add(total, index.constant)", "total"),
+    "fuse-reduction": ("prepare.fusion.recipes", "return not self.reduces and all(", "return self.reduces or all("),
 }  # fmt: skip
 
 
 # Deallocation copies what is returned twice, which would hide breaks in the analysis.
-PIPELINE_FOR = {"plan": "bufferize", "through": "bufferize", "free": "strided"}
+PIPELINE_FOR = {
+    "plan": "bufferize",
+    "through": "bufferize",
+    "free": "strided",
+    "fuse": "fused",
+}
 
 
-def reference(seed):
+def reference(name, seed):
     from xdsl_bufferize import parse_module
     from xdsl_bufferize.checker import Reference
 
-    return Reference(parse_module(program(seed)), trials=1, all_functions=True)
+    text = fusion_program(seed) if name.startswith("fuse") else program(seed)
+    return Reference(parse_module(text), trials=1, all_functions=True)
 
 
 def hunt(name, pipeline, seeds):
@@ -85,7 +102,7 @@ def hunt(name, pipeline, seeds):
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     exec(compile(source.replace(right, wrong, 1), spec.origin, "exec"), vars(module))
     for seed in seeds:
-        if not pipeline.accepts(reference(seed).check(pipeline.passes)):
+        if not pipeline.accepts(reference(name, seed).check(pipeline.passes)):
             return seed
     return None
 
@@ -106,7 +123,7 @@ def main():
                 hunt, name, pipeline, range(args.seed, args.seed + args.count)
             ).result()
         if seed is not None and not pipeline.accepts(
-            reference(seed).check(pipeline.passes)
+            reference(name, seed).check(pipeline.passes)
         ):
             raise SystemExit(f"seed {seed} fails even when no rule is broken")
         survivors += seed is None

@@ -15,11 +15,16 @@ TENSOR_PASSES = (
     "choose-destinations",
     "compose-slices",
     "eliminate-empty-tensors",
+    "fold-views",
+    "fuse-elementwise",
+    "fuse-tensor-ops",
     "hoist-conflicting-reads",
     "inline-tensor-calls",
+    "read-through-pads",
     "rotate-loop-buffers",
     "scalarize-rank-zero-tensors",
     _PREPARE,
+    "schedule-for-memory",
     "split-public-functions",
 )
 
@@ -53,9 +58,12 @@ _PLAIN = _one_shot(_BOUNDARIES, _LOOPS, _IDENTITY)
 
 PIPELINES = {
     "bufferize": Pipeline("bufferize"),
+    "fused": Pipeline("bufferize{fuse}"),
     "bufferize-twice": Pipeline("bufferize,canonicalize,bufferize"),
     "bufferize-calls": Pipeline("bufferize{arena=false inline=false}"),
-    "static-memory": _chain("bufferize{static-memory memory-limit=1000000}", may_refuse=_STATIC),
+    "static-memory": _chain(
+        "bufferize{static-memory memory-limit=1000000}", may_refuse=_STATIC
+    ),
     "static-calls": _chain(
         "bufferize{static-memory inline=false memory-limit=1000000}", may_refuse=_STATIC
     ),

@@ -32,7 +32,7 @@ _LARGE = 1024
 _TYPICAL_DIMENSION = 128
 """What a `?` counts as when plans are compared."""
 _TOLERANCE = 1.04
-"""How much higher a peak is accepted for the sake of fewer allocations."""
+"""How much higher a peak is accepted for each halving of the allocations."""
 
 
 @dataclass(eq=False)
@@ -218,6 +218,12 @@ def _guarded_block(op: Operation, lifetimes: Lifetimes) -> Block | None:
     return None
 
 
+def _accepted_peak(plan: Placement, lowest: Placement) -> float:
+    ratio = len(lowest.allocations) / max(len(plan.allocations), 2)
+    # Alignment alone is no reason to give up an arena.
+    return lowest.peak * _TOLERANCE ** math.log2(max(ratio, 2)) + 64
+
+
 class _Scope:
     def __init__(self, lifetimes: Lifetimes, region: Region, limit: int | None) -> None:
         self._flow = lifetimes.flow
@@ -249,11 +255,10 @@ class _Scope:
             plans.append(Placement(allocations, highest, live_bytes))
             if highest <= enough and len(allocations) <= 1:
                 break
-        # Alignment alone is no reason to give up an arena.
-        limit = min(plan.peak for plan in plans) * _TOLERANCE + 64
+        lowest = min(plans, key=lambda plan: (plan.peak, len(plan.allocations)))
+        fitting = (plan for plan in plans if plan.peak <= _accepted_peak(plan, lowest))
         if self._limit is not None:
-            limit = max(self._limit, min(plan.peak for plan in plans))
-        fitting = (plan for plan in plans if plan.peak <= limit)
+            fitting = (p for p in plans if p.peak <= max(self._limit, lowest.peak))
         return min(fitting, key=lambda plan: (len(plan.allocations), plan.peak))
 
     def _candidates(self, enough: float) -> Iterator[list[Allocation]]:

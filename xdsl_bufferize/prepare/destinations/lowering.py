@@ -19,7 +19,7 @@ from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.ir.folding_builder import unit_slice
 from xdsl_bufferize.ir.queries import terminator
-from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.tensor_makers import (
     CONCAT_COPY,
     JOINED,
@@ -57,7 +57,7 @@ class ConcatToInserts(RewritePattern):
         sizes, parts = emit.side_by_side(
             list(map(emit.sizes, op.operands)), op.dim.value.data
         )
-        whole = emit.because(JOINED).empty(op.result.type, sizes)
+        whole = emit.because(reason_of(op) or JOINED).empty(op.result.type, sizes)
         for piece, part in zip(op.operands, parts, strict=True):
             whole = emit.because(CONCAT_COPY).insert_slice(piece, whole, part)
         rewriter.replace(op, (), [whole])
@@ -77,7 +77,7 @@ class PadToInserts(RewritePattern):
             emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
             for i, static in enumerate(shape_of(op.result.type))
         ]
-        whole = emit.because(PADDED).empty(op.result.type, sizes)
+        whole = emit.because(reason_of(op) or PADDED).empty(op.result.type, sizes)
         whole = emit.because(PAD_COPY).insert_slice(
             op.source, whole, unit_slice(low, inner)
         )

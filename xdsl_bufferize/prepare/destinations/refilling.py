@@ -5,7 +5,7 @@ from functools import cache
 
 from xdsl.dialects import arith, linalg, tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_bufferize.analysis.write_through import WriteThrough
@@ -35,6 +35,7 @@ class FillAgain(RewritePattern):
         self._order: dict[Operation, int] = {}
         self._write_through = cache(WriteThrough)
         self._refilled: set[Operation] = set()
+        self._shared: set[Operation | Block] = set()
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         elements = {
@@ -65,7 +66,7 @@ class FillAgain(RewritePattern):
         old = op.operands[index]
         if not isinstance(element, SSAValue):
             element = emit.constant_op(element)
-        maker = old.owner
+        self._shared.add(maker := old.owner)
         cause = (
             f"{op_name(op)} would have to copy a tensor whose elements are all equal, "
             "so it gets a buffer of its own that is filled instead"
@@ -114,6 +115,8 @@ class FillAgain(RewritePattern):
         fill, users = value.owner, few_users(value)
         if not isinstance(fill, linalg.ops.FillOp) or fill.parent is not op.parent:
             return False
+        if fill in self._shared and type(fill.outputs[0].owner) is tensor.EmptyOp:
+            return False  # Its buffer would wait, from before the first user on.
         if users is None or users.count(op) > 1:
             return False
         if op not in self._order and op.parent is not None:

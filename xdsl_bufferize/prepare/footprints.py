@@ -1,0 +1,28 @@
+"""How much memory a tensor keeps alive, as far as can be told before planning."""
+
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, shape_of
+from xdsl_bufferize.dialects.element_sizes import element_bytes
+from xdsl_bufferize.ir.queries import defining_op
+from xdsl_bufferize.prepare.fusion.loops import nominal_count
+
+VIEWS = (
+    tensor.CastOp,
+    tensor.CollapseShapeOp,
+    tensor.ExpandShapeOp,
+    tensor.ExtractSliceOp,
+    tensor.ReshapeOp,
+)
+
+
+def nominal_bytes(value: SSAValue) -> int:
+    count = nominal_count(shape_of(value.type) if is_ranked(value.type) else [None])
+    return count * (element_bytes(element_of(value.type)) or 8)
+
+
+def is_always_there(value: SSAValue) -> bool:
+    """Whether a function has this tensor's memory, however long it is used."""
+    return type(defining_op(value)) in (arith.ConstantOp, FuncOp)

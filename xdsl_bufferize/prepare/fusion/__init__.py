@@ -1,0 +1,1 @@
+"""Computing the elements of a tensor where they are read, instead of storing them."""

@@ -1,0 +1,115 @@
+"""A fused op in the making: a tree of the elements that one iteration needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineDimExpr
+
+from xdsl_bufferize.analysis.linear import ZERO, Linear
+from xdsl_bufferize.dialects.buffer_types import dimensions, is_tensor, shape_of
+from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point, at_point, nominal_count
+from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Uniform
+
+
+class Condition(NamedTuple):
+    """`0 <= position < size`"""
+
+    position: Linear
+    size: int
+
+
+@dataclass(eq=False)
+class Scope:
+    """A part of a kernel's body, and how often it runs."""
+
+    runs: float
+    is_guarded: bool = False
+
+
+@dataclass(eq=False)
+class Access:
+    """One element of a tensor. It is read from memory unless it has a `source`."""
+
+    kernel: "Kernel"
+    scope: Scope
+    value: SSAValue
+    point: Point
+    source: "Uniform | Evaluation | Selection | None" = None
+    result: int = 0
+    """Which result of its source it is."""
+
+
+@dataclass(eq=False)
+class Evaluation:
+    """A run of an op's body, at one point of its loops."""
+
+    nest: Nest
+    point: Point
+    elements: dict[int, Access] = field(default_factory=dict[int, Access])
+    """By the number of the operand."""
+
+
+@dataclass(eq=False)
+class Selection:
+    """The first branch whose conditions hold, or else the border."""
+
+    branches: list[tuple[Sequence[Condition], Access]]
+    border: SSAValue | None
+
+
+class Kernel:
+    def __init__(self, nest: Nest, position: int) -> None:
+        self.nest, self.position = nest, position
+        self.loops = LoopNest(nest.sizes)
+        self.size = 0
+        """How many ops its body has."""
+        self.has_changed = len(nest.kept) < len(nest.op.results)
+        inputs = range(len(nest.view.inputs))
+        scope = Scope(nominal_count(nest.sizes))
+        self.root = self.evaluate(nest, self.loops.start(), scope, inputs)
+
+    def evaluate(
+        self, nest: Nest, point: Point, scope: Scope, operands: Sequence[int]
+    ) -> Evaluation:
+        made = Evaluation(nest, point)
+        self.size += len(nest.body) + 1
+        for number in nest.operands:
+            value = nest.op.operands[number]
+            if number in operands and is_tensor(value.type):
+                results = nest.view.indexing_maps[number].results
+                index = tuple(cast(Linear, at_point(expr, point)) for expr in results)
+                made.elements[number] = Access(self, scope, value, index)
+        return made
+
+    def select(self, assembly: Assembly, point: Point, scope: Scope) -> Selection:
+        made = Selection([], assembly.border)
+        for offsets, value in assembly.pieces:
+            inner = tuple(
+                index.plus(Linear(offset), -1)
+                for index, offset in zip(point, offsets, strict=True)
+            )
+            conditions, share = list[Condition](), 1.0
+            for index, size in zip(
+                inner, dimensions(shape_of(value.type)), strict=True
+            ):
+                low, high = self.loops.bounds(index)
+                share *= max(0, min(high + 1, size) - max(low, 0)) / (high + 1 - low)
+                if low < 0 or high >= size:
+                    conditions.append(Condition(index, size))
+            if share:
+                within = Scope(scope.runs * share, True) if conditions else scope
+                made.branches.append((conditions, Access(self, within, value, inner)))
+        self.size += 4 * len(made.branches)
+        return made
+
+
+def loop_point(nest: Nest, result: int, index: Point) -> Point:
+    """The point of a pointwise op's loops at which it computes an element."""
+    point = [ZERO] * len(nest.sizes)
+    map_ = nest.view.indexing_maps[len(nest.view.inputs) + result]
+    for expr, position in zip(map_.results, index, strict=True):
+        if isinstance(expr, AffineDimExpr):
+            point[expr.position] = position
+    return tuple(point)

@@ -1,0 +1,171 @@
+"""
+The loops of a fused op, and indices as sums of them.
+
+A loop whose size is unknown only ever indexes a whole dimension, by itself. A loop of
+one iteration is in no index.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import TypeAlias
+
+from xdsl.dialects import tensor
+from xdsl.ir import Operation
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+)
+
+from xdsl_bufferize.analysis.linear import ZERO, Linear, Symbol
+from xdsl_bufferize.dialects.buffer_types import (
+    Static,
+    dimensions,
+    is_static,
+    kept_dimensions,
+    shape_of,
+)
+from xdsl_bufferize.ir.queries import groups_of, slice_of
+
+Point: TypeAlias = tuple[Linear, ...]
+"""An index into each dimension of a tensor, or the value of each loop of an op."""
+
+
+def at_point(expr: AffineExpr, point: Point) -> Linear | None:
+    """None unless the expression is a sum of multiples."""
+    match expr:
+        case AffineDimExpr(position):
+            return point[position]
+        case AffineConstantExpr(value):
+            return Linear(value)
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Add | AffineBinaryOpKind.Mul):
+            a, b = at_point(expr.lhs, point), at_point(expr.rhs, point)
+            if a is None or b is None:
+                return None
+            return a.plus(b) if expr.kind is AffineBinaryOpKind.Add else a.times(b)
+        case _:
+            return None
+
+
+def is_plain_view(op: Operation) -> bool:
+    """Whether `LoopNest.through` can follow an index from the result to the source."""
+    if type(op) is tensor.ExtractSliceOp:
+        return len(op.operands) == 1 and is_static(op.result.type)
+    if type(op) not in (tensor.CollapseShapeOp, tensor.ExpandShapeOp):
+        return False
+    shapes = shape_of(op.operands[0].type), shape_of(op.results[0].type)
+    coarse, fine = shapes if type(op) is tensor.ExpandShapeOp else shapes[::-1]
+    for size, group in zip(coarse, groups_of(op), strict=True):
+        sizes = [fine[i] for i in group if fine[i] != 1]
+        if (size is None or None in sizes) and (sizes != [None] or size is not None):
+            return False
+    return 0 not in fine
+
+
+class LoopNest:
+    """A loop can be split in two, where a reshape cuts its dimension."""
+
+    def __init__(self, sizes: Iterable[Static]) -> None:
+        self.sizes = {Symbol(number, 0): size for number, size in enumerate(sizes)}
+        self.originals = list(self.sizes)
+        self._halves: dict[Symbol, tuple[Symbol, Symbol]] = {}
+
+    def copy(self) -> "LoopNest":
+        other = LoopNest(())
+        other.sizes, other._halves = dict(self.sizes), dict(self._halves)
+        other.originals = self.originals
+        return other
+
+    def start(self) -> Point:
+        """Each loop of the op, as an index."""
+        return tuple(
+            ZERO if self.sizes[loop] == 1 else Linear(0, ((loop, 1),))
+            for loop in self.originals
+        )
+
+    def parts(self, loop: Symbol) -> list[Symbol]:
+        """What a loop has become, outermost first."""
+        halves = self._halves.get(loop)
+        return [p for half in halves for p in self.parts(half)] if halves else [loop]
+
+    def size(self, loop: Symbol) -> int:
+        size = self.sizes[loop]
+        assert size is not None
+        return size
+
+    def current(self, index: Linear) -> Linear:
+        """The index in terms of loops that have not been split."""
+        for loop, stride in index.terms if self._halves else ():
+            if halves := self._halves.get(loop):
+                outer, inner = halves
+                terms = (loop, -1), (outer, self.size(inner)), (inner, 1)
+                return self.current(index.plus(Linear(0, terms), stride))
+        return index
+
+    def bounds(self, index: Linear) -> tuple[int, int]:
+        """Its least and its greatest value."""
+        spans = [stride * (self.size(loop) - 1) for loop, stride in index.terms]
+        return (
+            index.constant + sum(span for span in spans if span < 0),
+            index.constant + sum(span for span in spans if span > 0),
+        )
+
+    def through(self, view: Operation, point: Point, may_split: bool) -> Point | None:
+        """The index in a view's source. None if it would need a division."""
+        source, result = shape_of(view.operands[0].type), shape_of(view.results[0].type)
+        found = [ZERO] * len(source)
+        if type(view) is tensor.ExtractSliceOp:
+            offsets, sizes, strides = map(dimensions, slice_of(view))
+            found = list(map(Linear, offsets))
+            for axis, index in zip(kept_dimensions(sizes, result), point, strict=True):
+                found[axis] = found[axis].plus(index, strides[axis])
+        elif type(view) is tensor.ExpandShapeOp:
+            for axis, group in enumerate(groups_of(view)):
+                for i in group:
+                    found[axis] = point[i].plus(found[axis], result[i] or 1)
+        else:
+            for index, group in zip(point, groups_of(view), strict=True):
+                outermost, *inner = [i for i in group if source[i] != 1] or group[:1]
+                for i in reversed(inner):
+                    halves = self._divide(index, source[i] or 1, may_split)
+                    if halves is None:
+                        return None
+                    index, found[i] = halves
+                found[outermost] = index
+        return tuple(found)
+
+    def _divide(
+        self, index: Linear, size: int, may_split: bool
+    ) -> tuple[Linear, Linear] | None:
+        """The quotient and the remainder, if both are sums of loops."""
+        index = self.current(index)
+        whole, rest = divmod(index.constant, size)
+        remainder = Linear(rest, tuple(t for t in index.terms if t[1] % size))
+        low, high = self.bounds(remainder)
+        if low >= 0 and high < size:
+            terms = tuple((loop, n // size) for loop, n in index.terms if n % size == 0)
+            return Linear(whole, terms), remainder
+        if not may_split or None in self.sizes.values():
+            return None
+        for loop, stride in remainder.terms:
+            if stride > 0 and size % stride == 0:
+                outer, left = divmod(self.size(loop), inner := size // stride)
+                if outer > 1 and not left:
+                    self._split(loop, outer, inner)
+                    return self._divide(index, size, may_split)
+        return None
+
+    def _split(self, loop: Symbol, outer: int, inner: int) -> None:
+        first, second = (Symbol(loop.position, len(self.sizes) + n) for n in range(2))
+        self._halves[loop] = first, second
+        self.sizes[first], self.sizes[second] = outer, inner
+
+
+NOMINAL_SIZE = 1000
+"""What an unknown size counts as, where costs are compared."""
+
+
+def nominal_count(sizes: Sequence[Static]) -> int:
+    return prod(NOMINAL_SIZE if size is None else size for size in sizes)

@@ -1,0 +1,287 @@
+"""How the elements of an op's results follow from those of its operands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, NoneAttr, TensorType
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.analysis.memory_effects import is_pure
+from xdsl_bufferize.dialects.buffer_types import (
+    Static,
+    dimensions,
+    element_of,
+    has_constants,
+    is_buffer,
+    is_static,
+    is_tensor,
+    shape_of,
+)
+from xdsl_bufferize.dialects.linalg import Structured, structured
+from xdsl_bufferize.ir.folding_builder import Number
+from xdsl_bufferize.ir.queries import slice_of, terminator
+from xdsl_bufferize.models.tensor_makers import padding, uniform_element
+from xdsl_bufferize.prepare.fusion.loops import LoopNest, at_point
+
+_CHEAP_MATH = ("absf", "absi", "ceil", "copysign", "floor", "isinf", "isnan", "trunc")
+_DIVISIONS = ("ceildivsi", "ceildivui", "divf", "divsi", "divui", "floordivsi")
+_COSTLY_ARITH = (*_DIVISIONS, "remf", "remsi", "remui")
+_PRODUCTS = ("arith.mulf", "arith.muli", "complex.mul")
+_SUMS = ("arith.addf", "arith.addi", "complex.add")
+_BESIDE_PRODUCTS = frozenset(
+    f"arith.{name}"
+    for name in (
+        "extf",
+        "extsi",
+        "extui",
+        "sitofp",
+        "subi",
+        "trunci",
+        "truncf",
+        "uitofp",
+    )
+)
+_MAX_CHEAP_OPS = 4
+_MAX_PIECES = 8
+
+
+def _is_cheap(op: Operation) -> bool:
+    dialect, _, name = op.name.partition(".")
+    if dialect == "arith":
+        return name not in _COSTLY_ARITH
+    return name in _CHEAP_MATH if dialect == "math" else op.name == "linalg.index"
+
+
+@dataclass(eq=False)
+class Nest:
+    """A structured op on tensors, less what only its unused results need."""
+
+    op: Operation
+    view: Structured
+    sizes: list[Static]
+    kept: list[int]
+    """The numbers of the results that are needed."""
+    body: list[Operation]
+    used: set[SSAValue]
+
+    @property
+    def operands(self) -> list[int]:
+        """The numbers of those whose elements the body uses."""
+        return [i for i, arg in enumerate(self.view.body.args) if arg in self.used]
+
+    @cached_property
+    def captured(self) -> list[SSAValue]:
+        """The tensors that the body reads by itself."""
+        inner = (each for op in self.body for each in op.walk())
+        return [v for each in inner for v in each.operands if is_tensor(v.type)]
+
+    @cached_property
+    def work(self) -> list[Operation]:
+        return [op for op in self.body if type(op) is not arith.ConstantOp]
+
+    @property
+    def is_cheap(self) -> bool:
+        return len(self.work) <= _MAX_CHEAP_OPS and all(map(_is_cheap, self.work))
+
+    @cached_property
+    def reduces(self) -> bool:
+        return any(kind != IteratorType.PARALLEL for kind in self.view.iterator_types)
+
+    @cached_property
+    def is_contraction(self) -> bool:
+        """A sum of products of two tensors, as in a matmul or a convolution."""
+        names = [op.name for op in self.work if op.name not in _BESIDE_PRODUCTS]
+        inputs = self.view.inputs
+        factors = [
+            i for i in self.operands if i < len(inputs) and is_tensor(inputs[i].type)
+        ]
+        return (
+            self.reduces
+            and len(factors) == len(names) == 2
+            and names[0] in _PRODUCTS
+            and names[1] in _SUMS
+        )
+
+    @cached_property
+    def is_pointwise(self) -> bool:
+        """Whether each element of each result is one run of the body."""
+        long = [loop for loop, size in enumerate(self.sizes) if size != 1]
+        maps = self.view.indexing_maps[len(self.view.inputs) :]
+        return not self.reduces and all(
+            sorted(
+                expr.position if isinstance(expr, AffineDimExpr) else -1
+                for expr, size in zip(map_.results, shape_of(out.type), strict=True)
+                if size != 1
+            )
+            == long
+            for map_, out in zip(maps, self.view.outputs, strict=True)
+        )
+
+
+class Uniform(NamedTuple):
+    """All elements are one scalar."""
+
+    element: SSAValue | Number
+
+
+class Piece(NamedTuple):
+    offsets: Sequence[int]
+    value: SSAValue
+
+
+class Assembly(NamedTuple):
+    """Tensors side by side. `border` is whatever they leave uncovered."""
+
+    pieces: Sequence[Piece]
+    border: SSAValue | None = None
+    first: Operation | None = None
+    """The op that takes the new tensor, if the assembly has several."""
+
+
+Recipe: TypeAlias = Nest | Uniform | Assembly
+
+
+def _is_plain(type_: Attribute) -> bool:
+    return (
+        isa(type_, TensorType)
+        and isinstance(type_.encoding, NoneAttr)
+        and 0 not in shape_of(type_)
+    )
+
+
+def _loop_sizes(view: Structured) -> list[Static] | None:
+    """None unless each index is one that `LoopNest` can hold."""
+    accesses = [
+        (expr, size, number >= len(view.inputs))
+        for number, (value, map_) in enumerate(
+            zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True)
+        )
+        if map_.results
+        for expr, size in zip(map_.results, shape_of(value.type), strict=True)
+    ]
+    found: dict[int, Static] = {}
+    for expr, size, _ in accesses:
+        if isinstance(expr, AffineDimExpr):
+            if found.setdefault(expr.position, size) != size:
+                return None
+    if len(found) < len(view.iterator_types):
+        return None
+    sizes = [found[loop] for loop in range(len(found))]
+    for expr, _, is_written in accesses:
+        if not isinstance(expr, AffineDimExpr | AffineConstantExpr):
+            if is_written or any(sizes[loop] is None for loop in expr.used_dims()):
+                return None
+            if at_point(expr, LoopNest([2] * len(sizes)).start()) is None:
+                return None
+    return sizes
+
+
+def _needed(
+    view: Structured, results: set[int]
+) -> tuple[list[Operation], set[SSAValue]]:
+    """The ops and values that these results need. It adds the results that those do."""
+    body, first = view.body, len(view.inputs)
+    last = terminator(body)
+    while True:
+        used = {last.operands[number] for number in results}
+        ops: list[Operation] = []
+        for op in list(body.ops)[-2::-1]:
+            if not used.isdisjoint(op.results) or not is_pure(op):
+                ops.append(op)
+                used.update(value for inner in op.walk() for value in inner.operands)
+        read = {arg.index - first for arg in body.args[first:] if arg in used}
+        if read <= results:
+            return ops[::-1], used
+        results |= read
+
+
+def nest_of(op: Operation, results: set[int]) -> Nest | None:
+    """None unless it is a structured op that can be rebuilt with other operands."""
+    if not op.regions or not op.results or (view := structured(op)) is None:
+        return None
+    types = op.operand_types
+    if any(map(is_buffer, types)) or not all(map(_is_plain, filter(is_tensor, types))):
+        return None
+    if op.get_attr_or_prop("library_call") or (sizes := _loop_sizes(view)) is None:
+        return None
+    for inner in view.body.walk():
+        if any(map(is_tensor, inner.result_types)) or structured(inner) is not None:
+            return None
+    results = results or {*range(len(op.results))}
+    body, used = _needed(view, results)
+    return Nest(op, view, sizes, sorted(results), body, used)
+
+
+def _inserted(last: tensor.InsertSliceOp) -> Assembly | None:
+    """A concatenation that is written as insertions into an empty tensor."""
+    whole = dimensions(shape_of(last.result.type))
+    pieces: list[Piece] = []
+    op, first = last, last
+    while type(op) is tensor.InsertSliceOp and len(pieces) < _MAX_PIECES:
+        offsets, sizes, strides = map(dimensions, slice_of(op))
+        if len(op.operands) > 2 or {*strides} != {1}:
+            return None
+        if tuple(sizes) != shape_of(op.source.type):
+            return None
+        pieces.append(Piece(offsets, op.source))
+        first, op = op, op.dest.owner
+    if type(op) is not tensor.EmptyOp:
+        return None
+    pieces.sort(key=lambda piece: tuple(piece.offsets))
+    for axis in range(len(whole)):
+        end = 0
+        for offsets, value in pieces:
+            sizes = dimensions(shape_of(value.type))
+            length, sizes[axis] = sizes[axis], whole[axis]
+            if sizes != whole or offsets[axis] != end:
+                break
+            end += length
+        else:
+            if end == whole[axis]:
+                return Assembly(pieces, first=first)
+    return None
+
+
+def assembly_of(op: Operation) -> Assembly | None:
+    if type(op) not in (tensor.ConcatOp, tensor.InsertSliceOp, tensor.PadOp):
+        return None
+    types = filter(is_tensor, (*op.operand_types, *op.result_types))
+    if not all(is_static(type_) and _is_plain(type_) for type_ in types):
+        return None
+    if isinstance(op, tensor.InsertSliceOp):
+        return _inserted(op)
+    if isinstance(op, tensor.PadOp):
+        border = uniform_element(op.region.block)
+        if border is None or len(op.operands) > 1 or op.get_attr_or_prop("nofold"):
+            return None
+        return Assembly([Piece(dimensions(padding(op)[0]), op.source)], border)
+    assert isinstance(op, tensor.ConcatOp)
+    axis, pieces = op.dim.value.data, list[Piece]()
+    offsets = [0] * len(shape_of(op.result.type))
+    for value in op.operands:
+        pieces.append(Piece(list(offsets), value))
+        offsets[axis] += dimensions(shape_of(value.type))[axis]
+    return Assembly(pieces) if len(pieces) <= _MAX_PIECES else None
+
+
+def uniform_of(op: Operation) -> Uniform | None:
+    if type(op) is tensor.SplatOp:
+        return Uniform(op.input)
+    if type(op) is tensor.FromElementsOp and len({*op.elements}) == 1:
+        return Uniform(op.elements[0])
+    if type(op) is arith.ConstantOp and isinstance(op.value, DenseIntOrFPElementsAttr):
+        elements, type_ = op.properties["value"], op.result.type
+        assert isa(elements, DenseIntOrFPElementsAttr)
+        if (
+            _is_plain(type_)
+            and has_constants(element_of(type_))
+            and elements.is_splat()
+        ):
+            return Uniform(next(iter(elements.iter_attrs())))
+    return None

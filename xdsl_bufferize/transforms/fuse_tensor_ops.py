@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.prepare.fusion.emitting import Fuse
+from xdsl_bufferize.prepare.fusion.planning import Fused
+
+
+@dataclass(frozen=True, kw_only=True)
+class FuseTensorOpsPass(CheckedPass):
+    """
+    `fold-views`, `fuse-elementwise` and `read-through-pads` in one walk, in which each
+    makes way for the others.
+
+        %p = tensor.pad %x low[1] high[0] { %zero }
+        %s = tensor.extract_slice %p[0] [8] [1]
+        %d = linalg.sub ins(%x, %s) outs(%e)
+        %r = linalg.abs ins(%d) outs(%e)
+
+    becomes
+
+        %r = linalg.generic ins(%x) outs(%e) { abs(x - (i > 0 ? %x[i - 1] : %zero)) }
+    """
+
+    name = "fuse-tensor-ops"
+    REFUSES_AFTER_CHANGES = False
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        Fuse(Fused.VIEWS | Fused.ARITHMETIC | Fused.ASSEMBLIES).apply(module)
