@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -93,7 +93,7 @@ def _pass_factory(package: str, name: str) -> Callable[[], type[ModulePass]]:
     return load
 
 
-UNIVERSE = Universe(
+_UNIVERSE = Universe(
     all_passes={
         name: _pass_factory(package, name)
         for package, names in PASSES.items()
@@ -118,19 +118,20 @@ def _is_meant_for_us(words: list[str], passes: Collection[str]) -> bool:
     from difflib import get_close_matches
 
     return any(
-        name in UNIVERSE.all_passes
+        name in _UNIVERSE.all_passes
         for word in words
         for name in get_close_matches(word, passes, n=1, cutoff=0.8)
     )
 
 
+@cache
 def _hook(tool_type: Any) -> None:
     """Let `opt_driver` run the pipelines that name, or misspell, one of our passes."""
     set_up = tool_type.setup_pipeline
 
     def setup_pipeline(tool: Any) -> None:
         words = re.findall(r"[\w-]+", tool.args.passes)
-        if UNIVERSE.all_passes.keys().isdisjoint(words):
+        if _UNIVERSE.all_passes.keys().isdisjoint(words):
             try:
                 return set_up(tool)
             except ValueError as error:
@@ -144,6 +145,10 @@ def _hook(tool_type: Any) -> None:
     tool_type.setup_pipeline = setup_pipeline
 
 
-# `xdsl-opt` loads its plugins just before it sets up its pipeline.
-if _tool := getattr(sys.modules.get("xdsl.xdsl_opt_main"), "xDSLOptMain", None):
-    _hook(_tool)
+def __getattr__(name: str) -> Universe:
+    """`xdsl-opt` asks for this just before it sets up its pipeline, each time."""
+    if name != "UNIVERSE":
+        raise AttributeError(name)
+    if tool := getattr(sys.modules.get("xdsl.xdsl_opt_main"), "xDSLOptMain", None):
+        _hook(tool)
+    return _UNIVERSE

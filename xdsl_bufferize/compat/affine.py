@@ -22,12 +22,13 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import base
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 
 from xdsl_bufferize.compat.asking import is_asked
 from xdsl_bufferize.compat.patching import (
     accept_also,
+    add_trait_when_asked,
     has_attributes,
-    make_pure,
     set_optional_property,
     set_parser,
     set_printer,
@@ -61,7 +62,7 @@ for _op in (affine.ApplyOp, affine.MinOp):
     set_printer(_op, print_application, needed=has_attributes)
 
 # With unknown effects, a tile's size would count as a write to all memory.
-make_pure(affine.MinOp)
+add_trait_when_asked(affine.MinOp, Pure())
 
 _Access = affine.LoadOp | affine.StoreOp | affine.VectorLoadOp | affine.VectorStoreOp
 _STORES = affine.StoreOp, affine.VectorStoreOp

@@ -26,6 +26,7 @@ from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
+from xdsl.traits import Pure
 from xdsl.transforms.canonicalization_patterns import arith as arith_patterns
 from xdsl.transforms.canonicalization_patterns.arith import (
     ApplyCmpiPredicateToEqualOperands,
@@ -34,9 +35,9 @@ from xdsl.transforms.canonicalization_patterns.arith import (
 from xdsl_bufferize.compat.patching import (
     accept_also,
     add_canonicalization,
+    add_trait_when_asked,
     always,
     assign,
-    make_pure,
     set_optional_property,
     set_parser,
     set_printer,
@@ -104,7 +105,7 @@ for _op in (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp):
 accept_also(arith.IndexCastOp, verify_index_cast)
 
 # It is the one cast whose effects xDSL leaves unknown.
-make_pure(arith.ExtSIOp)
+add_trait_when_asked(arith.ExtSIOp, Pure())
 
 
 def _parse_select(cls: type[arith.SelectOp], parser: Parser) -> arith.SelectOp:

@@ -13,6 +13,7 @@ from xdsl.ir import Dialect, Operation
 from xdsl.universe import Universe
 
 from xdsl_bufferize.compat.asking import ask
+from xdsl_bufferize.utils.versions import NEWEST, XDSL
 
 WITH_NEW_OPS = (
     "affine",
@@ -56,7 +57,8 @@ PATCHED = (
 """The dialects that have a module in `compat`, which patches them when imported."""
 
 
-_CORE = ("older", "core", "numbers", "dense", "resources", "affine_maps")
+_OLDER = ("older",) if XDSL < NEWEST else ()
+_CORE = (*_OLDER, "core", "numbers", "dense", "resources", "affine_maps")
 """The modules in `compat` that patch what all dialects share."""
 
 

@@ -27,7 +27,7 @@ from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.printer import Printer
-from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait, Pure
+from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_bufferize.compat.asking import choose, is_asked, unasked_value
@@ -146,10 +146,10 @@ def set_traits(
     assign(cls, "traits", traits)
 
 
-def make_pure(cls: type[IRDLOperation]) -> None:
-    """Only once we are asked for, since stock passes would then erase and merge it."""
+def add_trait_when_asked(cls: type[IRDLOperation], trait: OpTrait) -> None:
+    """For effects, by which stock passes would erase and merge the op."""
     before = cls.traits
-    choose(cls, "traits", before, OpTraits(lambda: (*before, Pure())))
+    choose(cls, "traits", before, OpTraits(lambda: (*before, trait)))
 
 
 def add_canonicalization(

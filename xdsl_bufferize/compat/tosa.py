@@ -1,8 +1,9 @@
 """Patches to xDSL's tosa dialect."""
 
 from xdsl.dialects import tosa
+from xdsl.traits import Pure
 
-from xdsl_bufferize.compat.patching import make_pure
+from xdsl_bufferize.compat.patching import add_trait_when_asked
 
 # MLIR's lowering leaves zero points behind, unused.
-make_pure(tosa.ConstOp)
+add_trait_when_asked(tosa.ConstOp, Pure())

@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import riscv_cf, riscv_func, rv32
@@ -40,6 +41,11 @@ _ZERO = IntegerAttr(0, i32)
 _MOST_BYTES_AN_OP = 12
 _LINKAGE, _SLOT = 16, 8
 """The bytes below `s0` that hold `ra` and the old `s0`, and those of each slot."""
+
+
+def _as_label(name: str) -> StringAttr:
+    """Before xDSL 0.75, labels have an attribute of their own."""
+    return riscv.LabelOp(name).label
 
 
 def _label(block: Block) -> str:
@@ -176,12 +182,12 @@ class _Flattener:
     def branch(self, op: riscv_cf.BnezOp, next_: Block | None) -> None:
         flag, zero = self.read(self.place(op.rs), INT), self.register(Registers.ZERO)
         if self.moves(op.then_block, op.then_arguments):
-            skip = StringAttr(f"{_label(op.else_block)}.else")
+            skip = _as_label(f"{_label(op.else_block)}.else")
             self.emit(riscv.BeqOp(flag, zero, skip))
             self.go(op.then_block, op.then_arguments, None)
             self.emit(riscv.LabelOp(skip))
         else:
-            self.emit(riscv.BneOp(flag, zero, StringAttr(_label(op.then_block))))
+            self.emit(riscv.BneOp(flag, zero, _as_label(_label(op.then_block))))
         self.go(op.else_block, op.else_arguments, next_)
 
     def translate(self, op: Operation, next_: Block | None) -> None:
@@ -249,12 +255,12 @@ class _Flattener:
                 self.emit(op)
                 continue
             label = op.immediate if isinstance(op, riscv.JOp) else op.offset
-            assert isinstance(label, StringAttr)
+            label = cast(StringAttr, label)
             distance = _MOST_BYTES_AN_OP * (abs(labels[label] - position) + 1)
             if not isinstance(op, riscv.JOp) and distance < BRANCH_REACH:
                 self.emit(op)
                 continue
-            skip = StringAttr(f"{self.exit}.{position}")
+            skip = _as_label(f"{self.exit}.{position}")
             if not isinstance(op, riscv.JOp):
                 opposite = riscv.BeqOp if isinstance(op, riscv.BneOp) else riscv.BneOp
                 self.emit(opposite(op.rs1, op.rs2, skip))
