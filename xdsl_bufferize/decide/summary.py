@@ -69,7 +69,7 @@ def argument_buffers(function: FuncOp) -> dict[SSAValue, Cause | None]:
         if is_writable(function, argument.index)
         else Cause(
             f"{describe(argument)} is marked as not writable",
-            "mark it `bufferization.writable = true`",
+            "mark it `bufferization.writable = true`, if its callers can spare it",
             value=argument,
         )
         for argument in function.body.blocks[0].args

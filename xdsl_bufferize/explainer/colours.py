@@ -1,9 +1,11 @@
 """Numbers for buffers, which stay the same from pass to pass where they can."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from math import cos, dist, radians, sin
+from typing import NamedTuple
 
-from xdsl.dialects import memref
+from xdsl.dialects import arith, bufferization, memref
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from xdsl_bufferize.decide.answers import buffers_of
@@ -17,18 +19,38 @@ from xdsl_bufferize.dialects.buffer_types import (
 from xdsl_bufferize.explainer.findings import function_name
 from xdsl_bufferize.ir.queries import Operand, defining_op
 from xdsl_bufferize.ir.reasons import reason_of
-from xdsl_bufferize.ir.slots import LOOPS, slot_of
+from xdsl_bufferize.ir.slots import slot_of
 from xdsl_bufferize.ir.views import viewed
 from xdsl_bufferize.utils.diagnostics import place
 
+PALETTE = (
+    *((0, hue) for hue in (250, 70, 150, 340, 200, 25, 295, 110)),
+    *((1, hue) for hue in (250, 70, 150, 340, 200, 25, 295, 110)),
+)
+"""Whether a shade is the stronger of two, and its hue in OKLCH."""
+_POINTS = [(strong, cos(radians(hue)), sin(radians(hue))) for strong, hue in PALETTE]
+_DISTINCT = 1.0
+"""Between points: hues that are 60 degrees apart, or the two strengths."""
 
-def _source(buffer: SSAValue) -> SSAValue | None:
-    """The memref that this one is a view of, or that it starts as in a loop."""
-    op = defining_op(buffer)
-    if op and op.name in LOOPS and (slot := slot_of(buffer)):
-        return slot.sent[0]
-    is_in_arena = isinstance(op, memref.ViewOp) and reason_of(op)
-    return None if is_in_arena else viewed(buffer)
+
+class Colour(NamedTuple):
+    buffer: int
+    is_unsure: bool = False
+    """Whether the value may also be in another buffer."""
+
+
+def _sources(value: SSAValue) -> Sequence[SSAValue]:
+    """The values whose buffer this one has. For an iter_arg, the init comes first."""
+    op = defining_op(value)
+    if isinstance(op, bufferization.ToTensorOp | bufferization.ToBufferOp):
+        return () if reason_of(op) else op.operands
+    if is_tensor(value.type) or (isinstance(op, memref.ViewOp) and reason_of(op)):
+        return ()
+    if isinstance(op, arith.SelectOp):
+        return op.lhs, op.rhs
+    if slot := slot_of(value):
+        return slot.sent
+    return [source] if (source := viewed(value)) else ()
 
 
 class Colours:
@@ -51,31 +73,59 @@ class Colours:
         seen[key] += 1
         return self._numbers.setdefault((key, seen[key]), len(self._numbers))
 
-    def of_tensors(self, states: list[State]) -> dict[SSAValue, int]:
-        """A tensor that may be in several buffers gets the number of the first."""
-        seen = Counter[Hashable]()
-        numbers: dict[SSAValue | Operand, int] = {}
-        found: dict[SSAValue, int] = {}
-        for state in states:
-            for tensor in state.facts.program.position:
-                if is_tensor(tensor.type) and (buffers := buffers_of(state, tensor)):
-                    if (origin := buffers[0].origin) not in numbers:
-                        numbers[origin] = self._number(origin, seen)
-                    found[tensor] = numbers[origin]
-        return found
+    def of(self, module: Operation, states: list[State]) -> dict[SSAValue, Colour]:
+        """A value that may be in several buffers gets the number of the first."""
+        origins: dict[SSAValue, list[SSAValue | Operand]] = {
+            tensor: [buffer.origin for buffer in buffers_of(state, tensor)]
+            for state in states
+            for tensor in state.facts.program.position
+            if is_tensor(tensor.type)
+        }
+        seen, found = Counter[Hashable](), dict[SSAValue | Operand, Colour]()
 
-    def of_memrefs(self, module: Operation) -> dict[SSAValue, int]:
-        seen = Counter[Hashable]()
-        found: dict[SSAValue, int] = {}
-        for op in module.walk():
-            blocks = (block for region in op.regions for block in region.blocks)
-            for value in (*(a for block in blocks for a in block.args), *op.results):
-                if not is_buffer(value.type):
-                    continue
-                chain: list[SSAValue] = [value]
-                while chain[-1] not in found and (source := _source(chain[-1])):
-                    chain.append(source)
-                if chain[-1] not in found:
-                    found[chain[-1]] = self._number(chain[-1], seen)
-                found.update(dict.fromkeys(chain, found[chain[-1]]))
-        return found
+        def sources(value: SSAValue | Operand) -> Sequence[SSAValue | Operand]:
+            if isinstance(value, Operand):
+                return ()
+            others = origins.get(value, [value])
+            return _sources(value) if others == [value] else others
+
+        values = [
+            value
+            for op in module.walk()
+            for value in (
+                *(a for region in op.regions for b in region.blocks for a in b.args),
+                *op.results,
+            )
+            if is_buffer(value.type) or value in origins
+        ]
+        for value in values:
+            chain: dict[SSAValue | Operand, None] = {}
+            end: SSAValue | Operand = value
+            while end not in found and end not in chain and (behind := sources(end)):
+                chain[end] = None
+                end = behind[0]
+            if end not in found:
+                found[end] = Colour(self._number(end, seen))
+            found.update(dict.fromkeys(chain, found[end]))
+        for value in values:
+            mine = found[value]
+            if any(found.get(each, mine) != mine for each in sources(value)):
+                found[value] = Colour(mine.buffer, is_unsure=True)
+        return {value: found[value] for value in values}
+
+
+def choose_shades(lines: Iterable[Sequence[int]]) -> dict[int, int]:
+    """Buffers that meet on a line get shades far apart, and others the least used."""
+    neighbours = defaultdict[int, set[int]](set)
+    for line in lines:
+        for position, buffer in enumerate(line):
+            # No palette tells the operands of a very long list apart.
+            neighbours[buffer].update(line[max(position - 8, 0) : position + 9])
+    shades, uses = dict[int, int](), Counter[int]()
+    for buffer, others in neighbours.items():
+        taken = [_POINTS[shade] for shade in {shades[n] for n in others if n in shades}]
+        gaps = [min([_DISTINCT, *(dist(p, t) for t in taken)]) for p in _POINTS]
+        best = min(range(len(PALETTE)), key=lambda i: (-round(gaps[i], 2), uses[i]))
+        shades[buffer] = best
+        uses[best] += 1
+    return shades

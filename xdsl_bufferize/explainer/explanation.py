@@ -12,8 +12,9 @@ from xdsl.passes import ModulePass
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.explainer.findings import Finding, find_all
+from xdsl_bufferize.explainer.findings import Finding, find_all, sites
 from xdsl_bufferize.explainer.listing import list_module
+from xdsl_bufferize.explainer.remedies import with_tried_remedies
 from xdsl_bufferize.explainer.text import as_text, shortened
 from xdsl_bufferize.ir.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.ir.source import decoded, parse_module
@@ -64,11 +65,18 @@ class Explanation:
         """The program after the pipeline."""
         for step in self._passes:
             step.apply(ctx, self.module)
-        self.findings: tuple[Finding, ...] = find_all(
-            self.module, lambda file, line: lines.get((file, line), "").strip()
+        self._site = sites(lines)
+        self.findings: tuple[Finding, ...] = with_tried_remedies(
+            find_all(self.module, self._site), self._passes, self._try
         )
         """Each allocation and copy that is left, in the order of `module`."""
         self._caveat = _caveat(self._passes, self.module)
+
+    def _try(self, passes: Sequence[ModulePass]) -> Sequence[Finding]:
+        module = self._input.clone()
+        for step in passes:
+            step.apply(self._ctx, module)
+        return find_all(module, self._site)
 
     def text(self) -> str:
         return as_text(self._name, self.findings, self._caveat)
@@ -91,11 +99,13 @@ class Explanation:
         return self._fragment
 
     @cached_property
+    @in_passing()
     def _fragment(self) -> str:
         from xdsl_bufferize.explainer.history import record_history
         from xdsl_bufferize.explainer.page import render_fragment
 
-        history = record_history(self._input.clone(), self._passes, self._ctx)
+        module = self._input.clone()
+        history = record_history(module, self._passes, self._ctx, self._site)
         return render_fragment(
             self._name, self._pipeline, self.findings, self._caveat, history
         )

@@ -1,7 +1,7 @@
 """The allocations and copies of a bufferized module, each with its reason."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -115,20 +115,25 @@ def _kinds(op: Operation) -> tuple[Kind, ...]:
     return ()
 
 
-def find_all(
-    module: ModuleOp, source_of: Callable[[str, int], str]
-) -> tuple[Finding, ...]:
-    """In the order of the module. `source_of` gives the text at a file and a line."""
-    loops = _Loops(module)
+SiteOf = Callable[[Attribute], Site | None]
+
+
+def sites(lines: Mapping[tuple[str, int], str]) -> SiteOf:
+    """From a location to its place. `lines` has the text at a file and a line."""
 
     def site(location: Attribute) -> Site | None:
         if (at := file_location(location)) is None:
             return None
         file, line = at.filename.data, at.line.data
-        return Site(
-            file=file, line=line, column=at.column.data, source=source_of(file, line)
-        )
+        source = lines.get((file, line), "").strip()
+        return Site(file=file, line=line, column=at.column.data, source=source)
 
+    return site
+
+
+def find_all(module: ModuleOp, site: SiteOf) -> tuple[Finding, ...]:
+    """In the order of the module."""
+    loops = _Loops(module)
     slots = defaultdict[SSAValue, list[Operation]](list)
     for op in module.walk():
         if isinstance(op, memref.ViewOp) and reason_of(op):

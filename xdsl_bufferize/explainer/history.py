@@ -7,14 +7,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from xdsl_bufferize.explainer.colours import Colours
+from xdsl_bufferize.explainer.changes import changed_rows
+from xdsl_bufferize.explainer.colours import Colours, choose_shades
+from xdsl_bufferize.explainer.findings import SiteOf
 from xdsl_bufferize.explainer.listing import list_module
 from xdsl_bufferize.explainer.stages import Stage, make_stage, settings_for
 from xdsl_bufferize.explainer.timeline import Timeline, make_timelines
 from xdsl_bufferize.ir.passes import guarded
 from xdsl_bufferize.ir.pipeline import single_steps
-
-_MANAGE_MEMORY = ("plan-memory", "buffer-deallocation-pipeline")
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,21 @@ class History:
     idle: list[str]
     """The passes that changed nothing, which have no stage."""
     timelines: list[Timeline]
+    """Of the last stage."""
+    shades: dict[int, int]
+    """For each buffer's number, an entry of the palette."""
 
 
 def record_history(
-    module: ModuleOp, passes: Sequence[ModulePass], ctx: Context
+    module: ModuleOp, passes: Sequence[ModulePass], ctx: Context, site: SiteOf
 ) -> History:
     """Apply the passes to the module."""
     steps = [step for step, _ in single_steps(passes)]
     colours, listing = Colours(), list_module(module)
-    stages = [make_stage("input", module, listing, None, settings_for(steps), colours)]
+    stages = [make_stage("input", module, listing, settings_for(steps), colours)]
     idle: list[str] = []
-    timelines: list[Timeline] | None = None
     before: int | None = None
     for number, step in enumerate(steps, 1):
-        if step.name in _MANAGE_MEMORY and timelines is None:
-            timelines = make_timelines(module, colours)
         with guarded(module):
             step.apply(ctx, module)
         previous, listing = listing, list_module(module)
@@ -49,7 +49,12 @@ def record_history(
         if step.name == "one-shot-bufferize" and before is None:
             before = len(stages) - 1
         title, settings = f"after {step.name}", settings_for(steps[number:])
-        stages.append(make_stage(title, module, listing, previous, settings, colours))
-    if timelines is None:
-        timelines = make_timelines(module, colours)
-    return History(stages, before or 0, idle, timelines)
+        stages.append(make_stage(title, module, listing, settings, colours))
+        stages[-2].removed, stages[-1].added = changed_rows(previous, listing)
+    timelines = make_timelines(module, listing, colours.of(module, []), site)
+    neighbours = (
+        [colour.buffer for _, colour in line.pieces if colour]
+        for stage in reversed(stages)
+        for line in stage.lines
+    )
+    return History(stages, before or 0, idle, timelines, choose_shades(neighbours))

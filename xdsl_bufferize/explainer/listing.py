@@ -13,10 +13,15 @@ class Listing:
     lines: list[str] = field(default_factory=list[str])
     row_of: dict[Operation, int] = field(default_factory=dict[Operation, int])
     """The line on which each op starts, from 0."""
+    end_of: dict[Operation, int] = field(default_factory=dict[Operation, int])
+    names: dict[SSAValue, str] = field(default_factory=dict[SSAValue, str])
     mentions: dict[int, list[tuple[int, int, SSAValue]]] = field(
         default_factory=dict[int, list[tuple[int, int, SSAValue]]]
     )
     """For each line, the columns at which each value's name starts and ends."""
+
+    def name_of(self, value: SSAValue) -> str:
+        return f"%{self.names.get(value, value.name_hint)}"
 
 
 class _ListingPrinter(ElidingPrinter):
@@ -25,10 +30,11 @@ class _ListingPrinter(ElidingPrinter):
     def print_op(self, op: Operation) -> None:
         self.listing.row_of[op] = self._current_line
         super().print_op(op)
+        self.listing.end_of[op] = self._current_line
 
     def print_ssa_value(self, value: SSAValue) -> str:
         start = self._current_column
-        name = super().print_ssa_value(value)
+        name = self.listing.names[value] = super().print_ssa_value(value)
         mention = (start, self._current_column, value)
         self.listing.mentions.setdefault(self._current_line, []).append(mention)
         return name

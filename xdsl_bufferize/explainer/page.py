@@ -6,6 +6,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from xdsl_bufferize.explainer import text
+from xdsl_bufferize.explainer.colours import PALETTE
 from xdsl_bufferize.explainer.findings import Finding
 from xdsl_bufferize.explainer.history import History
 
@@ -36,6 +37,7 @@ def render_fragment(
         findings=findings,
         caveat=caveat,
         text=text,
+        palette=PALETTE,
     )
 
 

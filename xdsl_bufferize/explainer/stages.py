@@ -1,17 +1,17 @@
 """The program after each step of a pipeline, ready to be drawn."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.explainer.colours import Colours
+from xdsl_bufferize.explainer.colours import Colour, Colours
 from xdsl_bufferize.explainer.listing import Listing
 from xdsl_bufferize.explainer.text import shortened
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS, Settings
@@ -23,18 +23,19 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 _MAX_LANES = 6
 _MAPS = re.compile(r"indexing_maps = \[.*?\], iterator_types = \[.*?\]")
 """These would push the operands of `linalg.generic` out of sight."""
-_NAME = re.compile(r"%[\w$.#-]+")
 
 
 @dataclass
 class Line:
-    pieces: list[tuple[str, int | None]]
-    """Its text, with the buffer's number for each piece that names one."""
+    pieces: list[tuple[str, Colour | None]]
+    """Its text, with a colour for each piece that names a buffer."""
     origin: str = ""
     """The `FILE:LINE:COL` that its op comes from."""
-    is_new: bool = False
+    function: str | None = None
+    """The function that starts here."""
     is_copy: bool = False
-    notes: list[str] = field(default_factory=list[str])
+    notes: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
+    """Its part in each conflict, and what that conflict is."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Stage:
     title: str
     lines: list[Line]
     arrows: list[Arrow]
+    added: set[int] = field(default_factory=set[int])
+    """The rows that the stage before lacks."""
+    removed: set[int] = field(default_factory=set[int])
+    """The rows that the next stage lacks."""
 
 
 def settings_for(later: Sequence[ModulePass]) -> Settings:
@@ -78,10 +83,10 @@ def _states(module: ModuleOp, settings: Settings) -> list[State]:
 
 
 def _pieces(
-    listing: Listing, row: int, numbers: dict[SSAValue, int]
-) -> list[tuple[str, int | None]]:
+    listing: Listing, row: int, numbers: dict[SSAValue, Colour]
+) -> list[tuple[str, Colour | None]]:
     text, done = listing.lines[row], 0
-    pieces: list[tuple[str, int | None]] = []
+    pieces: list[tuple[str, Colour | None]] = []
     for start, end, value in listing.mentions.get(row, ()):
         if value in numbers:
             pieces += [(text[done:start], None), (text[start:end], numbers[value])]
@@ -115,33 +120,24 @@ def _arrows(conflicts: dict[tuple[int, int], str]) -> list[Arrow]:
     return arrows
 
 
-def _unnamed(line: str) -> str:
-    """A line is not new because a pass has renumbered its values."""
-    return _NAME.sub("%", line).strip()
-
-
 def make_stage(
     title: str,
     module: ModuleOp,
     listing: Listing,
-    previous: Listing | None,
     settings: Settings,
     colours: Colours,
 ) -> Stage:
     values = (value for row in listing.mentions.values() for _, _, value in row)
     has_tensors = any(is_tensor(value.type) for value in values)
     states = _states(module, settings) if has_tensors else []
-    numbers = colours.of_tensors(states) | colours.of_memrefs(module)
+    numbers = colours.of(module, states)
     lines = [Line(_pieces(listing, row, numbers)) for row in range(len(listing.lines))]
-    old = Counter(map(_unnamed, (previous or listing).lines))
-    for line, text in zip(lines, map(_unnamed, listing.lines), strict=True):
-        old[text] -= 1
-        line.is_new = old[text] < 0
     for op, row in listing.row_of.items():
         lines[row].origin = place(op)
         lines[row].is_copy = op.name == "memref.copy"
+        lines[row].function = op.sym_name.data if isinstance(op, FuncOp) else None
     arrows = _arrows(_conflicts(states, listing.row_of))
     for number, arrow in enumerate(arrows, 1):
-        lines[arrow.write].notes.append(f"write {number}")
-        lines[arrow.read].notes.append(f"read {number}")
+        lines[arrow.write].notes.append((f"write {number}", arrow.text))
+        lines[arrow.read].notes.append((f"read {number}", arrow.text))
     return Stage(title, lines, arrows)

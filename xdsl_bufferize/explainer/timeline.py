@@ -1,78 +1,157 @@
-"""When each buffer's contents are live, and when the most bytes are."""
+"""The memory of each function of the result, ready to be drawn."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, starmap
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.explainer.colours import Colours
-from xdsl_bufferize.manage.planning.report import describe_memory
-from xdsl_bufferize.utils.diagnostics import BufferizationError, file_location, place
+from xdsl_bufferize.explainer.colours import Colour
+from xdsl_bufferize.explainer.findings import Site, SiteOf
+from xdsl_bufferize.explainer.held_memory import Buffer, HeldMemory, Runs
+from xdsl_bufferize.explainer.listing import Listing
+from xdsl_bufferize.ir.queries import defining_op
 
 _MAX_BARS = 120
 
 
 @dataclass(frozen=True)
 class Bar:
-    name: str | None
-    """None for a numbered value: its number differs from one stage to the next."""
+    name: str
     type: str
-    origin: str
-    line: int | None
     size: int | None
-    colour: int
-    first: int
-    last: int
+    colour: Colour | None
+    row: int
+    """Of the op that makes it, in the result."""
+    at: Site | None
+    """The op of the input that asks for it."""
+    place: str = ""
+    """Where it is, if not on the heap."""
+    first: int = 0
+    last: int = 0
 
 
 @dataclass(frozen=True)
 class Timeline:
     function: str
+    rows: range
+    peak: int | None
+    """None if it is known only at run time; `caveats` then say why."""
+    peak_row: int
+    at_peak: list[Bar]
+    """Largest first."""
+    slots_at_peak: list[Bar]
+    """What the arenas among them hold then."""
+    callee: tuple[str, int] | None
+    """The function that is being called at the peak, and what it holds then."""
+    caveats: list[str]
     bars: list[Bar]
     left_out: int
-    """How many smaller buffers have no bar. They count in `live`."""
-    live: list[int]
-    """The bytes of known size that are live at each step."""
-    has_dynamic_sizes: bool
-
-    @property
-    def peak_step(self) -> int:
-        return self.live.index(max(self.live))
+    """How many smaller buffers have no bar. They count all the same."""
+    held: list[tuple[int, int]]
+    """Each row at which the bytes held change, and how many they are from there on."""
 
 
-def make_timelines(module: ModuleOp, colours: Colours) -> list[Timeline]:
-    """For a module whose buffers are not yet placed or freed."""
-    try:
-        functions = [each for each in describe_memory(module) if each.buffers]
-    except BufferizationError:
-        return []
-    if not functions:
-        return []
-    described = functions[0].buffers[0].op.get_toplevel_object()
-    assert isinstance(described, ModuleOp)
-    numbers = colours.of_memrefs(described)
-    timelines: list[Timeline] = []
-    for function in functions:
-        ends = {end for each in function.buffers for end in (each.first, each.last)}
-        step = {position: number for number, position in enumerate(sorted(ends))}
-        changes = [0] * (len(step) + 1)
-        bars: list[Bar] = []
-        for each in function.buffers:
-            value, first, last = each.op.results[0], step[each.first], step[each.last]
-            changes[first] += each.size or 0
-            changes[last + 1] -= each.size or 0
-            about = value.name_hint, str(value.type), place(each.op)
-            at = file_location(each.op.location)
-            line = at.line.data if at else None
-            bars.append(Bar(*about, line, each.size, numbers[value], first, last))
-        largest = sorted(bars, key=lambda bar: -(bar.size or 0))[:_MAX_BARS]
-        timelines.append(
-            Timeline(
-                function.name,
-                sorted(largest, key=lambda bar: (bar.first, bar.last)),
-                len(bars) - len(largest),
-                list(accumulate(changes[:-1])),
-                any(bar.size is None for bar in bars),
-            )
+def _held(memory: HeldMemory, on_stack: int, start: int) -> list[tuple[int, int]]:
+    steps = {start: on_stack}
+    for row in sorted(memory.at_row):
+        steps[row] = memory.during_row[row] + on_stack
+        steps[row + 1] = memory.at_row[row] + on_stack
+    return sorted(steps.items())
+
+
+def _fullest(memory: HeldMemory, listing: Listing) -> tuple[int, list[Buffer]]:
+    """The row of the peak at which its arenas are fullest, and their slots then."""
+    peak, spans = memory.peak, memory.spans
+    row, held = listing.row_of[peak.op], {each.value for each in peak.buffers}
+    slots = [s for s in spans.values() if s[0].arena and s[0].arena.value in held]
+    end = row if peak.in_callee else min((spans[v][2] for v in held), default=row)
+    changes = Counter({row: 0})
+    for slot, first, last in slots:
+        changes[max(first, row)] += slot.size or 0
+        changes[max(last + 1, row)] -= slot.size or 0
+    rows = sorted(each for each in changes if each <= max(end, row))
+    used = list(accumulate(changes[each] for each in rows))
+    row = rows[used.index(max(used))]
+    return row, [slot for slot, first, last in slots if first <= row <= last]
+
+
+def _timeline(
+    memory: HeldMemory,
+    listing: Listing,
+    colours: Mapping[SSAValue, Colour],
+    site: SiteOf,
+) -> Timeline:
+    function, peak = memory.function, memory.peak
+    rows = range(listing.row_of[function], listing.end_of[function] + 1)
+
+    def bar(buffer: Buffer) -> Bar:
+        value, op = buffer.value, defining_op(buffer.value) or function
+        _, first, last = memory.spans.get(value, (buffer, rows[0], rows[-1]))
+        place = f"in {listing.name_of(buffer.arena.value)}" if buffer.arena else ""
+        return Bar(
+            name=listing.name_of(value),
+            type=str(value.type),
+            size=buffer.size,
+            colour=colours.get(value),
+            row=listing.row_of.get(op, first),
+            at=site(op.location),
+            place="on the stack" if value in memory.stack else place,
+            first=max(first, rows[0]),
+            last=min(last, rows[-1]),
         )
-    return timelines
+
+    def largest_first(buffer: Buffer) -> tuple[bool, int]:
+        return buffer.size is not None, -(buffer.size or 0)
+
+    on_stack = sum(buffer.size or 0 for buffer in memory.stack.values())
+    buffers = sorted((span[0] for span in memory.spans.values()), key=largest_first)
+    total = peak.size + on_stack
+    sizes = dict[SSAValue, int | None]()
+    for each in (*peak.buffers, *memory.stack.values()):
+        sizes[each.value] = each.size and each.size + (sizes.get(each.value) or 0)
+    peak_row, slots = _fullest(memory, listing)
+    at_peak = sorted(starmap(Buffer, sizes.items()), key=largest_first)
+    is_all_dynamic = memory.has_dynamic_sizes and not total
+    caveats = {
+        "all sizes are dynamic": is_all_dynamic,
+        "a loop allocates on each iteration, and nothing frees that": memory.grows,
+        "buffers of dynamic size come on top": memory.has_dynamic_sizes and total,
+        "each recursive call comes on top": memory.is_recursive,
+    }
+    is_known = not (is_all_dynamic or memory.grows)
+    return Timeline(
+        function=function.sym_name.data,
+        rows=rows,
+        peak=total if is_known else None,
+        peak_row=peak_row,
+        at_peak=list(map(bar, at_peak if is_known else buffers)),
+        slots_at_peak=list(map(bar, sorted(slots, key=largest_first))),
+        callee=_callee(peak.op, peak.in_callee * is_known),
+        caveats=[text for text, holds in caveats.items() if holds],
+        bars=sorted(map(bar, buffers[:_MAX_BARS]), key=lambda b: (b.first, b.row)),
+        left_out=len(buffers[_MAX_BARS:]),
+        held=_held(memory, on_stack, rows[0]),
+    )
+
+
+def _callee(op: Operation, size: int) -> tuple[str, int] | None:
+    if isinstance(op, func.CallOp) and size:
+        return op.callee.string_value(), size
+    return None
+
+
+def make_timelines(
+    module: ModuleOp, listing: Listing, colours: Mapping[SSAValue, Colour], site: SiteOf
+) -> list[Timeline]:
+    """For the functions that hold any memory."""
+    runs = Runs(listing)
+    found = (runs.of(op) for op in module.walk() if isinstance(op, func.FuncOp))
+    return [
+        _timeline(memory, listing, colours, site)
+        for memory in found
+        if memory and (memory.spans or memory.peak.size or memory.has_dynamic_sizes)
+    ]

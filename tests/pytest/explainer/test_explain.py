@@ -2,11 +2,13 @@
 
 import json
 import re
+import shlex
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import pytest
 from generator import RUNNABLE, program
+from outcomes import ANY_LOOP
 from xdsl.dialects.builtin import UNKNOWN_LOC
 
 from xdsl_bufferize import parse_module
@@ -131,6 +133,83 @@ def test_everything_has_a_reason_and_a_place(seed):
             assert reason_of(op) or op.name in rows[op.location.line.data - 1]
     assert all(f.cause and f.at.source for f in found.findings)
     assert "xb-stage" in found.html()
+
+
+def peaks(found):
+    marks = re.findall(
+        r'data-function="(\w+)"(?: data-peak-bytes="(\d+)")?', found.html()
+    )
+    return {name: int(size) if size else None for name, size in marks}
+
+
+@pytest.mark.parametrize(
+    "pipeline", ["bufferize{inline=0}", f"{ANY_LOOP},buffer-deallocation-pipeline"]
+)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "real/heat-jacobi",
+        "reported/branch-loop-carries-tensor",
+        "reported/for-yields-swapped-buffers",
+        "reported/layer-results-freed-late",
+        "reported/same-tensor-returned-twice",
+        "reported/while-scratch-leaves-through-condition",
+    ],
+)
+def test_the_peak_is_the_interpreters(name, pipeline):
+    found = explain((PROGRAMS / f"{name}.mlir").read_text(), pipeline)
+    ran = interpret(found.module, "main", ())
+    assert peaks(found).get("main", 0) == ran.counts.peak_bytes
+
+
+def test_the_peak_counts_results():
+    for name, function, size in (
+        ("real/heat-jacobi", "kernel", 4096),
+        ("reported/same-tensor-returned-twice", "twins", 32),
+    ):
+        assert peaks(explain((PROGRAMS / f"{name}.mlir").read_text()))[function] == size
+
+
+def test_a_peak_that_only_a_run_can_tell_has_no_number():
+    dynamic = explain(LOOP.replace("6xi32", "?xi32"))
+    leaking = explain(LOOP, COPY_BACK)
+    assert peaks(dynamic) == peaks(leaking) == {"f": None}
+    assert "all sizes are dynamic" in dynamic.html()
+    assert "0 bytes" not in dynamic.html()
+    assert "nothing frees that" in leaking.html()
+
+
+def test_what_a_loop_of_known_length_leaks_adds_up():
+    bounds = "".join(f"\n%c{n} = arith.constant {n} : index" for n in (0, 1, 101))
+    text = LOOP.replace("{", "{" + bounds, 1).replace(
+        "%from to %to step %by", "%c0 to %c101 step %c1"
+    )
+    assert peaks(explain(text, COPY_BACK)) == {"f": 101 * 24}
+
+
+def test_a_remedy_gives_its_pipeline_and_helps():
+    two_passes = "scf-loop-bufferization-preprocessing,one-shot-bufferize"
+    before = explain(LOOP, two_passes).findings
+    for remedy in (before[0].remedy, before[-1].remedy):
+        (pipeline,) = shlex.split(remedy.partition("run with -p ")[2])
+        assert len(explain(LOOP, pipeline).findings) < len(before)
+    assert "one-shot-bufferize{bufferize-function-boundaries}" in before[0].remedy
+
+
+def test_a_remedy_that_only_moves_the_copy_is_not_offered():
+    call = "func.call @f(%t, %v, %i, %i, %i) : (tensor<6xi32>, i32, index, index, index) -> tensor<6xi32>"
+    text = f"""{LOOP}
+    func.func @main(%v: i32, %i: index) -> (tensor<6xi32>, tensor<6xi32>) {{
+      %t = arith.constant dense<1> : tensor<6xi32>
+      %a = {call}
+      %b = {call}
+      return %a, %b : tensor<6xi32>, tensor<6xi32>
+    }}"""
+    first = explain(
+        text, "scf-loop-bufferization-preprocessing,one-shot-bufferize"
+    ).findings[0]
+    assert first.remedy is None
+    assert "bufferize-function-boundaries saves nothing" in first.cause
 
 
 def test_command(tmp_path, capsys):

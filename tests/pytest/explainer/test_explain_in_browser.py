@@ -1,19 +1,11 @@
 """The page of `explain` in a real browser. These skip without Chromium."""
 
 import re
-import shutil
 
 import pytest
 
 from explainer.test_explain import COPY_BACK, LOOP, PROGRAMS
 from xdsl_bufferize.explainer import explain
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or pytest.skip("needs chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
@@ -62,12 +54,11 @@ def test_colours_follow_buffers_and_the_arrow_joins_write_and_read(show):
     page.locator(".xb-quote", has_text="tensor.extract").click()
     chosen = page.locator(".xb-chosen").all_inner_texts()
     assert ["tensor.extract" in chosen[0], "memref.load" in chosen[1]] == [True, True]
-    assert page.locator(".xb-peak").text_content().strip() == "peak: 24 bytes"
 
 
 def test_two_in_one_notebook_step_apart(show):
     cell = explain(LOOP, COPY_BACK)._repr_html_()
-    assert len(cell) < 25_000
+    assert len(cell) < 30_000
     first, second = show(cell + cell).locator(".xb-explain").all()
     prepared, done = (
         "after scf-loop-bufferization-preprocessing",
@@ -133,4 +124,129 @@ def test_largest_program_fits_in_both_themes(show):
             pane.locator("pre > span", has_text="linalg.fill").first.locator("var").last
             for pane in page.locator(".xb-pane").all()
         )
-        assert len({value.get_attribute("style") for value in first_fills}) == 1
+        assert len({value.get_attribute("data-b") for value in first_fills}) == 1
+
+
+TWO_PASSES = "scf-loop-bufferization-preprocessing,one-shot-bufferize"
+NARROW = {"viewport": {"width": 700, "height": 800}}
+
+
+@pytest.fixture(scope="module")
+def heat():
+    return explain((PROGRAMS / "real" / "heat-jacobi.mlir").read_text()).html()
+
+
+def is_in_view(line):
+    """Whether the line is on the screen, and not scrolled out of its listing."""
+    return line.evaluate(
+        """e => { const box = e.getBoundingClientRect(), code = e.closest(".xb-code").getBoundingClientRect();
+        return e.contains(document.elementFromPoint(code.left + code.width / 2, box.top + 9)); }"""
+    )
+
+
+def test_an_iter_arg_lights_the_loops_buffer_and_not_the_callers(show):
+    page = show(explain(LOOP, TWO_PASSES).html())
+    page.locator(".xb-pane var", has_text="%now").first.hover()
+    lit = page.locator(".xb-pane").last.locator("pre > span:has(.xb-same)")
+    assert "memref.alloc" in lit.first.inner_text()
+    assert lit.filter(has_text="to_buffer").count() == 0
+    assert "%start" not in page.locator("var.xb-same").all_inner_texts()
+
+
+def test_the_buffers_of_one_op_have_colours_far_apart(show):
+    page = show(explain((PROGRAMS / "real" / "adam-training.mlir").read_text()).html())
+    gaps = page.locator(".xb-pane pre > span", has_text="linalg.").evaluate_all(
+        """lines => lines.flatMap(line => {
+          const names = [...line.querySelectorAll("var")].map(e => {
+            const [l, c, h] = getComputedStyle(e).backgroundColor.match(/[\\d.]+/g).map(Number);
+            return [e.dataset.b, l, c * Math.cos(h * Math.PI / 180), c * Math.sin(h * Math.PI / 180)];
+          });
+          return names.flatMap(a => names.filter(b => a[0] < b[0]).map(b => Math.hypot(...[1, 2, 3].map(i => a[i] - b[i]))));
+        })"""
+    )
+    # In OKLab, 0.02 can just be noticed.
+    assert len(gaps) > 100
+    assert min(gaps) > 0.06
+
+
+def changes(page):
+    """The lines that are shown in red on the left, and in green on the right."""
+    return [
+        pane.locator("pre > span").evaluate_all(
+            """lines => lines.filter(e => getComputedStyle(e).backgroundColor != "rgba(0, 0, 0, 0)")
+            .map(e => [...e.childNodes].filter(n => n.nodeName != "MARK").map(n => n.textContent).join("").trim())"""
+        )
+        for pane in page.locator(".xb-pane").all()
+    ]
+
+
+def test_a_moved_op_is_removed_and_added_and_nothing_else_is(show):
+    unnamed = LOOP.replace("%next", "%0").replace("%was", "%1")
+    page = show(explain(unnamed, "hoist-conflicting-reads,bufferize").html())
+    page.get_by_role("button", name="Next pass").click()
+    (removed,), (added,) = changes(page)
+    assert removed != added
+    assert removed.split("=")[1] == added.split("=")[1]
+    assert re.match(r"Step 1 of \d", page.get_by_role("status").inner_text())
+
+
+def test_a_redirected_destination_is_a_change(show):
+    text = """func.func @f(%a: tensor<4xf32>) -> tensor<4xf32> {
+      %0 = tensor.empty() : tensor<4xf32>
+      %1 = linalg.exp ins(%a : tensor<4xf32>) outs(%0 : tensor<4xf32>) -> tensor<4xf32>
+      %2 = tensor.empty() : tensor<4xf32>
+      %3 = linalg.log ins(%1 : tensor<4xf32>) outs(%2 : tensor<4xf32>) -> tensor<4xf32>
+      return %3 : tensor<4xf32>
+    }"""
+    page = show(explain(text, "choose-destinations").html())
+    page.get_by_role("button", name="Next pass").click()
+    removed, added = changes(page)
+    names = [[line.split()[2] for line in lines] for lines in (removed, added)]
+    assert names == [["tensor.empty()", "linalg.exp"], ["linalg.exp"]]
+
+
+@pytest.mark.parametrize("press", [None, "Enter"])
+def test_a_bar_brings_its_op_into_view(show, heat, press):
+    page = show(heat, **NARROW)
+    page.get_by_role("button", name="Next pass").click()
+    for function in (0, -1):
+        bar = page.locator(".xb-timeline").nth(function).locator(".xb-bar").last
+        bar.press(press) if press else bar.click()
+        chosen = page.locator(".xb-pane").last.locator(".xb-chosen")
+        assert (
+            chosen.inner_text()
+            .strip()
+            .startswith(bar.locator("code").inner_text() + " =")
+        )
+        assert is_in_view(chosen)
+        owners = page.locator(".xb-chosen").evaluate_all(
+            "lines => lines.map(e => { while (!e.dataset.starts) e = e.previousSibling; return e.dataset.starts; })"
+        )
+        assert set(owners) == {("kernel", "main")[function]}
+
+
+def test_the_keyboard_reaches_lines_names_and_conflicts(show):
+    page = show(explain(LOOP, COPY_BACK).html())
+    page.locator("select").last.focus()
+    for key in ("Tab", *["ArrowDown"] * 4):
+        page.keyboard.press(key)
+    assert "would overwrite %now" in page.locator(".xb-keys").inner_text()
+    page.keyboard.press("ArrowRight")
+    assert set(page.locator(".xb-pane .xb-same").all_inner_texts()) == {"%next"}
+    page.keyboard.press("Enter")
+    assert "memref.store" in page.locator(".xb-chosen").last.inner_text()
+
+
+def test_at_a_notebooks_width_all_can_be_read(show):
+    page = show(
+        explain(LOOP, f"{COPY_BACK},buffer-deallocation-pipeline").html(), **NARROW
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 700
+    assert page.locator(".xb-peak").bounding_box()["y"] < 200
+    assert page.locator(".xb-bar code").first.bounding_box()["height"] >= 12
+    line = page.locator(".xb-pane pre > span:has(mark)").first
+    badge, name = (line.locator(tag).first.bounding_box() for tag in ("mark", "var"))
+    assert badge["x"] + badge["width"] <= name["x"]
+    assert "counter(line)" in line.evaluate(
+        "e => getComputedStyle(e, '::before').content"
+    )

@@ -1,74 +1,127 @@
 for (const root of document.querySelectorAll(".xb-explain:not(.xb-live)")) {
   root.classList.add("xb-live");
   const all = (selector, within = root) => [...within.querySelectorAll(selector)];
-  const panes = all(".xb-pane");
+  const [controls] = all(".xb-controls"), [hint] = all(".xb-keys"), panes = all(".xb-pane");
   const stages = all(".xb-stage").sort((a, b) => a.dataset.number - b.dataset.number);
   const start = panes.map((pane) => stages.indexOf(pane.firstElementChild));
-  const reveal = (line) => {
-    if (line) line.closest(".xb-code").scrollTop = line.offsetTop - 72;
-  };
-  const add = (tag, text) => {
-    const element = document.createElement(tag);
-    element.textContent = text;
-    return all(".xb-controls")[0].appendChild(element);
-  };
+  const menus = [], usage = hint.textContent;
+  hint.hidden = false;
 
-  const linesFrom = (origin) => all(".xb-pane [data-at]").filter((line) => line.dataset.at === origin.dataset.at);
+  const add = (tag, text) => Object.assign(controls.appendChild(document.createElement(tag)), { textContent: text });
+  const mark = (name, elements) => {
+    for (const old of all("." + name)) old.classList.remove(name);
+    for (const element of elements) element?.classList.add(name);
+  };
+  const linesOf = (pane) => all("pre > span", pane);
+  const reveal = (line) => line?.closest(".xb-code").scrollTo(0, line.offsetTop - 72);
+  const functionOf = (line) => {
+    while (line && line.dataset.starts === undefined) line = line.previousElementSibling;
+    return line?.dataset.starts;
+  };
+  // After inlining, several functions have ops from one place.
+  const linesFrom = (pane, place, name) => {
+    const found = [], inside = [];
+    let current;
+    for (const line of linesOf(pane)) {
+      current = line.dataset.starts ?? current;
+      if (place && line.dataset.at === place) (current === name ? inside : found).push(line);
+    }
+    return inside.length ? inside : found;
+  };
   // A long program starts with constants, so open both sides at the first conflict or copy.
   const revealConflicts = () => {
     const [first] = [...all(".xb-pane span:has(mark)"), ...all(".xb-pane .c")];
-    if (first) for (const pane of panes) reveal(linesFrom(first).find((line) => pane.contains(line)));
+    if (first) for (const pane of panes) reveal(linesFrom(pane, first.dataset.at, functionOf(first))[0]);
   };
-  revealConflicts();
 
+  let status, isOverview = true;
+  const show = (left, right, overview = false) => {
+    [left, right].forEach((number, side) => {
+      panes[side].replaceChildren(stages[number].cloneNode(true));
+      menus[side].selectedIndex = number;
+    });
+    const isStep = !(isOverview = overview) && right === left + 1;
+    root.classList.toggle("xb-stepping", isStep);
+    const changes = [all(".r", panes[0]), all(".n", panes[1])];
+    status.textContent = isStep ? `Step ${right} of ${stages.length - 1}: ${changes[0].length} removed, ${changes[1].length} added` : "";
+    if (!isStep) return revealConflicts();
+    // Up to the first change, both sides have the same lines.
+    const firsts = changes.map(([line], side) => (line ? linesOf(panes[side]).indexOf(line) : Infinity));
+    for (const pane of panes) reveal(linesOf(pane)[Math.min(...firsts)]);
+  };
   if (stages.length > 1) {
-    const menus = [];
-    const show = (...numbers) => {
-      numbers.forEach((number, side) => {
-        panes[side].replaceChildren(stages[number].cloneNode(true));
-        menus[side].selectedIndex = number;
-      });
-      const isStep = numbers[1] === numbers[0] + 1;
-      root.classList.toggle("xb-stepping", isStep && stages.length > 2);
-      const first = all(".n", panes[1])[0];
-      if (isStep && first) panes.forEach((pane) => reveal(all("pre > span", pane)[[...first.parentNode.children].indexOf(first)]));
-    };
-    // From an overview, stepping starts at the first pass.
     const step = (by) => {
       const [left, right] = menus.map((menu) => menu.selectedIndex);
-      const next = right === left + 1 && !atStart ? left + by : 0;
-      const from = Math.max(0, Math.min(next, stages.length - 2));
-      atStart = false;
+      const from = right === left + 1 && !isOverview ? Math.max(0, Math.min(left + by, stages.length - 2)) : 0;
       show(from, from + 1);
     };
-    let atStart = true;
     add("button", "Previous pass").onclick = () => step(-1);
     add("button", "Next pass").onclick = () => step(1);
-    add("button", "Overview").onclick = () => { atStart = true; show(...start); revealConflicts(); };
+    add("button", "Overview").onclick = () => show(...start, true);
     for (const label of ["Left", "Right"]) {
       const menu = add("label", label + " ").appendChild(document.createElement("select"));
       for (const stage of stages) menu.add(new Option(stage.firstElementChild.textContent));
       menu.selectedIndex = start[menus.length];
-      menu.onchange = () => { atStart = false; show(...menus.map((each) => each.selectedIndex)); };
+      menu.onchange = () => show(...menus.map((each) => each.selectedIndex));
       menus.push(menu);
     }
+    status = add("b", "");
+    status.role = "status";
   }
+  revealConflicts();
 
-  const mark = (name, elements) => {
-    for (const old of all("." + name)) old.classList.remove(name);
-    for (const element of elements) element.classList.add(name);
+  const choose = (source) => {
+    const isLine = source.closest(".xb-pane"), { row, at } = source.dataset;
+    let exact = isLine && source;
+    if (row !== undefined) {
+      // A buffer is a line of the result.
+      if (menus.length && menus[1].selectedIndex !== start[1]) show(...start, true);
+      exact = linesOf(panes[menus.length ? 1 : 0])[row];
+    }
+    const name = exact ? functionOf(exact) : source.dataset.in;
+    const chosen = panes.map((pane) => (exact && pane.contains(exact) ? [exact] : linesFrom(pane, at ?? exact.dataset.at, name)));
+    mark("xb-chosen", chosen.flat());
+    for (const [line] of chosen) if (line !== source) reveal(line);
+    if (isLine) return;
+    panes[0].parentNode.scrollIntoView({ block: "nearest" });
+    const line = exact || chosen.flat()[0], code = line?.closest(".xb-code");
+    if (code?.getBoundingClientRect().top < 0 || line?.getBoundingClientRect().bottom > innerHeight) code.scrollIntoView({ block: "nearest" });
+  };
+  const light = (element) => {
+    const buffer = element?.closest("[data-b]")?.dataset.b;
+    mark("xb-same", buffer ? all(`:is(.xb-pane, .xb-peaks, .xb-chart) [data-b="${buffer}"]`) : []);
   };
   root.addEventListener("click", (event) => {
-    const clicked = event.target.closest("[data-at]");
-    if (!clicked) return;
-    const lines = linesFrom(clicked);
-    mark("xb-chosen", lines);
-    for (const pane of panes) {
-      if (!pane.contains(clicked)) reveal(lines.find((line) => pane.contains(line)));
-    }
+    const source = event.target.closest("[data-at], [data-row]");
+    if (source) choose(source);
   });
-  root.addEventListener("mouseover", (event) => {
-    const buffer = event.target.closest("var, .xb-bar")?.getAttribute("style");
-    mark("xb-same", buffer ? all(`:is(.xb-pane var, .xb-bar)[style="${buffer}"]`) : []);
+  root.addEventListener("mouseover", (event) => light(event.target));
+  root.addEventListener("focusin", (event) => light(event.target));
+
+  // JupyterLab would take these keys for its own shortcuts.
+  root.dataset.lmSuppressShortcuts = "true";
+  for (const link of all(".xb-quote, .xb-bar")) Object.assign(link, { tabIndex: 0, role: "button" });
+  for (const code of all(".xb-code")) Object.assign(code, { tabIndex: 0, role: "group", ariaLabel: code.previousSibling.textContent });
+  const moveIn = (code, key) => {
+    const lines = linesOf(code), [cursor] = all("span.xb-cursor", code), [name] = all("var.xb-cursor", code);
+    const line = cursor ?? lines[Math.min(Math.ceil(code.scrollTop / 18), lines.length - 1)];
+    if (key === "Enter" || key === " ") return choose(line);
+    const names = all("var", line), isSideways = key === "ArrowLeft" || key === "ArrowRight";
+    const next = (isSideways || !cursor ? line : key === "ArrowUp" ? line.previousSibling : line.nextSibling) ?? line;
+    const picked = isSideways ? names[Math.max(0, names.indexOf(name) + (key === "ArrowLeft" ? -1 : 1))] ?? name : undefined;
+    mark("xb-cursor", [next, picked]);
+    light(picked);
+    const left = code.scrollLeft;
+    (picked ?? next).scrollIntoView({ block: "nearest", inline: "nearest" });
+    if (!picked) code.scrollLeft = isSideways ? left + (key === "ArrowLeft" ? -80 : 80) : 0;
+    hint.textContent = next.querySelector("mark")?.title ?? usage;
+  };
+  root.addEventListener("keydown", (event) => {
+    const { key, target } = event, isPress = key === "Enter" || key === " ";
+    if (target.matches(".xb-code") && (isPress || key.startsWith("Arrow"))) moveIn(target, key);
+    else if (target.matches(".xb-quote, .xb-bar") && isPress) choose(target);
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
   });
 }
