@@ -108,7 +108,9 @@ def test_more_buffers_than_bars(notebook):
 @pytest.mark.parametrize("theme", ["Dark", "Light"])
 def test_it_follows_the_theme(notebook, theme):
     run(notebook, "apputils:change-theme", theme=f"JupyterLab {theme}")
-    notebook.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for()
+    notebook.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for(
+        state="attached"
+    )
     for each in notebook.locator(".xb-explain").all():
         ink, paper = (
             int(re.search(r"\d+", value)[0])
