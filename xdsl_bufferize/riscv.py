@@ -9,7 +9,7 @@ from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.pipeline import Pipeline, apply_passes
+from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE, Pipeline, apply_passes
 
 __all__ = ["EmulationError", "assembly", "run"]
 
@@ -18,7 +18,7 @@ __all__ = ["EmulationError", "assembly", "run"]
 def assembly(
     source: str | ModuleOp,
     /,
-    pipeline: Pipeline = "bufferize",
+    pipeline: Pipeline = COMPILING_PIPELINE,
     *,
     donate_argnums: Donated = (),
     ctx: Context | None = None,
@@ -37,7 +37,7 @@ def assembly(
 def run(
     source: str | ModuleOp,
     /,
-    pipeline: Pipeline = "bufferize",
+    pipeline: Pipeline = COMPILING_PIPELINE,
     *,
     ctx: Context | None = None,
 ) -> str:

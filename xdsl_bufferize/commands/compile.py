@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE
 
 from . import CommandError, add_file, check_output, read_module, write_output
 
@@ -82,7 +83,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", default="-", help="the file to write (stdout)")
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
-    add("-p", "--pipeline", default="bufferize", help="passes to apply (%(default)s)")
+    add(
+        "-p",
+        "--pipeline",
+        default=COMPILING_PIPELINE,
+        help="passes to apply (%(default)s)",
+    )
     add("--checks", action="store_true", help="check sizes and indices, and abort")
     add(
         "--donate",

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.interpreter import interpret
-from xdsl_bufferize.ir.pipeline import apply_passes
+from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE, apply_passes
 
 from . import CommandError, add_file, read_module
 
@@ -54,7 +54,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     add = parser.add_argument
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
-    add("-p", "--pipeline", help="passes to apply (bufferize, unless interpreting)")
+    add(
+        "-p",
+        "--pipeline",
+        help="passes to apply (bufferize{fuse}, unless interpreting)",
+    )
     add("--counts", action="store_true", help="report the interpreter's memory counts")
     add = parser.add_argument_group("for LLVM").add_argument
     add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
@@ -67,7 +71,7 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError("error: --counts needs --target interpreter")
     if (args.fastmath or args.threads is not None) and args.target != "llvm":
         raise CommandError("error: --fastmath and --threads need --target llvm")
-    ctx, default = new_context(), "bufferize" if compiles else ""
+    ctx, default = new_context(), COMPILING_PIPELINE if compiles else ""
     module = read_module(args.file, ctx)
     apply_passes(module, default if args.pipeline is None else args.pipeline, ctx=ctx)
     TARGETS[args.target](ctx, module, args)

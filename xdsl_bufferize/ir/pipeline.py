@@ -20,6 +20,7 @@ Pipeline: TypeAlias = str | Sequence[ModulePass]
 """Text, as for `xdsl-opt -p`, or the passes themselves."""
 
 DEFAULT_PIPELINE = "bufferize{allow-unknown-ops}"
+COMPILING_PIPELINE = "bufferize{fuse}"
 FREEING_PASSES = ("bufferize", "buffer-deallocation-pipeline")
 """After one of these nothing may leak, and the caller owns each result."""
 

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from generator import fusion_program
 from outcomes import Outcome, parse, transform
 from xdsl.dialects import linalg, memref, tensor
 
-from xdsl_bufferize import explain
+from xdsl_bufferize import explain, jit
 from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.dialects.linalg import structured
@@ -227,3 +228,24 @@ def test_examples_take_less_memory(name, share):
     plain, fused = (interpret(transform(text, p), "main") for p in ("bufferize", FUSED))
     assert fused.output == plain.output
     assert fused.counts.peak_bytes <= share * plain.counts.peak_bytes
+
+
+@pytest.mark.parametrize("shape", [(3, 40), (70, 5000), (1, 9000)])
+def test_compiled_borders(shape):
+    """Long rows run in blocks, and each stretch between two borders by itself."""
+    pytest.importorskip("llvmlite")
+    rows, n = shape
+    T, P, A, B = (f"tensor<{rows + a}x{b}xf32>" for a, b in ((0, n), (2, n + 3), (0, 7), (0, n - 7)))  # fmt: skip
+    text = program(
+        f"%x: {T}", T, padded("p", "%x", [1, 2], [1, 1], T, P),
+        f"%s = tensor.extract_slice %p[0, 0] [{rows}, {n}] [1, 1] : {P} to {T}",
+        f"%t = tensor.extract_slice %p[1, 3] [{rows}, {n}] [1, 1] : {P} to {T}",
+        f"%a = tensor.extract_slice %x[0, 0] [{rows}, 7] [1, 1] : {T} to {A}",
+        f"%b = tensor.extract_slice %x[0, 7] [{rows}, {n - 7}] [1, 1] : {T} to {B}",
+        f"%c = tensor.concat dim(1) %b, %a : ({B}, {A}) -> {T}",
+        f"d = sub %s, %t : {T}", f"r = add %d, %c : {T}",
+    )  # fmt: skip
+    assert len(computing(Outcome(transform(text, FUSED)))) == 1
+    x = np.random.default_rng(0).random(shape, np.float32)
+    p = np.pad(x, [(1, 1), (2, 1)])
+    assert (jit(text).f(x) == p[:-2, :-3] - p[1:-1, 3:] + np.roll(x, -7, 1)).all()

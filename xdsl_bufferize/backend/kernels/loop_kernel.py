@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.kernels.bodies import captured_by, fingerprint, is_constant
+from xdsl_bufferize.backend.kernels.borders import Borders, borders_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest, Stream
 from xdsl_bufferize.backend.kernels.schedule import Schedule, schedule
@@ -52,6 +53,7 @@ class _Kernel:
         """`given` has the captured values, and the arguments for scalar inputs."""
         self.code, self.op, self.nest = code, op, nest
         self.given, self.messages = given, messages
+        self.known: dict[Operation, bool] = {}
         self.items = [
             item_bytes(op, stream.buffer.type, 64) if stream.buffer else None
             for stream in nest.streams
@@ -107,6 +109,10 @@ class _Kernel:
                 if isinstance(new, IndexOp):
                     index = values[old.results[0]] = indices[new.dim.value.data]
                     new.results[0].replace_all_uses_with(index)
+                elif old in self.known:
+                    with code.at(InsertPoint.before(new)):
+                        flag = values[old.results[0]] = code.flag(self.known[old])
+                    new.results[0].replace_all_uses_with(flag)
                 elif isinstance(new, cf.AssertOp):
                     with (
                         code.at(InsertPoint.before(new)),
@@ -120,7 +126,9 @@ class _Kernel:
                 new.erase()
         return [values[value] for value in terminator(nest.body).operands]
 
-    def across(self, plan: Schedule, across: Loop, at: Position) -> None:
+    def across(
+        self, plan: Schedule, across: Loop, borders: Borders | None, at: Position
+    ) -> None:
         code, size = self.code, across.size
         if plan.block:
             size = code.least(code.sub(size, at[-1]), plan.block)
@@ -134,13 +142,26 @@ class _Kernel:
                 n: self.element(n, start) for n in inputs if across.strides[n] == 0
             }
             window.append((start, fixed))
-        with code.loop(0, size, independent=True) as trips:
-            here = self.moved(at, across, trips)
-            totals = self.old_values(here, all_=False)
-            for start, fixed in window:
-                there = here if start is at else self.moved(start, across, trips)
-                totals = dict(enumerate(self.compute(there, fixed | totals)))
-            self.store(list(totals.values()), here)
+
+        def run(begin: Index, end: Index) -> None:
+            with code.loop(begin, end, independent=True) as trips:
+                here = self.moved(at, across, trips)
+                totals = self.old_values(here, all_=False)
+                for start, fixed in window:
+                    there = here if start is at else self.moved(start, across, trips)
+                    totals = dict(enumerate(self.compute(there, fixed | totals)))
+                self.store(list(totals.values()), here)
+
+        if borders is None:
+            run(0, size)
+            return
+        first = at[borders.stream]
+        for begin, end, known in borders.stretches:
+            self.known = known
+            run(
+                code.most(code.sub(begin, first), 0),
+                code.least(code.sub(end, first), size),
+            )
 
     def carried(self, plan: Schedule, at: Position) -> None:
         code, count, rows = self.code, self.nest.outputs, [at]
@@ -164,7 +185,14 @@ class _Kernel:
         for n, row in enumerate(rows):
             self.store(new[n * count :][:count], row)
 
-    def emit(self, plan: Schedule, begin: Index, end: Index, at: Position) -> None:
+    def emit(
+        self,
+        plan: Schedule,
+        borders: Borders | None,
+        begin: Index,
+        end: Index,
+        at: Position,
+    ) -> None:
         code = self.code
         with code.loop(begin, end) as task, ExitStack() as nest:
             point = code.unraveled(task, [loop.size for loop in plan.tasks])
@@ -175,7 +203,7 @@ class _Kernel:
             if plan.carried:
                 self.carried(plan, at)
             elif plan.across:
-                self.across(plan, plan.across, at)
+                self.across(plan, plan.across, borders, at)
 
 
 def _static(loop: Loop) -> int:
@@ -207,6 +235,7 @@ def call_loop_kernel(
         numbers.append(number)
         return _UNKNOWN
 
+    borders = plan.across and borders_of(nest, plan.across)
     shape, captured = plan.with_numbers(hide), captured_by(nest.body)
     inputs = {value: value for value in captured if not is_constant(value)}
     inputs |= {nest.body.args[n]: value for n, value in nest.scalars.items()}
@@ -227,11 +256,12 @@ def call_loop_kernel(
             if value not in given and isinstance(value.owner, Operation):
                 given[value] = code.value(value.owner.clone())
         kernel = _Kernel(code, op, nest, given, list(rest))
-        kernel.emit(own, arguments[0], arguments[1], [*at, 0])
+        kernel.emit(own, borders, arguments[0], arguments[1], [*at, 0])
 
     types = [INDEX] * (3 + len(numbers)) + [POINTER] * len(starts)
     types += [value.type for value in (*inputs.values(), *messages)]
-    key = shape, streams, nest.outputs, tuple(types), fingerprint(nest.body)
+    cuts = borders and tuple(each.end for each in borders.stretches)
+    key = shape, cuts, streams, nest.outputs, tuple(types), fingerprint(nest.body)
     code.invoke_on_range(
         kernels.get(key, op, types, fill),
         code.product(loop.size for loop in plan.tasks),

@@ -309,6 +309,7 @@ def jit(
     *,
     donate_argnums: Donated = (),
     input_output_aliases: Aliased | None = None,
+    fuse: bool = True,
     fastmath: bool = False,
     threads: int | None = None,
     ctx: Context | None = None,
@@ -322,8 +323,9 @@ def jit(
     function's name to its positions. `input_output_aliases` maps an argument to the
     result that is computed in it, and donates it.
 
-    `fastmath` lets sums be reordered, and multiplies fuse with adds. `threads` is how
-    many a call may use: by default `OMP_NUM_THREADS`, or else all cores.
+    `fuse` is the option of `bufferize`. `fastmath` lets sums be reordered, and
+    multiplies fuse with adds. `threads` is how many a call may use: by default
+    `OMP_NUM_THREADS`, or else all cores.
     """
     native.llvmlite()
     count, ctx = thread_count(threads), ctx or new_context()
@@ -337,7 +339,7 @@ def jit(
     for function in functions.values():
         _drop_layouts(function)
     with guarded(module):
-        BufferizePass().apply(ctx, module)
+        BufferizePass(fuse=fuse).apply(ctx, module)
     weights, program = take_weights(module), module.clone()
     headers = ModuleOp(
         [
