@@ -50,6 +50,11 @@ def _converted(type_: Attribute) -> Attribute | None:
     return type_ if isinstance(type_, FLOATS) else None
 
 
+@cache
+def _position(number: int) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i64, [number])
+
+
 def llvm_type(op: Operation, type_: Attribute) -> Attribute:
     if (converted := _converted(type_)) is None:
         raise unsupported(op, f"with the type {type_}")
@@ -184,8 +189,7 @@ class LLVMBuilder:
         return self.value(llvm.CallIntrinsicOp(full, operands, [result]))
 
     def field(self, whole: SSAValue, position: int, type_: Attribute) -> SSAValue:
-        at = DenseArrayBase.from_list(i64, [position])
-        return self.value(llvm.ExtractValueOp(at, whole, type_))
+        return self.value(llvm.ExtractValueOp(_position(position), whole, type_))
 
     def fields(self, whole: SSAValue) -> list[SSAValue]:
         """The members of a struct or an array."""
@@ -198,8 +202,7 @@ class LLVMBuilder:
     def aggregate(self, type_: Attribute, members: Sequence[SSAValue]) -> SSAValue:
         whole = self.value(llvm.UndefOp(type_))
         for position, member in enumerate(members):
-            at = DenseArrayBase.from_list(i64, [position])
-            whole = self.value(llvm.InsertValueOp(at, whole, member))
+            whole = self.value(llvm.InsertValueOp(_position(position), whole, member))
         return whole
 
     def pack(self, values: Sequence[SSAValue]) -> SSAValue | None:

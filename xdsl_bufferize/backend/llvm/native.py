@@ -12,7 +12,7 @@ from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.utils.options import OptionError
 
 _INTERLEAVED = 4
-LARGE_TABLE = 4096
+LARGE_TABLE = 128
 """A global of more bytes is not spelled out as numbers."""
 # What Linux distributions build for, where LLVM's default has no floats.
 _BASELINES = {"riscv64": ("+m,+a,+f,+d,+c", "lp64d")}

@@ -4,18 +4,10 @@ from collections.abc import Sequence
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import UnitAttr, i64
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region
 
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
-
-
-def _fields(
-    b: LLVMBuilder, start: SSAValue, struct: llvm.LLVMStructType
-) -> list[SSAValue]:
-    return [
-        b.opaque(llvm.GEPOp(start, [0, n], struct)) for n in range(len(struct.types))
-    ]
 
 
 def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> str:
@@ -39,15 +31,13 @@ def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> st
 
     b = define(on_range, [POINTER, i64, i64])
     start, *ends = b.entry.args
-    places = zip(_fields(b, start, struct), struct.types, strict=True)
-    others = [b.value(llvm.LoadOp(at, type_)) for at, type_ in places]
+    others = b.fields(b.value(llvm.LoadOp(start, struct)))
     b.return_(b.call(callee, [*ends, b.constant(0), *others]))
 
     b = define(name, inputs)
     _, count, cycles, *others = b.entry.args
     start = b.opaque(llvm.AllocaOp(b.constant(1), struct))
-    for value, at in zip(others, _fields(b, start, struct), strict=True):
-        b.code.insert(llvm.StoreOp(value, at))
+    b.code.insert(llvm.StoreOp(b.aggregate(struct, others), start))
     function = b.opaque(llvm.AddressOfOp(on_range, POINTER))
     b.return_(b.library("__xb_parallel", [function, start, count, cycles]))
     return name
