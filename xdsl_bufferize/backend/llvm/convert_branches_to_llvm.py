@@ -5,14 +5,12 @@ from typing import cast
 from xdsl.context import Context
 from xdsl.dialects import cf, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import (
-    DenseArrayBase,
     ModuleOp,
     StringAttr,
     UnitAttr,
     UnrealizedConversionCastOp,
     i1,
     i8,
-    i32,
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -56,14 +54,6 @@ from xdsl_bufferize.utils.diagnostics import place
 _INTRINSICS = {
     runtime.SAVE_STACK: "llvm.stacksave.p0",
     runtime.RESTORE_STACK: "llvm.stackrestore.p0",
-}
-
-
-# The constructor would make these anew for each of thousands of addresses.
-_BY_BYTES = {
-    "rawConstantIndices": DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL]),
-    "elem_type": i8,
-    "inbounds": UnitAttr(),
 }
 
 
@@ -131,10 +121,8 @@ class _Function(OneToOne):
             return lower_vector_op(b, op, x)
         match op:
             case ptr.PtrAddOp():
-                made = llvm.GEPOp.create(
-                    operands=x, result_types=[POINTER], properties=dict(_BY_BYTES)
-                )
-                return [b.value(made)]
+                at = [llvm.GEP_USE_SSA_VAL]
+                return [b.value(llvm.GEPOp(x[0], at, i8, x[1:], inbounds=True))]
             case ptr.LoadOp():
                 type_ = llvm_type(op, op.res.type)
                 return [b.value(llvm.LoadOp(x[0], type_, memory_alignment(type_)))]
