@@ -6,6 +6,7 @@ inputs and then destinations, which are all tensors or all memrefs.
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
+from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS, CmpfOp
 from xdsl.dialects.builtin import (
     AnyFloat,
     BoolAttr,
@@ -54,6 +55,7 @@ from xdsl_bufferize.dialects.verifying import (
     verify_results,
 )
 
+_ORDERS = ("oge", "ogt", "ole", "olt")
 _INTEGERS = (IntegerType, IndexType)
 
 
@@ -225,7 +227,28 @@ class Scan(RowOperation):
         self.verify_body([element] * 2, element)
 
 
-class Sort(RowOperation):
+class Ranking(RowOperation):
+    """Orders elements by its body. Of two that are equal, the earlier goes first."""
+
+    SIGNED_NANS: ClassVar[bool] = False
+    """Whether a negative NaN is the least float, as in JAX, instead of the greatest."""
+
+    @property
+    def ranks_nans(self) -> bool:
+        """
+        Whether the body is one `<` or `>` of floats. That leaves a NaN in no order, so
+        it goes beyond the infinities, where the frameworks put it.
+        """
+        test, last = self.body.first_op, self.body.last_op
+        return (
+            isinstance(test, CmpfOp)
+            and CMPF_COMPARISON_OPERATIONS[test.predicate.value.data] in _ORDERS
+            and {*test.operands} == {*self.body.args[:2]}
+            and test.result.get_user_of_unique_use() is last
+        )
+
+
+class Sort(Ranking):
     """
     Sorts its inputs into its outputs, or else its outputs themselves, all in one order.
     The body takes two elements of each, and says whether the first goes first.
@@ -251,10 +274,10 @@ class Sort(RowOperation):
         self.verify_body([each for each in elements for _ in range(2)], i1)
 
 
-class TopK(RowOperation):
+class TopK(Ranking):
     """
     Merges values, and their indices, into two sorted outputs. The body says whether its
-    first argument beats its second. Of two equal values, the lower index goes first.
+    first argument beats its second. The greatest index marks a place as still free.
     """
 
     CLAUSES: ClassVar[tuple[str, ...]] = ("dimension",)

@@ -60,6 +60,7 @@ class ScatterOp(Scatter):
 @irdl_op_definition
 class SortOp(Sort):
     name = "iree_linalg_ext.sort"
+    SIGNED_NANS: ClassVar[bool] = True
     CLAUSES: ClassVar[tuple[str, ...]] = ("dimension", "is_stable")
 
     is_stable = opt_prop_def(BoolAttr)
@@ -68,6 +69,7 @@ class SortOp(Sort):
 @irdl_op_definition
 class TopKOp(TopK):
     name = "iree_linalg_ext.topk"
+    SIGNED_NANS: ClassVar[bool] = True
 
     def segment_sizes(self) -> None:
         return None

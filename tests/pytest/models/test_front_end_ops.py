@@ -111,6 +111,7 @@ def sorts(dialect):
     outs = [np.full((2, 4), -9, np.float32), np.full((2, 4), 99, np.int32)]
     wanted = [each[:, :4] for each in wanted]
     yield "topk", Case(head, [x], outs, comparison("ogt"), wanted)
+    yield "topk with ties", Case(head, [x], outs, comparison("oge"), wanted)
     yield "topk of indices", Case(head, [x, places + 7], outs, comparison("ogt"), [wanted[0], wanted[1] + 7])  # fmt: skip
 
 
@@ -214,6 +215,22 @@ def test_reads_what_it_prints(case, generic, capsys):
     module = parse(case.function())
     Printer(print_generic_format=generic).print_op(module)
     assert parse(capsys.readouterr().out).is_structurally_equivalent(module)
+
+
+@pytest.mark.parametrize(("dialect", "order"), [(TM, [1, 2, 0, 4, 3]), (IREE, [1, 0, 4, 3, 2])])  # fmt: skip
+@pytest.mark.parametrize("name", ["sort", "topk"])
+def test_nans_go_where_the_frameworks_put_them(dialect, order, name):
+    pytest.importorskip("llvmlite")
+    x = np.float32([np.inf, np.nan, -np.nan, -np.inf, 3])
+    head, free = f"{dialect}.{name} dimension(0)", np.full(5, 2**31 - 1, np.int32)
+    case = Case(head, [x], [np.full_like(x, -np.inf), free], comparison("ogt"), None)
+    if name == "sort":
+        body = comparison("oge", ", %i: i32, %j: i32")
+        case = Case(head, [], [x, ints(*range(5))], body, None)
+    values, indices = jit(case.function()).f(*case.arrays)
+    assert (values.tobytes(), indices.tolist()) == (x[order].tobytes(), order)
+    interpreted = interpret(parse(case.function()), "f", case.arrays).results
+    assert np.array_equal(interpreted[1].data, order)
 
 
 def test_a_long_row_sorts_stably():

@@ -13,7 +13,14 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder, width_of
 from xdsl_bufferize.dialects.buffer_types import dimensions, element_of, shape_of
-from xdsl_bufferize.dialects.front_ends import RowOperation, Scan, Scatter, Sort, TopK
+from xdsl_bufferize.dialects.front_ends import (
+    Ranking,
+    RowOperation,
+    Scan,
+    Scatter,
+    Sort,
+    TopK,
+)
 from xdsl_bufferize.dialects.iree_linalg_ext import FftOp
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX, Flag
@@ -108,10 +115,28 @@ def _doubling(code: ScalarBuilder, end: Index) -> Generator[SSAValue]:
     code.insert(scf.WhileOp([code.index(1)], [INDEX], Region(test), Region(body)))
 
 
+def _is_nan(code: ScalarBuilder, number: SSAValue) -> SSAValue:
+    return code.value(arith.CmpfOp(number, number, "uno"))
+
+
+def _without_nans(code: ScalarBuilder, op: Ranking, *pair: SSAValue) -> list[SSAValue]:
+    """Two floats in the same order: a NaN becomes an infinity, and its rival zero."""
+    flags, keys = [_is_nan(code, each) for each in pair], list[SSAValue]()
+    for number, is_nan in zip(pair, flags, strict=True):
+        far = code.constant(python_math.inf, number.type)
+        if op.SIGNED_NANS:
+            far = code.apply(math.CopySignOp, far, number)
+        keys.append(code.select(code.any(flags), code.select(is_nan, far, 0), number))
+    return keys
+
+
 def _precedes(
-    code: ScalarBuilder, op: Sort, a: Sequence[SSAValue], b: Sequence[SSAValue]
+    code: ScalarBuilder, op: Ranking, a: Sequence[SSAValue], b: Sequence[SSAValue]
 ) -> Flag:
     """Asks both ways: PyTorch's comparisons hold for equals, and JAX's do not."""
+    if op.ranks_nans:
+        keys = _without_nans(code, op, a[0], b[0])
+        a, b = [keys[0], *a[1:]], [keys[1], *b[1:]]
     forward, backward = (
         run_body(code, op.body, *(e for pair in zip(x, y, strict=True) for e in pair))
         for x, y in ((a, b), (b, a))
@@ -172,21 +197,27 @@ def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
     require_equal(code, *map(code.sizes, op.inputs))
     require_equal(code, *map(code.sizes, op.outputs))
     require_equal(code, _across(code, op, values), _across(code, op, best))
+    greatest = (1 << width_of(element_of(indices.type)) - 1) - 1
     length, count = (code.size(each, op.axis) for each in (values, best))
     with _rows(code, op) as (_, at), code.loop(0, length) as position:
 
         def offer(point: list[Index], offered: Sequence[SSAValue]) -> list[SSAValue]:
             (value, index), rank = offered, at(*point)
             held, held_index = code.load(best, rank), code.load(indices, rank)
-            wins = run_body(code, op.body, value, held)
-            ties = code.compare("eq", wins, run_body(code, op.body, held, value))
+            loses = _precedes(code, op, [held], [value])
             is_earlier = code.compare("slt", index, held_index)
-            moves = code.either(wins, code.both(ties, is_earlier))
+            wins = code.either(
+                _precedes(code, op, [value], [held]),
+                code.both(code.negate(loses), is_earlier),
+            )
+            if op.ranks_nans:
+                is_free = code.compare("eq", held_index, greatest)
+                wins = code.either(wins, code.both(is_free, _is_nan(code, value)))
             code.store(code.select(wins, value, held), best, rank)
-            code.store(code.select(moves, index, held_index), indices, rank)
+            code.store(code.select(wins, index, held_index), indices, rank)
             return [
                 code.select(wins, held, value),
-                code.select(moves, held_index, index),
+                code.select(wins, held_index, index),
             ]
 
         offered = [code.load(each, at(position)) for each in op.inputs]

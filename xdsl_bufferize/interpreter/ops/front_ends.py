@@ -1,7 +1,8 @@
 """The ops of `tm_tensor` and `iree_linalg_ext`."""
 
 from collections.abc import Collection, Sequence
-from functools import cmp_to_key
+from functools import cmp_to_key, partial
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from xdsl.ir import Operation
 from xdsl_bufferize.dialects.front_ends import (
     Attention,
     FrontEndOperation,
+    Ranking,
     RowOperation,
     Scan,
     Scatter,
@@ -86,6 +88,23 @@ def scan(machine: Machine, op: Operation, operands: list[Value]):
     return _results([totals, last])
 
 
+def _compare(
+    machine: Machine, op: Operation, a: Sequence[Value], b: Sequence[Value]
+) -> int:
+    """Negative if `a` goes first, and zero if neither does."""
+    assert isinstance(op, Ranking)
+    if op.ranks_nans and any(nans := [np.isnan(observe(x[0])) for x in (a, b)]):
+        a, b = (
+            [type(x)(nan * (-1 if op.SIGNED_NANS and np.signbit(x) else 1)), *rest]
+            for (x, *rest), nan in zip((a, b), nans, strict=True)
+        )
+    backward, forward = (
+        int(observe(_body(machine, op, *chain(*zip(x, y, strict=True)))))
+        for x, y in ((b, a), (a, b))
+    )
+    return backward - forward
+
+
 @_of_both("sort")
 def sort(machine: Machine, op: Operation, operands: list[Value]):
     count = len(cast(FrontEndOperation, op).inputs)
@@ -93,17 +112,10 @@ def sort(machine: Machine, op: Operation, operands: list[Value]):
     for operand in operands:
         check_same_shape(operand.shape, operands[0].shape)
 
-    def holds(a: Sequence[Value], b: Sequence[Value]) -> int:
-        pairs = (element for pair in zip(a, b, strict=True) for element in pair)
-        return int(observe(_body(machine, op, *pairs)))
-
-    def compare(a: Sequence[Value], b: Sequence[Value]) -> int:
-        return holds(b, a) - holds(a, b)
-
     for row in np.ndindex(_across(op, outputs[0])):
         places = _row(op, outputs[0], row)
         items = [[each.read(place) for each in inputs or outputs] for place in places]
-        items.sort(key=cmp_to_key(compare))
+        items.sort(key=cmp_to_key(partial(_compare, machine, op)))
         for place, item in zip(places, items, strict=True):
             for output, element in zip(outputs, item, strict=True):
                 output.write(place, element)
@@ -123,14 +135,14 @@ def top_k(machine: Machine, op: Operation, operands: list[Value]):
             index = given[0].read(place) if given else number(position)
             for rank in _row(op, best, row):
                 held, held_index = best.read(rank), indices.read(rank)
-                wins = observe(_body(machine, op, value, held))
-                ties = wins == observe(_body(machine, op, held, value))
-                if wins or (ties and observe(index) < observe(held_index)):
-                    indices.write(rank, index)
-                    index = held_index
-                if wins:
+                order = _compare(machine, op, [value], [held])
+                is_free = observe(held_index) == np.iinfo(number).max
+                if (order, observe(index)) < (0, observe(held_index)) or (
+                    is_free and cast(Ranking, op).ranks_nans and np.isnan(value)
+                ):
                     best.write(rank, value)
-                    value = held
+                    indices.write(rank, index)
+                    value, index = held, held_index
     return _results([best, indices])
 
 
