@@ -69,6 +69,7 @@ PASSES = {
         "outline-parallel-loops",
     ),
     "backend.llvm": ("convert-branches-to-llvm", "lower-to-llvm"),
+    "backend.stock": ("lower-for-xdsl",),
     "backend.riscv": (
         "check-riscv-indices",
         "convert-branches-to-riscv",

@@ -23,7 +23,7 @@ from xdsl_bufferize.commands import (
     split_input,
     write_output,
 )
-from xdsl_bufferize.compat.asking import ask
+from xdsl_bufferize.compat.asking import as_guest, ask
 from xdsl_bufferize.compat.patching import assign
 from xdsl_bufferize.ir.passes import guarded
 from xdsl_bufferize.ir.source import SourceParser, decoded
@@ -49,6 +49,9 @@ def take_over(tool: xDSLOptMain, set_up: Callable[[xDSLOptMain], None]) -> None:
     driver = _Driver(tool)
     for method in ("run", "prepare_input", "parse_chunk", "apply_passes"):
         assign(tool, method, getattr(driver, method))
+    if any(step.name == "lower-for-xdsl" for step in tool.pipeline.passes):
+        emit = as_guest()(tool.output_resulting_program)
+        assign(tool, "output_resulting_program", emit)
 
 
 class _Driver:

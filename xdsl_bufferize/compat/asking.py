@@ -55,3 +55,14 @@ def in_passing() -> Generator[None]:
     finally:
         _count(-1)
         _is_passing.reset(token)
+
+
+@contextmanager
+def as_guest() -> Generator[None]:
+    """For printing what xDSL alone must read. No other thread may be at work."""
+    askers = _askers
+    _count(-askers)
+    try:
+        yield
+    finally:
+        _count(askers)
