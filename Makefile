@@ -6,7 +6,7 @@ EXAMPLE ?= examples/programs/real/heat-jacobi.mlir
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: fuzz mutants
+.PHONY: fuzz mutants test-oldest
 .PHONY: example test notebooks test-notebooks lint clean
 
 example: $(VENV)/.installed
@@ -15,6 +15,15 @@ example: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	"$(BIN)/lit" -sv tests/filecheck
 	"$(BIN)/pytest" -q -n auto
+
+# The least version of each dependency that pyproject.toml allows.
+OLDEST = 'xdsl==0.73.*' 'numpy==2.0.*' 'ml_dtypes==0.7.*' 'jinja2==3.1.0' 'llvmlite==0.45.*'
+OLDEST_TESTS ?= compat commands dialects models backend/test_edge_values.py backend/test_llvm_jit.py
+test-oldest:
+	$(PYTHON) -m venv $(VENV)/oldest
+	"$(BIN)/../oldest/bin/pip" install -q -e '.[llvm,riscv,test]' $(OLDEST)
+	"$(BIN)/../oldest/bin/lit" -sv tests/filecheck
+	"$(BIN)/../oldest/bin/pytest" -q -n auto $(addprefix tests/pytest/,$(OLDEST_TESTS))
 
 FUZZ ?= --count 20000 --each 1 --always bufferize --jobs 2
 fuzz: $(VENV)/.installed-test

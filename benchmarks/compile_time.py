@@ -68,6 +68,36 @@ def beside_mlir(steps: int) -> bool:
     return geometric_mean(ratios) >= LEAST_SPEED_UP
 
 
+def on_files(paths: list[Path]) -> None:
+    """The whole job, deallocation included. Each figure is the least of three."""
+    mlir = [
+        *("mlir-opt-22", "--mlir-disable-threading"),
+        *(
+            f"--one-shot-bufferize={OPTIONS} allow-return-allocs-from-loops",
+            "--buffer-deallocation-pipeline",
+        ),
+    ]
+    print(
+        "| File | Lines | `mlir-opt-22` | `xdsl-opt` alone | `xdsl-opt -p bufferize` | ratio |"
+    )
+    print("|---|--:|--:|--:|--:|--:|")
+    for path in paths:
+        text = path.read_text()
+        rounds = [
+            [
+                seconds(c, text)
+                for c in (mlir, [XDSL_OPT], [XDSL_OPT, "-p", "bufferize"])
+            ]
+            for _ in range(3)
+        ]
+        theirs, plain, ours = map(min, zip(*rounds, strict=True))
+        print(
+            f"| {path.stem} | {len(text.splitlines()):,} | {theirs:.2f} s | {plain:.2f} s "
+            f"| {ours:.2f} s | {ours / theirs:.1f} |",
+            flush=True,
+        )
+
+
 def beside_parsing(steps: int, names: list[str]) -> bool:
     print(f"| N = {steps} | parse and print | `bufferize` | ratio |")
     print("|---|---|---|---|")
@@ -90,7 +120,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["mlir", "parsing"])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--files", nargs="+", type=Path, help="time only these")
     args = parser.parse_args()
+    if args.files:
+        on_files(args.files)
+        return 0
     if args.only != "parsing" and not shutil.which("mlir-opt-22"):
         parser.error("mlir-opt-22 is not on the PATH; try --only parsing")
     fast = args.only == "parsing" or beside_mlir(500)

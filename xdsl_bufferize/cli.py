@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+from xdsl_bufferize.utils.collection import collect_rarely
 from xdsl_bufferize.utils.versions import UNSUPPORTED
 
 # Each imports its code late, since none of it loads beside an unsupported xDSL.
@@ -11,6 +12,7 @@ from xdsl_bufferize.utils.versions import UNSUPPORTED
 def main(argv: Sequence[str] | None = None) -> int:
     if UNSUPPORTED:
         sys.exit(f"xdsl-bufferize: error: {UNSUPPORTED}")
+    collect_rarely()
     from xdsl_bufferize.commands import subcommands
 
     return subcommands.main(argv)
@@ -19,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def opt_main(argv: Sequence[str] | None = None) -> int:
     if UNSUPPORTED:
         sys.exit(f"xdsl-bufferize-opt: error: {UNSUPPORTED}")
+    collect_rarely()
     from xdsl_bufferize.commands import mlir_opt, reporting_errors
     from xdsl_bufferize.universe import PASSES
 

@@ -11,6 +11,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE, Universe
 
+from xdsl_bufferize.utils.collection import collect_rarely
 from xdsl_bufferize.utils.versions import UNSUPPORTED
 
 PASSES = {
@@ -141,6 +142,7 @@ def _hook(tool_type: Any) -> None:
                     raise
         if UNSUPPORTED:
             sys.exit(f"xdsl-opt: error: {UNSUPPORTED}")
+        collect_rarely()
         import_module("xdsl_bufferize.commands.opt_driver").take_over(tool, set_up)
 
     tool_type.setup_pipeline = setup_pipeline

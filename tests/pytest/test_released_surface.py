@@ -5,8 +5,9 @@ import inspect
 from importlib import import_module
 from pathlib import Path
 
-from xdsl_bufferize.cli import COMMANDS
+import xdsl_bufferize
 from xdsl_bufferize.commands import ArgumentParser
+from xdsl_bufferize.commands.subcommands import COMMANDS
 from xdsl_bufferize.universe import PASSES, UNIVERSE
 
 RECORD = Path(__file__).with_name("released_surface.txt")
@@ -24,6 +25,15 @@ def parameters(thing):
             yield each.name + "=" * (each.default is not each.empty)
 
 
+def members(cls):
+    """What a user's model overrides or calls, with the parameters of each method."""
+    annotated = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
+    for name in sorted({*dir(cls), *annotated}):
+        if not name.startswith("_"):
+            member = getattr(cls, name, None)
+            yield name, list(parameters(member) if inspect.isfunction(member) else ())
+
+
 def surface():
     """For each name, pass and command, the parameters or options that it takes."""
     found = {}
@@ -31,6 +41,9 @@ def surface():
         for name in module.__all__:
             taken = () if name in MADE_BY_US else parameters(getattr(module, name))
             found[f"{module.__name__}.{name}"] = list(taken)
+    for owner in ("BufferBuilder", "Layouts", "Model"):
+        for name, taken in members(getattr(xdsl_bufferize, owner)):
+            found[f"xdsl_bufferize.{owner}.{name}"] = taken
     for name in (name for names in PASSES.values() for name in names):
         fields = dataclasses.fields(UNIVERSE.all_passes[name]())
         found[f"pass:{name}"] = [field.name for field in fields]

@@ -7,6 +7,7 @@ from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.pipeline import DEFAULT_PIPELINE, Pipeline
 from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.utils.progress import doing
 
 from .reference import Reference
 from .report import Failure, Report
@@ -15,6 +16,7 @@ __all__ = ["Failure", "Reference", "Report", "check"]
 
 
 @in_passing()
+@doing("check")
 def check(
     source: str | ModuleOp,
     /,

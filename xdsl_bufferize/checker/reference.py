@@ -28,6 +28,7 @@ from xdsl_bufferize.ir.pipeline import (
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.rewrite.one_shot import plan_observer
+from xdsl_bufferize.utils.progress import doing
 
 from .models import check_models
 from .plans import broken_invariant
@@ -100,8 +101,10 @@ class Reference:
         self._skipped: dict[str, str] = {}
         self._failure: Failure | None = None
         all_faults: list[Fault] = []
-        for name, function in _entry_points(module, all_functions).items():
-            outcomes = list(attempts(function, seed, trials, max_steps))
+        entry_points = _entry_points(module, all_functions)
+        for number, (name, function) in enumerate(entry_points.items(), 1):
+            with doing(f"running {name} ({number} of {len(entry_points)})"):
+                outcomes = list(attempts(function, seed, trials, max_steps))
             faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
             suited = [outcome for outcome in outcomes if isinstance(outcome, Trial)]
             all_faults += faults

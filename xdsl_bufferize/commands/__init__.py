@@ -1,7 +1,6 @@
 """What the subcommands share."""
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -86,11 +85,6 @@ class HeldText(StringIO):
 
     def close(self) -> None:
         """Keep the text: `xdsl-opt` closes its output also after an error."""
-
-
-def collect_rarely() -> None:
-    """IR is one large cycle that stays alive; frequent collections only rescan it."""
-    gc.set_threshold(200_000, 30, 100)
 
 
 def check_output(output: str, file: str) -> None:

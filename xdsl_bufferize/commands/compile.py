@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE
+from xdsl_bufferize.utils.progress import doing
 
 from . import CommandError, add_file, check_output, read_module, write_output
 
@@ -109,5 +110,7 @@ def main(args: argparse.Namespace) -> int:
     ctx = new_context()
     module = read_module(args.file, ctx)
     check_output(args.output, args.file)
-    write_output(args.output, TARGETS[args.target](ctx, module, args))
+    with doing("compile"):
+        code = TARGETS[args.target](ctx, module, args)
+    write_output(args.output, code)
     return 0

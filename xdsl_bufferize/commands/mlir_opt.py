@@ -15,7 +15,6 @@ from xdsl.printer import Printer
 from xdsl_bufferize.commands import (
     CommandError,
     HeldText,
-    collect_rarely,
     read_input,
     split_input,
     write_output,
@@ -159,7 +158,6 @@ def main(argv: Sequence[str], our_passes: Collection[str]) -> int:
         return 0
     request, output, status = _read_flags(argv, passes), HeldText(), 0
     ctx = _context("allow-unregistered-dialect" in request.switches)
-    collect_rarely()
     data, name = read_input(request.file or "-")
     parts = split_input(data, "split-input-file" in request.switches)
     del data

@@ -18,7 +18,6 @@ from xdsl_bufferize.commands import (
     CommandError,
     HeldText,
     abandon_stdout,
-    collect_rarely,
     read_input,
     split_input,
     write_output,
@@ -67,7 +66,6 @@ class _Driver:
         tool.args.disable_verify = True
 
     def run(self) -> None:
-        collect_rarely()
         target: str | None = self.tool.args.output_file
         output = HeldText()
         if target is not None:

@@ -86,9 +86,10 @@ def set_format(
     cls: type[_OpT], format: str, *, needed: Callable[[_OpT], object] | None = None
 ) -> None:
     """Parse and print by a declarative assembly format."""
-    program = FormatProgram.from_str(format, cls.get_irdl_definition())
-    set_parser(cls, lambda cls, parser: program.parse(parser, cls))
-    set_printer(cls, lambda op, printer: program.print(printer, op), needed=needed)
+    # Most are never used, and reading them all would slow every start.
+    program = cache(lambda: FormatProgram.from_str(format, cls.get_irdl_definition()))
+    set_parser(cls, lambda cls, parser: program().parse(parser, cls))
+    set_printer(cls, lambda op, printer: program().print(printer, op), needed=needed)
 
 
 def set_type(cls: type[IRDLOperation], name: str, types: IRDLAttrConstraint) -> None:

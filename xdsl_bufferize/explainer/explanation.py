@@ -20,6 +20,7 @@ from xdsl_bufferize.ir.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.ir.source import decoded, parse_module
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.diagnostics import file_location
+from xdsl_bufferize.utils.progress import doing
 
 _LONGEST_LINE = 2000
 
@@ -100,6 +101,7 @@ class Explanation:
 
     @cached_property
     @in_passing()
+    @doing("drawing the page")
     def _fragment(self) -> str:
         from xdsl_bufferize.explainer.history import record_history
         from xdsl_bufferize.explainer.page import render_fragment
@@ -112,6 +114,7 @@ class Explanation:
 
 
 @in_passing()
+@doing("explain")
 def explain(
     source: str | bytes | ModuleOp,
     /,

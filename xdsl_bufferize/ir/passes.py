@@ -19,6 +19,7 @@ from xdsl_bufferize.compat.context import patch_imported_dialects
 from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.validation import validate
 from xdsl_bufferize.utils.options import OptionError, check_choices, read_options
+from xdsl_bufferize.utils.progress import doing
 
 _guarded: ContextVar[ModuleOp | None] = ContextVar("guarded", default=None)
 
@@ -69,7 +70,14 @@ class CheckedPass(ModulePass, ABC):
         take_late_snapshots(
             module, PatternRewriter(InsertPoint.at_start(module.body.block))
         )
-        self.run(ctx, module)
+        with doing(self.name):
+            self.run(ctx, module)
+
+    def run_steps(self, ctx: Context, module: ModuleOp) -> None:
+        steps = self.steps()
+        for number, step in enumerate(steps, 1):
+            with doing(f"{step.name} ({number} of {len(steps)})"):
+                step.run(ctx, module)
 
     @abstractmethod
     def run(self, ctx: Context, module: ModuleOp) -> None:

@@ -23,7 +23,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnregisteredOp,
 )
-from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
+from xdsl.ir import AttributeInvT, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
@@ -34,6 +34,7 @@ from xdsl_bufferize.dialects.buffer_types import BufferType
 from xdsl_bufferize.ir.lowerings import lowering_of
 from xdsl_bufferize.ir.validation import MAX_NESTING, TOO_DEEP, allow_nesting, validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError, file_location
+from xdsl_bufferize.utils.progress import doing
 
 RENAMED_OPS = {
     "bufferization.to_memref": "bufferization.to_buffer",
@@ -58,6 +59,7 @@ RENAMED_OPS = {
 }
 
 _GENERIC_FORM = "the generic form, which `mlir-opt --mlir-print-op-generic` prints"
+_PLAIN_TYPE = re.compile(r"(?:tensor|memref|vector)<[\w?]+>|[fi]\d+(?![\w$.])")
 _BYTECODE_MAGIC = b"ML\xefR"
 
 _int_attr = cache(IntAttr[int])
@@ -80,6 +82,7 @@ class SourceParser(Parser):
         self._op_names: list[Span[str]] = []
         self._early_uses: dict[str, Span[str]] = {}
         self._depth = 0
+        self._types: dict[str, TypeAttribute | None] = {}
         try:
             super().__init__(ctx, text, name)
         except ParseError as error:
@@ -91,7 +94,8 @@ class SourceParser(Parser):
             if self._current_token.kind is MLIRTokenKind.EOF and implicit_module:
                 module = ModuleOp([])
             else:
-                module = self.parse_module(implicit_module)
+                with doing(f"reading {self._name.data}"):
+                    module = self.parse_module(implicit_module)
         except ParseError as error:
             raise self._located(error) from None
         except RecursionError:
@@ -182,6 +186,17 @@ class SourceParser(Parser):
         region = super().parse_optional_region(arguments)
         self._depth -= 1
         return region
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        """A model has thousands of mentions of a few dozen types."""
+        found = _PLAIN_TYPE.match(self._text, self.pos)
+        if found is None:
+            return super().parse_optional_type()
+        if found[0] in self._types:
+            self._resume_from(found.end())
+        else:
+            self._types[found[0]] = super().parse_optional_type()
+        return self._types[found[0]]
 
     def _parse_memref_attrs(self) -> BufferType:
         position, parsed = self.pos, super()._parse_memref_attrs()

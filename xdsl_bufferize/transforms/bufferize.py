@@ -7,7 +7,6 @@ from xdsl_bufferize.decide.refusals import check_unknown_ops_are_fenced
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
-from xdsl_bufferize.transforms.assign_static_memory import AssignStaticMemoryPass
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,
 )
@@ -22,7 +21,6 @@ from xdsl_bufferize.transforms.drop_equivalent_buffer_results import (
 from xdsl_bufferize.transforms.forward_unchanged_buffers import (
     ForwardUnchangedBuffersPass,
 )
-from xdsl_bufferize.transforms.fuse_tensor_ops import FuseTensorOpsPass
 from xdsl_bufferize.transforms.hoist_conflicting_reads import HoistConflictingReadsPass
 from xdsl_bufferize.transforms.inline_tensor_calls import InlineTensorCallsPass
 from xdsl_bufferize.transforms.materialize_aliased_results import (
@@ -35,7 +33,6 @@ from xdsl_bufferize.transforms.rotate_loop_buffers import RotateLoopBuffersPass
 from xdsl_bufferize.transforms.scalarize_rank_zero_tensors import (
     ScalarizeRankZeroTensorsPass,
 )
-from xdsl_bufferize.transforms.schedule_for_memory import ScheduleForMemoryPass
 from xdsl_bufferize.transforms.split_public_functions import SplitPublicFunctionsPass
 
 
@@ -92,11 +89,7 @@ class BufferizePass(CheckedPass):
             MaterializeAliasedResultsPass(),
             ScalarizeRankZeroTensorsPass(),
             ComposeSlicesPass(),
-            *(
-                [FuseTensorOpsPass(), ScheduleForMemoryPass()]
-                if self.fuse
-                else [HoistConflictingReadsPass()]
-            ),
+            *self._ordering_steps(),
             ChooseDestinationsPass(),
             RotateLoopBuffersPass(),
             OneShotBufferizePass(**asdict(BUFFERIZE_SETTINGS)),
@@ -106,8 +99,20 @@ class BufferizePass(CheckedPass):
             BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
         )
 
+    # Code that only an option needs is imported only then, for a quicker start.
+
+    def _ordering_steps(self) -> tuple[CheckedPass, ...]:
+        if not self.fuse:
+            return (HoistConflictingReadsPass(),)
+        from .fuse_tensor_ops import FuseTensorOpsPass
+        from .schedule_for_memory import ScheduleForMemoryPass
+
+        return FuseTensorOpsPass(), ScheduleForMemoryPass()
+
     def _placing_steps(self) -> tuple[CheckedPass, ...]:
         if self.static_memory:
+            from .assign_static_memory import AssignStaticMemoryPass
+
             return (AssignStaticMemoryPass(memory_limit=self.memory_limit),)
         return (
             PromoteBuffersToStackPass(
@@ -121,5 +126,4 @@ class BufferizePass(CheckedPass):
     def run(self, ctx: Context, module: ModuleOp) -> None:
         if not self.allow_unknown_ops:
             check_unknown_ops_are_fenced(module)
-        for step in self.steps():
-            step.run(ctx, module)
+        self.run_steps(ctx, module)

@@ -1,7 +1,11 @@
 """`xdsl-bufferize-opt`, which takes `mlir-opt`'s flags."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from xdsl_bufferize import parse_module
@@ -87,3 +91,58 @@ def test_a_bad_part_has_its_line_and_spoils_no_file(opt, tmp_path):
 )
 def test_what_we_lack_is_refused_by_name(opt, flag, message):
     assert message in opt(TWICE, flag, status=1).err
+
+
+FROM_OLD_XDSL = """
+import sys
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.parser import Parser
+from xdsl.transforms.mlir_opt import MLIROptPass
+
+ctx = Context()
+for name, factory in get_all_dialects().items():
+    ctx.register_dialect(name, factory)
+module = Parser(ctx, sys.stdin.read()).parse_module()
+MLIROptPass(executable=sys.argv[1], arguments=tuple(sys.argv[2:])).apply(ctx, module)
+module.verify()
+print(module)
+"""
+LAYER = """
+func.func @main(%a: $T, %n: index) -> $T {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0 : i32
+  %w = arith.constant dense<[[1, 2], [3, 4]]> : $T
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%x = %a) -> ($T) {
+    %e = tensor.empty() : $T
+    %f = linalg.fill ins(%zero : i32) outs(%e : $T) -> $T
+    %p = linalg.matmul ins(%x, %w : $T, $T) outs(%f : $T) -> $T
+    %row = "tensor.extract_slice"(%x) <{static_offsets = array<i64: 1, 0>, static_sizes = array<i64: 1, 2>, static_strides = array<i64: 1, 1>, operandSegmentSizes = array<i32: 1, 0, 0, 0>}> : ($T) -> tensor<1x2xi32>
+    %y = "tensor.insert_slice"(%row, %p) <{static_offsets = array<i64: 1, 0>, static_sizes = array<i64: 1, 2>, static_strides = array<i64: 1, 1>, operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>}> : (tensor<1x2xi32>, $T) -> $T
+    scf.yield %y : $T
+  }
+  func.return %r : $T
+}""".replace("$T", "tensor<2x2xi32>")
+
+
+@pytest.mark.skipif("OLD_XDSL_PYTHON" not in os.environ, reason="needs xDSL 0.57")
+def test_it_stands_in_for_mlir_opt_in_an_old_xdsl():
+    flags = [
+        "--empty-tensor-to-alloc-tensor",
+        f"--one-shot-bufferize={OPTIONS} allow-unknown-ops",
+        *("--canonicalize", "--cse", "--allow-unregistered-dialect"),
+        *("--mlir-print-op-generic", "--mlir-print-local-scope"),
+    ]
+    command = Path(sys.executable).with_name("xdsl-bufferize-opt")
+    done = subprocess.run(
+        [os.environ["OLD_XDSL_PYTHON"], "-c", FROM_OLD_XDSL, command, *flags],
+        input=LAYER,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "tensor." not in done.stdout
+    arguments = [np.array([[1, 1], [5, 6]], np.int32), np.int64(2)]
+    (result,) = interpret(parse_module(done.stdout), "main", arguments).results
+    assert result.data.tolist() == [[22, 32], [5, 6]]

@@ -47,6 +47,7 @@ from xdsl_bufferize.ir.source import parse_module
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.files import replacing
 from xdsl_bufferize.utils.options import suggestion
+from xdsl_bufferize.utils.progress import doing
 
 
 @dataclass(frozen=True)
@@ -303,6 +304,7 @@ def _without_collection() -> Generator[None]:
 
 @in_passing()
 @_without_collection()
+@doing("jit")
 def jit(
     source: str | ModuleOp,
     /,

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
 from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.utils.options import OptionError
+from xdsl_bufferize.utils.progress import doing
 
 _INTERLEAVED = 4
 LARGE_TABLE = 128
@@ -161,6 +162,7 @@ def parsed(machine: Any, text: str, context: Any = None) -> Any:
     return module
 
 
+@doing("optimizing with LLVM")
 def optimize(module: Any, machine: Any, level: int, unroll: bool = False) -> None:
     """Run LLVM's pipeline of this level."""
     binding = llvmlite()

@@ -39,5 +39,4 @@ class Lowering(CheckedPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         refuse_tensors(module)
-        for step in self.steps():
-            step.run(ctx, module)
+        self.run_steps(ctx, module)

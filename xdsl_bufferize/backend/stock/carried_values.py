@@ -4,7 +4,7 @@ between them. So a loop may carry a value only if the old one is dead when the n
 is made.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, scf
@@ -15,12 +15,12 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.translation import unsupported
 from xdsl_bufferize.backend.stock.typed_buffers import TypedBuffers
 from xdsl_bufferize.dialects.buffer_types import is_buffer
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.queries import ancestor_in, terminator, trip_count
 from xdsl_bufferize.ir.slots import is_from_above
 
@@ -44,6 +44,19 @@ def _cycle(loop: scf.ForOp) -> tuple[int, int] | None:
             return (start := states.index(state)), len(states) - start
         states.append(state)
     return None
+
+
+def _for(
+    code: ScalarBuilder,
+    bounds: tuple[SSAValue, SSAValue, SSAValue],
+    inits: Sequence[SSAValue],
+    iteration: Callable[[SSAValue, Sequence[SSAValue]], Sequence[SSAValue]],
+) -> Sequence[SSAValue]:
+    """A loop whose variable has the type of its bounds, which need not be `index`."""
+    body = Block(arg_types=[each.type for each in (bounds[0], *inits)])
+    with code.at(InsertPoint.at_end(body)):
+        code.insert(scf.YieldOp(*iteration(body.args[0], body.args[1:])))
+    return code.insert(scf.ForOp(*bounds, inits, body)).results
 
 
 class UnrollRotations(RewritePattern):
@@ -80,14 +93,14 @@ class UnrollRotations(RewritePattern):
             rest = iter(scalars)
             return [each if is_buffer(each.type) else next(rest) for each in values]
 
-        def cycle_once(point: list[Index], scalars: Sequence[SSAValue]):
-            return _scalars(repeat(code.index(point[0]), period, with_scalars(scalars)))
+        def cycle_once(first: SSAValue, scalars: Sequence[SSAValue]):
+            return _scalars(repeat(first, period, with_scalars(scalars)))
 
         left_over = ((count or 0) - lead) % period
         end = loop.ub if count is None else after(loop.lb, count - left_over)
         step = code.apply(arith.MuliOp, loop.step, period) if period > 1 else loop.step
-        bounds = [(after(loop.lb, lead), end, step)]
-        values = with_scalars(code.fold(bounds, _scalars(values), cycle_once))
+        bounds = after(loop.lb, lead), end, step
+        values = with_scalars(_for(code, bounds, _scalars(values), cycle_once))
         rewriter.replace(loop, (), repeat(end, left_over, values))
 
 
@@ -143,10 +156,10 @@ class SpillOverlappingValues(RewritePattern):
             pairs = zip(cells, types, strict=True)
             return [code.resize(code.load(cell, [0]), t, True) for cell, t in pairs]
 
-        def iteration(point: list[Index], _: Sequence[SSAValue]) -> list[SSAValue]:
-            store(code.inline(body, [*point, *load()]))
+        def iteration(index: SSAValue, _: Sequence[SSAValue]) -> list[SSAValue]:
+            store(code.inline(body, [index, *load()]))
             return []
 
         store(loop.iter_args)
-        code.fold([(loop.lb, loop.ub, loop.step)], (), iteration)
+        _for(code, (loop.lb, loop.ub, loop.step), (), iteration)
         rewriter.replace(loop, (), load())
