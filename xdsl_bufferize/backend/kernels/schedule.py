@@ -15,11 +15,13 @@ from xdsl_bufferize.backend.kernels.loop_nest import (
     guess,
     merged,
 )
+from xdsl_bufferize.backend.lowering.float_formats import is_emulated
 from xdsl_bufferize.dialects.slices import Index
 
 _MOST_UNROLLED = 256
 """Of the ops of a body, times its copies."""
 _LONG_BLOCK, _TRANSPOSING_BLOCK, _INTERLEAVED_ROWS = 2048, 32, 4
+_CACHE_WAYS = 8
 _ENOUGH_TASKS = 64
 _SHORT = 64
 _REORDERABLE = (
@@ -71,7 +73,9 @@ class Schedule:
 def _vectorizes(nest: LoopNest) -> bool:
     """Whether LLVM may reorder the reduction."""
     return all(
-        op is not None and (isinstance(op, _REORDERABLE) or has_flag(op, "reassoc"))
+        op is not None
+        and (isinstance(op, _REORDERABLE) or has_flag(op, "reassoc"))
+        and not is_emulated(op.result_types[0])
         for op in accumulators(nest.body)
     )
 
@@ -133,7 +137,9 @@ def schedule(code: KernelBuilder, nest: LoopNest) -> Schedule:
     near = [x for x in free if any(x.strides[n] == 1 for n in far)][-1:]
     if near and guess(across.size) > _TRANSPOSING_BLOCK:
         # The cache lines that one pass over a block touches serve the next ones.
-        block = _TRANSPOSING_BLOCK
+        # Those that lie a large power of two apart compete for a few places.
+        compete = any(guess(across.strides[n]) % 256 == 0 for n in far)
+        block = min(_TRANSPOSING_BLOCK, _CACHE_WAYS) if compete else _TRANSPOSING_BLOCK
     elif prod(guess(x.size) for x in free) < _ENOUGH_TASKS or reductions:
         is_long = not isinstance(across.size, int) or across.size > _LONG_BLOCK
         block = _LONG_BLOCK * is_long
