@@ -25,12 +25,12 @@ ALLOCATIONS = (memref.AllocOp, memref.AllocaOp, bufferization.CloneOp)
 _Write: TypeAlias = tuple[int, Operation]
 
 
-def _escapes(use: Use) -> bool:
+def escapes(use: Use) -> bool:
     op = use.operation
     return (
         (op.name in STORES and use.index == 0)
         or isinstance(op, memref.ExtractAlignedPointerAsIndexOp)
-        or op.has_trait(IsTerminator)
+        or (op.next_op is None and op.has_trait(IsTerminator))
         or any(is_buffer(result.type) for result in op.results)
         or (bool(op.regions) and structured(op) is None)
     )
@@ -52,7 +52,7 @@ def confined_users(buffer: SSAValue, lent: bool = False) -> list[Operation] | No
             op = use.operation
             if op.name in VIEWS and use.index == 0:
                 waiting.append((op.results[0], is_in_callee))
-            elif _escapes(use):
+            elif escapes(use):
                 return None
             elif isinstance(op, func.CallOp) and (callee := callee_of(op)):
                 if callee.is_declaration:

@@ -64,12 +64,13 @@ class Sizes:
         return is_ranked(a.type) and a.type == b.type and self.shape(a) == self.shape(b)
 
     def path(self, part: Part | Slice, whole: SSAValue, piece: SSAValue | None) -> Path:
-        """The steps from `whole` to its `part`, which has the type of `piece`."""
+        """The steps from `whole` to its `part`. That has the type of any `piece`."""
         if part is Part.ALL:
             return ()
-        if part is Part.SOME or piece is None:
+        if part is Part.SOME:
             return (Somewhere(self._program.position[piece or whole]),)
         if part is Part.RESHAPED:
+            assert piece is not None
             shape = self.shape(piece)
             position = max((size.position for size in shape), default=0)
             if not is_ranked(piece.type):
@@ -77,7 +78,7 @@ class Sizes:
             return (self._steps.setdefault(shape, Reshape(position)),)
         offsets, sizes, strides = (list(map(self.index, indices)) for indices in part)
         ranges = tuple(map(Range, offsets, sizes, strides))
-        kept = tuple(_kept(part, piece))
+        kept = tuple(range(len(ranges)) if piece is None else _kept(part, piece))
         if ranges == tuple(Range(ZERO, size, ONE) for size in self.shape(whole)):
             same = len(kept) == len(ranges)
             return () if same else self.path(Part.RESHAPED, whole, piece)

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from xdsl.dialects.func import CallOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Carry,
@@ -14,7 +16,9 @@ from xdsl_bufferize.interfaces.effects import (
     View,
     Write,
 )
+from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.models.registry import model_of
 
 
 class Link(NamedTuple):
@@ -43,3 +47,17 @@ def links(op: Operation, effects: Iterable[Effect]) -> Iterator[Link]:
                 yield Link(Operand(op, init), result, effect)
             case _:
                 pass
+
+
+def effects_of(op: Operation) -> list[Effect]:
+    """As the op's model states them, whatever the settings; none without a model."""
+    has_tensors = any(is_tensor(value.type) for value in (*op.operands, *op.results))
+    model = model_of(op) if has_tensors or op.regions else None
+    return list(model.effects(op)) if model else []
+
+
+def returned_by(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each value that the callee may return, with the result that it becomes."""
+    for block in callee.body.blocks if (callee := callee_of(call)) else ():
+        if isinstance(block.last_op, ReturnOp):
+            yield from zip(block.last_op.operands, call.results, strict=True)

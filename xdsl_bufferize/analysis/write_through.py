@@ -9,15 +9,13 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from xdsl.dialects.bufferization import ToTensorOp
-from xdsl.dialects.func import CallOp, ReturnOp
+from xdsl.dialects.func import CallOp
 from xdsl.ir import IRNode, Operation, SSAValue
 
-from xdsl_bufferize.analysis.tensor_flow import Link, links
-from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.interfaces.effects import Carry, Effect, Share, Write
+from xdsl_bufferize.analysis.tensor_flow import Link, effects_of, links, returned_by
+from xdsl_bufferize.interfaces.effects import Carry, Share, Write
 from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.queries import Operand, defining_op
-from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.graphs import reachable
 
 _MAX_TRACED = 64
@@ -27,14 +25,8 @@ def _is_origin(op: object) -> bool:
     return type(op) is ToTensorOp and bool(op.restrict and op.writable)
 
 
-def _effects(op: Operation) -> list[Effect]:
-    has_tensors = any(is_tensor(value.type) for value in (*op.operands, *op.results))
-    model = model_of(op) if has_tensors or op.regions else None
-    return list(model.effects(op)) if model else []
-
-
 def _destinations(op: Operation) -> Iterator[SSAValue]:
-    for effect in _effects(op):
+    for effect in effects_of(op):
         match effect:
             case Write(operand) | Share(operand):
                 yield op.operands[operand]
@@ -45,9 +37,7 @@ def _destinations(op: Operation) -> Iterator[SSAValue]:
 def _across_call(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
     if (callee := callee_of(call)) and not callee.is_declaration:
         yield from zip(call.operands, callee.args, strict=True)
-        for block in callee.body.blocks:
-            if isinstance(block.last_op, ReturnOp):
-                yield from zip(block.last_op.operands, call.results, strict=True)
+        yield from returned_by(call)
 
 
 class WriteThrough:
@@ -89,7 +79,7 @@ class WriteThrough:
         writes = {
             Operand(op, effect.operand)
             for op in (self._ops if backed else ())
-            for effect in _effects(op)
+            for effect in effects_of(op)
             if isinstance(effect, Write)
             # An op with no tensor to show for it, such as `to_buffer`, may use a copy.
             and (effect.result or effect.pinned)
@@ -121,7 +111,7 @@ class WriteThrough:
     @cached_property
     def _links(self) -> list[Link]:
         ops = self._ops if self._origins else ()
-        return [link for op in ops for link in links(op, _effects(op))]
+        return [link for op in ops for link in links(op, effects_of(op))]
 
 
 def _comes_round(carry: Carry, sources: dict[SSAValue, list[SSAValue]]) -> bool:
@@ -154,6 +144,6 @@ def may_write_through(op: Operation) -> bool:
         # Whichever op passes a block argument its value holds the effect that says so.
         uses = value.owner.uses if not isinstance(value.owner, Operation) else ()
         for holder in (maker, *(use.operation for use in uses)):
-            found = links(holder, _effects(holder))
+            found = links(holder, effects_of(holder))
             waiting += (link.source.value for link in found if link.target is value)
     return False

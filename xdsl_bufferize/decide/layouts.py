@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     TensorType,
 )
 from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.tensor import ExtractSliceOp
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.analysis.program import Node
@@ -28,6 +29,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     contiguous,
     fully_dynamic,
     has_identity_layout,
+    has_strides,
     is_ranked,
     is_tensor,
     with_shape_of,
@@ -55,6 +57,7 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _MAX_STATIC_ROUNDS = 4
 """Rounds after which a layout that is still changing becomes fully dynamic."""
+_NO_STRIDES = Cause("a buffer whose layout has no strides has no views")
 
 
 class LayoutInference(Layouts):
@@ -72,6 +75,8 @@ class LayoutInference(Layouts):
         self._detached: set[SSAValue] = set()
         self._changed = self._force_dynamic_layouts = False
         self._layout_copies: list[tuple[Operation, Operand, Cause]] = []
+        self.gathered: set[SSAValue] = set()
+        """The slices that their op copies out, as their buffers have no strides."""
         self._state: State
 
     def solve(self) -> None:
@@ -88,8 +93,11 @@ class LayoutInference(Layouts):
                 )
                 self._infer_all()
                 rounds += 1
-            if not self._layout_copies:
+            if not self._layout_copies and self.gathered <= self._detached:
                 return
+            for state in self.plan.states.values():
+                for tensor in filter(state.storages.__contains__, self.gathered):
+                    state.hints.detached[tensor] = _NO_STRIDES
             for unit, use, cause in self._layout_copies:
                 self.plan.hints[unit].moved[use] = cause
 
@@ -220,6 +228,7 @@ class LayoutInference(Layouts):
     def _infer_all(self) -> None:
         self._types.clear()
         self._layout_copies.clear()
+        self.gathered.clear()
         self.required.clear()
         if self._force_dynamic_layouts:
             self._make_arguments_dynamic()
@@ -301,6 +310,8 @@ class LayoutInference(Layouts):
                     usual = fully_dynamic(result.type, source.memory_space)
                 found = model and model.result_type(op, result, self)
                 self._types[result] = found or usual
+                if type(op) is ExtractSliceOp and not has_strides(source):
+                    self.gathered.add(result)
             case New(result) | Alias(result):
                 found = model and model.result_type(op, result, self)
                 self._types[result] = found or contiguous(

@@ -145,7 +145,7 @@ class Liveness:
         op = node.op
         source = None if write.source is None else op.operands[write.source]
         path: Path = ()
-        if isinstance(write.part, Slice) and source is not None:
+        if isinstance(write.part, Slice):
             path = self._sizes.path(write.part, op.operands[write.operand], source)
         self.paths[Operand(op, write.operand)] = path
         if write.source is not None:

@@ -129,7 +129,13 @@ class Planner:
             return {}
         state = self.state
         reads = [effect.operand for effect in node.effects if isinstance(effect, Read)]
-        reads += [write.source for write in writes if write.source is not None]
+        # An op that keeps its tensors is given snapshots, so it returns no view.
+        reads += (
+            write.source
+            for write in writes
+            if write.source is not None
+            and node.op.operands[write.source] not in self._opaque
+        )
         writer, goals = Writer(state, node, reads), self.facts.destinations.goals
         storages = {
             write.operand: writer.decide(

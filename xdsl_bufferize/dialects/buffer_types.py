@@ -195,6 +195,11 @@ def strides_and_offset(buffer: MemRefType) -> tuple[tuple[Static, ...], Static] 
     return None
 
 
+def has_strides(buffer: Attribute) -> bool:
+    """False for a tiled or a custom layout, which no subview can express."""
+    return type(buffer) is not MemRefType or strides_and_offset(buffer) is not None
+
+
 def can_cast(source: BufferType, target: BufferType) -> bool:
     """Whether every buffer of type `source` has the layout that `target` claims."""
     if source.memory_space != target.memory_space:

@@ -1,6 +1,7 @@
 """Inserting memref ops."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 from xdsl.dialects import memref
@@ -14,6 +15,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     can_cast,
     dimensions,
     has_identity_layout,
+    kept_dimensions,
     shape_of,
     strides_and_offset,
     subview_type,
@@ -71,6 +73,20 @@ class MemrefBuilder(FoldingBuilder):
         part = self.slice_within(buffer.type, part)
         type_ = subview_type(buffer.type, part, like)
         return self.value(memref.SubviewOp.get(buffer, *part, type_))
+
+    @contextmanager
+    def each_in_slice(
+        self, part: Slice, like: Attribute
+    ) -> Generator[tuple[list[SSAValue], list[Index]]]:
+        """Loops over a slice; gives the indices within it, and within the whole."""
+        kept = kept_dimensions(part.sizes, shape_of(like))
+        with self.each_index([part.sizes[axis] for axis in kept]) as inner:
+            outer = list(part.offsets)
+            for axis, index in zip(kept, inner, strict=True):
+                outer[axis] = self.add(
+                    outer[axis], self.multiply(index, part.strides[axis])
+                )
+            yield inner, outer
 
     def load(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
         return self.value(memref.LoadOp.get(buffer, list(map(self.index, indices))))

@@ -152,6 +152,12 @@ def has_memory_spaces(module: ModuleOp) -> bool:
     return False
 
 
+def is_empty(value: SSAValue) -> bool:
+    """Whether the op that makes the tensor leaves its contents open."""
+    op = value.owner
+    return type(op) is tensor.EmptyOp or (type(op) is AllocTensorOp and not op.copy)
+
+
 def few_users(value: SSAValue) -> list[Operation] | None:
     """None if there are too many to look at each time."""
     users = [use.operation for use in islice(value.uses, _MAX_USERS)]

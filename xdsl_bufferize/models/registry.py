@@ -50,3 +50,11 @@ def model_of(op: Operation) -> Model[Any] | None:
 
 def has_user_model(op: Operation | None) -> bool:
     return op is not None and isinstance(model_of(op), UserModel)
+
+
+def is_in_user_region(op: Operation) -> bool:
+    """If so, a buffer that is allocated at the op may have no way to be freed."""
+    while (parent := op.parent_op()) is not None:
+        if has_user_model(op := parent):
+            return True
+    return False

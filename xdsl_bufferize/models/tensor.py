@@ -7,18 +7,20 @@ from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import IndexType, IntegerType, UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import BufferType, is_ranked, shape_of
+from xdsl_bufferize.dialects.buffer_types import (
+    has_strides,
+    is_ranked,
+    shape_of,
+)
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.tensor import GatherOp, RankOp, ScatterOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, New, Part, Read, SizeOf, Write
-from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.ir.queries import slice_of
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.arith import Conversion
 from xdsl_bufferize.models.common import Derived, Reader
-from xdsl_bufferize.models.tensor_views import strided_or_copy
 
 _INSERTED = Reason(
     "the inserted tensor is in another buffer than the slice that it goes to",
@@ -72,14 +74,14 @@ class InsertSlice(Model[Operation]):
         result = op.results[0] if op.results else None
         yield Write(1, result, slice_of(op), source=0, pinned=result is None)
 
-    def operand_type(
-        self, op: Operation, index: int, layouts: Layouts
-    ) -> BufferType | None:
-        return strided_or_copy(layouts.actual(op, 1)) if index == 1 else None
-
     def rewrite(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
         source, destination = op.operands[:2]
-        if not builder.is_redundant(1):
+        if builder.is_redundant(1):
+            pass
+        elif not has_strides(destination.type):
+            with builder.each_in_slice(slice_of(op), source.type) as (inner, outer):
+                builder.store(builder.load(source, inner), destination, outer)
+        else:
             reason = reason_of(op) or _INSERTED
             builder.copy(
                 source, builder.subview(destination, slice_of(op), source.type), reason

@@ -13,6 +13,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     Static,
     contiguous,
     has_identity_layout,
+    has_strides,
     is_ranked,
     row_major_strides,
     shape_of,
@@ -26,14 +27,17 @@ from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Read, View
 from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.queries import groups_of, slice_of
+from xdsl_bufferize.ir.queries import groups_of, slice_of, slice_sizes
+from xdsl_bufferize.ir.reasons import Reason
+
+_GATHERED = Reason(
+    "a buffer whose layout has no strides has no views, so the slice is copied out"
+)
 
 
 def strided_or_copy(actual: BufferType) -> BufferType | None:
     """The operand type for an op that needs strides, whichever they are."""
-    if isinstance(actual, MemRefType) and strides_and_offset(actual) is None:
-        return contiguous(actual, actual.memory_space)
-    return None
+    return None if has_strides(actual) else contiguous(actual, actual.memory_space)
 
 
 class Cast(Model[tensor.CastOp]):
@@ -55,20 +59,23 @@ class ExtractSlice(Model[tensor.ExtractSliceOp]):
     def effects(self, op: tensor.ExtractSliceOp) -> Iterable[Effect]:
         yield View(0, op.result, slice_of(op))
 
-    def operand_type(
-        self, op: tensor.ExtractSliceOp, index: int, layouts: Layouts
-    ) -> BufferType | None:
-        return strided_or_copy(layouts.actual(op, 0))
-
     def result_type(
         self, op: tensor.ExtractSliceOp, result: SSAValue, layouts: Layouts
     ) -> BufferType:
-        return subview_type(layouts.operand(op, 0), slice_of(op), result.type)
+        source = layouts.operand(op, 0)
+        if not has_strides(source):
+            return contiguous(result.type, source.memory_space)
+        return subview_type(source, slice_of(op), result.type)
 
     def rewrite(
         self, op: tensor.ExtractSliceOp, builder: BufferBuilder
     ) -> Sequence[SSAValue]:
-        return [builder.subview(op.source, slice_of(op), op.result.type)]
+        if has_strides(op.source.type):
+            return [builder.subview(op.source, slice_of(op), op.result.type)]
+        piece = builder.allocate(builder.type_of(op.result), slice_sizes(op), _GATHERED)
+        with builder.each_in_slice(slice_of(op), piece.type) as (inner, outer):
+            builder.store(builder.load(op.source, outer), piece, inner)
+        return [piece]
 
 
 class Regroup(Model[Operation]):

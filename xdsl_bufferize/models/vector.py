@@ -1,23 +1,24 @@
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
+from xdsl.dialects.builtin import VectorType
 from xdsl.dialects.vector import TransferWriteOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer, shape_of
+from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.dialects.vector import MaskOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Write
 from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.folding_builder import unit_slice
 from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.models.common import Reader, forwards
 from xdsl_bufferize.models.scf import Plain
 
 
-def _overwrites_all(op: TransferWriteOp) -> bool:
-    if op.mask is not None or isinstance(op.parent_op(), MaskOp):
-        return False
+def _written_part(op: TransferWriteOp) -> Part | Slice:
     lanes = {
         result.position: size
         for result, size in zip(
@@ -25,19 +26,23 @@ def _overwrites_all(op: TransferWriteOp) -> bool:
         )
         if isinstance(result, AffineDimExpr)
     }
-    return all(
-        size is not None
-        and constant_of(index) == 0
-        and size <= (lanes.get(dimension) or 1)
-        for dimension, (size, index) in enumerate(
-            zip(shape_of(op.source.type), op.indices, strict=True)
+    sizes = [lanes.get(dimension) or 1 for dimension in range(len(op.indices))]
+    is_masked = op.mask is not None or isinstance(op.parent_op(), MaskOp)
+    if not is_masked and all(
+        size is not None and constant_of(index) == 0 and size <= width
+        for size, index, width in zip(
+            shape_of(op.source.type), op.indices, sizes, strict=True
         )
-    )
+    ):
+        return Part.ALL
+    if cast(VectorType, op.vector.type).get_num_scalable_dims():
+        return Part.SOME
+    return unit_slice(op.indices, sizes)
 
 
 class TransferWrite(Model[TransferWriteOp]):
     def effects(self, op: TransferWriteOp) -> Iterable[Effect]:
-        yield Write(1, op.result, Part.ALL if _overwrites_all(op) else Part.SOME)
+        yield Write(1, op.result, _written_part(op))
 
 
 class Scatter(Model[Operation]):

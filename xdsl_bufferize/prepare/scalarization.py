@@ -11,8 +11,10 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.analysis.write_through import WriteThrough
 from xdsl_bufferize.dialects.buffer_types import (
+    NO_SPACE,
     element_of,
     has_constants,
     is_buffer,
@@ -55,16 +57,19 @@ def _box(scalar: SSAValue, type_: Attribute, emit: FoldingBuilder) -> SSAValue:
 
 
 class _Scalarization(RewritePattern):
-    """Leaves alone the tensors that stand for memrefs."""
+    """Leaves alone the tensors that stand for memrefs, or have a memory space."""
 
     def __init__(self) -> None:
-        self._write_through = cache(WriteThrough)
+        self._write_through, self._spaces = cache(WriteThrough), cache(MemorySpaces)
 
-    def is_backed(self, op: Operation) -> bool:
+    def must_stay(self, op: Operation) -> bool:
         arguments = (a for r in op.regions for b in r.blocks for a in b.args)
         boxes = [v for v in (*op.results, *arguments) if _is_boxed(v.type)]
         top = op.get_toplevel_object()
-        return bool(boxes) and not self._write_through(top).backed.isdisjoint(boxes)
+        return any(
+            box in self._write_through(top).backed or self._spaces(top)[box] != NO_SPACE
+            for box in boxes
+        )
 
 
 class FoldExtractOfScalar(_Scalarization):
@@ -81,7 +86,7 @@ class FoldExtractOfScalar(_Scalarization):
         elif (
             isinstance(op, tensor.InsertOp)
             and _is_boxed(op.dest.type)
-            and not self.is_backed(op)
+            and not self.must_stay(op)
         ):
             emit = TensorBuilder.before(op, rewriter)
             rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
@@ -94,7 +99,7 @@ class ScalarizeLinalg(_Scalarization):
         types = op.operand_types if op.regions else ()
         if not any(map(_is_boxed, types)) or any(map(is_buffer, types)):
             return
-        if (view := structured(op)) is None or self.is_backed(op):
+        if (view := structured(op)) is None or self.must_stay(op):
             return
         emit = TensorBuilder.before(op, rewriter)
         if view.iterator_types or not all(map(_is_boxed, filter(is_tensor, types))):
@@ -128,7 +133,7 @@ class ScalarizeControlFlow(_Scalarization):
     def match_and_rewrite(
         self, op: scf.ForOp | scf.WhileOp | scf.IfOp, rewriter: PatternRewriter, /
     ) -> None:
-        if self.is_backed(op):
+        if self.must_stay(op):
             return
         # The terminators change at once, so that other patterns meet only valid IR.
         lasts = (block.last_op for region in op.regions for block in region.blocks)

@@ -202,7 +202,7 @@ class BufferizeOps(RewritePattern):
         for result, value in zip(op.results, new, strict=True):
             if is_tensor(result.type):
                 value = builder.cast(value, self.layouts.made(result))
-                if result in self._detached:
+                if result in self._detached and result not in self.layouts.gathered:
                     value = self._detach(result, value, builder)
             rewriter.replace_all_uses_with(result, value)
         rewriter.erase(op)

@@ -5,12 +5,14 @@ from math import prod
 from typing import Self
 
 from xdsl.dialects import tensor
+from xdsl.dialects.bufferization import AllocTensorOp
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, TensorType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.buffer_types import (
+    NO_SPACE,
     all_sizes,
     dimensions,
     element_of,
@@ -43,13 +45,19 @@ class TensorBuilder(FoldingBuilder):
             for i, size in enumerate(shape_of(value.type))
         ]
 
-    def empty(self, type_: Attribute, sizes: Sequence[Index]) -> SSAValue:
+    def empty(
+        self, type_: Attribute, sizes: Sequence[Index], space: Attribute = NO_SPACE
+    ) -> SSAValue:
         pairs = zip(sizes, shape_of(type_), strict=True)
         dynamic = [self.index(size) for size, static in pairs if static is None]
+        if space != NO_SPACE:
+            placed = self.insert(AllocTensorOp(type_, dynamic))
+            placed.properties["memory_space"] = space
+            return placed.tensor
         return self.value(tensor.EmptyOp.create(operands=dynamic, result_types=[type_]))
 
-    def empty_like(self, value: SSAValue) -> SSAValue:
-        return self.empty(value.type, self.sizes(value))
+    def empty_like(self, value: SSAValue, space: Attribute = NO_SPACE) -> SSAValue:
+        return self.empty(value.type, self.sizes(value), space)
 
     def extract_slice(
         self, source: SSAValue, part: Slice, type_: Attribute | None = None

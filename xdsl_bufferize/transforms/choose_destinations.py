@@ -4,10 +4,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.queries import has_memory_spaces
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.prepare.destinations.choosing import ChooseDestinations
 from xdsl_bufferize.prepare.destinations.lowering import (
+    AllocTensorToEmpty,
     ConcatToInserts,
     EraseTensorFrees,
     GenerateToGeneric,
@@ -41,9 +41,8 @@ class ChooseDestinationsPass(CheckedPass):
     name = "choose-destinations"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        if has_memory_spaces(module):
-            return
         lowerings = (
+            AllocTensorToEmpty(),
             SplatToFill(),
             ConcatToInserts(),
             PadToInserts(),

@@ -4,7 +4,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.queries import has_memory_spaces
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.prepare.rotation.pattern import RotateLoopBuffers
 from xdsl_bufferize.prepare.unused import erase_unused
@@ -39,8 +38,6 @@ class RotateLoopBuffersPass(CheckedPass):
     name = "rotate-loop-buffers"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        if has_memory_spaces(module):
-            return
         for _ in range(_MAX_LEVELS):
             pattern = RotateLoopBuffers()
             if rewrite_once(module, pattern, inner_first=True):

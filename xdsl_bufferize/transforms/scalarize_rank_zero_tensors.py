@@ -4,7 +4,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.queries import has_memory_spaces
 from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.prepare.scalarization import (
     FoldExtractOfScalar,
@@ -32,8 +31,6 @@ class ScalarizeRankZeroTensorsPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        if has_memory_spaces(module):
-            return
         if rewrite_once(
             module, FoldExtractOfScalar(), ScalarizeLinalg(), ScalarizeControlFlow()
         ):

@@ -19,6 +19,7 @@ from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.effects import (
     Alias,
     Carry,
+    Forward,
     New,
     Part,
     Read,
@@ -421,3 +422,23 @@ def test_check_tests_a_view_that_is_a_block_argument(swaps):
     }}""")
     assert bool(report) is not swaps
     assert ("block argument #0 views that part" in str(report)) is swaps
+
+
+def test_a_region_computes_into_the_destination_that_it_is_given():
+    def effects(self, op):
+        block = op.regions[0].block
+        yield from (Forward(Operand(op, i), block.args[i]) for i in range(2))
+        yield Forward(Operand(block.last_op, 0), op.results[0])
+
+    register_model("my.once", type("Once", (Model,), {"effects": effects})())
+
+    @semantics("my.once")
+    def once(machine, op, operands):
+        return machine.run_region(op.regions[0], operands)
+
+    assert check(f"""func.func @f(%x: {T}, %y: {T}) -> {T} {{
+      %r = "my.once"(%x, %y) ({{ ^bb0(%a: {T}, %d: {T}):
+        %s = linalg.add ins(%a, %a : {T}, {T}) outs(%d : {T}) -> {T}
+        "my.yield"(%s) : ({T}) -> () }}) : ({T}, {T}) -> {T}
+      return %r : {T}
+    }}""")

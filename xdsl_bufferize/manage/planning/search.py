@@ -2,7 +2,7 @@
 A search for offsets that fit a limit, where the quick orders of `packing` do not.
 
 Time is cut into sections, in each of which a fixed set of blocks is live. An order of
-the blocks is packed by always filling the lowest stretch of the skyline with the first
+the blocks is packed by always filling the lowest stretch of the skyline with an early
 block that lies within it. The search moves blocks that stick out, or their neighbours,
 earlier in the order, and keeps the change unless it makes things much worse.
 """
@@ -12,10 +12,13 @@ from random import Random
 
 from xdsl_bufferize.manage.planning.packing import Span, aligned
 
-_STEPS = 500_000_000
+_STEPS = 400_000_000
 """The budget, in blocks placed times sections: about half a minute."""
 _MOST_ORDERS_A_BLOCK = 40
 _WORSE_ACCEPTED = 0.1
+_MOST_MOVES = 8
+_WALL_BONUS = 0.4
+"""In places of the order, as a share of all blocks."""
 _WALL = 1 << 62
 
 
@@ -33,34 +36,52 @@ class _Skyline:
 
     def pack(self, order: Sequence[int]) -> tuple[list[int], list[int]]:
         """The offset of each block, and the top of each section."""
-        starts, ends, count = self.starts, self.ends, self.sections
-        floor, tops, offsets = [0] * count, [0] * count, [0] * len(order)
-        waiting: list[list[tuple[int, int]]] = [[] for _ in floor]
+        count = self.sections
+        # The last wall stands on both sides of the floor.
+        floor, tops, offsets = [*[0] * count, _WALL], [0] * count, [0] * len(order)
+        waiting: list[list[tuple[int, int]]] = [[] for _ in tops]
         for rank, i in enumerate(order):
-            waiting[starts[i]].append((rank, i))
+            waiting[self.starts[i]].append((rank, i))
         for _ in order:
             while True:
                 height = min(floor)
                 left = right = floor.index(height)
-                while right < count and floor[right] == height:
+                while floor[right] == height:
                     right += 1
-                within = (
-                    e for at in waiting[left:right] for e in at if ends[e[1]] <= right
-                )
-                if chosen := min(within, default=None):
+                if chosen := self._best_within(left, right, floor, waiting):
                     break
-                sides = (
-                    floor[left - 1] if left else _WALL,
-                    floor[right] if right < count else _WALL,
+                floor[left:right] = [min(floor[left - 1], floor[right])] * (
+                    right - left
                 )
-                floor[left:right] = [min(sides)] * (right - left)
-            span, start, end = self.spans[i := chosen[1]], starts[i], ends[i]
+            span, start, end = self.spans[i := chosen[1]], self.starts[i], self.ends[i]
             offsets[i] = aligned(height, span.alignment)
             floor[start:end] = tops[start:end] = [offsets[i] + span.size] * (
                 end - start
             )
             waiting[start].remove(chosen)
         return offsets, tops
+
+    def _best_within(
+        self,
+        left: int,
+        right: int,
+        floor: list[int],
+        waiting: list[list[tuple[int, int]]],
+    ) -> tuple[int, int] | None:
+        """An early block, or one that touches a wall, best of all level with it."""
+        best, lowest, bonus = None, _WALL, _WALL_BONUS * len(self.spans)
+        for start in range(left, right):
+            for rank, i in waiting[start]:
+                if (end := self.ends[i]) <= right:
+                    top, score = floor[left] + self.spans[i].size, float(rank)
+                    if start == left:
+                        score -= bonus * (1 + (floor[left - 1] == top))
+                    if end == right:
+                        score -= bonus * (1 + (floor[right] == top))
+                    if score < lowest:
+                        best, lowest = (rank, i), score
+                    break
+        return best
 
     def meeting(self, start: int, end: int) -> list[int]:
         pairs = enumerate(zip(self.starts, self.ends, strict=True))
@@ -85,7 +106,7 @@ def search(spans: Sequence[Span], limit: int) -> tuple[list[int], int]:
         if best[1] <= limit:
             break
         changed, too_high = order[:], [s for s, top in enumerate(tops) if top > limit]
-        for _ in range(random.randint(1, 2)):
+        for _ in range(random.randint(1, _MOST_MOVES)):
             section = random.choice(too_high)
             i = random.choice(skyline.meeting(section, section + 1))
             if random.random() < 0.5:

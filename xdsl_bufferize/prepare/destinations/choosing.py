@@ -1,18 +1,26 @@
 """Giving ops the destinations that a search with the planner finds."""
 
-from xdsl.dialects import tensor
+from functools import cache
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts, State
 from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
-from xdsl_bufferize.ir.queries import Operand, ancestor_in, is_private, tensor_operands
+from xdsl_bufferize.ir.queries import (
+    Operand,
+    ancestor_in,
+    is_empty,
+    is_private,
+    tensor_operands,
+)
 from xdsl_bufferize.prepare.destinations.candidates import Choice
 from xdsl_bufferize.prepare.destinations.planner import DestinationPlanner
 from xdsl_bufferize.prepare.planned import PlannedPattern
@@ -25,10 +33,12 @@ class _DestinationSearch(ModulePlan):
         module: ModuleOp,
         empties_only: bool,
         choices: dict[Operation, dict[Operand, Choice]],
+        spaces: MemorySpaces,
     ) -> None:
         super().__init__(module, BUFFERIZE_SETTINGS, trials=0)
         self._empties_only = empties_only
         self._choices = choices
+        self._spaces = spaces
 
     def decide_once(self, facts: Facts, may_ask: bool) -> Planner:
         unit = facts.program.unit
@@ -38,7 +48,7 @@ class _DestinationSearch(ModulePlan):
             and not is_private(unit)
             and not self.graph.calls_to[unit]
         )
-        planner = DestinationPlanner(facts, owns, self._empties_only)
+        planner = DestinationPlanner(facts, self._spaces, owns, self._empties_only)
         self.run(planner)
         self._choices[unit] = planner.choices
         return planner
@@ -58,12 +68,14 @@ class ChooseDestinations(PlannedPattern):
         self._empties_only = empties_only
         self._choices: dict[Operation, dict[Operand, Choice]] = {}
         self._hoisted: set[Operation] = set()
+        self._spaces = cache(MemorySpaces)
 
     def concerns(self, op: Operation) -> bool:
         return any(is_tensor(operand.type) for operand in op.operands)
 
     def make_plan(self, module: ModuleOp) -> ModulePlan:
-        return _DestinationSearch(module, self._empties_only, self._choices)
+        spaces = self._spaces(module.get_toplevel_object())
+        return _DestinationSearch(module, self._empties_only, self._choices, spaces)
 
     def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
         choices = self._choices[state.facts.program.unit]
@@ -87,9 +99,8 @@ class ChooseDestinations(PlannedPattern):
                 moved.detach()
                 rewriter.insert(moved, InsertPoint.before(above))
         if choice.base is None:
-            return (
-                old if isinstance(old.owner, tensor.EmptyOp) else emit.empty_like(old)
-            )
+            space = self._spaces(op.get_toplevel_object())[old]
+            return old if is_empty(old) else emit.empty_like(old, space)
         if choice.part is None:
             return emit.reshaped(choice.base, old.type)
         return emit.extract_slice(choice.base, choice.part, old.type)

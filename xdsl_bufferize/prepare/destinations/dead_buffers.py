@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.tensor import EmptyOp
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Box, Reshape
@@ -14,6 +13,7 @@ from xdsl_bufferize.decide.goals import Goal
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.dialects.buffer_types import can_reshape, is_static
 from xdsl_bufferize.interfaces.effects import Carry
+from xdsl_bufferize.ir.queries import is_empty
 from xdsl_bufferize.prepare.destinations.candidates import Request
 from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals
 
@@ -84,7 +84,7 @@ class DeadBuffers:
             if operand.type == destination.type and not is_slice:
                 yield operand
         is_chosen = path or root.is_argument or not root.allocated
-        is_sized = type(destination.owner) is EmptyOp or is_static(destination.type)
+        is_sized = is_empty(destination) or is_static(destination.type)
         if is_chosen or not is_sized:
             yield destination
         loop = state.repeating[-1].effects[: 2 * _MAX_TRIES] if state.repeating else ()

@@ -1,7 +1,10 @@
 """Ops that make their own tensor, rewritten to take a destination."""
 
+from functools import cache
+
 from xdsl.dialects import tensor
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.bufferization import AllocTensorOp
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
@@ -9,6 +12,7 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.analysis.memory_effects import is_pure
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.dialects.buffer_types import (
     all_sizes,
     is_number,
@@ -48,7 +52,32 @@ class SplatToFill(RewritePattern):
             rewriter.replace(op, (), emit.fill(op.input, empty).results)
 
 
-class ConcatToInserts(RewritePattern):
+class AllocTensorToEmpty(RewritePattern):
+    """For one that says nothing but its shape, so that it can be given a place."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: AllocTensorOp, rewriter: PatternRewriter, /
+    ) -> None:
+        says_more = op.attributes or "memory_space" in op.properties
+        if len(op.operands) == len(op.dynamic_sizes) and not says_more:
+            empty = tensor.EmptyOp.create(
+                operands=op.operands, result_types=op.result_types, location=op.location
+            )
+            rewriter.replace(op, empty)
+
+
+class _ToInserts(RewritePattern):
+    """The new tensor is in the memory space of the op's result."""
+
+    def __init__(self) -> None:
+        self._spaces = cache(MemorySpaces)
+
+    def space_of(self, op: Operation) -> Attribute:
+        return self._spaces(op.get_toplevel_object())[op.results[0]]
+
+
+class ConcatToInserts(_ToInserts):
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self, op: tensor.ConcatOp, rewriter: PatternRewriter, /
@@ -57,13 +86,13 @@ class ConcatToInserts(RewritePattern):
         sizes, parts = emit.side_by_side(
             list(map(emit.sizes, op.operands)), op.dim.value.data
         )
-        whole = emit.because(reason_of(op) or JOINED).empty(op.result.type, sizes)
+        whole = emit.because(reason_of(op) or JOINED).empty(op.result.type, sizes, self.space_of(op))
         for piece, part in zip(op.operands, parts, strict=True):
             whole = emit.because(CONCAT_COPY).insert_slice(piece, whole, part)
         rewriter.replace(op, (), [whole])
 
 
-class PadToInserts(RewritePattern):
+class PadToInserts(_ToInserts):
     """For padding of one value. Only the border is filled."""
 
     @op_type_rewrite_pattern
@@ -77,7 +106,7 @@ class PadToInserts(RewritePattern):
             emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
             for i, static in enumerate(shape_of(op.result.type))
         ]
-        whole = emit.because(reason_of(op) or PADDED).empty(op.result.type, sizes)
+        whole = emit.because(reason_of(op) or PADDED).empty(op.result.type, sizes, self.space_of(op))
         whole = emit.because(PAD_COPY).insert_slice(
             op.source, whole, unit_slice(low, inner)
         )

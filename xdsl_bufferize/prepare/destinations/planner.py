@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.tensor import EmptyOp
 from xdsl.ir import SSAValue
 
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.decisions import Hints
@@ -12,9 +13,10 @@ from xdsl_bufferize.decide.goals import Goal, Insertion
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts
 from xdsl_bufferize.decide.writes import Writer
-from xdsl_bufferize.dialects.buffer_types import is_ranked
+from xdsl_bufferize.dialects.buffer_types import NO_SPACE, is_ranked
 from xdsl_bufferize.interfaces.effects import Carry, Read, Share, Write
 from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.models.registry import is_in_user_region
 from xdsl_bufferize.prepare.destinations.candidates import Candidate, Choice, Request
 from xdsl_bufferize.prepare.destinations.dead_buffers import DeadBuffers
 from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals, is_free
@@ -24,10 +26,16 @@ from xdsl_bufferize.prepare.destinations.slices import SliceDestinations
 class DestinationPlanner(Planner):
     """`empties_only` limits it to putting a `tensor.empty` where its result goes."""
 
-    def __init__(self, facts: Facts, owns_arguments: bool, empties_only: bool) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        spaces: MemorySpaces,
+        owns_arguments: bool,
+        empties_only: bool,
+    ) -> None:
         super().__init__(facts, Hints(may_borrow=False), may_ask=False)
         self.choices: dict[Operand, Choice] = {}
-        self._empties_only = empties_only
+        self._empties_only, self._spaces = empties_only, spaces
         self._destinations = OpenGoals(facts.program, facts.liveness)
         self._dead_buffers = DeadBuffers(self.state, self._destinations, owns_arguments)
         self._slices = SliceDestinations(
@@ -67,7 +75,10 @@ class DestinationPlanner(Planner):
                 case _:
                     continue
             is_empty = type(request.use.value.owner) is EmptyOp
-            is_open = is_empty or (request.overwrites and not self._empties_only)
+            is_open = is_empty or (
+                request.overwrites
+                and not (self._empties_only or is_in_user_region(node.op))
+            )
             is_open &= request.use.value not in self.facts.write_through.backed
             if is_open and is_ranked(request.result.type):
                 yield request
@@ -89,9 +100,22 @@ class DestinationPlanner(Planner):
     def _best(self, node: Node, request: Request, writer: Writer) -> Candidate | None:
         goals = self._destinations.goals.get(request.result, ())
         for candidate in self._candidates(node, request, goals, writer):
-            if writer.fits(candidate.storage, request.elementwise, goals):
+            if self._is_in_its_space(request, candidate.choice) and writer.fits(
+                candidate.storage, request.elementwise, goals
+            ):
                 return candidate
         return None
+
+    def _is_in_its_space(self, request: Request, choice: Choice) -> bool:
+        """A tensor with no space of its own may take that of its iter_arg."""
+        if self._empties_only or choice.base is None:
+            return True
+        space, offered = self._spaces[request.use.value], self._spaces[choice.base]
+        if space != NO_SPACE or choice.part is not None:
+            return space == offered
+        goals = self._destinations.goals.get(request.result, ())
+        arguments = (goal for goal in goals if isinstance(goal, SSAValue))
+        return offered in (space, *map(self._spaces.__getitem__, arguments))
 
     def _candidates(
         self, node: Node, request: Request, goals: Sequence[Goal], writer: Writer

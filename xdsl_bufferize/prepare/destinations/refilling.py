@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAt
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensor_flow import effects_of, links
 from xdsl_bufferize.analysis.write_through import WriteThrough
 from xdsl_bufferize.dialects.buffer_types import (
     element_of,
@@ -20,7 +22,7 @@ from xdsl_bufferize.interfaces.effects import Carry, Part, Share, Write
 from xdsl_bufferize.ir.folding_builder import Number
 from xdsl_bufferize.ir.queries import few_users, op_name, slice_of, slice_sizes
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.models.registry import is_in_user_region
 from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
 _RESHAPES = (tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp)
@@ -33,7 +35,7 @@ class FillAgain(RewritePattern):
     def __init__(self) -> None:
         self._constants: dict[Operation, Number | None] = {}
         self._order: dict[Operation, int] = {}
-        self._write_through = cache(WriteThrough)
+        self._write_through, self._spaces = cache(WriteThrough), cache(MemorySpaces)
         self._refilled: set[Operation] = set()
         self._shared: set[Operation | Block] = set()
 
@@ -44,7 +46,7 @@ class FillAgain(RewritePattern):
             if is_tensor(operand.type)
             and (element := self._element(operand)) is not None
         }
-        if not elements or op in self._refilled:
+        if not elements or op in self._refilled or is_in_user_region(op):
             return
         backed = self._write_through(op.get_toplevel_object()).backed
         for index in _copied_operands(op):
@@ -66,17 +68,18 @@ class FillAgain(RewritePattern):
         old = op.operands[index]
         if not isinstance(element, SSAValue):
             element = emit.constant_op(element)
-        self._shared.add(maker := old.owner)
+        maker, space = old.owner, self._spaces(op.get_toplevel_object())[old]
+        self._shared.add(maker)
         cause = (
             f"{op_name(op)} would have to copy a tensor whose elements are all equal, "
             "so it gets a buffer of its own that is filled instead"
         )
         anew = emit.because(Reason(cause, write=op.location))
         if isinstance(maker, tensor.ExtractSliceOp):
-            empty = anew.empty(old.type, slice_sizes(maker))
+            empty = anew.empty(old.type, slice_sizes(maker), space)
         else:
             empty = anew.empty_like(
-                maker.outputs[0] if isinstance(maker, linalg.ops.FillOp) else old
+                maker.outputs[0] if isinstance(maker, linalg.ops.FillOp) else old, space
             )
         op.operands[index] = emit.fill(element, empty).results[0]
 
@@ -128,16 +131,26 @@ class FillAgain(RewritePattern):
 
 
 def _is_put_back(op: tensor.ExtractSliceOp) -> bool:
-    users = few_users(op.source)
-    return users is None or any(
-        isinstance(user, tensor.InsertSliceOp) and slice_of(user) == slice_of(op)
-        for user in users
-    )
+    """Whether the slice is inserted in its source, or in an update of that."""
+    versions = [op.source]
+    for version in versions:
+        if (users := few_users(version)) is None:
+            return True
+        for user in users:
+            if isinstance(user, tensor.InsertSliceOp) and slice_of(user) == slice_of(
+                op
+            ):
+                return True
+            for source, target, effect in links(user, effects_of(user)):
+                is_update = isinstance(effect, Write) and source.value is version
+                if is_update and len(versions) <= _MAX_HOPS:
+                    versions.append(target)
+    return False
 
 
 def _copied_operands(op: Operation) -> Iterator[int]:
     """The operands whose contents the op needs in a buffer that it can write."""
-    effects = list(model.effects(op)) if (model := model_of(op)) else []
+    effects = effects_of(op)
     computes = any(
         isinstance(effect, Carry)
         and isinstance(following := effect.next.value, OpResult)

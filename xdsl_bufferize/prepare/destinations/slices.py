@@ -1,6 +1,6 @@
 """Computing a result in the slice that it is later copied into."""
 
-from xdsl.dialects.tensor import DimOp, EmptyOp
+from xdsl.dialects.tensor import DimOp, EmptyOp, ExtractSliceOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import disjoint
@@ -58,15 +58,30 @@ class SliceDestinations:
         if part is None and whole_type != old.type:
             return None
         indices = [i for row in part or () for i in row if isinstance(i, SSAValue)]
-        may_be_out_of_bounds = indices or not is_static(whole_type)
+        base, hoisted = self._earlier_destination(goal, node), list[Operation]()
+        if base is None:
+            return None
+        is_later = self._program.position[base] >= node.enter
+        tile = base.owner if is_later and type(base.owner) is ExtractSliceOp else None
+        may_be_out_of_bounds = indices or tile or not is_static(whole_type)
         if may_be_out_of_bounds and not self._surely_follows(op, node):
             return None
         is_backed = goal.destination.value in state.facts.write_through.backed
         if is_backed and not self._is_unseen_until(op, request.result):
             return None
-        base, hoisted = self._earlier_destination(goal, node), list[Operation]()
-        if base is None or not all(self._can_reach(i, node, hoisted) for i in indices):
+        if not all(self._can_reach(i, node, hoisted) for i in indices):
             return None
+        if tile is not None:
+            is_known = tile.source in state.storages and self._program.is_visible(
+                tile.source, node
+            )
+            if not is_known or ancestor_in(node.op, tile.parent) is None:
+                return None
+            if not all(self._can_reach(i, node, hoisted) for i in tile.operands[1:]):
+                return None
+            path = state.facts.liveness.paths[Operand(tile, 0)] + goal.path
+            storage = state.storage(tile.source).narrowed(path)
+            return Candidate(storage, Choice(base, part, [*hoisted, tile]))
         placed = self.placed.get(base)
         stays = self._empties_only and base in state.storages
         if placed is None and type(base.owner) is EmptyOp and not stays:
@@ -130,6 +145,8 @@ class SliceDestinations:
                 return base
             if isinstance(owner, Block):
                 return None
+            if type(owner) is ExtractSliceOp:
+                return base
             write = self._write_of(owner)
             if write is None or write.source is None:
                 return None

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.element_sets import Reshape
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.buffers import AbstractBuffer, CarriedTensor, Storage
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.ir.loop_editing import EditableLoop
-from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.ir.queries import Operand, is_empty
 
 
 class LoopBufferFlow:
@@ -19,7 +19,8 @@ class LoopBufferFlow:
     shuffle are `mixed`: if one is yielded, all must be.
     """
 
-    def __init__(self, loop: EditableLoop, state: State) -> None:
+    def __init__(self, loop: EditableLoop, state: State, spaces: MemorySpaces) -> None:
+        self.spaces = spaces
         self.loop = loop
         self.state = state
         self.slots = state.slots[loop.op]
@@ -52,11 +53,7 @@ class LoopBufferFlow:
         origin = buffer.origin
         op = origin.op if isinstance(origin, Operand) else origin.owner
         if isinstance(op, Operation) and op.parent_op() is self.loop.op and op.next_op:
-            return (
-                origin
-                if isinstance(origin, Operand) or isinstance(op, tensor.EmptyOp)
-                else None
-            )
+            return origin if isinstance(origin, Operand) or is_empty(origin) else None
         return None
 
     def escaping(self) -> Iterator[AbstractBuffer]:

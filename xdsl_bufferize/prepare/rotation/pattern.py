@@ -1,8 +1,11 @@
 """Deciding which rewrite each loop needs."""
 
+from functools import cache
+
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.ir.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.prepare.planned import PlannedPattern
@@ -18,6 +21,7 @@ class RotateLoopBuffers(PlannedPattern):
 
     def __init__(self) -> None:
         super().__init__()
+        self._spaces = cache(MemorySpaces)
         self.postponed: set[Operation] = set()
 
     def concerns(self, op: Operation) -> bool:
@@ -26,7 +30,9 @@ class RotateLoopBuffers(PlannedPattern):
     def rewrite(self, op: Operation, state: State, rewriter: PatternRewriter) -> None:
         if op in self.postponed or op not in state.slots or state.skips_analysis:
             return
-        flow = LoopBufferFlow(EditableLoop(op, rewriter), state)
+        flow = LoopBufferFlow(
+            EditableLoop(op, rewriter), state, self._spaces(op.get_toplevel_object())
+        )
         for fresh in flow.escaping():
             rotate(flow, fresh, rewriter)
         for slot in flow.slots:

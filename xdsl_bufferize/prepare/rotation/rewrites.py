@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl_bufferize.decide.buffers import AbstractBuffer, CarriedTensor
 from xdsl_bufferize.decide.decisions import Action
 from xdsl_bufferize.dialects.buffer_types import (
+    NO_SPACE,
     can_reshape,
     dimensions,
     is_static,
@@ -74,13 +75,20 @@ def rotate(
         sizes.same_shape(t, model) or can_reshape(t.type, model.type) for t in tensors
     ):
         return
+    space = flow.spaces[leftover]
+    if flow.spaces[made] not in (space, NO_SPACE) or any(
+        flow.spaces[t] != space for t in tensors
+    ):
+        return
     user = origin.op if isinstance(origin, Operand) else origin.owner
     assert isinstance(user, Operation)
     cause = state.decisions[origin].cause if isinstance(origin, Operand) else None
     writer = (made is origin and made.get_user_of_unique_use()) or user
     why = cause.reason() if cause else Reason("", write=writer.location)
     emit = TensorBuilder.before(loop.op, rewriter)
-    spare = loop.carry(emit.because(replace(why, cause=_SPARE.cause)).empty_like(model))
+    spare = loop.carry(
+        emit.because(replace(why, cause=_SPARE.cause)).empty_like(model, space)
+    )
     emit = TensorBuilder.before(user, rewriter)
     destination = emit.reshaped(_available(flow, spare, user), made.type)
     if not isinstance(origin, Operand):
@@ -103,7 +111,11 @@ def rotate_interior(
     insert = loop.next(argument).owner
     if not isinstance(insert, tensor.InsertSliceOp) or not is_static(argument.type):
         return
-    if argument in state.facts.write_through.backed:
+    space = flow.spaces[argument]
+    if (
+        argument in state.facts.write_through.backed
+        or flow.spaces[insert.source] != space
+    ):
         return
     if loop.in_head(insert.dest) is not argument or len(insert.operands) > 2:
         return
@@ -123,7 +135,7 @@ def rotate_interior(
     if interior.root in flow.receiver or interior.root in flow.rotated:
         return
     emit, init = TensorBuilder.before(loop.op, rewriter), loop.init(argument)
-    start = emit.because(replace(_SPARE, write=insert.location)).empty_like(init)
+    start = emit.because(replace(_SPARE, write=insert.location)).empty_like(init, space)
     high = [
         size - before - width
         for size, before, width in zip(shape, low, inner, strict=True)

@@ -37,7 +37,7 @@ _PATTERNS = {
     "memref.dim": [_UNCAST],
     "memref.load": [_UNCAST],
     "memref.store": [_UNCAST],
-    "memref.subview": ["memref.ComposeSubviews"],
+    "memref.subview": ["memref.ComposeSubviews", "memref.FoldWholeSubview"],
     "scf.execute_region": ["scf.InlineExecuteRegion"],
     "scf.for": [
         "scf.FoldShortFor",

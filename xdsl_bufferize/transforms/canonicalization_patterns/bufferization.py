@@ -6,6 +6,7 @@ gives a buffer whose changes no reader of the tensor sees.
 from xdsl.dialects import memref
 from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
 from xdsl.dialects.func import FuncOp
+from xdsl.dialects.memref import AllocOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -19,6 +20,7 @@ from xdsl_bufferize.dialects.verifying import compatible
 from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.slots import substitute
 from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
+    is_last_use,
     is_unchanged,
 )
 
@@ -54,6 +56,12 @@ class FoldToTensorOfToBuffer(RewritePattern):
             rewriter.erase(snapshot)
 
 
+def _is_local(snapshot: ToTensorOp) -> bool:
+    """Whether the memref is made anew each time the op runs."""
+    maker = snapshot.memref.owner
+    return isinstance(maker, AllocOp) and maker.parent is snapshot.parent
+
+
 class FoldToBufferOfToTensor(RewritePattern):
     """`to_buffer(to_tensor(m))` is `m`, if no write to either could be seen."""
 
@@ -82,10 +90,10 @@ class FoldToBufferOfToTensor(RewritePattern):
         """The ops that must find the memref unchanged; None if it cannot be shared."""
         if (
             snapshot.restrict
-            and (snapshot.writable or op.read_only)
+            and (snapshot.writable or op.read_only or _is_local(snapshot))
             and snapshot.tensor.has_one_use()
             and snapshot.parent is op.parent
-            and snapshot.memref.has_one_use()
+            and is_last_use(snapshot.memref, snapshot)
         ):
             return [op]
         users = confined_users(op.memref)

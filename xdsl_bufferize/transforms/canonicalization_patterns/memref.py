@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from xdsl.dialects import memref, tensor
-from xdsl.ir import SSAValue
+from xdsl.ir import SSAValue, Use
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
@@ -19,9 +19,11 @@ from xdsl_bufferize.dialects.buffer_types import (
     is_ranked,
     shape_of,
 )
+from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.dialects.verifying import compatible
-from xdsl_bufferize.ir.queries import CASTS, without_casts
+from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import CASTS, slice_of, without_casts
 
 _TakesAnyType: TypeAlias = (
     memref.CopyOp
@@ -112,6 +114,36 @@ class EraseSelfCopy(RewritePattern):
     ) -> None:
         if _is_same_view(op.source, op.destination):
             rewriter.erase(op)
+
+
+class FoldWholeSubview(RewritePattern):
+    """A subview of all of a buffer is that buffer."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: memref.SubviewOp, rewriter: PatternRewriter, /
+    ) -> None:
+        source, have, want = op.source, op.source.type, op.result.type
+        shape = shape_of(have)
+        if len(op.operands) > 1 or None in shape or shape != shape_of(want):
+            return
+        part = slice_of(op)
+        if any(part.offsets) or set(part.strides) - {1}:
+            return
+        if not (is_buffer(have) and is_buffer(want) and can_cast(have, want)):
+            return
+
+        def takes_any_layout(use: Use) -> bool:
+            user = use.operation
+            is_stored = isinstance(user, memref.StoreOp) and use.index == 0
+            return structured(user) is not None or (
+                isinstance(user, _TakesAnyType) and not is_stored
+            )
+
+        rewriter.replace_uses_with_if(op.result, source, takes_any_layout)
+        if op.result.first_use is not None:
+            source = MemrefBuilder.before(op, rewriter).cast(source, want)
+        rewriter.replace(op, (), [source])
 
 
 class ComposeSubviews(RewritePattern):

@@ -1,11 +1,14 @@
 """Whether a fold can rely on a buffer's contents staying as they are."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from xdsl.dialects import bufferization
+from xdsl.dialects.memref import AllocOp
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.memref_uses import Writes
+from xdsl_bufferize.analysis.memref_uses import Writes, escapes
+from xdsl_bufferize.ir.views import VIEWS
 
 _MAX_SCANNED = 128
 """A fold looks at no more ops than this, which keeps `canonicalize` linear."""
@@ -30,3 +33,27 @@ def is_unchanged(
                 return False
         op = op.next_op
     return not waiting and not writes.may_change(buffer)
+
+
+def is_last_use(buffer: SSAValue, last: Operation) -> bool:
+    """Whether all other uses, also of its views, are just above and give it no name."""
+    if buffer.has_one_use():
+        return True
+    if not isinstance(buffer.owner, AllocOp) or buffer.owner.parent is not last.parent:
+        return False
+    others, waiting = set[Operation](), [buffer]
+    while waiting and len(others) < _MAX_SCANNED:
+        for use in waiting.pop().uses:
+            if (op := use.operation).name in VIEWS:
+                waiting.append(op.results[0])
+            elif op is not last and (
+                escapes(use) or type(op) is bufferization.ToTensorOp
+            ):
+                return False
+            others.add(op)
+    above: Operation | None = last
+    for _ in range(_MAX_SCANNED):
+        if above is not None:
+            others.difference_update(islice(above.walk(), _MAX_SCANNED))
+            above = above.prev_op
+    return not others and not waiting
