@@ -4,10 +4,9 @@ from itertools import islice
 from typing import NamedTuple, cast
 
 from xdsl.dialects import arith, func, memref, scf, tensor
-from xdsl.dialects.bufferization import AllocTensorOp, ToTensorOp
+from xdsl.dialects.bufferization import AllocTensorOp
 from xdsl.dialects.builtin import (
     IntegerAttr,
-    ModuleOp,
     UnrankedMemRefType,
     UnregisteredOp,
 )
@@ -16,7 +15,6 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.buffer_types import (
-    NO_SPACE,
     is_buffer,
     is_ranked,
     is_tensor,
@@ -136,20 +134,6 @@ def is_elementwise_on_tensors(op: Operation) -> bool:
         )
         and is_tensor(op.operands[0].type)
     )
-
-
-def has_memory_spaces(module: ModuleOp) -> bool:
-    """If so, a pass may not make new tensors: they would be in the default space."""
-    for op in module.walk():
-        if (
-            type(op) is AllocTensorOp
-            and op.get_attr_or_prop("memory_space") is not None
-        ):
-            return True
-        if type(op) is ToTensorOp and is_buffer(source := op.memref.type):
-            if source.memory_space != NO_SPACE:
-                return True
-    return False
 
 
 def is_empty(value: SSAValue) -> bool:

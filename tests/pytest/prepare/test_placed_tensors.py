@@ -17,8 +17,9 @@ def test_a_memory_space_elsewhere_does_not_stop_rotation():
     assert executed(program("unrelated-space"), "bufferize").cost_in_loops() == (0, 0)
 
 
-def test_two_phases_of_tiles_share_one_arena():
-    outcome = executed(program("scratchpad-tiles"), "bufferize")
+@pytest.mark.parametrize("pipeline", ["bufferize", "bufferize{fuse}"])
+def test_two_phases_of_tiles_share_one_arena(pipeline):
+    outcome = executed(program("scratchpad-tiles"), pipeline)
     types = [str(op.memref.type) for op in outcome.ops(memref.AllocOp)]
     assert [each for each in types if "L1" in each] == ['memref<8192xi8, "L1">']
     for op in outcome.ops((linalg.ops.AddOp, linalg.ops.MulOp, linalg.ops.MatmulOp)):

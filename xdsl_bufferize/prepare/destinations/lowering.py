@@ -86,7 +86,9 @@ class ConcatToInserts(_ToInserts):
         sizes, parts = emit.side_by_side(
             list(map(emit.sizes, op.operands)), op.dim.value.data
         )
-        whole = emit.because(reason_of(op) or JOINED).empty(op.result.type, sizes, self.space_of(op))
+        whole = emit.because(reason_of(op) or JOINED).empty(
+            op.result.type, sizes, self.space_of(op)
+        )
         for piece, part in zip(op.operands, parts, strict=True):
             whole = emit.because(CONCAT_COPY).insert_slice(piece, whole, part)
         rewriter.replace(op, (), [whole])
@@ -106,7 +108,9 @@ class PadToInserts(_ToInserts):
             emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
             for i, static in enumerate(shape_of(op.result.type))
         ]
-        whole = emit.because(reason_of(op) or PADDED).empty(op.result.type, sizes, self.space_of(op))
+        whole = emit.because(reason_of(op) or PADDED).empty(
+            op.result.type, sizes, self.space_of(op)
+        )
         whole = emit.because(PAD_COPY).insert_slice(
             op.source, whole, unit_slice(low, inner)
         )

@@ -18,7 +18,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     shape_of,
 )
 from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.queries import constant_of, has_memory_spaces, terminator
+from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.ir.reasons import Reason, plain_location
 from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.ir.walking import ModulePattern
@@ -293,8 +293,6 @@ class Fuse(ModulePattern):
         self._kinds = kinds
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        if has_memory_spaces(module):
-            return
         plan = FusionPlan(module, Motion(module), self._kinds)
         for use in plan.shape_uses:
             if use.value in plan.same_shape:

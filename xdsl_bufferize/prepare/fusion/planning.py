@@ -12,7 +12,8 @@ from typing import NamedTuple
 from xdsl.dialects import arith, tensor
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor, shape_of
+from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
+from xdsl_bufferize.dialects.buffer_types import NO_SPACE, is_tensor, shape_of
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.effects import Carry, Share, Write
 from xdsl_bufferize.ir.queries import (
@@ -122,7 +123,7 @@ class FusionPlan:
         self.shape_uses: list[Operand] = []
         self.reasons: dict[Operation, Reason] = {}
         self._uses = defaultdict[SSAValue, _Uses](_Uses)
-        self._origins = Origins(self.ops)
+        self._origins, self._spaces = Origins(self.ops), MemorySpaces(root)
         self._last_read: dict[SSAValue, int] = {}
         self._next_write: dict[SSAValue, int] = {}
         self._position = self._next_fence = len(self.ops)
@@ -146,7 +147,11 @@ class FusionPlan:
         self._note_read(value, position)
 
     def _visit(self, op: Operation) -> None:
-        if op.results and all(map(is_tensor, op.result_types)):
+        # What the program has put in a memory space stays as it is.
+        is_placed = any(
+            self._spaces[v] != NO_SPACE for v in (*op.operands, *op.results)
+        )
+        if op.results and all(map(is_tensor, op.result_types)) and not is_placed:
             used = {result.index for result in op.results if result in self._uses}
             is_movable = self._motion.is_movable(op)
             if is_movable and not used and op.next_op is not None:
