@@ -2,7 +2,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
-EXAMPLE ?= examples/programs/real/heat-jacobi.mlir
 
 export PATH := $(BIN):$(PATH)
 
@@ -10,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: example test notebooks test-notebooks lint clean
 
 example: $(VENV)/.installed
-	"$(BIN)/xdsl-opt" -p scf-loop-bufferization-preprocessing,one-shot-bufferize $(EXAMPLE)
+	@"$(BIN)/python" examples/tour.py
 
 test: $(VENV)/.installed-test
 	"$(BIN)/lit" -sv tests/filecheck

@@ -1,5 +1,5 @@
 // EXPECT: 89 144
-// Two tensors change places on each trip, and the sum has no destination of its own.
+// Two tensors change places on each iteration, and the sum has no destination of its own.
 func.func @fibonacci(%x: tensor<64xi32>, %y: tensor<64xi32>, %n: index) -> (i32, i32) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

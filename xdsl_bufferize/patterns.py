@@ -30,6 +30,7 @@ from xdsl_bufferize.prepare.scalarization import (
 )
 from xdsl_bufferize.prepare.slice_composition import ComposeSlices
 from xdsl_bufferize.prepare.unused import EraseUnused
+from xdsl_bufferize.transforms.assign_static_memory import AssignStaticMemory
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import FreeBuffers
 from xdsl_bufferize.transforms.buffer_results_to_out_params import (
     MoveResultsToOutParams,
@@ -47,6 +48,7 @@ from xdsl_bufferize.transforms.canonicalization_patterns.memref import (
     EraseSelfCopy,
     FoldCastIntoUser,
     FoldNeedlessCast,
+    FoldWholeSubview,
 )
 from xdsl_bufferize.transforms.canonicalization_patterns.scf import (
     FoldShortFor,
@@ -64,6 +66,7 @@ from xdsl_bufferize.transforms.plan_memory import PlanMemory
 from xdsl_bufferize.transforms.promote_buffers_to_stack import PromoteToStack
 
 __all__ = [
+    "AssignStaticMemory",
     "ChooseDestinations",
     "ComposeSlices",
     "ComposeSubviews",
@@ -84,6 +87,7 @@ __all__ = [
     "FoldShortWhile",
     "FoldToBufferOfToTensor",
     "FoldToTensorOfToBuffer",
+    "FoldWholeSubview",
     "ForwardUnchangedValues",
     "FreeBuffers",
     "FreeEarlier",

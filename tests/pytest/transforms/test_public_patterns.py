@@ -124,7 +124,8 @@ OPTIONS = {
 
 TEXTS.append("""func.func private @made(%x: i32) -> memref<4xi32> {
   %m = memref.alloc() : memref<4xi32>
-  linalg.fill ins(%x : i32) outs(%m : memref<4xi32>)
+  %all = memref.subview %m[0] [4] [1] : memref<4xi32> to memref<4xi32, strided<[1]>>
+  linalg.fill ins(%x : i32) outs(%all : memref<4xi32, strided<[1]>>)
   return %m : memref<4xi32>
 }
 func.func @f(%x: i32) -> i32 {
