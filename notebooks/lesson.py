@@ -1,8 +1,15 @@
 """What the notebooks share: their figures, and the marking of exercises."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
+from html import escape
+from io import StringIO
+from itertools import cycle
+from pathlib import Path
+from runpy import run_path
 
 import matplotlib.pyplot as plt
+from IPython.display import HTML
 from matplotlib.axes import Axes
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, TensorType
@@ -19,6 +26,7 @@ plt.rcParams.update(
         "axes.spines.top": False,
         "figure.constrained_layout.use": True,
         "figure.dpi": 90,
+        "figure.facecolor": "white",
         "legend.frameon": False,
     }
 )
@@ -111,3 +119,54 @@ def exercise(judge: Callable[[object], None]) -> Callable[[object], bool]:
         return False
 
     return mark
+
+
+def solution(name: str, mark: Callable[[object], bool]) -> HTML:
+    """An exercise's solution, folded away. It is marked first, so it passes."""
+    path = Path(__file__).parent / "solutions" / f"{name}.py"
+    found = run_path(str(path))
+    with redirect_stdout(StringIO()):
+        assert mark(found["answer"])
+        assert not any(map(mark, found.get("wrong", ())))
+    code = path.read_text().split('"""', 2)[2].partition("\nwrong = ")[0].strip()
+    return HTML(
+        "<details><summary>Show the solution</summary>"
+        f"<p>{escape(found['__doc__'])}</p><pre>{escape(code)}</pre></details>"
+    )
+
+
+def draw_step(
+    ax: Axes, text: str, line: int, notes: Mapping[int, str], title: str
+) -> None:
+    """A listing with one line marked, and a note beside each line that is done."""
+    lines = text.splitlines()
+    ax.set(xlim=(0, 100), ylim=(len(lines) - 0.4, -0.6))
+    ax.set_title(title, loc="left", size=10)
+    ax.axis("off")
+    ax.axhspan(line - 0.5, line + 0.5, color=ORANGE)
+    for number, code in enumerate(lines):
+        ax.text(0, number, code, family="monospace", va="center", size=8.5)
+        ax.text(68, number, notes.get(number, ""), va="center", size=9, color=RED)
+
+
+def draw_arena(module: ModuleOp) -> None:
+    """The views of one function's arena: time goes across, and addresses up."""
+    steps = [
+        op
+        for op in module.walk()
+        if op.parent_op() and op.name.startswith("linalg.") and op.regions
+    ]
+    _, ax = plt.subplots(figsize=(6.5, 2.8))
+    views = (op for op in module.walk() if op.name == "memref.view")
+    for view, colour in zip(views, cycle([BLUE, ORANGE, GREEN, PURPLE, PINK])):
+        type_, offset = view.results[0].type, view.operands[1].owner.value.value.data
+        size = type_.element_count() * type_.element_type.size
+        used = [steps.index(use.operation) for use in view.results[0].uses]
+        first, length = min(used) - 0.45, max(used) - min(used) + 0.9
+        ax.barh(offset, length, size, first, align="edge", color=colour, ec="white")
+        ax.text(
+            first + length / 2, offset + size / 2, f"{size} B", ha="center", va="center"
+        )
+    ax.set_xticks(range(len(steps)), [op.name.partition(".")[2] for op in steps])
+    ax.set(ylabel="offset in the arena")
+    plt.show()

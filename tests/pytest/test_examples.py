@@ -30,7 +30,11 @@ def test_a_smaller_scratchpad_is_refused():
 
 def test_the_tour_is_short_and_ends_with_a_command_that_works():
     root = FOLDER.parents[1]
-    tour = subprocess.check_output([sys.executable, "examples/tour.py"], cwd=root, text=True)
+    tour = subprocess.check_output(
+        [sys.executable, "examples/tour.py"], cwd=root, text=True
+    )
     assert len(tour.splitlines()) <= 50
     assert tour.count("89 144") == 2
-    assert "copy" in subprocess.check_output(tour.splitlines()[-1].split(), cwd=root, text=True)
+    assert "copy" in subprocess.check_output(
+        tour.splitlines()[-1].split(), cwd=root, text=True
+    )

@@ -182,8 +182,9 @@ def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Place
     bounded = False
     if packable and size is None and (most := buffer.most_bytes) is not None:
         further = lifetimes.hoist_point(buffer, fixed_size=True)
-        exact = not any(term.known_at for term in buffer.sizes)
-        if exact or (further is not point and buffer.is_small):
+        exact = all(term.linear.value is not None for term in buffer.sizes)
+        is_constant = not any(term.known_at for term in buffer.sizes)
+        if exact or (buffer.is_small and (is_constant or further is not point)):
             point, size, bounded = further, most, True
     guard = None if buffer.is_small else _guarded_block(point, lifetimes)
     if guard is not None and not lifetimes.flow.encloses(guard, buffer.last):

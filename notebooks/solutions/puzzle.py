@@ -1,0 +1,7 @@
+"""The first insert needs the contents of %a, so %a is live after the fill. The fill
+needs none, and only gets a new buffer. Each insert is the last reader of its tensor."""
+
+from xdsl_bufferize import Action
+
+answer = [Action.NEW_BUFFER, Action.IN_PLACE, Action.IN_PLACE]
+wrong = [[Action.COPY, Action.IN_PLACE, Action.IN_PLACE]]
