@@ -152,10 +152,12 @@ def is_pure(op: Operation) -> bool:
     Whether the op touches no memref, and ends. It may then be moved or dropped, unless
     `WriteThrough` says that it writes a tensor which stands for a memref.
     """
-    return not any(
-        has_buffers(inner) or memory_effects(inner).observable
-        for inner in (op.walk() if op.regions else (op,))
-    )
+    return all(map(is_pure_itself, op.walk() if op.regions else (op,)))
+
+
+def is_pure_itself(op: Operation) -> bool:
+    """The same, apart from the ops in its regions."""
+    return not (has_buffers(op) or memory_effects(op).observable)
 
 
 def may_trap(op: Operation) -> bool:

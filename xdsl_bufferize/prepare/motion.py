@@ -4,19 +4,28 @@ from xdsl.dialects.bufferization import ToTensorOp
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.memory_effects import is_pure
+from xdsl_bufferize.analysis.memory_effects import is_pure_itself
 from xdsl_bufferize.analysis.write_through import WriteThrough
 
 
 class Motion:
     def __init__(self, module: ModuleOp) -> None:
-        self._shares_memory = any(type(op) is ToTensorOp for op in module.walk())
-        self._write_through = WriteThrough(module)
+        shares_memory = any(type(op) is ToTensorOp for op in module.walk())
+        self._write_through = WriteThrough(module) if shares_memory else None
+        self._pure: dict[Operation, bool] = {}
 
     def is_movable(self, op: Operation) -> bool:
         """Whether it may run later, more than once, or not at all."""
-        return is_pure(op) and not self._write_through.happens_in(op)
+        through = self._write_through
+        return self._is_pure(op) and not (through and through.happens_in(op))
+
+    def _is_pure(self, op: Operation) -> bool:
+        """It remembers, since each op of a nest of loops is asked about."""
+        if op not in self._pure:
+            inner = (each for r in op.regions for b in r.blocks for each in b.ops)
+            self._pure[op] = is_pure_itself(op) and all(map(self._is_pure, inner))
+        return self._pure[op]
 
     def is_fence(self, op: Operation) -> bool:
         """Whether no read may be put off past it, since a tensor may be a memref."""
-        return self._shares_memory and not self.is_movable(op)
+        return self._write_through is not None and not self.is_movable(op)

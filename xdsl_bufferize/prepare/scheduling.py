@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
 
 from xdsl.dialects import tensor
@@ -13,12 +14,11 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.effects import Carry, Share, View, Write
 from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.prepare.destinations.open_goals import is_free
-from xdsl_bufferize.prepare.footprints import is_always_there, nominal_bytes
+from xdsl_bufferize.prepare.footprints import VIEWS, is_always_there, nominal_bytes
 from xdsl_bufferize.prepare.motion import Motion
 
 _MAX_READERS = 8
@@ -44,6 +44,7 @@ class _Graph:
     def __init__(self, ops: Sequence[Operation]) -> None:
         self._task_of: dict[Operation | Block, _Task] = {}
         self._base: dict[SSAValue, SSAValue] = {}
+        self.bytes = cache(nominal_bytes)
         self.tasks = list(map(self._add, ops))
         self.readers: dict[SSAValue, list[_Task]] = {}
         for task in self.tasks:
@@ -130,7 +131,7 @@ class _Order:
             if taken := next((each for each in places if each in free), None):
                 free.remove(taken)
             else:
-                total += nominal_bytes(result)
+                total += self._graph.bytes(result)
         return total
 
     def append(self, task: _Task) -> None:
@@ -141,8 +142,8 @@ class _Order:
         self.done[task] = None
 
     def _growth(self, task: _Task) -> int:
-        freed = sum(map(nominal_bytes, self._dying(task)))
-        return sum(map(nominal_bytes, task.makes)) - freed
+        freed = sum(map(self._graph.bytes, self._dying(task)))
+        return sum(map(self._graph.bytes, task.makes)) - freed
 
     def _is_ready(self, task: _Task) -> bool:
         """Whether all that it still needs are views, fills and scalars."""
@@ -156,7 +157,7 @@ class _Order:
 
     def _only_frees(self, task: _Task) -> bool:
         fills = (r for need in task.needs if need not in self.done for r in need.makes)
-        growth = self._growth(task) + sum(map(nominal_bytes, fills))
+        growth = self._growth(task) + sum(map(self._graph.bytes, fills))
         return growth < 0 and self._is_ready(task)
 
     def _other_readers(self, value: SSAValue, task: _Task) -> list[_Task]:
@@ -170,8 +171,8 @@ class _Order:
         for result, places in task.makes.items() if self._new_bytes(task) else ():
             for place in places:
                 readers = self._other_readers(place, task)
-                made = sum(nominal_bytes(r) for each in readers for r in each.makes)
-                if readers and made < nominal_bytes(result):
+                made = sum(self._graph.bytes(r) for each in readers for r in each.makes)
+                if readers and made < self._graph.bytes(result):
                     if all(map(self._is_ready, readers)):
                         return readers
         return []
@@ -213,6 +214,12 @@ def _orders(graph: _Graph) -> Iterator[_Order]:
         yield order
 
 
+def _makes_tensor(op: Operation) -> bool:
+    return (
+        any(is_tensor(result.type) for result in op.results) and type(op) not in VIEWS
+    )
+
+
 class ScheduleForMemory(ModulePattern):
     """Ops with side effects stay, and nothing moves past them."""
 
@@ -222,12 +229,10 @@ class ScheduleForMemory(ModulePattern):
         def is_movable(op: Operation) -> bool:
             return op.next_op is not None and motion.is_movable(op)
 
-        holders = [op for op in module.walk() if op.regions and not structured(op)]
-        for block in (b for op in holders for r in op.regions for b in r.blocks):
-            if not any(is_tensor(r.type) for op in block.ops for r in op.results):
-                continue
+        blocks = (op.parent for op in module.walk() if _makes_tensor(op))
+        for block in [b for b, count in Counter(blocks).items() if b and count > 1]:
             runs = [list(ops) for moves, ops in groupby(block.ops, is_movable) if moves]
-            for ops in (ops for ops in runs if len(ops) > 1):
+            for ops in (ops for ops in runs if sum(map(_makes_tensor, ops)) > 1):
                 best = min(_orders(_Graph(ops)), key=lambda order: order.cost)
                 end = ops[-1].next_op
                 if end is not None and [task.op for task in best.done] != ops:
