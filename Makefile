@@ -16,7 +16,7 @@ test: $(VENV)/.installed-test
 	"$(BIN)/pytest" -q -n auto
 
 # The least version of each dependency that pyproject.toml allows.
-OLDEST = 'xdsl==0.73.*' 'numpy==2.0.*' 'ml_dtypes==0.7.*' 'jinja2==3.1.0' 'llvmlite==0.45.*'
+OLDEST = 'xdsl==0.73.*' 'numpy==2.0.*' 'ml_dtypes==0.7.*' 'jinja2==3.1.0' 'llvmlite==0.50.*'
 OLDEST_TESTS ?= compat commands dialects models backend/test_edge_values.py backend/test_llvm_jit.py
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
