@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, IRNode, Operation, SSAValue
 
 from xdsl_bufferize.analysis.tensor_flow import effects_of, links, returned_by
 from xdsl_bufferize.dialects.buffer_types import NO_SPACE, is_buffer, plain_space
+from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.models.common import Derived
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.graphs import reachable
@@ -24,7 +25,7 @@ class MemorySpaces:
     """A tensor is in the space of those from which it has its buffer."""
 
     def __init__(self, root: IRNode) -> None:
-        ops = list(root.walk()) if isinstance(root, Operation) else []
+        ops = all_ops(root)
         origins = defaultdict[Attribute, list[SSAValue]](list)
         for op in ops:
             if (space := _placed_by(op)) is not None and space != NO_SPACE:

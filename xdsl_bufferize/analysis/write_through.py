@@ -15,7 +15,7 @@ from xdsl.ir import IRNode, Operation, SSAValue
 from xdsl_bufferize.analysis.tensor_flow import Link, effects_of, links, returned_by
 from xdsl_bufferize.interfaces.effects import Carry, Share, Write
 from xdsl_bufferize.ir.calls import callee_of
-from xdsl_bufferize.ir.queries import Operand, defining_op
+from xdsl_bufferize.ir.queries import Operand, all_ops, defining_op
 from xdsl_bufferize.utils.graphs import reachable
 
 _MAX_TRACED = 64
@@ -44,7 +44,7 @@ class WriteThrough:
     """The backed tensors of a module."""
 
     def __init__(self, root: IRNode) -> None:
-        self._ops = list(root.walk()) if isinstance(root, Operation) else []
+        self._ops = all_ops(root)
         self._origins = [op.results[0] for op in self._ops if _is_origin(op)]
 
     @cached_property

@@ -17,6 +17,7 @@ from xdsl_bufferize.interfaces.effects import Carry
 from xdsl_bufferize.ir.lowerings import lowering_of
 from xdsl_bufferize.ir.queries import (
     Operand,
+    all_ops,
     defining_op,
     has_tensor_signature,
     is_elementwise_on_tensors,
@@ -59,10 +60,10 @@ def is_unknown(node: Node) -> bool:
 def check_unknown_ops_are_fenced(module: ModuleOp) -> None:
     """Refuse unknown ops on tensors, except between `to_tensor` and `to_buffer`."""
     fences: tuple[type[Operation], ...] = (ToTensorOp, ToBufferOp)
-    if any(type(op) in fences for op in module.walk()):
+    if any(type(op) in fences for op in all_ops(module)):
         # In a partly bufferized module, functions may have kept their tensors too.
         fences += (FuncOp, CallOp, ReturnOp)
-    for op in module.walk():
+    for op in all_ops(module):
         others = [defining_op(v) for v in op.operands if is_tensor(v.type)]
         results = [result for result in op.results if is_tensor(result.type)]
         if (others or results) and _is_foreign(op):

@@ -11,6 +11,7 @@ from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.func import ConstantOp
+from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.utils.graphs import components
 
 
@@ -95,7 +96,9 @@ class CallGraph:
 
     @cached_property
     def _named_otherwise(self) -> set[str]:
-        ops = (op for op in self._module.walk() if not isinstance(op, CallOp | FuncOp))
+        ops = (
+            op for op in all_ops(self._module) if not isinstance(op, CallOp | FuncOp)
+        )
         return {name for op in ops for name in symbols_named_by(op)}
 
     def _scan(self, parent: Operation, table: Operation, caller: Operation) -> None:

@@ -17,7 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.ir.queries import ancestor_in
+from xdsl_bufferize.ir.queries import all_ops, ancestor_in
 from xdsl_bufferize.ir.views import VIEWS
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -59,7 +59,7 @@ def take_late_snapshots(
 ) -> None:
     """Unless `refuse`, a tensor whose first use is not one place is left as it is."""
     order_of = cache(_Order)
-    for op in [op for op in root.walk() if type(op) is ToTensorOp]:
+    for op in [op for op in all_ops(root) if type(op) is ToTensorOp]:
         maker = op.memref.owner
         if isinstance(maker, memref.AllocOp | memref.AllocaOp):
             if op.parent is not None and maker.parent is op.parent:

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
     UnregisteredOp,
 )
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, IRNode, Operation, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.rewriter import InsertPoint
 
@@ -32,6 +32,22 @@ _MAX_USERS = 64
 
 def has_buffers(op: Operation) -> bool:
     return any(is_buffer(value.type) for value in (*op.operands, *op.results))
+
+
+def all_ops(root: IRNode) -> list[Operation]:
+    """In the order of `walk`, whose nested generators take several times as long."""
+    found: list[Operation] = []
+
+    def add(op: Operation | None) -> None:
+        while op is not None:
+            found.append(op)
+            for region in op.regions:
+                for block in region.blocks:
+                    add(block.first_op)
+            op = None if op is root else op.next_op
+
+    add(root if isinstance(root, Operation) else None)
+    return found
 
 
 def block_of(value: SSAValue) -> Block:

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.manage.deallocation.freeing import insert_frees
 from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs
@@ -53,7 +54,7 @@ class FreeBuffers(ModulePattern):
         self._options = options or BufferDeallocationPipelinePass()
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        names = {op.name for op in module.walk()}
+        names = {op.name for op in all_ops(module)}
         if names & {"bufferization.clone", "bufferization.dealloc"}:
             lower_clones_and_deallocs(module, rewriter)
         if "memref.realloc" in names:

@@ -135,3 +135,10 @@ def test_an_unranked_tensor_cannot_be_copied():
         BufferizationError, match="%t has to be copied, but its rank is unknown"
     ):
         transform(text, BOUNDARIES)
+
+
+@pytest.mark.parametrize("types", [("ui32", "i32"), ("i8", "ui8"), ("ui16", "f16")])
+def test_check_follows_a_bitcast_that_changes_the_sign(types):
+    source, target = (f"tensor<4x{each}>" for each in types)
+    cast = f"%r = tensor.bitcast %t : {source} to {target}\nreturn %r : {target}"
+    executed(function(f"%t: {source}", target, cast), "bufferize")

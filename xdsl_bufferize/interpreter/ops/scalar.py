@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import ShapedType, TensorType
+from xdsl.dialects.builtin import IntegerType, ShapedType, TensorType
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.float_conversions import rounding_mode
 from xdsl_bufferize.dialects.index import IN_ARITH, Predicate
@@ -274,6 +275,22 @@ def _bitcast(source: Attribute, target: Attribute, x: Any) -> Any:
     if is_float(dtype):
         return unsigned(x, width_of(source)).view(dtype)
     return narrowing(target)(x.view(dtype))
+
+
+@semantics("builtin.unrealized_conversion_cast")
+def change_sign(machine: Machine, op: Operation, operands: list[Value]):
+    """Between integers of one width it keeps the bits. Any other has no meaning."""
+    types: list[Attribute] = [*op.operand_types, *op.result_types]
+    are_integers = len(operands) == len(op.results) == 1 and all(
+        isa(t, IntegerType) for t in types
+    )
+    if not are_integers or width_of(types[0]) != width_of(types[1]):
+        return machine.unknown(op, operands)
+    value, dtype = as_tensor(operands[0]), dtype_of(types[1])
+    if value.holes().any():
+        return (Tensor.empty((), dtype),)
+    bits = unsigned(value.data, width_of(types[0]))
+    return (narrowing(types[1])(bits.astype(dtype))[()],)
 
 
 def _affine(op: Operation, *x: Any) -> Any:

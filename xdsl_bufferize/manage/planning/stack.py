@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.element_sizes import static_bytes
+from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes, all_lifetimes
 
 
@@ -22,7 +23,7 @@ class StackPromotion:
     max_total_bytes: int | None
 
     def apply(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        if not any(map(self._is_small, module.walk())):
+        if not any(map(self._is_small, all_ops(module))):
             return
         for op, point in list(self._promotions(module)):
             alloca = memref.AllocaOp.create(
