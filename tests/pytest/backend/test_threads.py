@@ -140,17 +140,17 @@ def test_a_call_starts_its_threads_and_ends_them(threads, variable, monkeypatch)
 
     def tasks(wanted):
         for _ in range(2000):
-            if (count := len(os.listdir("/proc/self/task"))) == wanted:
+            if (count := len(set(os.listdir("/proc/self/task")) - before)) == wanted:
                 break
             time.sleep(0.005)
         return count
 
     with ThreadPoolExecutor(1) as pool:
-        before = pool.submit(lambda: len(os.listdir("/proc/self/task"))).result()
+        before = pool.submit(lambda: set(os.listdir("/proc/self/task"))).result()
         call = pool.submit(compiled.all_wait, flags, 0)
-        during, flags[1] = tasks(before + 2), 1
+        during, flags[1] = tasks(2), 1
         call.result()
-        assert (during, tasks(before)) == (before + 2, before)
+        assert (during, tasks(0)) == (2, 0)
 
 
 FORKING = f"""

@@ -46,7 +46,7 @@ class _Call(ctypes.Structure):
         ("failure", ctypes.c_int64),
         ("message", ctypes.c_char_p),
         ("place", ctypes.c_char_p),
-        ("of_the_threads", ctypes.c_int64 * 5),
+        ("of_the_threads", ctypes.c_int64 * 4),
     )
 
 

@@ -1,30 +1,30 @@
 ; The runtime of code that runs inside Python. A failure jumps back to xb.attempt, and
 ; a call's live allocations are kept in a list, so that its caller can free them.
 ;
-; A call starts threads when it first has work for them, and ends them before it
-; returns. So calls share nothing, and a forked child has no pool to repair.
+; A call starts threads when it first has work for them, and they end with it. So calls
+; share nothing, and a forked child has no pool to repair. The call does not wait for
+; that end: on a busy machine, a thread may not even have started by then.
 
 ; engine.py has the same struct.
 %call = type {
   ptr, ptr, ; 0, 1: the next and previous links of the list of allocations
   ptr,      ; 2: the function that prints
-  i64,      ; 3: how many threads may work, at most 256
+  i64,      ; 3: how many threads may work
   %failure, ; 4
   i64,      ; 5: the lock on the list and on the failure
   i64,      ; 6: the chunk that failed
   i64,      ; 7: how many workers there are
-  i64,      ; 8: whether they should end
-  i64       ; 9: the cycles of all the loops so far that could be shared
+  i64       ; 8: the cycles of all the loops so far that could be shared
 }
 ; Its kind, message and place.
 %failure = type { i64, ptr, ptr }
-; A call's threads, and the loop that they share.
+; A call's threads, and the loop that they share. The last of them frees it.
 %team = type {
   ptr,        ; 0: the call
   ptr, ptr,   ; 1, 2: the function of a range of iterations, and its other arguments
   i64, i64,   ; 3, 4: the number of iterations, and of the chunks that they form
   i64, i64,   ; 5, 6: the chunks that no thread has taken, and those that are not done
-  [256 x i64] ; 7: the workers
+  i64, i64    ; 7, 8: whether the call has ended, and how many threads still look here
 }
 ; What a thread is doing: for which team, whether in a shared loop, its stack's limit,
 ; how it failed, and where to go then.
@@ -51,7 +51,7 @@ declare i32 @pthread_attr_init(ptr)
 declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_attr_destroy(ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_join(i64, ptr)
+declare i32 @pthread_detach(i64)
 declare ptr @llvm.ptrmask.p0.i64(ptr, i64)
 declare ptr @llvm.stacksave.p0()
 declare i64 @llvm.umin.i64(i64, i64)
@@ -81,9 +81,14 @@ define internal ptr @xb.current_call() {
   ret ptr %call
 }
 
-; Gives way to other threads. After about a millisecond of that, it sleeps.
+; Spins for some 100 microseconds, then gives way to other threads for a while, and then sleeps.
 define internal void @xb.wait(i64 %round) {
-  %long = icmp ugt i64 %round, 4000
+  %short = icmp ult i64 %round, 30000
+  br i1 %short, label %spin, label %choose
+spin:
+  ret void
+choose:
+  %long = icmp ugt i64 %round, 33000
   br i1 %long, label %sleep, label %yield
 sleep:
   call i32 @usleep(i32 100)
@@ -143,35 +148,41 @@ done:
   ret %failure %failure
 }
 
+define internal void @xb.leave(ptr %team) {
+  %members = getelementptr %team, ptr %team, i64 0, i32 8
+  %were = atomicrmw sub ptr %members, i64 1 acq_rel
+  %last = icmp eq i64 %were, 1
+  br i1 %last, label %free, label %done
+free:
+  call void @free(ptr %team)
+  br label %done
+done:
+  ret void
+}
+
 define void @xb.run(ptr %call, ptr %entry, ptr %frame, i64 %limit, ptr %place) {
-entry.block:
-  %team = alloca %team, align 64
-  %untaken = getelementptr %team, ptr %team, i64 0, i32 5
   %previous = getelementptr %call, ptr %call, i64 0, i32 1
   %failure_at = getelementptr %call, ptr %call, i64 0, i32 4
-  %workers_at = getelementptr %call, ptr %call, i64 0, i32 7
-  %ending = getelementptr %call, ptr %call, i64 0, i32 8
-  store ptr %call, ptr %team
-  store i64 0, ptr %untaken
   store ptr %call, ptr %call
   store ptr %call, ptr %previous
+  %team = call ptr @malloc(i64 ptrtoint (ptr getelementptr (%team, ptr null, i64 1) to i64))
+  %refused = icmp eq ptr %team, null
+  br i1 %refused, label %fail, label %run
+fail:
+  %no_memory = insertvalue %failure { i64 5, ptr @xb.no_memory, ptr null }, ptr %place, 2
+  store %failure %no_memory, ptr %failure_at
+  ret void
+run:
+  %ending = getelementptr %team, ptr %team, i64 0, i32 7
+  %members = getelementptr %team, ptr %team, i64 0, i32 8
+  store %team zeroinitializer, ptr %team
+  store ptr %call, ptr %team
+  store i64 1, ptr %members
   %failure = call %failure @xb.attempt(
       ptr %team, i1 false, i64 %limit, ptr %place, ptr %entry, ptr %frame, i64 0, i64 0)
   store %failure %failure, ptr %failure_at
   store atomic i64 1, ptr %ending release, align 8
-  %workers = load i64, ptr %workers_at
-  br label %next
-next:
-  %n = phi i64 [0, %entry.block], [%following, %join]
-  %more = icmp ult i64 %n, %workers
-  br i1 %more, label %join, label %done
-join:
-  %worker_at = getelementptr %team, ptr %team, i64 0, i32 7, i64 %n
-  %worker = load i64, ptr %worker_at
-  call i32 @pthread_join(i64 %worker, ptr null)
-  %following = add i64 %n, 1
-  br label %next
-done:
+  call void @xb.leave(ptr %team)
   ret void
 }
 
@@ -247,8 +258,7 @@ define internal ptr @xb.work(ptr %team) {
 entry:
   %top = call i64 @xb.stack_pointer()
   %limit = sub i64 %top, 7340032
-  %call = load ptr, ptr %team
-  %ending_at = getelementptr %call, ptr %call, i64 0, i32 8
+  %ending_at = getelementptr %team, ptr %team, i64 0, i32 7
   br label %look
 look:
   %round = phi i64 [0, %entry], [0, %look], [%next, %wait]
@@ -263,6 +273,7 @@ wait:
   %next = add i64 %round, 1
   br label %look
 done:
+  call void @xb.leave(ptr %team)
   ret ptr null
 }
 
@@ -270,6 +281,8 @@ done:
 define internal void @xb.hire(ptr %team, i64 %wanted) {
 entry:
   %attributes = alloca [32 x i64], align 16
+  %worker = alloca i64
+  %members = getelementptr %team, ptr %team, i64 0, i32 8
   %call = load ptr, ptr %team
   %workers_at = getelementptr %call, ptr %call, i64 0, i32 7
   br label %next
@@ -278,14 +291,19 @@ next:
   %more = icmp ult i64 %workers, %wanted
   br i1 %more, label %start, label %done
 start:
-  %worker = getelementptr %team, ptr %team, i64 0, i32 7, i64 %workers
+  atomicrmw add ptr %members, i64 1 monotonic
   call i32 @pthread_attr_init(ptr %attributes)
   call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608)
   %status = call i32 @pthread_create(ptr %worker, ptr %attributes, ptr @xb.work, ptr %team)
   call i32 @pthread_attr_destroy(ptr %attributes)
   %started = icmp eq i32 %status, 0
-  br i1 %started, label %count, label %done
+  br i1 %started, label %count, label %refused
+refused:
+  call void @xb.leave(ptr %team)
+  br label %done
 count:
+  %name = load i64, ptr %worker
+  call i32 @pthread_detach(i64 %name)
   %one_more = add i64 %workers, 1
   store i64 %one_more, ptr %workers_at
   br label %next
@@ -308,7 +326,7 @@ weigh:
   %call = load ptr, ptr %team
   %allowed_at = getelementptr %call, ptr %call, i64 0, i32 3
   %allowed = load i64, ptr %allowed_at
-  %spent_at = getelementptr %call, ptr %call, i64 0, i32 9
+  %spent_at = getelementptr %call, ptr %call, i64 0, i32 8
   %before = load i64, ptr %spent_at
   %spent = add i64 %before, %cycles
   store i64 %spent, ptr %spent_at
