@@ -37,6 +37,26 @@ PROGRAMS = {
           scf.yield %y#1 : $T
         }
         return %r : $T""", name="@g"),
+    "a result in its callee's scratch": function("%x: $T, %c: i1", "$T", """
+        %e = tensor.empty() : $T
+        %other = tensor.from_elements %k, %k, %k, %k : $T
+        %new = linalg.add ins(%x, %other : $T, $T) outs(%e : $T) -> $T
+        %last = tensor.extract %new[%c3] : $T
+        %turned = tensor.from_elements %last, %k, %last, %k : $T
+        %first = tensor.extract %other[%c0] : $T
+        vector.print %first : i32
+        %r = arith.select %c, %turned, %x : $T
+        return %r : $T""").replace("func.func", "func.func private").replace("{\n", "attributes {no_inline} {\n", 1) + function("%a: $T", "", """
+        %true = arith.constant true
+        %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%x = %a) -> $T {
+          %y = func.call @f(%x, %true, %n) : ($T, i1, index) -> $T
+          %old = tensor.extract %x[%c0] : $T
+          vector.print %old : i32
+          %new = tensor.extract %y[%c0] : $T
+          %z = tensor.insert %new into %y[%c3] : $T
+          scf.yield %z : $T
+        }
+        return""", name="@g"),
     "a loop of branches": function("%a: $T $RO", "$T", """
         cf.br ^head(%c0, %a, %a : index, $T, $T)
       ^head(%i: index, %x: $T, %older: $T):
@@ -72,7 +92,7 @@ PROGRAMS = {
 def test_no_allocation_is_left(name):
     outcome = executed(PROGRAMS[name], STATIC)
     assert outcome.cost()[0] == 0
-    assert "-> memref" not in outcome
+    assert "-> memref" not in str(outcome.module.body.block.last_op).splitlines()[0]
 
 
 def test_results_and_scratch_are_the_last_arguments():
@@ -188,6 +208,13 @@ def test_a_limit_is_kept_or_the_error_gives_the_peak(step, space, name):
         match=r"needs \d+ bytes.*is 65536 bytes\ntest.mlir:.*live at the peak",
     ):
         transform(text, f'{step}memory-limit="{name}65535"}}')
+
+
+def test_a_limit_counts_the_copy_of_a_returned_argument():
+    text = function("%t: $T", "$T", "return %t : $T")
+    transform(text, "bufferize{memory-limit=16}")
+    with pytest.raises(BufferizationError, match="needs 16 bytes"):
+        transform(text, "bufferize{memory-limit=15}")
 
 
 def test_a_limit_is_a_number():

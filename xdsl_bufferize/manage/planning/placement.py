@@ -12,10 +12,13 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.analysis.aliases import Aliases
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
 from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import is_private
+from xdsl_bufferize.ir.signature_marks import HOLDS, marked
 from xdsl_bufferize.ir.slots import may_be_skipped
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
 from xdsl_bufferize.manage.planning.limits import (
@@ -87,7 +90,7 @@ def place_module(
             and (callee := graph.callee.get(op))
             and not callee.is_declaration
         }
-        spaces = {_space_of(value) for value in aliases.allocations}
+        spaces = {*map(_space_of, aliases.allocations), *(limits or ())}
         spaces.update(*(each for each in callees.values() if each))
         found = by_space[function] = {
             space: _place(lifetimes, callees, arena, space, (limits or {}).get(space))
@@ -138,6 +141,14 @@ def _place(
             first = flow.defined_at(value) + 1
             span = Span(first, max(first, lifetimes.last[value]), _guess(value.type))
             scope_of(op).add(op, span, span.size)
+    for op, value in _copied_results(lifetimes.aliases) if limit is not None else ():
+        if _space_of(value) == space:
+            if (size := static_bytes(value.type)) is None:
+                message = (
+                    f"memory-limit needs a static shape for the result {value.type}"
+                )
+                raise BufferizationError(op, message)
+            scope_of(op).add(op, Span(flow.start[op], flow.start[op], size), size)
     for call, callee in callees.items():
         scope, at = scope_of(call), flow.start[call]
         if callee is None:
@@ -159,6 +170,20 @@ def _place(
     if limit is not None and whole.peak > limit:
         raise does_not_fit(flow.function, space, limit, whole.peak, scopes[body].live())
     return whole
+
+
+def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
+    """Those that deallocation may have to copy for the calling convention."""
+    function = aliases.flow.function
+    if is_private(function):
+        return
+    borrowed, summary = aliases.ahead(aliases.foreign), aliases.summary().results
+    held = set(marked(function, HOLDS).values())
+    for op in aliases.returns:
+        for index, value in enumerate(op.operands):
+            if is_buffer(value.type) and index not in held:
+                if aliases.root[value] in borrowed or summary[index].shared:
+                    yield op, value
 
 
 def _guess(type_: Attribute) -> int:

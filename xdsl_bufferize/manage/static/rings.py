@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.buffer_types import byte_type, is_buffer
 from xdsl_bufferize.ir.dominance import dominator_tree
+from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.queries import block_of
 from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
@@ -25,9 +26,7 @@ class Ring:
         self._buffer = buffer
         self._entry = lifetimes.scope[block_of(buffer.op.memref)].blocks[0]
         self._carried = list(_carriers(lifetimes, buffer))
-        aliases = lifetimes.aliases
-        is_shifted = buffer.op.memref in aliases.behind(aliases.shifted)
-        if is_shifted or not all(is_buffer(value.type) for value in self._carried):
+        if not all(is_buffer(value.type) for value in self._carried):
             message = (
                 "static-memory cannot tell when this buffer is free to be used again"
             )
@@ -36,25 +35,45 @@ class Ring:
 
     def build(self, rewriter: PatternRewriter) -> None:
         op, size = self._buffer.op, self._buffer.most_bytes or 0
+        type_ = op.memref.type
         early = HeapBuilder(rewriter, InsertPoint.at_start(self._entry), op.location)
         emit = HeapBuilder.before(op, rewriter)
         taken = list(map(emit.address, self._carried))
         chosen: SSAValue | None = None
         for _ in range(len(taken) + 1):
             if op.dynamic_sizes:
-                raw = early.new_buffer(byte_type(size, op.memref.type.memory_space))
-                view = memref.ViewOp(
-                    raw, emit.index(0), op.dynamic_sizes, op.memref.type
+                whole = early.new_buffer(byte_type(size, type_.memory_space))
+                place = emit.value(
+                    memref.ViewOp(whole, emit.index(0), op.dynamic_sizes, type_)
                 )
-                place = emit.value(view)
             else:
-                place = early.value(op.clone())
+                whole = place = early.value(op.clone())
             if chosen is not None:
-                address = emit.address(place)
-                is_taken = emit.any([emit.equal(address, other) for other in taken])
-                place = emit.value(arith.SelectOp(emit.flag(is_taken), chosen, place))
+                is_taken = emit.flag(_holds_any(whole, size, taken, emit))
+                place = emit.value(arith.SelectOp(is_taken, chosen, place))
             chosen = place
         rewriter.replace(op, (), [chosen])
+
+
+def _holds_any(
+    whole: SSAValue, size: int, addresses: list[SSAValue], emit: HeapBuilder
+) -> Flag:
+    """A `memref.view`, which only bytes can have, starts anywhere within its source."""
+    assert is_buffer(whole.type)
+    start, space = emit.address(whole), whole.type.memory_space
+    if whole.type != byte_type(size, space):
+        return emit.any([emit.equal(start, address) for address in addresses])
+    past_end = memref.ViewOp(whole, emit.index(size), (), byte_type(0, space))
+    end = emit.address(emit.value(past_end))
+    return emit.any(
+        [
+            emit.both(
+                emit.value(arith.CmpiOp(start, address, "ule")),
+                emit.value(arith.CmpiOp(address, end, "ult")),
+            )
+            for address in addresses
+        ]
+    )
 
 
 def _carriers(lifetimes: Lifetimes, buffer: Lifetime) -> Iterator[SSAValue]:
