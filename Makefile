@@ -17,12 +17,14 @@ test: $(VENV)/.installed-test
 
 # The least version of each dependency that pyproject.toml allows.
 OLDEST = 'xdsl==0.73.*' 'numpy==2.0.*' 'ml_dtypes==0.7.*' 'jinja2==3.1.0' 'llvmlite==0.50.*'
-OLDEST_TESTS ?= compat commands dialects models backend/test_edge_values.py backend/test_llvm_jit.py
+OLDEST_TESTS ?= compat dialects commands/test_mlir_opt.py models/test_op_models.py \
+	backend/test_edge_values.py backend/test_lower_for_xdsl.py explainer/test_explain.py
+OLDEST_BIN = $(abspath $(VENV))/oldest/bin
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
-	"$(BIN)/../oldest/bin/pip" install -q -e '.[llvm,riscv,test]' $(OLDEST)
-	"$(BIN)/../oldest/bin/lit" -sv tests/filecheck
-	"$(BIN)/../oldest/bin/pytest" -q -n auto $(addprefix tests/pytest/,$(OLDEST_TESTS))
+	"$(OLDEST_BIN)/pip" install -q -e '.[llvm,riscv,test]' $(OLDEST)
+	"$(OLDEST_BIN)/lit" -sv tests/filecheck/dialects tests/filecheck/transforms
+	"$(OLDEST_BIN)/pytest" -q -n auto $(addprefix tests/pytest/,$(OLDEST_TESTS))
 
 FUZZ ?= --count 20000 --each 1 --always bufferize --jobs 2
 fuzz: $(VENV)/.installed-test

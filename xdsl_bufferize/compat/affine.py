@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     StringAttr,
     TensorType,
+    VectorType,
     i32,
     i64,
 )
@@ -23,6 +24,7 @@ from xdsl.irdl import base
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.compat.asking import is_asked
 from xdsl_bufferize.compat.patching import (
@@ -90,6 +92,10 @@ def _parse_access(cls: type[_Access], parser: Parser) -> _Access:
         parser.raise_error("Expected memref type")
     if len(vector) != (cls in _ON_VECTORS):
         parser.raise_error(f"wrong number of types for {cls.name}", position)
+    if vector and not stored and not isa(vector[0], VectorType):
+        parser.raise_error(
+            f"Expected {cls.name} to return a vector, but found: {vector[0]}"
+        )
     moved = vector[0] if vector else element_of(type)
     values = [parser.resolve_operand(name, moved) for name in stored]
     return cls.create(

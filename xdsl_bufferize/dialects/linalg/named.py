@@ -185,6 +185,9 @@ def parse_named(cls: type[_OpT], parser: Parser) -> _OpT:
     op = cls.build(
         operands=[inputs, outputs], result_types=[result_types], regions=[body]
     )
+    # The written ones come first in the generic form, as after xDSL's own parser.
+    names = op.get_irdl_definition().properties
+    op.properties = {k: v for k, v in entries.items() if k in names} | op.properties
     return _completed(op, entries)
 
 
