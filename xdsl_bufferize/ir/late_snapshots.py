@@ -76,7 +76,9 @@ def _take_late(
         return
     first, last = (f(map(order.place, readers)) for f in (min, max))
     later = writes[bisect_left(writes, first) :]
-    if order.ops[first] not in readers and later and later[0] <= last:
+    # A use in a loop or a branch may come after a write in there, or not at all.
+    is_unclear = later and (later[0] == first or first < writes[0] <= last)
+    if is_unclear and order.ops[first] not in readers:
         if refuse and op.restrict is None:
             raise _no_first_use(op, order.ops[later[0]])
     elif writes[0] < first:
