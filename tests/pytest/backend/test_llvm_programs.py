@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from generator import RUNNABLE, program
+from generator import RUNNABLE, fusion_program, program
 
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.cli import main
@@ -81,6 +81,12 @@ def test_generated_program_in_kernels(seed, tmp_path, capsys, monkeypatch):
     force_kernels(monkeypatch)
     (path := tmp_path / "program.mlir").write_text(program(seed, RUNNABLE))
     assert_prints_like_interpreter(capsys, path, "--threads", "3")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_generated_fusions(seed, tmp_path, capsys):
+    (path := tmp_path / "program.mlir").write_text(fusion_program(seed))
+    assert_prints_like_interpreter(capsys, path)
 
 
 @pytest.mark.parametrize("path", LOWERINGS, ids=lambda path: path.stem)

@@ -21,7 +21,7 @@ from xdsl_bufferize.dialects.buffer_types import (
 from xdsl_bufferize.interfaces.effects import Carry, Part, Share, Write
 from xdsl_bufferize.ir.folding_builder import Number
 from xdsl_bufferize.ir.queries import few_users, op_name, slice_of, slice_sizes
-from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.registry import is_in_user_region
 from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
@@ -74,7 +74,7 @@ class FillAgain(RewritePattern):
             f"{op_name(op)} would have to copy a tensor whose elements are all equal, "
             "so it gets a buffer of its own that is filled instead"
         )
-        anew = emit.because(Reason(cause, write=op.location))
+        anew = emit.because(reason_of(op) or Reason(cause, write=op.location))
         if isinstance(maker, tensor.ExtractSliceOp):
             empty = anew.empty(old.type, slice_sizes(maker), space)
         else:
