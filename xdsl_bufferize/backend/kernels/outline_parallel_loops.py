@@ -117,7 +117,7 @@ class OutlineParallelLoop(RewritePattern):
 @dataclass(frozen=True, kw_only=True)
 class OutlineParallelLoopsPass(CheckedPass):
     """
-    Turns an outermost `scf.forall` or `scf.parallel` into a function of a range of its
+    Turns an `scf.forall` or `scf.parallel` into a function of a range of its
     iterations, which threads can share. A loop that reduces, prints, calls C or has
     atomics stays, and runs in order.
 
