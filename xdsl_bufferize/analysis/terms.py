@@ -163,6 +163,18 @@ def _bounds(op: Operation, operands: tuple[Term, ...]) -> list[int]:
             return [n for n in constants if n is not None and n >= 0]
         case arith.RemUIOp() | arith.RemSIOp() if constants[1] and constants[1] > 0:
             return [constants[1] - 1]
+        case arith.IndexCastOp() if isinstance(op.result.type, IndexType):
+            return known
+        case arith.DivSIOp() | arith.CeilDivSIOp() if len(known) == 2 and constants[1]:
+            return [-(-max(known[0], 0) // constants[1])] if constants[1] > 0 else []
+        case affine.ApplyOp():
+            match op.map.data.results[0]:
+                case AffineBinaryOpExpr(
+                    AffineBinaryOpKind.Mod, _, AffineConstantExpr(n)
+                ):
+                    return [n - 1]
+                case _:
+                    pass
         case arith.MaxSIOp() if len(known) == 2:
             return [max(known)]
         case arith.SelectOp() if None not in (ends := [t.bound for t in operands[1:]]):

@@ -13,6 +13,7 @@ from xdsl.dialects.func import CallOp
 from xdsl.ir import IRNode, Operation, SSAValue
 
 from xdsl_bufferize.analysis.tensor_flow import Link, effects_of, links, returned_by
+from xdsl_bufferize.dialects.buffer_types import has_strides
 from xdsl_bufferize.interfaces.effects import Carry, Share, Write
 from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.queries import Operand, all_ops, defining_op
@@ -57,6 +58,14 @@ class WriteThrough:
             for source, target in _across_call(op) if isinstance(op, CallOp) else ():
                 targets[source].append(target)
         return reachable(self._origins, targets)
+
+    @cached_property
+    def has_views(self) -> bool:
+        """False if some memref has a layout of which a slice is a copy."""
+        makers = (origin.owner for origin in self._origins)
+        return all(
+            has_strides(op.memref.type) for op in makers if type(op) is ToTensorOp
+        )
 
     def happens_in(self, op: Operation) -> bool:
         """Whether the op, or one inside it, writes a backed tensor."""

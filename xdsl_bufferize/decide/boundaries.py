@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 
 from xdsl.dialects import memref
-from xdsl.dialects.bufferization import ToTensorOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.bufferization import MaterializeInDestinationOp, ToTensorOp
+from xdsl.ir import Operation, OpResult, SSAValue
 
+from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.analysis.memref_uses import (
     Writes,
     borrowers,
@@ -23,6 +24,7 @@ from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.liveness import Liveness, live_until
 from xdsl_bufferize.interfaces.effects import Expose, Forward, New, Return, Write
 from xdsl_bufferize.ir.queries import Operand, op_name, tensor_operands
+from xdsl_bufferize.ir.slots import LOOPS
 from xdsl_bufferize.ir.views import base_of
 from xdsl_bufferize.utils.graphs import components, reachable
 
@@ -73,9 +75,15 @@ class Boundaries:
                 elif isinstance(new, New) and isinstance(node.op, ToTensorOp):
                     restricted.append(node.op)
         if snapshots:
-            self._check_snapshots(snapshots)
+            writes, through_tensors = Writes(in_place=True), Writes(in_place=True)
+            for op, node in program.node.items():
+                (through_tensors if type(op) is ToTensorOp else writes).add(
+                    op, node.enter
+                )
+            self._check_snapshots(snapshots, writes, through_tensors)
         if restricted:
             self._check_restricted(restricted)
+            self._check_loop_results(restricted)
 
     def _is_ours_alone(self, buffer: SSAValue) -> bool:
         base = base_of(buffer)
@@ -94,11 +102,51 @@ class Boundaries:
                     targets[source.value].append(target)
         return targets
 
-    def _check_snapshots(self, snapshots: dict[SSAValue, SSAValue]) -> None:
-        writes, through_tensors = Writes(in_place=True), Writes(in_place=True)
-        for op, node in self._program.node.items():
-            (through_tensors if type(op) is ToTensorOp else writes).add(op, node.enter)
-        targets, reaches = self._targets(writable=False), dict[SSAValue, _Reach]()
+    def _check_loop_results(self, origins: list[ToTensorOp]) -> None:
+        """
+        A loop that starts from a writable memref may leave its result there, even if
+        the program computes it elsewhere. So that result is like a snapshot.
+        """
+        program = self._program
+        changers = defaultdict[SSAValue, list[Node]](list)
+        for op, node in program.node.items():
+            for buffer in (
+                memory_effects(op).written if type(op) is not ToTensorOp else ()
+            ):
+                changers[base_of(buffer)].append(node)
+        targets = cache(self._targets)
+        for origin in origins:
+            start = program.node[origin].enter
+            later = [n for n in changers[base_of(origin.memref)] if n.enter > start]
+            if not (origin.writable and later):
+                continue
+            derived, writes = (
+                reachable([origin.tensor], targets(True)),
+                Writes(in_place=True),
+            )
+            for node in later:
+                # Storing the tensor where it already is changes nothing.
+                if not (
+                    isinstance(node.op, MaterializeInDestinationOp)
+                    and node.op.source in derived
+                ):
+                    writes.add(node.op, node.enter)
+            results = (
+                t for t in derived if isinstance(t, OpResult) and t.op.name in LOOPS
+            )
+            self._check_snapshots(dict.fromkeys(results, origin.memref), writes, None)
+
+    def _check_snapshots(
+        self,
+        snapshots: dict[SSAValue, SSAValue],
+        writes: Writes,
+        through_tensors: Writes | None,
+    ) -> None:
+        """With no `through_tensors`, nothing matters but `writes`."""
+        targets, reaches = (
+            self._targets(writable=through_tensors is None),
+            dict[SSAValue, _Reach](),
+        )
         for group in components(snapshots, targets.__getitem__):
             reach = _Reach(self._program.end[self._program.unit.regions[0]])
             for tensor in group:
@@ -116,8 +164,8 @@ class Boundaries:
                 if self._program.irreducible
                 else (first, reach.last)
             )
-            writer = writes.between(*span, buffer) or through_tensors.between(
-                0, span[1], buffer
+            writer = writes.between(*span, buffer) or (
+                through_tensors and through_tensors.between(0, span[1], buffer)
             )
             if writer is not None:
                 text = (
@@ -125,6 +173,8 @@ class Boundaries:
                     f"{op_name(reach.reader)} reads its snapshot"
                 )
                 self.detached[tensor] = Cause(text, _RESTRICT, read=reach.reader)
+            elif through_tensors is None:
+                continue
             elif reach.is_exposed:
                 self.detached[tensor] = _EXPOSED
             elif (reach.is_returned and not self._is_ours_alone(buffer)) or (

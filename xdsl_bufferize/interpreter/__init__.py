@@ -9,7 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from xdsl_bufferize.interpreter.seeded import blank
-from xdsl_bufferize.ir.signature_marks import RESULT, SCRATCH, marked, supplied
+from xdsl_bufferize.ir.signature_marks import (
+    SCRATCH,
+    marked,
+    results_in_arguments,
+    supplied,
+)
 
 from . import ops as ops
 from .attributes import attribute
@@ -73,7 +78,7 @@ def interpret(
         blanks = [blank(value.type) for value in entry.args[len(arguments) :]]
         values = passed(machine.heap, entry, [*map(Tensor, arguments), *blanks])
         results = list(machine.start(entry, values))
-        for at, index in marked(entry, RESULT).items():
+        for index, at in results_in_arguments(entry):
             results.insert(index, values[at])
         snapshots = [contents(result) for result in results]
         scratch = (entry.args[at].type for at in marked(entry, SCRATCH))

@@ -13,9 +13,9 @@ from xdsl.dialects.memref import AllocaOp, AllocOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, Pure, is_side_effect_free
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.queries import op_name
+from xdsl_bufferize.ir.views import base_of
 
 from .attributes import attribute, numbers, segments, sizes_of
 from .backed import next_iteration
@@ -272,7 +272,7 @@ def _is_filled_later(op: Operation) -> bool:
     """Whether it is a plain `to_tensor` of an allocation that nothing has written."""
     if op.name != "bufferization.to_tensor" or attribute(op, "restrict") is not None:
         return False
-    made = op.operands[0].owner
+    made = base_of(op.operands[0]).owner
     if not isinstance(made, AllocOp | AllocaOp) or made.parent is not op.parent:
         return False
     names = set[SSAValue](made.results)
@@ -281,14 +281,17 @@ def _is_filled_later(op: Operation) -> bool:
             if not names.isdisjoint(inner.operands) and inner.name not in _ONLY_READ:
                 if inner is not made or not is_side_effect_free(inner):
                     return False
-                names.update(v for v in inner.results if is_buffer(v.type))
+                names.update(inner.results)
     return True
 
 
 def _ends_filling(to_tensor: Operation, op: Operation) -> bool:
     return any(
         (to_tensor.results[0] in inner.operands and inner.name != "tensor.dim")
-        or (to_tensor.operands[0] in inner.operands and inner.name == "memref.dealloc")
+        or (
+            base_of(to_tensor.operands[0]) in inner.operands
+            and inner.name == "memref.dealloc"
+        )
         for inner in op.walk()
     )
 

@@ -16,9 +16,10 @@ from xdsl.dialects.bufferization import ToTensorOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
+from xdsl.traits import is_side_effect_free
 
 from xdsl_bufferize.ir.queries import all_ops, ancestor_in
-from xdsl_bufferize.ir.views import VIEWS
+from xdsl_bufferize.ir.views import VIEWS, base_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _NEVER_WRITE = (memref.DimOp, memref.LoadOp, memref.DeallocOp)
@@ -38,17 +39,20 @@ class _Order:
         return self._numbers.get(holder, len(self.ops) - 1)
 
     def _writes(self, buffer: SSAValue) -> list[int]:
-        """Where the memref may be written, also through its views."""
+        """Where the memref may be written, also through its views and its address."""
         places: list[int] = []
         waiting = [buffer]
         while waiting:
-            for op in (use.operation for use in waiting.pop().uses):
-                if op.name in VIEWS:
-                    waiting.append(op.results[0])
-                elif (
-                    op.writable
-                    if type(op) is ToTensorOp
-                    else not isinstance(op, _NEVER_WRITE)
+            for use in waiting.pop().uses:
+                op = use.operation
+                if type(op) is ToTensorOp:
+                    places += [self.place(op)] * bool(op.writable)
+                elif op.name in VIEWS or (
+                    op.results and not op.regions and is_side_effect_free(op)
+                ):
+                    waiting += op.results if type(op) is not memref.DimOp else ()
+                elif not isinstance(op, _NEVER_WRITE) and not (
+                    type(op) is memref.CopyOp and use.index == 0
                 ):
                     places.append(self.place(op))
         return sorted(places)
@@ -60,7 +64,7 @@ def take_late_snapshots(
     """Unless `refuse`, a tensor whose first use is not one place is left as it is."""
     order_of = cache(_Order)
     for op in [op for op in all_ops(root) if type(op) is ToTensorOp]:
-        maker = op.memref.owner
+        maker = base_of(op.memref).owner
         if isinstance(maker, memref.AllocOp | memref.AllocaOp):
             if op.parent is not None and maker.parent is op.parent:
                 _take_late(op, order_of(op.parent), rewriter, refuse)
@@ -71,7 +75,7 @@ def _take_late(
 ) -> None:
     users = (use.operation for use in op.tensor.uses)
     readers = [user for user in users if not isinstance(user, tensor.DimOp)]
-    writes = order.writes(op.memref)
+    writes = order.writes(base_of(op.memref))
     if not readers or not writes or writes[0] <= order.place(op):
         return
     first, last = (f(map(order.place, readers)) for f in (min, max))
@@ -82,7 +86,7 @@ def _take_late(
         if refuse and op.restrict is None:
             raise _no_first_use(op, order.ops[later[0]])
     elif writes[0] < first:
-        for use in op.memref.uses:
+        for use in base_of(op.memref).uses:
             if isinstance(use.operation, memref.DeallocOp):
                 first = min(first, order.place(use.operation))
         late = rewriter.insert(op.clone(), InsertPoint.before(order.ops[first]))

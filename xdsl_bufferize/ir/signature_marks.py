@@ -5,6 +5,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+
 DONATED_TO = "tf.aliasing_output"
 """JAX's request that the result of this number be put in the argument."""
 HOLDS = "bufferize.holds_result"
@@ -37,3 +39,11 @@ def supplied(function: FuncOp) -> list[int]:
     while (index := len(function.function_type.inputs) - len(found) - 1) in added:
         found.insert(0, index)
     return found
+
+
+def results_in_arguments(function: FuncOp) -> list[tuple[int, int]]:
+    """Each result that `static-memory` has taken away, in order, with its argument."""
+    homes = marked(function, RESULT)
+    if not any(is_buffer(t) or is_tensor(t) for t in function.function_type.outputs):
+        homes |= marked(function, HOLDS)
+    return sorted((index, at) for at, index in homes.items())

@@ -8,8 +8,11 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.decide.summary import is_writable
-from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor
+from xdsl_bufferize.analysis.program import Program
+from xdsl_bufferize.analysis.sizes import Sizes
+from xdsl_bufferize.decide.summary import argument_attribute, is_writable
+from xdsl_bufferize.dialects.buffer_types import is_ranked, is_static, is_tensor
+from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import Operand, is_private
 from xdsl_bufferize.ir.reasons import Reason
@@ -56,7 +59,7 @@ class MaterializeAliasedResults(RewritePattern):
 
 
 def _holders(function: FuncOp) -> dict[int, int]:
-    """The argument for each result. One of another type can only be overwritten."""
+    """The argument for each result. One of another size can only be overwritten."""
     types, holders = function.function_type, dict[int, int]()
     for at, index in marked(function, DONATED_TO).items():
         type_ = types.inputs.data[at]
@@ -72,8 +75,21 @@ def _holders(function: FuncOp) -> dict[int, int]:
                 and is_ranked(type_)
                 and type_ == types.outputs.data[index]
             ):
-                holders[index] = at
+                if _is_dense_and_as_large(function, at, index):
+                    holders[index] = at
             continue
         message = f"argument #{at} cannot hold result #{index}: {mistake}"
         raise BufferizationError(function, message)
     return holders
+
+
+def _is_dense_and_as_large(function: FuncOp, at: int, index: int) -> bool:
+    argument = function.args[at]
+    if argument_attribute(function, at, "buffer_layout") is not None:
+        return False
+    if is_static(argument.type):
+        return True
+    sizes = Sizes(Program(function, BUFFERIZE_SETTINGS, lambda call: ()))
+    ends = (block.last_op for block in function.body.blocks)
+    returns = (op for op in ends if isinstance(op, ReturnOp))
+    return all(sizes.same_shape(op.operands[index], argument) for op in returns)

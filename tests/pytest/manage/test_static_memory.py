@@ -267,3 +267,59 @@ def test_a_wrong_alias_is_refused():
         jit(parse(STEP.replace("MARK", "")), input_output_aliases={1: 0})
     with pytest.raises(BufferizationError, match="there is no such result"):
         transform(STEP.replace("MARK", ALIASED.replace("0", "3")), "bufferize")
+
+
+B = "memref<4xi32>"
+NEW = f"memref.alloc() : {B}"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"""%first = memref.alloca() : {B}
+        %r = $FOR iter_args(%old = %first) -> {B} {{
+          %new = {NEW}
+          memref.copy %old, %new : {B} to {B}
+          scf.yield %new : {B}
+        }}""",
+        f"""%a = {NEW}
+        memref.store %k, %a[%c0] : {B}
+        %b = {NEW}
+        memref.store %k, %b[%c0] : {B}
+        memref.dealloc %a : {B}
+        memref.dealloc %b : {B}""",
+    ],
+)
+def test_a_limit_counts_buffers_that_are_held_after_their_last_use(body):
+    text = function("", "", f"{body}\nreturn")
+    transform(text, "plan-memory{memory-limit=32}")
+    with pytest.raises(BufferizationError, match="needs 32 bytes"):
+        transform(text, "plan-memory{memory-limit=31}")
+
+
+@pytest.mark.parametrize(
+    ("result", "allocations"),
+    [
+        ("tensor.insert %k into %t[%c0] : $D", 0),
+        ("tensor.concat dim(0) %t, %t : ($D, $D) -> $D", 1),
+    ],
+)
+def test_an_argument_holds_only_a_result_of_its_size(result, allocations):
+    text = function(f"%t: $D {ALIASED}", "$D", f"%r = {result}\nreturn %r : $D")
+    assert executed(text, "bufferize").cost()[0] == allocations
+
+
+def test_our_tools_return_a_result_that_static_memory_leaves_in_its_argument():
+    module = transform(STEP.replace("MARK", ALIASED), f"{STATIC},bufferize")
+    arguments = np.zeros((4, 4), np.int32), np.ones(4, np.int32), 0
+    assert interpret(module, "f", arguments).results[0].data.sum() == 4
+    assert jit(module).f(*arguments).sum() == 4
+
+
+def test_two_spellings_of_a_space_get_an_arena_each():
+    types = "memref<4xi32, 1 : i32>", "memref<4xi32, 1 : i64>"
+    body = f"""%a = memref.alloc() : {types[0]}
+        %b = memref.alloc() : {types[1]}
+        memref.copy %a, %b : {types[0]} to {types[1]}
+        return"""
+    executed(function("", "", body), "bufferize")

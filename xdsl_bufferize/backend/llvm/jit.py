@@ -42,7 +42,14 @@ from xdsl_bufferize.dialects.buffer_types import (
     is_tensor,
 )
 from xdsl_bufferize.ir.passes import guarded
-from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, SCRATCH, marked, supplied
+from xdsl_bufferize.ir.signature_marks import (
+    HOLDS,
+    RESULT,
+    SCRATCH,
+    marked,
+    results_in_arguments,
+    supplied,
+)
 from xdsl_bufferize.ir.source import parse_module
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.files import replacing
@@ -113,7 +120,7 @@ class CompiledFunction:
         self._ports = signature.ports(function)
         self._optional = len(supplied(function))
         self._alignments = marked(function, SCRATCH)
-        self._in_arguments = marked(function, RESULT)
+        self._in_arguments = results_in_arguments(function)
         self._held = {index: at for at, index in marked(function, HOLDS).items()}
 
     def __repr__(self) -> str:
@@ -163,7 +170,7 @@ class CompiledFunction:
             )
             raise type(error)(f"{error}; @{name} was given {given}") from None
         staging.write_back()
-        for at, index in self._in_arguments.items():
+        for index, at in self._in_arguments:
             results.insert(index, arrays[at])
         return tuple(results) if len(results) > 1 else next(iter(results), None)
 

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.dialects import memref
@@ -12,7 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl_bufferize.analysis.aliases import Aliases
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
 from xdsl_bufferize.analysis.terms import Term, Terms
-from xdsl_bufferize.dialects.element_sizes import element_bytes
+from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, visits_each_once
@@ -150,9 +151,27 @@ class Lifetimes:
                 best = op
         return best
 
-    def is_carried(self, buffer: Lifetime) -> bool:
-        """Whether a later iteration of a loop around it may still see it."""
-        return self._earliest[buffer.op.memref] <= self.flow.start[buffer.op]
+    def is_carried(self, value: SSAValue) -> bool:
+        """Whether a later iteration of a loop around an allocation may still see it."""
+        return self._earliest[value] <= self.flow.defined_at(value)
+
+    def is_freed_by_hand(self, value: SSAValue) -> bool:
+        return value in self._by_hand
+
+    def is_stored(self, value: SSAValue) -> bool:
+        return value in self._stored
+
+    def most_bytes(self, value: SSAValue) -> int | None:
+        buffer = self._by_value.get(value)
+        return static_bytes(value.type) if buffer is None else buffer.most_bytes
+
+    @cached_property
+    def _stored(self) -> set[SSAValue]:
+        return self.aliases.behind(self.aliases.kept)
+
+    @cached_property
+    def _by_value(self) -> dict[SSAValue, Lifetime]:
+        return {buffer.op.memref: buffer for buffer in self.buffers}
 
     def beyond_guards(self, buffer: Lifetime) -> Operation | None:
         """Its hoist point, if guards keep it from going as far."""

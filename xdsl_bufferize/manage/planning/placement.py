@@ -9,15 +9,15 @@ from itertools import pairwise
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.aliases import Aliases
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.dialects.buffer_types import has_identity_layout, is_buffer
 from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.queries import is_private
+from xdsl_bufferize.ir.queries import defining_op, is_private
 from xdsl_bufferize.ir.signature_marks import HOLDS, marked
 from xdsl_bufferize.ir.slots import may_be_skipped
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
@@ -141,6 +141,10 @@ def _place(
             first = flow.defined_at(value) + 1
             span = Span(first, max(first, lifetimes.last[value]), _guess(value.type))
             scope_of(op).add(op, span, span.size)
+    for value in lifetimes.aliases.allocations if limit is not None else ():
+        if _space_of(value) == space and isinstance(op := value.owner, Operation):
+            for span in _also_held(lifetimes, value):
+                scope_of(op).add(op, span, span.size)
     for op, value in _copied_results(lifetimes.aliases) if limit is not None else ():
         if _space_of(value) == space:
             if (size := static_bytes(value.type)) is None:
@@ -170,6 +174,28 @@ def _place(
     if limit is not None and whole.peak > limit:
         raise does_not_fit(flow.function, space, limit, whole.peak, scopes[body].live())
     return whole
+
+
+def _also_held(lifetimes: Lifetimes, value: SSAValue) -> Iterator[Span]:
+    """What an allocation may hold besides one instance, up to its last use."""
+    flow, type_ = lifetimes.flow, value.type
+    is_dense = isa(type_, MemRefType) and has_identity_layout(type_)
+    if lifetimes.is_stored(value) or not is_dense:
+        message = "memory-limit cannot bound a buffer that is stored or has a layout"
+        raise BufferizationError(defining_op(value), message)
+    size = lifetimes.most_bytes(value) or 0
+    if lifetimes.is_carried(value):
+        # Each block argument may hold an earlier instance.
+        holders = lifetimes.aliases.ahead([value])
+        count = sum(isinstance(holder, BlockArgument) for holder in holders)
+        at = flow.defined_at(value)
+        yield Span(
+            min(map(flow.defined_at, holders)),
+            max(at, lifetimes.last[value]),
+            count * size,
+        )
+    if lifetimes.is_freed_by_hand(value):
+        yield Span(lifetimes.last[value] + 1, flow.end[flow.function.body], size)
 
 
 def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
@@ -315,10 +341,16 @@ class _Scope:
         self, members: list[PlacedBuffer], cuts: Sequence[int]
     ) -> list[Allocation]:
         """One arena for each group of buffers that are held across the same cuts."""
-        groups: dict[tuple[int, int, Block | None], list[PlacedBuffer]] = {}
+        groups: dict[tuple[object, ...], list[PlacedBuffer]] = {}
         for member in members:
             first, last = member.held.first, member.held.last
-            key = bisect_left(cuts, first), bisect_right(cuts, last), member.guard
+            space = member.buffer.op.memref.type.memory_space
+            key = (
+                bisect_left(cuts, first),
+                bisect_right(cuts, last),
+                member.guard,
+                space,
+            )
             groups.setdefault(key, []).append(member)
         return [self._arena(group) for group in groups.values()]
 

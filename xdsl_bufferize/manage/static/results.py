@@ -61,8 +61,6 @@ def results_to_arguments(module: ModuleOp, rewriter: PatternRewriter) -> None:
         added = [index for index in moved if index not in held]
         for index in added:
             _fill(function, index, rewriter)
-        for at in held.values():
-            set_mark(function, at, HOLDS, None)
         keep_results(
             function, [i for i in range(len(outputs)) if i not in moved], rewriter
         )

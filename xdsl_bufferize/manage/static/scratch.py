@@ -143,7 +143,9 @@ class _Round:
     def run(self) -> None:
         lifetimes = self._lifetimes
         if rings := [
-            Ring(lifetimes, b) for b in lifetimes.buffers if lifetimes.is_carried(b)
+            Ring(lifetimes, b)
+            for b in lifetimes.buffers
+            if lifetimes.is_carried(b.op.memref)
         ]:
             for ring in rings:
                 ring.build(self._rewriter)

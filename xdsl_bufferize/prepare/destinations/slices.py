@@ -3,7 +3,7 @@
 from xdsl.dialects.tensor import DimOp, EmptyOp, ExtractSliceOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import disjoint
+from xdsl_bufferize.analysis.element_sets import Box, disjoint
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
 from xdsl_bufferize.analysis.program import Node
 from xdsl_bufferize.analysis.tensor_flow import links
@@ -67,7 +67,12 @@ class SliceDestinations:
         if may_be_out_of_bounds and not self._surely_follows(op, node):
             return None
         is_backed = goal.destination.value in state.facts.write_through.backed
-        if is_backed and not self._is_unseen_until(op, request.result):
+        if any(isinstance(step, Box) and step.may_repeat for step in goal.path):
+            return None
+        if is_backed and not (
+            state.facts.write_through.has_views
+            and self._is_unseen_until(op, request.result)
+        ):
             return None
         if not all(self._can_reach(i, node, hoisted) for i in indices):
             return None
