@@ -4,6 +4,7 @@ PYTHONPATH=tests/pytest python -m generator --count 20000
 """
 
 import argparse
+import gc
 import re
 import sys
 from collections import Counter
@@ -128,4 +129,7 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(
+        50_000
+    )  # IR is full of cycles, which Python would scan all the time.
     sys.exit(main())
