@@ -35,7 +35,7 @@ MUTANTS = {
     "slice-stride": ("analysis.element_sets", "self.stride == ONE\n", "True\n"),
     "snapshot": ("decide.boundaries", "if writer is not None:", "if False:"),
     "snapshot-across-iterations": ("decide.boundaries", "first = min(reach.first, self._program.position[tensor])", "first = self._program.position[tensor]"),
-    "snapshot-returned": ("decide.boundaries", "elif reach.is_returned and", "elif False and"),
+    "snapshot-returned": ("decide.boundaries", "(reach.is_returned and", "(False and"),
     "snapshot-escaped": ("analysis.memref_uses", "if self._anywhere and self._users(base) is None:", "if False:"),
     "restrict-outlives": ("decide.planner", "if use in outliving and", "if False and"),
     "stride-zero": ("decide.planner", "and step.may_repeat", "and False"),
