@@ -10,8 +10,10 @@ from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.refusals import cannot_write_through
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
-from xdsl_bufferize.ir.queries import Operand, point_after
+from xdsl_bufferize.ir.queries import Operand, defining_op, point_after
 from xdsl_bufferize.ir.slots import set_operand
+
+_KEEPS_TENSORS = Cause("the op is not bufferized here, so it would get a snapshot")
 
 
 def _lost_writes(plan: ModulePlan) -> Iterator[tuple[Operand, Cause]]:
@@ -19,7 +21,13 @@ def _lost_writes(plan: ModulePlan) -> Iterator[tuple[Operand, Cause]]:
     for state in plan.states.values() if bound else ():
         for node in state.facts.program.nodes:
             for use in (Operand(node.op, i) for i in range(len(node.op.operands))):
-                if use in bound and not node.opaque:
+                if use in bound and node.opaque:
+                    maker = state.facts.program.node.get(
+                        defining_op(use.value) or node.op
+                    )
+                    if maker is not None and not maker.opaque:
+                        yield use, _KEEPS_TENSORS
+                elif use in bound:
                     moved = state.decisions.get(use)
                     if cause := moved.cause if moved else state.detached.get(use.value):
                         yield use, cause

@@ -172,3 +172,10 @@ def test_a_tensor_is_copied_into_the_memory_space_that_it_meets(first):
         %v = tensor.extract %r[%c0] : $T
         return %v : i32""")  # fmt: skip
     executed(text, f"{first}bufferize")
+
+
+def test_a_write_that_a_filter_leaves_out_is_not_lost():
+    text = writing(WRITES["an unused result"])
+    with pytest.raises(BufferizationError, match=r"linalg\.add cannot write through"):
+        transform(text, "one-shot-bufferize{dialect-filter=bufferization}")
+    executed(text, "one-shot-bufferize{dialect-filter=tensor},bufferize")
