@@ -65,6 +65,10 @@ class FlattenGlobals(RewritePattern):
         if isinstance(initial, DenseIntOrFPElementsAttr):
             dense = cast(DenseIntOrFPElementsAttr, initial)
             data = stored_bytes(dense, flat.element_type)
+            if is_complex(dense.get_element_type()) and data:
+                # As a list of parts, a complex splat is no splat.
+                size = flat.element_count() * width_of(flat.element_type) // 8
+                data *= size // len(data)
             op.properties["initial_value"] = dense_of(
                 flat.element_type, flat.get_shape(), data
             )
