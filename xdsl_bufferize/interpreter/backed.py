@@ -114,6 +114,17 @@ def across_call(values: Iterable[Value]) -> list[Value]:
     ]
 
 
+def from_call(results: Iterable[Value], operands: Iterable[Value]) -> list[Value]:
+    """`restrict` holds in one function: a tie that the callee made ends with it."""
+    lent = {value.backing for value in operands if isinstance(value, Backed)}
+    return across_call(
+        Tensor(value.data, value.undefined)
+        if isinstance(value, Backed) and value.backing not in lent
+        else value
+        for value in results
+    )
+
+
 def spoil(value: Value) -> None:
     if isinstance(value, Backed):
         value.backing.spoil()

@@ -9,17 +9,16 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.dialects.memref import AllocaOp, AllocOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.traits import IsTerminator, Pure, is_side_effect_free
+from xdsl.traits import IsTerminator, Pure
 
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.queries import op_name
-from xdsl_bufferize.ir.views import base_of
 
 from .attributes import attribute, numbers, segments, sizes_of
 from .backed import next_iteration
 from .faults import Fault, FaultKind
+from .late_snapshots import with_late_snapshots
 from .memory import Allocation, Buffer, Heap
 from .values import Value, check_shape, observe
 
@@ -29,7 +28,6 @@ _T = TypeVar("_T")
 
 MAX_CALL_DEPTH = 1000
 STRUCTURED = "linalg.generic"
-_ONLY_READ = ("bufferization.to_tensor", "memref.dim", "memref.load")
 SEMANTICS: dict[str, Semantics] = {}
 
 
@@ -258,42 +256,8 @@ def _steps(machine: Machine, block: Block) -> tuple[list[_Step], Operation | Non
     terminator = None
     if ops and ops[-1].has_trait(IsTerminator) and ops[-1].name != "ub.unreachable":
         terminator = ops.pop()
-    for op in [op for op in ops if _is_filled_later(op)]:
-        # It runs again, to take what the memref holds by then.
-        later = enumerate(ops[(start := ops.index(op) + 1) :], start)
-        ops.insert(
-            next((n for n, each in later if _ends_filling(op, each)), len(ops)), op
-        )
-    find = machine.semantics_of
+    find, ops = machine.semantics_of, with_late_snapshots(ops)
     return [(op, find(op), tuple(op.operands), op.results) for op in ops], terminator
-
-
-def _is_filled_later(op: Operation) -> bool:
-    """Whether it is a plain `to_tensor` of an allocation that nothing has written."""
-    if op.name != "bufferization.to_tensor" or attribute(op, "restrict") is not None:
-        return False
-    made = base_of(op.operands[0]).owner
-    if not isinstance(made, AllocOp | AllocaOp) or made.parent is not op.parent:
-        return False
-    names = set[SSAValue](made.results)
-    while (made := made.next_op) and made is not op:
-        for inner in made.walk():
-            if not names.isdisjoint(inner.operands) and inner.name not in _ONLY_READ:
-                if inner is not made or not is_side_effect_free(inner):
-                    return False
-                names.update(inner.results)
-    return True
-
-
-def _ends_filling(to_tensor: Operation, op: Operation) -> bool:
-    return any(
-        (to_tensor.results[0] in inner.operands and inner.name != "tensor.dim")
-        or (
-            base_of(to_tensor.operands[0]) in inner.operands
-            and inner.name == "memref.dealloc"
-        )
-        for inner in op.walk()
-    )
 
 
 def _follow(branch: Operation, operands: list[Value]) -> tuple[Block, Sequence[Value]]:

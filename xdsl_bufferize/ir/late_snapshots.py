@@ -1,6 +1,6 @@
 """
 A `to_tensor` of an allocation that nothing has written yet means the contents at the
-tensor's first use. Moving it there makes it a snapshot like any other:
+tensor's first use after a write. Moving it there makes it a snapshot like any other:
 
     %m = memref.alloc()                   %m = memref.alloc()
     %t = to_tensor %m          becomes    memref.store %x, %m[%i]
@@ -8,92 +8,142 @@ tensor's first use. Moving it there makes it a snapshot like any other:
     return %t                             return %t
 """
 
-from bisect import bisect_left
 from functools import cache
 
 from xdsl.dialects import memref, tensor
 from xdsl.dialects.bufferization import ToTensorOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue, Use
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import is_side_effect_free
 
-from xdsl_bufferize.ir.queries import all_ops, ancestor_in
-from xdsl_bufferize.ir.views import VIEWS, base_of
+from xdsl_bufferize.ir.queries import all_ops, ancestor_in, block_of
+from xdsl_bufferize.ir.slots import BRANCHES
+from xdsl_bufferize.ir.views import TENSOR_VIEWS, VIEWS, base_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _NEVER_WRITE = (memref.DimOp, memref.LoadOp, memref.DeallocOp)
-
-
-class _Order:
-    """The ops of one block. Those of later blocks count as its terminator."""
-
-    def __init__(self, block: Block) -> None:
-        self._block = block
-        self.ops = list(block.ops)
-        self._numbers = {op: index for index, op in enumerate(self.ops)}
-        self.writes = cache(self._writes)
-
-    def place(self, op: Operation) -> int:
-        holder = ancestor_in(op, self._block) or op
-        return self._numbers.get(holder, len(self.ops) - 1)
-
-    def _writes(self, buffer: SSAValue) -> list[int]:
-        """Where the memref may be written, also through its views and its address."""
-        places: list[int] = []
-        waiting = [buffer]
-        while waiting:
-            for use in waiting.pop().uses:
-                op = use.operation
-                if type(op) is ToTensorOp:
-                    places += [self.place(op)] * bool(op.writable)
-                elif op.name in VIEWS or (
-                    op.results and not op.regions and is_side_effect_free(op)
-                ):
-                    waiting += op.results if type(op) is not memref.DimOp else ()
-                elif not isinstance(op, _NEVER_WRITE) and not (
-                    type(op) is memref.CopyOp and use.index == 0
-                ):
-                    places.append(self.place(op))
-        return sorted(places)
 
 
 def take_late_snapshots(
     root: Operation, rewriter: PatternRewriter, refuse: bool = True
 ) -> None:
     """Unless `refuse`, a tensor whose first use is not one place is left as it is."""
-    order_of = cache(_Order)
+    mover = _Mover(rewriter, refuse)
     for op in [op for op in all_ops(root) if type(op) is ToTensorOp]:
-        maker = base_of(op.memref).owner
-        if isinstance(maker, memref.AllocOp | memref.AllocaOp):
-            if op.parent is not None and maker.parent is op.parent:
-                _take_late(op, order_of(op.parent), rewriter, refuse)
+        if isinstance(base_of(op.memref).owner, memref.AllocOp | memref.AllocaOp):
+            mover.move(op)
 
 
-def _take_late(
-    op: ToTensorOp, order: _Order, rewriter: PatternRewriter, refuse: bool
-) -> None:
-    users = (use.operation for use in op.tensor.uses)
-    readers = [user for user in users if not isinstance(user, tensor.DimOp)]
-    writes = order.writes(base_of(op.memref))
-    if not readers or not writes or writes[0] <= order.place(op):
-        return
-    first, last = (f(map(order.place, readers)) for f in (min, max))
-    later = writes[bisect_left(writes, first) :]
-    # A use in a loop or a branch may come after a write in there, or not at all.
-    is_unclear = later and (later[0] == first or first < writes[0] <= last)
-    if is_unclear and order.ops[first] not in readers:
-        if refuse and op.restrict is None:
-            raise _no_first_use(op, order.ops[later[0]])
-    elif writes[0] < first:
-        for use in base_of(op.memref).uses:
+def _writers(buffer: SSAValue) -> list[Operation]:
+    """The ops that may write the memref, also through its views and its address."""
+    found: list[Operation] = []
+    waiting = [buffer]
+    while waiting:
+        for use in waiting.pop().uses:
+            op = use.operation
+            if type(op) is ToTensorOp:
+                found += [op] * bool(op.writable)
+            elif op.name in VIEWS or (
+                op.results and not op.regions and is_side_effect_free(op)
+            ):
+                waiting += op.results if type(op) is not memref.DimOp else ()
+            elif not isinstance(op, _NEVER_WRITE) and not (
+                type(op) is memref.CopyOp and use.index == 0
+            ):
+                found.append(op)
+    return found
+
+
+class _Order:
+    """The ops of one block. Those of other blocks count as its terminator."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self.ops = list(block.ops)
+        self._numbers = {op: index for index, op in enumerate(self.ops)}
+
+    def place(self, op: Operation) -> int:
+        holder = ancestor_in(op, self._block) or op
+        return self._numbers.get(holder, len(self.ops) - 1)
+
+
+class _Mover:
+    def __init__(self, rewriter: PatternRewriter, refuse: bool) -> None:
+        self._rewriter, self._refuse = rewriter, refuse
+        self._order, self._writers = cache(_Order), cache(_writers)
+        self._writes = cache(self._places_of_writes)
+
+    def _places_of_writes(self, block: Block, buffer: SSAValue) -> list[int]:
+        return sorted(map(self._order(block).place, self._writers(buffer)))
+
+    def _comes_first(self, op: ToTensorOp, buffer: SSAValue) -> bool | None:
+        """Whether it runs before every write. None if it may run again after one."""
+        holders: list[Operation] = [op]
+        while (block := holders[-1].parent) is not block_of(buffer):
+            outer = block and block.parent_op()
+            if not (block and outer and outer.name in BRANCHES) or block.prev_block:
+                inside = (ancestor_in(w, op.parent) for w in self._writers(buffer))
+                return None if all(inside) and self._precedes(op, buffer) else False
+            holders.append(outer)
+        return all(self._precedes(holder, buffer) for holder in reversed(holders))
+
+    def _precedes(self, op: Operation, buffer: SSAValue) -> bool:
+        """Whether no write of its block comes before it."""
+        assert op.parent is not None
+        writes = self._writes(op.parent, buffer)
+        return bool(writes) and self._order(op.parent).place(op) <= writes[0]
+
+    def move(self, op: ToTensorOp) -> None:
+        buffer, block = base_of(op.memref), block_of(op.tensor)
+        if op.writable or (comes_first := self._comes_first(op, buffer)) is False:
+            return
+        order, writes = self._order(block), self._writes(block, buffer)
+        makers, uses = _until_filled(op, order, writes[0])
+        readers = {u.operation for u in uses if type(u.operation) is not tensor.DimOp}
+        if not readers:
+            return
+        first = min(map(order.place, readers))
+        # A use in a loop or a branch may come after a write in there, or not at all.
+        is_nested = first in writes and order.ops[first] not in readers
+        if is_nested or (comes_first is None and op.restrict is None):
+            if self._refuse and op.restrict is None:
+                raise _no_first_use(op, order.ops[first if is_nested else writes[0]])
+            return
+        for use in buffer.uses:
             if isinstance(use.operation, memref.DeallocOp):
                 first = min(first, order.place(use.operation))
-        late = rewriter.insert(op.clone(), InsertPoint.before(order.ops[first]))
-        uses = {use for use in op.tensor.uses if order.place(use.operation) >= first}
-        rewriter.replace_uses_with_if(op.tensor, late.tensor, uses.__contains__)
-        if op.tensor.first_use is None:
-            rewriter.erase(op)
+        if writes[0] < first:
+            moved = {use for use in uses if order.place(use.operation) >= first}
+            self._repeat(makers, moved, InsertPoint.before(order.ops[first]))
+
+    def _repeat(
+        self, makers: list[Operation], uses: set[Use], point: InsertPoint
+    ) -> None:
+        late: dict[SSAValue, SSAValue] = {}
+        made = [self._rewriter.insert(maker.clone(late), point) for maker in makers]
+        for old, new in late.items():
+            self._rewriter.replace_uses_with_if(old, new, uses.__contains__)
+        for op in (*reversed(made), *reversed(makers)):
+            if op.results[0].first_use is None:
+                self._rewriter.erase(op)
+
+
+def _until_filled(
+    op: ToTensorOp, order: _Order, write: int
+) -> tuple[list[Operation], list[Use]]:
+    """The op and the views of it before the first write, and their uses after that."""
+    makers: list[Operation] = [op]
+    later: list[Use] = []
+    for maker in makers:
+        for use in maker.results[0].uses:
+            user, place = use.operation, order.place(use.operation)
+            is_nested = user.parent is not op.parent
+            if place > write or (place == write and is_nested):
+                later.append(use)
+            elif user.name in TENSOR_VIEWS and not is_nested:
+                makers.append(user)
+    return makers, later
 
 
 def _no_first_use(op: ToTensorOp, write: Operation) -> BufferizationError:

@@ -1,4 +1,4 @@
-"""The memrefs that are parts of others."""
+"""The memrefs and tensors that are parts of others."""
 
 from xdsl.ir import Operation, SSAValue
 
@@ -16,6 +16,11 @@ VIEWS = CASTS | {
     "vector.type_cast",
 }
 """The first result of each is memory of its first operand."""
+TENSOR_VIEWS = frozenset(
+    f"tensor.{name}"
+    for name in ("cast", "collapse_shape", "expand_shape", "extract_slice")
+)
+"""Each gives elements of its only tensor operand, and reads none."""
 _MAX_HOPS = 32
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from outcomes import ANY_LOOP, PREPARE, executed, function, transform
+from outcomes import ANY_LOOP, PREPARE, executed, function, parse, transform
 
 from xdsl_bufferize import BufferizationError
 from xdsl_bufferize.interpreter import interpret
@@ -28,6 +28,13 @@ def test_prints_what_the_file_expects(path, pipeline):
         pipeline = pipeline.rpartition(",")[0]
     expected = text.splitlines()[0].removeprefix("// EXPECT:").split()
     assert interpret(transform(text, pipeline)).output.split() == expected
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_the_interpreter_reads_the_file_as_it_expects(path):
+    text = path.read_text()
+    expected = text.splitlines()[0].removeprefix("// EXPECT:").split()
+    assert interpret(parse(text)).output.split() == expected
 
 
 ADD = "linalg.add ins({0}, {0} : $T, $T) outs({1} : $T) -> $T"
@@ -115,11 +122,11 @@ def test_a_write_that_cannot_reach_its_memref_is_refused():
         transform(text, "bufferize")
 
 
-def test_a_late_snapshot_with_no_one_first_use_is_refused():
+@pytest.mark.parametrize("start", ["{0}\n$FOR {{", "$FOR {{\n{0}"])
+def test_a_late_snapshot_with_no_one_first_use_is_refused(start):
     text = function("", "", f"""
         %m = memref.alloc() : {B}
-        %t = bufferization.to_tensor %m : {B} to $T
-        $FOR {{
+        {start.format(f"%t = bufferization.to_tensor %m : {B} to $T")}
           memref.store %k, %m[%c0] : {B}
           %x = tensor.extract %t[%c0] : $T
           vector.print %x : i32

@@ -39,7 +39,7 @@ MUTANTS = {
     "snapshot-escaped": ("analysis.memref_uses", "if self._anywhere and self._users(base) is None:", "if False:"),
     "restrict-outlives": ("decide.planner", "if use in outliving and", "if False and"),
     "stride-zero": ("decide.planner", "and step.may_repeat", "and False"),
-    "late-snapshot": ("ir.late_snapshots", "elif writes[0] < first:", "elif False:"),
+    "late-snapshot": ("ir.late_snapshots", "if writes[0] < first:", "if False:"),
     "through-erased": ("prepare.unused", "and not self._write_through(op.get_toplevel_object()).happens_in(op)", ""),
     "through-elsewhere": ("prepare.destinations.planner", "is_open &= request.use.value not in self.facts.write_through.backed", "pass"),
     "through-moved": ("rewrite.shielding", "lost = list(_lost_writes(plan))", "lost = []"),

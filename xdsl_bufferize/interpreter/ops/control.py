@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation
 
 from ..attributes import attribute, mixed, numbers, segments
-from ..backed import across_call, next_iteration
+from ..backed import across_call, from_call, next_iteration
 from ..faults import Fault, FaultKind
 from ..machine import Machine, semantics
 from ..memory import ParallelLoop
@@ -32,7 +32,7 @@ def _call(machine: Machine, op: Operation, function: FuncOp, operands: list[Valu
         return ()
     if function.body.first_block is None:
         return machine.external(op, function, across_call(operands))
-    return across_call(machine.call(function, across_call(operands)))
+    return from_call(machine.call(function, across_call(operands)), operands)
 
 
 @semantics("func.call")

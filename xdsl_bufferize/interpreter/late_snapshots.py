@@ -1,0 +1,80 @@
+"""A plain `to_tensor` of an unwritten allocation runs again once that is filled."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.memref import AllocaOp, AllocOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import is_side_effect_free
+
+from xdsl_bufferize.ir.slots import BRANCHES
+from xdsl_bufferize.ir.views import TENSOR_VIEWS, base_of
+
+from .attributes import attribute
+
+_TO_TENSOR = "bufferization.to_tensor"
+_ONLY_READ = (_TO_TENSOR, "memref.dim", "memref.load")
+
+
+def with_late_snapshots(ops: list[Operation]) -> list[Operation]:
+    """A block's ops in the order in which they run, some of them twice."""
+    ops = list(ops)
+    for op in [op for op in ops if op.name == _TO_TENSOR]:
+        if attribute(op, "restrict") is None and (names := _unwritten_names(op)):
+            _repeat(op, names, ops)
+    return ops
+
+
+def _may_write(op: Operation, names: set[SSAValue]) -> bool:
+    """Adds to the memref's `names` those that the op gives it."""
+    for inner in op.walk():
+        if not names.isdisjoint(inner.operands) and inner.name not in _ONLY_READ:
+            if inner.regions or not is_side_effect_free(inner):
+                return True
+            names.update(inner.results)
+    return False
+
+
+def _unwritten_names(to_tensor: Operation) -> set[SSAValue] | None:
+    made = base_of(to_tensor.operands[0]).owner
+    if not isinstance(made, AllocOp | AllocaOp):
+        return None
+    path = [to_tensor]
+    while (block := path[-1].parent) is not made.parent:
+        outer = block.parent_op() if block and block.prev_block is None else None
+        if outer is None or outer.name not in BRANCHES:
+            return None
+        path.append(outer)
+    names = set[SSAValue](made.results)
+    before = (op for holder in reversed(path) for op in _before(holder, made))
+    return None if any(_may_write(op, names) for op in before) else names
+
+
+def _before(end: Operation, made: Operation) -> Iterator[Operation]:
+    assert end.parent is not None
+    op = made.next_op if end.parent is made.parent else end.parent.first_op
+    while op is not None and op is not end:
+        yield op
+        op = op.next_op
+
+
+def _repeat(to_tensor: Operation, names: set[SSAValue], ops: list[Operation]) -> None:
+    again, tensors, is_filled = [to_tensor], set(to_tensor.results), False
+    position, buffer = ops.index(to_tensor) + 1, base_of(to_tensor.operands[0])
+    for op in ops[position:]:
+        inside = list(op.walk())
+        if any(o.name == "memref.dealloc" and buffer in o.operands for o in inside):
+            break
+        reads = any(
+            o.name != "tensor.dim" and not tensors.isdisjoint(o.operands)
+            for o in inside
+        )
+        writes = not is_filled and _may_write(op, names)
+        if reads and (is_filled or (writes and op.regions)):
+            break
+        if reads and op.name in TENSOR_VIEWS:
+            again.append(op)
+            tensors.update(op.results)
+        is_filled |= writes
+        position += 1
+    if is_filled:
+        ops[position:position] = again
