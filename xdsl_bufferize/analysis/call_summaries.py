@@ -18,18 +18,21 @@ RELAXED = "relaxed_ownership"
 """Marks a function whose results its callers do not always own."""
 
 
+def frees_of_results(call: func.CallOp) -> list[memref.DeallocOp]:
+    """Those that the program has in the call's block."""
+    users = (use.operation for result in call.results for use in result.uses)
+    frees = (user for user in users if isinstance(user, memref.DeallocOp))
+    return [free for free in frees if free.parent is call.parent]
+
+
 def may_return_argument(call: func.CallOp, callee: func.FuncOp | None) -> bool:
     """For an external function, unless the program frees its results itself."""
     results = [result for result in call.results if is_buffer(result.type)]
-    users = (use.operation for result in results for use in result.uses)
     return (
         (callee is None or callee.is_declaration)
         and bool(results)
         and len(results) + sum(is_buffer(v.type) for v in call.operands) > 1
-        and not any(
-            isinstance(user, memref.DeallocOp) and user.parent is call.parent
-            for user in users
-        )
+        and not frees_of_results(call)
     )
 
 

@@ -61,4 +61,10 @@ class FreeBuffers(ModulePattern):
             expand_unmanaged_reallocs(module, rewriter)
         dynamic = self._options.private_function_dynamic_ownership
         aliasing = keep_aliases(module, rewriter)
-        insert_frees(DeallocationPlan(module, dynamic, aliasing), rewriter)
+        plan = DeallocationPlan(module, dynamic, aliasing)
+        if doubtful := list(plan.doubtful_frees()):
+            # Only a comparison of addresses tells whether one free is due, or two.
+            for op in doubtful:
+                rewriter.erase(op)
+            plan = DeallocationPlan(module, dynamic, aliasing)
+        insert_frees(plan, rewriter)

@@ -3,7 +3,7 @@
 import pytest
 
 from manage.memory_cases import FREE, run, transform
-from xdsl_bufferize.interpreter import interpret
+from xdsl_bufferize.interpreter import Fault, interpret
 
 # `%runs` is how often the table is needed: 0 or 3 times.
 NESTS = {
@@ -96,3 +96,37 @@ def test_two_branches_do_not_share_a_large_arena():
       return
     }"""
     assert run(text, f"plan-memory,{FREE}").counts.peak_bytes < 100
+
+
+@pytest.mark.parametrize(
+    "step", ["plan-memory", "buffer-loop-hoisting", "buffer-hoisting"]
+)
+def test_an_assertion_fails_before_the_allocation_that_it_guards(step):
+    def asserting(size):
+        return f"""func.func @f(%n: index) {{
+          %most = arith.constant 1000 : index
+          %fits = arith.cmpi ule, %n, %most : index
+          scf.for %i = %c0 to %c3 step %c1 {{
+            %any = arith.cmpi ne, %n, %c0 : index
+            %r = scf.if %any -> memref<?xi32> {{
+              cf.assert %fits, "too many"
+              new %a 5 (%n) : memref<?xi32>
+              scf.yield %a : memref<?xi32>
+            }} else {{
+              new %b 6 (%c1) : memref<?xi32>
+              scf.yield %b : memref<?xi32>
+            }}
+            show %r : memref<?xi32>
+          }}
+          return
+        }}
+        func.func @main() {{
+          %n = arith.constant {size} : index
+          func.call @f(%n) : (index) -> ()
+          return
+        }}"""
+
+    with pytest.raises(Fault, match="too many"):
+        interpret(transform(asserting(1 << 50), f"{step},{FREE}"))
+    counts = run(asserting(9), f"{step},{FREE}").counts
+    assert step == "buffer-hoisting" or counts.allocations <= 2

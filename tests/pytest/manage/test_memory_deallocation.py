@@ -287,9 +287,10 @@ def test_a_buffer_that_nobody_could_free_is_refused(leaves, how):
 
 
 @pytest.mark.parametrize("returned", ["%a", "%new"])
-def test_an_external_function_may_return_its_argument(returned):
+@pytest.mark.parametrize("end", ["", "memref.dealloc %r : T"])
+def test_an_external_function_may_return_its_argument(returned, end):
     text = driven(
-        "new %a 1\n%r = func.call @f(%a) : (T) -> T\nshow %r\nshow %a",
+        f"new %a 1\n%r = func.call @f(%a) : (T) -> T\nshow %r\nshow %a\n{end}",
         "func.func private @f(T) -> T",
     )
     made = "new %new 1" if returned == "%new" else ""

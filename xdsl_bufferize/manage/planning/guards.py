@@ -48,6 +48,9 @@ class GuardedMove:
         self._scope = lifetimes.scope[block_of(buffer.op.memref)]
         self._tests: list[tuple[Block, list[Term]]] | None = []
         start = lifetimes.flow.start[point]
+        if lifetimes.asserted_at(buffer) >= start:
+            self._tests = None
+            return
         for block in filter(may_be_skipped, _blocks_between(buffer.op, point)):
             terms = list(map(lifetimes.terms.of, _deciding_values(block)))
             if not terms or max(term.known_at for term in terms) >= start:

@@ -59,10 +59,12 @@ class HoistOutOfLoops(ModulePattern):
     """All of `buffer-loop-hoisting`, as one pattern."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        is_guarded = False
         for lifetimes in all_lifetimes(module, stack=True):
+            is_guarded |= any(map(lifetimes.beyond_guards, lifetimes.buffers))
             points = {b: lifetimes.hoist_point(b) for b in lifetimes.buffers}
             for buffer, point in points.items():
                 if point is not buffer.site:
                     hoist(buffer, point, rewriter)
-        for lifetimes in all_lifetimes(module):
+        for lifetimes in all_lifetimes(module) if is_guarded else ():
             hoist_past_guards(lifetimes, rewriter)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from xdsl.dialects import memref
+from xdsl.dialects import cf, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -53,7 +53,7 @@ class Lifetime:
     by_hand: bool
     """The program frees it."""
 
-    @property
+    @cached_property
     def most_bytes(self) -> int | None:
         """A bound on its size, if one is known at compile time."""
         type_, bounds = self.op.memref.type, [term.bound for term in self.sizes]
@@ -125,7 +125,8 @@ class Lifetimes:
     ) -> Operation:
         """
         The op before which one allocation can serve the most iterations of loops. Only
-        a small one leaves a block that may not run, unless `past_guards`.
+        a small one leaves a block that may not run, and only one of a bounded size
+        passes an assertion, unless `past_guards`.
         """
         flow, best = self.flow, buffer.site
         if not buffer.hoistable or buffer.op.symbol_operands:
@@ -133,9 +134,11 @@ class Lifetimes:
         sizes = () if fixed_size else buffer.sizes
         known_at = max((term.known_at for term in sizes), default=0)
         on_stack = isinstance(buffer.op, memref.AllocaOp)
-        op = best
+        if not past_guards:
+            known_at = max(known_at, self.asserted_at(buffer))
+        op, may_leave = best, past_guards or buffer.is_small
         while (block := op.parent) is not None and (region := block.parent) is not None:
-            if not (past_guards or buffer.is_small) and may_be_skipped(block):
+            if not may_leave and may_be_skipped(block):
                 break
             if block in flow.cycles:
                 entry = flow.ops[flow.blocks[region][0]][-1]
@@ -150,6 +153,16 @@ class Lifetimes:
             if op.name in LOOPS:
                 best = op
         return best
+
+    def asserted_at(self, buffer: Lifetime) -> int:
+        """The last assertion before an allocation that may be what bounds its size."""
+        before = bisect_right(self._assertions, self.flow.start[buffer.op])
+        is_unbounded = buffer.most_bytes is None
+        return self._assertions[before - 1] if before and is_unbounded else 0
+
+    @cached_property
+    def _assertions(self) -> list[int]:
+        return [at for op, at in self.flow.start.items() if type(op) is cf.AssertOp]
 
     def is_carried(self, value: SSAValue) -> bool:
         """Whether a later iteration of a loop around an allocation may still see it."""
