@@ -105,6 +105,10 @@ def verify_pad(op: tensor.PadOp) -> None:
         and high.count(DYNAMIC_INDEX) == len(op.high),
         "expected a low and a high padding for each dimension",
     )
+    require(
+        all(size >= 0 or size == DYNAMIC_INDEX for size in (*low, *high)),
+        "a padding is negative; to cut a tensor, use tensor.extract_slice",
+    )
     for size, *parts in zip(result, source, low, high, strict=True):
         require(
             DYNAMIC_INDEX in parts or size == sum(parts),

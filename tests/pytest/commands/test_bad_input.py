@@ -63,6 +63,16 @@ BAD = {
         function("%0 = tensor.extract %t[%i] : tensor<5xf32>"),
         "2:21: error: operand is used with type tensor<5xf32>",
     ),
+    "negative padding": (
+        function(
+            "%0 = tensor.pad %t low[-1] high[2] {",
+            "^bb0(%j: index):",
+            "%x = tensor.extract %t[%i] : tensor<4xf32>",
+            "tensor.yield %x : f32",
+            "} : tensor<4xf32> to tensor<5xf32>",
+        ),
+        "2:6: error: invalid tensor.pad: a padding is negative",
+    ),
     "undefined": (
         function("%0 = arith.addi %i, %no : index"),
         "2:21: error: %no is not defined",
