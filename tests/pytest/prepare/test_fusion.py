@@ -249,3 +249,46 @@ def test_compiled_borders(shape):
     x = np.random.default_rng(0).random(shape, np.float32)
     p = np.pad(x, [(1, 1), (2, 1)])
     assert (jit(text).f(x) == p[:-2, :-3] - p[1:-1, 3:] + np.roll(x, -7, 1)).all()
+
+
+def on_splat(op, operands, type, splat_type, numbers):
+    """One result for each number, which the op gets as `%s`, a splat, beside `%x`."""
+    T, S = f"tensor<4096x{type}>", f"tensor<4096x{splat_type}>"
+    lines = []
+    for i, number in enumerate(numbers):
+        names = operands.replace("%s", f"%s{i}")
+        types = f"{T}, {S}" if op == "fpowi" else T
+        lines += [
+            f"%s{i} = arith.constant dense<{number}> : {S}",
+            f"%r{i} = math.{op} {names} : {types}",
+        ]
+    results, types = (", ".join(f(i) for i in range(len(numbers))) for f in ("%r{}".format, lambda _: T))  # fmt: skip
+    return f"func.func @f(%x: {T}) -> ({types}) {{ {' '.join(lines)} return {results} : {types} }}"
+
+
+@pytest.mark.parametrize("type", ["f16", "f32", "f64"])
+@pytest.mark.parametrize(
+    ("op", "operands", "numbers", "exact"),
+    [
+        ("powf", "%x, %s", [2.0, 3.0, 0.5, -1.0, -0.5, 7.0], np.power),
+        ("powf", "%s, %x", [2.0, 8.0, 10.0], lambda x, s: np.power(s, x)),
+        ("fpowi", "%x, %s", [2, 3, -1, 9], np.power),
+        ("sinh", "%s", [n / 16 for n in range(1, 25)], lambda x, s: np.sinh(s + np.zeros_like(x))),
+    ],
+)  # fmt: skip
+def test_a_splat_that_becomes_a_constant_gives_the_same_bits(
+    op, operands, numbers, exact, type
+):
+    pytest.importorskip("llvmlite")
+    text = on_splat(op, operands, type, "i32" if op == "fpowi" else type, numbers)
+    x = (np.random.default_rng(0).random(4096) * 3).astype(f"float{type[1:]}")
+    x[:6] = 0.0, -0.0, np.inf, -np.inf, np.nan, -2
+    plain, fused = jit(text, fuse=False).f(x), jit(text).f(x)
+    for number, a, b in zip(numbers, plain, fused, strict=True):
+        with np.errstate(all="ignore"):
+            right = exact(x.astype(float), np.full(x.shape, float(number)))
+            right, bound = right.astype(x.dtype), 2 * np.finfo(x.dtype).eps
+        np.testing.assert_allclose(a, right, rtol=bound)
+        is_number = ~np.isnan(right)
+        assert (np.signbit(a) == np.signbit(right))[is_number].all()
+        assert a[is_number].tobytes() == b[is_number].tobytes()

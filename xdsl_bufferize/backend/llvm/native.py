@@ -5,9 +5,10 @@ from importlib import import_module
 from typing import Any
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, f32, f64
 
 from xdsl_bufferize.backend import MissingExtraError
+from xdsl_bufferize.backend.llvm.scalars import C_MATH
 from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.utils.progress import doing
@@ -133,6 +134,10 @@ def emit(module: ModuleOp, machine: Any) -> Any:
             for name in (name for each in op.res_attrs or () for name in each.data):
                 function.return_value.add_attribute(name.removeprefix("llvm."))
             if not op.body.blocks:
+                if op.sym_name.data in C_MATH and op.function_type.output in (f32, f64):
+                    # LLVM would fold calls on constants, to other bits than libm's.
+                    for name in ("nobuiltin", "nounwind", "readnone"):
+                        function.attributes.add(name)
                 continue
             function.attributes.add("nounwind")
             if op.linkage.linkage.data == "internal":

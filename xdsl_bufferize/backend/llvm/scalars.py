@@ -52,20 +52,28 @@ _INTRINSICS = {
     "minnumf": "minnum",
     "maxnumf": "maxnum",
     "absf": "fabs",
-    "powf": "pow",
     **{
         name: name
         for name in (
             *("sqrt", "floor", "ceil", "trunc", "round", "roundeven", "copysign"),
-            *("fma", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "ctpop"),
+            *("fma", "ctpop"),
         )
     },
 }
 _DEFINED_AT_EDGE = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
-_LIBM = (
-    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
-    *("asinh", "acosh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p"),
-)
+_LIBM = {
+    "powf": "pow",
+    **{
+        name: name
+        for name in (
+            *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"),
+            *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "erf", "erfc"),
+            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        )
+    },
+}
+C_MATH = frozenset(name + suffix for name in _LIBM.values() for suffix in ("", "f"))
+"""The functions of the C library that round their results as they like."""
 _NEVER, _ALWAYS = 0, 15
 """Predicates of `arith.cmpf` that xDSL cannot emit."""
 
@@ -110,7 +118,7 @@ def lower_scalar(b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]) -> SSAVal
         wider = b.resized(x[0], IntegerType(2 * width_of(x[0].type)), signed=False)
         return b.value(llvm.SIToFPOp(wider, type_))
     if name in _LIBM:
-        name, wide = (name, f64) if type_ == f64 else (f"{name}f", f32)
+        name, wide = (_LIBM[name], f64) if type_ == f64 else (f"{_LIBM[name]}f", f32)
         (result,) = b.library(name, [_as_float(b, each, wide) for each in x], wide)
         return _as_float(b, result, type_)
     raise unsupported(op)

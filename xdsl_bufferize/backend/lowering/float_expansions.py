@@ -1,8 +1,8 @@
 """Float ops that no target has, in terms of those that all have."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
-from typing import cast
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import FloatAttr, f32, f64, i8, i32, i64
@@ -64,26 +64,56 @@ def _scale(code: ScalarBuilder, op: ScalingOperation) -> Real:
     return _truncate(op, x * scale if isinstance(op, ScalingExtFOp) else x / scale)
 
 
-def _small_power(code: ScalarBuilder, base: SSAValue, power: object) -> Real | None:
-    """By multiplying, where that is as exact as the C library. It vectorizes."""
-    most = 2 if base.type == f64 else 6
-    if width_of(base.type) > 64 or power not in range(1, most + 1):
-        return None
-    total = x = Real(code, base).to(f64)
-    for _ in range(1, int(cast(float, power))):
-        total *= x
-    return total.to(base.type)
+def _product(x: Real, factors: int) -> Real:
+    total = wide = x.to(f64)
+    for _ in range(1, factors):
+        total *= wide
+    return total
+
+
+def _root(x: Real) -> Real:
+    """As a power, the root of -0.0 is 0.0, and that of -inf is inf."""
+    return abs(x.apply(math.SqrtOp)).where(x.is_inf(), inf)
+
+
+def _power(x: Real, exponent: Real, general: Callable[[], Real]) -> Real:
+    """
+    Common exponents have formulas that vectorize, and are as exact as the C library.
+    They also serve at run time, so the result is the same if fusion makes one constant.
+    """
+    if width_of(type_ := x.value.type) > 64:
+        return general()
+    base = x.to(f64 if type_ == f64 else f32)
+    factors = range(1, 3 if type_ == f64 else 7)
+    formulas: dict[float, Callable[[], Real]] = {
+        **{n: partial(_product, base, n) for n in factors},
+        0.5: partial(_root, base),
+        -1: lambda: base.like(1) / base,
+    }
+    constant = exponent.value.owner
+    if isinstance(constant, arith.ConstantOp) and isa(constant.value, FloatAttr):
+        return formulas.get(constant.value.value.data, general)().to(type_)
+    result, exponent = general(), exponent.to(f64)
+    for number, formula in formulas.items():
+        result = result.where(exponent.equals(number), formula().to(type_))
+    return result
 
 
 def _integer_power(code: ScalarBuilder, op: math.FPowIOp) -> Real:
-    if (exact := _small_power(code, op.lhs, known(op.rhs))) is not None:
-        return exact
-    base = Real(code, op.lhs).to(f64)
-    power = Real(code, code.convert(arith.SIToFPOp, op.rhs, f64))
-    size = abs(base).apply(math.PowFOp, power)
-    # As a float, a large power would lose its parity.
-    odd = code.compare("ne", code.apply(arith.AndIOp, op.rhs, 1), 0)
-    return size.where(odd, size.with_sign_of(base)).to(op.result.type)
+    x = Real(code, op.lhs)
+    if isinstance(number := known(op.rhs), int):
+        power = Real(code, code.constant(float(number), f64))
+    else:
+        power = Real(code, code.convert(arith.SIToFPOp, op.rhs, f64))
+
+    def general() -> Real:
+        base = x.to(f64)
+        size = abs(base).apply(math.PowFOp, power)
+        # As a float, a large power would lose its parity.
+        odd = code.compare("ne", code.apply(arith.AndIOp, op.rhs, 1), 0)
+        return size.where(odd, size.with_sign_of(base)).to(op.result.type)
+
+    return _power(x, power, general)
 
 
 def _classify(code: ScalarBuilder, op: more.Classification) -> SSAValue:
@@ -118,11 +148,9 @@ def expand_float_op(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | 
             return [(root.like(1) / root).value]
         case math.FPowIOp():
             return [_integer_power(code, op).value]
-        case math.PowFOp() if isinstance(
-            constant := op.rhs.owner, arith.ConstantOp
-        ) and isa(literal := constant.value, FloatAttr):
-            power = _small_power(code, op.lhs, literal.value.data)
-            return power and [power.value]
+        case math.PowFOp():
+            x, y = Real(code, op.lhs), Real(code, op.rhs)
+            return [_power(x, y, partial(x.apply, math.PowFOp, y)).value]
         case more.ClampFOp():
             x = Real(code, op.value).apply(arith.MinimumfOp, Real(code, op.max))
             return [x.apply(arith.MaximumfOp, Real(code, op.min)).value]
