@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from xdsl.dialects.func import CallOp, ReturnOp
+from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.dialects.buffer_types import is_tensor
@@ -16,7 +16,7 @@ from xdsl_bufferize.interfaces.effects import (
     View,
     Write,
 )
-from xdsl_bufferize.ir.calls import callee_of
+from xdsl_bufferize.ir.calls import callee_of, returns_of
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.models.registry import model_of
 
@@ -58,6 +58,5 @@ def effects_of(op: Operation) -> list[Effect]:
 
 def returned_by(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Each value that the callee may return, with the result that it becomes."""
-    for block in callee.body.blocks if (callee := callee_of(call)) else ():
-        if isinstance(block.last_op, ReturnOp):
-            yield from zip(block.last_op.operands, call.results, strict=True)
+    for op in returns_of(callee) if (callee := callee_of(call)) else ():
+        yield from zip(op.operands, call.results, strict=True)

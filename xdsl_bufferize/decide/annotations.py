@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     i64,
 )
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 from xdsl.printer import Printer
 
@@ -23,6 +23,7 @@ from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.decide.summary import Summary
 from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.ir.calls import returns_of
 from xdsl_bufferize.ir.queries import Operand, defining_op, tensor_operands
 
 _ACCESS = {
@@ -63,12 +64,9 @@ def _mark_summary(function: FuncOp, summary: Summary) -> None:
     same = {
         i: min(outcome.arguments) for i, outcome in summary.outcomes if outcome.exact
     }
-    for block in function.body.blocks if same else ():
-        if isinstance(last := block.last_op, ReturnOp):
-            numbers = (
-                IntegerAttr(same.get(i, -1), i64) for i in range(len(last.operands))
-            )
-            last.attributes["__equivalent_func_args__"] = ArrayAttr(numbers)
+    for op in returns_of(function) if same else ():
+        numbers = (IntegerAttr(same.get(i, -1), i64) for i in range(len(op.operands)))
+        op.attributes["__equivalent_func_args__"] = ArrayAttr(numbers)
 
 
 def mark_conflicts(plan: ModulePlan) -> None:

@@ -4,6 +4,7 @@ tensor shares its memref only if nothing can change that memory while it is read
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -58,6 +59,15 @@ class _Reach:
         self.leaves_scope |= other.leaves_scope
 
 
+def _overwritten(writer: Operation, reach: _Reach) -> Cause:
+    assert reach.reader is not None
+    text = (
+        f"{op_name(writer)} may write the memref before "
+        f"{op_name(reach.reader)} reads its snapshot"
+    )
+    return Cause(text, _RESTRICT, read=reach.reader)
+
+
 class Boundaries:
     def __init__(self, program: Program, liveness: Liveness) -> None:
         self.detached: dict[SSAValue, Cause] = {}
@@ -65,7 +75,7 @@ class Boundaries:
         self.outliving: dict[Operand, Cause] = {}
         """The uses at which a `restrict` tensor must leave its memref."""
         self._program, self._liveness = program, liveness
-        self._confined = cache(confined_users)
+        self._confined, self._targets = cache(confined_users), cache(self._find_targets)
         snapshots: dict[SSAValue, SSAValue] = {}
         restricted: list[ToTensorOp] = []
         for node in program.nodes:
@@ -75,21 +85,17 @@ class Boundaries:
                 elif isinstance(new, New) and isinstance(node.op, ToTensorOp):
                     restricted.append(node.op)
         if snapshots:
-            writes, through_tensors = Writes(in_place=True), Writes(in_place=True)
-            for op, node in program.node.items():
-                (through_tensors if type(op) is ToTensorOp else writes).add(
-                    op, node.enter
-                )
-            self._check_snapshots(snapshots, writes, through_tensors)
+            self._check_snapshots(snapshots)
         if restricted:
             self._check_restricted(restricted)
-            self._check_loop_results(restricted)
+        if writable := [op for op in restricted if op.writable]:
+            self._check_loop_results(writable)
 
     def _is_ours_alone(self, buffer: SSAValue) -> bool:
         base = base_of(buffer)
         return isinstance(base.owner, memref.AllocOp) and bool(self._confined(base))
 
-    def _targets(self, writable: bool) -> dict[SSAValue, list[SSAValue]]:
+    def _find_targets(self, writable: bool) -> dict[SSAValue, list[SSAValue]]:
         targets = defaultdict[SSAValue, list[SSAValue]](list)
         for node in self._program.nodes:
             for source, target, effect in links(node.op, node.effects):
@@ -114,16 +120,13 @@ class Boundaries:
                 memory_effects(op).written if type(op) is not ToTensorOp else ()
             ):
                 changers[base_of(buffer)].append(node)
-        targets = cache(self._targets)
+        targets = self._targets(writable=True)
         for origin in origins:
             start = program.node[origin].enter
             later = [n for n in changers[base_of(origin.memref)] if n.enter > start]
-            if not (origin.writable and later):
+            if not later:
                 continue
-            derived, writes = (
-                reachable([origin.tensor], targets(True)),
-                Writes(in_place=True),
-            )
+            derived, writes = reachable([origin.tensor], targets), Writes(in_place=True)
             for node in later:
                 # Storing the tensor where it already is changes nothing.
                 if not (
@@ -131,56 +134,50 @@ class Boundaries:
                     and node.op.source in derived
                 ):
                     writes.add(node.op, node.enter)
-            results = (
+            results = [
                 t for t in derived if isinstance(t, OpResult) and t.op.name in LOOPS
-            )
-            self._check_snapshots(dict.fromkeys(results, origin.memref), writes, None)
+            ]
+            for tensor, reach in self._reaches(results, targets):
+                writer = writes.between(*self._span(tensor, reach), origin.memref)
+                if writer is not None:
+                    self.detached[tensor] = _overwritten(writer, reach)
 
-    def _check_snapshots(
-        self,
-        snapshots: dict[SSAValue, SSAValue],
-        writes: Writes,
-        through_tensors: Writes | None,
-    ) -> None:
-        """With no `through_tensors`, nothing matters but `writes`."""
-        targets, reaches = (
-            self._targets(writable=through_tensors is None),
-            dict[SSAValue, _Reach](),
-        )
-        for group in components(snapshots, targets.__getitem__):
-            reach = _Reach(self._program.end[self._program.unit.regions[0]])
-            for tensor in group:
-                self._add_uses(tensor, reach)
-                for target in targets[tensor]:
-                    reach.include(reaches.get(target, reach))
-            reaches.update(dict.fromkeys(group, reach))
-        for tensor, buffer in snapshots.items():
-            reach = reaches[tensor]
-            if reach.reader is None:
-                continue
-            first = min(reach.first, self._program.position[tensor])
-            span = (
-                (0, self._program.body.end)
-                if self._program.irreducible
-                else (first, reach.last)
-            )
-            writer = writes.between(*span, buffer) or (
-                through_tensors and through_tensors.between(0, span[1], buffer)
-            )
-            if writer is not None:
-                text = (
-                    f"{op_name(writer)} may write the memref before "
-                    f"{op_name(reach.reader)} reads its snapshot"
-                )
-                self.detached[tensor] = Cause(text, _RESTRICT, read=reach.reader)
-            elif through_tensors is None:
-                continue
+    def _check_snapshots(self, snapshots: dict[SSAValue, SSAValue]) -> None:
+        writes, through_tensors = Writes(in_place=True), Writes(in_place=True)
+        for op, node in self._program.node.items():
+            (through_tensors if type(op) is ToTensorOp else writes).add(op, node.enter)
+        for tensor, reach in self._reaches(snapshots, self._targets(writable=False)):
+            buffer, (first, last) = snapshots[tensor], self._span(tensor, reach)
+            writer = writes.between(first, last, buffer)
+            if writer := writer or through_tensors.between(0, last, buffer):
+                self.detached[tensor] = _overwritten(writer, reach)
             elif reach.is_exposed:
                 self.detached[tensor] = _EXPOSED
             elif (reach.is_returned and not self._is_ours_alone(buffer)) or (
                 reach.leaves_scope and may_be_on_stack(buffer)
             ):
                 self.detached[tensor] = Cause(_OUTLIVES)
+
+    def _reaches(
+        self, tensors: Collection[SSAValue], targets: dict[SSAValue, list[SSAValue]]
+    ) -> list[tuple[SSAValue, _Reach]]:
+        """For those of the tensors that are read."""
+        reaches: dict[SSAValue, _Reach] = {}
+        for group in components(tensors, targets.__getitem__):
+            reach = _Reach(self._program.end[self._program.unit.regions[0]])
+            for tensor in group:
+                self._add_uses(tensor, reach)
+                for target in targets[tensor]:
+                    reach.include(reaches.get(target, reach))
+            reaches.update(dict.fromkeys(group, reach))
+        return [(t, reaches[t]) for t in tensors if reaches[t].reader is not None]
+
+    def _span(self, tensor: SSAValue, reach: _Reach) -> tuple[int, int]:
+        """Where a write of its memory would be seen."""
+        if self._program.irreducible:
+            return 0, self._program.body.end
+        first = min(reach.first, self._program.position[tensor])
+        return first, reach.last
 
     def _add_uses(self, tensor: SSAValue, reach: _Reach) -> None:
         program = self._program

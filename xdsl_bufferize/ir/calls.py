@@ -5,7 +5,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, SymbolRefAttr
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
@@ -38,6 +38,11 @@ def callee_of(call: CallOp) -> FuncOp | None:
         index = {op.sym_name.data: op for op in block.ops if isinstance(op, FuncOp)}
         _functions[block], found = WeakValueDictionary(index), index.get(name)
     return found
+
+
+def returns_of(function: FuncOp) -> list[ReturnOp]:
+    ends = (block.last_op for block in function.body.blocks)
+    return [op for op in ends if isinstance(op, ReturnOp)]
 
 
 def symbols_named_by(op: Operation) -> Iterator[str]:

@@ -23,13 +23,10 @@ def marked(function: FuncOp, mark: str) -> dict[int, int]:
     return {i: v.value.data for i, v in enumerate(values) if isa(v, IntegerAttr)}
 
 
-def set_mark(function: FuncOp, index: int, mark: str, number: int | None) -> None:
-    """None takes the mark away."""
+def set_mark(function: FuncOp, index: int, mark: str, number: int) -> None:
     rows = [dict[str, Attribute](each.data) for each in function.arg_attrs or ()]
     rows += ({} for _ in function.function_type.inputs.data[len(rows) :])
-    rows[index].pop(mark, None)
-    if number is not None:
-        rows[index][mark] = IntegerAttr(number, i64)
+    rows[index][mark] = IntegerAttr(number, i64)
     function.arg_attrs = ArrayAttr(map(DictionaryAttr, rows))
 
 

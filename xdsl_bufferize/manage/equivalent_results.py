@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.dialects.buffer_types import is_buffer
-from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import is_private, without_casts
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
@@ -18,7 +18,6 @@ from xdsl_bufferize.manage.signatures import (
     keep_results,
     may_change_results,
     replace_call,
-    returns_of,
 )
 
 

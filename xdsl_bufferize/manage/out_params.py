@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.call_summaries import analyze_functions
-from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
@@ -31,7 +31,6 @@ from xdsl_bufferize.manage.signatures import (
     keep_results,
     may_change_results,
     replace_call,
-    returns_of,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 

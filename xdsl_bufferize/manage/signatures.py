@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.analysis.call_summaries import RELAXED, aliasing_results
-from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.prepare.public_functions import split_public
 
@@ -20,11 +20,6 @@ def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
         and RELAXED not in function.attributes
         and graph.is_only_called(function)
     )
-
-
-def returns_of(function: func.FuncOp) -> list[func.ReturnOp]:
-    ends = (block.last_op for block in function.body.blocks)
-    return [op for op in ends if isinstance(op, func.ReturnOp)]
 
 
 def keep_results(

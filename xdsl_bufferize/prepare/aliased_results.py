@@ -1,7 +1,7 @@
 """Putting a result in the argument that is donated to it."""
 
 from xdsl.dialects.bufferization import AllocTensorOp, MaterializeInDestinationOp
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import FuncOp
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
@@ -13,6 +13,7 @@ from xdsl_bufferize.analysis.sizes import Sizes
 from xdsl_bufferize.decide.summary import argument_attribute, is_writable
 from xdsl_bufferize.dialects.buffer_types import is_ranked, is_static, is_tensor
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
+from xdsl_bufferize.ir.calls import returns_of
 from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import Operand, is_private
 from xdsl_bufferize.ir.reasons import Reason
@@ -34,9 +35,7 @@ class MaterializeAliasedResults(RewritePattern):
             return
         if not (holders := _holders(op)):
             return
-        for last in (block.last_op for block in op.body.blocks):
-            if not isinstance(last, ReturnOp):
-                continue
+        for last in returns_of(op):
             emit = FoldingBuilder.before(last, rewriter)
             homes = {index: op.args[at] for index, at in holders.items()}
             for index, value in enumerate(last.operands):
@@ -90,6 +89,5 @@ def _is_dense_and_as_large(function: FuncOp, at: int, index: int) -> bool:
     if is_static(argument.type):
         return True
     sizes = Sizes(Program(function, BUFFERIZE_SETTINGS, lambda call: ()))
-    ends = (block.last_op for block in function.body.blocks)
-    returns = (op for op in ends if isinstance(op, ReturnOp))
+    returns = returns_of(function)
     return all(sizes.same_shape(op.operands[index], argument) for op in returns)

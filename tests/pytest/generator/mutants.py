@@ -33,7 +33,7 @@ MUTANTS = {
     "partial-write": ("decide.liveness", "elif write.part is not Part.ALL:", "elif False:"),
     "slice-end": ("analysis.element_sets", "return self.offset.plus(self.size, stride).plus(ONE, 1 - stride)", "return self.offset.plus(self.size, stride).plus(ONE, -stride)"),
     "slice-stride": ("analysis.element_sets", "self.stride == ONE\n", "True\n"),
-    "snapshot": ("decide.boundaries", "if writer is not None:", "if False:"),
+    "snapshot": ("decide.boundaries", "if writer := writer or", "if writer := None and"),
     "snapshot-across-iterations": ("decide.boundaries", "first = min(reach.first, self._program.position[tensor])", "first = self._program.position[tensor]"),
     "snapshot-returned": ("decide.boundaries", "(reach.is_returned and", "(False and"),
     "snapshot-escaped": ("analysis.memref_uses", "if self._anywhere and self._users(base) is None:", "if False:"),

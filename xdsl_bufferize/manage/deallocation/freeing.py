@@ -20,6 +20,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.analysis.buffer_flow import Edge, MergePoint
 from xdsl_bufferize.analysis.call_summaries import RELAXED
 from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.calls import returns_of
 from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.loop_editing import append_results
 from xdsl_bufferize.ir.queries import point_after
@@ -32,7 +33,6 @@ from xdsl_bufferize.manage.deallocation.plan import (
     DeallocationPlan,
     FunctionPlan,
 )
-from xdsl_bufferize.manage.signatures import returns_of
 from xdsl_bufferize.utils.graphs import reachable
 
 _RETURN_COPY = Reason(

@@ -17,7 +17,7 @@ from xdsl_bufferize.dialects.buffer_types import (
     row_major_strides,
     shape_of,
 )
-from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
@@ -26,7 +26,6 @@ from xdsl_bufferize.manage.signatures import (
     keep_aliases,
     keep_results,
     replace_call,
-    returns_of,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
