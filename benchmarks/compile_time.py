@@ -4,6 +4,7 @@ Each figure is the CPU time of a whole process. The exit status is 1 if a target
 """
 
 import argparse
+import compileall
 import resource
 import shutil
 import signal
@@ -14,6 +15,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from shapes import COMPARED, SHAPES
+
+import xdsl_bufferize
 
 XDSL_OPT = str(Path(sys.executable).with_name("xdsl-opt"))
 OPTIONS = "bufferize-function-boundaries"
@@ -122,6 +125,8 @@ def main() -> int:
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--files", nargs="+", type=Path, help="time only these")
     args = parser.parse_args()
+    # pip does this when it installs, but not for a checkout.
+    compileall.compile_dir(Path(xdsl_bufferize.__file__).parent, quiet=1)
     if args.files:
         on_files(args.files)
         return 0

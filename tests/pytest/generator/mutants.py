@@ -56,7 +56,7 @@ MUTANTS = {
     "free-shared-slot": ("manage.deallocation.ownership", "handover.shares.setdefault(i, set()).update(others)", "pass"),
     "free-select": ("manage.deallocation.freeing", "self._free(emit, [second], op.cond)", "self._free(emit, [second])"),
     "free-flag": ("manage.deallocation.plan", "return None if holder in self._may_lack else True", "return True"),
-    "free-compare": ("manage.deallocation.freeing", "unclaimed = emit.both(unclaimed, emit.negate(same))", "pass"),
+    "free-compare": ("manage.deallocation.freeing", "unclaimed = emit.both(unclaimed, differs)", "pass"),
     "free-returned": ("manage.deallocation.freeing", "operands[i] = copier.clone(operands[i], unless=owned[i])", "pass"),
     "free-external-result": ("analysis.call_summaries", "and bool(results)", "and False"),
     "free-raw-address": ("analysis.aliases", "if self._outlives_block(op))", "if False)"),

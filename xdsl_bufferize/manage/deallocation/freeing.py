@@ -109,10 +109,8 @@ class _Writer:
         emit = HeapBuilder(self.rewriter, InsertPoint.after(call), call.location)
         for result in results:
             address = emit.address(result)
-            is_known = emit.any([emit.equal(address, other) for other in known])
-            self.flags[result] = self._last_flag[call] = emit.flag(
-                emit.negate(is_known)
-            )
+            is_new = emit.all([emit.differ(address, other) for other in known])
+            self.flags[result] = self._last_flag[call] = emit.flag(is_new)
             known.append(address)
 
     def write(self) -> None:
@@ -211,6 +209,7 @@ class _Writer:
         }
         frees = [(holder, self._flag(holder)) for holder in handover.freed]
         addresses: dict[int, SSAValue] = {}
+        misses: dict[int, list[Flag]] = {i: [] for i in slots if owned[i] is not True}
         for holder, candidates in handover.compared:
             unclaimed = self._flag(holder)
             if unclaimed is False:
@@ -219,11 +218,13 @@ class _Writer:
             for i in candidates:
                 if i not in addresses:
                     addresses[i] = emit.address(operands[i])
-                same = emit.equal(address, addresses[i])
-                if owned.get(i, True) is not True:
-                    owned[i] = emit.either(owned[i], emit.both(unclaimed, same))
-                unclaimed = emit.both(unclaimed, emit.negate(same))
+                differs = emit.differ(address, addresses[i])
+                if i in misses:
+                    misses[i].append(emit.either(emit.negate(unclaimed), differs))
+                unclaimed = emit.both(unclaimed, differs)
             frees.append((holder, unclaimed))
+        for i, each in misses.items():
+            owned[i] = emit.either(owned[i], emit.negate(emit.all(each)))
         return owned, frees
 
     def _free_each(self, emit: HeapBuilder, frees: list[tuple[SSAValue, Flag]]) -> None:

@@ -23,7 +23,10 @@ from xdsl_bufferize.ir.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ranked_source
 
-_EQUAL = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index("eq"), i64)
+_PREDICATES = {
+    name: IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(name), i64)
+    for name in ("eq", "ne")
+}
 
 
 def can_allocate(type_: Attribute) -> bool:
@@ -49,9 +52,16 @@ class HeapBuilder(MemrefBuilder):
         )
 
     def equal(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self._test("eq", a, b)
+
+    def differ(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self._test("ne", a, b)
+
+    def _test(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
+        properties = {"predicate": _PREDICATES[predicate]}
         return self.value(
             arith.CmpiOp.create(
-                operands=[a, b], result_types=[i1], properties={"predicate": _EQUAL}
+                operands=[a, b], result_types=[i1], properties=properties
             )
         )
 
