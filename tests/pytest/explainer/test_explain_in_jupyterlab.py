@@ -120,3 +120,9 @@ def test_it_follows_the_theme(notebook, theme):
         )
         assert (ink - paper if theme == "Dark" else paper - ink) > 150
         assert each.evaluate("e => e.scrollWidth <= e.clientWidth")
+
+
+def test_quoted_code_keeps_the_pages_style(notebook):
+    quote = notebook.locator(".xb-quote code").first
+    style = "e => [getComputedStyle(e).fontSize, getComputedStyle(e).backgroundColor]"
+    assert quote.evaluate(style) == ["12px", "rgba(0, 0, 0, 0)"]

@@ -58,7 +58,7 @@ for (const root of document.querySelectorAll(".xb-explain:not(.xb-live)")) {
     add("button", "Previous pass").onclick = () => step(-1);
     add("button", "Next pass").onclick = () => step(1);
     add("button", "Overview").onclick = () => show(...start, true);
-    for (const label of ["Left", "Right"]) {
+    for (const label of ["From", "To"]) {
       const menu = add("label", label + " ").appendChild(document.createElement("select"));
       for (const stage of stages) menu.add(new Option(stage.firstElementChild.textContent));
       menu.selectedIndex = start[menus.length];
