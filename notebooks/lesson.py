@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from html import escape
 from io import StringIO
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 from runpy import run_path
 
@@ -66,10 +66,10 @@ def draw_plan(text: str, ctx: Context | None = None) -> None:
         ax.text(0, number, line, family="monospace", va="center", size=9.5)
 
     colours: dict[SSAValue, str] = {}
-    unused = [PURPLE, GREEN, ORANGE, BLUE]
+    unused = chain([BLUE, ORANGE, GREEN, PURPLE], cycle(plt.get_cmap("Set3").colors))
     for column, (tensor, first) in enumerate(born.items()):
         shared = (c for t, c in colours.items() if plan.may_share_buffer(t, tensor))
-        colours[tensor] = next(shared, None) or unused.pop()
+        colours[tensor] = next(shared, None) or next(unused)
         uses = [_line(use.operation) for use in tensor.uses]
         x, last = (column + 0.5) * lane - margin, max(uses, default=first)
         ax.bar(x, last - first + 0.8, lane - 1, first - 0.4, color=colours[tensor])
@@ -164,9 +164,8 @@ def draw_arena(module: ModuleOp) -> None:
         used = [steps.index(use.operation) for use in view.results[0].uses]
         first, length = min(used) - 0.45, max(used) - min(used) + 0.9
         ax.barh(offset, length, size, first, align="edge", color=colour, ec="white")
-        ax.text(
-            first + length / 2, offset + size / 2, f"{size} B", ha="center", va="center"
-        )
+        label = f"%{view.results[0].name_hint}: {size} bytes"
+        ax.text(first + length / 2, offset + size / 2, label, ha="center", va="center")
     ax.set_xticks(range(len(steps)), [op.name.partition(".")[2] for op in steps])
-    ax.set(ylabel="offset in the arena")
+    ax.set(xlabel="ops, in order", ylabel="offset in the arena")
     plt.show()
