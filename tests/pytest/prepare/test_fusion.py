@@ -219,6 +219,13 @@ def test_explain_says_why_a_temporary_is_left(lines, cause):
     assert any(cause in each for each in causes), causes
 
 
+def test_explain_says_why_a_dynamic_pad_is_left():
+    D = "tensor<?xf32>"
+    text = program(f"%x: {D}", D, padded("p", "%x", [1], [1], D, D), f"%r = arith.negf %p : {D}")  # fmt: skip
+    causes = [finding.cause for finding in explain(text, FUSED).findings]
+    assert any("tensor.pad: it is dynamic" in each for each in causes), causes
+
+
 @pytest.mark.parametrize(
     ("name", "share"),
     [("real/kmeans", 0.2), ("real/floyd-warshall", 0.7), ("more/n-body", 0.4), ("more/maxwell", 0.7), ("more/nested-smoother", 1)],
@@ -260,7 +267,7 @@ def on_splat(op, operands, type, splat_type, numbers):
         types = f"{T}, {S}" if op == "fpowi" else T
         lines += [
             f"%s{i} = arith.constant dense<{number}> : {S}",
-            f"%r{i} = math.{op} {names} : {types}",
+            f"%r{i} = {'arith' if op == 'maxnumf' else 'math'}.{op} {names} : {types}",
         ]
     results, types = (", ".join(f(i) for i in range(len(numbers))) for f in ("%r{}".format, lambda _: T))  # fmt: skip
     return f"func.func @f(%x: {T}) -> ({types}) {{ {' '.join(lines)} return {results} : {types} }}"
@@ -272,6 +279,7 @@ def on_splat(op, operands, type, splat_type, numbers):
     [
         ("powf", "%x, %s", [2.0, 3.0, 0.5, -1.0, -0.5, 7.0], np.power),
         ("powf", "%s, %x", [2.0, 8.0, 10.0], lambda x, s: np.power(s, x)),
+        ("maxnumf", "%x, %s", [0.0, 1.0], lambda x, s: np.fmax(x, s) + 0.0),
         ("fpowi", "%x, %s", [2, 3, -1, 9], np.power),
         ("sinh", "%s", [n / 16 for n in range(1, 25)], lambda x, s: np.sinh(s + np.zeros_like(x))),
     ],

@@ -49,8 +49,9 @@ _INTRINSICS = {
     "maxui": "umax",
     "minimumf": "minimum",
     "maximumf": "maximum",
-    "minnumf": "minnum",
-    "maxnumf": "maxnum",
+    # With `minnum` and `maxnum`, a zero's sign would depend on what is constant.
+    "minnumf": "minimumnum",
+    "maxnumf": "maximumnum",
     "absf": "fabs",
     **{
         name: name

@@ -61,6 +61,10 @@ _MAX_REPEATS = 4
 """How many times a cheap element may be computed, on average."""
 _SMALL = 1 / 8
 """The share of a tensor's bytes that counts as nothing beside it."""
+_NOT_ASSEMBLED: dict[type[Operation], str] = {
+    tensor.PadOp: "it is dynamic or `nofold`, or its border is not one value",
+    tensor.ConcatOp: "it is dynamic, or has too many parts",
+}
 
 
 class Fused(Flag):
@@ -163,6 +167,8 @@ class FusionPlan:
             if recipe := nest or uniform_of(op) or assembly_of(op):
                 if self._try_to_fuse(op, recipe, is_movable):
                     return
+            elif type(op) in _NOT_ASSEMBLED:
+                self._leave(op, op, _Left(_NOT_ASSEMBLED[type(op)]))
             if type(op) not in (
                 *VIEWS,
                 tensor.EmptyOp,
@@ -246,10 +252,8 @@ class FusionPlan:
             if whole is not None:
                 raise _Left(f"{op_name(whole)} needs it in memory", whole)
         except _Left as left:
-            cause = f"fusion keeps the result of {op_name(op)}: {left.cause}"
-            read = (left.reader or op).location
             holder = recipe.first if isinstance(recipe, Assembly) else None
-            self.reasons[holder or op] = Reason(cause, "", op.location, read)
+            self._leave(op, holder or op, left)
             return False
         self.gone.add(op)
         for result, each in zip(op.results, uses, strict=True):
@@ -260,6 +264,12 @@ class FusionPlan:
                 if each.shapes:
                     self._uses[destination].shapes += each.shapes
         return True
+
+    def _leave(self, op: Operation, holder: Operation, left: _Left) -> None:
+        """Note the reason on the op that asks for the buffer."""
+        cause = f"fusion keeps the result of {op_name(op)}: {left.cause}"
+        read = (left.reader or op).location
+        self.reasons[holder] = Reason(cause, "", op.location, read)
 
     def _fuse(self, op: Operation, recipe: Recipe, uses: Sequence[_Uses]) -> None:
         """Let each reader compute its elements itself, or raise `_Left`."""
