@@ -187,3 +187,24 @@ def test_a_loop_that_prints_keeps_its_order(tmp_path, capsys):
 def test_a_bad_number_of_threads(threads):
     with pytest.raises(OptionError, match="threads must be a positive integer"):
         jit(PROGRAM, threads=threads)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    "loop", ["scf.forall (%i) in (%n)", "scf.parallel (%i) = (%c0) to (%n) step (%c1)"]
+)
+def test_an_iteration_gives_its_stack_back(loop, threads):
+    text = f"""func.func @f(%m: memref<?xindex>, %j: index) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = memref.dim %m, %c0 : memref<?xindex>
+      {loop} {{
+        %a = memref.alloca() : memref<512xindex>
+        linalg.fill ins(%i : index) outs(%a : memref<512xindex>)
+        %v = memref.load %a[%j] : memref<512xindex>
+        memref.store %v, %m[%i] : memref<?xindex>
+      }}
+      return
+    }}"""
+    jit(text, threads=threads).f(m := np.zeros(100_000, np.int64), 3)
+    assert_array_equal(m, np.arange(m.size))

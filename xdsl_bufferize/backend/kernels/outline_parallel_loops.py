@@ -12,9 +12,11 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.kernels.bodies import Reach, captured_by, is_constant
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
+from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.backend.lowering.lanes import is_vector
 from xdsl_bufferize.backend.lowering.runtime import Failure
 from xdsl_bufferize.backend.lowering.scalar_builder import known
@@ -24,7 +26,7 @@ from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.ir.folding_builder import INDEX
 from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.queries import trip_count
+from xdsl_bufferize.ir.queries import terminator, trip_count
 from xdsl_bufferize.ir.walking import rewrite_once
 
 _GUESSED_TRIPS = 64
@@ -57,6 +59,17 @@ def _cycles(block: Block) -> int:
     )
 
 
+def _release_stack(op: Operation, rewriter: PatternRewriter) -> None:
+    """After each iteration, or how many fit would depend on the number of threads."""
+    if isinstance(op, ForallOp | scf.ParallelOp):
+        body = op.body.block
+        if any(isinstance(inner, memref.AllocaOp) for inner in body.walk()):
+            code = KernelBuilder.before(terminator(body), rewriter)
+            with code.at(InsertPoint.at_start(body)):
+                top = code.call(runtime.SAVE_STACK).results
+            code.call(runtime.RESTORE_STACK, *top)
+
+
 @dataclass
 class OutlineParallelLoop(RewritePattern):
     kernels: Kernels
@@ -74,7 +87,10 @@ class OutlineParallelLoop(RewritePattern):
             or any(is_vector(value.type) for value in passed)
             or not self.reach.may_share(body, writes=True)
         ):
+            _release_stack(op, rewriter)
             return
+        for each in list(op.walk()):
+            _release_stack(each, rewriter)
         code = KernelBuilder.before(op, rewriter)
         if isinstance(op, ForallOp):
             bounds = op.lower_bounds, op.upper_bounds, op.steps
