@@ -2,6 +2,8 @@
 
 import importlib
 import pickle
+from contextlib import suppress
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from xdsl_bufferize import CompiledModule, jit
 from xdsl_bufferize.backend.llvm import archive
+from xdsl_bufferize.backend.llvm.archive import Archive
 
 pytest.importorskip("llvmlite")
 
@@ -67,6 +70,20 @@ def test_a_damaged_file_is_refused(tmp_path):
         path.write_bytes(data)
         with pytest.raises(ValueError, match="saved is not a saved module"):
             CompiledModule.load(path)
+
+
+def test_damage_to_the_directory_is_harmless_or_refused(tmp_path):
+    jit(PROGRAM).save(path := tmp_path / "saved")
+    whole, refused = path.read_bytes(), 0
+    for position in range(whole.index(b"PK\x01\x02"), len(whole)):
+        for bit in (1, 8, 128):
+            damaged = bytearray(whole)
+            damaged[position] ^= bit
+            with suppress(ValueError):
+                refused += 1
+                Archive.read(BytesIO(damaged), "saved")
+                refused -= 1
+    assert refused
 
 
 def test_a_function_may_have_the_name_of_a_method(tmp_path):

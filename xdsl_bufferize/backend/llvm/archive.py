@@ -1,6 +1,7 @@
 """A compiled module as a ZIP file."""
 
 import json
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,11 @@ from xdsl_bufferize.backend.llvm.image import Image
 from xdsl_bufferize.backend.llvm.linking import runtime_text
 from xdsl_bufferize.backend.llvm.weights import Weight
 
+# A wrong bit in a ZIP's directory may ask for a password, a seek or another codec.
+_DAMAGE = (
+    *(BadZipFile, EOFError, OSError, RuntimeError, zlib.error),
+    *(KeyError, TypeError, ValueError),
+)
 _FORMAT = "xdsl-bufferize compiled module 1"
 
 
@@ -72,5 +78,5 @@ class Archive:
                     image = Image(archive.read("code.o"), index["entries"])
                 program = archive.read("program.mlir").decode()
                 return Archive(program, weights, index["settings"], image)
-        except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise ValueError(f"{label} is not a saved module: {error}") from None
