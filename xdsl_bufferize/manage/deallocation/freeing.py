@@ -38,7 +38,8 @@ from xdsl_bufferize.utils.graphs import reachable
 _RETURN_COPY = Reason(
     "the caller owns each result, but this one may be an argument, a global or "
     "another result",
-    "do not return the value",
+    "mark the tensor argument that holds it `tf.aliasing_output`, or make the function "
+    "private",
 )
 
 
