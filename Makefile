@@ -34,7 +34,7 @@ mutants: $(VENV)/.installed-test
 	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator.mutants
 
 notebooks: $(VENV)/.installed-notebooks
-	"$(BIN)/jupyter" lab notebooks
+	"$(BIN)/jupyter" lab --ServerApp.root_dir=. notebooks/0-primer.ipynb
 
 test-notebooks: $(VENV)/.installed-notebooks
 	"$(BIN)/jupyter" execute --timeout 300 notebooks/*.ipynb
