@@ -150,13 +150,27 @@ class Interface:
             self.symbols.functions[C_PREFIX * by_pointer + self.name], by_pointer
         )
         parts = b.fields(whole[0]) if len(self.outputs) > 1 else whole
-        pairs = zip(self.outputs, parts, strict=True)
         lowered = [
-            each
-            for out, part in pairs
-            for each in out.lowered(b, out.split(b, part), owned=True)
+            out.lowered(b, out.split(b, part), owned=True)
+            for out, part in zip(self.outputs, parts, strict=True)
         ]
-        return self._finish(b, self.inner, b.pack(lowered), exported=False)
+        if self.symbols.hosted:
+            self._adopt(b, lowered)
+        result = b.pack([each for values in lowered for each in values])
+        return self._finish(b, self.inner, result, exported=False)
+
+    def _adopt(self, b: LLVMBuilder, results: Sequence[Sequence[SSAValue]]) -> None:
+        """The runtime frees only what it knows. An argument is no new block."""
+        lent = [value for value in b.entry.args if value.type == POINTER]
+        for out, values in zip(self.outputs, results, strict=True):
+            if out.by_pointer:
+                block = next(value for value in values if value.type == POINTER)
+                null = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
+                address = b.value(llvm.PtrToIntOp(block))
+                for other in lent:
+                    same = b.compare("eq", address, b.value(llvm.PtrToIntOp(other)))
+                    block = b.value(llvm.SelectOp(same, null, block))
+                b.library("__xb_adopt", [block])
 
     def _call_by_pointer(
         self,

@@ -51,7 +51,9 @@ class _Call(ctypes.Structure):
 
 
 class _Header(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_void_p) for name in ("next", "previous", "raw"))
+    _fields_ = tuple(
+        (name, ctypes.c_void_p) for name in ("next", "previous", "raw", "start")
+    )
 
 
 class Allocation:
@@ -131,8 +133,10 @@ def _take_allocations(call: _Call) -> dict[int, Allocation]:
     end, node = ctypes.addressof(call), call.next
     while node not in (end, None):
         header = _Header.from_address(node)
-        live[node + ctypes.sizeof(header)] = Allocation(header.raw)
-        node = header.next
+        live[header.start], following = Allocation(header.raw), header.next
+        if header.start == header.raw:
+            this_process().free(node)
+        node = following
     return live
 
 

@@ -29,8 +29,9 @@
 ; What a thread is doing: for which team, whether in a shared loop, its stack's limit,
 ; how it failed, and where to go then.
 %attempt = type { ptr, i1, i64, %failure, [128 x i64] }
-; Before each allocation: its two links, and what malloc gave.
-%header = type { ptr, ptr, ptr }
+; An allocation's two links, what malloc gave, and where the program's bytes start. It
+; lies before those, or in a block of its own if C made them, so that they start at once.
+%header = type { ptr, ptr, ptr, ptr }
 
 @xb.key = internal global i64 0
 @xb.no_memory = internal constant [21 x i8] c"error: out of memory\00"
@@ -430,7 +431,7 @@ done:
 }
 
 define ptr @__xb_alloc(i64 %bytes, i64 %alignment, ptr %place) {
-  %spare = add i64 %alignment, 24
+  %spare = add i64 %alignment, 32
   %total = add i64 %bytes, %spare
   %raw = call ptr @malloc(i64 %total)
   %refused = icmp eq ptr %raw, null
@@ -453,34 +454,80 @@ link:
   %aligned = and i64 %beyond, %mask
   %start = inttoptr i64 %aligned to ptr
   %node = getelementptr %header, ptr %start, i64 -1
+  call void @xb.link(ptr %node, ptr %raw, ptr %start)
+  ret ptr %start
+}
+
+define internal void @xb.link(ptr %node, ptr %raw, ptr %start) {
   %call = call ptr @xb.current_call()
   call void @xb.lock(ptr %call)
   %next = load ptr, ptr %call
   %with_next = insertvalue %header poison, ptr %next, 0
   %with_previous = insertvalue %header %with_next, ptr %call, 1
-  %whole = insertvalue %header %with_previous, ptr %raw, 2
+  %with_raw = insertvalue %header %with_previous, ptr %raw, 2
+  %whole = insertvalue %header %with_raw, ptr %start, 3
   store %header %whole, ptr %node
   %back = getelementptr %header, ptr %next, i64 0, i32 1
   store ptr %node, ptr %back
   store ptr %node, ptr %call
   call void @xb.unlock(ptr %call)
-  ret ptr %start
+  ret void
+}
+
+; The header of an allocation of this call, or null. The caller holds the lock.
+define internal ptr @xb.find(ptr %call, ptr %start) {
+entry:
+  br label %search
+search:
+  %seen = phi ptr [%call, %entry], [%node, %compare]
+  %node = load ptr, ptr %seen
+  %end = icmp eq ptr %node, %call
+  br i1 %end, label %missing, label %compare
+compare:
+  %start_at = getelementptr %header, ptr %node, i64 0, i32 3
+  %own = load ptr, ptr %start_at
+  %same = icmp eq ptr %own, %start
+  br i1 %same, label %found, label %search
+found:
+  ret ptr %node
+missing:
+  ret ptr null
+}
+
+; Takes over a block that a C function has returned, unless it is null or ours already.
+define void @__xb_adopt(ptr %start) {
+  %call = call ptr @xb.current_call()
+  call void @xb.lock(ptr %call)
+  %known = call ptr @xb.find(ptr %call, ptr %start)
+  call void @xb.unlock(ptr %call)
+  %unknown = icmp eq ptr %known, null
+  %given = icmp ne ptr %start, null
+  %new = and i1 %unknown, %given
+  br i1 %new, label %ask, label %done
+ask:
+  %node = call ptr @malloc(i64 32)
+  %refused = icmp eq ptr %node, null
+  br i1 %refused, label %fail, label %link
+fail:
+  call void @free(ptr %start)
+  call void @xb.fail_at(i32 5, ptr @xb.no_memory, ptr null)
+  unreachable
+link:
+  call void @xb.link(ptr %node, ptr %start, ptr %start)
+  br label %done
+done:
+  ret void
 }
 
 define void @__xb_free(ptr %start, ptr %place) {
-entry:
-  %node = getelementptr %header, ptr %start, i64 -1
+  %nothing = icmp eq ptr %start, null
+  br i1 %nothing, label %done, label %search
+search:
   %call = call ptr @xb.current_call()
   call void @xb.lock(ptr %call)
-  br label %search
-search:
-  %seen = phi ptr [%call, %entry], [%candidate, %other]
-  %candidate = load ptr, ptr %seen
-  %found = icmp eq ptr %candidate, %node
-  br i1 %found, label %unlink, label %other
-other:
-  %end = icmp eq ptr %candidate, %call
-  br i1 %end, label %fail, label %search
+  %node = call ptr @xb.find(ptr %call, ptr %start)
+  %missing = icmp eq ptr %node, null
+  br i1 %missing, label %fail, label %unlink
 fail:
   call void @xb.unlock(ptr %call)
   call void @xb.fail_at(i32 1, ptr @xb.not_owned, ptr %place)
@@ -495,6 +542,11 @@ unlink:
   store ptr %next, ptr %previous
   call void @xb.unlock(ptr %call)
   call void @free(ptr %raw)
+  %adopted = icmp eq ptr %raw, %start
+  %header = select i1 %adopted, ptr %node, ptr null
+  call void @free(ptr %header)
+  br label %done
+done:
   ret void
 }
 
