@@ -104,10 +104,10 @@ def kernel(name):
     return f"func.func public @f(%a: {T}, %b: {T}) -> {T} {{\n{constants}{KERNELS[name][0]}return %r : {T}\n}}"
 
 
-def on_stock_xdsl(cases):
+def on_stock_xdsl(cases, a=A, b=B):
     done = subprocess.run(
         [PYTHON, Path(__file__).with_name("stock_runs.py")],
-        input=json.dumps([(*case, [[*A.flat], [*B.flat]]) for case in cases]),
+        input=json.dumps([(*case, [[*a.flat], [*b.flat]]) for case in cases]),
         capture_output=True,
         text=True,
     )
@@ -130,6 +130,18 @@ def test_xdsl_alone_gives_numpys_numbers(name, tmp_path, capsys):
         assert "riscv_snitch.scfgwi" in found.pop("snitch")
     for memory in found.values():
         assert memory[2] == [*KERNELS[name][1].flat]
+
+
+def test_a_maximum_keeps_a_nan(tmp_path, capsys):
+    body = f"""%r = linalg.max ins(%a, %b : {T}, {T}) outs(%a : {T}) -> {T}
+      return %r : {T}"""
+    (path := tmp_path / "in.mlir").write_text(
+        f"func.func public @f(%a: {T}, %b: {T}) -> {T} {{ {body} }}"
+    )
+    xDSLOptMain(args=[str(path), "-p", STATIC]).run()
+    a, b = np.reshape(np.meshgrid(*[[np.nan, np.inf, -np.inf, 0, 1, -2, 1e300, 3]] * 2), (2, -1))  # fmt: skip
+    (memory,) = on_stock_xdsl([("riscv", capsys.readouterr().out)], a, b)
+    np.testing.assert_array_equal(memory[2], np.maximum(a, b))
 
 
 @pytest.mark.parametrize(

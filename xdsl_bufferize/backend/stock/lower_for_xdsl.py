@@ -30,6 +30,7 @@ from xdsl_bufferize.backend.stock.folded_views import (
 )
 from xdsl_bufferize.backend.stock.scalars import (
     ExpandAffine,
+    PropagateNaNs,
     UsePlainComparisons,
     miscompiled_for_riscv,
 )
@@ -97,6 +98,7 @@ class LowerForXdslPass(CheckedPass):
                 rewriter.erase(op)
         erase_unused(module)
         if self.riscv:
+            rewrite_once(module, PropagateNaNs())
             rewrite_once(module, SpillOverlappingValues(buffers), inner_first=True)
         for op in module.walk():
             self._finish(op)

@@ -4,10 +4,16 @@ from math import copysign
 
 from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerType, f64, i1, i32
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.backend.lowering.reals import Real
 from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 from xdsl_bufferize.dialects.affine import MaxOp
 from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer
@@ -62,6 +68,21 @@ class UsePlainComparisons(RewritePattern):
                 if is_negated:
                     result = compared("eq", result, code.flag(False))
                 rewriter.replace(op, (), [result])
+
+
+class PropagateNaNs(RewritePattern):
+    """RISC-V's `fmax` and `fmin` ignore a NaN, and xDSL has no `select` there."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: arith.MaximumfOp | arith.MinimumfOp, rewriter: PatternRewriter, /
+    ):
+        if FastMathFlag.NO_NANS not in op.fastmath.data:
+            code = ScalarBuilder.before(op, rewriter)
+            a, b = Real(code, op.lhs), Real(code, op.rhs)
+            # This is 0.0, also for infinities, unless one of them is a NaN.
+            poison = a.like(0) / (a * a + b * b + 1)
+            rewriter.replace(op, (), [(a.apply(type(op), b) - poison).value])
 
 
 def miscompiled_for_riscv(op: Operation) -> str | None:
