@@ -6,6 +6,7 @@ from xdsl.dialects.memref import AllocaOp, AllocOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
+from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.slots import BRANCHES
 from xdsl_bufferize.ir.views import TENSOR_VIEWS, base_of
 
@@ -27,8 +28,10 @@ def with_late_snapshots(ops: list[Operation]) -> list[Operation]:
 def _may_write(op: Operation, names: set[SSAValue]) -> bool:
     """Adds to the memref's `names` those that the op gives it."""
     for inner in op.walk():
-        if not names.isdisjoint(inner.operands) and inner.name not in _ONLY_READ:
-            if inner.regions or not is_side_effect_free(inner):
+        touched = inner.operands[1:] if inner.name == "memref.copy" else inner.operands
+        touched = view.outputs if (view := structured(inner)) else touched
+        if not names.isdisjoint(touched) and inner.name not in _ONLY_READ:
+            if inner.regions or not inner.results or not is_side_effect_free(inner):
                 return True
             names.update(inner.results)
     return False
@@ -62,7 +65,8 @@ def _repeat(to_tensor: Operation, names: set[SSAValue], ops: list[Operation]) ->
     position, buffer = ops.index(to_tensor) + 1, base_of(to_tensor.operands[0])
     for op in ops[position:]:
         inside = list(op.walk())
-        if any(o.name == "memref.dealloc" and buffer in o.operands for o in inside):
+        frees = (o.operands[0] for o in inside if o.name == "memref.dealloc")
+        if buffer in map(base_of, frees):
             break
         reads = any(
             o.name != "tensor.dim" and not tensors.isdisjoint(o.operands)
@@ -71,7 +75,7 @@ def _repeat(to_tensor: Operation, names: set[SSAValue], ops: list[Operation]) ->
         writes = not is_filled and _may_write(op, names)
         if reads and (is_filled or (writes and op.regions)):
             break
-        if reads and op.name in TENSOR_VIEWS:
+        if op.name in TENSOR_VIEWS and op.operands[0] in tensors:
             again.append(op)
             tensors.update(op.results)
         is_filled |= writes

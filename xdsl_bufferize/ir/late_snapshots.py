@@ -8,6 +8,7 @@ tensor's first use after a write. Moving it there makes it a snapshot like any o
     return %t                             return %t
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 from xdsl.dialects import memref, tensor
@@ -17,12 +18,11 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import is_side_effect_free
 
+from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.queries import all_ops, ancestor_in, block_of
 from xdsl_bufferize.ir.slots import BRANCHES
 from xdsl_bufferize.ir.views import TENSOR_VIEWS, VIEWS, base_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
-
-_NEVER_WRITE = (memref.DimOp, memref.LoadOp, memref.DeallocOp)
 
 
 def take_late_snapshots(
@@ -35,8 +35,8 @@ def take_late_snapshots(
             mover.move(op)
 
 
-def _writers(buffer: SSAValue) -> list[Operation]:
-    """The ops that may write the memref, also through its views and its address."""
+def _changers(buffer: SSAValue) -> list[Operation]:
+    """The ops that may write or free the memref, also through views and its address."""
     found: list[Operation] = []
     waiting = [buffer]
     while waiting:
@@ -48,10 +48,27 @@ def _writers(buffer: SSAValue) -> list[Operation]:
                 op.results and not op.regions and is_side_effect_free(op)
             ):
                 waiting += op.results if type(op) is not memref.DimOp else ()
-            elif not isinstance(op, _NEVER_WRITE) and not (
-                type(op) is memref.CopyOp and use.index == 0
-            ):
+            elif not _only_reads(use):
                 found.append(op)
+    return found
+
+
+def _only_reads(use: Use) -> bool:
+    op = use.operation
+    if view := structured(op):
+        return use.index < len(view.inputs)
+    return isinstance(op, memref.LoadOp) or (
+        type(op) is memref.CopyOp and use.index == 0
+    )
+
+
+def _blocks_before(block: Block, start: Block) -> set[Block]:
+    """Those on the ways from `start` to this one, and itself only if it repeats."""
+    found, waiting = set[Block](), [block] * (block is not start)
+    while waiting:
+        new = set(waiting.pop().predecessors()) - found
+        found |= new
+        waiting += new - {start}
     return found
 
 
@@ -71,22 +88,40 @@ class _Order:
 class _Mover:
     def __init__(self, rewriter: PatternRewriter, refuse: bool) -> None:
         self._rewriter, self._refuse = rewriter, refuse
-        self._order, self._writers = cache(_Order), cache(_writers)
+        self._order, self._changers = cache(_Order), cache(_changers)
         self._writes = cache(self._places_of_writes)
+
+    def _writers(self, buffer: SSAValue) -> Iterator[Operation]:
+        return (op for op in self._changers(buffer) if type(op) is not memref.DeallocOp)
 
     def _places_of_writes(self, block: Block, buffer: SSAValue) -> list[int]:
         return sorted(map(self._order(block).place, self._writers(buffer)))
 
     def _comes_first(self, op: ToTensorOp, buffer: SSAValue) -> bool | None:
         """Whether it runs before every write. None if it may run again after one."""
-        holders: list[Operation] = [op]
-        while (block := holders[-1].parent) is not block_of(buffer):
-            outer = block and block.parent_op()
-            if not (block and outer and outer.name in BRANCHES) or block.prev_block:
-                inside = (ancestor_in(w, op.parent) for w in self._writers(buffer))
-                return None if all(inside) and self._precedes(op, buffer) else False
-            holders.append(outer)
-        return all(self._precedes(holder, buffer) for holder in reversed(holders))
+        home, holders = block_of(buffer), list[Operation]([op])
+        while holders[0].parent_region() is not home.parent:
+            if (outer := holders[0].parent_op()) is None:
+                return False
+            holders.insert(0, outer)
+        if not all(self._precedes(holder, buffer) for holder in holders):
+            return False
+        top = holders[0]
+        assert top.parent is not None
+        earlier = _blocks_before(top.parent, home)
+        runs_once = top.parent not in earlier and all(
+            holder.name in BRANCHES and len(region.blocks) == 1
+            for holder in holders[:-1]
+            for region in holder.regions
+            if region.blocks
+        )
+        for writer in self._writers(buffer) if earlier or not runs_once else ():
+            if ancestor_in(writer, op.parent) is None and (
+                any(ancestor_in(writer, block) for block in earlier)
+                or (not runs_once and top.is_ancestor(writer))
+            ):
+                return False
+        return runs_once or None
 
     def _precedes(self, op: Operation, buffer: SSAValue) -> bool:
         """Whether no write of its block comes before it."""
@@ -110,9 +145,8 @@ class _Mover:
             if self._refuse and op.restrict is None:
                 raise _no_first_use(op, order.ops[first if is_nested else writes[0]])
             return
-        for use in buffer.uses:
-            if isinstance(use.operation, memref.DeallocOp):
-                first = min(first, order.place(use.operation))
+        frees = (op for op in self._changers(buffer) if type(op) is memref.DeallocOp)
+        first = min([first, *map(order.place, frees)])
         if writes[0] < first:
             moved = {use for use in uses if order.place(use.operation) >= first}
             self._repeat(makers, moved, InsertPoint.before(order.ops[first]))
@@ -141,7 +175,7 @@ def _until_filled(
             is_nested = user.parent is not op.parent
             if place > write or (place == write and is_nested):
                 later.append(use)
-            elif user.name in TENSOR_VIEWS and not is_nested:
+            elif user.name in TENSOR_VIEWS and use.index == 0 and not is_nested:
                 makers.append(user)
     return makers, later
 

@@ -18,9 +18,9 @@ VIEWS = CASTS | {
 """The first result of each is memory of its first operand."""
 TENSOR_VIEWS = frozenset(
     f"tensor.{name}"
-    for name in ("cast", "collapse_shape", "expand_shape", "extract_slice")
+    for name in ("cast", "collapse_shape", "expand_shape", "extract_slice", "reshape")
 )
-"""Each gives elements of its only tensor operand, and reads none."""
+"""Each gives elements of its first operand, and reads none."""
 _MAX_HOPS = 32
 
 

@@ -131,9 +131,25 @@ def test_a_late_snapshot_with_no_one_first_use_is_refused(start):
           %x = tensor.extract %t[%c0] : $T
           vector.print %x : i32
         }}
+        memref.store %k, %m[%c1] : {B}
         return""")  # fmt: skip
     with pytest.raises(BufferizationError, match="cannot tell which contents"):
         transform(text, "bufferize")
+
+
+def test_a_late_snapshot_in_a_later_block():
+    text = function("", "i32", f"""
+        %m = memref.alloc() : {B}
+        cf.br ^fill
+        ^fill:
+        %t = bufferization.to_tensor %m : {B} to $T
+        linalg.fill ins(%k : i32) outs(%m : {B})
+        %x = tensor.extract %t[%c0] : $T
+        cf.br ^end
+        ^end:
+        memref.store %k, %m[%c1] : {B}
+        return %x : i32""")  # fmt: skip
+    assert list(interpret(transform(text, "bufferize"), "f", [0]).results) == [77]
 
 
 @pytest.mark.parametrize("restrict", ["", "restrict"])

@@ -1,0 +1,13 @@
+// EXPECT: 7
+func.func @main() {
+  %c0 = arith.constant 0 : index
+  %seven = arith.constant 7 : i32
+  %m = memref.alloc() : memref<4xi32>
+  %t = bufferization.to_tensor %m : memref<4xi32> to tensor<4xi32>
+  %cast = memref.cast %m : memref<4xi32> to memref<?xi32>
+  linalg.fill ins(%seven : i32) outs(%m : memref<4xi32>)
+  memref.dealloc %cast : memref<?xi32>
+  %x = tensor.extract %t[%c0] : tensor<4xi32>
+  vector.print %x : i32
+  return
+}
