@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     NoneAttr,
 )
@@ -18,21 +18,13 @@ RELAXED = "relaxed_ownership"
 """Marks a function whose results its callers do not always own."""
 
 
-def frees_of_results(call: func.CallOp) -> list[memref.DeallocOp]:
-    """Those that the program has in the call's block."""
-    users = (use.operation for result in call.results for use in result.uses)
-    frees = (user for user in users if isinstance(user, memref.DeallocOp))
-    return [free for free in frees if free.parent is call.parent]
-
-
 def may_return_argument(call: func.CallOp, callee: func.FuncOp | None) -> bool:
-    """For an external function, unless the program frees its results itself."""
+    """For an external function: an argument, or one buffer as two results."""
     results = [result for result in call.results if is_buffer(result.type)]
     return (
         (callee is None or callee.is_declaration)
         and bool(results)
         and len(results) + sum(is_buffer(v.type) for v in call.operands) > 1
-        and not frees_of_results(call)
     )
 
 

@@ -7,6 +7,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.manage.deallocation.external_results import erase_doubtful_frees
 from xdsl_bufferize.manage.deallocation.freeing import insert_frees
 from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs
 from xdsl_bufferize.manage.deallocation.plan import DeallocationPlan
@@ -59,12 +60,8 @@ class FreeBuffers(ModulePattern):
             lower_clones_and_deallocs(module, rewriter)
         if "memref.realloc" in names:
             expand_unmanaged_reallocs(module, rewriter)
+        if "memref.dealloc" in names:
+            erase_doubtful_frees(module, rewriter)
         dynamic = self._options.private_function_dynamic_ownership
         aliasing = keep_aliases(module, rewriter)
-        plan = DeallocationPlan(module, dynamic, aliasing)
-        if doubtful := list(plan.doubtful_frees()):
-            # Only a comparison of addresses tells whether one free is due, or two.
-            for op in doubtful:
-                rewriter.erase(op)
-            plan = DeallocationPlan(module, dynamic, aliasing)
-        insert_frees(plan, rewriter)
+        insert_frees(DeallocationPlan(module, dynamic, aliasing), rewriter)

@@ -101,15 +101,22 @@ def test_two_branches_do_not_share_a_large_arena():
 @pytest.mark.parametrize(
     "step", ["plan-memory", "buffer-loop-hoisting", "buffer-hoisting"]
 )
-def test_an_assertion_fails_before_the_allocation_that_it_guards(step):
+@pytest.mark.parametrize(
+    "check", ['cf.assert %fits, "too many"', "func.call @check(%fits) : (i1) -> ()"]
+)
+def test_an_assertion_fails_before_the_allocation_that_it_guards(step, check):
     def asserting(size):
-        return f"""func.func @f(%n: index) {{
+        return f"""func.func @check(%fits: i1) {{
+          cf.assert %fits, "too many"
+          return
+        }}
+        func.func @f(%n: index) {{
           %most = arith.constant 1000 : index
           %fits = arith.cmpi ule, %n, %most : index
           scf.for %i = %c0 to %c3 step %c1 {{
             %any = arith.cmpi ne, %n, %c0 : index
             %r = scf.if %any -> memref<?xi32> {{
-              cf.assert %fits, "too many"
+              {check}
               new %a 5 (%n) : memref<?xi32>
               scf.yield %a : memref<?xi32>
             }} else {{

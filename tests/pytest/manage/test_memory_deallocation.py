@@ -286,17 +286,27 @@ def test_a_buffer_that_nobody_could_free_is_refused(leaves, how):
         transform(text, FREE)
 
 
+CALL = "%r, %q = func.call @f(%a) : (T) -> (T, T)\nshow %r\nshow %a\n"
+CALLERS = {
+    "no free": f"new %a 1\n{CALL}",
+    "a free": f"new %a 1\n{CALL}memref.dealloc %r : T",
+    "a free in a branch": f"new %a 1\n{CALL}scf.if %odd {{ memref.dealloc %r : T }}",
+    "a free in a helper": "new %a 1\nfunc.call @helper(%a) : (T) -> ()",
+    "a free of the other": f"%a = memref.alloca() : T\nset %a 1\n{CALL}memref.dealloc %q : T",
+}
+
+
 @pytest.mark.parametrize("returned", ["%a", "%new"])
-@pytest.mark.parametrize("end", ["", "memref.dealloc %r : T"])
-def test_an_external_function_may_return_its_argument(returned, end):
-    text = driven(
-        f"new %a 1\n%r = func.call @f(%a) : (T) -> T\nshow %r\nshow %a\n{end}",
-        "func.func private @f(T) -> T",
-    )
+@pytest.mark.parametrize("caller", CALLERS)
+def test_an_external_function_may_return_its_argument(returned, caller):
+    helper = f"func.func @helper(%a: T) {{\n{CALL}memref.dealloc %r : T\nreturn\n}}"
+    text = driven(CALLERS[caller], f"func.func private @f(T) -> (T, T)\n{helper}")
     made = "new %new 1" if returned == "%new" else ""
-    definition = (
-        f"func.func private @f(%a: T) -> T {{\n{made}\nreturn {returned} : T\n}}"
-    )
+    definition = f"""func.func private @f(%a: T) -> (T, T) {{
+      {made}
+      new %other 2
+      return {returned}, %other : T, T
+    }}"""
     module, function = (
         transform(text, FREE),
         parse_module(expand(definition)).body.block.first_op,

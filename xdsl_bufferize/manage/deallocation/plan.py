@@ -1,6 +1,6 @@
 """The plan for freeing a module's buffers: holders, their flags, and returns."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import func, memref
@@ -12,7 +12,6 @@ from xdsl_bufferize.analysis.buffer_flow import Edge
 from xdsl_bufferize.analysis.call_summaries import (
     RELAXED,
     analyze_functions,
-    frees_of_results,
     may_return_argument,
 )
 from xdsl_bufferize.dialects.buffer_types import is_buffer
@@ -46,14 +45,17 @@ class Convention:
         return [index for index, owned in self.owned.items() if owned is None]
 
 
-def freed_by_hand(aliases: Aliases) -> set[SSAValue]:
-    """The roots whose buffers the program itself may free."""
-    marked = (
+def marked_manual(aliases: Aliases) -> list[SSAValue]:
+    return [
         value
         for value in aliases.allocations
         if isinstance(value.owner, Operation) and _MANUAL in value.owner.attributes
-    )
-    return aliases.behind([*aliases.freed, *marked])
+    ]
+
+
+def freed_by_hand(aliases: Aliases) -> set[SSAValue]:
+    """The roots whose buffers the program itself may free."""
+    return aliases.behind([*aliases.freed, *marked_manual(aliases)])
 
 
 class FunctionPlan:
@@ -278,18 +280,6 @@ class DeallocationPlan:
                 plan.check_clones()
             elif function not in self.conventions:
                 self._agree(function, plan.convention())
-
-    def doubtful_frees(self) -> Iterator[memref.DeallocOp]:
-        """The program's frees of what an external function may have got from us."""
-        for plan in self.plans.values():
-            aliases = plan.aliases
-            for op in aliases.flow.order:
-                if isinstance(op, func.CallOp) and (frees := frees_of_results(op)):
-                    callee = self.graph.callee.get(op)
-                    if callee is None or callee.is_declaration:
-                        lent = aliases.behind(op.operands)
-                        if any(plan.is_owned(root) is not False for root in lent):
-                            yield from frees
 
     def _agree(self, function: func.FuncOp, convention: Convention) -> None:
         self.conventions[function] = convention

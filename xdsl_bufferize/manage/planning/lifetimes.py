@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from xdsl.dialects import cf, memref
+from xdsl.dialects import cf, func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -125,8 +125,8 @@ class Lifetimes:
     ) -> Operation:
         """
         The op before which one allocation can serve the most iterations of loops. Only
-        a small one leaves a block that may not run, and only one of a bounded size
-        passes an assertion, unless `past_guards`.
+        a small one leaves a block that may not run, or passes a check of its size,
+        unless `past_guards`.
         """
         flow, best = self.flow, buffer.site
         if not buffer.hoistable or buffer.op.symbol_operands:
@@ -155,14 +155,15 @@ class Lifetimes:
         return best
 
     def asserted_at(self, buffer: Lifetime) -> int:
-        """The last assertion before an allocation that may be what bounds its size."""
-        before = bisect_right(self._assertions, self.flow.start[buffer.op])
-        is_unbounded = buffer.most_bytes is None
-        return self._assertions[before - 1] if before and is_unbounded else 0
+        """Before a large dynamic allocation, the last op that may check its size."""
+        before = bisect_right(self._checks, self.flow.start[buffer.op])
+        may_fail = buffer.sizes and not buffer.is_small
+        return self._checks[before - 1] if before and may_fail else 0
 
     @cached_property
-    def _assertions(self) -> list[int]:
-        return [at for op, at in self.flow.start.items() if type(op) is cf.AssertOp]
+    def _checks(self) -> list[int]:
+        kinds = cf.AssertOp, func.CallOp
+        return [at for op, at in self.flow.start.items() if type(op) in kinds]
 
     def is_carried(self, value: SSAValue) -> bool:
         """Whether a later iteration of a loop around an allocation may still see it."""
