@@ -187,7 +187,8 @@ def _why_elsewhere(state: State, tensor: SSAValue, carry: Carry) -> Iterator[Not
     elif origin in state.detached:
         yield from _explain(state.detached[origin])
     elif origin in program.headers and defining_op(origin) is loop:
-        yield loop, f"{name} is in the buffer of another iter_arg, {describe(origin)}"
+        other = "" if origin is tensor else f", {describe(origin)}"
+        yield loop, f"{name} is in the buffer of another iter_arg{other}"
     elif program.position[origin] < program.position[carry.argument]:
         yield defining_op(origin), f"{name} is in a buffer from above the loop"
     else:

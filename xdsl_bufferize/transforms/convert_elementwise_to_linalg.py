@@ -11,9 +11,8 @@ from xdsl_bufferize.prepare.elementwise import ElementwiseToGeneric
 @dataclass(frozen=True, kw_only=True)
 class ConvertElementwiseToLinalgPass(CheckedPass):
     """
-    Turns each op of `arith`, `math` and `complex` on ranked tensors into a
-    `linalg.generic`. An `arith.select` with a scalar condition picks a whole tensor,
-    and stays.
+    Turns each op of `arith` and `math` on ranked tensors into a `linalg.generic`. An
+    `arith.select` with a scalar condition picks a whole tensor, and stays.
 
         %r = arith.addf %a, %b : tensor<4xf32>
 
