@@ -294,3 +294,17 @@ def test_reported_programs(name, pipeline):
     assert counts.allocations <= allocations
     assert counts.bytes_copied <= copied
     assert name != "layer-results-freed-late" or counts.peak_bytes == 32
+
+
+@pytest.mark.parametrize(
+    "pipeline", ["choose-destinations", "bufferize", "one-shot-bufferize"]
+)
+@pytest.mark.parametrize("order", ["%fixed, %loose", "%loose, %fixed"])
+@pytest.mark.parametrize("result", ["tensor<?x4xi32>", "tensor<?x?xi32>"])
+def test_pieces_that_differ_in_what_is_static(pipeline, order, result):
+    types = order.replace("%fixed", "$M").replace("%loose", "tensor<?x?xi32>")
+    text = function("%fixed: $M, %other: $M", result, f"""
+        %loose = tensor.cast %other : $M to tensor<?x?xi32>
+        %r = tensor.concat dim(0) {order} : ({types}) -> {result}
+        return %r : {result}""")  # fmt: skip
+    executed(text, pipeline)

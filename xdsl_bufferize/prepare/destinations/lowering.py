@@ -4,6 +4,7 @@ from functools import cache
 
 from xdsl.dialects import tensor
 from xdsl.dialects.bufferization import AllocTensorOp
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -15,6 +16,8 @@ from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
 from xdsl_bufferize.dialects.buffer_types import (
     all_sizes,
+    dimensions,
+    element_of,
     is_number,
     is_tensor,
     shape_of,
@@ -90,6 +93,10 @@ class ConcatToInserts(_ToInserts):
             op.result.type, sizes, self.space_of(op)
         )
         for piece, part in zip(op.operands, parts, strict=True):
+            # All slices have the first piece's sizes, which may be more or less static.
+            type_ = TensorType(element_of(piece.type), dimensions(part.sizes))
+            if shape_of(type_) != shape_of(piece.type):
+                piece = emit.value(tensor.CastOp(piece, type_))
             whole = emit.because(CONCAT_COPY).insert_slice(piece, whole, part)
         rewriter.replace(op, (), [whole])
 
