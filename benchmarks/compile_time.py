@@ -101,16 +101,15 @@ def on_files(paths: list[Path]) -> None:
         )
 
 
-def beside_parsing(steps: int, names: list[str]) -> bool:
+def beside_parsing(steps: int, names: list[str], repeats: int) -> bool:
     print(f"| N = {steps} | parse and print | `bufferize` | ratio |")
     print("|---|---|---|---|")
     worst = 0.0
     for name in names:
         text = SHAPES[name](steps)
-        plain, ours = (
-            seconds([XDSL_OPT], text),
-            seconds([XDSL_OPT, "-p", "bufferize"], text),
-        )
+        commands = [XDSL_OPT], [XDSL_OPT, "-p", "bufferize"]
+        rounds = [[seconds(c, text) for c in commands] for _ in range(repeats)]
+        plain, ours = map(min, zip(*rounds, strict=True))
         worst = max(worst, ours / plain)
         print(
             f"| {name} | {plain:.1f} s | {ours:.1f} s | {ours / plain:.1f} |",
@@ -124,6 +123,7 @@ def main() -> int:
     parser.add_argument("--only", choices=["mlir", "parsing"])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--files", nargs="+", type=Path, help="time only these")
+    parser.add_argument("--repeats", type=int, default=1, help="beside parsing")
     args = parser.parse_args()
     # pip does this when it installs, but not for a checkout.
     compileall.compile_dir(Path(xdsl_bufferize.__file__).parent, quiet=1)
@@ -133,7 +133,7 @@ def main() -> int:
     if args.only != "parsing" and not shutil.which("mlir-opt-22"):
         parser.error("mlir-opt-22 is not on the PATH; try --only parsing")
     fast = args.only == "parsing" or beside_mlir(500)
-    linear = args.only == "mlir" or beside_parsing(3000, args.shapes)
+    linear = args.only == "mlir" or beside_parsing(3000, args.shapes, args.repeats)
     return int(not (fast and linear))
 
 

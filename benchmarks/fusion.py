@@ -4,6 +4,7 @@ Needs the extras `llvm` and `benchmarks`. The exit status is 1 if a target is mi
 """
 
 import argparse
+import gc
 import sys
 import time
 import warnings
@@ -73,7 +74,9 @@ def memory(name: str) -> bool:
 
 
 def seconds(text: str, pipeline: str) -> float:
-    module, start = parse_module(text), time.process_time()
+    module = parse_module(text)
+    gc.collect()  # The last run's module is not this one's cost.
+    start = time.process_time()
     apply_passes(module, pipeline)
     return time.process_time() - start
 
@@ -82,7 +85,7 @@ def compile_time(steps: int) -> bool:
     print(f"| N = {steps} | `bufferize` | `fuse` | ratio |\n|---|--:|--:|--:|")
     worst = 0.0
     for name, shape in SHAPES.items():
-        runs = [[seconds(shape(steps), p) for p in PIPELINES] for _ in range(2)]
+        runs = [[seconds(shape(steps), p) for p in PIPELINES] for _ in range(4)]
         plain, fused = map(min, zip(*runs, strict=True))
         worst = max(worst, fused / plain)
         print(

@@ -15,7 +15,7 @@ import sys
 import time
 import warnings
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 import torch
@@ -126,16 +126,15 @@ def mlir_seconds(text):
     return None if failed else sum(after[:2]) - sum(before[:2])
 
 
-def least_times(runs, clock, seconds):
-    """The runs take turns, at least five times."""
-    best, end, rounds = [float("inf")] * len(runs), time.monotonic() + seconds, 0
-    while rounds < 5 or time.monotonic() < end:
-        rounds += 1
-        for n, run in enumerate(runs):
+def times(runs, clock, seconds, least_rounds):
+    """The times of each run. They take turns."""
+    found, end = [[] for _ in runs], time.monotonic() + seconds
+    while len(found[0]) < least_rounds or time.monotonic() < end:
+        for run, own in zip(runs, found, strict=True):
             start = clock()
             run()
-            best[n] = min(best[n], clock() - start)
-    return best
+            own.append(clock() - start)
+    return found
 
 
 def measure(name, args):
@@ -161,15 +160,20 @@ def measure(name, args):
         sys.exit(f"{name}: the results differ from PyTorch's")
     one, two, strict = runs
     contenders = one, strict, lambda: model(*inputs)
-    ours, exact, theirs = least_times(contenders, time.process_time, args.seconds)
-    alone, shared = least_times((one, two), time.perf_counter, args.seconds)
+    ours, exact, theirs = map(
+        min, times(contenders, time.process_time, args.seconds, 5)
+    )
+    # On a shared host, one core is idle far more often than two are. So the least times
+    # would come from unlike conditions, while neighbouring runs meet the same.
+    alone, shared = times((one, two), time.perf_counter, args.seconds, 25)
+    speedup = median(np.divide(alone, shared))
     cells = [
         name,
         f"{ours * 1000:.3g} ms",
         f"{ours / theirs:.2f}",
         f"{exact / theirs:.2f}",
     ]
-    cells += [f"{alone / shared:.1f}", f"{compiling:.1f} s"]
+    cells += [f"{speedup:.1f}", f"{compiling:.1f} s"]
     print(
         "|",
         " | ".join([*cells, f"{compiling / mlir:.0f}" if mlir else ""]),
@@ -179,7 +183,7 @@ def measure(name, args):
     is_quick = (
         name not in MOST_COMPILE_RATIO or compiling <= MOST_COMPILE_RATIO[name] * mlir
     )
-    return ours / theirs, is_quick and alone / shared >= LEAST_SPEEDUP.get(name, 0)
+    return ours / theirs, is_quick and speedup >= LEAST_SPEEDUP.get(name, 0)
 
 
 def main():
