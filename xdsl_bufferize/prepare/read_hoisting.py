@@ -1,10 +1,11 @@
 """Moving reads above the write that would have to copy for them."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg.ops import FillOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import IRNode, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
@@ -15,7 +16,7 @@ from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.effects import Carry, Forward, Share, View, Write
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
-from xdsl_bufferize.ir.queries import Operand, ancestor_in, tensor_operands
+from xdsl_bufferize.ir.queries import Operand, all_ops, ancestor_in, tensor_operands
 from xdsl_bufferize.prepare.destinations.open_goals import is_free
 from xdsl_bufferize.prepare.planned import PlannedPattern
 
@@ -31,15 +32,27 @@ def _overwritten_too_early(op: Operation, state: State) -> Iterator[SSAValue]:
                 yield cause.value
 
 
+def _may_conflict(root: IRNode) -> bool:
+    """A read and a write can change places only if some tensor has two users."""
+    users: dict[SSAValue, Operation] = {}
+    return any(
+        users.setdefault(op.operands[index], op) is not op
+        for op in all_ops(root)
+        for index in tensor_operands(op)
+    )
+
+
 class HoistConflictingReads(PlannedPattern):
     """Moves the later reads that force a write to copy, if all of them can move."""
 
     def __init__(self) -> None:
         super().__init__()
         self._moved: set[Operation] = set()
+        self._may_conflict = cache(_may_conflict)
 
     def concerns(self, op: Operation) -> bool:
-        return any(is_tensor(result.type) for result in op.results)
+        makes_tensor = any(is_tensor(result.type) for result in op.results)
+        return makes_tensor and self._may_conflict(op.get_toplevel_object())
 
     def make_plan(self, module: ModuleOp) -> ModulePlan:
         # The first pass shows each conflict, before any is settled by another copy.

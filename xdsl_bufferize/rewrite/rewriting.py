@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects import arith, bufferization, memref
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, UnitAttr
 from xdsl.dialects.func import FuncOp
+from xdsl.dialects.scf import YieldOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
@@ -63,12 +64,17 @@ class BufferizeOps(RewritePattern):
             op: [(i, op.operands[i].type) for i in tensor_operands(op)]
             for op in self.nodes
         }
+        self._yielded: dict[SSAValue, SSAValue] = {}
+        self._spent: list[Operation] = []
+        """Rewritten ops whose results an `scf.yield` has yet to exchange."""
         self._arguments: dict[SSAValue, SSAValue] = {}
         self._foreign: dict[tuple[SSAValue, BufferType], SSAValue] = {}
 
     def rewrite(self, rewriter: PatternRewriter) -> None:
         module = self.layouts.plan.module
         rewrite_once(module, self, within=rewriter)
+        for op in self._spent:
+            rewriter.erase(op)
         used: set[str] = set()
         for op in reversed(self._context.made):
             if isinstance(op, _NEEDLESS_IF_UNUSED) and op.results[0].first_use is None:
@@ -83,6 +89,8 @@ class BufferizeOps(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, FuncOp):
             self._rewrite_function(op, rewriter)
+        elif isinstance(op, YieldOp):
+            op.operands = [self._yielded.get(value, value) for value in op.operands]
         if (node := self.nodes.get(op)) is None:
             return
         builder = BufferBuilder(
@@ -204,8 +212,16 @@ class BufferizeOps(RewritePattern):
                 value = builder.cast(value, self.layouts.made(result))
                 if result in self._detached and result not in self.layouts.gathered:
                     value = self._detach(result, value, builder)
-            rewriter.replace_all_uses_with(result, value)
-        rewriter.erase(op)
+            # xDSL takes linear time to change one operand, and a yield may have many.
+            if not op.regions and isinstance(result.get_user_of_unique_use(), YieldOp):
+                self._yielded[result] = value
+                value.name_hint = value.name_hint or result.name_hint
+            else:
+                rewriter.replace_all_uses_with(result, value)
+        if self._yielded.keys().isdisjoint(op.results):
+            rewriter.erase(op)
+        else:
+            self._spent.append(op)
 
 
 def _drop_spent_attributes(function: FuncOp) -> None:
