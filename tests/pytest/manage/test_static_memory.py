@@ -210,6 +210,23 @@ def test_a_limit_is_kept_or_the_error_gives_the_peak(step, space, name):
         transform(text, f'{step}memory-limit="{name}65535"}}')
 
 
+@pytest.mark.parametrize("step", ["assign-static-memory{", "plan-memory{"])
+def test_two_spellings_of_a_space_share_its_limit(step):
+    narrow, wide = "memref<64xi8, 1 : i32>", "memref<64xi8, 1 : i64>"
+    text = f"""func.func @f(%x: i8, %i: index) -> i8 {{
+      %a = memref.alloc() : {narrow}
+      %b = memref.alloc() : {wide}
+      memref.store %x, %a[%i] : {narrow}
+      memref.copy %a, %b : {narrow} to {wide}
+      %y = memref.load %b[%i] : {wide}
+      return %y : i8
+    }}"""
+    module = transform(text, step + 'memory-limit="1:128"}')
+    assert list(interpret(module, "f", [7, 3]).results) == [7]
+    with pytest.raises(BufferizationError, match="needs 128 bytes"):
+        transform(text, step + 'memory-limit="1:127"}')
+
+
 def test_a_limit_counts_the_copy_of_a_returned_argument():
     text = function("%t: $T", "$T", "return %t : $T")
     transform(text, "bufferize{memory-limit=16}")

@@ -1,6 +1,7 @@
 """Giving every allocation a fixed place in its function's scratch argument."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
@@ -164,16 +165,22 @@ class _Round:
             if len(scopes) == 1 or r is not self._function.body
         }
         for region, spaces in scopes.items():
-            for space in sorted(spaces, key=space_name):
-                self._place(region, space, spaces[space])
+            # `1 : i32` and `1 : i64` need an arena each, but share one limit.
+            for _, spellings in groupby(sorted(spaces, key=space_name), space_name):
+                taken = 0
+                for space in spellings:
+                    taken += self._place(region, space, spaces[space], taken)
 
-    def _place(self, region: Region, space: Attribute, buffers: list[Lifetime]) -> None:
-        spans = list(map(self._span, buffers))
-        limit = self._limits.get(space_name(space))
-        offsets, size = pack_within(spans, limit)
-        if limit is not None and size > limit:
+    def _place(
+        self, region: Region, space: Attribute, buffers: list[Lifetime], taken: int
+    ) -> int:
+        """Returns the arena's size. `taken` bytes of the limit are gone already."""
+        spans, name = list(map(self._span, buffers)), space_name(space)
+        limit = self._limits.get(name)
+        offsets, size = pack_within(spans, None if limit is None else limit - taken)
+        if limit is not None and taken + size > limit:
             live = [(b.op, span) for b, span in zip(buffers, spans, strict=True)]
-            raise does_not_fit(self._function, space_name(space), limit, size, live)
+            raise does_not_fit(self._function, name, limit, taken + size, live)
         alignment = max(64, *(span.alignment for span in spans))
         request = memref.AllocOp(
             (), (), byte_type(size, space), IntegerAttr(alignment, i64)
@@ -190,6 +197,7 @@ class _Round:
             self._rewriter.replace(op, (), [emit.value(view)])
         if region is not self._function.body:
             slice_scratch(request, alignment, self._rewriter)
+        return size
 
     def _span(self, buffer: Lifetime) -> Span:
         size, flow = buffer.most_bytes or 0, self._lifetimes.flow
