@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from backend.riscv_runs import assert_like_interpreter
-from outcomes import BOUNDARIES, executed, parse
+from outcomes import BOUNDARIES, executed, parse, transform
 from xdsl.printer import Printer
 
 from xdsl_bufferize import BufferizationError, jit
@@ -201,6 +201,13 @@ def test_compiled(case, dynamic):
     got = jit(case.function(dynamic)).f(*case.arrays)
     for mine, wanted in zip(got if len(case.outs) > 1 else [got], case.wanted, strict=True):  # fmt: skip
         np.testing.assert_allclose(mine, wanted, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("name", [f"{TM} sort oge", "attention", "attention by maps"])
+def test_with_no_heap_once_lowered(name):
+    pipeline = "bufferize,lower-front-end-ops,assign-static-memory"
+    executed(CASES[name].program(), pipeline)
+    assert "memref.alloc(" not in str(transform(CASES[name].function(), pipeline))
 
 
 @pytest.mark.parametrize("name", ["exclusive", "sort oge", "topk", "masked"])
