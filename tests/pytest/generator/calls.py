@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from . import memrefs
 from .buffers import glance
 from .builder import Builder, Scope
+from .escapes import call_new
+from .hazards import unshared
 from .regions import (
     arm,
     body,
@@ -137,3 +139,11 @@ def call(b):
             glance(b, result)
         else:
             b.keep(result)
+
+
+def returned_twice(b):
+    """A callee returns one new tensor twice. The caller writes one and reads the other."""
+    results = call_new(b, [], lambda inner: [unshared(inner, (4,))] * 2)
+    written, read = results[:: b.pick([1, -1])]
+    b.insert(written)
+    b.extract(b.keep(read))

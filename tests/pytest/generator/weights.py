@@ -16,7 +16,7 @@ from . import (
 )
 from .branches import branch_loop, diamond, tangle
 from .builder import SHAPES, Builder
-from .calls import call
+from .calls import call, returned_twice
 from .control import (
     busy_generic,
     conditional,
@@ -105,6 +105,7 @@ NESTING = [
     (branch_loop, 6, "cf"),
     (diamond, 2, "cf"),
     (tangle, 1, "cf"),
+    (returned_twice, 1, "calls"),
     (call, 7, "calls"),
 ]
 
