@@ -113,6 +113,7 @@ def exported(name, model, inputs, cache):
     text = str(fx.export_and_import(model, *inputs, output_type="linalg-on-tensors"))
     torch.backends.mha.set_fastpath_enabled(True)
     if cache:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     return text
 
