@@ -9,7 +9,7 @@ import sys
 import time
 import warnings
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import jax
 import numpy as np
@@ -85,13 +85,12 @@ def compile_time(steps: int) -> bool:
     print(f"| N = {steps} | `bufferize` | `fuse` | ratio |\n|---|--:|--:|--:|")
     worst = 0.0
     for name, shape in SHAPES.items():
-        runs = [[seconds(shape(steps), p) for p in PIPELINES] for _ in range(4)]
-        plain, fused = map(min, zip(*runs, strict=True))
-        worst = max(worst, fused / plain)
-        print(
-            f"| {name} | {plain:.1f} s | {fused:.1f} s | {fused / plain:.2f} |",
-            flush=True,
-        )
+        runs = [[seconds(shape(steps), p) for p in PIPELINES] for _ in range(5)]
+        plain, fused = map(median, zip(*runs, strict=True))
+        # The host's speed drifts, so only neighbouring runs are compared.
+        ratio = median(second / first for first, second in runs)
+        worst = max(worst, ratio)
+        print(f"| {name} | {plain:.1f} s | {fused:.1f} s | {ratio:.2f} |", flush=True)
     return worst <= MOST_TIME
 
 

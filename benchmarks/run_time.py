@@ -17,6 +17,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+# Its idle threads spin, and the next contender would be charged for that.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import numpy as np
 
 import xdsl_bufferize
@@ -26,6 +29,8 @@ PROGRAMS = Path(__file__).parent.parent / "examples" / "programs" / "real"
 AHEAD = 1.0
 """The least ratio of MLIR's time to ours, and of JAX's."""
 WHERE_MLIR_COPIES = 1.3
+LEAST_SECONDS = 10
+"""For the runs of one program: three runs of a short one are mostly noise."""
 
 _ONE_SHOT = (
     "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops "
@@ -242,7 +247,8 @@ def measure(name, size, repeats, jax):
                 if not np.allclose(got, wanted, atol=1e-3):
                     sys.exit(f"{name}: {label} and NumPy disagree")
     best = dict.fromkeys(runs, float("inf"))
-    for _ in range(repeats):
+    end = time.monotonic() + LEAST_SECONDS
+    while (repeats := repeats - 1) >= 0 or time.monotonic() < end:
         for label, run in runs.items():
             start = time.process_time()
             run()
