@@ -20,6 +20,7 @@ from statistics import geometric_mean, median
 import numpy as np
 import torch
 import transformers as hf
+from timing import interleaved_times
 from torch import nn, randn
 from torch_mlir import fx
 
@@ -127,17 +128,6 @@ def mlir_seconds(text):
     return None if failed else sum(after[:2]) - sum(before[:2])
 
 
-def times(runs, clock, seconds, least_rounds):
-    """The times of each run. They take turns."""
-    found, end = [[] for _ in runs], time.monotonic() + seconds
-    while len(found[0]) < least_rounds or time.monotonic() < end:
-        for run, own in zip(runs, found, strict=True):
-            start = clock()
-            run()
-            own.append(clock() - start)
-    return found
-
-
 def measure(name, args):
     """Prints a row. Gives the ratio to PyTorch, and whether the other targets are met."""
     torch.manual_seed(0)
@@ -162,11 +152,11 @@ def measure(name, args):
     one, two, strict = runs
     contenders = one, strict, lambda: model(*inputs)
     ours, exact, theirs = map(
-        min, times(contenders, time.process_time, args.seconds, 5)
+        min, interleaved_times(contenders, time.process_time, args.seconds, 5)
     )
     # On a shared host, one core is idle far more often than two are. So the least times
     # would come from unlike conditions, while neighbouring runs meet the same.
-    alone, shared = times((one, two), time.perf_counter, args.seconds, 25)
+    alone, shared = interleaved_times((one, two), time.perf_counter, args.seconds, 25)
     speedup = median(np.divide(alone, shared))
     cells = [
         name,

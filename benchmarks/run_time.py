@@ -21,6 +21,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
+from timing import interleaved_times
 
 import xdsl_bufferize
 from xdsl_bufferize.backend.llvm import linking, native
@@ -246,14 +247,8 @@ def measure(name, size, repeats, jax):
             for got, wanted in zip(results, expected, strict=True):
                 if not np.allclose(got, wanted, atol=1e-3):
                     sys.exit(f"{name}: {label} and NumPy disagree")
-    best = dict.fromkeys(runs, float("inf"))
-    end = time.monotonic() + LEAST_SECONDS
-    while (repeats := repeats - 1) >= 0 or time.monotonic() < end:
-        for label, run in runs.items():
-            start = time.process_time()
-            run()
-            best[label] = min(best[label], time.process_time() - start)
-    return best, copies
+    found = interleaved_times(runs.values(), time.process_time, LEAST_SECONDS, repeats)
+    return dict(zip(runs, map(min, found), strict=True)), copies
 
 
 def main():
