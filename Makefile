@@ -18,7 +18,7 @@ test: $(VENV)/.installed-test
 # The least version of each dependency that pyproject.toml allows.
 OLDEST = 'xdsl==0.73.*' 'numpy==2.0.*' 'ml_dtypes==0.7.*' 'jinja2==3.1.0' 'llvmlite==0.50.*'
 OLDEST_TESTS ?= compat dialects commands/test_mlir_opt.py models/test_op_models.py \
-	backend/test_edge_values.py backend/test_lower_for_xdsl.py explainer/test_explain.py
+	backend/lowering/test_edge_values.py backend/for_xdsl/test_lower_for_xdsl.py explainer/test_explain.py
 OLDEST_BIN = $(abspath $(VENV))/oldest/bin
 test-oldest:
 	$(PYTHON) -m venv $(VENV)/oldest

@@ -15,11 +15,11 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize import new_context, parse_module
-from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.interpreter import interpret
 from xdsl_bufferize.manage.planning.report import describe_memory
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.transforms.plan_memory import PlanMemoryPass
+from xdsl_bufferize.value_types.element_sizes import static_bytes
 
 PROGRAMS = Path(__file__).parents[1] / "examples" / "programs"
 

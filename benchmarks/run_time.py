@@ -24,7 +24,8 @@ import numpy as np
 from timing import interleaved_times
 
 import xdsl_bufferize
-from xdsl_bufferize.backend.llvm import linking, native
+from xdsl_bufferize.backend.jit import linking
+from xdsl_bufferize.backend.llvm import native
 
 PROGRAMS = Path(__file__).parent.parent / "examples" / "programs" / "real"
 AHEAD = 1.0

@@ -7,16 +7,20 @@ from xdsl_bufferize.utils.versions import UNSUPPORTED
 
 if TYPE_CHECKING:
     from xdsl_bufferize.api import bufferize
-    from xdsl_bufferize.backend.llvm.jit import CompiledFunction, CompiledModule, jit
+    from xdsl_bufferize.backend.jit.compiled_module import (
+        CompiledFunction,
+        CompiledModule,
+        jit,
+    )
     from xdsl_bufferize.checker import check
     from xdsl_bufferize.compat.context import new_context, register_dialects
     from xdsl_bufferize.decide.decisions import Action, Cause, Decision
+    from xdsl_bufferize.driver.pipeline import apply_passes
     from xdsl_bufferize.explainer import explain
     from xdsl_bufferize.interfaces.builder import BufferBuilder
     from xdsl_bufferize.interfaces.layouts import Layouts
     from xdsl_bufferize.interfaces.model import Model
-    from xdsl_bufferize.ir.pipeline import apply_passes
-    from xdsl_bufferize.ir.source import parse_module
+    from xdsl_bufferize.ir.read.source import parse_module
     from xdsl_bufferize.manage.allocator import Allocator
     from xdsl_bufferize.models.registry import register_model
     from xdsl_bufferize.transforms.plan_query import Plan
@@ -60,20 +64,20 @@ _HOMES = {
     "BufferBuilder": "interfaces.builder",
     "BufferizationError": "utils.diagnostics",
     "Cause": "decide.decisions",
-    "CompiledFunction": "backend.llvm.jit",
-    "CompiledModule": "backend.llvm.jit",
+    "CompiledFunction": "backend.jit.compiled_module",
+    "CompiledModule": "backend.jit.compiled_module",
     "Decision": "decide.decisions",
     "Layouts": "interfaces.layouts",
     "Model": "interfaces.model",
     "OptionError": "utils.options",
     "Plan": "transforms.plan_query",
-    "apply_passes": "ir.pipeline",
+    "apply_passes": "driver.pipeline",
     "bufferize": "api",
     "check": "checker",
     "explain": "explainer",
-    "jit": "backend.llvm.jit",
+    "jit": "backend.jit.compiled_module",
     "new_context": "compat.context",
-    "parse_module": "ir.source",
+    "parse_module": "ir.read.source",
     "register_dialects": "compat.context",
     "register_model": "models.registry",
 }

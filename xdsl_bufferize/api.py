@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.manage.allocator import Allocator, UseAllocator
 from xdsl_bufferize.manage.planning.limits import MemoryLimit
 from xdsl_bufferize.transforms.bufferize import BufferizePass

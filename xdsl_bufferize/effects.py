@@ -1,6 +1,5 @@
 """The words in which a model says what its op does. See docs/extending.md."""
 
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Carry,
@@ -14,6 +13,7 @@ from xdsl_bufferize.interfaces.effects import (
     Write,
 )
 from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.value_types.slices import Slice
 
 __all__ = [
     "Alias",

@@ -3,13 +3,13 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_bufferize.backend.core.program import own_module
 from xdsl_bufferize.backend.donation import Donated, bufferize_for_c
-from xdsl_bufferize.backend.program import own_module
 from xdsl_bufferize.backend.riscv.host import EmulationError
 from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE, Pipeline, apply_passes
+from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE, Pipeline, apply_passes
 
 __all__ = ["EmulationError", "assembly", "run"]
 

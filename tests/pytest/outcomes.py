@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize import new_context, parse_module
 from xdsl_bufferize.checker import Reference
+from xdsl_bufferize.driver.pipeline import load_pipeline
 from xdsl_bufferize.interpreter import interpret
-from xdsl_bufferize.ir.pipeline import load_pipeline
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.ir.read.validation import validate
 
 BOUNDARIES = "one-shot-bufferize{bufferize-function-boundaries}"
 ANY_LOOP = (

@@ -27,7 +27,6 @@ from xdsl.traits import (
 
 from xdsl_bufferize.dialects import bufferization as more_bufferization
 from xdsl_bufferize.dialects import memref as more_memref
-from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.front_ends import FrontEndOperation
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import MapOp
@@ -35,6 +34,7 @@ from xdsl_bufferize.dialects.memory_traits import WritesThrough
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.queries import constant_of, has_buffers
 from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 class MemoryEffects(NamedTuple):

@@ -18,11 +18,11 @@ from xdsl.ir.affine import (
 from xdsl_bufferize.analysis.linear import Linear, Symbol
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
 from xdsl_bufferize.analysis.numbering import Numbering
-from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor, shape_of
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import constant_of, defining_op, given_size
 from xdsl_bufferize.ir.slots import slot_of
+from xdsl_bufferize.value_types.shaped import is_ranked, is_tensor, shape_of
+from xdsl_bufferize.value_types.slices import Index
 
 _MAX_DEPTH = 12
 """How far the computation of one size is followed."""

@@ -15,21 +15,21 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Block, SSAValue
 
-from xdsl_bufferize.backend.lowering.descriptors import (
+from xdsl_bufferize.backend.core.program import public_functions
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     is_unranked,
     item_bytes,
     padded_type,
 )
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
-from xdsl_bufferize.backend.program import public_functions
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.constants import SymbolNames
-from xdsl_bufferize.ir.folding_builder import Flag
-from xdsl_bufferize.ir.pipeline import Pipeline, apply_passes
+from xdsl_bufferize.driver.pipeline import Pipeline, apply_passes
+from xdsl_bufferize.ir.build.constant_globals import SymbolNames
+from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.signature_marks import DONATED_TO, marked, set_mark
 from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.utils.options import suggestion
+from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
+from xdsl_bufferize.value_types.slices import Index
 
 Positions = int | Sequence[int]
 Donated = Positions | Mapping[str, Positions]

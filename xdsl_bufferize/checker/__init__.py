@@ -5,8 +5,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.pipeline import DEFAULT_PIPELINE, Pipeline
-from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.driver.pipeline import DEFAULT_PIPELINE, Pipeline
+from xdsl_bufferize.ir.read.source import parse_module
 from xdsl_bufferize.utils.progress import doing
 
 from .reference import Reference

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Call,
@@ -32,6 +30,8 @@ from xdsl_bufferize.interpreter.values import (
 )
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import is_tensor
+from xdsl_bufferize.value_types.slices import Slice
 
 from .probing import Probe, Run
 

@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.interpreter.machine import SEMANTICS
@@ -14,6 +13,7 @@ from xdsl_bufferize.interpreter.values import Tensor
 from xdsl_bufferize.ir.queries import op_name
 from xdsl_bufferize.models.registry import has_user_model
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 from .buffer_model_checks import false_claims_on_buffers
 from .claims import Claims, Lie

@@ -18,7 +18,6 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_bufferize.decide.decisions import Action
 from xdsl_bufferize.decide.layouts import LayoutInference
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Effect,
@@ -41,6 +40,7 @@ from xdsl_bufferize.interpreter.seeded import (
 from xdsl_bufferize.interpreter.values import Array
 from xdsl_bufferize.ir.queries import Operand, tensor_operands
 from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 from .claims import elements_of
 from .trials import Trial

@@ -16,14 +16,14 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor, shape_of
 from xdsl_bufferize.interpreter.machine import Machine, Semantics
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.seeded import SeededMachine, passed
 from xdsl_bufferize.interpreter.values import Tensor, Value, as_tensor
-from xdsl_bufferize.ir.constants import SymbolNames
+from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.transforms.plan_query import Plan
+from xdsl_bufferize.value_types.shaped import is_ranked, is_tensor, shape_of
 
 from .trials import MAX_STEPS, Trial
 

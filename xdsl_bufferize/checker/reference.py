@@ -14,21 +14,21 @@ from xdsl.utils.exceptions import PassFailedException
 
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.decide.layouts import LayoutInference
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.dialects.func import ConstantOp
-from xdsl_bufferize.interpreter import Fault, FaultKind
-from xdsl_bufferize.interpreter.seeded import External
-from xdsl_bufferize.ir.passes import guarded
-from xdsl_bufferize.ir.pipeline import (
+from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.driver.pipeline import (
     DEFAULT_PIPELINE,
     Pipeline,
     load_pipeline,
     single_steps,
 )
+from xdsl_bufferize.interpreter import Fault, FaultKind
+from xdsl_bufferize.interpreter.seeded import External
 from xdsl_bufferize.ir.queries import is_private
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.rewrite.one_shot import plan_observer
 from xdsl_bufferize.utils.progress import doing
+from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 from .models import check_models
 from .plans import broken_invariant

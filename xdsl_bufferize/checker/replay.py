@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind, Tensor
 from xdsl_bufferize.interpreter.machine import Event
 from xdsl_bufferize.interpreter.memory import Storage, contents
@@ -23,6 +22,7 @@ from xdsl_bufferize.interpreter.seeded import (
 from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type, is_float
 from xdsl_bufferize.ir.signature_marks import HOLDS, SCRATCH, marked
 from xdsl_bufferize.utils.diagnostics import place
+from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 from .trials import Trial, visible_memory
 

@@ -12,7 +12,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
-from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.ir.read.source import parse_module
 from xdsl_bufferize.utils.files import replacing
 from xdsl_bufferize.utils.options import OptionError, suggestion
 

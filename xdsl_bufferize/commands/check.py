@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 
 from xdsl_bufferize.checker import check
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.pipeline import DEFAULT_PIPELINE, load_pipeline
-from xdsl_bufferize.ir.source import parse_module
+from xdsl_bufferize.driver.pipeline import DEFAULT_PIPELINE, load_pipeline
+from xdsl_bufferize.ir.read.source import parse_module
 
 from . import add_file, read_input
 

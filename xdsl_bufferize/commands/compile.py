@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE
+from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE
 from xdsl_bufferize.utils.progress import doing
 
 from . import CommandError, add_file, check_output, read_module, write_output

@@ -20,10 +20,10 @@ from xdsl_bufferize.commands import (
     write_output,
 )
 from xdsl_bufferize.compat.context import EXTENDED, new_context
-from xdsl_bufferize.ir.passes import guarded
-from xdsl_bufferize.ir.pipeline import load_pipeline
-from xdsl_bufferize.ir.source import SourceParser, decoded
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.driver.pipeline import load_pipeline
+from xdsl_bufferize.ir.read.source import SourceParser, decoded
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.options import suggestion
 

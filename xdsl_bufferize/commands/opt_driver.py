@@ -24,9 +24,9 @@ from xdsl_bufferize.commands import (
 )
 from xdsl_bufferize.compat.asking import as_guest, ask
 from xdsl_bufferize.compat.patching import assign
-from xdsl_bufferize.ir.passes import guarded
-from xdsl_bufferize.ir.source import SourceParser, decoded
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.ir.read.source import SourceParser, decoded
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 from xdsl_bufferize.utils.options import checked_pipeline
 

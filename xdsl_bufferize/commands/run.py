@@ -9,8 +9,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE, apply_passes
 from xdsl_bufferize.interpreter import interpret
-from xdsl_bufferize.ir.pipeline import COMPILING_PIPELINE, apply_passes
 
 from . import CommandError, add_file, read_module
 
@@ -26,7 +26,7 @@ def _interpret(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None
 
 
 def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> None:
-    from xdsl_bufferize.backend.llvm.main import run_main
+    from xdsl_bufferize.backend.jit.main import run_main
 
     if failure := run_main(ctx, module, args.fastmath, args.threads):
         raise CommandError(failure)

@@ -45,7 +45,6 @@ from xdsl_bufferize.dialects.affine_syntax import (
     print_map_operands,
     print_subscripts,
 )
-from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer
 from xdsl_bufferize.dialects.memref import ATOMIC_KINDS
 from xdsl_bufferize.dialects.syntax import (
     open_block,
@@ -57,6 +56,7 @@ from xdsl_bufferize.dialects.syntax import (
     print_types,
 )
 from xdsl_bufferize.dialects.verifying import require
+from xdsl_bufferize.value_types.shaped import element_of, is_buffer
 
 # The stock syntax has no attribute dictionary.
 for _op in (affine.ApplyOp, affine.MinOp):

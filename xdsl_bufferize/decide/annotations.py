@@ -22,9 +22,9 @@ from xdsl_bufferize.decide.decisions import Action
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.decide.summary import Summary
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.ir.calls import returns_of
 from xdsl_bufferize.ir.queries import Operand, defining_op, tensor_operands
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _ACCESS = {
     (False, False): "none",

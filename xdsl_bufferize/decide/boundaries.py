@@ -13,14 +13,14 @@ from xdsl.dialects.bufferization import MaterializeInDestinationOp, ToTensorOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from xdsl_bufferize.analysis.memory_effects import memory_effects
-from xdsl_bufferize.analysis.memref_uses import (
+from xdsl_bufferize.analysis.memrefs.memref_uses import (
     Writes,
     borrowers,
     confined_users,
     may_be_on_stack,
 )
-from xdsl_bufferize.analysis.program import Node, Program
-from xdsl_bufferize.analysis.tensor_flow import links
+from xdsl_bufferize.analysis.tensors.program import Node, Program
+from xdsl_bufferize.analysis.tensors.tensor_flow import links
 from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.liveness import Liveness, live_until
 from xdsl_bufferize.interfaces.effects import Expose, Forward, New, Return, Write

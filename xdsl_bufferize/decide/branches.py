@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
 
-from xdsl_bufferize.analysis.program import Node, NumberedBlock
+from xdsl_bufferize.analysis.tensors.program import Node, NumberedBlock
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Branching, Storage, WriteBan
 from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.loops import why_not_ownable, yielded_twice

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.element_sets import (
+from xdsl_bufferize.analysis.tensors.element_sets import (
     MAX_STEPS,
     WHOLE,
     ElementSet,
@@ -18,7 +18,7 @@ from xdsl_bufferize.analysis.element_sets import (
     Somewhere,
     same_elements,
 )
-from xdsl_bufferize.analysis.program import Node, NumberedRegion
+from xdsl_bufferize.analysis.tensors.program import Node, NumberedRegion
 from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.liveness import Reading
 from xdsl_bufferize.interfaces.effects import Carry, Share

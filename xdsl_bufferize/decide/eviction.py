@@ -8,7 +8,7 @@ from itertools import islice
 
 from xdsl.ir import OpResult, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Box
+from xdsl_bufferize.analysis.tensors.element_sets import Box
 from xdsl_bufferize.decide.buffers import Conflict
 from xdsl_bufferize.decide.decisions import Cause, conflict_cause, describe
 from xdsl_bufferize.decide.state import State

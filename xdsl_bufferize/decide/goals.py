@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Path
-from xdsl_bufferize.analysis.program import Node, Program
+from xdsl_bufferize.analysis.tensors.element_sets import Path
+from xdsl_bufferize.analysis.tensors.program import Node, Program
 from xdsl_bufferize.decide.liveness import Liveness
 from xdsl_bufferize.interfaces.effects import (
     Alias,

@@ -15,25 +15,12 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.dialects.tensor import ExtractSliceOp
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
-from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensors.program import Node
 from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.decisions import Cause, describe
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.decide.summary import argument_attribute
-from xdsl_bufferize.dialects.buffer_types import (
-    NO_SPACE,
-    BufferType,
-    can_cast,
-    common_type,
-    contiguous,
-    fully_dynamic,
-    has_identity_layout,
-    has_strides,
-    is_ranked,
-    is_tensor,
-    with_shape_of,
-)
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Carry,
@@ -54,6 +41,19 @@ from xdsl_bufferize.ir.queries import (
     tensor_operands,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import (
+    NO_SPACE,
+    BufferType,
+    can_cast,
+    common_type,
+    contiguous,
+    fully_dynamic,
+    has_identity_layout,
+    has_strides,
+    is_ranked,
+    is_tensor,
+    with_shape_of,
+)
 
 _MAX_STATIC_ROUNDS = 4
 """Rounds after which a layout that is still changing becomes fully dynamic."""

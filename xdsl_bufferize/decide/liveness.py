@@ -10,10 +10,14 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import WHOLE, ElementSet, Path, contains
-from xdsl_bufferize.analysis.program import Node, Program
-from xdsl_bufferize.analysis.sizes import Sizes
-from xdsl_bufferize.dialects.slices import Slice
+from xdsl_bufferize.analysis.tensors.element_sets import (
+    WHOLE,
+    ElementSet,
+    Path,
+    contains,
+)
+from xdsl_bufferize.analysis.tensors.program import Node, Program
+from xdsl_bufferize.analysis.tensors.sizes import Sizes
 from xdsl_bufferize.interfaces.effects import (
     Carry,
     Forward,
@@ -26,6 +30,7 @@ from xdsl_bufferize.interfaces.effects import (
 )
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.utils.graphs import reachable
+from xdsl_bufferize.value_types.slices import Slice
 
 _MAX_AREAS = 8
 

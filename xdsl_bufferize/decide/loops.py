@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Box, Somewhere
-from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensors.element_sets import Box, Somewhere
+from xdsl_bufferize.analysis.tensors.program import Node
 from xdsl_bufferize.decide.buffers import (
     MAX_ALTERNATIVES,
     AbstractBuffer,

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.program import Program
-from xdsl_bufferize.analysis.write_through import WriteThrough
+from xdsl_bufferize.analysis.tensors.program import Program
+from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
 from xdsl_bufferize.decide.decisions import Hints
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts, State

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Box, Somewhere
-from xdsl_bufferize.analysis.memref_uses import borrowers
-from xdsl_bufferize.analysis.program import LoopRange, Node, NumberedRegion
+from xdsl_bufferize.analysis.memrefs.memref_uses import borrowers
+from xdsl_bufferize.analysis.tensors.element_sets import Box, Somewhere
+from xdsl_bufferize.analysis.tensors.program import LoopRange, Node, NumberedRegion
 from xdsl_bufferize.decide.branches import Branches
 from xdsl_bufferize.decide.buffers import (
     AbstractBuffer,

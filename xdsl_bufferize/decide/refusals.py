@@ -8,13 +8,11 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.dialects.tensor import CastOp
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.program import Node, is_selected
+from xdsl_bufferize.analysis.tensors.program import Node, is_selected
 from xdsl_bufferize.decide.decisions import Cause, describe
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import is_ranked, is_tensor
 from xdsl_bufferize.interfaces.effects import Carry
-from xdsl_bufferize.ir.lowerings import lowering_of
 from xdsl_bufferize.ir.queries import (
     Operand,
     all_ops,
@@ -23,8 +21,10 @@ from xdsl_bufferize.ir.queries import (
     is_elementwise_on_tensors,
     op_name,
 )
+from xdsl_bufferize.ir.read.lowering_hints import lowering_of
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import is_ranked, is_tensor
 
 Note = tuple[Operation | None, str]
 _UNRANKED_REMEDIES = (

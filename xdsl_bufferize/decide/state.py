@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.analysis.program import Node, Program
-from xdsl_bufferize.analysis.sizes import Sizes
-from xdsl_bufferize.analysis.write_through import WriteThrough
+from xdsl_bufferize.analysis.tensors.program import Node, Program
+from xdsl_bufferize.analysis.tensors.sizes import Sizes
+from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
 from xdsl_bufferize.decide.boundaries import Boundaries
 from xdsl_bufferize.decide.buffers import (
     MAX_ALTERNATIVES,

@@ -12,7 +12,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.decisions import Cause, describe
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Effect,
@@ -23,6 +22,7 @@ from xdsl_bufferize.interfaces.effects import (
     Write,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _ACCESS = {
     "none": (False, False),

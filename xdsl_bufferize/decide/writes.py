@@ -9,8 +9,13 @@ from itertools import islice
 
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Box, Path, disjoint, same_elements
-from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensors.element_sets import (
+    Box,
+    Path,
+    disjoint,
+    same_elements,
+)
+from xdsl_bufferize.analysis.tensors.program import Node
 from xdsl_bufferize.decide.buffers import (
     MAX_OCCUPANTS,
     AbstractBuffer,

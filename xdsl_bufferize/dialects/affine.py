@@ -40,7 +40,6 @@ from xdsl_bufferize.dialects.affine_syntax import (
 )
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.memref import Prefetch
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import (
     join_indices,
     parse_index_operands,
@@ -51,6 +50,7 @@ from xdsl_bufferize.dialects.syntax import (
     split_indices,
 )
 from xdsl_bufferize.dialects.verifying import dimensions_of, require
+from xdsl_bufferize.value_types.slices import Index
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
 

@@ -34,7 +34,6 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, is_tensor
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     parse_named_integers,
@@ -54,6 +53,7 @@ from xdsl_bufferize.dialects.verifying import (
     scalar_of,
     verify_results,
 )
+from xdsl_bufferize.value_types.shaped import element_of, is_ranked, is_tensor
 
 _ORDERS = ("oge", "ogt", "ole", "olt")
 _INTEGERS = (IntegerType, IndexType)

@@ -14,7 +14,6 @@ from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from xdsl.printer import Printer
 
-from xdsl_bufferize.dialects.buffer_types import element_of
 from xdsl_bufferize.dialects.front_ends import (
     Attention,
     FrontEndOperation,
@@ -27,6 +26,7 @@ from xdsl_bufferize.dialects.front_ends import (
     loops_of,
 )
 from xdsl_bufferize.dialects.verifying import compatible, dimensions_of, require
+from xdsl_bufferize.value_types.shaped import element_of
 
 _SCALE = 3
 

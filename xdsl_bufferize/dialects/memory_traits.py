@@ -6,7 +6,7 @@ from collections.abc import Set as AbstractSet
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 def _effects(kind: MemoryEffectKind, values: Sequence[SSAValue]) -> set[EffectInstance]:

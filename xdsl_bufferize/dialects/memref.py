@@ -42,7 +42,6 @@ from xdsl.traits import (
 )
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, is_static
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     parse_index_operands,
@@ -53,6 +52,7 @@ from xdsl_bufferize.dialects.syntax import (
     print_types,
 )
 from xdsl_bufferize.dialects.verifying import ANY_MEMREF, dimensions_of, require
+from xdsl_bufferize.value_types.shaped import element_of, is_ranked, is_static
 
 
 def verify_reshape(source: Attribute, shape: Attribute, result: Attribute) -> None:

@@ -7,8 +7,8 @@ from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import AnyDenseElement, Builtin, DenseResourceAttr
 from xdsl.ir import Attribute
 
-from xdsl_bufferize.dialects.buffer_types import element_of
 from xdsl_bufferize.dialects.dense import dense_of, from_hex, from_mlir
+from xdsl_bufferize.value_types.shaped import element_of
 
 RESOURCES = cast(OpAsmDialectInterface, Builtin.get_interface(OpAsmDialectInterface))
 """xDSL's one table of all resources in the process."""

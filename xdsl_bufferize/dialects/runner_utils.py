@@ -6,7 +6,7 @@ from enum import Enum, auto
 from xdsl.dialects.builtin import AnyFloat, i64
 from xdsl.dialects.func import FuncOp
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 PUNCTUATION = {
     "printOpen": "( ",

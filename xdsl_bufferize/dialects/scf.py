@@ -44,7 +44,6 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import (
     join_indices,
     open_block,
@@ -58,6 +57,7 @@ from xdsl_bufferize.dialects.syntax import (
     with_attributes,
 )
 from xdsl_bufferize.dialects.verifying import require
+from xdsl_bufferize.value_types.slices import Index
 
 _BOUNDS = "staticLowerBound", "staticUpperBound", "staticStep"
 

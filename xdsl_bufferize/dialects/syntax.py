@@ -19,7 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.mlir_lexer import MLIRToken
 
-from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.value_types.slices import Index
 
 _OpT = TypeVar("_OpT", bound=IRDLOperation)
 _EnumT = TypeVar("_EnumT", bound=StrEnum)

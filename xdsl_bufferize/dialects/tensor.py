@@ -28,10 +28,10 @@ from xdsl.irdl import (
 from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.type import have_compatible_shape
 
-from xdsl_bufferize.dialects.buffer_types import element_of
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import split_indices
 from xdsl_bufferize.dialects.verifying import ANY_TENSOR, dimensions_of, require
+from xdsl_bufferize.value_types.shaped import element_of
+from xdsl_bufferize.value_types.slices import Index
 
 
 def verify_slice(op: IRDLOperation, whole: Attribute, part: Attribute) -> None:

@@ -17,7 +17,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 from xdsl.utils.type import have_compatible_shape
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_tensor
+from xdsl_bufferize.value_types.shaped import element_of, is_tensor
 
 ANY_TENSOR = base(TensorType) | base(UnrankedTensorType)
 ANY_MEMREF = base(MemRefType) | base(UnrankedMemRefType)

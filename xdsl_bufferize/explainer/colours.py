@@ -10,18 +10,18 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import (
-    is_buffer,
-    is_ranked,
-    is_tensor,
-    shape_of,
-)
 from xdsl_bufferize.explainer.findings import function_name
 from xdsl_bufferize.ir.queries import Operand, defining_op
 from xdsl_bufferize.ir.reasons import reason_of
 from xdsl_bufferize.ir.slots import slot_of
 from xdsl_bufferize.ir.views import viewed
 from xdsl_bufferize.utils.diagnostics import place
+from xdsl_bufferize.value_types.shaped import (
+    is_buffer,
+    is_ranked,
+    is_tensor,
+    shape_of,
+)
 
 PALETTE = (
     *((0, hue) for hue in (250, 70, 150, 340, 200, 25, 295, 110)),

@@ -11,16 +11,16 @@ from xdsl.passes import ModulePass
 
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.driver.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.explainer.findings import Finding, find_all, sites
 from xdsl_bufferize.explainer.listing import list_module
 from xdsl_bufferize.explainer.remedies import with_tried_remedies
 from xdsl_bufferize.explainer.text import as_text, shortened
-from xdsl_bufferize.ir.pipeline import Pipeline, load_pipeline, single_steps
-from xdsl_bufferize.ir.source import decoded, parse_module
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.ir.read.source import decoded, parse_module
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.utils.diagnostics import file_location
 from xdsl_bufferize.utils.progress import doing
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _LONGEST_LINE = 2000
 

@@ -9,8 +9,6 @@ from xdsl.dialects import bufferization, func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
-from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.interfaces.effects import Runs
 from xdsl_bufferize.ir.queries import successors
 from xdsl_bufferize.ir.reasons import Reason, reason_of
@@ -18,6 +16,8 @@ from xdsl_bufferize.ir.slots import LOOPS
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.diagnostics import file_location
 from xdsl_bufferize.utils.graphs import components
+from xdsl_bufferize.value_types.element_sizes import static_bytes
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 Kind = Literal["allocation", "stack allocation", "copy", "slot"]
 _LOOPS = LOOPS | {"affine.parallel", "scf.parallel"}

@@ -7,14 +7,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.driver.pipeline import single_steps
 from xdsl_bufferize.explainer.changes import changed_rows
 from xdsl_bufferize.explainer.colours import Colours, choose_shades
 from xdsl_bufferize.explainer.findings import SiteOf
 from xdsl_bufferize.explainer.listing import list_module
 from xdsl_bufferize.explainer.stages import Stage, make_stage, settings_for
 from xdsl_bufferize.explainer.timeline import Timeline, make_timelines
-from xdsl_bufferize.ir.passes import guarded
-from xdsl_bufferize.ir.pipeline import single_steps
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.explainer.colours import Colour, Colours
 from xdsl_bufferize.explainer.listing import Listing
 from xdsl_bufferize.explainer.text import shortened
@@ -19,6 +18,7 @@ from xdsl_bufferize.ir.calls import modules_in
 from xdsl_bufferize.rewrite.one_shot import solve
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_LANES = 6
 _MAPS = re.compile(r"indexing_maps = \[.*?\], iterator_types = \[.*?\]")

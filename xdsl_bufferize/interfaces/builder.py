@@ -10,20 +10,20 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.interfaces.effects import Effect
+from xdsl_bufferize.interfaces.settings import Settings
+from xdsl_bufferize.ir.build.constant_globals import Globals
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import Operand, op_name, ranked_source
+from xdsl_bufferize.ir.reasons import Reason, plain_location, reason_of
+from xdsl_bufferize.value_types.shaped import (
     BufferType,
     can_cast,
     contiguous,
     is_buffer,
     with_shape_of,
 )
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.interfaces.effects import Effect
-from xdsl_bufferize.interfaces.settings import Settings
-from xdsl_bufferize.ir.constants import Globals
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
-from xdsl_bufferize.ir.queries import Operand, op_name, ranked_source
-from xdsl_bufferize.ir.reasons import Reason, plain_location, reason_of
+from xdsl_bufferize.value_types.slices import Index
 
 OpT = TypeVar("OpT", bound=Operation)
 

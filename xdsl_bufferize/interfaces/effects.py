@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.value_types.slices import Slice
 
 
 class Part(Enum):

@@ -5,7 +5,7 @@ from typing import Protocol
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import BufferType
+from xdsl_bufferize.value_types.shaped import BufferType
 
 
 class Layouts(Protocol):

@@ -5,10 +5,10 @@ from typing import Generic, TypeVar
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import BufferType, is_tensor
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Runs, Write
 from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.value_types.shaped import BufferType, is_tensor
 
 OpT = TypeVar("OpT", bound=Operation)
 

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import AffineMapAttr, MemRefType, NoneAttr, StridedLa
 from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineMap
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 from .faults import Fault, FaultKind
 from .values import (

@@ -12,14 +12,14 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import is_side_effect_free
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.interpreter.values import dtype_of
+from xdsl_bufferize.ir.queries import op_name
+from xdsl_bufferize.value_types.shaped import (
     dimensions,
     is_buffer,
     is_tensor,
     shape_of,
 )
-from xdsl_bufferize.interpreter.values import dtype_of
-from xdsl_bufferize.ir.queries import op_name
 
 from .backed import spoil
 from .faults import Fault

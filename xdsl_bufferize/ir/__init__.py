@@ -1,1 +1,1 @@
-"""Reading, checking, querying and building IR."""
+"""Questions about IR. `read/` parses and verifies it, and `build/` makes it."""

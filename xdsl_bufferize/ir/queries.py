@@ -14,15 +14,15 @@ from xdsl.ir import Block, IRNode, Operation, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.value_types.shaped import (
     is_buffer,
     is_ranked,
     is_tensor,
     kept_dimensions,
     shape_of,
 )
-from xdsl_bufferize.dialects.slices import Index, Slice
-from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.value_types.slices import Index, Slice
 
 CASTS = (memref.CastOp, tensor.CastOp)
 _SCALAR_DIALECTS = ("arith", "complex", "math")

@@ -5,7 +5,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
+from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 DONATED_TO = "tf.aliasing_output"
 """JAX's request that the result of this number be put in the argument."""

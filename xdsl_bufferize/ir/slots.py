@@ -12,8 +12,8 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, SSAValu
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer, is_tensor
 from xdsl_bufferize.ir.queries import Operand, defining_op, terminator, trip_count
+from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 _T = TypeVar("_T")
 

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 

@@ -9,9 +9,8 @@ from xdsl.pattern_rewriter import (
     PatternRewriter,
 )
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import is_private, without_casts
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
 from xdsl_bufferize.manage.signatures import (
@@ -19,6 +18,7 @@ from xdsl_bufferize.manage.signatures import (
     may_change_results,
     replace_call,
 )
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 def drop_equivalent_results(

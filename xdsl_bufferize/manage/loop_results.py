@@ -8,10 +8,10 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.queries import trip_count, without_casts
 from xdsl_bufferize.ir.slots import Slot, shaped_slots
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 class ForwardBufferResults(RewritePattern):

@@ -19,9 +19,9 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.call_summaries import analyze_functions
+from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.deallocation.heap_builder import can_allocate

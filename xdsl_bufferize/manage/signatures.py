@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.call_summaries import RELAXED, aliasing_results
+from xdsl_bufferize.analysis.memrefs.call_summaries import RELAXED, aliasing_results
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.prepare.public_functions import split_public

@@ -6,11 +6,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, is_tensor
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, New, Read
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.models.common import Derived, forwards
+from xdsl_bufferize.value_types.shaped import element_of, is_ranked, is_tensor
 
 
 class Constant(Model[arith.ConstantOp]):

@@ -10,7 +10,13 @@ from xdsl.dialects.bufferization import (
 )
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Expose, New, Part, Read, Write
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.value_types.shaped import (
     BufferType,
     contiguous,
     is_buffer,
@@ -18,12 +24,6 @@ from xdsl_bufferize.dialects.buffer_types import (
     plain_space,
     with_shape_of,
 )
-from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
-from xdsl_bufferize.interfaces.builder import BufferBuilder
-from xdsl_bufferize.interfaces.effects import Effect, Expose, New, Part, Read, Write
-from xdsl_bufferize.interfaces.layouts import Layouts
-from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.reasons import Reason, reason_of
 
 
 def _type_of(buffer: SSAValue) -> BufferType:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import BufferType, contiguous, is_tensor
 from xdsl_bufferize.interfaces.effects import Effect, Forward, Read
 from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model, OpT
 from xdsl_bufferize.ir.queries import Operand, tensor_operands
+from xdsl_bufferize.value_types.shaped import BufferType, contiguous, is_tensor
 
 
 class Reader(Model[Operation]):

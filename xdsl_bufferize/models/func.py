@@ -4,12 +4,12 @@ from typing import Any
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import OpResult, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import BufferType, is_tensor
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Alias, Call, Effect, Read, Return
 from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.ir.queries import tensor_operands
+from xdsl_bufferize.value_types.shaped import BufferType, is_tensor
 
 
 class FunctionCall(Model[CallOp]):

@@ -5,11 +5,11 @@ from xdsl.dialects.linalg import Linalg
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.dialects import linalg
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Read, Runs, Write
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.ir.queries import visits_each_once
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class StructuredOp(Model[Operation]):

@@ -4,7 +4,6 @@ from typing import Any
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.scf import ForallOp, InParallelOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
@@ -13,6 +12,7 @@ from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.ir.queries import slice_of, trip_count
 from xdsl_bufferize.ir.slots import region_successors
 from xdsl_bufferize.models.common import forwards
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class Structured(Model[Operation]):

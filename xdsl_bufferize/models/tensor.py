@@ -7,12 +7,6 @@ from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import IndexType, IntegerType, UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import (
-    has_strides,
-    is_ranked,
-    shape_of,
-)
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.tensor import GatherOp, RankOp, ScatterOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, New, Part, Read, SizeOf, Write
@@ -21,6 +15,12 @@ from xdsl_bufferize.ir.queries import slice_of
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.arith import Conversion
 from xdsl_bufferize.models.common import Derived, Reader
+from xdsl_bufferize.value_types.shaped import (
+    has_strides,
+    is_ranked,
+    shape_of,
+)
+from xdsl_bufferize.value_types.slices import Index
 
 _INSERTED = Reason(
     "the inserted tensor is in another buffer than the slice that it goes to",

@@ -7,17 +7,17 @@ from typing import Any
 from xdsl.dialects import tensor
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import is_number, shape_of
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, New, Read, Runs
 from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.folding_builder import unit_slice
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
 from xdsl_bufferize.ir.queries import op_name, terminator
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.common import Derived
+from xdsl_bufferize.value_types.shaped import is_number, shape_of
+from xdsl_bufferize.value_types.slices import Index
 
 PADDED = Reason("tensor.pad needs a larger buffer than its source has")
 PAD_COPY = Reason(

@@ -8,7 +8,14 @@ from xdsl.dialects import memref, tensor
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.memref import ReshapeOp
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Part, Read, View
+from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.ir.queries import groups_of, slice_of, slice_sizes
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.value_types.shaped import (
     BufferType,
     Static,
     contiguous,
@@ -22,13 +29,6 @@ from xdsl_bufferize.dialects.buffer_types import (
     subview_type,
     times,
 )
-from xdsl_bufferize.dialects.memref import ReshapeOp
-from xdsl_bufferize.interfaces.builder import BufferBuilder
-from xdsl_bufferize.interfaces.effects import Effect, Part, Read, View
-from xdsl_bufferize.interfaces.layouts import Layouts
-from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.queries import groups_of, slice_of, slice_sizes
-from xdsl_bufferize.ir.reasons import Reason
 
 _GATHERED = Reason(
     "a buffer whose layout has no strides has no views, so the slice is copied out"

@@ -8,15 +8,6 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from xdsl_bufferize.dialects.buffer_types import (
-    BufferType,
-    can_cast,
-    is_buffer,
-    is_ranked,
-    is_tensor,
-    shape_of,
-)
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import (
     Alias,
@@ -37,6 +28,15 @@ from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.ir.queries import Operand, op_name
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import (
+    BufferType,
+    can_cast,
+    is_buffer,
+    is_ranked,
+    is_tensor,
+    shape_of,
+)
+from xdsl_bufferize.value_types.slices import Slice
 
 
 class UserModel(Model[Operation]):

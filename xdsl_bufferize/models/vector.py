@@ -6,16 +6,16 @@ from xdsl.dialects.vector import TransferWriteOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer, shape_of
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.dialects.vector import MaskOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Write
 from xdsl_bufferize.interfaces.model import Model
-from xdsl_bufferize.ir.folding_builder import unit_slice
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
 from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.models.common import Reader, forwards
 from xdsl_bufferize.models.scf import Plain
+from xdsl_bufferize.value_types.shaped import is_buffer, shape_of
+from xdsl_bufferize.value_types.slices import Slice
 
 
 def _written_part(op: TransferWriteOp) -> Part | Slice:

@@ -8,18 +8,18 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.analysis.program import Program
-from xdsl_bufferize.analysis.sizes import Sizes
+from xdsl_bufferize.analysis.tensors.program import Program
+from xdsl_bufferize.analysis.tensors.sizes import Sizes
 from xdsl_bufferize.decide.summary import argument_attribute, is_writable
-from xdsl_bufferize.dialects.buffer_types import is_ranked, is_static, is_tensor
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.calls import returns_of
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import Operand, is_private
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, marked, set_mark
 from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor
 
 _COPY_IN = Reason(
     "the result belongs in an argument, and could not be computed there",

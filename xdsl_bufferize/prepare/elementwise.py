@@ -6,17 +6,17 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_tensor, shape_of
 from xdsl_bufferize.ir.queries import is_elementwise_on_tensors
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.models.insertion import builder_before
+from xdsl_bufferize.value_types.shaped import element_of, is_tensor, shape_of
 
 
 class ElementwiseToGeneric(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not is_elementwise_on_tensors(op):
             return
-        emit = TensorBuilder.before(op, rewriter)
+        emit = builder_before(op, rewriter)
         sizes = emit.sizes(next(each for each in op.operands if is_tensor(each.type)))
         anew = emit.because(Reason(f"{op.name} makes a new tensor"))
         outputs = [anew.empty(type_, sizes) for type_ in op.result_types]

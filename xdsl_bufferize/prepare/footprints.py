@@ -4,10 +4,10 @@ from xdsl.dialects import arith, tensor
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_ranked, shape_of
-from xdsl_bufferize.dialects.element_sizes import element_bytes
 from xdsl_bufferize.ir.queries import defining_op
 from xdsl_bufferize.prepare.fusion.loops import nominal_count
+from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of
 
 VIEWS = (
     tensor.CastOp,

@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.calls import CallGraph, modules_in, symbols_named_by
 from xdsl_bufferize.ir.queries import has_buffers, has_tensor_signature, is_private
-from xdsl_bufferize.ir.walking import ModulePattern
 
 _MAX_CALLEE_OPS = 1500
 

@@ -7,11 +7,11 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.decide.buffers import AbstractBuffer
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import is_tensor
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
-from xdsl_bufferize.ir.loop_editing import EditableLoop, carries_tensors
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.prepare.planned import PlannedPattern
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _COPY_BACK = Reason(
     "the yielded tensor is not in its iter_arg's buffer, so "

@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xdsl_bufferize.analysis.memory_effects import is_pure_itself
-from xdsl_bufferize.analysis.write_through import WriteThrough
+from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
 
 
 class Motion:

@@ -9,11 +9,11 @@ from xdsl.ir import Block
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
+from xdsl_bufferize.ir.build.constant_globals import SymbolNames
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.constants import SymbolNames
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import has_tensor_signature, is_private
-from xdsl_bufferize.ir.walking import ModulePattern
 
 
 class SplitPublicFunctions(ModulePattern):

@@ -13,12 +13,12 @@ from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.decide.decisions import Action
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.effects import Carry, Forward, Share, View, Write
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.queries import Operand, all_ops, ancestor_in, tensor_operands
 from xdsl_bufferize.prepare.destinations.open_goals import is_free
 from xdsl_bufferize.prepare.planned import PlannedPattern
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_OPS = 64
 

@@ -11,9 +11,14 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
-from xdsl_bufferize.analysis.write_through import WriteThrough
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.queries import point_after
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.models.insertion import builder_before
+from xdsl_bufferize.value_types.shaped import (
     NO_SPACE,
     element_of,
     has_constants,
@@ -22,11 +27,6 @@ from xdsl_bufferize.dialects.buffer_types import (
     is_tensor,
     shape_of,
 )
-from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
-from xdsl_bufferize.ir.queries import point_after
-from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
 _BOXED = Reason("a tensor of one element is computed as a scalar, but used as a tensor")
 
@@ -81,14 +81,14 @@ class FoldExtractOfScalar(_Scalarization):
     ) -> None:
         if isinstance(op, tensor.ExtractOp) and _is_boxed(op.tensor.type):
             if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
-                emit = TensorBuilder.before(op, rewriter)
+                emit = builder_before(op, rewriter)
                 rewriter.replace(op, (), [_unbox(op.tensor, emit)])
         elif (
             isinstance(op, tensor.InsertOp)
             and _is_boxed(op.dest.type)
             and not self.must_stay(op)
         ):
-            emit = TensorBuilder.before(op, rewriter)
+            emit = builder_before(op, rewriter)
             rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
 
 
@@ -101,7 +101,7 @@ class ScalarizeLinalg(_Scalarization):
             return
         if (view := structured(op)) is None or self.must_stay(op):
             return
-        emit = TensorBuilder.before(op, rewriter)
+        emit = builder_before(op, rewriter)
         if view.iterator_types or not all(map(_is_boxed, filter(is_tensor, types))):
             inputs = view.inputs if isinstance(op, linalg.ops.GenericOp) else ()
             for index, value in enumerate(inputs):
@@ -139,7 +139,7 @@ class ScalarizeControlFlow(_Scalarization):
         lasts = (block.last_op for region in op.regions for block in region.blocks)
         for sender in filter(None, (op, *lasts)):
             if any(_is_boxed(value.type) for value in sender.operands):
-                emit = TensorBuilder.before(sender, rewriter)
+                emit = builder_before(sender, rewriter)
                 sender.operands = [
                     _unbox(v, emit) if _is_boxed(v.type) else v for v in sender.operands
                 ]

@@ -13,13 +13,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.interfaces.effects import Carry, Share, View, Write
-from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.prepare.destinations.open_goals import is_free
 from xdsl_bufferize.prepare.footprints import VIEWS, is_always_there, nominal_bytes
 from xdsl_bufferize.prepare.motion import Motion
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_READERS = 8
 """A tensor with more readers has none of them run early for its sake."""

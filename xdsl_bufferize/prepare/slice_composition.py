@@ -7,10 +7,10 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.dialects.buffer_types import kept_dimensions, shape_of
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.ir.queries import slice_of
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.models.insertion import builder_before
+from xdsl_bufferize.value_types.shaped import kept_dimensions, shape_of
+from xdsl_bufferize.value_types.slices import Slice
 
 
 class ComposeSlices(RewritePattern):
@@ -28,7 +28,7 @@ class ComposeSlices(RewritePattern):
         outer = slice_of(op)
         kept = kept_dimensions(outer.sizes, shape_of(op.result.type))
         for user in [use.operation for use in op.result.uses]:
-            emit = TensorBuilder.before(user, rewriter)
+            emit = builder_before(user, rewriter)
             offsets, sizes, strides = map(list, outer)
             for axis, offset, size, stride in zip(kept, *slice_of(user), strict=True):
                 offsets[axis] = emit.add(

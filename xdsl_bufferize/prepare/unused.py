@@ -8,8 +8,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import IsTerminator
 
 from xdsl_bufferize.analysis.memory_effects import is_pure
-from xdsl_bufferize.analysis.write_through import WriteThrough
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 
 
 class EraseUnused(RewritePattern):

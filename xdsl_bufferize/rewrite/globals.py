@@ -19,17 +19,17 @@ from xdsl.dialects.ml_program import GlobalLoadConstantOp, GlobalOp
 from xdsl.ir import Attribute, Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.ml_program import GlobalLoadOp, GlobalStoreOp
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import (
     BufferType,
     contiguous,
     is_number,
     is_static,
     is_tensor,
 )
-from xdsl_bufferize.dialects.ml_program import GlobalLoadOp, GlobalStoreOp
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
-from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _Access = GlobalLoadOp | GlobalLoadConstantOp | GlobalStoreOp
 _STORED = Reason("the tensor is stored in a global")

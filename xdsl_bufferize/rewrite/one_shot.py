@@ -14,11 +14,11 @@ from xdsl_bufferize.decide.refusals import (
     check_ops,
     check_writes,
 )
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.interfaces.settings import Settings
 from xdsl_bufferize.ir.calls import modules_in
 from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.queries import reverse_postorder
-from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.rewrite.rewriting import BufferizeOps
 from xdsl_bufferize.rewrite.shared_outs import FillTilesLast, ReadInitsInstead
 from xdsl_bufferize.rewrite.shielding import shield_readers

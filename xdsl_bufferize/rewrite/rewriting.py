@@ -10,16 +10,16 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensors.program import Node
 from xdsl_bufferize.decide.decisions import Action, Cause, Decision
 from xdsl_bufferize.decide.layouts import LayoutInference
-from xdsl_bufferize.dialects.buffer_types import BufferType, is_tensor
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.interfaces.builder import BufferBuilder, RewriteContext
 from xdsl_bufferize.interfaces.effects import Carry
-from xdsl_bufferize.ir.constants import Globals
+from xdsl_bufferize.ir.build.constant_globals import Globals
 from xdsl_bufferize.ir.queries import Operand, point_after, tensor_operands
-from xdsl_bufferize.ir.walking import rewrite_once
-from xdsl_bufferize.rewrite.tensor_builder import anchor_of
+from xdsl_bufferize.models.insertion import anchor_of
+from xdsl_bufferize.value_types.shaped import BufferType, is_tensor
 
 _SPENT_ATTRIBUTES = ("bufferization.writable", "bufferization.buffer_layout")
 _NEEDLESS_IF_UNUSED = (

@@ -13,7 +13,7 @@ from xdsl_bufferize.dialects.scf import InParallelOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.queries import Operand, slice_of
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.models.insertion import builder_before
 
 _TILE_COPY = Reason(
     "the tile is computed in another buffer than its slice of shared_outs",
@@ -63,7 +63,7 @@ class FillTilesLast(RewritePattern):
         fills = [i for i in inserts if isinstance(i.source.owner, FillOp)]
         if not fills or len({i.dest for i in inserts}) < len(inserts):
             return
-        emit = TensorBuilder.before(op, rewriter)
+        emit = builder_before(op, rewriter)
         for insert in sorted(inserts, key=fills.__contains__):
             source, shared = insert.source, insert.dest
             tile = emit.extract_slice(shared, slice_of(insert), source.type)

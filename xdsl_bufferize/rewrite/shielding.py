@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl_bufferize.decide.decisions import Cause
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.refusals import cannot_write_through
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import Operand, defining_op, point_after
 from xdsl_bufferize.ir.slots import set_operand
 

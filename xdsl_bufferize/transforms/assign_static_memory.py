@@ -4,8 +4,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
 from xdsl_bufferize.manage.static.scratch import assign_static_memory
 

@@ -4,9 +4,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.queries import all_ops
-from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.manage.deallocation.external_results import erase_doubtful_frees
 from xdsl_bufferize.manage.deallocation.freeing import insert_frees
 from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs

@@ -4,8 +4,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.decide.refusals import check_unknown_ops_are_fenced
+from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
-from xdsl_bufferize.ir.passes import CheckedPass
 from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,

@@ -6,8 +6,8 @@ from xdsl.pattern_rewriter import (
     PatternRewriter,
 )
 
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.manage.equivalent_results import (
     drop_equivalent_results,
 )

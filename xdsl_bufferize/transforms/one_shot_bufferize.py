@@ -6,10 +6,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.decide import annotations
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.interfaces.settings import LayoutChoice, Settings
 from xdsl_bufferize.ir.calls import modules_in
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.rewrite.globals import convert_globals
 from xdsl_bufferize.rewrite.one_shot import one_shot_bufferize, solve
 from xdsl_bufferize.utils.diagnostics import BufferizationError

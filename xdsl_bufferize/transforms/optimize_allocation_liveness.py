@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.manage.deallocation.early_frees import FreeEarlier
 
 

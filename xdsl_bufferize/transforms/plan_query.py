@@ -8,13 +8,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl_bufferize.decide.answers import buffers_of, decision_at
 from xdsl_bufferize.decide.decisions import Action, Decision
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.calls import modules_in
 from xdsl_bufferize.ir.queries import Operand
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.rewrite.one_shot import solve
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class Plan:

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.prepare.loop_yields import (
     MaterializeYields,
 )

@@ -9,7 +9,7 @@ from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference, check
 from xdsl_bufferize.cli import main
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 T, M = "tensor<4xi32>", "memref<4xi32>"

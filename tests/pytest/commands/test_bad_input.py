@@ -13,8 +13,8 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.cli import main
 from xdsl_bufferize.compat.context import new_context, register_dialects
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.validation import MAX_NESTING
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.ir.read.validation import MAX_NESTING
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 from xdsl_bufferize.utils.options import OptionError
 

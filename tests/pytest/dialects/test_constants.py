@@ -19,7 +19,7 @@ from xdsl_bufferize import (
     parse_module,
 )
 from xdsl_bufferize.dialects.resources import RESOURCES, inlined
-from xdsl_bufferize.ir.validation import allow_nesting
+from xdsl_bufferize.ir.read.validation import allow_nesting
 
 from .test_dialects_against_mlir import mlir, printed
 from .test_dialects_against_mlir import pytestmark as needs_mlir

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.ir.pipeline import load_pipeline
+from xdsl_bufferize.driver.pipeline import load_pipeline
 
 from . import FEATURES, fusion_program, program
 from .pipelines import PIPELINES, Pipeline

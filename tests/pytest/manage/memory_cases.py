@@ -8,8 +8,8 @@ from xdsl.rewriter import Rewriter
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.driver.pipeline import load_pipeline
 from xdsl_bufferize.interpreter import Counts, interpret
-from xdsl_bufferize.ir.pipeline import load_pipeline
 
 FREE = "buffer-deallocation-pipeline"
 RELAXED = FREE + "{private-function-dynamic-ownership}"

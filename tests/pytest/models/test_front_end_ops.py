@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from backend.riscv_runs import assert_like_interpreter
+from backend.riscv.riscv_runs import assert_like_interpreter
 from outcomes import BOUNDARIES, executed, parse, transform
 from xdsl.printer import Printer
 

@@ -15,7 +15,6 @@ from xdsl_bufferize import (
     parse_module,
     register_model,
 )
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.effects import (
     Alias,
     Carry,
@@ -31,6 +30,7 @@ from xdsl_bufferize.interpreter import Buffer, Tensor, destination, machine, sem
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.models import registry
 from xdsl_bufferize.models.user_models import UserModel
+from xdsl_bufferize.value_types.slices import Slice
 
 T = "tensor<4xf32>"
 FRONT, BACK = Slice([0], [2], [1]), Slice([2], [2], [1])

@@ -7,7 +7,7 @@ from decide.test_loops import CONFLICT, NESTED, PARALLEL
 from outcomes import BOUNDARIES, executed, function, parse, spell, transform
 
 from xdsl_bufferize import BufferizationError, new_context
-from xdsl_bufferize.ir.pipeline import load_pipeline
+from xdsl_bufferize.driver.pipeline import load_pipeline
 
 PROGRAMS = Path(__file__).parents[3] / "examples" / "programs"
 INSERT = function(

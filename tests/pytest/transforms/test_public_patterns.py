@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import (
 
 from xdsl_bufferize import Allocator, patterns
 from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.ir.validation import validate
+from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
 
 ROOT = Path(__file__).parents[3]

@@ -1,1 +1,1 @@
-"""What makes code fast on a CPU: kernels, vectors, threads and inline math."""
+"""What makes code fast on a CPU: kernels, threads and inline math."""

@@ -8,10 +8,10 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.kernels.bodies import accumulators
+from xdsl_bufferize.backend.core.loop_bodies import accumulators
 from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 
 FUSIBLE = (arith.AddfOp, arith.SubfOp, arith.MulfOp)
 

@@ -15,9 +15,9 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.backend.kernels import polynomials
 from xdsl_bufferize.backend.kernels.allow_fastmath import FUSIBLE, allow
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
-from xdsl_bufferize.backend.lowering.reals import Real
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.backend.lowering.numbers.reals import Real
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 
 _FORMULAS: dict[type[Operation], Callable[[Real], Real]] = {
     math.ExpOp: polynomials.exp,

@@ -8,7 +8,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.backend.kernels.bodies import accumulators, has_flag
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.loop_bodies import accumulators, has_flag
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import start_of
 from xdsl_bufferize.backend.kernels.loop_nest import (
@@ -25,10 +26,9 @@ from xdsl_bufferize.backend.kernels.packed_product import (
     PackedProduct,
     part_of,
 )
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.pointers import POINTER
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import INDEX, Flag
+from xdsl_bufferize.backend.lowering.memrefs.pointers import POINTER
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.value_types.slices import Index
 
 _C, _A, _B = range(3)
 _OPERANDS = {"m": (_A, _C), "n": (_B, _C), "k": (_A, _B)}

@@ -12,12 +12,12 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.backend.lowering.front_end_loops import require_equal, scratch
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
-from xdsl_bufferize.dialects.buffer_types import element_of
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.lowering.front_ends.loops import require_equal, scratch
 from xdsl_bufferize.dialects.linalg import SoftmaxOp
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.value_types.shaped import element_of
 
 
 class DecomposeSoftmax(RewritePattern):

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.constants import SymbolNames
-from xdsl_bufferize.ir.folding_builder import INDEX, Flag
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.ir.build.constant_globals import SymbolNames
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.value_types.slices import Index
 
 _WORD = 8
 _LEAST_SHARED = 1 << 15

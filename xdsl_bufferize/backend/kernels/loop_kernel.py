@@ -10,23 +10,27 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.kernels.bodies import captured_by, fingerprint, is_constant
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.loop_bodies import (
+    captured_by,
+    fingerprint,
+    is_constant,
+)
 from xdsl_bufferize.backend.kernels.borders import Borders, borders_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest, Stream
 from xdsl_bufferize.backend.kernels.schedule import Schedule, schedule
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import item_bytes
-from xdsl_bufferize.backend.lowering.pointers import (
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
+from xdsl_bufferize.backend.lowering.memrefs.pointers import (
     POINTER,
     load_element,
     store_element,
 )
-from xdsl_bufferize.dialects.buffer_types import element_of
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.utils.diagnostics import place
+from xdsl_bufferize.value_types.shaped import element_of
+from xdsl_bufferize.value_types.slices import Index
 
 Position = list[Index]
 """For each stream an address or an index, and then where the block starts."""

@@ -17,16 +17,16 @@ from xdsl.ir.affine import (
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
-from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import loop_sizes
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import loop_sizes
+from xdsl_bufferize.dialects.linalg import Structured
+from xdsl_bufferize.value_types.shaped import (
     element_of,
     is_buffer,
     is_complex,
     is_number,
     strides_and_offset,
 )
-from xdsl_bufferize.dialects.linalg import Structured
-from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.value_types.slices import Index
 
 GUESSED_SIZE = 256
 """What a dynamic size or stride counts as, when ways to run an op are compared."""

@@ -11,16 +11,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.kernels.bodies import Reach
+from xdsl_bufferize.backend.core.loop_bodies import Reach
 from xdsl_bufferize.backend.kernels.contraction import contraction
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import call_loop_kernel
 from xdsl_bufferize.backend.kernels.loop_nest import is_regular, loop_nest
-from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer, shape_of
 from xdsl_bufferize.dialects.linalg import Structured, structured
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.utils.options import OptionError
+from xdsl_bufferize.value_types.shaped import element_of, is_buffer, shape_of
 
 _SMALL, _SMALL_IN_LOOP = 16, 256
 """An op whose operands have at most so many elements is not worth a call."""

@@ -14,20 +14,20 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.kernels.bodies import Reach, captured_by, is_constant
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.loop_bodies import Reach, captured_by, is_constant
+from xdsl_bufferize.backend.core.runtime import Failure
+from xdsl_bufferize.backend.core.scalar_builder import known
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.lanes import is_vector
-from xdsl_bufferize.backend.lowering.runtime import Failure
-from xdsl_bufferize.backend.lowering.scalar_builder import known
-from xdsl_bufferize.dialects.buffer_types import is_buffer, shape_of
+from xdsl_bufferize.backend.vectors.lanes import is_vector
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.scf import ForallOp
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import INDEX
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.ir.queries import terminator, trip_count
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.value_types.shaped import is_buffer, shape_of
+from xdsl_bufferize.value_types.slices import Index
 
 _GUESSED_TRIPS = 64
 _MOST_CYCLES = 1 << 30

@@ -19,11 +19,11 @@ from xdsl.dialects.builtin import VectorType
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from xdsl_bufferize.backend.core.scalar_builder import width_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
-from xdsl_bufferize.backend.lowering.pointers import POINTER
-from xdsl_bufferize.backend.lowering.scalar_builder import width_of
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import INDEX
+from xdsl_bufferize.backend.lowering.memrefs.pointers import POINTER
+from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.value_types.slices import Index
 
 Values = Sequence[SSAValue]
 

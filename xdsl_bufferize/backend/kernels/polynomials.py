@@ -13,7 +13,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import Attribute, SSAValue
 
-from xdsl_bufferize.backend.lowering.reals import Real
+from xdsl_bufferize.backend.lowering.numbers.reals import Real
 
 # The first part has so few digits that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06

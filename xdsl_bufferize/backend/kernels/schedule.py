@@ -6,7 +6,7 @@ from math import prod
 
 from xdsl.dialects import arith
 
-from xdsl_bufferize.backend.kernels.bodies import accumulators, has_flag
+from xdsl_bufferize.backend.core.loop_bodies import accumulators, has_flag
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.kernels.loop_nest import (
     Loop,
@@ -15,8 +15,8 @@ from xdsl_bufferize.backend.kernels.loop_nest import (
     guess,
     merged,
 )
-from xdsl_bufferize.backend.lowering.float_formats import is_emulated
-from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.backend.lowering.numbers.float_formats import is_emulated
+from xdsl_bufferize.value_types.slices import Index
 
 _MOST_UNROLLED = 256
 """Of the ops of a body, times its copies."""

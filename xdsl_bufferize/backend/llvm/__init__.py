@@ -1,1 +1,1 @@
-"""The LLVM target. Only `native.py` and `engine.py` need llvmlite."""
+"""The LLVM target. Only `native.py` needs llvmlite."""

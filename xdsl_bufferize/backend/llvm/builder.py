@@ -24,11 +24,11 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.backend.lowering.lanes import intrinsic_name
-from xdsl_bufferize.backend.lowering.scalar_builder import width_of
-from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.backend.core.scalar_builder import width_of
+from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.backend.vectors.lanes import intrinsic_name
 from xdsl_bufferize.dialects.verifying import scalar_of
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 POINTER = llvm.LLVMPointerType()

@@ -14,6 +14,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
     LLVMBuilder,
@@ -23,8 +25,6 @@ from xdsl_bufferize.backend.llvm.builder import (
     packed,
 )
 from xdsl_bufferize.backend.llvm.c_values import CValue, c_value
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 
 C_PREFIX = "_mlir_ciface_"
 

@@ -20,6 +20,14 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.program import (
+    Symbol,
+    is_defined,
+    is_public,
+    symbols_of,
+)
+from xdsl_bufferize.backend.core.translation import OneToOne, unsupported
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
@@ -37,18 +45,15 @@ from xdsl_bufferize.backend.llvm.vectors import (
     lower_vector_op,
     memory_alignment,
 )
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import (
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     FRAME_BYTES,
     is_in_frame,
     item_bytes,
 )
-from xdsl_bufferize.backend.lowering.literals import literal_of
-from xdsl_bufferize.backend.lowering.translation import OneToOne, unsupported
-from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
+from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
 from xdsl_bufferize.dialects.dense import dense_of
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.utils.diagnostics import place
 
 _INTRINSICS = {

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import f64, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
-from xdsl_bufferize.backend.lowering import runtime
 
 _FORMATS = {
     runtime.PRINT_SIGNED: "%lld",

@@ -1,10 +1,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl_bufferize.backend.core.lowering_passes import Lowering
 from xdsl_bufferize.backend.kernels.allow_fastmath import AllowFastmathPass
 from xdsl_bufferize.backend.kernels.approximate_math import ApproximateMathPass
 from xdsl_bufferize.backend.kernels.decompose_softmax import DecomposeSoftmaxPass
-from xdsl_bufferize.backend.kernels.lower_vectors_to_rows import LowerVectorsToRowsPass
 from xdsl_bufferize.backend.kernels.outline_kernels import (
     OutlineKernelsPass,
     VectorPass,
@@ -15,20 +15,24 @@ from xdsl_bufferize.backend.kernels.outline_parallel_loops import (
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
-from xdsl_bufferize.backend.lowering.expand_composite_ops import ExpandCompositeOpsPass
-from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import LowerLinalgToLoopsPass
-from xdsl_bufferize.backend.lowering.lower_loops_to_branches import (
+from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
+    ExpandCompositeOpsPass,
+)
+from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
+    LowerLinalgToLoopsPass,
+)
+from xdsl_bufferize.backend.lowering.control.lower_loops_to_branches import (
     LowerLoopsToBranchesPass,
 )
-from xdsl_bufferize.backend.lowering.lower_to_loops import LowerToLoopsPass
-from xdsl_bufferize.backend.lowering.lower_vectors_to_loops import (
-    LowerVectorsToLoopsPass,
-)
-from xdsl_bufferize.backend.lowering.simplify_control_flow import (
+from xdsl_bufferize.backend.lowering.control.simplify_control_flow import (
     SimplifyControlFlowPass,
 )
-from xdsl_bufferize.backend.lowering.staged_pass import Lowering
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.backend.vectors.lower_vectors_to_loops import (
+    LowerVectorsToLoopsPass,
+)
+from xdsl_bufferize.backend.vectors.lower_vectors_to_rows import LowerVectorsToRowsPass
+from xdsl_bufferize.driver.passes import CheckedPass
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, f32, f64
 
 from xdsl_bufferize.backend import MissingExtraError
+from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.llvm.scalars import C_MATH
-from xdsl_bufferize.backend.lowering import runtime
 from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.utils.progress import doing
 

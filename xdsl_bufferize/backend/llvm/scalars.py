@@ -6,9 +6,9 @@ from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from xdsl_bufferize.backend.core.scalar_builder import width_of
+from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.llvm.builder import LLVMBuilder, llvm_type
-from xdsl_bufferize.backend.lowering.scalar_builder import width_of
-from xdsl_bufferize.backend.lowering.translation import unsupported
 
 # Flags that make poison are dropped: a check that depends on poison could be removed.
 _SAME: dict[str, Callable[..., Operation]] = {

@@ -6,8 +6,8 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Attribute, Block, Region
 
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
 
 
 def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> str:

@@ -6,13 +6,13 @@ from xdsl.dialects import arith, llvm, vector
 from xdsl.dialects.builtin import DenseArrayBase, IntegerType, VectorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from xdsl_bufferize.backend.core.scalar_builder import width_of
+from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.llvm.builder import LLVMBuilder, llvm_type
 from xdsl_bufferize.backend.llvm.scalars import lower_scalar
-from xdsl_bufferize.backend.lowering.lanes import is_vector, lanes_of
-from xdsl_bufferize.backend.lowering.scalar_builder import width_of
-from xdsl_bufferize.backend.lowering.translation import unsupported
-from xdsl_bufferize.dialects.element_sizes import element_bytes
+from xdsl_bufferize.backend.vectors.lanes import is_vector, lanes_of
 from xdsl_bufferize.dialects.verifying import scalar_of
+from xdsl_bufferize.value_types.element_sizes import element_bytes
 
 
 def memory_alignment(type_: Attribute) -> int | None:

@@ -1,1 +1,1 @@
-"""From memrefs, linalg and vectors to scalar loops, for every target."""
+"""From memrefs and linalg to scalar loops over flat addresses, for every target."""

@@ -18,38 +18,38 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.memory_effects import memory_effects
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import (
-    FRAME_BYTES,
-    is_in_frame,
-    item_bytes,
-)
-from xdsl_bufferize.backend.lowering.lower_linalg_to_loops import (
-    buffer_operands,
-    loop_sizes,
-)
-from xdsl_bufferize.backend.lowering.runtime import Failure
-from xdsl_bufferize.backend.lowering.scalar_builder import (
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.lowering_passes import SizedPass
+from xdsl_bufferize.backend.core.runtime import Failure
+from xdsl_bufferize.backend.core.scalar_builder import (
     ScalarBuilder,
     known,
     width_of,
 )
-from xdsl_bufferize.backend.lowering.staged_pass import SizedPass
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
+    buffer_operands,
+    loop_sizes,
+)
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
+    FRAME_BYTES,
+    is_in_frame,
+    item_bytes,
+)
+from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
+from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
+from xdsl_bufferize.value_types.shaped import (
     all_sizes,
     has_identity_layout,
     is_ranked,
     shape_of,
     strides_and_offset,
 )
-from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
-from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.dialects.syntax import join_indices
-from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.folding_builder import Flag
-from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.value_types.slices import Index
 
 _VIEWS = (
     *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp, ReshapeOp),

@@ -13,17 +13,17 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Block, SSAValue
 
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import (
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     is_unranked,
     padded_type,
 )
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
-from xdsl_bufferize.dialects.buffer_types import element_of, is_complex
 from xdsl_bufferize.dialects.runner_utils import PUNCTUATION, Printing, printing_of
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.vector import Punctuation, PunctuationAttr
-from xdsl_bufferize.ir.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.value_types.shaped import element_of, is_complex
+from xdsl_bufferize.value_types.slices import Index
 
 
 class _Printer(ScalarBuilder):

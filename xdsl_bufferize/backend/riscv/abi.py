@@ -7,8 +7,8 @@ from xdsl.dialects.ptr import PtrType
 from xdsl.dialects.riscv import Registers, RISCVRegisterType
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.translation import unsupported
 
 MATH = {
     **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "erf", "erfc"), 1),

@@ -19,14 +19,14 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.lowering.insert_runtime_checks import check_new_buffer
-from xdsl_bufferize.backend.lowering.literals import literal_of
-from xdsl_bufferize.backend.lowering.scalar_builder import ScalarBuilder
-from xdsl_bufferize.backend.lowering.translation import unsupported
-from xdsl_bufferize.dialects.buffer_types import element_of, shape_of
+from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
 from xdsl_bufferize.dialects.memref import ReallocOp
-from xdsl_bufferize.ir.passes import CheckedPass
-from xdsl_bufferize.ir.walking import rewrite_once
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.value_types.shaped import element_of, shape_of
 
 
 def check_index(op: Operation, number: int) -> None:

@@ -26,11 +26,16 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.transforms.dead_code_elimination import dce
 
-from xdsl_bufferize.backend.lowering import runtime
-from xdsl_bufferize.backend.lowering.descriptors import item_bytes
-from xdsl_bufferize.backend.lowering.literals import literal_of
-from xdsl_bufferize.backend.lowering.translation import unsupported
-from xdsl_bufferize.backend.program import Symbol, is_defined, is_public, symbols_of
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.program import (
+    Symbol,
+    is_defined,
+    is_public,
+    symbols_of,
+)
+from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
+from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.abi import bits_of
 from xdsl_bufferize.backend.riscv.check_riscv_indices import check_index
@@ -45,9 +50,9 @@ from xdsl_bufferize.backend.riscv.instructions import (
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
 from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
 from xdsl_bufferize.dialects.riscv import SpelledOp
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.queries import reverse_postorder
-from xdsl_bufferize.ir.walking import rewrite_once
 
 _NARROW = {8: "b", 16: "h"}
 _BYTES_A_LINE = 32

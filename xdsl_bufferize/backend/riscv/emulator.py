@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Attribute
 
 from xdsl_bufferize.backend import MissingExtraError
-from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.host import EmulationError, Heap, library
 

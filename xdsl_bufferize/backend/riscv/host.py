@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.instructions import signed
 

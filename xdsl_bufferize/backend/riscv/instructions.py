@@ -16,7 +16,7 @@ from xdsl.dialects.riscv.registers import (
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from xdsl_bufferize.backend.lowering import runtime
+from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.utils.diagnostics import place

@@ -6,7 +6,7 @@ sign-extended to the end of its last word.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl_bufferize.backend.lowering.runtime import Failure
+from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.riscv.instructions import Instructions, Word, signed
 
 Words = Sequence[Word]

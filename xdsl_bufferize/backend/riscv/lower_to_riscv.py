@@ -4,17 +4,17 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.transforms.riscv_allocate_registers import RISCVAllocateRegistersPass
 
-from xdsl_bufferize.backend.lowering.lower_loops_to_branches import (
+from xdsl_bufferize.backend.core.lowering_passes import Lowering
+from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
+from xdsl_bufferize.backend.lowering.control.lower_loops_to_branches import (
     LowerLoopsToBranchesPass,
 )
-from xdsl_bufferize.backend.lowering.lower_to_loops import LowerToLoopsPass
-from xdsl_bufferize.backend.lowering.staged_pass import Lowering
 from xdsl_bufferize.backend.riscv.check_riscv_indices import CheckRiscvIndicesPass
 from xdsl_bufferize.backend.riscv.convert_branches_to_riscv import (
     ConvertBranchesToRiscvPass,
 )
 from xdsl_bufferize.backend.riscv.spill_riscv_registers import SpillRiscvRegistersPass
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
 
 
 @dataclass(frozen=True, kw_only=True)

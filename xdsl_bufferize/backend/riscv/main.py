@@ -9,8 +9,8 @@ from xdsl.dialects.riscv import RISCVInstruction, riscv_code
 from xdsl.dialects.riscv.ops import AssemblySectionOp, DirectiveOp, LabelOp
 from xdsl.ir import Block, Operation, Region
 
+from xdsl_bufferize.backend.core.program import external_uses, main_function
 from xdsl_bufferize.backend.lowering.runner_utils import define_runner_utils
-from xdsl_bufferize.backend.program import external_uses, main_function
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.emulator import emulate, require_extra
 from xdsl_bufferize.backend.riscv.lower_to_riscv import LowerToRiscvPass

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, f32, f64
 from xdsl.dialects.riscv import Registers
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.abi import bits_of
 from xdsl_bufferize.backend.riscv.instructions import FLOAT, Instructions, Word

@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.backend.lowering.translation import unsupported
+from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.riscv.instructions import (
     INT,
     fits_immediate,
@@ -29,9 +29,9 @@ from xdsl_bufferize.backend.riscv.instructions import (
 )
 from xdsl_bufferize.backend.riscv.register_assignment import Assignment, find_homes
 from xdsl_bufferize.dialects.riscv import SpelledOp
-from xdsl_bufferize.ir.passes import CheckedPass
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.queries import reverse_postorder
-from xdsl_bufferize.ir.walking import rewrite_once
 
 Location = Assignment | SSAValue
 """A home, or a virtual register."""

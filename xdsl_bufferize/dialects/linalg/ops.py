@@ -20,7 +20,6 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
-from xdsl_bufferize.dialects.buffer_types import element_of, is_buffer, is_tensor
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     parse_operand_group,
@@ -36,6 +35,7 @@ from xdsl_bufferize.dialects.verifying import (
     tensor_types,
     verify_results,
 )
+from xdsl_bufferize.value_types.shaped import element_of, is_buffer, is_tensor
 
 Payload = Callable[[Block, Sequence[SSAValue]], None]
 """Fills a body with one op on the given operands, and a yield of its result."""

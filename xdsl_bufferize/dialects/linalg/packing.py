@@ -27,9 +27,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from xdsl_bufferize.dialects.buffer_types import element_of
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
-from xdsl_bufferize.dialects.slices import Index
 from xdsl_bufferize.dialects.syntax import (
     join_indices,
     next_token,
@@ -48,6 +46,8 @@ from xdsl_bufferize.dialects.verifying import (
     tensor_types,
     verify_results,
 )
+from xdsl_bufferize.value_types.shaped import element_of
+from xdsl_bufferize.value_types.slices import Index
 
 
 class Relayout(IRDLOperation):

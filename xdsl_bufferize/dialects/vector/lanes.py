@@ -30,11 +30,11 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from xdsl_bufferize.dialects.buffer_types import element_of
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import print_operands, print_types
 from xdsl_bufferize.dialects.vector.compute import PureOperation
 from xdsl_bufferize.dialects.verifying import dimensions_of, require, scalar_of
+from xdsl_bufferize.value_types.shaped import element_of
 
 _T = VarConstraint("T", base(VectorType))
 _U = VarConstraint("U", base(VectorType))

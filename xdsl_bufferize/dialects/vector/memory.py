@@ -38,7 +38,6 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
-from xdsl_bufferize.dialects.buffer_types import element_of
 from xdsl_bufferize.dialects.memory_traits import ReadsMemRefs, WritesMemRefs
 from xdsl_bufferize.dialects.syntax import (
     BracketedEnum,
@@ -55,6 +54,7 @@ from xdsl_bufferize.dialects.verifying import (
     tensor_types,
     verify_results,
 )
+from xdsl_bufferize.value_types.shaped import element_of
 
 
 class Punctuation(StrEnum):

@@ -14,8 +14,8 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 from ..attributes import attribute, evaluate, mixed, numbers, segments
 from ..faults import Fault, FaultKind

@@ -7,8 +7,8 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, UnitAttr
 from xdsl.ir import Attribute, Operation
 
-from xdsl_bufferize.dialects.buffer_types import contiguous, is_tensor
 from xdsl_bufferize.dialects.memref import combining_op
+from xdsl_bufferize.value_types.shaped import contiguous, is_tensor
 
 from ..attributes import attribute, constant, segments, sizes_of
 from ..backed import Backed, Backing, spoil

@@ -3,7 +3,7 @@
 import numpy as np
 from xdsl.ir import Operation
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 from ..attributes import attribute
 from ..faults import Fault, FaultKind

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 
 

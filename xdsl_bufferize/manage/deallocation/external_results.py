@@ -16,16 +16,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.call_summaries import (
+from xdsl_bufferize.analysis.memrefs.aliases import Aliases
+from xdsl_bufferize.analysis.memrefs.call_summaries import (
     RELAXED,
     analyze_functions,
     may_return_argument,
 )
-from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.views import base_of
 from xdsl_bufferize.manage.deallocation.plan import marked_manual
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 def erase_doubtful_frees(module: ModuleOp, rewriter: PatternRewriter) -> None:

@@ -17,12 +17,11 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.buffer_flow import Edge, MergePoint
-from xdsl_bufferize.analysis.call_summaries import RELAXED
-from xdsl_bufferize.dialects.buffer_types import is_buffer
+from xdsl_bufferize.analysis.memrefs.buffer_flow import Edge, MergePoint
+from xdsl_bufferize.analysis.memrefs.call_summaries import RELAXED
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.build.loop_editing import append_results
 from xdsl_bufferize.ir.calls import returns_of
-from xdsl_bufferize.ir.folding_builder import Flag
-from xdsl_bufferize.ir.loop_editing import append_results
 from xdsl_bufferize.ir.queries import point_after
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.ir.slots import append_operands
@@ -34,6 +33,7 @@ from xdsl_bufferize.manage.deallocation.plan import (
     FunctionPlan,
 )
 from xdsl_bufferize.utils.graphs import reachable
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 _RETURN_COPY = Reason(
     "the caller owns each result, but this one may be an argument, a global or "

@@ -17,11 +17,11 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.dialects.buffer_types import NO_SPACE, strides_and_offset
 from xdsl_bufferize.dialects.memref import ReshapeOp
-from xdsl_bufferize.ir.folding_builder import INDEX, Flag
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ranked_source
+from xdsl_bufferize.value_types.shaped import NO_SPACE, strides_and_offset
 
 _PREDICATES = {
     name: IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(name), i64)

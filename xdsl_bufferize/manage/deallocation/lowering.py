@@ -9,9 +9,9 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.dialects.bufferization import DeallocOp
-from xdsl_bufferize.ir.folding_builder import Flag
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.reasons import Reason, reason_of
-from xdsl_bufferize.ir.walking import rewrite_once
 from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder, can_clone
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 

@@ -13,17 +13,17 @@ from dataclasses import dataclass, field
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.buffer_flow import (
+from xdsl_bufferize.analysis.memrefs.aliases import Aliases
+from xdsl_bufferize.analysis.memrefs.buffer_flow import (
     Edge,
     MergePoint,
     is_terminator,
 )
-from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.queries import block_of
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
 from xdsl_bufferize.manage.deallocation.uses import RootSets, Uses
 from xdsl_bufferize.utils.graphs import Demand, bits, components
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 _MAX_EXACT_ROUNDS = 3
 """Rounds over a loop, after which its slots are all assumed to need the same."""

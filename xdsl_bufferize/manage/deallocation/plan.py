@@ -7,14 +7,13 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.buffer_flow import Edge
-from xdsl_bufferize.analysis.call_summaries import (
+from xdsl_bufferize.analysis.memrefs.aliases import Aliases
+from xdsl_bufferize.analysis.memrefs.buffer_flow import Edge
+from xdsl_bufferize.analysis.memrefs.call_summaries import (
     RELAXED,
     analyze_functions,
     may_return_argument,
 )
-from xdsl_bufferize.dialects.buffer_types import is_buffer
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, defining_op, is_private, op_name
 from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, marked
@@ -23,6 +22,7 @@ from xdsl_bufferize.manage.deallocation.ownership import Handover, Ownership
 from xdsl_bufferize.manage.signatures import may_change_results
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.graphs import reachable
+from xdsl_bufferize.value_types.shaped import is_buffer
 
 _MANUAL = "bufferization.manual_deallocation"
 

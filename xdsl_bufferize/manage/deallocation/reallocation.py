@@ -6,14 +6,14 @@ from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.call_summaries import analyze_functions
-from xdsl_bufferize.dialects.buffer_types import all_sizes
+from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.dialects.memref import ReallocOp
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.folding_builder import unit_slice
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.utils.graphs import reachable
+from xdsl_bufferize.value_types.shaped import all_sizes
 
 _RESIZED = Reason("the program asks for a buffer of another size with memref.realloc")
 

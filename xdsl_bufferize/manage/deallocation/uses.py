@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from xdsl_bufferize.analysis.aliases import Aliases
+from xdsl_bufferize.analysis.memrefs.aliases import Aliases
 from xdsl_bufferize.ir.queries import block_of, successors
 from xdsl_bufferize.utils.graphs import bits
 

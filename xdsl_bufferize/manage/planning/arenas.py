@@ -10,9 +10,8 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.buffer_flow import ControlFlow
-from xdsl_bufferize.dialects.buffer_types import byte_type
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.analysis.memrefs.buffer_flow import ControlFlow
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
 from xdsl_bufferize.manage.planning.guards import hoist_past_guards
@@ -20,6 +19,7 @@ from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 from xdsl_bufferize.manage.planning.moving import hoist, move_before
 from xdsl_bufferize.manage.planning.parallel import slice_scratch, worth_slicing
 from xdsl_bufferize.manage.planning.placement import Allocation, Placement, place_module
+from xdsl_bufferize.value_types.shaped import byte_type
 
 _ROUNDS = 3
 

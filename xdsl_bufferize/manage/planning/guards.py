@@ -27,11 +27,11 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.buffer_flow import branch_operands
+from xdsl_bufferize.analysis.memrefs.buffer_flow import branch_operands
 from xdsl_bufferize.analysis.terms import Term
-from xdsl_bufferize.ir.folding_builder import Flag
-from xdsl_bufferize.ir.loop_editing import append_results
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.build.loop_editing import append_results
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ancestor_in, block_of, terminator
 from xdsl_bufferize.ir.reasons import plain_location
 from xdsl_bufferize.ir.slots import LOOPS, append_operands, may_be_skipped

@@ -4,9 +4,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.buffer_flow import ControlFlow
+from xdsl_bufferize.analysis.memrefs.buffer_flow import ControlFlow
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.slots import BRANCHES
-from xdsl_bufferize.ir.walking import ModulePattern
 from xdsl_bufferize.manage.planning.guards import GuardedMove, hoist_past_guards
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, all_lifetimes
 from xdsl_bufferize.manage.planning.moving import hoist

@@ -10,16 +10,16 @@ from xdsl.dialects import cf, func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.call_summaries import analyze_functions
+from xdsl_bufferize.analysis.memrefs.aliases import Aliases
+from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.analysis.terms import Term, Terms
-from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, visits_each_once
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS, may_be_skipped
 from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
 from xdsl_bufferize.utils.graphs import components
+from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
 
 _NEVER = 1 << 62
 _SMALL_BYTES = 1 << 20

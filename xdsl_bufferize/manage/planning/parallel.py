@@ -9,14 +9,14 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import byte_type, is_buffer
-from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.dialects.scf import ForallOp
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import constant_of
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.planning.placement import Allocation, Placement
+from xdsl_bufferize.value_types.element_sizes import static_bytes
+from xdsl_bufferize.value_types.shaped import byte_type, is_buffer
+from xdsl_bufferize.value_types.slices import Index
 
 _FEW_BYTES = 256
 _SHARE_OF_PEAK = 0.08

@@ -12,10 +12,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.aliases import Aliases
-from xdsl_bufferize.analysis.call_summaries import analyze_functions
-from xdsl_bufferize.dialects.buffer_types import has_identity_layout, is_buffer
-from xdsl_bufferize.dialects.element_sizes import element_bytes, static_bytes
+from xdsl_bufferize.analysis.memrefs.aliases import Aliases
+from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import defining_op, is_private
 from xdsl_bufferize.ir.signature_marks import HOLDS, marked
@@ -29,6 +27,8 @@ from xdsl_bufferize.manage.planning.limits import (
 )
 from xdsl_bufferize.manage.planning.packing import Span, peak, profile
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
+from xdsl_bufferize.value_types.shaped import has_identity_layout, is_buffer
 
 _LARGE = 1024
 """From this size on a slot is aligned to 64 bytes, and below it to 16."""

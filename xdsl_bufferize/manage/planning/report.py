@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
 from xdsl_bufferize.manage.planning.placement import place_module
+from xdsl_bufferize.value_types.element_sizes import static_bytes
 
 
 @dataclass(frozen=True)

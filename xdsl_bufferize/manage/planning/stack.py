@@ -9,9 +9,9 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.element_sizes import static_bytes
 from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes, all_lifetimes
+from xdsl_bufferize.value_types.element_sizes import static_bytes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,18 +7,8 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.dialects.buffer_types import (
-    can_cast,
-    contiguous,
-    dimensions,
-    has_identity_layout,
-    is_buffer,
-    is_static,
-    row_major_strides,
-    shape_of,
-)
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, marked, set_mark
@@ -28,6 +18,16 @@ from xdsl_bufferize.manage.signatures import (
     replace_call,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import (
+    can_cast,
+    contiguous,
+    dimensions,
+    has_identity_layout,
+    is_buffer,
+    is_static,
+    row_major_strides,
+    shape_of,
+)
 
 _RESHAPES = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
 _COPY_OUT = Reason(

@@ -7,13 +7,13 @@ from xdsl.ir import Block, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.dialects.buffer_types import byte_type, is_buffer
+from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.dominance import dominator_tree
-from xdsl_bufferize.ir.folding_builder import Flag
 from xdsl_bufferize.ir.queries import block_of
 from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import byte_type, is_buffer
 
 
 class Ring:

@@ -10,14 +10,12 @@ from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.call_summaries import CallSummaries, analyze_functions
-from xdsl_bufferize.dialects.buffer_types import (
-    byte_type,
-    has_identity_layout,
-    strides_and_offset,
+from xdsl_bufferize.analysis.memrefs.call_summaries import (
+    CallSummaries,
+    analyze_functions,
 )
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import block_of, is_private, op_name
 from xdsl_bufferize.ir.signature_marks import SCRATCH
 from xdsl_bufferize.ir.slots import append_operands
@@ -41,6 +39,11 @@ from xdsl_bufferize.manage.static.results import (
 )
 from xdsl_bufferize.manage.static.rings import Ring
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import (
+    byte_type,
+    has_identity_layout,
+    strides_and_offset,
+)
 
 _OPTION = "static-memory"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.decide.buffers import Storage
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.value_types.slices import Slice
 
 
 class Request(NamedTuple):

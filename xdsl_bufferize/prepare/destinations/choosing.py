@@ -8,11 +8,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts, State
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.queries import (
     Operand,
@@ -21,10 +20,11 @@ from xdsl_bufferize.ir.queries import (
     is_private,
     tensor_operands,
 )
+from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.prepare.destinations.candidates import Choice
 from xdsl_bufferize.prepare.destinations.planner import DestinationPlanner
 from xdsl_bufferize.prepare.planned import PlannedPattern
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class _DestinationSearch(ModulePlan):
@@ -91,7 +91,7 @@ class ChooseDestinations(PlannedPattern):
     ) -> SSAValue:
         if choice.base is old and choice.part is None:
             return old
-        emit = TensorBuilder.before(op, rewriter)
+        emit = builder_before(op, rewriter)
         for moved in choice.hoisted:
             above = ancestor_in(op, moved.parent)
             if moved not in self._hoisted and above is not None:

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Box, Reshape
-from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensors.element_sets import Box, Reshape
+from xdsl_bufferize.analysis.tensors.program import Node
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.goals import Goal
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.dialects.buffer_types import can_reshape, is_static
 from xdsl_bufferize.interfaces.effects import Carry
 from xdsl_bufferize.ir.queries import is_empty
 from xdsl_bufferize.prepare.destinations.candidates import Request
 from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals
+from xdsl_bufferize.value_types.shaped import can_reshape, is_static
 
 _MAX_TRIES = 8
 

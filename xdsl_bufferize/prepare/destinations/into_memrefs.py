@@ -14,8 +14,8 @@ from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.interfaces.effects import Write
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.ir.slots import set_operand
+from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.models.registry import model_of
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
 _MAX_DISTANCE = 256
 
@@ -52,7 +52,7 @@ class ComputeIntoMemRef(RewritePattern):
         view = ToTensorOp.create(
             operands=[op.dest], result_types=[use.value.type], properties=properties
         )
-        set_operand(use, TensorBuilder.before(use.op, rewriter).value(view), rewriter)
+        set_operand(use, builder_before(use.op, rewriter).value(view), rewriter)
         op.restrict = None
         rewriter.notify_op_modified(op)
 

@@ -13,20 +13,13 @@ from xdsl.pattern_rewriter import (
 )
 
 from xdsl_bufferize.analysis.memory_effects import is_pure
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
-from xdsl_bufferize.dialects.buffer_types import (
-    all_sizes,
-    dimensions,
-    element_of,
-    is_number,
-    is_tensor,
-    shape_of,
-)
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.dialects.tensor import GenerateOp
-from xdsl_bufferize.ir.folding_builder import unit_slice
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.models.tensor_makers import (
     CONCAT_COPY,
     JOINED,
@@ -35,7 +28,14 @@ from xdsl_bufferize.models.tensor_makers import (
     padding,
     uniform_element,
 )
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.value_types.shaped import (
+    all_sizes,
+    dimensions,
+    element_of,
+    is_number,
+    is_tensor,
+    shape_of,
+)
 
 
 def _new_tensor(op: Operation) -> Reason:
@@ -48,7 +48,7 @@ class SplatToFill(RewritePattern):
         self, op: tensor.SplatOp, rewriter: PatternRewriter, /
     ) -> None:
         if is_number(op.input.type):
-            emit = TensorBuilder.before(op, rewriter)
+            emit = builder_before(op, rewriter)
             empty = emit.because(_new_tensor(op)).empty(
                 op.result.type, all_sizes(op.result.type, op.dynamicSizes)
             )
@@ -85,7 +85,7 @@ class ConcatToInserts(_ToInserts):
     def match_and_rewrite(
         self, op: tensor.ConcatOp, rewriter: PatternRewriter, /
     ) -> None:
-        emit = TensorBuilder.before(op, rewriter)
+        emit = builder_before(op, rewriter)
         sizes, parts = emit.side_by_side(
             list(map(emit.sizes, op.operands)), op.dim.value.data
         )
@@ -109,7 +109,7 @@ class PadToInserts(_ToInserts):
         element = uniform_element(op.region.block)
         if element is None or not is_number(element.type):
             return
-        emit = TensorBuilder.before(op, rewriter)
+        emit = builder_before(op, rewriter)
         (low, high), inner = padding(op), emit.sizes(op.source)
         sizes = [
             emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
@@ -139,7 +139,7 @@ class GenerateToGeneric(RewritePattern):
             for o in op.body.walk()
         ):
             return
-        emit, type_ = TensorBuilder.before(op, rewriter), op.result.type
+        emit, type_ = builder_before(op, rewriter), op.result.type
         empty = emit.because(_new_tensor(op)).empty(
             type_, all_sizes(type_, op.dynamic_extents)
         )

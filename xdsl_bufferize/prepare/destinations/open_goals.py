@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.program import Node, Program
+from xdsl_bufferize.analysis.tensors.program import Node, Program
 from xdsl_bufferize.decide.goals import DestinationGoals, Goal
 from xdsl_bufferize.decide.liveness import Liveness
 from xdsl_bufferize.interfaces.effects import Part, Write

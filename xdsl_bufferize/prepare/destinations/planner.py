@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.tensor import EmptyOp
 from xdsl.ir import SSAValue
 
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
-from xdsl_bufferize.analysis.program import Node
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensors.program import Node
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.decisions import Hints
 from xdsl_bufferize.decide.goals import Goal, Insertion
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts
 from xdsl_bufferize.decide.writes import Writer
-from xdsl_bufferize.dialects.buffer_types import NO_SPACE, is_ranked
 from xdsl_bufferize.interfaces.effects import Carry, Read, Share, Write
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.models.registry import is_in_user_region
@@ -21,6 +20,7 @@ from xdsl_bufferize.prepare.destinations.candidates import Candidate, Choice, Re
 from xdsl_bufferize.prepare.destinations.dead_buffers import DeadBuffers
 from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals, is_free
 from xdsl_bufferize.prepare.destinations.slices import SliceDestinations
+from xdsl_bufferize.value_types.shaped import NO_SPACE, is_ranked
 
 
 class DestinationPlanner(Planner):

@@ -8,22 +8,23 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAt
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
-from xdsl_bufferize.analysis.tensor_flow import effects_of, links
-from xdsl_bufferize.analysis.write_through import WriteThrough
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensors.tensor_flow import effects_of, links
+from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
+from xdsl_bufferize.interfaces.effects import Carry, Part, Share, Write
+from xdsl_bufferize.ir.build.folding_builder import Number
+from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
+from xdsl_bufferize.ir.queries import few_users, op_name, slice_of, slice_sizes
+from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.models.insertion import builder_before
+from xdsl_bufferize.models.registry import is_in_user_region
+from xdsl_bufferize.value_types.shaped import (
     element_of,
     has_constants,
     is_number,
     is_ranked,
     is_tensor,
 )
-from xdsl_bufferize.interfaces.effects import Carry, Part, Share, Write
-from xdsl_bufferize.ir.folding_builder import Number
-from xdsl_bufferize.ir.queries import few_users, op_name, slice_of, slice_sizes
-from xdsl_bufferize.ir.reasons import Reason, reason_of
-from xdsl_bufferize.models.registry import is_in_user_region
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
 _RESHAPES = (tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp)
 _MAX_HOPS = 4
@@ -54,7 +55,7 @@ class FillAgain(RewritePattern):
                 continue
             if index in elements and not self._is_spent_here(op.operands[index], op):
                 self._refilled.add(op)
-                emit = TensorBuilder.before(op, rewriter)
+                emit = builder_before(op, rewriter)
                 self._refill(op, index, elements[index], emit)
                 rewriter.notify_op_modified(op)
 

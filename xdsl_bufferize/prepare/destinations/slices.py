@@ -3,16 +3,14 @@
 from xdsl.dialects.tensor import DimOp, EmptyOp, ExtractSliceOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Box, disjoint
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
-from xdsl_bufferize.analysis.program import Node
-from xdsl_bufferize.analysis.tensor_flow import links
+from xdsl_bufferize.analysis.tensors.element_sets import Box, disjoint
+from xdsl_bufferize.analysis.tensors.program import Node
+from xdsl_bufferize.analysis.tensors.tensor_flow import links
 from xdsl_bufferize.decide.buffers import AbstractBuffer, Storage
 from xdsl_bufferize.decide.goals import Insertion
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.decide.writes import Writer
-from xdsl_bufferize.dialects.buffer_types import is_static
-from xdsl_bufferize.dialects.slices import Slice
 from xdsl_bufferize.interfaces.effects import Write
 from xdsl_bufferize.ir.queries import Operand, ancestor_in, block_of, defining_op
 from xdsl_bufferize.prepare.destinations.candidates import (
@@ -23,6 +21,8 @@ from xdsl_bufferize.prepare.destinations.candidates import (
 )
 from xdsl_bufferize.prepare.destinations.dead_buffers import DeadBuffers
 from xdsl_bufferize.prepare.destinations.open_goals import OpenGoals
+from xdsl_bufferize.value_types.shaped import is_static
+from xdsl_bufferize.value_types.slices import Slice
 
 _MAX_HOISTED = 16
 _MAX_HOPS = 64

@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.queries import few_users, slice_of, slice_sizes
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.models.insertion import builder_before
 
 
 class UnshareEmpties(RewritePattern):
@@ -22,7 +22,7 @@ class UnshareEmpties(RewritePattern):
             empty = operand.owner
             if type(empty) is not tensor.EmptyOp or type(op) is tensor.DimOp:
                 continue
-            emit = TensorBuilder.before(op, rewriter)
+            emit = builder_before(op, rewriter)
             if isinstance(op, tensor.ExtractSliceOp):
                 rewriter.replace(op, (), [emit.empty(op.result.type, slice_sizes(op))])
                 return

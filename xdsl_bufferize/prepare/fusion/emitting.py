@@ -11,17 +11,11 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.linear import Linear, Symbol
-from xdsl_bufferize.dialects.buffer_types import (
-    all_sizes,
-    dimensions,
-    element_of,
-    shape_of,
-)
-from xdsl_bufferize.dialects.slices import Index
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.ir.reasons import Reason, plain_location
 from xdsl_bufferize.ir.slots import set_operand
-from xdsl_bufferize.ir.walking import ModulePattern
+from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.prepare.fusion.kernels import (
     Access,
     Condition,
@@ -35,7 +29,13 @@ from xdsl_bufferize.prepare.fusion.planning import Fused, FusionPlan
 from xdsl_bufferize.prepare.fusion.recipes import Uniform
 from xdsl_bufferize.prepare.motion import Motion
 from xdsl_bufferize.prepare.unused import erase_unused
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.value_types.shaped import (
+    all_sizes,
+    dimensions,
+    element_of,
+    shape_of,
+)
+from xdsl_bufferize.value_types.slices import Index
 
 _LOOP_SIZE = Reason("a fused op needs an operand as long as one of its loops")
 
@@ -74,7 +74,7 @@ def _origin(access: Access) -> Access | Uniform:
 class _KernelBuilder:
     def __init__(self, kernel: Kernel, plan: FusionPlan, rewriter: PatternRewriter):
         self._kernel, self._plan, self._loops = kernel, plan, kernel.loops
-        self._emit = TensorBuilder.before(kernel.nest.op, rewriter)
+        self._emit = builder_before(kernel.nest.op, rewriter)
         view, kept = kernel.nest.view, kernel.nest.kept
         self._written = [view.indexing_maps[len(view.inputs) + i] for i in kept]
         in_outputs = {loop for map_ in self._written for loop in map_.used_dims()}
@@ -280,7 +280,7 @@ def _fold_size(op: tensor.DimOp, rewriter: PatternRewriter) -> None:
     if type(empty) is tensor.EmptyOp and axis is not None:
         sizes = all_sizes(op.source.type, empty.operands)
         if 0 <= axis < len(sizes):
-            size = TensorBuilder.before(op, rewriter).index(sizes[axis])
+            size = builder_before(op, rewriter).index(sizes[axis])
             rewriter.replace_all_uses_with(op.result, size)
 
 

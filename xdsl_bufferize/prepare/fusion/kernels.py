@@ -8,9 +8,9 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.analysis.linear import ZERO, Linear
-from xdsl_bufferize.dialects.buffer_types import dimensions, is_tensor, shape_of
 from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point, at_point, nominal_count
 from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Uniform
+from xdsl_bufferize.value_types.shaped import dimensions, is_tensor, shape_of
 
 
 class Condition(NamedTuple):

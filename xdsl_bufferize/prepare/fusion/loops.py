@@ -20,14 +20,14 @@ from xdsl.ir.affine import (
 )
 
 from xdsl_bufferize.analysis.linear import ZERO, Linear, Symbol
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.ir.queries import groups_of, slice_of
+from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,
     is_static,
     kept_dimensions,
     shape_of,
 )
-from xdsl_bufferize.ir.queries import groups_of, slice_of
 
 Point: TypeAlias = tuple[Linear, ...]
 """An index into each dimension of a tensor, or the value of each loop of an op."""

@@ -13,17 +13,17 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from xdsl_bufferize.analysis.linear import Linear, Symbol
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.syntax import int_array
+from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
+from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point, nominal_count
+from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,
     element_of,
     is_static,
     shape_of,
 )
-from xdsl_bufferize.dialects.slices import Slice
-from xdsl_bufferize.dialects.syntax import int_array
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point, nominal_count
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
+from xdsl_bufferize.value_types.slices import Slice
 
 
 class Mapped(NamedTuple):

@@ -6,11 +6,11 @@ from typing import TypeAlias
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.prepare.footprints import VIEWS
 from xdsl_bufferize.prepare.fusion.recipes import uniform_of
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 Sources: TypeAlias = dict[SSAValue, list[SSAValue]]
 """Each tensor in memory, with itself and the rearrangements of it that are meant."""

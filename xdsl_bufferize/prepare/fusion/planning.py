@@ -12,8 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith, tensor
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
-from xdsl_bufferize.dialects.buffer_types import NO_SPACE, is_tensor, shape_of
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.effects import Carry, Share, Write
 from xdsl_bufferize.ir.queries import (
@@ -54,6 +53,7 @@ from xdsl_bufferize.prepare.fusion.recipes import (
     uniform_of,
 )
 from xdsl_bufferize.prepare.motion import Motion
+from xdsl_bufferize.value_types.shaped import NO_SPACE, is_tensor, shape_of
 
 _MAX_VIEWS = 8
 _MAX_KERNEL_OPS = 256

@@ -13,7 +13,12 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.memory_effects import is_pure
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.linalg import Structured, structured
+from xdsl_bufferize.ir.build.folding_builder import Number
+from xdsl_bufferize.ir.queries import slice_of, terminator
+from xdsl_bufferize.models.tensor_makers import padding, uniform_element
+from xdsl_bufferize.prepare.fusion.loops import LoopNest, at_point
+from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,
     element_of,
@@ -23,11 +28,6 @@ from xdsl_bufferize.dialects.buffer_types import (
     is_tensor,
     shape_of,
 )
-from xdsl_bufferize.dialects.linalg import Structured, structured
-from xdsl_bufferize.ir.folding_builder import Number
-from xdsl_bufferize.ir.queries import slice_of, terminator
-from xdsl_bufferize.models.tensor_makers import padding, uniform_element
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, at_point
 
 _CHEAP_MATH = ("absf", "absi", "ceil", "copysign", "floor", "isinf", "isnan", "trunc")
 _DIVISIONS = ("ceildivsi", "ceildivui", "divf", "divsi", "divui", "floordivsi")

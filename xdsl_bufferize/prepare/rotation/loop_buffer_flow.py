@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.element_sets import Reshape
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensors.element_sets import Reshape
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.buffers import AbstractBuffer, CarriedTensor, Storage
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.ir.loop_editing import EditableLoop
+from xdsl_bufferize.ir.build.loop_editing import EditableLoop
 from xdsl_bufferize.ir.queries import Operand, is_empty
 
 

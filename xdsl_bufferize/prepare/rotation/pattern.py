@@ -5,9 +5,9 @@ from functools import cache
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.memory_spaces import MemorySpaces
+from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.ir.loop_editing import EditableLoop, carries_tensors
+from xdsl_bufferize.ir.build.loop_editing import EditableLoop, carries_tensors
 from xdsl_bufferize.prepare.planned import PlannedPattern
 from xdsl_bufferize.prepare.rotation.loop_buffer_flow import LoopBufferFlow
 from xdsl_bufferize.prepare.rotation.rewrites import copy_back, rotate, rotate_interior

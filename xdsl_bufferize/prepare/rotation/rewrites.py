@@ -9,19 +9,19 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.decide.buffers import AbstractBuffer, CarriedTensor
 from xdsl_bufferize.decide.decisions import Action
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.interfaces.effects import Alias
+from xdsl_bufferize.ir.queries import Operand, slice_of
+from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.slots import set_operand
+from xdsl_bufferize.models.insertion import builder_before
+from xdsl_bufferize.prepare.rotation.loop_buffer_flow import LoopBufferFlow
+from xdsl_bufferize.value_types.shaped import (
     NO_SPACE,
     can_reshape,
     dimensions,
     is_static,
     shape_of,
 )
-from xdsl_bufferize.interfaces.effects import Alias
-from xdsl_bufferize.ir.queries import Operand, slice_of
-from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.ir.slots import set_operand
-from xdsl_bufferize.prepare.rotation.loop_buffer_flow import LoopBufferFlow
-from xdsl_bufferize.rewrite.tensor_builder import TensorBuilder
 
 _SPARE = Reason(
     "the loop cannot write a new value over the old one, so it gets a spare buffer, "
@@ -85,11 +85,11 @@ def rotate(
     cause = state.decisions[origin].cause if isinstance(origin, Operand) else None
     writer = (made is origin and made.get_user_of_unique_use()) or user
     why = cause.reason() if cause else Reason("", write=writer.location)
-    emit = TensorBuilder.before(loop.op, rewriter)
+    emit = builder_before(loop.op, rewriter)
     spare = loop.carry(
         emit.because(replace(why, cause=_SPARE.cause)).empty_like(model, space)
     )
-    emit = TensorBuilder.before(user, rewriter)
+    emit = builder_before(user, rewriter)
     destination = emit.reshaped(_available(flow, spare, user), made.type)
     if not isinstance(origin, Operand):
         rewriter.replace_all_uses_with(origin, destination)
@@ -97,7 +97,7 @@ def rotate(
         set_operand(origin, emit.because(why).copy_into(made, destination), rewriter)
     else:
         set_operand(origin, destination, rewriter)
-    emit = TensorBuilder.before(loop.terminator, rewriter)
+    emit = builder_before(loop.terminator, rewriter)
     loop.set_next(spare, emit.reshaped(loop.in_tail(leftover), spare.type))
     flow.rotated.add(fresh)
     _pass_on_through_condition(flow, passed)
@@ -134,7 +134,7 @@ def rotate_interior(
         return
     if interior.root in flow.receiver or interior.root in flow.rotated:
         return
-    emit, init = TensorBuilder.before(loop.op, rewriter), loop.init(argument)
+    emit, init = builder_before(loop.op, rewriter), loop.init(argument)
     start = emit.because(replace(_SPARE, write=insert.location)).empty_like(init, space)
     high = [
         size - before - width
@@ -144,7 +144,7 @@ def rotate_interior(
         piece = emit.extract_slice(init, edge)
         start = emit.because(_BORDER).insert_slice(piece, start, edge)
     spare = loop.carry(start)
-    emit = TensorBuilder.before(empty.op, rewriter)
+    emit = builder_before(empty.op, rewriter)
     within = emit.extract_slice(_available(flow, spare, empty.op), part, empty.type)
     rewriter.replace_all_uses_with(empty, within)
     loop.set_next(spare, insert.dest)
@@ -189,7 +189,7 @@ def copy_back(
                 argument,
             )
     for use in uses:
-        emit = TensorBuilder.before(use.op, rewriter).because(_COPY_BACK)
+        emit = builder_before(use.op, rewriter).because(_COPY_BACK)
         set_operand(use, emit.copy_into(use.value, loop.in_tail(target)), rewriter)
 
 

@@ -12,8 +12,8 @@ from xdsl.pattern_rewriter import RewritePattern
 from xdsl.traits import MemoryEffect
 
 from xdsl_bufferize.compat.patching import add_canonicalization, set_traits
-from xdsl_bufferize.dialects.buffer_types import is_tensor
 from xdsl_bufferize.dialects.memory_traits import WritesMemRefs, WritesThrough
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 _ERASE_UNREAD = "unused.EraseUnreadValues"
 _FORWARD = "carried.ForwardUnchangedValues"
@@ -68,7 +68,7 @@ _PURE_WRITERS = ("scf.forall.in_parallel", "tensor.insert", "tensor.insert_slice
 class _WritesThrough(WritesThrough):
     @staticmethod
     def applies(op: Operation) -> bool:
-        analysis = import_module("xdsl_bufferize.analysis.write_through")
+        analysis = import_module("xdsl_bufferize.analysis.tensors.write_through")
         return analysis.may_write_through(op)
 
 

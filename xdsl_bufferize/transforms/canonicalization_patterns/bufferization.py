@@ -14,8 +14,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.analysis.memref_uses import Writes, confined_users
-from xdsl_bufferize.dialects.buffer_types import can_cast, is_buffer
+from xdsl_bufferize.analysis.memrefs.memref_uses import Writes, confined_users
 from xdsl_bufferize.dialects.verifying import compatible
 from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.slots import substitute
@@ -23,6 +22,7 @@ from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_last_use,
     is_unchanged,
 )
+from xdsl_bufferize.value_types.shaped import can_cast, is_buffer
 
 
 class TakeLateSnapshots(RewritePattern):

@@ -10,8 +10,8 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.memref_uses import Writes, confined_users
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.analysis.memrefs.memref_uses import Writes, confined_users
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import trip_count, without_casts
 from xdsl_bufferize.ir.slots import (
     Slot,

@@ -13,17 +13,17 @@ from xdsl.transforms.canonicalization_patterns.memref import (
     MemRefSubviewOfSubviewFolding,
 )
 
-from xdsl_bufferize.dialects.buffer_types import (
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.dialects.syntax import int_array
+from xdsl_bufferize.dialects.verifying import compatible
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import CASTS, slice_of, without_casts
+from xdsl_bufferize.value_types.shaped import (
     can_cast,
     is_buffer,
     is_ranked,
     shape_of,
 )
-from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.dialects.syntax import int_array
-from xdsl_bufferize.dialects.verifying import compatible
-from xdsl_bufferize.ir.memref_builder import MemrefBuilder
-from xdsl_bufferize.ir.queries import CASTS, slice_of, without_casts
 
 _TakesAnyType: TypeAlias = (
     memref.CopyOp

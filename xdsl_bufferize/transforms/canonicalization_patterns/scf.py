@@ -14,9 +14,9 @@ from xdsl.transforms.canonicalization_patterns import scf as stock
 from xdsl.transforms.canonicalization_patterns.utils import const_evaluate_operand
 
 from xdsl_bufferize.dialects.scf import ForallOp
-from xdsl_bufferize.dialects.slices import Index
-from xdsl_bufferize.ir.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.value_types.slices import Index
 
 
 def _constant(index: Index) -> int | None:

@@ -7,7 +7,7 @@ from xdsl.dialects import bufferization
 from xdsl.dialects.memref import AllocOp
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.memref_uses import Writes, escapes
+from xdsl_bufferize.analysis.memrefs.memref_uses import Writes, escapes
 from xdsl_bufferize.ir.views import VIEWS
 
 _MAX_SCANNED = 128

@@ -1,0 +1,1 @@
+"""Facts about memrefs: what aliases what, and what uses and calls do with them."""

@@ -1,0 +1,1 @@
+"""Facts about tensors: their sizes, their slices and how their buffers flow."""

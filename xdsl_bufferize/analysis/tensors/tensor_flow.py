@@ -1,0 +1,62 @@
+"""How buffers would pass from tensor to tensor if nothing were ever copied."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from xdsl.dialects.func import CallOp
+from xdsl.ir import Operation, SSAValue
+
+from xdsl_bufferize.interfaces.effects import (
+    Alias,
+    Carry,
+    Effect,
+    Forward,
+    Share,
+    View,
+    Write,
+)
+from xdsl_bufferize.ir.calls import callee_of, returns_of
+from xdsl_bufferize.ir.queries import Operand
+from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.value_types.shaped import is_tensor
+
+
+class Link(NamedTuple):
+    """`target` may be in the buffer of `source`."""
+
+    source: Operand
+    target: SSAValue
+    effect: Effect
+
+
+def links(op: Operation, effects: Iterable[Effect]) -> Iterator[Link]:
+    for effect in effects:
+        match effect:
+            case Write(operand, SSAValue() as result) | View(operand, result):
+                yield Link(Operand(op, operand), result, effect)
+            case Alias(result, operands):
+                yield from (Link(Operand(op, i), result, effect) for i in operands)
+            case Forward(source, target):
+                yield Link(source, target, effect)
+            case Carry(init, argument, following, result):
+                for target in filter(None, (argument, result)):
+                    yield Link(Operand(op, init), target, effect)
+                    yield Link(following, target, effect)
+            case Share(init, argument, result):
+                yield Link(Operand(op, init), argument, effect)
+                yield Link(Operand(op, init), result, effect)
+            case _:
+                pass
+
+
+def effects_of(op: Operation) -> list[Effect]:
+    """As the op's model states them, whatever the settings; none without a model."""
+    has_tensors = any(is_tensor(value.type) for value in (*op.operands, *op.results))
+    model = model_of(op) if has_tensors or op.regions else None
+    return list(model.effects(op)) if model else []
+
+
+def returned_by(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each value that the callee may return, with the result that it becomes."""
+    for op in returns_of(callee) if (callee := callee_of(call)) else ():
+        yield from zip(op.operands, call.results, strict=True)

@@ -1,0 +1,3 @@
+"""
+What every lowering and target builds on: the scalar builder, the runtime and symbols.
+"""

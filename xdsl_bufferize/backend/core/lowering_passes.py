@@ -1,0 +1,42 @@
+"""What the passes that lower bufferized IR share."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.options import OptionError
+from xdsl_bufferize.value_types.shaped import is_tensor
+
+
+def refuse_tensors(module: ModuleOp) -> None:
+    for op in module.walk():
+        types = [*op.operand_types, *op.result_types]
+        if isinstance(op, func.FuncOp):
+            types += [*op.function_type.inputs, *op.function_type.outputs]
+        if any(map(is_tensor, types)):
+            message = f"cannot compile {op.name} on tensors: run bufferize first"
+            raise BufferizationError(op, message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizedPass(CheckedPass):
+    """A pass whose output depends on the width of `index`."""
+
+    index_bits: int = 64
+
+    def __post_init__(self) -> None:
+        if self.index_bits not in (32, 64):
+            raise OptionError(f"{self.name}: index-bits must be 32 or 64")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lowering(CheckedPass):
+    """Runs its `steps` on a module that has no tensors."""
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        refuse_tensors(module)
+        self.run_steps(ctx, module)

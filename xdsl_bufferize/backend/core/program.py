@@ -1,0 +1,109 @@
+"""What each target asks of the program that it is given."""
+
+from collections.abc import Iterator
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i64,
+)
+from xdsl.ir import Block, Operation, Region
+from xdsl.traits import SymbolTable
+
+from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.ir.build.constant_globals import SymbolNames
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.read.source import parse_module
+from xdsl_bufferize.ir.read.validation import validate
+from xdsl_bufferize.ir.signature_marks import SCRATCH, marked, supplied
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+Symbol = func.FuncOp | memref.GlobalOp
+
+
+def own_module(source: object, ctx: Context) -> ModuleOp:
+    """A valid module that may be changed: parsed from text, or a copy of `source`."""
+    if isinstance(source, ModuleOp):
+        validate(source)
+        return source.clone()
+    if isinstance(source, str | bytes):
+        return parse_module(source, ctx=ctx)
+    raise TypeError(f"expected MLIR text or a ModuleOp, not {type(source).__name__}")
+
+
+def symbols_of(module: ModuleOp) -> list[Symbol]:
+    """The module's ops, which have to be functions and globals."""
+    symbols: list[Symbol] = []
+    for op in module.ops:
+        if not isinstance(op, Symbol):
+            raise unsupported(op, "outside a function")
+        symbols.append(op)
+    return symbols
+
+
+def is_public(symbol: Symbol) -> bool:
+    return symbol.properties.get("sym_visibility") in (None, StringAttr("public"))
+
+
+def public_functions(module: ModuleOp) -> dict[str, func.FuncOp]:
+    return {
+        op.sym_name.data: op
+        for op in module.ops
+        if isinstance(op, func.FuncOp) and op.body.blocks and is_public(op)
+    }
+
+
+def is_defined(symbol: Symbol) -> bool:
+    if isinstance(symbol, func.FuncOp):
+        return bool(symbol.body.blocks)
+    return "initial_value" in symbol.properties
+
+
+def external_uses(module: ModuleOp) -> Iterator[tuple[Operation, Symbol]]:
+    """Each op that refers to a symbol which is only declared, with that symbol."""
+    declared = {
+        op.sym_name.data: op
+        for op in module.ops
+        if isinstance(op, Symbol) and not is_defined(op)
+    }
+    for op in module.walk() if declared else ():
+        if isinstance(op, func.CallOp | memref.GetGlobalOp):
+            name = op.callee if isinstance(op, func.CallOp) else op.name_
+            if symbol := declared.get(name.string_value()):
+                yield op, symbol
+
+
+def main_function(module: ModuleOp) -> func.FuncOp:
+    main = SymbolTable.lookup_symbol(module, "main")
+    if not isinstance(main, func.FuncOp) or not main.body.blocks:
+        raise BufferizationError(module, "there is no function @main")
+    if len(main.args) > len(supplied(main)):
+        raise BufferizationError(main, "@main must take no arguments")
+    return _supply_arguments(module, main) if main.args else main
+
+
+def _supply_arguments(module: ModuleOp, main: func.FuncOp) -> func.FuncOp:
+    """A new @main, which passes globals for what `static-memory` has made arguments."""
+    names, block = SymbolNames(module), Block()
+    alignments, inner = marked(main, SCRATCH), names.fresh("main.supplied")
+    for call in CallGraph(module).calls_to[main]:
+        call.callee = SymbolRefAttr(inner)
+    main.sym_name, main.sym_visibility = StringAttr(inner), StringAttr("private")
+    for argument in main.args:
+        name = StringAttr(names.fresh("main.memory"))
+        alignment = IntegerAttr(alignments.get(argument.index, 64), i64)
+        memory = memref.GlobalOp.get(
+            name, argument.type, UnitAttr(), alignment=alignment
+        )
+        module.body.block.add_op(memory)
+        block.add_op(memref.GetGlobalOp(name.data, argument.type))
+    call = func.CallOp(inner, list(block.ops), main.function_type.outputs.data)
+    block.add_ops([call, func.ReturnOp(*call.results)])
+    outer = func.FuncOp("main", ((), call.result_types), Region(block))
+    module.body.block.add_op(outer)
+    return outer

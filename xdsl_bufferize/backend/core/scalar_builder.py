@@ -1,0 +1,259 @@
+"""Emitting scalar code. Index arithmetic on known numbers is folded."""
+
+import operator
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from typing import Self, cast
+
+from xdsl.builder import Builder
+from xdsl.dialects import arith, cf, func, memref, ptr, scf
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    Signedness,
+    UnitAttr,
+    i32,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+    AffineSymExpr,
+)
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.dialects.arith import IndexCastUIOp
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.queries import constant_of
+from xdsl_bufferize.value_types.shaped import has_identity_layout, strides_and_offset
+from xdsl_bufferize.value_types.slices import Index
+
+
+def known(value: Index) -> Index:
+    """The number that a value holds if it is an integer constant, else the value."""
+    number = value if isinstance(value, int) else constant_of(value)
+    return value if number is None else number
+
+
+def width_of(type_: Attribute, index_bits: int = 64) -> int:
+    """The bits of a number type."""
+    if isinstance(type_, IndexType):
+        return index_bits
+    assert isinstance(type_, IntegerType | AnyFloat)
+    return type_.bitwidth
+
+
+def is_unsigned(type_: Attribute) -> bool:
+    return type_ == IntegerType(width_of(type_), Signedness.UNSIGNED)
+
+
+class ScalarBuilder(MemrefBuilder):
+    """Where an `Index` is a Python number, it stands for a constant of type `index`."""
+
+    @classmethod
+    def at_end(cls, block: Block, like: Operation) -> Self:
+        point = InsertPoint.at_end(block)
+        return cls(Builder(point), point, like.location)
+
+    def constant(self, number: float, type_: Attribute) -> SSAValue:
+        if isinstance(type_, AnyFloat):
+            return self.constant_op(FloatAttr(float(number), type_))
+        integer = cast(IntegerType | IndexType, type_)
+        return self.constant_op(IntegerAttr(int(number), integer, truncate_bits=True))
+
+    def convert(
+        self, kind: type[Operation], value: SSAValue, type_: Attribute
+    ) -> SSAValue:
+        """An op with one operand, and a result of another type; or no op."""
+        if value.type == type_:
+            return value
+        return self.value(kind.create(operands=[value], result_types=[type_]))
+
+    def resize(self, integer: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
+        """Converts between `index` and signless integers of any widths."""
+        if INDEX in (integer.type, type_):
+            kind = arith.IndexCastOp if signed else IndexCastUIOp
+        elif width_of(type_) < width_of(integer.type):
+            kind = arith.TruncIOp
+        else:
+            kind = arith.ExtSIOp if signed else arith.ExtUIOp
+        return self.convert(kind, integer, type_)
+
+    def as_index(self, integer: SSAValue) -> SSAValue:
+        return self.resize(integer, INDEX, signed=True)
+
+    def typed(self, *operands: Index) -> list[SSAValue]:
+        """A number takes the type of the other operands."""
+        types = [each.type for each in operands if not isinstance(each, int)] or [INDEX]
+        return [
+            self.constant(each, types[0]) if isinstance(each, int) else each
+            for each in operands
+        ]
+
+    def apply(self, kind: Callable[..., Operation], a: Index, b: Index) -> SSAValue:
+        return self.value(kind(*self.typed(a, b)))
+
+    def sub(self, a: Index, b: Index) -> Index:
+        return self.add(a, -b) if isinstance(b, int) else self.apply(arith.SubiOp, a, b)
+
+    def multiply(self, a: Index, b: Index) -> Index:
+        return 0 if a == 0 or b == 0 else super().multiply(a, b)
+
+    def product(self, factors: Iterable[Index]) -> Index:
+        return reduce(self.multiply, factors, 1)
+
+    def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index) -> Index:
+        return reduce(self.add, map(self.multiply, left, right), start)
+
+    def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
+        if distance == 0:
+            return pointer
+        return self.value(ptr.PtrAddOp(pointer, self.index(distance)))
+
+    def row_major(self, sizes: Sequence[Index]) -> list[Index]:
+        strides: list[Index] = [1] if sizes else []
+        for size in sizes[:0:-1]:
+            strides.append(self.multiply(strides[-1], size))
+        return strides[::-1]
+
+    def strides(self, buffer: SSAValue) -> Sequence[Index]:
+        assert isa(buffer.type, MemRefType)
+        if has_identity_layout(buffer.type):
+            return self.row_major(self.sizes(buffer))
+        static, _ = strides_and_offset(buffer.type) or ((), None)
+        if None not in static:
+            return [stride or 0 for stride in static]
+        actual = self.insert(memref.ExtractStridedMetaDataOp(buffer)).strides
+        return [a if s is None else s for s, a in zip(static, actual, strict=True)]
+
+    def compare(self, predicate: str, a: Index, b: Index) -> Flag:
+        x, y = known(a), known(b)
+        if isinstance(x, int) and isinstance(y, int) and min(x, y) >= 0:
+            # Signed and unsigned agree here, and Python names the orders alike.
+            return getattr(operator, predicate[-2:])(x, y)
+        left, right = self.typed(a, b)
+        return self.value(arith.CmpiOp(left, right, predicate))
+
+    def select(self, flag: Flag, a: Index, b: Index) -> SSAValue:
+        if isinstance(flag, bool):
+            return self.typed(a, b)[not flag]
+        return self.value(arith.SelectOp(flag, *self.typed(a, b)))
+
+    def rounded_quotient(self, a: Index, b: Index, up: bool) -> SSAValue:
+        """Signed division that rounds down or up instead of towards zero."""
+        quotient = self.apply(arith.DivSIOp, a, b)
+        rest = self.apply(arith.RemSIOp, a, b)
+        signs = self.apply(arith.XOrIOp, rest, b)
+        positive = self.compare("sge" if up else "slt", signs, 0)
+        moved = self.apply(arith.AddiOp, quotient, 1 if up else -1)
+        return self.select(
+            self.all([self.compare("ne", rest, 0), positive]), moved, quotient
+        )
+
+    def affine(self, expr: AffineExpr, dims: Sequence[Index], symbols: int) -> Index:
+        """An expression's value. The symbols start at `dims[symbols]`."""
+        match expr:
+            case AffineDimExpr(position):
+                return dims[position]
+            case AffineSymExpr(position):
+                return dims[symbols + position]
+            case AffineConstantExpr(number):
+                return number
+            case _:
+                assert isinstance(expr, AffineBinaryOpExpr)
+        a, b = (self.affine(side, dims, symbols) for side in (expr.lhs, expr.rhs))
+        if expr.kind is AffineBinaryOpKind.Add:
+            return self.add(a, b)
+        if expr.kind is AffineBinaryOpKind.Mul:
+            return self.multiply(a, b)
+        quotient = self.rounded_quotient(a, b, expr.kind is AffineBinaryOpKind.CeilDiv)
+        if expr.kind is AffineBinaryOpKind.Mod:
+            return self.sub(a, self.multiply(quotient, b))
+        return quotient
+
+    def mapped(self, map_: AffineMap, operands: Sequence[Index]) -> list[Index]:
+        return [self.affine(expr, operands, map_.num_dims) for expr in map_.results]
+
+    def extreme(self, kind: Callable[..., Operation], of: Sequence[Index]) -> SSAValue:
+        return self.index(reduce(lambda a, b: self.apply(kind, a, b), of))
+
+    def call(self, name: str, *operands: Index) -> Operation:
+        """Call a function of the runtime."""
+        results = runtime.SIGNATURES[name].outputs.data
+        return self.insert(func.CallOp(name, list(map(self.index, operands)), results))
+
+    def require(self, flag: Flag, failure: runtime.Failure, message: str) -> None:
+        if flag is not True:
+            check = self.insert(cf.AssertOp(self.flag(flag), message))
+            check.attributes[runtime.FAILURE] = IntegerAttr(failure.value, i32)
+
+    @contextmanager
+    def loop(
+        self, start: Index, end: Index, step: Index = 1, independent: bool = False
+    ) -> Generator[SSAValue]:
+        body = Block([last := scf.YieldOp()], arg_types=[INDEX])
+        start, end, step = map(self.index, (start, end, step))
+        loop = self.insert(scf.ForOp(start, end, step, (), body))
+        if independent:
+            loop.attributes[runtime.INDEPENDENT] = UnitAttr()
+        with self.at(InsertPoint.before(last)):
+            yield body.args[0]
+
+    @contextmanager
+    def loops(
+        self, sizes: Sequence[Index], independent: bool = False
+    ) -> Generator[list[Index]]:
+        """A nest over a shape. `independent` is said of the innermost loop."""
+        last = max((d for d, size in enumerate(sizes) if size != 1), default=None)
+        with ExitStack() as nest:
+            yield [
+                0
+                if size == 1
+                else nest.enter_context(
+                    self.loop(0, size, 1, independent and dim == last)
+                )
+                for dim, size in enumerate(sizes)
+            ]
+
+    def fold(
+        self,
+        bounds: Sequence[tuple[Index, Index, Index]],
+        initial: Sequence[SSAValue],
+        iteration: Callable[[list[Index], Sequence[SSAValue]], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """A loop nest; `iteration` takes the indices and the carried values."""
+
+        def level(point: list[Index], carried: Sequence[SSAValue]):
+            if len(point) == len(bounds):
+                return iteration(point, carried)
+            body = Block(arg_types=[INDEX, *(value.type for value in carried)])
+            with self.at(InsertPoint.at_end(body)):
+                self.insert(scf.YieldOp(*level([*point, body.args[0]], body.args[1:])))
+            start, end, step = map(self.index, bounds[len(point)])
+            loop = self.insert(scf.ForOp(start, end, step, carried, body))
+            return list[SSAValue](loop.results)
+
+        return level([], initial)
+
+    def inline(self, block: Block, arguments: Sequence[Index]) -> Sequence[SSAValue]:
+        """Move a block's ops here, and give what its terminator yields."""
+        for argument, value in zip(block.args, arguments, strict=True):
+            if argument.first_use is not None:
+                argument.replace_all_uses_with(self.index(value))
+        *ops, terminator = block.ops
+        for op in ops:
+            op.detach()
+            self.builder.insert(op, self.point)
+        return tuple(terminator.operands)

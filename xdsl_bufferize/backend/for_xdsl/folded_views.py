@@ -1,0 +1,205 @@
+"""Loads and stores go straight to a whole buffer, with the views in their indices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, linalg, memref
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
+    LowerLinalgToLoops,
+)
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.dialects.memref import TransposeOp
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.ir.queries import constant_of, groups_of, slice_of
+from xdsl_bufferize.ir.views import CASTS, viewed
+from xdsl_bufferize.value_types.shaped import (
+    element_of,
+    has_identity_layout,
+    is_buffer,
+    is_static,
+    kept_dimensions,
+    shape_of,
+)
+from xdsl_bufferize.value_types.slices import Index
+
+
+def is_plain_subview(buffer: SSAValue) -> bool:
+    """xDSL adds the offset of a subview of a subview twice."""
+    op = buffer.owner
+    return (
+        isinstance(op, memref.SubviewOp)
+        and viewed(op.source) is None
+        and isa(op.source.type, MemRefType)
+        and has_identity_layout(op.source.type)
+        and is_static(op.source.type)
+        and is_static(op.result.type)
+        and not op.strides
+    )
+
+
+def _uncast(buffer: SSAValue) -> SSAValue:
+    while isinstance(op := buffer.owner, Operation) and op.name in CASTS:
+        buffer = op.operands[0]
+    return buffer
+
+
+def _sizes(code: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
+    op = (buffer := _uncast(buffer)).owner
+    if is_static(buffer.type):
+        return code.sizes(buffer)
+    match op:
+        case memref.SubviewOp():
+            sizes = slice_of(op).sizes
+            return [sizes[dim] for dim in kept_dimensions(sizes, shape_of(buffer.type))]
+        case memref.ExpandShapeOp():
+            return join_indices(op.static_output_shape.get_values(), op.output_shape)
+        case memref.CollapseShapeOp():
+            sizes = _sizes(code, op.src)
+            return [code.product(sizes[dim] for dim in dims) for dims in groups_of(op)]
+        case TransposeOp():
+            sizes = _sizes(code, op.source)
+            return [sizes[dim] for dim in op.order]
+        case _:
+            return code.sizes(buffer)
+
+
+def _digits(code: ScalarBuilder, index: Index, sizes: Sequence[Index]) -> list[Index]:
+    digits: list[Index] = []
+    for size in sizes[:0:-1]:
+        digits.append(0 if size == 1 else code.apply(arith.RemSIOp, index, size))
+        index = index if size == 1 else code.apply(arith.DivSIOp, index, size)
+    return [index, *reversed(digits)]
+
+
+def _in_source(
+    code: ScalarBuilder, op: Operation, at: Sequence[Index]
+) -> Sequence[Index] | None:
+    """The indices in a view's source of an element of the view."""
+    match op:
+        case memref.SubviewOp():
+            part = slice_of(op)
+            kept = kept_dimensions(part.sizes, shape_of(op.result.type))
+            steps = dict(zip(kept, at, strict=True))
+            return [
+                code.add(start, code.multiply(steps.get(dim, 0), part.strides[dim]))
+                for dim, start in enumerate(part.offsets)
+            ]
+        case memref.ExpandShapeOp():
+            sizes = _sizes(code, op.result)
+            return [
+                code.dot(
+                    (at[dim] for dim in dims),
+                    code.row_major([sizes[dim] for dim in dims]),
+                    0,
+                )
+                for dims in groups_of(op)
+            ]
+        case memref.CollapseShapeOp():
+            sizes = _sizes(code, op.src)
+            return [
+                digit
+                for index, dims in zip(at, groups_of(op), strict=True)
+                for digit in _digits(code, index, [sizes[dim] for dim in dims])
+            ] or [0] * len(sizes)
+        case TransposeOp():
+            return [at[op.order.index(dim)] for dim in range(len(at))]
+        case _:
+            return at if op.name in CASTS else None
+
+
+class FoldViews(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self,
+        op: memref.LoadOp | memref.StoreOp | memref.DimOp | memref.DeallocOp,
+        rewriter: PatternRewriter,
+        /,
+    ):
+        code = ScalarBuilder.before(op, rewriter)
+        if isinstance(op, memref.DeallocOp):
+            op.operands = [_uncast(op.memref)]
+        elif isinstance(op, memref.DimOp):
+            if (dim := constant_of(op.index)) is not None:
+                rewriter.replace(op, (), [code.index(_sizes(code, op.source)[dim])])
+        elif viewed(op.memref) is not None:
+            buffer, at = op.memref, list[Index](op.indices)
+            while isinstance(view := buffer.owner, Operation) and viewed(buffer):
+                if (moved := _in_source(code, view, at)) is None:
+                    return
+                buffer, at = view.operands[0], moved
+            if isinstance(op, memref.LoadOp):
+                rewriter.replace(op, (), [code.load(buffer, at)])
+            else:
+                code.store(op.value, buffer, at)
+                rewriter.erase(op)
+
+
+class CopyAsGeneric(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: memref.CopyOp, rewriter: PatternRewriter, /):
+        rank, element = len(shape_of(op.source.type)), element_of(op.source.type)
+        body = Block(arg_types=[element, element])
+        body.add_op(linalg.ops.YieldOp(body.args[0]))
+        maps = [AffineMapAttr(AffineMap.identity(rank))] * 2
+        loops = [IteratorTypeAttr.parallel()] * rank
+        made = linalg.ops.GenericOp(
+            [op.source], [op.destination], Region(body), maps, loops
+        )
+        made.location = op.location
+        rewriter.replace(op, made)
+
+
+@dataclass
+class GenericOrLoops(RewritePattern):
+    """xDSL lacks most named ops, and has a wrong body for some."""
+
+    keeps_subviews: bool
+
+    def _is_whole(self, value: SSAValue) -> bool:
+        return not is_buffer(value.type) or (
+            is_static(value.type)
+            and (
+                viewed(value) is None
+                or (self.keeps_subviews and is_plain_subview(value))
+            )
+        )
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        view = structured(op)
+        operands = list(map(_uncast, op.operands)) if view else []
+        if (
+            view is None
+            or not view.iterator_types
+            or not all(map(self._is_whole, operands))
+            or any(isinstance(each, linalg.ops.IndexOp) for each in view.body.walk())
+        ):
+            return LowerLinalgToLoops().match_and_rewrite(op, rewriter)
+        body = Block(
+            arg_types=[
+                element_of(each.type) if is_buffer(each.type) else each.type
+                for each in operands
+            ]
+        )
+        names = dict[SSAValue, SSAValue](zip(view.body.args, body.args, strict=False))
+        body.add_ops(each.clone(names) for each in view.body.ops)
+        made = linalg.ops.GenericOp(
+            operands[: len(view.inputs)],
+            operands[len(view.inputs) :],
+            Region(body),
+            list(map(AffineMapAttr, view.indexing_maps)),
+            list(map(IteratorTypeAttr, view.iterator_types)),
+        )
+        made.location = op.location
+        rewriter.replace(op, made)

@@ -1,0 +1,1 @@
+"""Loading compiled code into this process, and calling it on NumPy arrays."""

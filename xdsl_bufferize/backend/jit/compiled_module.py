@@ -1,0 +1,375 @@
+"""Calling tensor programs from Python."""
+
+import gc
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from io import BytesIO, StringIO
+from os import PathLike
+from typing import Any, BinaryIO
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Region
+from xdsl.printer import Printer
+
+from xdsl_bufferize.backend.core.program import own_module, public_functions
+from xdsl_bufferize.backend.donation import (
+    Aliased,
+    Donated,
+    alias_results,
+    protect_arguments,
+)
+from xdsl_bufferize.backend.jit.archive import Archive
+from xdsl_bufferize.backend.jit.arrays import Port, dtype_of
+from xdsl_bufferize.backend.jit.engine import (
+    SLOT_BYTES,
+    Allocation,
+    Engine,
+    thread_count,
+)
+from xdsl_bufferize.backend.jit.image import Image, compile_image
+from xdsl_bufferize.backend.jit.staging import Staging
+from xdsl_bufferize.backend.jit.weights import take_weights
+from xdsl_bufferize.backend.llvm import native
+from xdsl_bufferize.compat.asking import in_passing
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.ir.read.source import parse_module
+from xdsl_bufferize.ir.signature_marks import (
+    HOLDS,
+    RESULT,
+    SCRATCH,
+    marked,
+    results_in_arguments,
+    supplied,
+)
+from xdsl_bufferize.transforms.bufferize import BufferizePass
+from xdsl_bufferize.utils.files import replacing
+from xdsl_bufferize.utils.options import suggestion
+from xdsl_bufferize.utils.progress import doing
+from xdsl_bufferize.value_types.shaped import (
+    element_of,
+    is_buffer,
+    is_tensor,
+)
+
+
+@dataclass(frozen=True)
+class _Signature:
+    """What a call needs to know of a function, in a form that can be saved."""
+
+    name: str
+    labels: Sequence[str]
+    donated: Sequence[int]
+    memrefs: Sequence[int]
+    """The arguments that were memrefs before bufferization."""
+    foreign: str | None
+    """A type of it that NumPy lacks."""
+
+    @staticmethod
+    def of(function: func.FuncOp, donated: set[int]) -> "_Signature":
+        labels = [
+            f"argument {arg.index}{f' (%{arg.name_hint})' if arg.name_hint else ''}"
+            for arg in function.args
+        ]
+        types = function.function_type
+        memrefs = [n for n, type_ in enumerate(types.inputs) if is_buffer(type_)]
+        foreign = (
+            str(type_)
+            for type_ in (*types.inputs, *types.outputs)
+            if dtype_of(
+                element_of(type_) if is_tensor(type_) or is_buffer(type_) else type_
+            )
+            is None
+        )
+        name = function.sym_name.data
+        donated_list = sorted(map(int, donated))
+        return _Signature(name, labels, donated_list, memrefs, next(foreign, None))
+
+    def ports(self, function: func.FuncOp) -> tuple[list[Port], list[Port]]:
+        """Those of the arguments and the results of the bufferized function."""
+        if self.foreign:
+            return [], []
+        types = function.function_type
+        inputs = [
+            Port.of(function, f"{label} of @{self.name}", type_)
+            for label, type_ in zip(self.labels, types.inputs, strict=True)
+        ]
+        return inputs, [Port.of(function, "a result", type_) for type_ in types.outputs]
+
+    def tensor_pointers(self, function: func.FuncOp) -> list[int]:
+        """The lowered arguments that point at what were tensors."""
+        pointers, slot = list[int](), 0
+        for n, port in enumerate(self.ports(function)[0]):
+            if port.layout and n not in self.memrefs:
+                pointers.append(slot + port.unranked + 1)
+            slot += port.slots
+        return pointers
+
+
+class CompiledFunction:
+    """A public function of a compiled module."""
+
+    def __init__(
+        self, signature: _Signature, function: func.FuncOp, engine: Engine
+    ) -> None:
+        self._signature, self._engine = signature, engine
+        self._ports = signature.ports(function)
+        self._optional = len(supplied(function))
+        self._alignments = marked(function, SCRATCH)
+        self._in_arguments = results_in_arguments(function)
+        self._held = {index: at for at, index in marked(function, HOLDS).items()}
+
+    def __repr__(self) -> str:
+        return f"<compiled function @{self._signature.name}>"
+
+    def __call__(self, *arguments: Any) -> Any:
+        signature = self._signature
+        name, (inputs, outputs) = signature.name, self._ports
+        if signature.foreign:
+            raise TypeError(f"@{name} uses {signature.foreign}, which NumPy lacks")
+        if not (least := len(inputs) - self._optional) <= len(arguments) <= len(inputs):
+            raise TypeError(f"@{name} takes {least} arguments, not {len(arguments)}")
+        missing = range(len(arguments), len(inputs))
+        arguments += tuple(
+            inputs[n].blank(self._alignments.get(n, 64)) for n in missing
+        )
+        arrays = {
+            n: port.array(arguments[n]) for n, port in enumerate(inputs) if port.layout
+        }
+        staging = Staging(inputs, arrays, signature.memrefs, signature.donated)
+        staged, frame = staging.arrays, bytearray()
+        for n, port in enumerate(inputs):
+            frame += (
+                port.described(staged[n]) if port.layout else port.scalar(arguments[n])
+            )
+        start = len(frame)
+        frame += bytes(SLOT_BYTES * sum(port.slots for port in outputs))
+
+        def collect(live: dict[int, Allocation]) -> list[Any]:
+            # Two results of memref code may be one allocation.
+            slots, alive = iter(np.frombuffer(frame[start:], np.int64)), dict(live)
+            return [
+                port.result(slots, alive, staged.get(self._held.get(index, -1)))
+                for index, port in enumerate(outputs)
+            ]
+
+        try:
+            results = self._engine.call(name, frame, collect)
+        except (ValueError, IndexError) as error:
+            if not arguments or type(error) not in (ValueError, IndexError):
+                raise
+            given = ", ".join(
+                f"{label} of shape {arrays[n].shape}"
+                if n in arrays
+                else f"{label} = {arguments[n]}"
+                for n, label in enumerate(signature.labels)
+            )
+            raise type(error)(f"{error}; @{name} was given {given}") from None
+        staging.write_back()
+        for index, at in self._in_arguments:
+            results.insert(index, arrays[at])
+        return tuple(results) if len(results) > 1 else next(iter(results), None)
+
+
+def _text_of(program: ModuleOp | str) -> str:
+    if isinstance(program, str):
+        return program
+    Printer(text := StringIO(), print_debuginfo=True).print_op(program)
+    return text.getvalue()
+
+
+def _compiled(
+    ctx: Context, module: ModuleOp, signatures: Sequence[_Signature], fastmath: bool
+) -> Image:
+    functions = public_functions(module)
+    entries = {
+        signature.name: signature.tensor_pointers(functions[signature.name])
+        for signature in signatures
+        if not signature.foreign
+    }
+    with guarded(module):
+        return compile_image(ctx, module, entries, fastmath)
+
+
+class CompiledModule:
+    """
+    Has each public function as an attribute, and as `module["name"]`. It can be saved
+    and pickled, with the present values of its globals.
+    """
+
+    def __init__(
+        self,
+        program: ModuleOp | str,
+        headers: ModuleOp,
+        settings: Mapping[str, Any],
+        engine: Engine,
+    ) -> None:
+        """`headers` declares the program's public functions."""
+        self.__program, self.__settings, self.__engine = program, settings, engine
+        declared = {
+            op.sym_name.data: op for op in headers.ops if type(op) is func.FuncOp
+        }
+        self.__functions = {
+            each["name"]: CompiledFunction(
+                _Signature(**each), declared[each["name"]], engine
+            )
+            for each in settings["signatures"]
+        }
+        # A function of the program comes before a method of the same name.
+        methods = {"save", "load"}.intersection(self.__functions)
+        vars(self).update({name: self[name] for name in methods})
+
+    def __getitem__(self, name: str) -> CompiledFunction:
+        return self.__functions[name]
+
+    def __getattr__(self, name: str) -> CompiledFunction:
+        functions = vars(self).get("_CompiledModule__functions", {})
+        if name not in functions:
+            hint = suggestion(name, functions)
+            raise AttributeError(f"the module has no public function @{name}{hint}")
+        return functions[name]
+
+    def __dir__(self) -> Iterable[str]:
+        return list(self.__functions)
+
+    def __write(self, file: BinaryIO) -> None:
+        engine, program = self.__engine, _text_of(self.__program)
+        with engine.lock:
+            Archive(program, engine.weights, self.__settings, engine.image).write(file)
+
+    def save(self, path: str | PathLike[str], /) -> None:
+        """Write the program, its weights and its machine code to one file."""
+        with replacing(path) as file:
+            self.__write(file)
+
+    @staticmethod
+    def load(path: str | PathLike[str], /) -> "CompiledModule":
+        """
+        Read what `save` wrote. On another version or CPU it is compiled again. The
+        file holds machine code, so load only one that you trust.
+        """
+        with open(path, "rb") as file:
+            return _restored(Archive.read(file, str(path)))
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "CompiledModule"], tuple[bytes]]:
+        self.__write(file := BytesIO())
+        return unpickle, (file.getvalue(),)
+
+
+@in_passing()
+def _restored(archive: Archive) -> CompiledModule:
+    ctx, settings, image = new_context(), archive.settings, archive.image
+    if image is None:
+        signatures = [_Signature(**each) for each in settings["signatures"]]
+        module = parse_module(archive.program, ctx=ctx)
+        image = _compiled(ctx, module, signatures, settings["fastmath"])
+    engine = Engine(image, archive.weights, thread_count(settings["threads"]))
+    headers = parse_module(settings["headers"], ctx=ctx)
+    return CompiledModule(archive.program, headers, settings, engine)
+
+
+def unpickle(data: bytes) -> CompiledModule:
+    return _restored(Archive.read(BytesIO(data), "the pickle"))
+
+
+# A pickle records this function's module, so every release gives it the same one.
+unpickle.__module__ = "xdsl_bufferize.backend.llvm.jit"
+
+
+def _marks(function: func.FuncOp) -> ArrayAttr[DictionaryAttr]:
+    rows = (each.data.items() for each in function.arg_attrs or ())
+    kept = ({k: v for k, v in row if k in (HOLDS, RESULT, SCRATCH)} for row in rows)
+    return ArrayAttr(map(DictionaryAttr, kept))
+
+
+def _drop_layouts(function: func.FuncOp) -> None:
+    """A tensor comes as a contiguous array, whatever its attributes ask."""
+    function.arg_attrs = ArrayAttr(
+        DictionaryAttr(
+            {
+                name: value
+                for name, value in each.data.items()
+                if name != "bufferization.buffer_layout"
+            }
+        )
+        for each in function.arg_attrs or ()
+    )
+
+
+@contextmanager
+def _without_collection() -> Generator[None]:
+    """IR is one large cycle that stays alive, so collections would only rescan it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@in_passing()
+@_without_collection()
+@doing("jit")
+def jit(
+    source: str | ModuleOp,
+    /,
+    *,
+    donate_argnums: Donated = (),
+    input_output_aliases: Aliased | None = None,
+    fuse: bool = True,
+    fastmath: bool = False,
+    threads: int | None = None,
+    ctx: Context | None = None,
+) -> CompiledModule:
+    """
+    Bufferize a program and compile it for this machine.
+
+    Its public functions take and return NumPy arrays and scalars. They write into
+    their memref arguments. They change no tensor argument, except those at the
+    positions `donate_argnums`, which holds for all functions, or is a mapping from a
+    function's name to its positions. `input_output_aliases` maps an argument to the
+    result that is computed in it, and donates it.
+
+    `fuse` is the option of `bufferize`. `fastmath` lets sums be reordered, and
+    multiplies fuse with adds. `threads` is how many a call may use: by default
+    `OMP_NUM_THREADS`, or else all cores.
+    """
+    native.llvmlite()
+    count, ctx = thread_count(threads), ctx or new_context()
+    module = own_module(source, ctx)
+    functions = public_functions(module)
+    alias_results(module, input_output_aliases or {})
+    signatures = [
+        _Signature.of(functions[name], donated)
+        for name, donated in protect_arguments(module, donate_argnums).items()
+    ]
+    for function in functions.values():
+        _drop_layouts(function)
+    with guarded(module):
+        BufferizePass(fuse=fuse).apply(ctx, module)
+    weights, program = take_weights(module), module.clone()
+    headers = ModuleOp(
+        [
+            func.FuncOp(
+                name,
+                function.function_type,
+                Region(),
+                "private",
+                arg_attrs=_marks(function),
+            )
+            for name, function in public_functions(module).items()
+        ]
+    )
+    settings = {
+        "signatures": list(map(asdict, signatures)),
+        "headers": str(headers),
+        "fastmath": bool(fastmath),
+        "threads": None if threads is None else count,
+    }
+    image = _compiled(ctx, module, signatures, fastmath)
+    return CompiledModule(program, headers, settings, Engine(image, weights, count))

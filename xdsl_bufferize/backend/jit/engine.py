@@ -1,0 +1,180 @@
+"""Calling compiled code without risk to this process."""
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from numbers import Integral
+from typing import TypeVar
+
+from xdsl_bufferize.backend.core.runtime import Failure
+from xdsl_bufferize.backend.jit.image import Image
+from xdsl_bufferize.backend.jit.linking import load, runtime_library, this_process
+from xdsl_bufferize.backend.jit.weights import Weight
+from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import data_name
+from xdsl_bufferize.utils.options import OptionError
+
+T = TypeVar("T")
+
+EXCEPTIONS: dict[int, type[Exception]] = {
+    Failure.ASSERTION: AssertionError,
+    Failure.SIZE: ValueError,
+    Failure.BOUNDS: IndexError,
+    Failure.DIVISION: ZeroDivisionError,
+    Failure.MEMORY: MemoryError,
+    Failure.STACK: RecursionError,
+}
+SLOT_BYTES = 8
+"""A frame has a slot of this size for each lowered argument, and then each result."""
+
+_MOST_THREADS = 256
+_STACK_MARGIN = 128 << 10
+_ASSUMED_STACK = 384 << 10
+_Print = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_double)
+_Run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_char_p)
+_thread = threading.local()
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        ("next", ctypes.c_void_p),
+        ("previous", ctypes.c_void_p),
+        ("print", _Print),
+        ("threads", ctypes.c_int64),
+        ("failure", ctypes.c_int64),
+        ("message", ctypes.c_char_p),
+        ("place", ctypes.c_char_p),
+        ("of_the_threads", ctypes.c_int64 * 4),
+    )
+
+
+class _Header(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_void_p) for name in ("next", "previous", "raw", "start")
+    )
+
+
+class Allocation:
+    """Memory that compiled code has left behind. It is freed with this object."""
+
+    def __init__(self, raw: int) -> None:
+        self._raw, self._free = raw, this_process().free
+
+    def __del__(self) -> None:
+        self._free(self._raw)
+
+
+def _stack_limit(top: int) -> int:
+    """The address below which this thread's stack should not grow."""
+    process = this_process()
+    if not hasattr(_thread, "lowest"):
+        _thread.lowest = None
+        attributes = ctypes.create_string_buffer(256)
+        lowest, size = ctypes.c_size_t(), ctypes.c_size_t()
+        thread = ctypes.c_size_t(threading.get_ident())
+        find = getattr(process, "pthread_getattr_np", None)
+        if find and not find(thread, attributes):
+            process.pthread_attr_getstack(
+                attributes, *map(ctypes.byref, (lowest, size))
+            )
+            process.pthread_attr_destroy(attributes)
+            _thread.lowest = lowest.value
+    lowest = _thread.lowest or top - _ASSUMED_STACK
+    # A stack without a limit still ends where memory does.
+    return max(lowest, top - (1 << 30)) + _STACK_MARGIN
+
+
+def thread_count(wanted: object) -> int:
+    """None stands for `OMP_NUM_THREADS`, or else for all the cores that we may use."""
+    if wanted is None:
+        first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        wanted = (first.isdecimal() and int(first)) or (
+            len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        )
+    if not isinstance(wanted, Integral) or wanted < 1:
+        raise OptionError(f"error: threads must be a positive integer, not {wanted!r}")
+    return min(int(wanted), _MOST_THREADS)
+
+
+class _Printer:
+    """Prints to `sys.stdout` as MLIR's runtime would."""
+
+    def __init__(self) -> None:
+        self.line = bytearray()
+        self.error: BaseException | None = None
+
+    def __call__(self, kind: int, integer: int, number: float) -> int:
+        try:
+            if kind == ord("c"):
+                self.line.append(integer)
+                if integer == ord("\n"):
+                    self.flush()
+            elif kind != ord("g"):
+                self.line += b"%d" % (
+                    integer % (1 << 64) if kind == ord("u") else integer
+                )
+            else:
+                self.line += b"%g" % number
+        except BaseException as error:
+            self.error = error
+            return 0
+        return 1
+
+    def flush(self) -> None:
+        text, self.line = self.line.decode(errors="replace"), bytearray()
+        if text:
+            print(text, end="", file=sys.stdout)
+
+
+def _take_allocations(call: _Call) -> dict[int, Allocation]:
+    live: dict[int, Allocation] = {}
+    end, node = ctypes.addressof(call), call.next
+    while node not in (end, None):
+        header = _Header.from_address(node)
+        live[header.start], following = Allocation(header.raw), header.next
+        if header.start == header.raw:
+            this_process().free(node)
+        node = following
+    return live
+
+
+class Engine:
+    """An image in this process. Calls run side by side, unless they share globals."""
+
+    def __init__(
+        self, image: Image, weights: Mapping[str, Weight], threads: int
+    ) -> None:
+        self.image, self.weights, self._threads = image, weights, threads
+        _, functions = runtime_library()
+        imports = {data_name(name): w.data.ctypes.data for name, w in weights.items()}
+        symbols = [symbol for symbol, _ in image.entries.values()]
+        self._library = load(image.code, symbols, (functions | imports).items())
+        self._run = _Run(functions["xb.run"])
+        self._top = ctypes.CFUNCTYPE(ctypes.c_int64)(functions["xb.stack_pointer"])
+        has_state = any(weight.mutable for weight in weights.values())
+        self.lock = threading.RLock() if has_state else nullcontext()
+
+    def call(
+        self, name: str, frame: bytearray, collect: Callable[[dict[int, Allocation]], T]
+    ) -> T:
+        """Run a function. `collect` is given the live allocations, by their address."""
+        slots = (ctypes.c_char * len(frame)).from_buffer(frame)
+        (symbol, place), printer = self.image.entries[name], _Printer()
+        entry, start = self._library[symbol], place.encode()
+        call = _Call(print=_Print(printer), threads=self._threads)
+        with self.lock:
+            try:
+                limit = _stack_limit(self._top())
+                self._run(ctypes.addressof(call), entry, slots, limit, start)
+            finally:
+                live = _take_allocations(call)
+            if call.failure and call.failure not in EXCEPTIONS:
+                # Python drops an interrupt that arrives just as a callback begins.
+                raise printer.error or KeyboardInterrupt()
+            printer.flush()
+            if call.failure:
+                text = b": ".join(filter(None, (call.place, call.message)))
+                raise EXCEPTIONS[call.failure](text.decode(errors="replace"))
+            return collect(live)

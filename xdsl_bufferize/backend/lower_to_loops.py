@@ -1,0 +1,75 @@
+from dataclasses import dataclass
+
+from xdsl_bufferize.backend.core.lowering_passes import Lowering
+from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
+    ExpandCompositeOpsPass,
+)
+from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
+    LowerLinalgToLoopsPass,
+)
+from xdsl_bufferize.backend.lowering.control.simplify_control_flow import (
+    SimplifyControlFlowPass,
+)
+from xdsl_bufferize.backend.lowering.front_ends.lower_front_end_ops import (
+    LowerFrontEndOpsPass,
+)
+from xdsl_bufferize.backend.lowering.insert_runtime_checks import (
+    InsertRuntimeChecksPass,
+)
+from xdsl_bufferize.backend.lowering.memrefs.lower_memrefs_to_pointers import (
+    LowerMemrefsToPointersPass,
+)
+from xdsl_bufferize.backend.lowering.memrefs.lower_unranked_memrefs import (
+    LowerUnrankedMemrefsPass,
+)
+from xdsl_bufferize.backend.lowering.numbers.emulate_narrow_floats import (
+    EmulateNarrowFloatsPass,
+)
+from xdsl_bufferize.backend.lowering.numbers.expand_scalar_ops import (
+    ExpandScalarOpsPass,
+)
+from xdsl_bufferize.backend.lowering.numbers.lower_complex_to_reals import (
+    LowerComplexToRealsPass,
+)
+from xdsl_bufferize.backend.vectors.lower_vectors_to_loops import (
+    LowerVectorsToLoopsPass,
+)
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
+    ConvertBufferizationToMemrefPass,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowerToLoopsPass(Lowering):
+    """
+    Takes bufferized IR to scalar loops over flat addresses, for any target.
+
+    `index-bits` is the width of `index` and of a pointer, 32 or 64. `checks` adds
+    `insert-runtime-checks`.
+    """
+
+    name = "lower-to-loops"
+
+    index_bits: int = 64
+    checks: bool = False
+
+    def steps(self) -> tuple[CheckedPass, ...]:
+        return (
+            ConvertBufferizationToMemrefPass(),
+            LowerFrontEndOpsPass(),
+            ExpandCompositeOpsPass(),
+            SimplifyControlFlowPass(),
+            LowerVectorsToLoopsPass(),
+            LowerUnrankedMemrefsPass(),
+            ExpandScalarOpsPass(index_bits=self.index_bits),
+            *(
+                [InsertRuntimeChecksPass(index_bits=self.index_bits)]
+                if self.checks
+                else []
+            ),
+            LowerLinalgToLoopsPass(),
+            LowerMemrefsToPointersPass(index_bits=self.index_bits),
+            LowerComplexToRealsPass(),
+            EmulateNarrowFloatsPass(),
+        )

@@ -1,0 +1,1 @@
+"""Lowering structured ops and control flow to loops, and loops to branches."""

@@ -1,0 +1,321 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import inf, nan, prod
+
+from xdsl.context import Context
+from xdsl.dialects import affine, arith, math, memref, scf, vector
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    IntegerType,
+    ModuleOp,
+    VectorType,
+    f32,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
+from xdsl_bufferize.compat.affine import bound_groups, reduction_kinds
+from xdsl_bufferize.dialects import affine as more_affine
+from xdsl_bufferize.dialects import arith as more_arith
+from xdsl_bufferize.dialects import memref as more_memref
+from xdsl_bufferize.dialects import vector as more_vector
+from xdsl_bufferize.dialects.syntax import int_array
+from xdsl_bufferize.dialects.vector import lanes
+from xdsl_bufferize.dialects.verifying import dimensions_of, scalar_of
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.value_types.slices import Index
+
+Results = Sequence[SSAValue]
+
+_ARITH = {op.name: op for op in arith.Arith.operations}
+_IDENTITIES = {
+    **{"mulf": 1, "muli": 1, "andi": -1, "minu": -1},
+    **{"maximumf": -inf, "minimumf": inf, "maxnumf": nan, "minnumf": nan},
+}
+
+
+def _made(
+    code: ScalarBuilder,
+    kind: type[Operation],
+    operands: Results,
+    type_: Attribute,
+    **properties: Attribute,
+) -> SSAValue:
+    return code.value(
+        kind.create(operands=operands, result_types=[type_], properties=properties)
+    )
+
+
+def _combined(code: ScalarBuilder, kind: int, old: SSAValue, new: SSAValue) -> SSAValue:
+    name = more_memref.combining_op(kind)
+    return new if name is None else code.apply(_ARITH[name], old, new)
+
+
+def _identity(code: ScalarBuilder, kind: int, type_: Attribute) -> SSAValue:
+    name = more_memref.ATOMIC_KINDS[kind]
+    if name not in ("mins", "maxs"):
+        return code.constant(_IDENTITIES.get(name, 0), type_)
+    greatest = code.apply(arith.ShRUIOp, code.constant(-1, type_), 1)
+    return greatest if name == "mins" else code.apply(arith.XOrIOp, greatest, -1)
+
+
+def _parallel(code: ScalarBuilder, op: affine.ParallelOp) -> Results:
+    starts, ends = (
+        [code.extreme(kind, code.mapped(each, operands)) for each in maps]
+        for kind, (maps, operands) in zip(
+            (arith.MaxSIOp, arith.MinSIOp), bound_groups(op), strict=True
+        )
+    )
+    steps, kinds = [code.index(s.value.data) for s in op.steps], reduction_kinds(op)
+    if steps and not kinds:
+        body = op.detach_region(op.body)
+        body.block.erase_op(terminator(body.block))
+        body.block.add_op(scf.ReduceOp())
+        return code.insert(scf.ParallelOp(starts, ends, steps, body)).results
+
+    def iteration(point: list[Index], totals: Results) -> Results:
+        terms = zip(kinds, totals, code.inline(op.body.block, point), strict=True)
+        return [_combined(code, *each) for each in terms]
+
+    initial = [
+        _identity(code, *each) for each in zip(kinds, op.result_types, strict=True)
+    ]
+    return code.fold(list(zip(starts, ends, steps, strict=True)), initial, iteration)
+
+
+def _delinearize(code: ScalarBuilder, op: more_affine.DelinearizeIndexOp) -> Results:
+    rest, digits = op.linear_index, list[SSAValue]()
+    for size in op.basis[::-1][: len(op.multi_index) - 1]:
+        quotient = code.rounded_quotient(rest, size, up=False)
+        digits.insert(0, code.index(code.sub(rest, code.multiply(quotient, size))))
+        rest = quotient
+    return [rest, *digits]
+
+
+def _like(type_: Attribute, element: Attribute) -> Attribute:
+    if isa(type_, VectorType):
+        return VectorType(element, type_.shape, type_.scalable_dims)
+    return element
+
+
+def _splat(code: ScalarBuilder, number: float, type_: Attribute) -> SSAValue:
+    scalar = code.constant(number, scalar_of(type_))
+    is_scalar = scalar.type == type_
+    return scalar if is_scalar else _made(code, vector.BroadcastOp, [scalar], type_)
+
+
+def _holds(code: ScalarBuilder, a: SSAValue, relation: str, b: SSAValue) -> SSAValue:
+    return code.value(arith.CmpfOp(a, b, relation))
+
+
+def _flushed(code: ScalarBuilder, x: SSAValue) -> SSAValue:
+    """A subnormal float has no bit of the exponent set, and infinity has all."""
+    integer = _like(x.type, IntegerType(width_of(scalar_of(x.type))))
+    bits, exponent = (
+        _made(code, arith.BitcastOp, [each], integer)
+        for each in (x, _splat(code, inf, x.type))
+    )
+    masked = code.apply(arith.AndIOp, bits, exponent)
+    is_tiny = code.value(arith.CmpiOp(masked, _splat(code, 0, integer), "eq"))
+    zero = code.value(math.CopySignOp(_splat(code, 0, x.type), x))
+    return code.select(is_tiny, zero, x)
+
+
+def _reshaped(code: ScalarBuilder, value: SSAValue, *shape: int) -> SSAValue:
+    type_ = VectorType(scalar_of(value.type), shape)
+    return _made(code, more_vector.ShapeCastOp, [value], type_)
+
+
+def _picked(
+    code: ScalarBuilder, sources: Results, picks: Sequence[int], type_: Attribute
+) -> SSAValue:
+    """These lanes of two vectors, which are numbered on from the first."""
+    flat = [_reshaped(code, each, prod(dimensions_of(each.type))) for each in sources]
+    line = VectorType(scalar_of(type_), [len(picks)])
+    picked = _made(code, vector.ShuffleOp, flat, line, mask=int_array(picks))
+    return _made(code, more_vector.ShapeCastOp, [picked], type_)
+
+
+def _numbers(*values: int) -> Attribute:
+    return ArrayAttr(IntegerAttr(value, i64) for value in values)
+
+
+def _part(code: ScalarBuilder, whole: SSAValue, at: Sequence[int], type_: Attribute):
+    return _made(
+        code,
+        more_vector.ExtractStridedSliceOp,
+        [whole],
+        type_,
+        offsets=_numbers(*at),
+        sizes=_numbers(*dimensions_of(type_)),
+        strides=_numbers(*[1] * len(at)),
+    )
+
+
+def _with_part(code: ScalarBuilder, whole: SSAValue, at: Sequence[int], part: SSAValue):
+    return _made(
+        code,
+        more_vector.InsertStridedSliceOp,
+        [part, whole],
+        whole.type,
+        offsets=_numbers(*at),
+        strides=_numbers(*[1] * len(at)),
+    )
+
+
+def _scanned(
+    code: ScalarBuilder,
+    kind: vector.CombiningKindAttr,
+    source: SSAValue,
+    dim: int,
+    initial: SSAValue | None,
+) -> tuple[SSAValue, SSAValue]:
+    """The running totals and the last one. They are inclusive without `initial`."""
+    shape = dimensions_of(source.type)
+    outer, inner = prod(shape[:dim]), prod(shape[dim + 1 :])
+    totals = source = _reshaped(code, source, outer, shape[dim], inner)
+    layer = VectorType(scalar_of(source.type), [outer, 1, inner])
+    total = _reshaped(
+        code, initial or _part(code, source, (0, 0, 0), layer), outer, inner
+    )
+    for i in range(shape[dim]):
+        if i:
+            term = _part(code, source, (0, i - (initial is not None), 0), layer)
+            total = code.value(more_vector.MultiDimReductionOp(kind, term, total, [1]))
+        totals = _with_part(
+            code, totals, (0, i, 0), _reshaped(code, total, outer, 1, inner)
+        )
+    return totals, total
+
+
+def _packed_offsets(code: ScalarBuilder, mask: SSAValue) -> SSAValue:
+    """For each lane, how many before it are under the mask."""
+    counts = _made(code, arith.ExtUIOp, [mask], _like(mask.type, i32))
+    flat = _reshaped(code, counts, prod(dimensions_of(mask.type)))
+    add = vector.CombiningKindAttr(vector.CombiningKindFlag.ADD)
+    offsets, _ = _scanned(code, add, flat, 0, _splat(code, 0, VectorType(i32, [1])))
+    return _made(code, more_vector.ShapeCastOp, [offsets], counts.type)
+
+
+def _expand_vector_op(code: ScalarBuilder, op: Operation) -> Results | None:
+    match op:
+        case lanes.InterleaveOp():
+            count = prod(dimensions_of(op.lhs.type))
+            picks = [lane + side for lane in range(count) for side in (0, count)]
+            return [_picked(code, op.operands, picks, op.result.type)]
+        case lanes.DeinterleaveOp():
+            every = range(prod(dimensions_of(op.source.type)))
+            return [
+                _picked(code, [op.source] * 2, every[first::2], op.even.type)
+                for first in (0, 1)
+            ]
+        case lanes.ToElementsOp():
+            points = product(*map(range, dimensions_of(op.source.type)))
+            element = scalar_of(op.source.type)
+            return [code.value(vector.ExtractOp(op.source, p, element)) for p in points]
+        case lanes.ScanOp():
+            initial = None if op.inclusive.value.data else op.initial_value
+            both = _scanned(
+                code, op.kind, op.source, op.reduction_dim.value.data, initial
+            )
+            return [
+                _made(code, more_vector.ShapeCastOp, [value], type_)
+                for value, type_ in zip(both, op.result_types, strict=True)
+            ]
+        case lanes.PackedAccess():
+            offsets = _packed_offsets(code, op.mask)
+            kind = more_vector.GatherOp if op.results else more_vector.ScatterOp
+            access = kind(op.base, op.indices, offsets, op.mask, op.lanes)
+            return code.insert(access).results
+        case lanes.VscaleOp():
+            return [code.index(1)]
+        case _:
+            return None
+
+
+def _expand_arith_op(code: ScalarBuilder, op: Operation) -> Results | None:
+    match op:
+        case more_arith.ConvertFOp():
+            wide = _made(code, arith.ExtFOp, [op.input], _like(op.input.type, f32))
+            return [
+                _made(code, arith.TruncFOp, [wide], op.result.type, **op.properties)
+            ]
+        case more_arith.FlushDenormalsOp():
+            return [_flushed(code, op.operand)]
+        case more_arith.MaximumNumFOp() | more_arith.MinimumNumFOp():
+            is_max = isinstance(op, more_arith.MaximumNumFOp)
+            a = code.select(_holds(code, op.lhs, "uno", op.lhs), op.rhs, op.lhs)
+            b = code.select(_holds(code, op.rhs, "uno", op.rhs), a, op.rhs)
+            return [code.apply(arith.MaximumfOp if is_max else arith.MinimumfOp, a, b)]
+        case more_arith.SubUIExtendedOp():
+            borrow = code.value(arith.CmpiOp(op.lhs, op.rhs, "ult"))
+            return [code.apply(arith.SubiOp, op.lhs, op.rhs), borrow]
+        case _:
+            return _expand_vector_op(code, op)
+
+
+def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
+    match op:
+        case affine.ParallelOp():
+            return _parallel(code, op)
+        case more_affine.DelinearizeIndexOp():
+            return _delinearize(code, op)
+        case more_affine.LinearizeIndexOp():
+            inner = op.basis[len(op.basis) - len(op.multi_index) + 1 :]
+            strides = code.row_major([1, *inner])
+            return [code.index(code.dot(op.multi_index, strides, 0))]
+        case affine.VectorLoadOp():
+            at = map(code.index, code.mapped(op.map.data, op.indices))
+            return [_made(code, vector.LoadOp, [op.memref, *at], op.result.type)]
+        case affine.VectorStoreOp():
+            at = map(code.index, code.mapped(op.map.data, op.indices))
+            return code.insert(vector.StoreOp(op.value, op.memref, list(at))).results
+        case memref.AtomicRMWOp():
+            old = code.load(op.memref, op.indices)
+            new = _combined(code, op.kind.value.data, old, op.value)
+            code.store(new, op.memref, op.indices)
+            return [old]
+        case more_memref.GenericAtomicRMWOp():
+            old = code.load(op.memref, op.indices)
+            code.store(code.inline(op.body.block, [old])[0], op.memref, op.indices)
+            return [old]
+        case more_memref.DistinctObjectsOp():
+            return op.sources
+        case more_memref.Prefetch():
+            return ()
+        case _:
+            return _expand_arith_op(code, op)
+
+
+class ExpandCompositeOps(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if (results := _expand(ScalarBuilder.before(op, rewriter), op)) is not None:
+            rewriter.replace(op, (), results)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpandCompositeOpsPass(CheckedPass):
+    """
+    Spells out the ops that are made of simpler ones, on scalars and vectors alike, so
+    that no later step needs to know them.
+
+        %row, %column = affine.delinearize_index %i into (%n) : index, index
+
+    becomes
+
+        %row = %i floordiv %n
+        %column = %i - %row * %n
+    """
+
+    name = "expand-composite-ops"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, ExpandCompositeOps(), inner_first=True)

@@ -1,0 +1,207 @@
+import math as python_math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, cf, math, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.dialects.linalg.ops import IndexOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from xdsl_bufferize.analysis.memory_effects import is_pure
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
+from xdsl_bufferize.dialects.memref import ReallocOp
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.value_types.shaped import element_of, is_buffer
+from xdsl_bufferize.value_types.slices import Index
+
+
+def buffer_operands(view: Structured) -> list[tuple[SSAValue, AffineMap]]:
+    pairs = zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True)
+    return [pair for pair in pairs if is_buffer(pair[0].type)]
+
+
+def loop_sizes(code: ScalarBuilder, op: Operation, view: Structured) -> list[Index]:
+    """Each loop's trip count, from an operand with a static size if any has."""
+    sizes: dict[int, Index] = {}
+    for buffer, map_ in buffer_operands(view):
+        for expr, size in zip(map_.results, code.sizes(buffer), strict=True):
+            if isinstance(expr, AffineDimExpr) and (
+                isinstance(size, int) or expr.position not in sizes
+            ):
+                sizes[expr.position] = size
+    if len(sizes) < len(view.iterator_types):
+        raise unsupported(op, "with a loop whose size no operand gives")
+    return [sizes[dim] for dim in range(len(sizes))]
+
+
+def _loop_order(view: Structured) -> tuple[list[int], list[int], bool]:
+    """
+    The outer loops, the inner ones across which the outputs stay in registers, and
+    whether the innermost has independent iterations. Each element of an output sees its
+    updates in the op's own order, so floats round as they would there.
+    """
+    order = list(range(len(view.iterator_types)))
+    touches_memory = any(
+        op.regions or not (is_pure(op) or isinstance(op, cf.AssertOp))
+        for op in view.body.ops
+    )
+    if touches_memory or not order or not view.outputs:
+        return order, [], False
+    written = view.indexing_maps[len(view.inputs) :]
+    free = [
+        dim
+        for dim in order
+        if view.iterator_types[dim] is IteratorType.PARALLEL
+        and all(AffineDimExpr(dim) in map_.results for map_ in written)
+    ]
+    for dim in reversed(free):
+        if not any(
+            dim in expr.used_dims()
+            for map_ in view.indexing_maps
+            for expr in map_.results[:-1]
+        ):
+            return [*(other for other in order if other != dim), dim], [], True
+    used = {dim for map_ in written for dim in map_.used_dims()}
+    inner: list[int] = []
+    while order and order[-1] not in used:
+        inner.insert(0, order.pop())
+    return order, inner, not inner and order[-1] in free
+
+
+def _structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
+    sizes = loop_sizes(code, op, view)
+    outer, inner, independent = _loop_order(view)
+    operands = list(zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True))
+    inputs, outputs = operands[: len(view.inputs)], operands[len(view.inputs) :]
+    arguments = view.body.args
+    point: list[Index] = [0] * len(sizes)
+
+    def element(operand: SSAValue, map_: AffineMap) -> SSAValue:
+        if not is_buffer(operand.type):
+            return operand
+        return code.load(operand, code.mapped(map_, point))
+
+    def iteration(indices: list[Index], totals: Sequence[Index]) -> Sequence[SSAValue]:
+        for dim, index in zip(inner, indices, strict=True):
+            point[dim] = index
+        for index_op in [each for each in view.body.walk() if type(each) is IndexOp]:
+            index = code.index(point[index_op.dim.value.data])
+            index_op.results[0].replace_all_uses_with(index)
+            index_op.detach()
+            index_op.erase()
+        elements: list[Index] = [
+            element(*pair) if argument.first_use else 0
+            for pair, argument in zip(inputs, arguments, strict=False)
+        ]
+        return code.inline(view.body, [*elements, *totals][: len(arguments)])
+
+    independent = independent and sizes[outer[-1]] != 1
+    with code.loops([sizes[dim] for dim in outer], independent) as indices:
+        for dim, index in zip(outer, indices, strict=True):
+            point[dim] = index
+        if inner:
+            bounds = [(0, sizes[dim], 1) for dim in inner]
+            results = code.fold(bounds, [element(*pair) for pair in outputs], iteration)
+        else:
+            read = zip(outputs, arguments[len(inputs) :], strict=False)
+            results = iteration(
+                [], [element(*o) if a.first_use else 0 for o, a in read]
+            )
+        for (buffer, map_), result in zip(outputs, results, strict=True):
+            code.store(result, buffer, code.mapped(map_, point))
+
+
+def _softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
+    source, target = op.operands
+    axis, sizes = op.dimension.value.data, code.sizes(source)
+    type_, along = element_of(source.type), [(0, sizes[axis], 1)]
+    with code.loops([*sizes[:axis], *sizes[axis + 1 :]]) as row:
+
+        def at(index: Sequence[Index]) -> list[Index]:
+            return [*row[:axis], *index, *row[axis:]]
+
+        def larger(index: list[Index], most: Sequence[SSAValue]) -> list[SSAValue]:
+            return [code.apply(arith.MaximumfOp, most[0], code.load(source, at(index)))]
+
+        def power(index: list[Index], total: Sequence[SSAValue]) -> list[SSAValue]:
+            shifted = code.apply(arith.SubfOp, code.load(source, at(index)), largest)
+            code.store(value := code.value(math.ExpOp(shifted)), target, at(index))
+            return [code.apply(arith.AddfOp, total[0], value)]
+
+        (largest,) = code.fold(along, [code.constant(-python_math.inf, type_)], larger)
+        (total,) = code.fold(along, [code.constant(0, type_)], power)
+        with code.loops([sizes[axis]]) as index:
+            share = code.apply(arith.DivfOp, code.load(target, at(index)), total)
+            code.store(share, target, at(index))
+
+
+def _copy(
+    code: ScalarBuilder, source: SSAValue, target: SSAValue, sizes: Sequence[Index]
+):
+    with code.loops(sizes, independent=True) as point:
+        code.store(code.load(source, point), target, point)
+
+
+class LowerCopy(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: memref.CopyOp, rewriter: PatternRewriter, /):
+        code = ScalarBuilder.before(op, rewriter)
+        pairs = zip(code.sizes(op.source), code.sizes(op.destination), strict=True)
+        sizes = [a if isinstance(a, int) else b for a, b in pairs]
+        _copy(code, op.source, op.destination, sizes)
+        rewriter.erase(op)
+
+
+class LowerRealloc(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /):
+        code, type_ = ScalarBuilder.before(op, rewriter), op.result.type
+        new = code.value(memref.AllocOp(op.operands[1:], (), type_, op.alignment))
+        kept = code.extreme(arith.MinUIOp, code.sizes(op.source) + code.sizes(new))
+        _copy(code, op.source, new, [kept])
+        code.insert(memref.DeallocOp.get(op.source))
+        rewriter.replace(op, (), [new])
+
+
+class LowerLinalgToLoops(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, SoftmaxOp):
+            _softmax(ScalarBuilder.before(op, rewriter), op)
+            rewriter.erase(op)
+        elif view := structured(op):
+            _structured(ScalarBuilder.before(op, rewriter), op, view)
+            rewriter.erase(op)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowerLinalgToLoopsPass(CheckedPass):
+    """
+    Turns linalg ops on memrefs, `memref.copy` and `memref.realloc` into `scf.for`
+    nests of loads and stores. A parallel loop along which all operands are contiguous
+    goes innermost. It is marked `independent_iterations` where that holds.
+
+        linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)
+
+    becomes
+
+        scf.for %i = %c0 to %c4 step %c1 {
+          memref.store %x, %m[%i] : memref<4xf32>
+        } {independent_iterations}
+    """
+
+    name = "lower-linalg-to-loops"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        patterns = LowerCopy(), LowerRealloc(), LowerLinalgToLoops()
+        rewrite_once(module, *patterns, inner_first=True)

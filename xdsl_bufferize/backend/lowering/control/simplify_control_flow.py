@@ -1,0 +1,204 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import affine, arith, cf, func, memref, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.lowering_passes import refuse_tensors
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.dialects import shape
+from xdsl_bufferize.dialects.scf import ForallOp
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.value_types.slices import Index
+
+Results = Sequence[SSAValue]
+_RELATIONS = {"eq": "eq", "ge": "sge", "le": "sle"}
+
+
+def _forall(code: ScalarBuilder, op: ForallOp) -> Results:
+    bounds = list(zip(op.lower_bounds, op.upper_bounds, op.steps, strict=True))
+    return code.fold(bounds, (), lambda point, _: code.inline(op.body.block, point))
+
+
+def _parallel(code: ScalarBuilder, op: scf.ParallelOp) -> Results:
+    end = terminator(op.body.block)
+
+    def iteration(point: list[Index], totals: Results) -> Results:
+        pairs = zip(totals, code.inline(op.body.block, point), strict=True)
+        return [
+            code.inline(region.block, pair)[0]
+            for region, pair in zip(end.regions, pairs, strict=True)
+        ]
+
+    bounds = list(zip(op.lowerBound, op.upperBound, op.step, strict=True))
+    return code.fold(bounds, op.initVals, iteration)
+
+
+def _affine_for(code: ScalarBuilder, op: affine.ForOp) -> Results:
+    starts = code.mapped(op.lowerBoundMap.data, op.lowerBoundOperands)
+    ends = code.mapped(op.upperBoundMap.data, op.upperBoundOperands)
+    start, end = code.extreme(arith.MaxSIOp, starts), code.extreme(arith.MinSIOp, ends)
+    return code.fold(
+        [(start, end, op.step.value.data)],
+        op.inits,
+        lambda point, carried: code.inline(op.body.block, [*point, *carried]),
+    )
+
+
+def _affine_if(code: ScalarBuilder, op: affine.IfOp) -> Results:
+    condition, flags = op.condition.data, list[Flag]()
+    for constraint in condition.constraints:
+        sides = (constraint.lhs, constraint.rhs)
+        a, b = (code.affine(side, op.args, condition.num_dims) for side in sides)
+        flags.append(code.compare(_RELATIONS[constraint.kind.name], a, b))
+    regions = [Region([Block()] if old.blocks else []) for old in op.regions]
+    for old, new in zip(op.regions, regions, strict=True):
+        for block in new.blocks:
+            with code.at(InsertPoint.at_end(block)):
+                code.insert(scf.YieldOp(*code.inline(old.block, ())))
+    flag = code.flag(code.all(flags))
+    return code.insert(scf.IfOp(flag, op.result_types, regions[0], regions[1])).results
+
+
+def _branch_by_value(
+    code: ScalarBuilder,
+    value: SSAValue,
+    cases: Sequence[tuple[int, Block, Results]],
+    default: tuple[Block, Results],
+) -> None:
+    """End the present block with a chain of comparisons."""
+    block = code.point.block
+    assert block.parent is not None
+    region = block.parent
+    for number, target, operands in cases:
+        region.insert_block_after(otherwise := Block(), block)
+        equal = code.flag(code.compare("eq", value, code.constant(number, value.type)))
+        code.insert(cf.ConditionalBranchOp(equal, target, operands, otherwise, ()))
+        code.point, block = InsertPoint.at_end(otherwise), otherwise
+    code.insert(cf.BranchOp(default[0], *default[1]))
+
+
+def _index_switch(code: ScalarBuilder, op: scf.IndexSwitchOp) -> Results:
+    default, *blocks = (region.detach_block(0) for region in op.regions)
+    region = Region([entry := Block(), *blocks, default])
+    cases = zip(op.cases.get_values(), blocks, strict=True)
+    with code.at(InsertPoint.at_end(entry)):
+        _branch_by_value(code, op.arg, [(*case, ()) for case in cases], (default, ()))
+    return code.insert(scf.ExecuteRegionOp(op.result_types, region)).results
+
+
+def _switch(code: ScalarBuilder, op: cf.SwitchOp) -> Results:
+    numbers = op.case_values.get_values() if op.case_values else ()
+    cases = list(zip(numbers, op.case_blocks, op.case_operand, strict=True))
+    _branch_by_value(code, op.flag, cases, (op.default_block, op.default_operands))
+    return ()
+
+
+def _alloca_scope(code: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
+    function = op.parent_op()
+    while function is not None and not isinstance(function, func.FuncOp):
+        function = function.parent_op()
+    # These end with the scope, so one slot of the frame serves every time it runs.
+    for inner in list(op.scope.block.ops):
+        if function and isinstance(inner, memref.AllocaOp) and not inner.operands:
+            inner.detach()
+            code.builder.insert(inner, InsertPoint.at_start(function.body.blocks[0]))
+    if not any(isinstance(inner, memref.AllocaOp) for inner in op.walk()):
+        return code.inline(op.scope.block, ())
+    (top,) = code.call(runtime.SAVE_STACK).results
+    results = code.inline(op.scope.block, ())
+    code.call(runtime.RESTORE_STACK, top)
+    return results
+
+
+Simplified = (
+    ForallOp
+    | scf.ParallelOp
+    | affine.ForOp
+    | affine.IfOp
+    | scf.IndexSwitchOp
+    | cf.SwitchOp
+    | memref.AllocaScopeOp
+    | scf.ExecuteRegionOp
+    | shape.AssumingOp
+)
+
+
+class SimplifyControlFlow(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Simplified, rewriter: PatternRewriter, /):
+        code = ScalarBuilder.before(op, rewriter)
+        match op:
+            case ForallOp():
+                results = _forall(code, op)
+            case scf.ParallelOp():
+                results = _parallel(code, op)
+            case affine.ForOp():
+                results = _affine_for(code, op)
+            case affine.IfOp():
+                results = _affine_if(code, op)
+            case scf.IndexSwitchOp():
+                results = _index_switch(code, op)
+            case cf.SwitchOp():
+                results = _switch(code, op)
+            case memref.AllocaScopeOp():
+                results = _alloca_scope(code, op)
+            case shape.AssumingOp():
+                results = code.inline(op.body.block, ())
+            case scf.ExecuteRegionOp():
+                first, *others = op.region.blocks
+                if others or not isinstance(first.last_op, scf.YieldOp):
+                    return
+                results = code.inline(first, ())
+        rewriter.replace(op, (), results)
+
+
+class LowerWitnesses(RewritePattern):
+    """Once no region waits for it, only a constraint's own check is left to do."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self,
+        op: shape.AssumingAllOp | shape.ConstWitnessOp | shape.CstrRequireOp,
+        rewriter: PatternRewriter,
+        /,
+    ):
+        if op.result.first_use is None:
+            if isinstance(op, shape.CstrRequireOp):
+                ScalarBuilder.before(op, rewriter).insert(cf.AssertOp(op.pred, op.msg))
+            rewriter.erase(op)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimplifyControlFlowPass(CheckedPass):
+    """
+    Leaves `scf.for`, `scf.while`, `scf.if`, `cf.br`, `cf.cond_br`, and an
+    `scf.execute_region` where a region has several blocks. Parallel loops run
+    their iterations in order.
+
+        scf.forall (%i) in (%n) { ... }
+
+    becomes
+
+        scf.for %i = %c0 to %n step %c1 { ... }
+    """
+
+    name = "simplify-control-flow"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        refuse_tensors(module)
+        rewrite_once(module, SimplifyControlFlow(), inner_first=True)
+        runtime.declare_runtime(module)
+        rewrite_once(module, LowerWitnesses(), reverse=True)

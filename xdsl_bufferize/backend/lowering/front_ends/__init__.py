@@ -1,0 +1,1 @@
+"""Lowering the front ends' own ops, such as sort and attention, to loops."""

@@ -1,0 +1,293 @@
+"""Scans, sorts, scatters and Fourier transforms on memrefs, as scalar loops."""
+
+import math as python_math
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from xdsl.dialects import arith, math, memref, scf
+from xdsl.dialects.builtin import MemRefType, f64, i64
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.core.runtime import Failure
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
+from xdsl_bufferize.dialects.front_ends import (
+    Ranking,
+    RowOperation,
+    Scan,
+    Scatter,
+    Sort,
+    TopK,
+)
+from xdsl_bufferize.dialects.iree_linalg_ext import FftOp
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
+from xdsl_bufferize.value_types.slices import Index
+
+Row: TypeAlias = Callable[[Index], list[Index]]
+"""The indices of the element at a position in one row."""
+
+
+def run_body(code: ScalarBuilder, body: Block, *arguments: SSAValue) -> SSAValue:
+    """Insert a copy of the body, and give what it yields."""
+    assert body.parent is not None
+    return code.inline(body.parent.clone().block, arguments)[0]
+
+
+@contextmanager
+def scratch(
+    code: ScalarBuilder, shapes: Sequence[tuple[Attribute, Sequence[Index]]]
+) -> Generator[list[SSAValue]]:
+    """Buffers with these element types and sizes, which are freed afterwards."""
+    buffers = [
+        code.new_buffer(MemRefType(element, dimensions(sizes)), sizes)
+        for element, sizes in shapes
+    ]
+    yield buffers
+    for buffer in buffers:
+        code.insert(memref.DeallocOp.get(buffer))
+
+
+def converted(code: ScalarBuilder, number: SSAValue, type_: Attribute) -> SSAValue:
+    """A float in another format."""
+    if number.type == type_:
+        return number
+    if width_of(number.type) == width_of(type_):
+        number = converted(code, number, f64)
+    kind = arith.ExtFOp if width_of(number.type) < width_of(type_) else arith.TruncFOp
+    return code.value(kind.create(operands=[number], result_types=[type_]))
+
+
+def as_float(code: ScalarBuilder, index: Index, type_: Attribute) -> SSAValue:
+    if isinstance(index, int):
+        return code.constant(index, type_)
+    integer = code.resize(index, i64, signed=True)
+    return code.value(arith.SIToFPOp.create(operands=[integer], result_types=[type_]))
+
+
+def require_equal(code: ScalarBuilder, *shapes: Sequence[Index]) -> None:
+    pairs = (pair for s in shapes[1:] for pair in zip(shapes[0], s, strict=True))
+    same = code.all(code.compare("eq", a, b) for a, b in pairs)
+    code.require(same, Failure.SIZE, "the operands' sizes do not fit together")
+
+
+def _across(code: ScalarBuilder, op: RowOperation, buffer: SSAValue) -> list[Index]:
+    sizes = code.sizes(buffer)
+    return [*sizes[: op.axis], *sizes[op.axis + 1 :]]
+
+
+@contextmanager
+def _rows(code: ScalarBuilder, op: RowOperation) -> Generator[tuple[list[Index], Row]]:
+    with code.loops(_across(code, op, op.operands[0])) as row:
+        yield row, lambda position: [*row[: op.axis], position, *row[op.axis :]]
+
+
+def lower_scan(code: ScalarBuilder, op: Scan) -> None:
+    source, totals, last = op.operands
+    require_equal(code, code.sizes(source), code.sizes(totals))
+    require_equal(code, _across(code, op, source), code.sizes(last))
+    length, inclusive = code.size(source, op.axis), op.inclusive.value.data
+    with code.when(code.compare("sgt", length, 0)), _rows(code, op) as (row, at):
+
+        def step(point: list[Index], total: Sequence[SSAValue]) -> list[SSAValue]:
+            term = code.load(source, at(code.sub(point[0], 0 if inclusive else 1)))
+            code.store(new := run_body(code, op.body, *total, term), totals, at(*point))
+            return [new]
+
+        first = code.load(source, at(0)) if inclusive else code.load(last, row)
+        code.store(first, totals, at(0))
+        (total,) = code.fold([(1, length, 1)], [first], step)
+        with code.when(code.compare("sgt", length, 1)):
+            code.store(total, last, row)
+
+
+@contextmanager
+def _doubling(code: ScalarBuilder, end: Index) -> Generator[SSAValue]:
+    """A loop over the powers of two below `end`."""
+    test, body = Block(arg_types=[INDEX]), Block(arg_types=[INDEX])
+    with code.at(InsertPoint.at_end(test)):
+        more = code.flag(code.compare("slt", test.args[0], end))
+        code.insert(scf.ConditionOp(more, *test.args))
+    with code.at(InsertPoint.at_end(body)):
+        yield body.args[0]
+        code.insert(scf.YieldOp(code.apply(arith.MuliOp, body.args[0], 2)))
+    code.insert(scf.WhileOp([code.index(1)], [INDEX], Region(test), Region(body)))
+
+
+def _is_nan(code: ScalarBuilder, number: SSAValue) -> SSAValue:
+    return code.value(arith.CmpfOp(number, number, "uno"))
+
+
+def _without_nans(code: ScalarBuilder, op: Ranking, *pair: SSAValue) -> list[SSAValue]:
+    """Two floats in the same order: a NaN becomes an infinity, and its rival zero."""
+    flags, keys = [_is_nan(code, each) for each in pair], list[SSAValue]()
+    for number, is_nan in zip(pair, flags, strict=True):
+        far = code.constant(python_math.inf, number.type)
+        if op.SIGNED_NANS:
+            far = code.apply(math.CopySignOp, far, number)
+        keys.append(code.select(code.any(flags), code.select(is_nan, far, 0), number))
+    return keys
+
+
+def _precedes(
+    code: ScalarBuilder, op: Ranking, a: Sequence[SSAValue], b: Sequence[SSAValue]
+) -> Flag:
+    """Asks both ways: PyTorch's comparisons hold for equals, and JAX's do not."""
+    if op.ranks_nans:
+        keys = _without_nans(code, op, a[0], b[0])
+        a, b = [keys[0], *a[1:]], [keys[1], *b[1:]]
+    forward, backward = (
+        run_body(code, op.body, *(e for pair in zip(x, y, strict=True) for e in pair))
+        for x, y in ((a, b), (b, a))
+    )
+    return code.both(forward, code.negate(backward))
+
+
+def _merge_runs(
+    code: ScalarBuilder, op: Sort, copies: Sequence[SSAValue], at: Row, width: SSAValue
+) -> None:
+    """Merge the sorted runs of a row's copy in pairs, back into the row."""
+    length = code.size(copies[0], 0)
+    with code.loop(0, length, code.multiply(width, 2)) as start:
+        middle = code.apply(arith.MinSIOp, code.add(start, width), length)
+        end = code.apply(arith.MinSIOp, code.add(middle, width), length)
+        last = code.sub(end, 1)
+
+        def take(point: list[Index], heads: Sequence[SSAValue]) -> list[SSAValue]:
+            left, right = heads
+            safe = [code.apply(arith.MinSIOp, head, last) for head in heads]
+            a, b = ([code.load(copy, [head]) for copy in copies] for head in safe)
+            from_right = code.both(
+                code.compare("slt", right, end),
+                code.either(
+                    code.compare("sge", left, middle), _precedes(code, op, b, a)
+                ),
+            )
+            for output, x, y in zip(op.outputs, a, b, strict=True):
+                code.store(code.select(from_right, y, x), output, at(*point))
+            return [
+                code.select(from_right, left, code.add(left, 1)),
+                code.select(from_right, code.add(right, 1), right),
+            ]
+
+        code.fold([(start, end, 1)], [start, middle], take)
+
+
+def lower_sort(code: ScalarBuilder, op: Sort) -> None:
+    """A stable merge sort, with room for one row of each operand."""
+    require_equal(code, *map(code.sizes, op.operands))
+    for source, output in zip(op.inputs, op.outputs, strict=False):
+        if source is not output:
+            code.insert(memref.CopyOp.create(operands=[source, output]))
+    length = code.size(op.outputs[0], op.axis)
+    with (
+        scratch(code, [(element_of(o.type), [length]) for o in op.outputs]) as copies,
+        _rows(code, op) as (_, at),
+        _doubling(code, length) as width,
+    ):
+        with code.loop(0, length) as position:
+            for output, copy in zip(op.outputs, copies, strict=True):
+                code.store(code.load(output, at(position)), copy, [position])
+        _merge_runs(code, op, copies, at, width)
+
+
+def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
+    (values, *given), (best, indices) = op.inputs, op.outputs
+    require_equal(code, *map(code.sizes, op.inputs))
+    require_equal(code, *map(code.sizes, op.outputs))
+    require_equal(code, _across(code, op, values), _across(code, op, best))
+    greatest = (1 << width_of(element_of(indices.type)) - 1) - 1
+    length, count = (code.size(each, op.axis) for each in (values, best))
+    with _rows(code, op) as (_, at), code.loop(0, length) as position:
+
+        def offer(point: list[Index], offered: Sequence[SSAValue]) -> list[SSAValue]:
+            (value, index), rank = offered, at(*point)
+            held, held_index = code.load(best, rank), code.load(indices, rank)
+            loses = _precedes(code, op, [held], [value])
+            is_earlier = code.compare("slt", index, held_index)
+            wins = code.either(
+                _precedes(code, op, [value], [held]),
+                code.both(code.negate(loses), is_earlier),
+            )
+            if op.ranks_nans:
+                is_free = code.compare("eq", held_index, greatest)
+                wins = code.either(wins, code.both(is_free, _is_nan(code, value)))
+            code.store(code.select(wins, value, held), best, rank)
+            code.store(code.select(wins, index, held_index), indices, rank)
+            return [
+                code.select(wins, held, value),
+                code.select(wins, held_index, index),
+            ]
+
+        offered = [code.load(each, at(position)) for each in op.inputs]
+        if not given:
+            offered.append(code.resize(position, element_of(indices.type), signed=True))
+        code.fold([(0, count, 1)], offered, offer)
+
+
+def lower_scatter(code: ScalarBuilder, op: Scatter) -> None:
+    (updates, starts, *masks), (target,) = op.inputs, op.outputs
+    require_equal(code, *(code.sizes(each)[: op.batch_rank] for each in op.inputs))
+    sizes, bounds = code.sizes(updates), code.sizes(target)
+    window = sizes[op.batch_rank :]
+    missing = len(bounds) - len(window)
+    with code.loops(sizes[: op.batch_rank]) as number:
+        corner: list[Index] = [0] * len(bounds)
+        for position, axis in enumerate(op.dimension_map.get_values()):
+            at = [*number, position][: len(shape_of(starts.type))]
+            corner[axis] = code.as_index(code.load(starts, at))
+        flags: list[Flag] = [code.load(mask, number) for mask in masks]
+        if op.SKIPS_OUTSIDE:
+            extent = [*[1] * missing, *window]
+            for start, size, bound in zip(corner, extent, bounds, strict=True):
+                flags.append(code.compare("sge", start, 0))
+                flags.append(code.compare("sle", start, code.sub(bound, size)))
+        with code.when(code.all(flags)), code.loops(window) as inner:
+            at = list(map(code.add, corner, [*[0] * missing, *inner]))
+            update = code.load(updates, [*number, *inner])
+            new = run_body(code, op.body, update, code.load(target, at))
+            code.store(new, target, at)
+
+
+def lower_fft(code: ScalarBuilder, op: FftOp) -> None:
+    (stage, *roots), parts = op.inputs, op.outputs
+    require_equal(code, *map(code.sizes, parts))
+    *rows, length = code.sizes(parts[0])
+    half = code.apply(arith.ShLIOp, 1, code.sub(stage, 1))
+    span = code.multiply(half, 2)
+    code.require(
+        code.compare("ult", code.sub(stage, 1), 30), Failure.SIZE, "no such stage"
+    )
+    require_equal(code, [code.apply(arith.RemUIOp, length, span)], [0])
+    require_equal(code, [half], *map(code.sizes, roots))
+    with (
+        code.loops(rows) as row,
+        code.loop(0, length, span) as start,
+        code.loop(0, half) as offset,
+    ):
+        cos, sin = [code.load(each, [offset]) for each in roots] or _root(
+            code, offset, half, element_of(parts[0].type)
+        )
+        low = [*row, code.add(start, offset)]
+        high = [*row, code.add(low[-1], half)]
+        c, d = (code.load(part, high) for part in parts)
+        cc, sd, cd, sc = (
+            code.apply(arith.MulfOp, *pair)
+            for pair in ((cos, c), (sin, d), (cos, d), (sin, c))
+        )
+        turned = code.apply(arith.SubfOp, cc, sd), code.apply(arith.AddfOp, cd, sc)
+        for part, term in zip(parts, turned, strict=True):
+            old = code.load(part, low)
+            code.store(code.apply(arith.AddfOp, old, term), part, low)
+            code.store(code.apply(arith.SubfOp, old, term), part, high)
+
+
+def _root(
+    code: ScalarBuilder, offset: Index, half: Index, type_: Attribute
+) -> list[SSAValue]:
+    """Both parts of `exp(-i pi offset / half)`."""
+    turn = code.apply(arith.DivfOp, *(as_float(code, i, f64) for i in (offset, half)))
+    angle = code.apply(arith.MulfOp, turn, code.constant(-python_math.pi, f64))
+    parts = (code.value(kind(angle)) for kind in (math.CosOp, math.SinOp))
+    return [converted(code, part, type_) for part in parts]

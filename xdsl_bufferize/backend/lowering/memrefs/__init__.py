@@ -1,0 +1,1 @@
+"""Lowering memrefs and their views to addresses."""

@@ -1,0 +1,195 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import memref, scf, ub
+from xdsl.dialects.builtin import (
+    MemRefType,
+    ModuleOp,
+    UnrealizedConversionCastOp,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.core.runtime import Failure
+from xdsl_bufferize.backend.core.translation import (
+    OneToMany,
+    rebuild_functions_with,
+    unsupported,
+)
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
+    MOST_RANK,
+    is_unranked,
+    padded_type,
+    strided_type,
+)
+from xdsl_bufferize.dialects.memref import ReshapeOp
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.value_types.shaped import (
+    dimensions,
+    element_of,
+    shape_of,
+)
+from xdsl_bufferize.value_types.slices import Index
+
+_TOO_MANY = f"an unranked memref has at most {MOST_RANK} dimensions"
+
+
+class _Padded(OneToMany):
+    def types(self, type_: Attribute) -> Sequence[Attribute]:
+        return [INDEX, padded_type(type_)] if is_unranked(type_) else [type_]
+
+    def buffer(self, old: SSAValue) -> SSAValue:
+        return self.values[old][-1]
+
+    def rank(self, old: SSAValue) -> Index:
+        return self.values[old][0] if is_unranked(old.type) else len(shape_of(old.type))
+
+    def view(
+        self,
+        buffer: SSAValue,
+        offset: Index,
+        sizes: Sequence[Index],
+        strides: Sequence[Index],
+    ) -> SSAValue:
+        code, type_ = self.code, strided_type(buffer.type, len(sizes))
+        numbers = [list(map(code.index, each)) for each in ([offset], sizes, strides)]
+        return code.value(
+            memref.ReinterpretCastOp.from_dynamic(
+                buffer, numbers[0], numbers[1], numbers[2], type_
+            )
+        )
+
+    def with_rank(self, buffer: SSAValue, rank: int) -> SSAValue:
+        """Adds or drops leading dimensions of size one."""
+        parts = self.code.insert(memref.ExtractStridedMetaDataOp(buffer))
+        sizes, strides = (
+            [*[1] * rank, *numbers][len(numbers) :]
+            for numbers in (parts.sizes, parts.strides)
+        )
+        return self.view(buffer, parts.offset, sizes, strides)
+
+    def padded(self, old: SSAValue) -> SSAValue:
+        if is_unranked(old.type):
+            return self.buffer(old)
+        if len(shape_of(old.type)) > MOST_RANK:
+            raise unsupported(self.op, f"of {old.type}: {_TOO_MANY}")
+        return self.with_rank(self.buffer(old), MOST_RANK)
+
+    def same_rank(self, a: SSAValue, b: SSAValue) -> None:
+        same = self.code.compare("eq", self.rank(a), self.rank(b))
+        self.code.require(same, Failure.SIZE, f"the ranks of {self.op.name} disagree")
+
+    def cast(self, op: memref.CastOp) -> list[SSAValue]:
+        code, target = self.code, op.dest.type
+        if is_unranked(target):
+            return [code.index(self.rank(op.source)), self.padded(op.source)]
+        self.same_rank(op.source, op.dest)
+        view = self.with_rank(self.buffer(op.source), len(shape_of(target)))
+        return [code.cast(view, target)]
+
+    def reshaped_size(self, shape: SSAValue, rank: Index, dim: int) -> SSAValue:
+        """The size of a padded dimension, in a shape of `rank` numbers."""
+        code = self.code
+        position = code.add(rank, dim - MOST_RANK)
+        given, padding = Block(), Block()
+        with code.at(InsertPoint.at_end(given)):
+            code.insert(scf.YieldOp(code.as_index(code.load(shape, [position]))))
+        with code.at(InsertPoint.at_end(padding)):
+            code.insert(scf.YieldOp(code.index(1)))
+        exists = code.flag(code.compare("sge", position, 0))
+        return code.value(scf.IfOp(exists, [INDEX], Region(given), Region(padding)))
+
+    def reshape(self, op: ReshapeOp) -> list[SSAValue]:
+        """As a ranked reshape of the source's elements in a row."""
+        code, source, shape = self.code, self.buffer(op.source), self.buffer(op.shape)
+        count = code.index(code.product(code.sizes(source)))
+        row = MemRefType(element_of(source.type), dimensions([count]))
+        flat = code.value(
+            memref.ReinterpretCastOp.from_dynamic(source, [0], [count], [1], row)
+        )
+        if not is_unranked(type_ := op.result.type):
+            return [code.value(op.create(operands=[flat, shape], result_types=[type_]))]
+        (rank,) = code.sizes(shape)
+        code.require(code.compare("ule", rank, MOST_RANK), Failure.SIZE, _TOO_MANY)
+        sizes = [self.reshaped_size(shape, rank, dim) for dim in range(MOST_RANK)]
+        fits = [code.compare("sge", size, 0) for size in sizes]
+        fits.append(code.compare("eq", code.product(sizes), count))
+        code.require(code.all(fits), Failure.SIZE, "the sizes of a reshape disagree")
+        return [code.index(rank), self.view(source, 0, sizes, code.row_major(sizes))]
+
+    def results(self, op: Operation) -> Sequence[SSAValue] | None:
+        code = self.code
+        if not any(map(is_unranked, (*op.operand_types, *op.result_types))):
+            return None
+        match op:
+            case memref.CastOp():
+                return self.cast(op)
+            case ReshapeOp():
+                return self.reshape(op)
+            case memref.RankOp():
+                return [code.index(self.rank(op.source))]
+            case memref.DimOp():
+                (rank, buffer), (dim,) = self.values[op.source], self.values[op.index]
+                exists = code.compare("ult", dim, rank)
+                code.require(exists, Failure.BOUNDS, "there is no such dimension")
+                position = code.index(code.add(dim, code.sub(MOST_RANK, rank)))
+                return [code.value(memref.DimOp(buffer, position))]
+            case memref.CopyOp():
+                self.same_rank(op.source, op.destination)
+                code.insert(op.create(operands=list(map(self.padded, op.operands))))
+                return ()
+            case memref.MemorySpaceCastOp():
+                rank, buffer = self.values[op.source]
+                moved = op.create(
+                    operands=[buffer], result_types=[padded_type(op.dest.type)]
+                )
+                return [rank, code.value(moved)]
+            case UnrealizedConversionCastOp() if op.result_types == (
+                padded_type(op.operands[0].type),
+            ):
+                return [self.buffer(op.operands[0])]
+            case ub.PoisonOp():
+                buffer = op.create(
+                    result_types=[padded_type(op.result_types[0])],
+                    properties=op.properties,
+                )
+                return [code.index(0), code.value(buffer)]
+            case (
+                memref.DeallocOp()
+                | memref.ReinterpretCastOp()
+                | memref.ExtractAlignedPointerAsIndexOp()
+            ):
+                made = op.create(
+                    operands=list(map(self.buffer, op.operands)),
+                    result_types=op.result_types,
+                    properties=op.properties,
+                    attributes=op.attributes,
+                )
+                return code.insert(made).results
+            case _ if op.dialect_name() in ("arith", "cf", "func", "scf"):
+                return None
+            case _:
+                raise unsupported(op, "on an unranked memref")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowerUnrankedMemrefsPass(CheckedPass):
+    """
+    Gives an unranked memref as its rank, and a strided memref of rank 8 whose leading
+    dimensions have size one. So it needs no descriptor in memory.
+
+        %n = memref.dim %m, %i : memref<*xf32>
+
+    becomes
+
+        %padding = arith.subi %c8, %rank : index
+        %j = arith.addi %i, %padding : index
+        %n = memref.dim %padded, %j : memref<?x?x?x?x?x?x?x?xf32, strided<...>>
+    """
+
+    name = "lower-unranked-memrefs"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        rebuild_functions_with(module, is_unranked, _Padded)

@@ -1,0 +1,146 @@
+"""The descriptors of allocations, globals and views."""
+
+from dataclasses import replace
+
+from xdsl.dialects import memref, ptr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, i8, i64
+from xdsl.ir import Operation
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.scalar_builder import known
+from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
+    Descriptor,
+    is_in_frame,
+    item_bytes,
+)
+from xdsl_bufferize.backend.lowering.memrefs.literals import flat_type
+from xdsl_bufferize.backend.lowering.memrefs.pointers import Pointers
+from xdsl_bufferize.dialects.memref import ReshapeOp, TransposeOp
+from xdsl_bufferize.dialects.syntax import join_indices
+from xdsl_bufferize.ir.queries import groups_of, slice_of
+from xdsl_bufferize.value_types.shaped import all_sizes, kept_dimensions, shape_of
+from xdsl_bufferize.value_types.slices import Index
+
+LEAST_ALIGNMENT = 16
+
+
+def _allocate(pointers: Pointers, op: memref.AllocOp | memref.AllocaOp) -> Descriptor:
+    code, layout = pointers.code, pointers.layout(op.memref.type)
+    sizes = all_sizes(op.memref.type, pointers.numbers(op.dynamic_sizes))
+    if layout.identity:
+        strides, count = code.row_major(sizes), code.product(sizes)
+    elif None in (layout.offset, *layout.strides) or op.symbol_operands:
+        raise unsupported(op, "with a dynamic layout")
+    else:
+        strides = [stride or 0 for stride in layout.strides]
+        forwards = [max(stride, 0) for stride in strides]
+        count = code.dot(sizes, forwards, 1 + (layout.offset or 0))
+    size = code.multiply(count, item_bytes(op, op.memref.type, pointers.index_bits))
+    if isinstance(size, int) and not 0 <= size < 1 << pointers.index_bits - 1:
+        raise unsupported(op, f"of {size} bytes")
+    alignment = max(LEAST_ALIGNMENT, op.alignment.value.data if op.alignment else 0)
+    if isinstance(op, memref.AllocOp):
+        start = code.call(runtime.ALLOC, size, alignment).results[0]
+    else:
+        shape = [size if isinstance(size, int) else DYNAMIC_INDEX]
+        dynamic = [] if isinstance(size, int) else [size]
+        aligned = IntegerAttr(alignment, i64)
+        space = memref.AllocaOp.get(i8, aligned, shape, dynamic)
+        with code.at(
+            InsertPoint.at_start(pointers.entry) if is_in_frame(op) else code.point
+        ):
+            code.insert(space)
+        start = code.value(ptr.ToPtrOp(space.memref))
+    return Descriptor(start, start, layout.offset or 0, sizes, strides)
+
+
+def _subview(pointers: Pointers, op: memref.SubviewOp) -> Descriptor:
+    code, source = pointers.code, pointers.buffer(op.source)
+    part = slice_of(op)
+    starts, sizes, steps = map(pointers.numbers, part)
+    kept = kept_dimensions(part.sizes, shape_of(op.result.type))
+    return replace(
+        source,
+        offset=code.dot(starts, source.strides, source.offset),
+        sizes=[sizes[dim] for dim in kept],
+        strides=[code.multiply(steps[dim], source.strides[dim]) for dim in kept],
+    )
+
+
+def _collapse(pointers: Pointers, op: memref.CollapseShapeOp) -> Descriptor:
+    code, source = pointers.code, pointers.buffer(op.src)
+    sizes = [code.product(source.sizes[d] for d in dims) for dims in groups_of(op)]
+    strides: list[Index] = []
+    for first, *others in groups_of(op):
+        # The stride of a dimension of size one can be anything.
+        stride = source.strides[first]
+        for dim in others:
+            unit = code.compare("eq", source.sizes[dim], 1)
+            stride = known(code.select(unit, stride, source.strides[dim]))
+        strides.append(stride)
+    return replace(source, sizes=sizes, strides=strides)
+
+
+def _expand(pointers: Pointers, op: memref.ExpandShapeOp) -> Descriptor:
+    code, source = pointers.code, pointers.buffer(op.src)
+    static = op.static_output_shape.get_values()
+    sizes = pointers.numbers(join_indices(static, op.output_shape))
+    strides = [
+        code.multiply(outer, inner)
+        for outer, group in zip(source.strides, groups_of(op), strict=True)
+        for inner in code.row_major([sizes[dim] for dim in group])
+    ]
+    return replace(source, sizes=sizes, strides=strides or [1] * len(sizes))
+
+
+def _reshape(pointers: Pointers, op: ReshapeOp) -> Descriptor:
+    code = pointers.code
+    sizes = [
+        code.as_index(pointers.load(op.shape, [dim])) if size is None else size
+        for dim, size in enumerate(pointers.layout(op.result.type).sizes)
+    ]
+    return replace(
+        pointers.buffer(op.source), sizes=sizes, strides=code.row_major(sizes)
+    )
+
+
+def descriptor_of(pointers: Pointers, op: Operation) -> Descriptor | None:
+    """The buffer that an op gives, if that is all it does."""
+    code = pointers.code
+    match op:
+        case memref.AllocOp() | memref.AllocaOp():
+            return _allocate(pointers, op)
+        case memref.GetGlobalOp():
+            flat = flat_type(op, op.memref.type, pointers.index_bits)
+            whole = code.value(memref.GetGlobalOp(op.name_, flat))
+            start = code.value(ptr.ToPtrOp(whole))
+            sizes = op.memref.type.get_shape()
+            return Descriptor(start, start, 0, sizes, code.row_major(sizes))
+        case memref.SubviewOp():
+            return _subview(pointers, op)
+        case memref.CastOp() | memref.MemorySpaceCastOp() | memref.AssumeAlignmentOp():
+            return pointers.buffer(op.operands[0])
+        case memref.ReinterpretCastOp():
+            (offset,), sizes, strides = map(pointers.numbers, slice_of(op))
+            source = pointers.buffer(op.source)
+            return replace(source, offset=offset, sizes=sizes, strides=strides)
+        case memref.ViewOp():
+            source, shift = pointers.buffer(op.source), pointers.number(op.byte_shift)
+            start = code.moved(source.aligned, code.add(source.offset, shift))
+            sizes = all_sizes(op.result.type, pointers.numbers(op.sizes))
+            return Descriptor(source.allocated, start, 0, sizes, code.row_major(sizes))
+        case memref.CollapseShapeOp():
+            return _collapse(pointers, op)
+        case memref.ExpandShapeOp():
+            return _expand(pointers, op)
+        case TransposeOp():
+            source = pointers.buffer(op.source)
+            sizes = [source.sizes[dim] for dim in op.order]
+            strides = [source.strides[dim] for dim in op.order]
+            return replace(source, sizes=sizes, strides=strides)
+        case ReshapeOp():
+            return _reshape(pointers, op)
+        case _:
+            return None

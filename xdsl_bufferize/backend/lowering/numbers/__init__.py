@@ -1,0 +1,1 @@
+"""Lowering the number types and scalar ops that processors lack."""

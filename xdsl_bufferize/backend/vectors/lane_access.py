@@ -1,0 +1,115 @@
+"""Vector ops that read and write memrefs."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import arith, vector
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+
+from xdsl_bufferize.backend.vectors.lanes import Lanes, Point, lanes_of
+from xdsl_bufferize.dialects.vector import GatherOp, ScatterOp
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.value_types.slices import Index
+
+Locator = Callable[[Point], tuple[Point, Flag]]
+"""For a lane, the indices of its element, and whether the lane is moved at all."""
+
+
+def _transfer(
+    lanes: Lanes, op: vector.TransferReadOp | vector.TransferWriteOp
+) -> Locator:
+    code = lanes.code
+    sizes = code.sizes(lanes.values[op.source])
+    in_bounds = [bool(flag.value.data) for flag in op.in_bounds]
+
+    def place(point: Point) -> tuple[Point, Flag]:
+        index: list[Index] = [lanes.values[start] for start in op.indices]
+        flags: list[Flag] = []
+        moving: dict[int, Index] = {}
+        for lane, expr in enumerate(op.permutation_map.data.results[: len(point)]):
+            if isinstance(expr, AffineDimExpr):
+                dim = expr.position
+                moving[dim], index[dim] = point[lane], code.add(index[dim], point[lane])
+                if not (in_bounds and in_bounds[lane]):
+                    flags.append(code.compare("slt", index[dim], sizes[dim]))
+        # A mask's dimensions are in the order of the memref's.
+        flags.append(lanes.active([moving[dim] for dim in sorted(moving)], op.mask))
+        return index, code.all(flags)
+
+    return place
+
+
+def _block(lanes: Lanes, start: Sequence[SSAValue], mask: SSAValue | None) -> Locator:
+    def place(point: Point) -> tuple[Point, Flag]:
+        index: list[Index] = [lanes.values[each] for each in start]
+        for back in range(min(len(index), len(point))):
+            index[~back] = lanes.code.add(index[~back], point[~back])
+        return index, lanes.active(point, mask)
+
+    return place
+
+
+def _scattered(lanes: Lanes, op: GatherOp | ScatterOp) -> Locator:
+    code = lanes.code
+    sizes = code.sizes(lanes.values[op.base])
+
+    def place(point: Point) -> tuple[Point, Flag]:
+        index: list[Index] = [lanes.values[start] for start in op.offsets]
+        offset = code.as_index(lanes.lane(op.indices, point))
+        index[-1] = code.add(index[-1], offset)
+        # An offset may run on into the next rows.
+        for dim in range(len(index) - 1, 0, -1):
+            row = code.apply(arith.MaxSIOp, sizes[dim], 1)
+            carry = code.rounded_quotient(index[dim], row, up=False)
+            index[dim] = code.sub(index[dim], code.multiply(carry, row))
+            index[dim - 1] = code.add(index[dim - 1], carry)
+        return index, lanes.active(point, op.mask)
+
+    return place
+
+
+def _read(
+    lanes: Lanes, op: Operation, place: Locator, rest: SSAValue | None
+) -> list[SSAValue]:
+    code, slot = lanes.code, lanes.slot(op.result_types[0])
+    with code.loops(lanes_of(op.results[0])) as point:
+        index, moved = place(point)
+        if moved is not True and rest is not None:
+            code.store(lanes.lane(rest, point), slot, point)
+        with code.when(moved):
+            code.store(code.load(lanes.values[op.operands[0]], index), slot, point)
+    return [slot]
+
+
+def _write(
+    lanes: Lanes, value: SSAValue, buffer: SSAValue, place: Locator
+) -> list[SSAValue]:
+    with lanes.code.loops(lanes_of(value)) as point:
+        index, moved = place(point)
+        with lanes.code.when(moved):
+            lanes.code.store(lanes.lane(value, point), lanes.values[buffer], index)
+    return []
+
+
+def lower_access(lanes: Lanes, op: Operation) -> list[SSAValue] | None:
+    """The slots of an op's results, or None if it is not one of these ops."""
+    match op:
+        case vector.TransferReadOp():
+            return _read(lanes, op, _transfer(lanes, op), op.padding)
+        case vector.TransferWriteOp():
+            return _write(lanes, op.vector, op.source, _transfer(lanes, op))
+        case vector.LoadOp():
+            return _read(lanes, op, _block(lanes, op.indices, None), None)
+        case vector.StoreOp():
+            return _write(lanes, op.vector, op.base, _block(lanes, op.indices, None))
+        case vector.MaskedLoadOp():
+            return _read(lanes, op, _block(lanes, op.indices, op.mask), op.pass_thru)
+        case vector.MaskedStoreOp():
+            place = _block(lanes, op.indices, op.mask)
+            return _write(lanes, op.value_to_store, op.base, place)
+        case GatherOp():
+            return _read(lanes, op, _scattered(lanes, op), op.pass_thru)
+        case ScatterOp():
+            return _write(lanes, op.value_to_store, op.base, _scattered(lanes, op))
+        case _:
+            return None

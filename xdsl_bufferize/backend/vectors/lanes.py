@@ -1,0 +1,134 @@
+"""Vectors as stack buffers: how they are made, read, and passed along."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeGuard, cast
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import FunctionType, MemRefType, VectorType
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.core.translation import Translation, unsupported
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.value_types.shaped import element_of
+from xdsl_bufferize.value_types.slices import Index
+
+Point = Sequence[Index]
+
+
+def is_vector(type_: Attribute) -> TypeGuard[VectorType]:
+    return type(type_) is VectorType
+
+
+def lanes_of(value: SSAValue) -> tuple[int, ...]:
+    """The shape of a vector; none for a scalar."""
+    return value.type.get_shape() if is_vector(value.type) else ()
+
+
+def intrinsic_name(name: str, *types: Attribute) -> str:
+    """LLVM's name for one of its functions on these types."""
+    suffixes = (
+        f"v{type_.element_count()}{type_.element_type}"
+        if is_vector(type_)
+        else str(type_)
+        for type_ in types
+    )
+    return ".".join(
+        ["llvm", name, *(each.replace("index", "i64") for each in suffixes)]
+    )
+
+
+class Lanes(Translation[SSAValue]):
+    """
+    Each vector value has a slot in its function's frame, so code does not grow with
+    the number of lanes. A slot is written again each time its op runs, so a vector
+    that crosses a branch or a call is copied on both sides. A function returns a
+    vector through an extra argument.
+    """
+
+    mask: SSAValue | None = None
+    """The mask of the `vector.mask` around the op that is being translated."""
+
+    def types(self, type_: Attribute) -> Sequence[Attribute]:
+        return (self.in_memory(type_),)
+
+    def in_memory(self, type_: Attribute) -> Attribute:
+        """The type of a vector's slot. Other types stay."""
+        if not is_vector(type_):
+            return type_
+        if type_.get_num_scalable_dims():
+            raise unsupported(self.op, "with a scalable vector")
+        return MemRefType(type_.element_type, type_.shape)
+
+    def slot(self, type_: Attribute) -> SSAValue:
+        """Room for a vector, or for a scalar as a memref of rank 0."""
+        room = self.in_memory(type_) if is_vector(type_) else MemRefType(type_, ())
+        shape = cast(MemRefType, room).get_shape()
+        with self.code.at(InsertPoint.at_start(self.entry)):
+            return self.code.value(memref.AllocaOp.get(element_of(room), None, shape))
+
+    def make(self, type_: Attribute, lane: Callable[[Point], SSAValue]) -> SSAValue:
+        """A new slot, filled lane by lane."""
+        slot = self.slot(type_)
+        with self.code.loops(self.code.sizes(slot)) as point:
+            self.code.store(lane(point), slot, point)
+        return slot
+
+    def lane(self, value: SSAValue, point: Point) -> SSAValue:
+        """A lane of an old vector. A scalar is the same in all lanes."""
+        new = self.values[value]
+        return self.code.load(new, point) if is_vector(value.type) else new
+
+    def draft(self, value: SSAValue) -> SSAValue:
+        """A new slot that holds an old value."""
+        return self.make(value.type, lambda point: self.lane(value, point))
+
+    def settled(self, slot: SSAValue, type_: Attribute) -> SSAValue:
+        """What stands for a value of this type that has been computed in a slot."""
+        return slot if is_vector(type_) else self.code.load(slot, ())
+
+    def active(self, point: Point, mask: SSAValue | None = None) -> Flag:
+        masks = [each for each in (mask, self.mask) if each is not None]
+        return self.code.all(self.lane(each, point) for each in masks)
+
+    def send(self, value: SSAValue) -> Sequence[SSAValue]:
+        return (self.draft(value) if is_vector(value.type) else self.values[value],)
+
+    def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> SSAValue:
+        part = next(parts)
+        if not is_vector(type_):
+            return part
+        return self.make(type_, lambda point: self.code.load(part, point))
+
+    def signature(self) -> FunctionType:
+        old = self.function.function_type
+        returned = list(filter(is_vector, old.outputs))
+        return FunctionType.from_lists(
+            list(map(self.in_memory, (*old.inputs, *returned))),
+            [type_ for type_ in old.outputs if not is_vector(type_)],
+        )
+
+    def new_blocks(self, region: Region) -> list[Block]:
+        order = super().new_blocks(region)
+        if order and region is self.function.body:
+            self.blocks[order[0]] = Block(arg_types=self.signature().inputs)
+        return order
+
+    def call(self, op: func.CallOp) -> None:
+        vectors = [result for result in op.results if is_vector(result.type)]
+        others = [result for result in op.results if not is_vector(result.type)]
+        slots = [self.slot(result.type) for result in vectors]
+        operands = [*(self.values[operand] for operand in op.operands), *slots]
+        made = func.CallOp(op.callee, operands, [result.type for result in others])
+        made.attributes = dict(op.attributes)
+        new = [*slots, *self.code.insert(made).results]
+        self.values.update(zip([*vectors, *others], new, strict=True))
+
+    def return_(self, op: func.ReturnOp) -> None:
+        vectors = [operand for operand in op.operands if is_vector(operand.type)]
+        slots = self.entry.args[len(self.function.function_type.inputs) :]
+        for value, slot in zip(vectors, slots, strict=True):
+            with self.code.loops(lanes_of(value)) as point:
+                self.code.store(self.lane(value, point), slot, point)
+        others = [self.values[v] for v in op.operands if not is_vector(v.type)]
+        self.code.insert(func.ReturnOp(*others))

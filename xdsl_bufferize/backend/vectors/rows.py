@@ -1,0 +1,198 @@
+"""A small vector as rows, which are vectors of one dimension that stay in registers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects import arith, func, ptr, vector
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    VectorType,
+    f32,
+    f64,
+    i1,
+    i8,
+    i16,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_bufferize.backend.vectors.lanes import is_vector, lanes_of
+from xdsl_bufferize.backend.vectors.lower_vectors_to_loops import Table, Vectors
+from xdsl_bufferize.dialects.verifying import dimensions_of, scalar_of
+from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.shaped import is_buffer
+from xdsl_bufferize.value_types.slices import Index
+
+_MOST_ROWS, _MOST_LANES = 128, 2048
+_ELEMENTS = (i1, i8, i16, i32, i64, INDEX, f32, f64)
+
+
+@dataclass(frozen=True)
+class Lane:
+    row: SSAValue
+    """Or a scalar."""
+    number: int = 0
+
+
+Grid: TypeAlias = NDArray[Any]
+"""Of `Lane`s. Moving lanes is done to the grid, and emits nothing."""
+
+
+def in_rows(type_: Attribute) -> bool:
+    if not is_vector(type_) or type_.get_num_scalable_dims():
+        return False
+    shape = type_.get_shape()
+    is_small = 0 < prod(shape) <= _MOST_LANES and prod(shape[:-1]) <= _MOST_ROWS
+    return bool(shape) and is_small and type_.element_type in _ELEMENTS
+
+
+def row_type(type_: Attribute) -> VectorType:
+    assert is_vector(type_)
+    return VectorType(type_.element_type, type_.get_shape()[-1:])
+
+
+def grid_of(rows: Sequence[SSAValue], shape: Sequence[int]) -> Grid:
+    lanes = [Lane(row, n) for row in rows for n in range(prod(lanes_of(row)))]
+    return np.array(lanes, object).reshape(shape)
+
+
+class Rows(Vectors):
+    """Ops that have no form on rows, and calls, still find their vectors in slots."""
+
+    def __init__(self, function: func.FuncOp, table: Table) -> None:
+        super().__init__(function, table)
+        self.rows: dict[SSAValue, Sequence[SSAValue]] = {}
+        self.gathered: dict[tuple[Lane, ...], SSAValue] = {}
+        """The rows that the present op has put together."""
+
+    def types(self, type_: Attribute) -> Sequence[Attribute]:
+        if not in_rows(type_):
+            return super().types(type_)
+        assert is_vector(type_)
+        return [row_type(type_)] * prod(type_.get_shape()[:-1])
+
+    def send(self, value: SSAValue) -> Sequence[SSAValue]:
+        return self.rows[value] if in_rows(value.type) else super().send(value)
+
+    def receive_all(self, values: Iterable[SSAValue], new: Iterable[SSAValue]) -> None:
+        parts = iter(new)
+        for value in values:
+            if not in_rows(value.type):
+                self.values[value] = self.receive(value.type, parts)
+            elif is_buffer((first := next(parts)).type):
+                self.reload(value, first)
+            else:
+                count = len(self.types(value.type))
+                self.rows[value] = list(islice(chain([first], parts), count))
+
+    def load_row(self, address: SSAValue, type_: VectorType) -> SSAValue:
+        if type_.element_type != i1:
+            return self.code.value(ptr.LoadOp(address, type_))
+        bytes_ = self.load_row(address, VectorType(i8, type_.get_shape()))
+        return self.compare("ne", bytes_, self.code.constant(0, i8))
+
+    def store_row(self, address: SSAValue, row: SSAValue) -> None:
+        if scalar_of(row.type) == i1:
+            row = self.code.convert(arith.ExtUIOp, row, VectorType(i8, lanes_of(row)))
+        self.code.insert(ptr.StoreOp(address, row))
+
+    def _in_slot(self, slot: SSAValue, type_: Attribute) -> Iterator[SSAValue]:
+        *outer, lanes = dimensions_of(type_)
+        size = lanes * (element_bytes(scalar_of(type_)) or 0)
+        start = self.code.value(ptr.ToPtrOp(slot))
+        return (self.code.moved(start, n * size) for n in range(prod(outer)))
+
+    def spill(self, value: SSAValue) -> None:
+        slot = self.values[value] = self.slot(value.type)
+        for at, row in zip(
+            self._in_slot(slot, value.type), self.rows[value], strict=True
+        ):
+            self.store_row(at, row)
+
+    def reload(self, value: SSAValue, slot: SSAValue) -> None:
+        type_ = row_type(value.type)
+        self.rows[value] = [
+            self.load_row(a, type_) for a in self._in_slot(slot, value.type)
+        ]
+
+    def grid(self, value: SSAValue) -> Grid:
+        return grid_of(self.send(value), lanes_of(value))
+
+    def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
+        return self.code.value(
+            vector.BroadcastOp(scalar, VectorType(scalar.type, [lanes]))
+        )
+
+    def compare(self, predicate: str, row: SSAValue, scalar: SSAValue) -> SSAValue:
+        (lanes,) = lanes_of(row)
+        number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)
+        made = arith.CmpiOp.create(
+            operands=[row, self.splat(scalar, lanes)],
+            result_types=[VectorType(i1, [lanes])],
+            properties={"predicate": IntegerAttr(number, i64)},
+        )
+        return self.code.value(made)
+
+    def below(self, end: Index, lanes: int) -> SSAValue:
+        """The mask of the lanes whose number is less than `end`."""
+        code = self.code
+        end = code.apply(arith.MinSIOp, code.apply(arith.MaxSIOp, end, 0), lanes)
+        numbers = DenseIntOrFPElementsAttr.from_list(
+            VectorType(i32, [lanes]), range(lanes)
+        )
+        steps = code.value(arith.ConstantOp(numbers))
+        return self.compare("slt", steps, code.resize(end, i32, signed=True))
+
+    def under(self, flag: Flag, mask: SSAValue) -> SSAValue:
+        """The mask, or no lanes if the flag does not hold."""
+        if flag is True:
+            return mask
+        all_ = self.splat(self.code.flag(flag), lanes_of(mask)[0])
+        return self.code.apply(arith.AndIOp, mask, all_)
+
+    def shuffle(self, a: SSAValue, b: SSAValue, picks: Sequence[int]) -> SSAValue:
+        type_ = VectorType(scalar_of(a.type), [len(picks)])
+        mask = DenseArrayBase.from_list(i64, picks)
+        return self.code.value(vector.ShuffleOp(a, b, mask, result_type=type_))
+
+    def scalar(self, lane: Lane) -> SSAValue:
+        if not is_vector(type_ := lane.row.type):
+            return lane.row
+        return self.code.value(
+            vector.ExtractOp(lane.row, [lane.number], scalar_of(type_))
+        )
+
+    def _gather(self, lanes: Sequence[Lane]) -> SSAValue:
+        count, made = len(lanes), None
+        for source in dict.fromkeys(lane.row for lane in lanes):
+            picks = [lane.number if lane.row is source else 0 for lane in lanes]
+            if not is_vector(source.type):
+                part = self.splat(source, count)
+            elif lanes_of(source) == (count,) and picks == list(range(count)):
+                part = source
+            else:
+                part = self.shuffle(source, source, picks)
+            blend = [n + count * (lane.row is source) for n, lane in enumerate(lanes)]
+            made = part if made is None else self.shuffle(made, part, blend)
+        assert made is not None
+        return made
+
+    def row(self, grid: Grid) -> SSAValue:
+        if (lanes := tuple(grid.flat)) not in self.gathered:
+            self.gathered[lanes] = self._gather(lanes)
+        return self.gathered[lanes]
+
+    def parts(self, grid: Grid | Lane) -> list[SSAValue]:
+        """The rows of a grid, or the scalar of one lane."""
+        if not np.ndim(grid := np.asarray(grid)):
+            return [self.scalar(grid.item())]
+        return [self.row(each) for each in grid.reshape(-1, grid.shape[-1])]

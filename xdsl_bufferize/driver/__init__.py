@@ -1,0 +1,1 @@
+"""Running patterns, passes and pipelines."""

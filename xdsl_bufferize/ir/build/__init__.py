@@ -1,0 +1,1 @@
+"""Inserting ops, and editing loops."""

@@ -1,0 +1,127 @@
+"""Inserting tensor ops."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects import tensor
+from xdsl.dialects.bufferization import AllocTensorOp
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, TensorType, i64
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_bufferize.dialects.syntax import int_array, split_indices
+from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder, unit_slice
+from xdsl_bufferize.value_types.shaped import (
+    NO_SPACE,
+    all_sizes,
+    dimensions,
+    element_of,
+    shape_of,
+)
+from xdsl_bufferize.value_types.slices import Index, Slice
+
+
+class TensorBuilder(FoldingBuilder):
+    def sizes(self, value: SSAValue) -> list[Index]:
+        if isinstance(value.owner, tensor.EmptyOp):
+            return all_sizes(value.type, value.owner.operands)
+        return [
+            self.value(tensor.DimOp(value, self.index(i))) if size is None else size
+            for i, size in enumerate(shape_of(value.type))
+        ]
+
+    def empty(
+        self, type_: Attribute, sizes: Sequence[Index], space: Attribute = NO_SPACE
+    ) -> SSAValue:
+        pairs = zip(sizes, shape_of(type_), strict=True)
+        dynamic = [self.index(size) for size, static in pairs if static is None]
+        if space != NO_SPACE:
+            placed = self.insert(AllocTensorOp(type_, dynamic))
+            placed.properties["memory_space"] = space
+            return placed.tensor
+        return self.value(tensor.EmptyOp.create(operands=dynamic, result_types=[type_]))
+
+    def empty_like(self, value: SSAValue, space: Attribute = NO_SPACE) -> SSAValue:
+        return self.empty(value.type, self.sizes(value), space)
+
+    def extract_slice(
+        self, source: SSAValue, part: Slice, type_: Attribute | None = None
+    ) -> SSAValue:
+        type_ = type_ or TensorType(element_of(source.type), dimensions(part.sizes))
+        return self._slice_op(tensor.ExtractSliceOp, [source], part, type_)
+
+    def insert_slice(
+        self, source: SSAValue, destination: SSAValue, part: Slice
+    ) -> SSAValue:
+        return self._slice_op(
+            tensor.InsertSliceOp, [source, destination], part, destination.type
+        )
+
+    def copy_into(self, source: SSAValue, destination: SSAValue) -> SSAValue:
+        sizes = self.sizes(source)
+        return self.insert_slice(
+            source, destination, unit_slice([0] * len(sizes), sizes)
+        )
+
+    def reshaped(self, value: SSAValue, type_: Attribute) -> SSAValue:
+        """A tensor under another static shape of as many elements."""
+        if value.type == type_:
+            return value
+        shape = dimensions(shape_of(type_))
+        for wanted in ([prod(shape)], shape):
+            rank = len(shape_of(value.type))
+            if rank != len(wanted):
+                value = self._regroup(value, rank, wanted)
+        return value
+
+    def _regroup(self, value: SSAValue, rank: int, shape: list[int]) -> SSAValue:
+        """To or from one dimension."""
+        group = ArrayAttr(IntegerAttr(i, i64) for i in range(max(rank, len(shape))))
+        properties: dict[str, Attribute] = {
+            "reassociation": ArrayAttr([group] if rank and shape else [])
+        }
+        kind = tensor.CollapseShapeOp
+        if rank < len(shape):
+            kind = tensor.ExpandShapeOp
+            properties["static_output_shape"] = int_array(shape)
+        result = TensorType(element_of(value.type), shape)
+        return self.value(
+            kind.create(operands=[value], result_types=[result], properties=properties)
+        )
+
+    def _slice_op(
+        self,
+        kind: type[tensor.ExtractSliceOp] | type[tensor.InsertSliceOp],
+        tensors: Sequence[SSAValue],
+        part: Slice,
+        type_: Attribute,
+    ) -> SSAValue:
+        part = self.slice_within(tensors[-1].type, part)
+        static, dynamic = zip(*map(split_indices, part), strict=True)
+        names = ("static_offsets", "static_sizes", "static_strides")
+        properties = dict[str, Attribute](zip(names, static, strict=True))
+        return self.value(
+            kind.build(
+                operands=[*tensors, *dynamic],
+                result_types=[type_],
+                properties=properties,
+            )
+        )
+
+    def border(
+        self,
+        sizes: Sequence[Index],
+        low: Sequence[Index],
+        inner: Sequence[Index],
+        high: Sequence[Index],
+    ) -> list[Slice]:
+        """Disjoint slices that cover a shape, but for a box with these margins."""
+        parts: list[Slice] = []
+        for axis in range(len(sizes)):
+            for start, width in ((None, low[axis]), (inner[axis], high[axis])):
+                if width != 0:
+                    offset = 0 if start is None else self.add(low[axis], start)
+                    offsets = [*low[:axis], offset, *[0] * (len(sizes) - axis - 1)]
+                    parts.append(
+                        unit_slice(offsets, [*inner[:axis], width, *sizes[axis + 1 :]])
+                    )
+        return parts

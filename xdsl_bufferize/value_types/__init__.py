@@ -1,0 +1,1 @@
+"""Shapes, layouts, element sizes and slices. Nothing here knows an op."""
