@@ -14,7 +14,7 @@ func.func @three(%in: memref<16xf32>, %out: memref<8xf32>) {
 }
 
 // CHECK:      func.func @three(%in: memref<16xf32>, %out: memref<8xf32>) {
-// CHECK-NEXT:   %arena = memref.alloc() {alignment = 64 : i64} : memref<96xi8>
+// CHECK-NEXT:   %arena = memref.alloc() {alignment = 64 : i64, bufferize.arena} : memref<96xi8>
 // CHECK-NEXT:   %0 = arith.constant 0 : index
 // CHECK-NEXT:   %a = memref.view %arena[%0][] : memref<96xi8> to memref<16xf32>
 // CHECK-NEXT:   memref.copy %in, %a : memref<16xf32> to memref<16xf32>

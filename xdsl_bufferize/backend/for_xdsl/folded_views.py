@@ -83,6 +83,20 @@ def _digits(code: ScalarBuilder, index: Index, sizes: Sequence[Index]) -> list[I
     return [index, *reversed(digits)]
 
 
+def _in_reinterpreted(
+    code: ScalarBuilder, op: memref.ReinterpretCastOp, at: Sequence[Index]
+) -> Sequence[Index] | None:
+    """The cast counts from the start of the memory, so its source must be all of it."""
+    source = op.source.type
+    is_whole = viewed(op.source) is None and is_static(source)
+    if not (is_whole and isa(source, MemRefType) and has_identity_layout(source)):
+        return None
+    (offset,) = join_indices(op.static_offsets.get_values(), op.offsets)
+    strides = join_indices(op.static_strides.get_values(), op.strides)
+    sizes = code.sizes(op.source)
+    return _digits(code, code.dot(at, strides, offset), sizes) if sizes else []
+
+
 def _in_source(
     code: ScalarBuilder, op: Operation, at: Sequence[Index]
 ) -> Sequence[Index] | None:
@@ -113,6 +127,8 @@ def _in_source(
                 for index, dims in zip(at, groups_of(op), strict=True)
                 for digit in _digits(code, index, [sizes[dim] for dim in dims])
             ] or [0] * len(sizes)
+        case memref.ReinterpretCastOp():
+            return _in_reinterpreted(code, op, at)
         case TransposeOp():
             return [at[op.order.index(dim)] for dim in range(len(at))]
         case _:
@@ -182,6 +198,8 @@ class GenericOrLoops(RewritePattern):
         if (
             view is None
             or not view.iterator_types
+            # xDSL's interpreter stores all results in the first output.
+            or len(view.outputs) > 1
             or not all(map(self._is_whole, operands))
             or any(isinstance(each, linalg.ops.IndexOp) for each in view.body.walk())
         ):

@@ -20,10 +20,10 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.dialects.dense import dense_of
+from xdsl_bufferize.ir.arenas import is_arena
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.queries import constant_of
-from xdsl_bufferize.ir.reasons import reason_of
 from xdsl_bufferize.ir.signature_marks import SCRATCH, marked
 from xdsl_bufferize.utils.graphs import components
 from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
@@ -53,9 +53,7 @@ def _parts(arena: SSAValue) -> list[list[memref.ViewOp]]:
 
 
 def _are_apart(parts: Sequence[Sequence[memref.ViewOp]]) -> bool:
-    """Whether no view can see what another wrote. A plan's slots never do."""
-    if all(reason_of(view) for part in parts for view in part):
-        return True
+    """Whether no view can see what another wrote."""
     starts = [constant_of(view.byte_shift) for view, *_ in parts]
     return all(
         start is not None
@@ -86,6 +84,9 @@ class TypedBuffers:
             if isinstance(op, func.CallOp):
                 self._pass_parts(op)
         for op in list(function.walk()):
+            if isinstance(op, memref.ViewOp) and is_arena(op):
+                self._dissolve(op)
+        for op in list(function.walk()):
             if isinstance(op, memref.AllocOp | memref.AllocaOp):
                 if not is_static(op.memref.type):
                     raise unsupported(op, f"of a dynamic size {FOR_XDSL}")
@@ -110,6 +111,25 @@ class TypedBuffers:
                 start = code.apply(AddiOp, offset, 0)
                 operands.append(code.value(memref.ViewOp(arena, start, (), type_)))
         call.operands = operands
+
+    def _dissolve(self, inner: memref.ViewOp) -> None:
+        """Make the slots of an arena within an arena slots of the outer one."""
+        users = [use.operation for use in inner.result.uses]
+        slots = [user for user in users if isinstance(user, memref.ViewOp)]
+        if len(slots) < len(users):
+            return
+        # An offset that is not constant picks the slice of one iteration of a parallel
+        # loop. The iterations now run in turn, so all can use the first slice.
+        start = constant_of(inner.byte_shift) or 0
+        for slot in slots:
+            code = ScalarBuilder.before(slot, self._rewriter)
+            offset = constant_of(slot.byte_shift)
+            if offset is not None:
+                slot.operands[1] = code.index(start + offset)
+            elif is_arena(slot):
+                slot.operands[1] = code.index(start)
+            slot.operands[0] = inner.source
+        self._rewriter.erase(inner)
 
     def _replace(self, part: Sequence[memref.ViewOp], buffer: SSAValue) -> None:
         for view in part:
@@ -143,11 +163,11 @@ class TypedBuffers:
     def _split_allocation(self, op: memref.AllocOp | memref.AllocaOp) -> None:
         users = [use.operation for use in op.memref.uses]
         frees = [user for user in users if isinstance(user, memref.DeallocOp)]
-        is_arena = len(users) > len(frees) and all(
+        is_only_viewed = len(users) > len(frees) and all(
             isinstance(user, memref.ViewOp | memref.DeallocOp) for user in users
         )
-        parts = self._used_parts(op.memref) if is_arena else []
-        if not (is_arena and _are_apart(parts)):
+        parts = self._used_parts(op.memref) if is_only_viewed else []
+        if not (is_only_viewed and (is_arena(op) or _are_apart(parts))):
             if isinstance(op, memref.AllocaOp):
                 self._rewriter.replace(op, (), [self.in_global(op.memref.type, op)])
             return

@@ -11,6 +11,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.memrefs.buffer_flow import ControlFlow
+from xdsl_bufferize.ir.arenas import mark_arena, pass_on_mark
 from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
@@ -107,10 +108,12 @@ def _build_arena(
     type_, alignment = byte_type(allocation.held.size, space), allocation.held.alignment
     arena = emit.insert(memref.AllocOp((), (), type_, IntegerAttr(alignment, i64)))
     arena.memref.name_hint = "arena"
+    mark_arena(arena)
     for member, offset in zip(allocation.members, offsets, strict=True):
         op, site = member.buffer.op, member.buffer.site
         emit = FoldingBuilder(rewriter, InsertPoint.before(site), op.location)
         shift = emit.index(offset)
         view = memref.ViewOp(arena, shift, op.dynamic_sizes, op.memref.type)
+        pass_on_mark(op, view)
         replaced[op] = emit.insert(view).result
     return arena

@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.dialects.scf import ForallOp
+from xdsl_bufferize.ir.arenas import mark_arena, pass_on_mark
 from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.queries import constant_of
 from xdsl_bufferize.ir.reasons import Reason
@@ -83,10 +84,12 @@ def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> N
         stride *= len(values)
     outside = FoldingBuilder.before(loop, rewriter).because(_SLICES)
     aligned = IntegerAttr(max(alignment, 64), i64)
-    whole = outside.value(
+    whole = outside.insert(
         memref.AllocOp((), (), byte_type(stride, type_.memory_space), aligned)
     )
+    mark_arena(whole)
     view = memref.ViewOp.create(
-        operands=[whole, emit.index(shift)], result_types=[type_]
+        operands=[whole.memref, emit.index(shift)], result_types=[type_]
     )
+    pass_on_mark(op, view)
     rewriter.replace(op, (), [emit.value(view)])

@@ -14,6 +14,7 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.memrefs.aliases import Aliases
 from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
+from xdsl_bufferize.ir.arenas import ARENA
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import defining_op, is_private
 from xdsl_bufferize.ir.signature_marks import HOLDS, marked
@@ -227,7 +228,7 @@ def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Place
         arena
         and buffer.local
         and element is not None
-        and not op.attributes
+        and op.attributes.keys() <= {ARENA}
         and isinstance(type_.layout, NoneAttr)
     )
     bounded = False

@@ -14,6 +14,7 @@ from xdsl_bufferize.analysis.memrefs.call_summaries import (
     CallSummaries,
     analyze_functions,
 )
+from xdsl_bufferize.ir.arenas import mark_arena, pass_on_mark
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, is_private, op_name
@@ -188,6 +189,7 @@ class _Round:
         request = memref.AllocOp(
             (), (), byte_type(size, space), IntegerAttr(alignment, i64)
         )
+        mark_arena(request)
         if region is self._function.body:
             arena = self._take_from_callers(request, alignment)
         else:
@@ -197,6 +199,7 @@ class _Round:
             view = memref.ViewOp(
                 arena, emit.index(offset), op.dynamic_sizes, op.memref.type
             )
+            pass_on_mark(op, view)
             self._rewriter.replace(op, (), [emit.value(view)])
         if region is not self._function.body:
             slice_scratch(request, alignment, self._rewriter)

@@ -40,6 +40,7 @@ _PATTERNS = {
     "memref.subview": ["memref.ComposeSubviews", "memref.FoldWholeSubview"],
     "scf.execute_region": ["scf.InlineExecuteRegion"],
     "scf.for": [
+        "scf.HoistConstants",
         "scf.FoldShortFor",
         _FORWARD,
         "carried.SinkLastSnapshots",

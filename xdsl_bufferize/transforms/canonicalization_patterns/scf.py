@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 from xdsl.rewriter import InsertPoint
+from xdsl.traits import ConstantLike
 from xdsl.transforms.canonicalization_patterns import scf as stock
 from xdsl.transforms.canonicalization_patterns.utils import const_evaluate_operand
 
@@ -59,6 +60,19 @@ class FoldShortFor(RewritePattern):
             (_constant(bound) or 0) >= 0 for bound in (op.lb, op.ub, op.step)
         ):
             stock.SimplifyTrivialLoops().match_and_rewrite(op, rewriter)
+
+
+class HoistConstants(RewritePattern):
+    """xDSL's own pattern takes each unregistered op for a constant."""
+
+    replaces = stock.RehoistConstInLoops
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter, /) -> None:
+        for inner in op.body.ops:
+            if inner.has_trait(ConstantLike, value_if_unregistered=False):
+                hoisted = rewriter.insert(inner.clone(), InsertPoint.before(op))
+                rewriter.replace(inner, (), hoisted.results)
 
 
 class FoldShortWhile(RewritePattern):

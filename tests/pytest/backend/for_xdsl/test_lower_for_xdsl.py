@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,7 @@ def fibonacci(a, b, count):
     return fibonacci(b, a + b, count - 1) if count else b
 
 
+ID = "affine_map<(i, j) -> (i, j)>"
 ROWS, CORNER = "tensor<2x8xf64>", "tensor<2x2xf64>"
 KERNELS = {
     "chain": (
@@ -82,6 +84,20 @@ KERNELS = {
         f"%c = tensor.extract_slice %cube[0, 3, 0] [2, 1, 2] [1, 1, 1] : tensor<2x4x2xf64> to {CORNER}\n%r = tensor.insert_slice %c into %b[0, 0] [2, 2] [1, 1] : {CORNER} into {T}\n",
         np.block([[A[4::2, 6:], B[:2, 2:]], [B[2:]]]),
     ),
+    "two results": (
+        f'%e = tensor.empty() : {T}\n%g:2 = linalg.generic {{indexing_maps = [{ID}, {ID}, {ID}], iterator_types = ["parallel", "parallel"]}} ins(%a : {T}) outs(%e, %e : {T}, {T}) {{\n'
+        f"^bb0(%x: f64, %p: f64, %q: f64):\n%sum = arith.addf %x, %x : f64\n%square = arith.mulf %x, %x : f64\nlinalg.yield %sum, %square : f64, f64\n}} -> ({T}, {T})\n"
+        + op("r", "sub", "g#0", "g#1"),
+        2 * A - A * A,
+    ),
+    "forall with a temporary": (
+        f"%r = scf.forall (%i) = (0) to (8) step (2) shared_outs(%o = %b) -> ({T}) {{\n"
+        f"%x = tensor.extract_slice %o[%i, 0] [2, 8] [1, 1] : {T} to {ROWS}\n"
+        + op("p", "mul", "x", "x", None, ROWS)
+        + op("s", "add", "p", "x", "x", ROWS)
+        + f"scf.forall.in_parallel {{ tensor.parallel_insert_slice %s into %o[%i, 0] [2, 8] [1, 1] : {ROWS} into {T} }}\n}}\n",
+        B * B + B,
+    ),
     "scalars that swap": (
         f"%u = tensor.extract %a[%c0, %c0] : {T}\n%v = tensor.extract %a[%c0, %c1] : {T}\n"
         + loop(
@@ -122,7 +138,9 @@ def test_xdsl_alone_gives_numpys_numbers(name, tmp_path, capsys):
     text = capsys.readouterr().out
     targets = ["interpreter", "riscv", "pointers", *["snitch"] * (name in SNITCH)]
     # xDSL's allocator never spills, and has too few registers for three nested loops.
-    targets += ["registers"] * (name not in ("rotation", "tiles"))
+    targets += ["registers"] * (
+        name not in ("rotation", "tiles", "forall with a temporary")
+    )
     outcomes = on_stock_xdsl((each, text) for each in targets)
     found = dict(zip(targets, outcomes, strict=True))
     assert not {"memref.load", "memref.store"} & set(found.pop("pointers"))
@@ -130,6 +148,32 @@ def test_xdsl_alone_gives_numpys_numbers(name, tmp_path, capsys):
         assert "riscv_snitch.scfgwi" in found.pop("snitch")
     for memory in found.values():
         assert memory[2] == [*KERNELS[name][1].flat]
+
+
+@pytest.mark.parametrize(
+    ("result", "reshape"),
+    [
+        ("tensor<64xf64>", f"collapse_shape %s [[0, 1]] : {T}"),
+        (
+            "tensor<8x2x4xf64>",
+            f"expand_shape %s [[0], [1, 2]] output_shape [8, 2, 4] : {T}",
+        ),
+    ],
+)
+def test_a_reshaped_result_is_computed_in_its_argument(
+    result, reshape, tmp_path, capsys
+):
+    mark = "{bufferization.writable = false}"
+    (path := tmp_path / "in.mlir").write_text(
+        f"""func.func @f(%a: {T} {mark}, %b: {T} {mark}) -> {result} {{
+          %s = arith.subf %a, %b : {T}
+          %r = tensor.{reshape} into {result}
+          return %r : {result}
+        }}"""
+    )
+    xDSLOptMain(args=[str(path), "-p", STATIC]).run()
+    (memory,) = on_stock_xdsl([("interpreter", capsys.readouterr().out)])
+    assert memory[2] == [*(A - B).flat]
 
 
 def test_a_maximum_keeps_a_nan(tmp_path, capsys):
@@ -153,6 +197,25 @@ def test_other_ways_in(name, pipeline):
     assert "memref.view" not in found
     assert "memref.copy" not in found
     assert ("memref.subview" in found) <= ("subviews" in pipeline)
+
+
+def test_an_arena_is_known_in_printed_text():
+    """Its slots overlap, so their offsets do not show that they are separate buffers."""
+    sizes = [8, 16, 4, 12, 2]
+    types = [f"tensor<8x{size}xf32>" for size in sizes]
+    weights = [f"tensor<{a}x{b}xf32>" for a, b in pairwise(sizes)]
+    body = "".join(
+        f"%z{i} = arith.constant dense<0.0> : {types[i + 1]}\n"
+        f"%x{i + 1} = linalg.matmul ins(%x{i}, %w{i} : {types[i]}, {weight}) outs(%z{i} : {types[i + 1]}) -> {types[i + 1]}\n"
+        for i, weight in enumerate(weights)
+    )
+    arguments = ", ".join(f"%w{i}: {weight}" for i, weight in enumerate(weights))
+    text = function(
+        f"%x0: {types[0]}, {arguments}", types[-1], f"{body}return %x4 : {types[-1]}"
+    )
+    printed = str(transform(text, "bufferize"))
+    assert "memref.view" in printed
+    assert "memref.view" not in executed(printed, "lower-for-xdsl")
 
 
 def test_a_callee_gets_its_scratch_in_parts():
