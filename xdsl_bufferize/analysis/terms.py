@@ -10,11 +10,9 @@ from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
     AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-    AffineSymExpr,
 )
 
+from xdsl_bufferize.analysis.affine_forms import linear_form
 from xdsl_bufferize.analysis.linear import Linear, Symbol
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
 from xdsl_bufferize.analysis.numbering import Numbering
@@ -211,25 +209,6 @@ def _linear(op: Operation, operands: tuple[Linear, ...]) -> Linear | None:
             return operands[0].times(operands[1])
         case affine.ApplyOp():
             dims = op.map.data.num_dims
-            return _affine(op.map.data.results[0], operands[:dims], operands[dims:])
-        case _:
-            return None
-
-
-def _affine(
-    expr: AffineExpr, dims: tuple[Linear, ...], symbols: tuple[Linear, ...]
-) -> Linear | None:
-    match expr:
-        case AffineConstantExpr(value):
-            return Linear(value)
-        case AffineDimExpr(position):
-            return dims[position]
-        case AffineSymExpr(position):
-            return symbols[position]
-        case AffineBinaryOpExpr(kind, left, right):
-            a, b = _affine(left, dims, symbols), _affine(right, dims, symbols)
-            if a and b and kind is AffineBinaryOpKind.Add:
-                return a.plus(b)
-            return a.times(b) if a and b and kind is AffineBinaryOpKind.Mul else None
+            return linear_form(op.map.data.results[0], operands[:dims], operands[dims:])
         case _:
             return None

@@ -4,8 +4,8 @@ from xdsl.dialects import arith, tensor
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from xdsl_bufferize.analysis.size_guesses import guessed_elements
 from xdsl_bufferize.ir.queries import defining_op
-from xdsl_bufferize.prepare.fusion.loops import nominal_count
 from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of
 
@@ -19,7 +19,7 @@ VIEWS = (
 
 
 def nominal_bytes(value: SSAValue) -> int:
-    count = nominal_count(shape_of(value.type) if is_ranked(value.type) else [None])
+    count = guessed_elements(shape_of(value.type) if is_ranked(value.type) else [None])
     return count * (element_bytes(element_of(value.type)) or 8)
 
 

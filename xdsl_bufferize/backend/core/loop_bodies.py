@@ -1,11 +1,12 @@
 """What the ops in the body of a loop do, and what they take from around it."""
 
 import struct
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
-from xdsl.dialects import arith, func, memref, scf, vector
+from xdsl.dialects import arith, func, memref, vector
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.ir.region_utils import iter_used_values_defined_above
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.memory_effects import memory_effects
@@ -67,12 +68,9 @@ def is_constant(value: SSAValue) -> bool:
 
 def captured_by(block: Block) -> list[SSAValue]:
     """The values from outside that the block uses, in the order of their first use."""
-    inside: set[SSAValue] = set(block.args)
-    for op in block.walk():
-        inside.update(op.results)
-        inside.update(arg for r in op.regions for b in r.blocks for arg in b.args)
-    used = dict.fromkeys(value for op in block.walk() for value in op.operands)
-    return [value for value in used if value not in inside]
+    if block.parent is None:
+        return []
+    return list(dict.fromkeys(iter_used_values_defined_above(block.parent)))
 
 
 def _exactly(attribute: Attribute) -> Hashable:
@@ -108,27 +106,4 @@ def fingerprint(block: Block) -> Hashable:
         if isinstance(value, OpResult) and isinstance(value.op, arith.ConstantOp)
         else value.type
         for value in captured_by(block)
-    )
-
-
-def accumulators(block: Block) -> Iterator[Operation | None]:
-    """
-    For each value that a loop's or a linalg op's body yields, the op that combines it
-    with its old value, if nothing else in the body sees either.
-    """
-    end = block.last_op
-    assert end is not None
-    carried = block.args[len(block.args) - len(end.operands) :]
-    if len(carried) != len(end.operands) or isinstance(end, scf.ReduceOp):
-        return
-    for old, new in zip(carried, end.operands, strict=True):
-        alone = old.has_one_use() and new.has_one_use()
-        combines = isinstance(new, OpResult) and old in new.op.operands
-        yield new.op if alone and combines and isinstance(new, OpResult) else None
-
-
-def has_flag(op: Operation, flag: str) -> bool:
-    flags = op.properties.get("fastmath")
-    return isinstance(flags, arith.FastMathFlagsAttr) and any(
-        each.value == flag for each in flags.data
     )

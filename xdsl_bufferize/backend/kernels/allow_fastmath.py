@@ -8,7 +8,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_bufferize.backend.core.loop_bodies import accumulators
+from xdsl_bufferize.analysis.costs import accumulators
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once

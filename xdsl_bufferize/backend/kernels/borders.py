@@ -10,10 +10,10 @@ from xdsl.dialects import arith
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation
 
+from xdsl_bufferize.analysis.costs import MAX_STRETCHES
 from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest
 from xdsl_bufferize.ir.queries import constant_of
 
-_MAX_STRETCHES = 5
 _UNSIGNED_LESS = arith.CMPI_COMPARISON_OPERATIONS.index("ult")
 
 
@@ -65,4 +65,4 @@ def borders_of(nest: LoopNest, across: Loop) -> Borders | None:
         Stretch(start, end, {op: a <= start < b for op, (a, b) in ranges.items()})
         for start, end in pairwise(cuts)
     ]
-    return Borders(moved[0], stretches) if len(stretches) <= _MAX_STRETCHES else None
+    return Borders(moved[0], stretches) if len(stretches) <= MAX_STRETCHES else None

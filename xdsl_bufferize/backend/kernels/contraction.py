@@ -8,8 +8,9 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_bufferize.analysis.costs import accumulators, has_flag
+from xdsl_bufferize.analysis.size_guesses import guess_for_time
 from xdsl_bufferize.backend.core import runtime
-from xdsl_bufferize.backend.core.loop_bodies import accumulators, has_flag
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import start_of
 from xdsl_bufferize.backend.kernels.loop_nest import (
@@ -17,7 +18,6 @@ from xdsl_bufferize.backend.kernels.loop_nest import (
     LoopNest,
     Stream,
     by_stride,
-    guess,
     merged,
 )
 from xdsl_bufferize.backend.kernels.packed_product import (
@@ -37,7 +37,7 @@ _LEAST_SIDE, _LEAST_TERMS = 3, 1 << 13
 
 
 def _count(loops: Sequence[Loop]) -> int:
-    return prod(guess(loop.size) for loop in loops)
+    return prod(guess_for_time(loop.size) for loop in loops)
 
 
 def _broken(loops: Sequence[Loop], stream: int, lanes: int) -> float:
@@ -46,7 +46,7 @@ def _broken(loops: Sequence[Loop], stream: int, lanes: int) -> float:
     for loop in reversed(loops):
         if loop.strides[stream] != run:
             return min(1, lanes / run) if run % lanes else 0
-        run *= guess(loop.size)
+        run *= guess_for_time(loop.size)
     return 0
 
 
@@ -77,7 +77,7 @@ class Contraction:
         packing = n * k * (2 / lanes + _broken(self.n, _B, lanes))
         passes = 1 + (k - 1) // routine.block_depth(n)
         exchanging = m * n * passes * (2 / lanes + 2 * _broken(self.n, _C, lanes))
-        reading = m * k * min(abs(guess(self.k[-1].strides[_A])), 8) / 8
+        reading = m * k * min(abs(guess_for_time(self.k[-1].strides[_A])), 8) / 8
         return m * n * k / (2 * lanes) + packing + exchanging + reading
 
     def pays(self, code: KernelBuilder) -> Flag:

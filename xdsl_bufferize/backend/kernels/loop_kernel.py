@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
+from math import ceil
 
 from xdsl.dialects import cf, ptr
 from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, i32
@@ -10,6 +11,7 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.analysis.costs import SIMPLE_OP_CYCLES, Cost, total_cost
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.loop_bodies import (
     captured_by,
@@ -222,9 +224,11 @@ def _message(code: KernelBuilder, check: cf.AssertOp) -> SSAValue:
 
 
 def _cycles(code: KernelBuilder, nest: LoopNest) -> Index:
-    slow = ("math", "complex", "func")
-    ops = sum(16 if op.dialect_name() in slow else 1 for op in nest.body.walk())
-    return code.quotient(code.product([ops + 2 * len(nest.streams), *nest.sizes]), 16)
+    body = total_cost(nest.body.ops)
+    accesses = SIMPLE_OP_CYCLES * len(nest.streams)
+    iteration = Cost(body.scalar_cycles + accesses, body.vectorizes)
+    # An iteration may take less than a cycle, so this counts in sixteenths of one.
+    return code.quotient(code.product([ceil(16 * iteration.cycles), *nest.sizes]), 16)
 
 
 def call_loop_kernel(

@@ -8,14 +8,11 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
     AffineDimExpr,
-    AffineExpr,
 )
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.analysis.affine_forms import form_in_loops
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import loop_sizes
 from xdsl_bufferize.dialects.linalg import Structured
@@ -27,13 +24,6 @@ from xdsl_bufferize.value_types.shaped import (
     strides_and_offset,
 )
 from xdsl_bufferize.value_types.slices import Index
-
-GUESSED_SIZE = 256
-"""What a dynamic size or stride counts as, when ways to run an op are compared."""
-
-
-def guess(number: Index) -> int:
-    return number if isinstance(number, int) else GUESSED_SIZE
 
 
 @dataclass(frozen=True)
@@ -71,23 +61,6 @@ class LoopNest:
         return [loop.size for loop in self.loops]
 
 
-def _terms(expr: AffineExpr) -> dict[int | None, int] | None:
-    """The factor of each loop in a linear expression, and under None its constant."""
-    match expr:
-        case AffineDimExpr(position):
-            return {position: 1}
-        case AffineConstantExpr(number):
-            return {None: number}
-        case AffineBinaryOpExpr(AffineBinaryOpKind.Mul, left, AffineConstantExpr(by)):
-            terms = _terms(left)
-            return terms and {loop: factor * by for loop, factor in terms.items()}
-        case AffineBinaryOpExpr(AffineBinaryOpKind.Add, left, right):
-            a, b = _terms(left), _terms(right)
-            return a and b and {n: a.get(n, 0) + b.get(n, 0) for n in a | b}
-        case _:
-            return None
-
-
 def _is_strided(value: SSAValue) -> bool:
     if not isa(type_ := value.type, MemRefType) or not strides_and_offset(type_):
         return False
@@ -99,7 +72,7 @@ def is_regular(view: Structured) -> bool:
     operands = (*view.inputs, *view.outputs)
     for operand, map_ in zip(operands, view.indexing_maps, strict=True):
         if is_buffer(operand.type) and not (
-            _is_strided(operand) and all(map(_terms, map_.results))
+            _is_strided(operand) and all(map(form_in_loops, map_.results))
         ):
             return False
     written = view.indexing_maps[len(view.inputs) :]
@@ -128,7 +101,10 @@ def loop_nest(code: KernelBuilder, op: Operation, view: Structured) -> LoopNest 
         move: dict[int | None, Index] = {}
         exprs = view.indexing_maps[n].results
         for expr, stride in zip(exprs, code.strides(operands[n]), strict=True):
-            for dim, factor in (_terms(expr) or {}).items():
+            form = form_in_loops(expr)
+            assert form is not None
+            factors = [(loop.position, factor) for loop, factor in form.terms]
+            for dim, factor in [(None, form.constant), *factors]:
                 move[dim] = code.add(move.get(dim, 0), code.multiply(stride, factor))
         streams.append(Stream(operands[n], n, move.get(None, 0)))
         moves.append(move)

@@ -1,12 +1,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import ceil
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref, scf
+from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
@@ -14,49 +13,21 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.analysis.costs import cycles_in_sequence
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.loop_bodies import Reach, captured_by, is_constant
 from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.core.scalar_builder import known
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.vectors.lanes import is_vector
-from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import INDEX
-from xdsl_bufferize.ir.queries import terminator, trip_count
-from xdsl_bufferize.value_types.shaped import is_buffer, shape_of
+from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.value_types.slices import Index
 
-_GUESSED_TRIPS = 64
 _MOST_CYCLES = 1 << 30
-
-
-def _repeats(op: Operation) -> int:
-    """About how often the op's regions run, or how much it does if it has none."""
-    if isinstance(op, scf.ForOp) and (trips := trip_count(op)) is not None:
-        return trips
-    if view := structured(op):
-        sizes = {
-            expr.position: size or _GUESSED_TRIPS
-            for operand, map_ in zip(op.operands, view.indexing_maps, strict=True)
-            if is_buffer(operand.type)
-            for expr, size in zip(map_.results, shape_of(operand.type), strict=True)
-            if isinstance(expr, AffineDimExpr)
-        }
-        return prod(sizes.values()) // 8
-    if isinstance(op, func.CallOp | memref.CopyOp):
-        return _GUESSED_TRIPS**2
-    is_loop = op.name.endswith((".for", ".while", ".forall", ".parallel"))
-    return _GUESSED_TRIPS if is_loop else 1
-
-
-def _cycles(block: Block) -> int:
-    return sum(
-        _repeats(op) * (1 + sum(_cycles(b) for r in op.regions for b in r.blocks))
-        for op in block.ops
-    )
 
 
 def _release_stack(op: Operation, rewriter: PatternRewriter) -> None:
@@ -123,7 +94,9 @@ class OutlineParallelLoop(RewritePattern):
                 code.inline(body, list(map(code.add, own(starts), moves)))
 
         count = code.product(sizes)
-        cycles = code.multiply(count, min(_cycles(body), _MOST_CYCLES))
+        cycles = code.multiply(
+            count, min(ceil(cycles_in_sequence(body.ops)) + 1, _MOST_CYCLES)
+        )
         types = [INDEX] * 3 + [value.type for value in (*numbers, *passed)]
         name = self.kernels.get(op, op, types, fill)
         code.invoke_on_range(name, count, cycles, [*numbers, *passed])

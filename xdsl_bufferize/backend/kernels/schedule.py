@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from xdsl.dialects import arith
-
-from xdsl_bufferize.backend.core.loop_bodies import accumulators, has_flag
+from xdsl_bufferize.analysis.costs import may_reorder
+from xdsl_bufferize.analysis.size_guesses import guess_for_time
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.kernels.loop_nest import (
     Loop,
     LoopNest,
     by_stride,
-    guess,
     merged,
 )
 from xdsl_bufferize.backend.lowering.numbers.float_formats import is_emulated
+from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.value_types.slices import Index
 
 _MOST_UNROLLED = 256
@@ -24,11 +23,6 @@ _LONG_BLOCK, _TRANSPOSING_BLOCK, _INTERLEAVED_ROWS = 2048, 32, 4
 _CACHE_WAYS = 8
 _ENOUGH_TASKS = 64
 _SHORT = 64
-_REORDERABLE = (
-    *(arith.AddiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp),
-    *(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp),
-    *(arith.MinimumfOp, arith.MaximumfOp),
-)
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class Schedule:
         """`change` is also told whether knowing the number makes for better code."""
 
         def each(loop: Loop, innermost: bool = False) -> Loop:
-            size = change(loop.size, innermost and guess(loop.size) <= _SHORT)
+            size = change(loop.size, innermost and guess_for_time(loop.size) <= _SHORT)
             strides = (change(s, innermost or s in (0, 1)) for s in loop.strides)
             return Loop(size, tuple(strides), loop.reduces)
 
@@ -72,22 +66,18 @@ class Schedule:
 
 def _vectorizes(nest: LoopNest) -> bool:
     """Whether LLVM may reorder the reduction."""
-    return all(
-        op is not None
-        and (isinstance(op, _REORDERABLE) or has_flag(op, "reassoc"))
-        and not is_emulated(op.result_types[0])
-        for op in accumulators(nest.body)
-    )
+    sums = terminator(nest.body).operand_types
+    return may_reorder(nest.body) and not any(map(is_emulated, sums))
 
 
 def _cost(nest: LoopNest, loop: Loop) -> float:
     """Of one iteration if the loop is innermost, in vector loads."""
     moving = (
-        abs(guess(stride))
+        abs(guess_for_time(stride))
         for stride, stream in zip(loop.strides, nest.streams, strict=True)
         if stream.buffer is not None
     )
-    cost = sum(min(stride, 8) for stride in moving) + 32 / guess(loop.size)
+    cost = sum(min(stride, 8) for stride in moving) + 32 / guess_for_time(loop.size)
     return cost + 4 * (loop.reduces and not _vectorizes(nest))
 
 
@@ -110,7 +100,7 @@ def _window(nest: LoopNest, reductions: Sequence[Loop]) -> int:
     """How many of the last reductions are short enough to unroll."""
     ops = sum(1 for _ in nest.body.walk()) + 3 * len(nest.streams)
     for n, loop in enumerate(reversed(reductions)):
-        ops *= guess(loop.size)
+        ops *= guess_for_time(loop.size)
         if ops > _MOST_UNROLLED:
             return n
     return len(reductions)
@@ -133,14 +123,14 @@ def schedule(code: KernelBuilder, nest: LoopNest) -> Schedule:
             free.append(_blocks(code, plan.across or inner, plan.block))
         return replace(plan, tasks=free[: _tasks(free)], outer=free[_tasks(free) :])
     across, block = free.pop(chosen), 0
-    far = [n for n, s in enumerate(across.strides) if abs(guess(s)) > 8]
+    far = [n for n, s in enumerate(across.strides) if abs(guess_for_time(s)) > 8]
     near = [x for x in free if any(x.strides[n] == 1 for n in far)][-1:]
-    if near and guess(across.size) > _TRANSPOSING_BLOCK:
+    if near and guess_for_time(across.size) > _TRANSPOSING_BLOCK:
         # The cache lines that one pass over a block touches serve the next ones.
         # Those that lie a large power of two apart compete for a few places.
-        compete = any(guess(across.strides[n]) % 256 == 0 for n in far)
+        compete = any(guess_for_time(across.strides[n]) % 256 == 0 for n in far)
         block = min(_TRANSPOSING_BLOCK, _CACHE_WAYS) if compete else _TRANSPOSING_BLOCK
-    elif prod(guess(x.size) for x in free) < _ENOUGH_TASKS or reductions:
+    elif prod(guess_for_time(x.size) for x in free) < _ENOUGH_TASKS or reductions:
         is_long = not isinstance(across.size, int) or across.size > _LONG_BLOCK
         block = _LONG_BLOCK * is_long
     free = [loop for loop in free if not any(loop is each for each in near)]

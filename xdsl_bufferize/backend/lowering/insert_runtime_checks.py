@@ -7,9 +7,6 @@ from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IntegerType, MemRefType, ModuleOp, f64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
     AffineDimExpr,
     AffineExpr,
 )
@@ -17,6 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.analysis.affine_forms import form_in_loops
 from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.lowering_passes import SizedPass
@@ -80,22 +78,17 @@ def _range(
     code: ScalarBuilder, expr: AffineExpr, sizes: Sequence[Index]
 ) -> tuple[Index, Index] | None:
     """The least and the greatest value of a linear expression over the loops."""
-    match expr:
-        case AffineDimExpr(position):
-            return 0, code.sub(sizes[position], 1)
-        case AffineConstantExpr(number):
-            return number, number
-        case AffineBinaryOpExpr(AffineBinaryOpKind.Mul, left, AffineConstantExpr(by)):
-            if ends := _range(code, left, sizes):
-                low, high = (code.multiply(end, by) for end in ends)
-                return (low, high) if by >= 0 else (high, low)
-        case AffineBinaryOpExpr(AffineBinaryOpKind.Add, left, right):
-            if left.used_dims().isdisjoint(right.used_dims()):
-                a, b = _range(code, left, sizes), _range(code, right, sizes)
-                return a and b and (code.add(a[0], b[0]), code.add(a[1], b[1]))
-        case _:
-            pass
-    return None
+    if (form := form_in_loops(expr)) is None:
+        return None
+    low: Index = form.constant
+    high: Index = form.constant
+    for loop, factor in form.terms:
+        span = code.multiply(code.sub(sizes[loop.position], 1), factor)
+        if factor < 0:
+            low = code.add(low, span)
+        else:
+            high = code.add(high, span)
+    return low, high
 
 
 def _structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:

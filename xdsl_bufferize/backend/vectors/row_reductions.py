@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from xdsl_bufferize.backend.core.loop_bodies import has_flag
+from xdsl_bufferize.analysis.costs import has_flag
 from xdsl_bufferize.backend.vectors.lane_reductions import combine
 from xdsl_bufferize.backend.vectors.lanes import lanes_of
 from xdsl_bufferize.backend.vectors.rows import Grid, Lane, Rows, grid_of

@@ -20,6 +20,7 @@ from xdsl_bufferize.dialects.linalg.named import (
 )
 from xdsl_bufferize.dialects.linalg.ops import MapOp
 from xdsl_bufferize.dialects.verifying import dimensions_of
+from xdsl_bufferize.value_types.shaped import Static, shape_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,32 @@ class Structured:
     iterator_types: tuple[IteratorType, ...]
     body: Block
     """Takes an element of each operand, and yields an element of each output."""
+
+    def loop_dimensions(self) -> list[list[tuple[SSAValue, int]]]:
+        """
+        For each loop, the dimensions that it indexes by itself, as pairs of an operand
+        and an axis. All of them must be as long as the loop.
+        """
+        found: list[list[tuple[SSAValue, int]]] = [[] for _ in self.iterator_types]
+        operands = (*self.inputs, *self.outputs)
+        for operand, map_ in zip(operands, self.indexing_maps, strict=True):
+            for axis, expr in enumerate(map_.results):
+                if isinstance(expr, AffineDimExpr):
+                    found[expr.position].append((operand, axis))
+        return found
+
+    def loop_sizes(self) -> list[Static] | None:
+        """
+        The trip count of each loop, which is None where no operand's type gives it.
+        There is no list if some loop indexes no dimension by itself.
+        """
+        sizes: list[Static] = []
+        for dimensions in self.loop_dimensions():
+            if not dimensions:
+                return None
+            given = (shape_of(operand.type)[axis] for operand, axis in dimensions)
+            sizes.append(next((size for size in given if size is not None), None))
+        return sizes
 
 
 def _without(rank: int, dropped: Iterable[int]) -> AffineMap:

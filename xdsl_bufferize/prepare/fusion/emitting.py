@@ -128,7 +128,7 @@ class _KernelBuilder:
         inputs: list[Mapped] = []
         argument_of: dict[Access, int] = {}
         numbers: dict[tuple[SSAValue, Point], int] = {}
-        if self._kernel.nest.is_contraction:
+        if self._kernel.nest.contraction:
             return self._factors(output)
         for access in _leaves(self._kernel):
             key = access.value, tuple(map(self._loops.current, access.point))

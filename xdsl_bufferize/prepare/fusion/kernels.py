@@ -7,8 +7,10 @@ from typing import NamedTuple, cast
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
+from xdsl_bufferize.analysis.affine_forms import linear_form
 from xdsl_bufferize.analysis.linear import ZERO, Linear
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point, at_point, nominal_count
+from xdsl_bufferize.analysis.size_guesses import guessed_iterations
+from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
 from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Uniform
 from xdsl_bufferize.value_types.shaped import dimensions, is_tensor, shape_of
 
@@ -67,7 +69,7 @@ class Kernel:
         """How many ops its body has."""
         self.has_changed = len(nest.kept) < len(nest.op.results)
         inputs = range(len(nest.view.inputs))
-        scope = Scope(nominal_count(nest.sizes))
+        scope = Scope(guessed_iterations(nest.sizes))
         self.root = self.evaluate(nest, self.loops.start(), scope, inputs)
 
     def evaluate(
@@ -79,7 +81,9 @@ class Kernel:
             value = nest.op.operands[number]
             if number in operands and is_tensor(value.type):
                 results = nest.view.indexing_maps[number].results
-                index = tuple(cast(Linear, at_point(expr, point)) for expr in results)
+                index = tuple(
+                    cast(Linear, linear_form(expr, point)) for expr in results
+                )
                 made.elements[number] = Access(self, scope, value, index)
         return made
 

@@ -5,19 +5,11 @@ A loop whose size is unknown only ever indexes a whole dimension, by itself. A l
 one iteration is in no index.
 """
 
-from collections.abc import Iterable, Sequence
-from math import prod
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from xdsl.dialects import tensor
 from xdsl.ir import Operation
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-)
 
 from xdsl_bufferize.analysis.linear import ZERO, Linear, Symbol
 from xdsl_bufferize.ir.queries import groups_of, slice_of
@@ -31,22 +23,6 @@ from xdsl_bufferize.value_types.shaped import (
 
 Point: TypeAlias = tuple[Linear, ...]
 """An index into each dimension of a tensor, or the value of each loop of an op."""
-
-
-def at_point(expr: AffineExpr, point: Point) -> Linear | None:
-    """None unless the expression is a sum of multiples."""
-    match expr:
-        case AffineDimExpr(position):
-            return point[position]
-        case AffineConstantExpr(value):
-            return Linear(value)
-        case AffineBinaryOpExpr(AffineBinaryOpKind.Add | AffineBinaryOpKind.Mul):
-            a, b = at_point(expr.lhs, point), at_point(expr.rhs, point)
-            if a is None or b is None:
-                return None
-            return a.plus(b) if expr.kind is AffineBinaryOpKind.Add else a.times(b)
-        case _:
-            return None
 
 
 def is_plain_view(op: Operation) -> bool:
@@ -161,11 +137,3 @@ class LoopNest:
         first, second = (Symbol(loop.position, len(self.sizes) + n) for n in range(2))
         self._halves[loop] = first, second
         self.sizes[first], self.sizes[second] = outer, inner
-
-
-NOMINAL_SIZE = 1000
-"""What an unknown size counts as, where costs are compared."""
-
-
-def nominal_count(sizes: Sequence[Static]) -> int:
-    return prod(NOMINAL_SIZE if size is None else size for size in sizes)

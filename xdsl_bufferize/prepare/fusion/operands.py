@@ -5,6 +5,7 @@ slice or a reshape where it can, so that the maps stay plain and can be in place
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects import tensor
@@ -15,7 +16,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 from xdsl_bufferize.analysis.linear import Linear, Symbol
 from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point, nominal_count
+from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
 from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,
@@ -142,7 +143,7 @@ class OperandBuilder:
                 parts.append((0, size, 1))
             else:
                 step = min((stride for _, stride in index.terms), default=1)
-                parts.append((index.constant, nominal_count(sizes), step))
+                parts.append((index.constant, prod(dimensions(sizes)), step))
         if parts == [(0, size, 1) for size in shape]:
             return value
         offsets, counts, steps = zip(*parts, strict=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith, tensor
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from xdsl_bufferize.analysis.size_guesses import guessed_iterations
 from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.effects import Carry, Share, Write
@@ -40,7 +41,6 @@ from xdsl_bufferize.prepare.fusion.loops import (
     LoopNest,
     Point,
     is_plain_view,
-    nominal_count,
 )
 from xdsl_bufferize.prepare.fusion.origins import Origins, Sources
 from xdsl_bufferize.prepare.fusion.recipes import (
@@ -293,7 +293,7 @@ class FusionPlan:
         splittable = {
             kernel
             for kernel in kernels
-            if (shrinks or not kernel.nest.is_contraction)
+            if (shrinks or not kernel.nest.contraction)
             and not self._motion.is_fence(kernel.nest.op)
         }
         sites = _sites(recipe, readings, loops, splittable)
@@ -331,7 +331,7 @@ class FusionPlan:
     ) -> None:
         reader, position = kernel.nest.op, kernel.position
         if kind is not Fused.VIEWS:
-            if kernel.nest.is_contraction:
+            if kernel.nest.contraction:
                 raise _Left(
                     f"{reader.name} reads it, and stays a plain product", reader
                 )
@@ -356,7 +356,7 @@ class FusionPlan:
     ) -> bool:
         """Whether some elements would be computed more than once."""
         reader = next(iter(sites)).kernel.nest.op
-        count = nominal_count(shape_of(op.results[0].type))
+        count = guessed_iterations(shape_of(op.results[0].type))
         repeats = sum(site.scope.runs for site in sites) / count
         if isinstance(recipe, Assembly):
             if any(len(index.terms) > 1 for site in sites for index in site.point):

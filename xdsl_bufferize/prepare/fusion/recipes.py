@@ -12,12 +12,14 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.analysis.affine_forms import form_in_loops
+from xdsl_bufferize.analysis.contractions import Contraction, contraction_of
+from xdsl_bufferize.analysis.costs import SIMPLE_OP_CYCLES, cost_of
 from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.dialects.linalg import Structured, structured
 from xdsl_bufferize.ir.build.folding_builder import Number
 from xdsl_bufferize.ir.queries import slice_of, terminator
 from xdsl_bufferize.models.tensor_makers import padding, uniform_element
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, at_point
 from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,
@@ -29,33 +31,8 @@ from xdsl_bufferize.value_types.shaped import (
     shape_of,
 )
 
-_CHEAP_MATH = ("absf", "absi", "ceil", "copysign", "floor", "isinf", "isnan", "trunc")
-_DIVISIONS = ("ceildivsi", "ceildivui", "divf", "divsi", "divui", "floordivsi")
-_COSTLY_ARITH = (*_DIVISIONS, "remf", "remsi", "remui")
-_PRODUCTS = ("arith.mulf", "arith.muli", "complex.mul")
-_SUMS = ("arith.addf", "arith.addi", "complex.add")
-_BESIDE_PRODUCTS = frozenset(
-    f"arith.{name}"
-    for name in (
-        "extf",
-        "extsi",
-        "extui",
-        "sitofp",
-        "subi",
-        "trunci",
-        "truncf",
-        "uitofp",
-    )
-)
 _MAX_CHEAP_OPS = 4
 _MAX_PIECES = 8
-
-
-def _is_cheap(op: Operation) -> bool:
-    dialect, _, name = op.name.partition(".")
-    if dialect == "arith":
-        return name not in _COSTLY_ARITH
-    return name in _CHEAP_MATH if dialect == "math" else op.name == "linalg.index"
 
 
 @dataclass(eq=False)
@@ -87,26 +64,20 @@ class Nest:
 
     @property
     def is_cheap(self) -> bool:
-        return len(self.work) <= _MAX_CHEAP_OPS and all(map(_is_cheap, self.work))
+        """Whether the body is a few simple ops, which may be computed again."""
+        return len(self.work) <= _MAX_CHEAP_OPS and all(
+            cost_of(op).scalar_cycles <= SIMPLE_OP_CYCLES
+            and op.dialect_name() != "tensor"
+            for op in self.work
+        )
 
     @cached_property
     def reduces(self) -> bool:
         return any(kind != IteratorType.PARALLEL for kind in self.view.iterator_types)
 
     @cached_property
-    def is_contraction(self) -> bool:
-        """A sum of products of two tensors, as in a matmul or a convolution."""
-        names = [op.name for op in self.work if op.name not in _BESIDE_PRODUCTS]
-        inputs = self.view.inputs
-        factors = [
-            i for i in self.operands if i < len(inputs) and is_tensor(inputs[i].type)
-        ]
-        return (
-            self.reduces
-            and len(factors) == len(names) == 2
-            and names[0] in _PRODUCTS
-            and names[1] in _SUMS
-        )
+    def contraction(self) -> Contraction | None:
+        return contraction_of(self.view)
 
     @cached_property
     def is_pointwise(self) -> bool:
@@ -157,27 +128,18 @@ def _is_plain(type_: Attribute) -> bool:
 
 def _loop_sizes(view: Structured) -> list[Static] | None:
     """None unless each index is one that `LoopNest` can hold."""
-    accesses = [
-        (expr, size, number >= len(view.inputs))
-        for number, (value, map_) in enumerate(
-            zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True)
-        )
-        if map_.results
-        for expr, size in zip(map_.results, shape_of(value.type), strict=True)
-    ]
-    found: dict[int, Static] = {}
-    for expr, size, _ in accesses:
-        if isinstance(expr, AffineDimExpr):
-            if found.setdefault(expr.position, size) != size:
-                return None
-    if len(found) < len(view.iterator_types):
+    if (sizes := view.loop_sizes()) is None:
         return None
-    sizes = [found[loop] for loop in range(len(found))]
-    for expr, _, is_written in accesses:
-        if not isinstance(expr, AffineDimExpr | AffineConstantExpr):
-            if is_written or any(sizes[loop] is None for loop in expr.used_dims()):
+    for size, indexed in zip(sizes, view.loop_dimensions(), strict=True):
+        if any(shape_of(value.type)[axis] != size for value, axis in indexed):
+            return None
+    for number, map_ in enumerate(view.indexing_maps):
+        for expr in map_.results:
+            if isinstance(expr, AffineDimExpr | AffineConstantExpr):
+                continue
+            if number >= len(view.inputs) or form_in_loops(expr) is None:
                 return None
-            if at_point(expr, LoopNest([2] * len(sizes)).start()) is None:
+            if any(sizes[loop] is None for loop in expr.used_dims()):
                 return None
     return sizes
 

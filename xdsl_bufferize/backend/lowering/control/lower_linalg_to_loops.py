@@ -1,6 +1,7 @@
 import math as python_math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import arith, cf, math, memref
@@ -33,16 +34,16 @@ def buffer_operands(view: Structured) -> list[tuple[SSAValue, AffineMap]]:
 
 def loop_sizes(code: ScalarBuilder, op: Operation, view: Structured) -> list[Index]:
     """Each loop's trip count, from an operand with a static size if any has."""
-    sizes: dict[int, Index] = {}
-    for buffer, map_ in buffer_operands(view):
-        for expr, size in zip(map_.results, code.sizes(buffer), strict=True):
-            if isinstance(expr, AffineDimExpr) and (
-                isinstance(size, int) or expr.position not in sizes
-            ):
-                sizes[expr.position] = size
-    if len(sizes) < len(view.iterator_types):
+    static = view.loop_sizes()
+    if static is None:
         raise unsupported(op, "with a loop whose size no operand gives")
-    return [sizes[dim] for dim in range(len(sizes))]
+    measured = cache(code.sizes)
+    return [
+        measured(buffer)[axis] if size is None else size
+        for size, [(buffer, axis), *_] in zip(
+            static, view.loop_dimensions(), strict=True
+        )
+    ]
 
 
 def _loop_order(view: Structured) -> tuple[list[int], list[int], bool]:

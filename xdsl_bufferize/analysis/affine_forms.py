@@ -1,0 +1,50 @@
+"""Affine expressions as sums of multiples: `2 * (d0 + 1) + d1` is `2 d0 + d1 + 2`."""
+
+from collections.abc import Sequence
+
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
+
+from xdsl_bufferize.analysis.linear import Linear, Symbol
+
+
+def linear_form(
+    expr: AffineExpr, dims: Sequence[Linear], symbols: Sequence[Linear] = ()
+) -> Linear | None:
+    """
+    Substitutes `dims` and `symbols` in the expression. The result is None if the
+    expression divides, or multiplies two unknowns.
+    """
+    match expr:
+        case AffineConstantExpr(value):
+            return Linear(value)
+        case AffineDimExpr(position):
+            return dims[position]
+        case AffineSymExpr(position) if position < len(symbols):
+            return symbols[position]
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Add | AffineBinaryOpKind.Mul):
+            left = linear_form(expr.lhs, dims, symbols)
+            right = linear_form(expr.rhs, dims, symbols)
+            if left is None or right is None:
+                return None
+            if expr.kind is AffineBinaryOpKind.Add:
+                return left.plus(right)
+            return left.times(right)
+        case _:
+            return None
+
+
+def form_in_loops(expr: AffineExpr) -> Linear | None:
+    """
+    The linear form of one result of an indexing map. The `position` of each symbol in
+    it is the number of a loop.
+    """
+    count = max(expr.used_dims(), default=-1) + 1
+    loops = [Linear(0, ((Symbol(loop, 0), 1),)) for loop in range(count)]
+    return linear_form(expr, loops)
