@@ -103,7 +103,7 @@ def memory_effects(op: Operation) -> MemoryEffects:
         view = structured(op) if has_buffers(op) else None
         return _writes(view.outputs if view else ())
     if isinstance(op, FrontEndOperation):
-        return _writes(op.outputs)
+        return _writes([*op.outputs, *op.workspace])
     if type(op) is memref.CopyOp:
         return _writes([op.destination])
     if type(op) is bufferization.ToTensorOp:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from xdsl.context import Context
-from xdsl.dialects import arith, func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     ArrayAttr,
     BoolAttr,
@@ -11,25 +11,24 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
-    UnrealizedConversionCastOp,
 )
 from xdsl.ir import Block, SSAValue
 
 from xdsl_bufferize.backend.core.program import public_functions
-from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
-from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
-    is_unranked,
-    item_bytes,
-    padded_type,
+from xdsl_bufferize.backend.core.runtime import Failure
+from xdsl_bufferize.backend.lowering.memrefs.spans import SpanBuilder
+from xdsl_bufferize.driver.pipeline import (
+    Pipeline,
+    apply_passes,
+    load_pipeline,
+    single_steps,
 )
-from xdsl_bufferize.driver.pipeline import Pipeline, apply_passes
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.ir.build.folding_builder import Flag
-from xdsl_bufferize.ir.signature_marks import DONATED_TO, marked, set_mark
-from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
+from xdsl_bufferize.ir.signature_marks import DONATED_TO, donated_to, set_mark
+from xdsl_bufferize.transforms.assign_static_memory import AssignStaticMemoryPass
 from xdsl_bufferize.utils.options import suggestion
 from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
-from xdsl_bufferize.value_types.slices import Index
 
 Positions = int | Sequence[int]
 Donated = Positions | Mapping[str, Positions]
@@ -99,7 +98,7 @@ def protect_arguments(module: ModuleOp, wanted: Donated) -> dict[str, set[int]]:
     """Forbid writes to the tensors that are not donated; gives those that are."""
     functions = public_functions(module)
     donations = {
-        name: given | marked(functions[name], DONATED_TO).keys()
+        name: given | donated_to(functions[name]).keys()
         for name, given in _donations(functions, wanted).items()
     }
     forbidden = {"bufferization.writable": BoolAttr.from_bool(False)}
@@ -114,51 +113,37 @@ def protect_arguments(module: ModuleOp, wanted: Donated) -> dict[str, set[int]]:
     return donations
 
 
-class _Builder(ScalarBuilder, HeapBuilder):
-    def span(
-        self, function: func.FuncOp, buffer: SSAValue, index_bits: int
-    ) -> list[Index]:
-        """The addresses of a buffer's lowest and its highest element."""
-        item = item_bytes(function, buffer.type, index_bits)
-        if is_unranked(buffer.type):
-            buffer = self.convert(
-                UnrealizedConversionCastOp, buffer, padded_type(buffer.type)
-            )
-        parts = self.insert(memref.ExtractStridedMetaDataOp(buffer))
-        steps = [self.sub(size, 1) for size in parts.sizes]
-        ends: list[Index] = []
-        for extreme, last_byte in ((arith.MinSIOp, 0), (arith.MaxSIOp, item - 1)):
-            strides = [self.apply(extreme, stride, 0) for stride in parts.strides]
-            distance = self.multiply(self.dot(steps, strides, parts.offset), item)
-            ends.append(self.add(self.address(buffer), self.add(distance, last_byte)))
-        return ends
-
-
 def _separate(
     function: func.FuncOp,
     inner: str,
     tensors: set[int],
     written: set[int],
     index_bits: int,
+    may_allocate: bool,
 ) -> func.FuncOp:
-    """A function that copies each tensor which overlaps written memory, then calls."""
+    """
+    A function that copies each tensor which overlaps written memory, then calls. If it
+    may not allocate, such a tensor stops the run.
+    """
     outer = function.clone_without_regions()
     outer.body.add_block(body := Block(arg_types=function.function_type.inputs))
-    code = _Builder.at_end(body, function)
+    code = SpanBuilder.at_end(body, function)
     spans = {
         n: code.span(function, body.args[n], index_bits)
         for n in sorted(tensors | written)
     }
     arguments, apart = list[SSAValue](body.args), dict[int, Flag]()
     for n in sorted(tensors):
-        apart[n] = code.all(
-            code.either(
-                code.compare("ult", spans[n][1], spans[other][0]),
-                code.compare("ult", spans[other][1], spans[n][0]),
-            )
+        is_apart = code.all(
+            code.spans_are_apart(spans[n], spans[other])
             for other in sorted(written - {n})
         )
-        arguments[n] = code.clone(arguments[n], unless=apart[n])
+        if may_allocate:
+            apart[n] = is_apart
+            arguments[n] = code.clone(arguments[n], unless=is_apart)
+        else:
+            message = f"argument {n} overlaps one that is written"
+            code.require(is_apart, Failure.ASSERTION, message)
     call = func.CallOp(inner, arguments, function.function_type.outputs.data)
     results = code.insert(call).results
     returned = [code.address(result) for result in results if is_buffer(result.type)]
@@ -171,15 +156,31 @@ def _separate(
 
 
 def bufferize_for_c(
-    ctx: Context, module: ModuleOp, pipeline: Pipeline, wanted: Donated, index_bits: int
+    ctx: Context,
+    module: ModuleOp,
+    pipeline: Pipeline,
+    wanted: Donated,
+    index_bits: int,
+    checks: bool = False,
 ) -> None:
-    """Run the pipeline, for callers that may pass one array several times."""
+    """
+    Run the pipeline, for callers that may pass one array several times.
+
+    Static memory has no room for a copy, so there the caller must keep written
+    arguments apart from all others, and `checks` tests that.
+    """
+    pipeline = load_pipeline(pipeline)
+    is_static = any(
+        isinstance(step, AssignStaticMemoryPass) for step, _ in single_steps(pipeline)
+    )
     donations = protect_arguments(module, wanted)
     were_tensors = {
         name: {argument.index for argument in function.args if is_tensor(argument.type)}
         for name, function in public_functions(module).items()
     }
     apply_passes(module, pipeline, ctx=ctx)
+    if is_static and not checks:
+        return
     names, renamed = SymbolNames(module), dict[str, str]()
     for name, function in public_functions(module).items():
         buffers = {arg.index for arg in function.args if is_buffer(arg.type)}
@@ -187,7 +188,9 @@ def bufferize_for_c(
         written = buffers - (tensors - donations.get(name, set()))
         if tensors and written and len(buffers) > 1:
             inner = renamed[name] = names.fresh(f"{name}.apart")
-            outer = _separate(function, inner, tensors, written, index_bits)
+            outer = _separate(
+                function, inner, tensors, written, index_bits, not is_static
+            )
             module.body.block.insert_op_before(outer, function)
             function.sym_name = StringAttr(inner)
             function.sym_visibility = StringAttr("private")

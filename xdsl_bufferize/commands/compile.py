@@ -14,6 +14,12 @@ from xdsl_bufferize.utils.progress import doing
 
 from . import CommandError, add_file, check_output, read_module, write_output
 
+_DEFAULT_LEVEL = 3
+
+
+def _names_an_object(output: str) -> bool:
+    return Path(output).suffix in (".o", ".obj")
+
 
 def _donation(text: str) -> tuple[str, list[int]]:
     name, _, positions = text.rpartition(":")
@@ -34,7 +40,12 @@ def _bufferize(
         raise CommandError("error: --donate: name a function each time, or never")
     try:
         bufferize_for_c(
-            ctx, module, args.pipeline, donated.get("", donated), index_bits
+            ctx,
+            module,
+            args.pipeline,
+            donated.get("", donated),
+            index_bits,
+            args.checks,
         )
     except DonationError as error:
         raise CommandError(
@@ -46,7 +57,8 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     from xdsl_bufferize.backend.llvm import native
     from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
 
-    machine = native.target_machine(args.triple, args.level)
+    level = _DEFAULT_LEVEL if args.level is None else args.level
+    machine = native.target_machine(args.triple, level)
     _bufferize(ctx, module, args, index_bits=64)
     LowerToLlvmPass(
         checks=args.checks,
@@ -54,8 +66,8 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
         vector_bits=native.vector_bits(args.triple),
     ).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
-    native.optimize(code, machine, args.level)
-    by_name = "object" if Path(args.output).suffix in (".o", ".obj") else "llvm"
+    native.optimize(code, machine, level)
+    by_name = "object" if _names_an_object(args.output) else "llvm"
     if (args.emit or by_name) == "object":
         return machine.emit_object(code)
     return str(code).encode()
@@ -66,6 +78,12 @@ def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 
     if args.emit or args.triple:
         raise CommandError("error: --emit and --triple need --target llvm")
+    if args.level is not None:
+        raise CommandError("error: -O needs --target llvm")
+    if _names_an_object(args.output):
+        raise CommandError(
+            f"error: --target riscv writes assembly, not the object {args.output}"
+        )
     if args.fastmath:
         raise CommandError("error: --fastmath needs --target llvm")
     _bufferize(ctx, module, args, index_bits=32)
@@ -103,7 +121,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--emit", choices=("llvm", "object"), help="(object if OUTPUT ends in .o)")
     add("--triple", help="a 64-bit target, such as riscv64-linux-gnu (this machine)")
     add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
-    add("-O", dest="level", type=int, choices=range(4), default=3, help="(%(default)s)")
+    add("-O", dest="level", type=int, choices=range(4), help=f"({_DEFAULT_LEVEL})")
 
 
 def main(args: argparse.Namespace) -> int:

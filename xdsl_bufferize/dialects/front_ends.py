@@ -76,6 +76,8 @@ class FrontEndOperation(IRDLOperation):
     res = var_result_def(TensorType)
     bodies = var_region_def("single_block")
     segments = opt_prop_def(DenseArrayBase, prop_name="operandSegmentSizes")
+    workspace_count = opt_prop_def(IntegerAttr)
+    """Our own addition: so many memrefs follow the outputs, for the op to work in."""
 
     traits = traits_def(ReadsMemRefs(), WritesMemRefs(), RecursiveMemoryEffect())
 
@@ -87,12 +89,22 @@ class FrontEndOperation(IRDLOperation):
         return len(self.inputs), len(self.outputs)
 
     @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        """The inputs and the outputs."""
+        count = self.workspace_count.value.data if self.workspace_count else 0
+        return self.operands[: len(self.operands) - count]
+
+    @property
+    def workspace(self) -> Sequence[SSAValue]:
+        return self.operands[len(self.data_operands) :]
+
+    @property
     def inputs(self) -> Sequence[SSAValue]:
-        return self.operands[: -self.output_count()]
+        return self.data_operands[: -self.output_count()]
 
     @property
     def outputs(self) -> Sequence[SSAValue]:
-        return self.operands[-self.output_count() :]
+        return self.data_operands[-self.output_count() :]
 
     @property
     def body(self) -> Block:
@@ -100,7 +112,7 @@ class FrontEndOperation(IRDLOperation):
 
     def verify_operands(self, *input_counts: int, scalar: int | None = None) -> None:
         require(
-            len(self.operands) - self.output_count() in input_counts,
+            len(self.data_operands) - self.output_count() in input_counts,
             f"expected {' or '.join(map(str, input_counts))} input(s) "
             f"and {self.output_count()} output(s)",
         )
@@ -108,6 +120,14 @@ class FrontEndOperation(IRDLOperation):
         require(all(map(is_ranked, types)), "expected ranked tensors or memrefs")
         require(len({*map(is_tensor, types)}) == 1, "it mixes tensors and memrefs")
         verify_results(self, self.outputs)
+        ranks = [len(dimensions_of(each.type)) for each in self.workspace]
+        require(
+            not ranks or (not self.results and self.takes_workspace(ranks)),
+            "it cannot use this workspace",
+        )
+
+    def takes_workspace(self, ranks: Sequence[int]) -> bool:
+        return False
 
     def verify_body(self, takes: Sequence[Attribute], gives: Attribute) -> None:
         require(len(self.bodies) == 1, "expected one region")
@@ -145,10 +165,12 @@ class FrontEndOperation(IRDLOperation):
                     )
         inputs = parse_operand_group(parser, "ins")
         outputs = parse_operand_group(parser, "outs")
+        if workspace := parse_operand_group(parser, "workspace"):
+            properties["workspace_count"] = IntegerAttr(len(workspace), i64)
         body = parser.parse_optional_region()
         has_colon = parser.parse_optional_punctuation(":")
         op = cls.create(
-            operands=[*inputs, *outputs],
+            operands=[*inputs, *outputs, *workspace],
             result_types=(parse_types if has_colon else parse_result_types)(parser),
             properties=properties,
             regions=[body] if body else [],
@@ -160,7 +182,7 @@ class FrontEndOperation(IRDLOperation):
         return with_attributes(op, attributes)
 
     def print(self, printer: Printer) -> None:
-        print_attributes(printer, self, *self.CLAUSES)
+        print_attributes(printer, self, *self.CLAUSES, "workspace_count")
         self.print_after_attributes(printer)
 
     def print_after_attributes(self, printer: Printer) -> None:
@@ -177,6 +199,7 @@ class FrontEndOperation(IRDLOperation):
                     pass
         print_operand_group(printer, "ins", self.inputs)
         print_operand_group(printer, "outs", self.outputs)
+        print_operand_group(printer, "workspace", self.workspace)
         for body in self.bodies:
             printer.print_string(" ")
             printer.print_region(body)
@@ -258,10 +281,13 @@ class Sort(Ranking):
         blocks = [block for region in self.regions for block in region.blocks]
         return max(1, len(blocks[0].args) // 2) if blocks else 1
 
+    def takes_workspace(self, ranks: Sequence[int]) -> bool:
+        return ranks == [1] * self.output_count()
+
     def verify_(self) -> None:
         self.verify_operands(0, self.output_count())
         self.across(self.outputs[0])
-        shapes = list(map(dimensions_of, self.operand_types))
+        shapes = [dimensions_of(each.type) for each in self.data_operands]
         require(
             all(compatible_shapes(a, b) for a in shapes for b in shapes),
             "expected operands of one shape",
@@ -318,6 +344,8 @@ class Scatter(FrontEndOperation):
 
     SKIPS_OUTSIDE: ClassVar[bool] = False
     """Whether a window that leaves the output is dropped, instead of being an error."""
+    WRAPS_NEGATIVE: ClassVar[bool] = False
+    """Whether a negative coordinate counts from the end of its dimension."""
 
     dimension_map = prop_def(DenseArrayBase[IntegerType])
     unique_indices = opt_prop_def(BoolAttr)
@@ -381,6 +409,9 @@ class Attention(FrontEndOperation):
     def factor(self) -> SSAValue | float | None:
         """The scale; None stands for one over the root of a query's length."""
         raise NotImplementedError
+
+    def takes_workspace(self, ranks: Sequence[int]) -> bool:
+        return len(ranks) == 4
 
     def verify_loops(self) -> None:
         operands, sizes = self.indexed(), dict[int, list[int]]()

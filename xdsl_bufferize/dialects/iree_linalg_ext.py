@@ -87,7 +87,7 @@ class AttentionOp(Attention):
         return None
 
     def indexed(self) -> list[Indexed]:
-        pairs = enumerate(zip(self.operands, self.indexing_maps, strict=True))
+        pairs = enumerate(zip(self.data_operands, self.indexing_maps, strict=True))
         return [
             Indexed(v, loops_of(map_.data)) for i, (v, map_) in pairs if i != _SCALE
         ]
@@ -98,7 +98,7 @@ class AttentionOp(Attention):
     def verify_(self) -> None:
         self.verify_operands(4, 5, scalar=_SCALE)
         require(
-            len(self.indexing_maps) == len(self.operands),
+            len(self.indexing_maps) == len(self.data_operands),
             "expected an indexing map for each operand",
         )
         self.verify_loops()

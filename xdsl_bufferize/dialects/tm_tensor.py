@@ -34,6 +34,8 @@ class ScanOp(Scan):
 class ScatterOp(Scatter):
     name = "tm_tensor.scatter"
     CLAUSES: ClassVar[tuple[str, ...]] = ("unique_indices",)
+    # torch-mlir passes on the indices of `index_put` as they are.
+    WRAPS_NEGATIVE: ClassVar[bool] = True
 
 
 @irdl_op_definition
@@ -62,7 +64,7 @@ class AttentionOp(Attention):
         matrices = [(row, depth), (key, depth), (key, column), *masks, (row, column)]
         return [
             Indexed(value, (*batch, *matrix))
-            for value, matrix in zip(self.operands, matrices, strict=True)
+            for value, matrix in zip(self.data_operands, matrices, strict=True)
         ]
 
     def factor(self) -> float | None:

@@ -9,6 +9,10 @@ from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 DONATED_TO = "tf.aliasing_output"
 """JAX's request that the result of this number be put in the argument."""
+IREE_DONATED_TO = "iree.abi.output"
+"""The same request, once IREE's input pipeline has renamed it."""
+IREE_ENCODING = "iree.abi.encoding"
+"""The type of an argument or a result before IREE made it signless."""
 HOLDS = "bufferize.holds_result"
 """The argument is returned as the result of this number, which nobody frees."""
 RESULT = "bufferize.result"
@@ -21,6 +25,11 @@ def marked(function: FuncOp, mark: str) -> dict[int, int]:
     """The mark's number, for each argument that has it."""
     values = (each.data.get(mark) for each in function.arg_attrs or ())
     return {i: v.value.data for i, v in enumerate(values) if isa(v, IntegerAttr)}
+
+
+def donated_to(function: FuncOp) -> dict[int, int]:
+    """The result that the front end wants in each argument that it donates."""
+    return marked(function, IREE_DONATED_TO) | marked(function, DONATED_TO)
 
 
 def set_mark(function: FuncOp, index: int, mark: str, number: int) -> None:

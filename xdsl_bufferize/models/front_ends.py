@@ -1,5 +1,7 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+from xdsl.ir import SSAValue
 
 from xdsl_bufferize.dialects import iree_linalg_ext, tm_tensor
 from xdsl_bufferize.dialects.front_ends import (
@@ -9,9 +11,12 @@ from xdsl_bufferize.dialects.front_ends import (
     Scatter,
     Sort,
 )
-from xdsl_bufferize.interfaces.effects import Effect, Part, Read, Runs, Write
+from xdsl_bufferize.dialects.util import OptimizationBarrierOp
+from xdsl_bufferize.interfaces.builder import BufferBuilder
+from xdsl_bufferize.interfaces.effects import Effect, Part, Read, Runs, View, Write
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.ir.queries import tensor_operands
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class FrontEnd(Model[FrontEndOperation]):
@@ -38,9 +43,27 @@ class FrontEnd(Model[FrontEndOperation]):
                     yield Write(output, result, reads=not isinstance(op, Attention))
 
 
+class Barrier(Model[OptimizationBarrierOp]):
+    """Each tensor stays in its buffer. Only scalars need the barrier afterwards."""
+
+    def effects(self, op: OptimizationBarrierOp) -> Iterable[Effect]:
+        return [View(i, op.results[i], Part.ALL) for i in tensor_operands(op)]
+
+    def rewrite(
+        self, op: OptimizationBarrierOp, builder: BufferBuilder
+    ) -> Sequence[SSAValue]:
+        values = list(op.operands)
+        if kept := [each.index for each in op.results if not is_tensor(each.type)]:
+            rest = builder.insert(OptimizationBarrierOp([values[i] for i in kept]))
+            for index, result in zip(kept, rest.results, strict=True):
+                values[index] = result
+        return values
+
+
 MODELS: dict[str, Model[Any]] = {
     op.name: FrontEnd()
     for dialect in (iree_linalg_ext, tm_tensor)
     for op in dialect.ADDITIONS.operations
     if issubclass(op, FrontEndOperation)
 }
+MODELS[OptimizationBarrierOp.name] = Barrier()

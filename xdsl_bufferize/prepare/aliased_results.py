@@ -16,7 +16,7 @@ from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
 from xdsl_bufferize.ir.calls import returns_of
 from xdsl_bufferize.ir.queries import Operand, is_private
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, marked, set_mark
+from xdsl_bufferize.ir.signature_marks import HOLDS, donated_to, marked, set_mark
 from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor
@@ -60,7 +60,7 @@ class MaterializeAliasedResults(RewritePattern):
 def _holders(function: FuncOp) -> dict[int, int]:
     """The argument for each result. One of another size can only be overwritten."""
     types, holders = function.function_type, dict[int, int]()
-    for at, index in marked(function, DONATED_TO).items():
+    for at, index in donated_to(function).items():
         type_ = types.inputs.data[at]
         if not 0 <= index < len(types.outputs):
             mistake = "there is no such result"

@@ -6,7 +6,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
-from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
+from xdsl_bufferize.manage.planning.limits import MemoryLimit, plan_within, read_limits
 from xdsl_bufferize.manage.static.scratch import assign_static_memory
 
 
@@ -46,4 +46,7 @@ class AssignStaticMemory(ModulePattern):
         self._options = options or AssignStaticMemoryPass()
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        assign_static_memory(module, read_limits(self._options.memory_limit), rewriter)
+        limits = read_limits(self._options.memory_limit)
+        plan_within(
+            module, limits, lambda op, most: assign_static_memory(op, most, rewriter)
+        )

@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.manage.planning.arenas import plan_memory
-from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
+from xdsl_bufferize.manage.planning.limits import MemoryLimit, plan_within, read_limits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,4 +57,7 @@ class PlanMemory(ModulePattern):
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         limits = read_limits(self._options.memory_limit)
-        plan_memory(module, self._options.arena, limits, rewriter)
+        arena = self._options.arena
+        plan_within(
+            module, limits, lambda op, most: plan_memory(op, arena, most, rewriter)
+        )

@@ -1,4 +1,4 @@
-"""The ops of `tm_tensor` and `iree_linalg_ext`."""
+"""The ops of `tm_tensor`, `iree_linalg_ext` and `util`."""
 
 from collections.abc import Collection, Sequence
 from functools import cmp_to_key, partial
@@ -39,14 +39,15 @@ def _split(
     op: Operation, operands: list[Value], may_share: Collection[tuple[int, int]] = ()
 ) -> tuple[list[Any], list[Any]]:
     """The inputs, and what to write. Only the operands `may_share` can be one view."""
-    first = len(cast(FrontEndOperation, op).inputs)
+    assert isinstance(op, FrontEndOperation)
+    first, end = len(op.inputs), len(op.data_operands)
     for index, output in enumerate(operands[first:], first):
         for number, other in enumerate(operands[:index]):
             if isinstance(other, Buffer) and other.overlaps(output):
                 if not ((number, index) in may_share and other.is_same_view(output)):
                     detail = f"operands #{number} and #{index} share elements"
                     raise Fault(FaultKind.OVERLAP, detail)
-    return operands[:first], list(map(destination, operands[first:]))
+    return operands[:first], list(map(destination, operands[first:end]))
 
 
 def _results(outputs: Sequence[Value]) -> list[Value]:
@@ -67,6 +68,11 @@ def _row(op: Operation, value: Value, row: Sequence[int]) -> list[tuple[int, ...
     """The index of each element of a row."""
     axis = cast(RowOperation, op).axis
     return [(*row[:axis], i, *row[axis:]) for i in range(value.shape[axis])]
+
+
+@semantics("util.optimization_barrier")
+def barrier(machine: Machine, op: Operation, operands: list[Value]):
+    return operands
 
 
 @_of_both("scan")
@@ -109,7 +115,7 @@ def _compare(
 def sort(machine: Machine, op: Operation, operands: list[Value]):
     count = len(cast(FrontEndOperation, op).inputs)
     inputs, outputs = _split(op, operands, [(i, count + i) for i in range(count)])
-    for operand in operands:
+    for operand in (*inputs, *outputs):
         check_same_shape(operand.shape, operands[0].shape)
 
     for row in np.ndindex(_across(op, outputs[0])):
@@ -160,6 +166,8 @@ def scatter(machine: Machine, op: Operation, operands: list[Value]):
             continue
         corner = np.zeros(len(extent), np.int64)
         corner[list(op.dimension_map.get_values())] = observe(starts.read(number))
+        if op.WRAPS_NEGATIVE:
+            corner = np.where(corner < 0, corner + target.shape, corner)
         if op.SKIPS_OUTSIDE:
             if ((corner < 0) | (corner > np.subtract(target.shape, extent))).any():
                 continue

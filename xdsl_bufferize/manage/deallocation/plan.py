@@ -16,7 +16,7 @@ from xdsl_bufferize.analysis.memrefs.call_summaries import (
 )
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, defining_op, is_private, op_name
-from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, marked
+from xdsl_bufferize.ir.signature_marks import DONATED_TO, HOLDS, IREE_DONATED_TO, marked
 from xdsl_bufferize.manage.deallocation.heap_builder import can_clone
 from xdsl_bufferize.manage.deallocation.ownership import Handover, Ownership
 from xdsl_bufferize.manage.signatures import may_change_results
@@ -127,7 +127,9 @@ class FunctionPlan:
                 if value is not function.args[at]:
                     message = f"result #{index} cannot be kept in argument #{at}"
                     raise BufferizationError(
-                        op, message, [(function, f"drop `{DONATED_TO}`")]
+                        op,
+                        message,
+                        [(function, f"drop `{DONATED_TO}` or `{IREE_DONATED_TO}`")],
                     )
                 return True
         if value in self._trusted:

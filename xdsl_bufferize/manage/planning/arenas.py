@@ -20,6 +20,7 @@ from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 from xdsl_bufferize.manage.planning.moving import hoist, move_before
 from xdsl_bufferize.manage.planning.parallel import slice_scratch, worth_slicing
 from xdsl_bufferize.manage.planning.placement import Allocation, Placement, place_module
+from xdsl_bufferize.manage.workspaces import reserve_workspaces
 from xdsl_bufferize.value_types.shaped import byte_type
 
 _ROUNDS = 3
@@ -28,6 +29,8 @@ _ROUNDS = 3
 def plan_memory(
     module: ModuleOp, arena: bool, limits: Mapping[str, int], rewriter: PatternRewriter
 ) -> None:
+    if limits:
+        reserve_workspaces(module, rewriter)
     forward_buffer_results(module, rewriter)
     if _place_all(module, arena, limits, rewriter):
         for lifetimes in all_lifetimes(module):

@@ -1,10 +1,10 @@
 """The option `memory-limit`, and the error for a program that does not fit it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import IntegerAttr, NoneAttr, StringAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, NoneAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
@@ -14,9 +14,54 @@ from xdsl_bufferize.manage.planning.search import search
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.options import OptionError
 
-MemoryLimit: TypeAlias = int | tuple[str, ...] | None
-"""Bytes for the default memory space, or words such as `4096` and `L1:8192`."""
+MemoryLimit: TypeAlias = int | str | tuple[str, ...] | None
+"""Bytes for the default memory space, or words such as `24MB` and `L1:256KiB`."""
 _MOST_NOTES = 20
+_UNITS = {
+    **{"": 1, "B": 1, "kB": 10**3, "KB": 10**3, "MB": 10**6, "GB": 10**9},
+    **{"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30},
+}
+
+
+class MemoryLimitError(BufferizationError):
+    """A function needs more of a memory space than `memory-limit` allows."""
+
+    def __init__(
+        self,
+        function: FuncOp,
+        space: str,
+        limit: int,
+        needed: int,
+        live: Sequence[tuple[Operation, Span]],
+    ) -> None:
+        self.function, self.live = function, live
+        self.function_name = function.sym_name.data
+        self.space = space
+        """The name of the memory space, which is empty for the default one."""
+        self.limit, self.needed = limit, needed
+        at, self.lower_bound = max(
+            profile(span for _, span in live), key=lambda step: step[1]
+        )
+        at_peak = [
+            (op, span.size) for op, span in live if span.first <= at <= span.last
+        ]
+        at_peak.sort(key=lambda pair: -pair[1])
+        notes = [
+            (op, f"{size} bytes are live at the peak here")
+            for op, size in at_peak[:_MOST_NOTES]
+        ]
+        if rest := at_peak[_MOST_NOTES:]:
+            total = sum(size for _, size in rest)
+            notes.append(
+                (function, f"and {total} bytes in {len(rest)} smaller buffers")
+            )
+        where = f' in the memory space "{space}"' if space else ""
+        message = (
+            f"@{self.function_name} needs {needed} bytes{where}, but memory-limit is "
+            f"{limit}; the lower bound, which is live at once, is {self.lower_bound} "
+            "bytes"
+        )
+        super().__init__(function, message, notes)
 
 
 def space_name(space: Attribute) -> str:
@@ -33,9 +78,14 @@ def read_limits(option: MemoryLimit) -> dict[str, int]:
     limits: dict[str, int] = {}
     words = [option] if isinstance(option, int | str) else option or ()
     for word in map(str, words):
-        if not (found := re.fullmatch(r"(?:(.*):)?([0-9]{1,19})", word)):
-            raise OptionError(f"memory-limit takes BYTES or SPACE:BYTES, not '{word}'")
-        limits["" if found[1] in (None, "0") else found[1]] = int(found[2])
+        found = re.fullmatch(r"(?:(.*):)?([0-9]{1,19})([A-Za-z]*)", word)
+        if not found or found[3] not in _UNITS:
+            raise OptionError(
+                f"memory-limit takes BYTES or SPACE:BYTES, not '{word}'; "
+                "BYTES is a whole number, such as 4096, 256KiB or 24MB"
+            )
+        space = "" if found[1] in (None, "0") else found[1]
+        limits[space] = int(found[2]) * _UNITS[found[3]]
     return limits
 
 
@@ -47,29 +97,40 @@ def pack_within(spans: Sequence[Span], limit: int | None) -> tuple[list[int], in
     return min(quick, search(spans, limit), key=lambda packing: packing[1])
 
 
-def does_not_fit(
-    function: FuncOp,
-    space: str,
-    limit: int,
-    needed: int,
-    live: Sequence[tuple[Operation, Span]],
-) -> BufferizationError:
-    at, bound = max(profile(span for _, span in live), key=lambda step: step[1])
-    at_peak = [(op, span.size) for op, span in live if span.first <= at <= span.last]
-    at_peak.sort(key=lambda pair: -pair[1])
-    notes = [
-        (op, f"{size} bytes are live at the peak here")
-        for op, size in at_peak[:_MOST_NOTES]
-    ]
-    if rest := at_peak[_MOST_NOTES:]:
-        total = sum(size for _, size in rest)
-        notes.append((function, f"and {total} bytes in {len(rest)} smaller buffers"))
-    where = f' in the memory space "{space}"' if space else ""
-    message = (
-        f"@{function.sym_name.data} needs {needed} bytes{where}, but memory-limit is "
-        f"{limit}; the lower bound, which is live at once, is {bound} bytes"
+def raise_greatest(excesses: Iterable[MemoryLimitError]) -> None:
+    """Name the function that needs most. Callers come later, and win a tie."""
+    if by_need := sorted(excesses, key=lambda error: error.needed):
+        raise by_need[-1]
+
+
+def plan_within(
+    module: ModuleOp,
+    limits: Mapping[str, int],
+    plan: Callable[[ModuleOp, Mapping[str, int]], None],
+) -> None:
+    """
+    Run a planner. If the module does not fit, the error gives a size that does.
+
+    A plan depends on its limit: with more room, a callee may take more of it. So the
+    size is tried on a copy of the module, and raised until it holds.
+    """
+    if not limits:
+        return plan(module, limits)
+    original = module.clone()
+    try:
+        return plan(module, limits)
+    except MemoryLimitError as error:
+        excess = error
+    space = excess.space
+    while True:
+        try:
+            plan(original.clone(), {space: excess.needed})
+            break
+        except MemoryLimitError as error:
+            excess = error
+    raise MemoryLimitError(
+        excess.function, space, limits[space], excess.needed, excess.live
     )
-    return BufferizationError(function, message, notes)
 
 
 def unbounded(op: Operation, option: str) -> BufferizationError:

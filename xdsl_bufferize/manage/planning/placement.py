@@ -21,8 +21,9 @@ from xdsl_bufferize.ir.signature_marks import HOLDS, marked
 from xdsl_bufferize.ir.slots import may_be_skipped
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
 from xdsl_bufferize.manage.planning.limits import (
-    does_not_fit,
+    MemoryLimitError,
     pack_within,
+    raise_greatest,
     space_name,
     unbounded,
 )
@@ -73,6 +74,8 @@ class Placement:
     peak: int = 0
     live_bytes: int = 0
     """The lower bound of `peak`."""
+    excess: MemoryLimitError | None = None
+    """The error, if `peak` is over the limit."""
 
 
 def place_module(
@@ -103,6 +106,12 @@ def place_module(
             sum(plan.live_bytes for plan in found.values()),
         )
         plans[function] = lifetimes, whole
+    raise_greatest(
+        plan.excess
+        for found in by_space.values()
+        for plan in found.values()
+        if plan.excess
+    )
     return plans
 
 
@@ -173,7 +182,8 @@ def _place(
             span = Span(flow.start[region], flow.end[region], found.peak)
             scope_of(region.parent).add(region.parent, span, found.live_bytes)
     if limit is not None and whole.peak > limit:
-        raise does_not_fit(flow.function, space, limit, whole.peak, scopes[body].live())
+        live = scopes[body].live()
+        whole.excess = MemoryLimitError(flow.function, space, limit, whole.peak, live)
     return whole
 
 

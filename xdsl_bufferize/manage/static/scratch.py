@@ -25,8 +25,9 @@ from xdsl_bufferize.manage.deallocation.reallocation import expand_unmanaged_rea
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
 from xdsl_bufferize.manage.planning.limits import (
-    does_not_fit,
+    MemoryLimitError,
     pack_within,
+    raise_greatest,
     space_name,
     unbounded,
 )
@@ -39,6 +40,7 @@ from xdsl_bufferize.manage.static.results import (
     results_to_arguments,
 )
 from xdsl_bufferize.manage.static.rings import Ring
+from xdsl_bufferize.manage.workspaces import reserve_workspaces
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import (
     byte_type,
@@ -52,6 +54,7 @@ _OPTION = "static-memory"
 def assign_static_memory(
     module: ModuleOp, limits: Mapping[str, int], rewriter: PatternRewriter
 ) -> None:
+    reserve_workspaces(module, rewriter)
     lower_clones_and_deallocs(module, rewriter)
     _drop_frees(module, rewriter)
     expand_unmanaged_reallocs(module, rewriter)
@@ -61,6 +64,7 @@ def assign_static_memory(
         _make_dense(op, rewriter)
     graph = CallGraph(module)
     summaries = CallSummaries(graph, lambda _: False)
+    excesses: list[MemoryLimitError] = []
     for group in graph.groups:
         # Each round takes the buffers of one level of parallel regions further out.
         while found := [
@@ -68,12 +72,13 @@ def assign_static_memory(
         ]:
             lifetimes = Lifetimes(found[0])
             _check(lifetimes, graph)
-            _Round(lifetimes, graph, limits, rewriter).run()
+            _Round(lifetimes, graph, limits, excesses, rewriter).run()
     for op in module.walk():
         if op.name in ("memref.alloc", "memref.realloc"):
             message = f"{_OPTION} has no place for this {op.name}"
             note = "it must be in a function, in a block that can be reached"
             raise BufferizationError(op, message, [(op, note)])
+    raise_greatest(excesses)
 
 
 def _allocates(buffers: Sequence[SSAValue]) -> bool:
@@ -139,10 +144,13 @@ class _Round:
         lifetimes: Lifetimes,
         graph: CallGraph,
         limits: Mapping[str, int],
+        excesses: list[MemoryLimitError],
         rewriter: PatternRewriter,
     ) -> None:
         self._lifetimes, self._graph = lifetimes, graph
         self._limits, self._rewriter = limits, rewriter
+        self._excesses = excesses
+        """Planning goes on past a limit, to learn what the outermost caller needs."""
         self._function = lifetimes.flow.function
 
     def run(self) -> None:
@@ -184,7 +192,9 @@ class _Round:
         offsets, size = pack_within(spans, None if limit is None else limit - taken)
         if limit is not None and taken + size > limit:
             live = [(b.op, span) for b, span in zip(buffers, spans, strict=True)]
-            raise does_not_fit(self._function, name, limit, taken + size, live)
+            self._excesses.append(
+                MemoryLimitError(self._function, name, limit, taken + size, live)
+            )
         alignment = max(64, *(span.alignment for span in spans))
         request = memref.AllocOp(
             (), (), byte_type(size, space), IntegerAttr(alignment, i64)

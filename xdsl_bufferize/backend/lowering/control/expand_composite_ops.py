@@ -26,6 +26,7 @@ from xdsl_bufferize.dialects import arith as more_arith
 from xdsl_bufferize.dialects import memref as more_memref
 from xdsl_bufferize.dialects import vector as more_vector
 from xdsl_bufferize.dialects.syntax import int_array
+from xdsl_bufferize.dialects.util import OptimizationBarrierOp
 from xdsl_bufferize.dialects.vector import lanes
 from xdsl_bufferize.dialects.verifying import dimensions_of, scalar_of
 from xdsl_bufferize.driver.passes import CheckedPass
@@ -289,6 +290,8 @@ def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
             return [old]
         case more_memref.DistinctObjectsOp():
             return op.sources
+        case OptimizationBarrierOp():
+            return op.arguments
         case more_memref.Prefetch():
             return ()
         case _:

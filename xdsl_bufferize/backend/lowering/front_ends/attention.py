@@ -1,23 +1,25 @@
-"""Attention on memrefs, as linalg ops on the scores of one head at a time."""
+"""Attention on memrefs, as linalg ops on the scores of one block of queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import f32, i1
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.front_ends.loops import (
     as_float,
     converted,
     require_equal,
     run_body,
-    scratch,
+    workspace,
 )
 from xdsl_bufferize.dialects.front_ends import Attention, Indexed
 from xdsl_bufferize.ir.build.folding_builder import unit_slice
+from xdsl_bufferize.manage.workspaces import AttentionBlocks
 from xdsl_bufferize.value_types.shaped import element_of
 from xdsl_bufferize.value_types.slices import Index
 
@@ -50,7 +52,7 @@ def _scale(code: ScalarBuilder, op: Attention, wide: Attribute) -> SSAValue:
     return code.constant(factor, wide)
 
 
-def _one_head(
+def _one_block(
     code: ScalarBuilder, op: Attention, operands: list[Indexed], work: list[Indexed]
 ) -> None:
     (query, key, value, *masks, output), (scores, top, total, sums) = operands, work
@@ -95,31 +97,38 @@ def _one_head(
     _update(code, output, [sums, total], share)
 
 
+def _part(
+    code: ScalarBuilder,
+    whole: Indexed,
+    starts: Mapping[int, Index],
+    sizes: Mapping[int, Index],
+) -> Indexed:
+    buffer, loops = whole
+    part = unit_slice([starts.get(i, 0) for i in loops], [sizes[i] for i in loops])
+    return Indexed(code.subview(buffer, part, buffer.type), loops)
+
+
 def lower_attention(code: ScalarBuilder, op: Attention) -> None:
     """It computes in `f32` at least."""
-    operands, sizes = op.indexed(), dict[int, Index]()
+    operands, blocks = op.indexed(), AttentionBlocks.of(code, op)
     for buffer, loops in operands:
-        own = code.sizes(buffer)
-        require_equal(code, list(map(sizes.setdefault, loops, own)), own)
-    query, key, value, *_, output = (each.loops for each in operands)
-    heads = [i for i in output if i in query and i in key and i in value]
-    scores = [i for i in dict.fromkeys(query + key) if i in value or i in output]
-    rows = [i for i in scores if i in output]
-    shapes = [
-        tuple(i for i in s if i not in heads) for s in (scores, rows, rows, output)
-    ]
-    wide = max(f32, *(element_of(each.value.type) for each in operands), key=width_of)
-    with (
-        scratch(code, [(wide, [sizes[i] for i in s]) for s in shapes]) as buffers,
-        code.loops([sizes[i] for i in heads]) as head,
-    ):
-        fixed = dict(zip(heads, head, strict=True))
-        views: list[Indexed] = []
-        for buffer, loops in operands:
-            extent = [
-                1 if i in fixed else size
-                for i, size in zip(loops, code.sizes(buffer), strict=True)
-            ]
-            part = unit_slice([fixed.get(i, 0) for i in loops], extent)
-            views.append(Indexed(code.subview(buffer, part, buffer.type), loops))
-        _one_head(code, op, views, list(map(Indexed, buffers, shapes)))
+        require_equal(code, [blocks.sizes[i] for i in loops], code.sizes(buffer))
+    with ExitStack() as nest:
+        buffers = nest.enter_context(workspace(code, op))
+        head = nest.enter_context(code.loops([blocks.sizes[i] for i in blocks.outer]))
+        starts = dict(zip(blocks.outer, head, strict=True))
+        sizes = blocks.sizes | dict.fromkeys(blocks.outer, 1)
+        if (loop := blocks.blocked) is not None and sizes[loop] != blocks.step:
+            count, step = sizes[loop], blocks.step
+            start = starts[loop] = nest.enter_context(code.loop(0, count, step))
+            if isinstance(count, int) and count % step == 0:
+                sizes[loop] = step
+            else:
+                sizes[loop] = code.apply(arith.MinSIOp, code.sub(count, start), step)
+        work = map(Indexed, buffers, blocks.workspace)
+        _one_block(
+            code,
+            op,
+            [_part(code, each, starts, sizes) for each in operands],
+            [_part(code, each, {}, sizes) for each in work],
+        )

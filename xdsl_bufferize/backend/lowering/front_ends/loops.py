@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
 from xdsl_bufferize.dialects.front_ends import (
+    Attention,
     Ranking,
     RowOperation,
     Scan,
@@ -22,6 +23,7 @@ from xdsl_bufferize.dialects.front_ends import (
 )
 from xdsl_bufferize.dialects.iree_linalg_ext import FftOp
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.manage.workspaces import new_workspace
 from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
 from xdsl_bufferize.value_types.slices import Index
 
@@ -33,6 +35,20 @@ def run_body(code: ScalarBuilder, body: Block, *arguments: SSAValue) -> SSAValue
     """Insert a copy of the body, and give what it yields."""
     assert body.parent is not None
     return code.inline(body.parent.clone().block, arguments)[0]
+
+
+@contextmanager
+def workspace(
+    code: ScalarBuilder, op: Attention | Sort
+) -> Generator[Sequence[SSAValue]]:
+    """The op's planned workspace, or else a new one, which is freed afterwards."""
+    if op.workspace:
+        yield op.workspace
+        return
+    buffers = new_workspace(code, op)
+    yield buffers
+    for buffer in buffers:
+        code.insert(memref.DeallocOp.get(buffer))
 
 
 @contextmanager
@@ -148,7 +164,7 @@ def _merge_runs(
     code: ScalarBuilder, op: Sort, copies: Sequence[SSAValue], at: Row, width: SSAValue
 ) -> None:
     """Merge the sorted runs of a row's copy in pairs, back into the row."""
-    length = code.size(copies[0], 0)
+    length = code.size(op.outputs[0], op.axis)
     with code.loop(0, length, code.multiply(width, 2)) as start:
         middle = code.apply(arith.MinSIOp, code.add(start, width), length)
         end = code.apply(arith.MinSIOp, code.add(middle, width), length)
@@ -176,13 +192,13 @@ def _merge_runs(
 
 def lower_sort(code: ScalarBuilder, op: Sort) -> None:
     """A stable merge sort, with room for one row of each operand."""
-    require_equal(code, *map(code.sizes, op.operands))
+    require_equal(code, *map(code.sizes, op.data_operands))
     for source, output in zip(op.inputs, op.outputs, strict=False):
         if source is not output:
             code.insert(memref.CopyOp.create(operands=[source, output]))
     length = code.size(op.outputs[0], op.axis)
     with (
-        scratch(code, [(element_of(o.type), [length]) for o in op.outputs]) as copies,
+        workspace(code, op) as copies,
         _rows(code, op) as (_, at),
         _doubling(code, length) as width,
     ):
@@ -236,7 +252,11 @@ def lower_scatter(code: ScalarBuilder, op: Scatter) -> None:
         corner: list[Index] = [0] * len(bounds)
         for position, axis in enumerate(op.dimension_map.get_values()):
             at = [*number, position][: len(shape_of(starts.type))]
-            corner[axis] = code.as_index(code.load(starts, at))
+            start = code.as_index(code.load(starts, at))
+            if op.WRAPS_NEGATIVE:
+                is_negative = code.compare("slt", start, 0)
+                start = code.select(is_negative, code.add(start, bounds[axis]), start)
+            corner[axis] = start
         flags: list[Flag] = [code.load(mask, number) for mask in masks]
         if op.SKIPS_OUTSIDE:
             extent = [*[1] * missing, *window]

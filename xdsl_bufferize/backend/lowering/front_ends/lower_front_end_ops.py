@@ -46,8 +46,9 @@ class LowerFrontEndOps(RewritePattern):
 @dataclass(frozen=True, kw_only=True)
 class LowerFrontEndOpsPass(CheckedPass):
     """
-    Turns the ops of `tm_tensor` and `iree_linalg_ext` on memrefs into loops. While it
-    runs, a sort allocates one row, and attention the scores of one head.
+    Turns the ops of `tm_tensor` and `iree_linalg_ext` on memrefs into loops. Unless it
+    has a `workspace`, a sort allocates one row, and attention the scores of up to 128
+    queries.
 
         tm_tensor.scan dimension(0) inclusive(true) ins(%a) outs(%b, %last) { addf }
 
