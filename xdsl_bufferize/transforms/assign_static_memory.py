@@ -6,6 +6,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
+from xdsl_bufferize.ir.workspace import forbid_workspace
 from xdsl_bufferize.manage.planning.limits import MemoryLimit, plan_within, read_limits
 from xdsl_bufferize.manage.static.scratch import assign_static_memory
 
@@ -47,6 +48,7 @@ class AssignStaticMemory(ModulePattern):
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         limits = read_limits(self._options.memory_limit)
+        forbid_workspace(module)
         plan_within(
             module, limits, lambda op, most: assign_static_memory(op, most, rewriter)
         )

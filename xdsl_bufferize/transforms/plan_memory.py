@@ -8,6 +8,7 @@ from xdsl.pattern_rewriter import (
 
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
+from xdsl_bufferize.ir.workspace import forbid_workspace
 from xdsl_bufferize.manage.planning.arenas import plan_memory
 from xdsl_bufferize.manage.planning.limits import MemoryLimit, plan_within, read_limits
 
@@ -58,6 +59,8 @@ class PlanMemory(ModulePattern):
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         limits = read_limits(self._options.memory_limit)
         arena = self._options.arena
+        if limits:
+            forbid_workspace(module)
         plan_within(
             module, limits, lambda op, most: plan_memory(op, arena, most, rewriter)
         )

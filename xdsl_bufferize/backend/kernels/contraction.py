@@ -1,16 +1,23 @@
-"""Finding contractions and convolutions by their strides, and calling their routine."""
+"""Sorting a contraction's loops by their strides, and choosing its routine."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import prod
+from typing import NamedTuple
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, f64
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.costs import accumulators, has_flag
+from xdsl_bufferize.analysis.contractions import Contraction
 from xdsl_bufferize.analysis.size_guesses import guess_for_time
 from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.kernels.direct_product import (
+    A,
+    B,
+    C,
+    DirectProduct,
+    ProductLoops,
+)
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import start_of
 from xdsl_bufferize.backend.kernels.loop_nest import (
@@ -26,14 +33,19 @@ from xdsl_bufferize.backend.kernels.packed_product import (
     PackedProduct,
     part_of,
 )
+from xdsl_bufferize.backend.kernels.product_arithmetic import ProductArithmetic
 from xdsl_bufferize.backend.lowering.memrefs.pointers import POINTER
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.workspace import may_take_workspace
 from xdsl_bufferize.value_types.slices import Index
 
-_C, _A, _B = range(3)
-_OPERANDS = {"m": (_A, _C), "n": (_B, _C), "k": (_A, _B)}
+_OPERANDS = {"m": (A, C), "n": (B, C), "k": (A, B)}
 _LEAST_SIDE, _LEAST_TERMS = 3, 1 << 13
 """With fewer rows, columns or terms in all, packing does not pay."""
+_LEAST_DIRECT_TERMS = 1 << 9
+"""With fewer terms, plain loops are as fast as a tile in registers."""
+_MANY_ROWS, _MANY_TERMS = 64, 1 << 22
+"""With this many, packing is worth its allocation even in a loop."""
 
 
 def _count(loops: Sequence[Loop]) -> int:
@@ -51,7 +63,9 @@ def _broken(loops: Sequence[Loop], stream: int, lanes: int) -> float:
 
 
 @dataclass(frozen=True)
-class Contraction:
+class Product:
+    """A contraction as a batch of matrix products, each index a list of loops."""
+
     routine: PackedProduct
     streams: Sequence[Stream]
     """C, A and B, which is also the order of each loop's strides."""
@@ -60,24 +74,25 @@ class Contraction:
     n: Sequence[Loop]
     k: Sequence[Loop]
 
-    def swapped(self) -> "Contraction":
+    def swapped(self) -> "Product":
         """The same op, with the other factor packed."""
         groups = (
             [Loop(x.size, (x.strides[0], *x.strides[:0:-1]), x.reduces) for x in loops]
             for loops in (self.batch, self.n, self.m, self.k)
         )
         c, a, b = self.streams
-        return Contraction(self.routine, (c, b, a), *groups)
+        routine = replace(self.routine, arithmetic=self.routine.arithmetic.swapped())
+        return Product(routine, (c, b, a), *groups)
 
     def cost(self) -> float:
         """In cycles, roughly."""
         routine, lanes = self.routine, self.routine.lanes
         m, n, k = map(_count, (self.m, self.n, self.k))
         m, n = m + -m % routine.rows, n + -n % routine.columns
-        packing = n * k * (2 / lanes + _broken(self.n, _B, lanes))
+        packing = n * k * (2 / lanes + _broken(self.n, B, lanes))
         passes = 1 + (k - 1) // routine.block_depth(n)
-        exchanging = m * n * passes * (2 / lanes + 2 * _broken(self.n, _C, lanes))
-        reading = m * k * min(abs(guess_for_time(self.k[-1].strides[_A])), 8) / 8
+        exchanging = m * n * passes * (2 / lanes + 2 * _broken(self.n, C, lanes))
+        reading = m * k * min(abs(guess_for_time(self.k[-1].strides[A])), 8) / 8
         return m * n * k / (2 * lanes) + packing + exchanging + reading
 
     def pays(self, code: KernelBuilder) -> Flag:
@@ -128,10 +143,13 @@ class Contraction:
         numbers: list[Index] = [units, *((0, unit) if by_columns else (unit, 0))]
         for loops, streams in (
             *zip((g[::-1] for g in groups[1:]), _OPERANDS.values(), strict=True),
-            (self.batch, (_C, _A, _B)),
+            (self.batch, (C, A, B)),
         ):
             for loop in loops:
-                steps = (code.multiply(loop.strides[s], routine.item) for s in streams)
+                steps = (
+                    code.multiply(loop.strides[s], routine.arithmetic.items[s])
+                    for s in streams
+                )
                 numbers += [loop.size, *steps]
         product = routine.function(kernels, op)
         name = kernels.get(
@@ -146,34 +164,94 @@ class Contraction:
             name, code.multiply(batch, units), cycles, starts + numbers
         )
 
+    def direct(self) -> DirectProduct | None:
+        """The same op for the routine that packs nothing, if its columns suit that."""
+        if not self.n:
+            return None
+        stride = self.n[-1].strides[C]
+        if isinstance(stride, int) and stride != 1:
+            return None
+        # The longest loop fills the rows of a tile best.
+        *others, rows = sorted(self.m, key=lambda loop: _count([loop])) or [
+            Loop(1, (0, 0, 0))
+        ]
+        outer = [*self.batch, *others, *self.n[:-1]]
+        loops = ProductLoops(outer, rows, self.n[-1], self.k)
+        direct = DirectProduct(self.routine.arithmetic, self.routine.vector_bits, loops)
+        # One row reuses nothing, so a tile helps it only by transposing floats, whose
+        # sums plain loops could not vectorize.
+        is_integer = isinstance(self.routine.element, IntegerType)
+        if not self.m and (is_integer or not direct.gathers):
+            return None
+        return direct
 
-def contraction(
-    code: KernelBuilder, nest: LoopNest, vector_bits: int
-) -> Contraction | None:
-    """A nest whose body is `c + a * b`, with loops that move only `a`, and only `b`."""
-    ops, arguments = list(nest.body.ops), nest.body.args
-    if len(ops) != 3 or len(nest.streams) != 3 or nest.outputs != 1:
-        return None
-    multiply, add, _ = ops
-    if not (
-        isinstance(multiply, arith.MulfOp)
-        and isinstance(add, arith.AddfOp)
-        and add.result.type in (f32, f64)
-        and list(accumulators(nest.body)) == [add]
-        and multiply.result in add.operands
-        and set(multiply.operands) == {arguments[x.number] for x in nest.streams[1:]}
-    ):
-        return None
+
+class Route(NamedTuple):
+    """A way to run an op, and the condition on its sizes under which to take it."""
+
+    condition: Flag
+    emit: Callable[[], None]
+
+
+def _as_product(
+    code: KernelBuilder, nest: LoopNest, contraction: Contraction, vector_bits: int
+) -> Product | None:
+    """The loops that move only A are m, and those that move only B are n."""
     batch, m, n = list[Loop](), list[Loop](), list[Loop]()
-    for loop in by_stride((loop for loop in nest.loops if not loop.reduces), _C):
-        (m if loop.strides[_B] == 0 else n if loop.strides[_A] == 0 else batch).append(
-            loop
-        )
+    for loop in by_stride((loop for loop in nest.loops if not loop.reduces), C):
+        if loop.strides[B] == 0:
+            m.append(loop)
+        elif loop.strides[A] == 0:
+            n.append(loop)
+        else:
+            batch.append(loop)
     k = [loop for loop in nest.loops if loop.reduces]
-    groups = [merged(code, loops) for loops in (batch, m, n, k)]
-    if not all(0 < len(loops) <= MOST_LOOPS for loops in groups[1:]):
+    if not k or len(nest.streams) != 3:
         return None
-    fused = has_flag(multiply, "contract") and has_flag(add, "contract")
-    routine = PackedProduct(add.result.type, vector_bits, fused)
-    found = Contraction(routine, nest.streams, *groups)
-    return min(found, found.swapped(), key=Contraction.cost)
+    routine = PackedProduct(ProductArithmetic.of(contraction), vector_bits)
+    groups = [merged(code, loops) for loops in (batch, m, n, k)]
+    return Product(routine, nest.streams, *groups)
+
+
+def product_routes(
+    code: KernelBuilder,
+    kernels: Kernels,
+    op: Operation,
+    nest: LoopNest,
+    contraction: Contraction,
+    vector_bits: int,
+    is_repeated: bool,
+) -> list[Route]:
+    """
+    The routines that could run a contraction. The first whose condition holds is best,
+    and plain loops are best if none does. `is_repeated` says that the op is in a loop.
+    """
+    if (product := _as_product(code, nest, contraction, vector_bits)) is None:
+        return []
+    both_ways = product, product.swapped()
+    routes: list[Route] = []
+    groups = product.m, product.n, product.k
+    if may_take_workspace(op) and all(0 < len(g) <= MOST_LOOPS for g in groups):
+        packed = min(both_ways, key=Product.cost)
+        routes.append(Route(packed.pays(code), lambda: packed.call(code, kernels, op)))
+    if may_take_workspace(op) and not is_repeated:
+        return routes
+    choices = [(each, way) for each in both_ways if (way := each.direct())]
+    if not choices:
+        return routes
+    # Where strides are open, the last dimension of C is the likeliest to be contiguous.
+    last = by_stride((loop for loop in nest.loops if not loop.reduces), C)[-1]
+    chosen, direct = choices[-1] if last.strides[B] == 0 else choices[0]
+    terms, rows = code.product(nest.sizes), code.product(x.size for x in chosen.m)
+    conditions = [direct.applies(code), code.compare("sge", terms, _LEAST_DIRECT_TERMS)]
+    if routes:
+        wastes_lanes = direct.lanes < chosen.routine.lanes <= _count(chosen.n)
+        gains = code.either(wastes_lanes, code.compare("sge", rows, _MANY_ROWS))
+        is_large = code.both(gains, code.compare("sge", terms, _MANY_TERMS))
+        conditions.append(code.negate(code.both(is_large, routes[0].condition)))
+
+    def call_direct() -> None:
+        starts = [start_of(code, op, stream) for stream in chosen.streams]
+        direct.call(code, kernels, op, starts)
+
+    return [Route(code.all(conditions), call_direct), *routes]

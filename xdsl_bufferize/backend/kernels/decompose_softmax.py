@@ -1,65 +1,154 @@
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from math import inf
 
 from xdsl.context import Context
-from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.dialects import arith, func, math, memref
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.lowering.front_ends.loops import require_equal, scratch
 from xdsl_bufferize.dialects.linalg import SoftmaxOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
-from xdsl_bufferize.value_types.shaped import element_of
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
+from xdsl_bufferize.ir.workspace import may_take_workspace
+from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
+from xdsl_bufferize.value_types.slices import Index, Slice
+
+_STACK_BYTES = 256
+"""Without a workspace, a softmax takes as many rows at a time as this has numbers."""
+
+
+def _emit_softmax(
+    code: ScalarBuilder,
+    source: SSAValue,
+    target: SSAValue,
+    axis: int,
+    per_row: SSAValue,
+) -> None:
+    """`per_row` holds first the greatest element of each row, and then its sum."""
+    rank, type_ = len(shape_of(source.type)), element_of(source.type)
+    each = AffineMap.identity(rank)
+    row = AffineMap(rank, 0, each.results[:axis] + each.results[axis + 1 :])
+
+    def reduce(kind: type[arith.AddfOp | arith.MaximumfOp], of: SSAValue, start: float):
+        code.fill(code.constant(start, type_), per_row)
+        code.generic([of], [per_row], [each, row], lambda x: [code.apply(kind, *x)])
+
+    reduce(arith.MaximumfOp, source, -inf)
+    code.generic(
+        [source, per_row],
+        [target],
+        [each, row, each],
+        lambda x: [code.value(math.ExpOp(code.apply(arith.SubfOp, x[0], x[1])))],
+    )
+    reduce(arith.AddfOp, target, 0)
+    code.generic(
+        [per_row],
+        [target],
+        [row, each],
+        lambda x: [code.apply(arith.DivfOp, x[1], x[0])],
+    )
+
+
+def _block_of_rows(sizes: Sequence[Index], room: int) -> list[int]:
+    """The sizes of a block of at most `room` rows. The last dimensions fill first."""
+    block: list[int] = []
+    for size in reversed(sizes):
+        block.insert(0, max(1, min(size, room)) if isinstance(size, int) else room)
+        room //= block[0]
+    return block
+
+
+def _subview(code: ScalarBuilder, buffer: SSAValue, part: Slice) -> SSAValue:
+    like = MemRefType(element_of(buffer.type), dimensions(part.sizes))
+    return code.subview(buffer, part, like)
 
 
 class DecomposeSoftmax(RewritePattern):
+    def __init__(self) -> None:
+        self._stack_buffers: dict[tuple[Block, Attribute], SSAValue] = {}
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: SoftmaxOp, rewriter: PatternRewriter, /):
         code, (source, target) = ScalarBuilder.before(op, rewriter), op.operands
         axis, sizes = op.dimension.value.data, code.sizes(source)
         require_equal(code, sizes, code.sizes(target))
-        type_, each = element_of(source.type), AffineMap.identity(len(sizes))
-        row = AffineMap(len(sizes), 0, each.results[:axis] + each.results[axis + 1 :])
-
-        def reduce(
-            kind: type[arith.AddfOp | arith.MaximumfOp], of: SSAValue, start: float
-        ):
-            code.fill(code.constant(start, type_), per_row)
-            code.generic([of], [per_row], [each, row], lambda x: [code.apply(kind, *x)])
-
-        with scratch(code, [(type_, sizes[:axis] + sizes[axis + 1 :])]) as (per_row,):
-            reduce(arith.MaximumfOp, source, -inf)
-            code.generic(
-                [source, per_row],
-                [target],
-                [each, row, each],
-                lambda x: [
-                    code.value(math.ExpOp(code.apply(arith.SubfOp, x[0], x[1])))
-                ],
-            )
-            reduce(arith.AddfOp, target, 0)
-            code.generic(
-                [per_row],
-                [target],
-                [row, each],
-                lambda x: [code.apply(arith.DivfOp, x[1], x[0])],
-            )
+        rows = sizes[:axis] + sizes[axis + 1 :]
+        if may_take_workspace(op):
+            with scratch(code, [(element_of(source.type), rows)]) as (per_row,):
+                _emit_softmax(code, source, target, axis, per_row)
+        else:
+            self._emit_in_blocks(code, op, rows, sizes[axis])
         rewriter.erase(op)
+
+    def _emit_in_blocks(
+        self, code: ScalarBuilder, op: SoftmaxOp, rows: Sequence[Index], length: Index
+    ) -> None:
+        axis, element = op.dimension.value.data, element_of(op.operands[0].type)
+        room = _STACK_BYTES // (element_bytes(element) or 8)
+        block = _block_of_rows(rows, room)
+        whole = self._stack_buffer(code, op, MemRefType(element, [room]))
+        strides = code.row_major(block)
+        per_row = code.value(
+            memref.ReinterpretCastOp.from_dynamic(
+                whole, [0], block, strides, MemRefType(element, block)
+            )
+        )
+        with ExitStack() as loops:
+            offsets, counts = list[Index](), list[Index]()
+            for size, step in zip(rows, block, strict=True):
+                start = (
+                    0 if size == step else loops.enter_context(code.loop(0, size, step))
+                )
+                offsets.append(start)
+                if step == 1 or (isinstance(size, int) and size % step == 0):
+                    counts.append(step)
+                else:
+                    counts.append(
+                        code.apply(arith.MinSIOp, code.sub(size, start), step)
+                    )
+            if counts != block:
+                used = unit_slice([0] * len(block), counts)
+                per_row = _subview(code, per_row, used)
+            part = unit_slice(
+                [*offsets[:axis], 0, *offsets[axis:]],
+                [*counts[:axis], length, *counts[axis:]],
+            )
+            source, target = (_subview(code, buffer, part) for buffer in op.operands)
+            _emit_softmax(code, source, target, axis, per_row)
+
+    def _stack_buffer(
+        self, code: ScalarBuilder, op: Operation, type_: MemRefType
+    ) -> SSAValue:
+        """All softmaxes of a function share one buffer, which is made at its entry."""
+        while (parent := op.parent_op()) and not isinstance(op, func.FuncOp):
+            op = parent
+        entry = op.regions[0].blocks[0]
+        if (entry, type_) not in self._stack_buffers:
+            with code.at(InsertPoint.at_start(entry)):
+                made = memref.AllocaOp.get(type_.element_type, shape=type_.get_shape())
+                self._stack_buffers[entry, type_] = code.value(made)
+        return self._stack_buffers[entry, type_]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DecomposeSoftmaxPass(CheckedPass):
     """
     Spells out `linalg.softmax` on memrefs as ops that get kernels, with one number of
-    scratch for each row.
+    scratch for each row. In a module marked `bufferize.no_workspace`, it takes a block
+    of rows at a time, and their numbers are on the stack.
 
         linalg.softmax dimension(1) ins(%x) outs(%y)
 

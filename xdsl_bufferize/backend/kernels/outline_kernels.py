@@ -11,14 +11,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from xdsl_bufferize.analysis.contractions import contraction_of
 from xdsl_bufferize.backend.core.loop_bodies import Reach
-from xdsl_bufferize.backend.kernels.contraction import contraction
+from xdsl_bufferize.backend.kernels.contraction import Route, product_routes
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import call_loop_kernel
 from xdsl_bufferize.backend.kernels.loop_nest import is_regular, loop_nest
 from xdsl_bufferize.dialects.linalg import Structured, structured
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.value_types.shaped import element_of, is_buffer, shape_of
 
@@ -40,11 +42,49 @@ def _is_small(op: Operation) -> bool:
     return all(None not in s and prod(n or 0 for n in s) <= most for s in shapes)
 
 
+def _is_in_loop(op: Operation, repeated_functions: set[Operation]) -> bool:
+    while (parent := op.parent_op()) is not None:
+        if parent.name.endswith((".for", ".while", ".forall", ".parallel")):
+            return True
+        # Blocks may branch in a circle.
+        if parent in repeated_functions or any(
+            len(r.blocks) > 1 for r in parent.regions
+        ):
+            return True
+        op = parent
+    return False
+
+
+def _repeated_functions(module: ModuleOp) -> set[Operation]:
+    """The functions that a loop calls, itself or through other functions."""
+    found: set[Operation] = set()
+    calls = [op for op in module.walk() if isinstance(op, func.CallOp)]
+    waiting = [call for call in calls if _is_in_loop(call, found)]
+    while waiting:
+        callee = callee_of(waiting.pop())
+        if callee is not None and callee not in found:
+            found.add(callee)
+            waiting += (op for op in callee.walk() if isinstance(op, func.CallOp))
+    return found
+
+
+def _take_first(code: KernelBuilder, routes: Sequence[Route]) -> Sequence[SSAValue]:
+    """Emits a chain of branches. Those that static sizes rule out emit nothing."""
+    first, *others = routes
+
+    def take() -> Sequence[SSAValue]:
+        first.emit()
+        return ()
+
+    return code.either_way(first.condition, take, lambda: _take_first(code, others))
+
+
 @dataclass
 class OutlineKernel(RewritePattern):
     kernels: Kernels
     reach: Reach
     vector_bits: int
+    repeated_functions: set[Operation]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         view = _as_structured(op) if isinstance(op, memref.CopyOp) else structured(op)
@@ -58,22 +98,25 @@ class OutlineKernel(RewritePattern):
         code.constants = self.kernels.constants
         if (nest := loop_nest(code, op, view)) is None or not nest.loops:
             return
-
-        def as_loops() -> Sequence[SSAValue]:
-            call_loop_kernel(code, self.kernels, op, nest)
-            return ()
-
-        def as_product() -> Sequence[SSAValue]:
-            assert product is not None
-            product.call(code, self.kernels, op)
-            return ()
-
         if 0 not in nest.sizes:
             with code.when(code.all(code.compare("sgt", n, 0) for n in nest.sizes)):
-                product = contraction(code, nest, self.vector_bits)
-                code.either_way(
-                    bool(product) and product.pays(code), as_product, as_loops
+                routes: list[Route] = []
+                contraction = contraction_of(view)
+                if contraction is not None and contraction.has_tiled_kernel:
+                    is_repeated = _is_in_loop(op, self.repeated_functions)
+                    routes = product_routes(
+                        code,
+                        self.kernels,
+                        op,
+                        nest,
+                        contraction,
+                        self.vector_bits,
+                        is_repeated,
+                    )
+                loops = Route(
+                    True, lambda: call_loop_kernel(code, self.kernels, op, nest)
                 )
+                _take_first(code, [*routes, loops])
         rewriter.erase(op)
 
 
@@ -93,8 +136,9 @@ class OutlineKernelsPass(VectorPass):
     """
     Turns linalg ops and copies into calls of kernels, which threads can share. Ops that
     differ only in their buffers and outer sizes call the same kernel. Contractions and
-    convolutions call one packed routine, with vectors of `vector-bits`. Small ops stay,
-    as do those whose maps are not linear or whose bodies write memory.
+    convolutions keep a tile of sums in vectors of `vector-bits`, and allocate nothing
+    in a module marked `bufferize.no_workspace`. Small ops stay, as do those whose maps
+    are not linear or whose bodies write memory.
 
         linalg.add ins(%a, %b : ...) outs(%c : memref<8x512xf32>)
         linalg.add ins(%d, %e : ...) outs(%f : memref<9000xf32>)
@@ -109,4 +153,7 @@ class OutlineKernelsPass(VectorPass):
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         with Kernels(module).added() as kernels:
-            rewrite_once(module, OutlineKernel(kernels, Reach(), self.vector_bits))
+            repeated = _repeated_functions(module)
+            rewrite_once(
+                module, OutlineKernel(kernels, Reach(), self.vector_bits, repeated)
+            )

@@ -1,5 +1,5 @@
 """
-The one routine for contractions and convolutions:
+The routine for contractions and convolutions that packs a factor into a workspace:
 
     C[cm[m] + cn[n]] += A[am[m] + ak[k]] * B[bk[k] + bn[n]]
 
@@ -14,13 +14,16 @@ edge repeat the last one, and store the same values to the same places.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import arith, ptr, vector
+from xdsl.dialects import ptr
 from xdsl.dialects.builtin import VectorType
-from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.core.scalar_builder import width_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
+from xdsl_bufferize.backend.kernels.product_arithmetic import (
+    ProductArithmetic,
+    tile_rows,
+)
 from xdsl_bufferize.backend.lowering.memrefs.pointers import POINTER
 from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.value_types.slices import Index
@@ -88,10 +91,13 @@ def _evenly(code: KernelBuilder, total: Index, most: Index, unit: int) -> Index:
 
 @dataclass(frozen=True)
 class PackedProduct:
-    element: Attribute
+    arithmetic: ProductArithmetic
     vector_bits: int
-    fused: bool
-    """Whether a multiply and its add may round once."""
+
+    @property
+    def element(self) -> Attribute:
+        """The type of the sums, which the panel has too."""
+        return self.arithmetic.element
 
     @property
     def item(self) -> int:
@@ -103,8 +109,7 @@ class PackedProduct:
 
     @property
     def rows(self) -> int:
-        """Of a tile. With AVX2, its sums fill 12 of the 16 registers."""
-        return 8 if self.vector_bits == 512 else 6
+        return tile_rows(self.vector_bits)
 
     @property
     def columns(self) -> int:
@@ -123,12 +128,13 @@ class PackedProduct:
         return code.value(ptr.LoadOp(code.moved(start, distance), self._vector))
 
     def _find_runs(self, code: KernelBuilder, arguments: Values) -> None:
-        table, runs, columns = arguments
+        """Notes for each vector of columns whether its elements are neighbours."""
+        table, runs, columns, item = arguments
         with code.loop(0, code.quotient(columns, self.lanes)) as group:
             own = code.entry_of(table, code.multiply(group, self.lanes))
             start = code.word(own, 0)
             is_run = code.all(
-                code.compare("eq", code.word(own, n), code.add(start, n * self.item))
+                code.compare("eq", code.word(own, n), code.dot([n], [item], start))
                 for n in range(1, self.lanes)
             )
             code.set_word(runs, group, code.select(is_run, 1, 0))
@@ -140,6 +146,7 @@ class PackedProduct:
     def _pack(self, code: KernelBuilder, arguments: Values) -> None:
         """The panel holds each tile's columns together, one k after another."""
         scratch, b, columns, depth = arguments
+        reader = self.arithmetic.b
         panel, bk, bn, runs = (
             part_of(code, scratch, name) for name in ("panel", "bk", "bn", "b_runs")
         )
@@ -159,18 +166,18 @@ class PackedProduct:
 
             def as_run() -> Values:
                 start = code.moved(b, code.word(bn, n))
-                return copy(lambda offset: self._load_vector(code, start, offset))
+                return copy(
+                    lambda at: reader.load(code, code.moved(start, at), self.lanes)
+                )
 
             def by_lane() -> Values:
                 own = code.entry_of(bn, n)
                 starts = [code.moved(b, code.word(own, i)) for i in range(self.lanes)]
 
                 def gather(offset: SSAValue) -> SSAValue:
-                    first, *rest = (self._load(code, at, offset) for at in starts)
-                    made = code.value(vector.BroadcastOp(first, self._vector))
-                    for lane, value in enumerate(rest, 1):
-                        made = code.value(vector.InsertOp(value, made, [lane]))
-                    return made
+                    return reader.gather(
+                        code, [code.moved(at, offset) for at in starts]
+                    )
 
                 return copy(gather)
 
@@ -219,7 +226,7 @@ class PackedProduct:
             for start, name in ((a, "am"), (c, "cm"))
             for table in [code.entry_of(part_of(code, scratch, name), row)]
         )
-        flags = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT] * self.fused)
+        arithmetic = self.arithmetic
         size = self.lanes * self.item
         with code.loop(0, columns, self.columns) as n:
             tile = code.moved(panel, code.product([n, depth, self.item]))
@@ -229,12 +236,13 @@ class PackedProduct:
                 right = [self._load_vector(code, at, v * size) for v in range(_VECTORS)]
                 offset, sums = code.word(ak, point[0]), list(old)
                 for m, start in enumerate(a_rows):
-                    left = self._load(code, start, offset)
-                    left = code.value(vector.BroadcastOp(left, self._vector))
+                    address = code.moved(start, offset)
+                    left = arithmetic.a.broadcast(code, address, self.lanes)
                     for v, factor in enumerate(right):
-                        term = code.value(arith.MulfOp(left, factor, flags))
                         own = v * self.rows + m
-                        sums[own] = code.value(arith.AddfOp(sums[own], term, flags))
+                        sums[own] = arithmetic.multiply_add(
+                            code, sums[own], left, factor
+                        )
                 return sums
 
             starts = [code.add(n, v * self.lanes) for v in range(_VECTORS)]
@@ -294,12 +302,16 @@ class PackedProduct:
             deep = _evenly(code, whole_depth, deepest, 1)
             with code.loop(left, right, width) as n:
                 columns = fill("n", "bn cn", n, right, width, self.columns)
-                for names in (("bn", "b_runs"), ("cn", "c_runs")):
+                for names, item in (
+                    (("bn", "b_runs"), self.arithmetic.b.item),
+                    (("cn", "c_runs"), self.item),
+                ):
                     parts = (part_of(code, scratch, name) for name in names)
-                    code.invoke(helper(layout, 2, 1, self._find_runs), *parts, columns)
+                    find_runs = helper(layout, 2, 2, self._find_runs)
+                    code.invoke(find_runs, *parts, columns, item)
                 with code.loop(0, whole_depth, deep) as k:
                     depth = fill("k", "ak bk", k, whole_depth, deep, 1)
-                    pack = helper(layout, 2, 2, self._pack)
+                    pack = helper((layout, self.arithmetic.b), 2, 2, self._pack)
                     code.invoke(pack, scratch, b, columns, depth)
                     with code.loop(top, bottom, _MOST_ROWS) as m:
                         rows = fill("m", "am cm", m, bottom, _MOST_ROWS, self.rows)
