@@ -268,7 +268,13 @@ class DirectProduct:
 
     def _tile(self) -> _Tile:
         _, rows, columns, k = self.loops
-        height = tile_rows(self.vector_bits)
+        height, vectors = tile_rows(self.vector_bits), 2
+        is_whole = isinstance(columns.size, int) and columns.size % self.lanes == 0
+        if is_whole and self.gathers and guess_for_time(rows.size) > height:
+            # A gathered vector is costly, so it serves twice as many rows.
+            height, vectors = 2 * height, 1
+        elif columns.size == self.lanes:
+            vectors = 1
         if isinstance(rows.size, int):
             # Ten rows are two tiles of five, which waste none.
             tiles = -(-rows.size // height)
@@ -278,7 +284,7 @@ class DirectProduct:
         return _Tile(
             self.arithmetic,
             height,
-            1 if columns.size == self.lanes else 2,
+            vectors,
             self.lanes,
             stride * self.arithmetic.b.item if isinstance(stride, int) else None,
             self.gathers and k[-1].strides[B] == 1 and is_long,
