@@ -19,7 +19,7 @@ def linear_form(
 ) -> Linear | None:
     """
     Substitutes `dims` and `symbols` in the expression. The result is None if the
-    expression divides, or multiplies two unknowns.
+    expression divides.
     """
     match expr:
         case AffineConstantExpr(value):
@@ -43,8 +43,11 @@ def linear_form(
 def form_in_loops(expr: AffineExpr) -> Linear | None:
     """
     The linear form of one result of an indexing map. The `position` of each symbol in
-    it is the number of a loop.
+    it is the number of a loop. There is none if the map multiplies two loops.
     """
     count = max(expr.used_dims(), default=-1) + 1
     loops = [Linear(0, ((Symbol(loop, 0), 1),)) for loop in range(count)]
-    return linear_form(expr, loops)
+    form = linear_form(expr, loops)
+    if form is None or any(symbol.factors for symbol, _ in form.terms):
+        return None
+    return form

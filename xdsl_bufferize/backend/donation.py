@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, SSAValue
 
 from xdsl_bufferize.backend.core.program import public_functions
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.lowering.memrefs.spans import SpanBuilder
 from xdsl_bufferize.driver.pipeline import (
     Pipeline,
@@ -25,6 +24,7 @@ from xdsl_bufferize.driver.pipeline import (
 )
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.signature_marks import DONATED_TO, donated_to, set_mark
 from xdsl_bufferize.transforms.assign_static_memory import AssignStaticMemoryPass
 from xdsl_bufferize.utils.options import suggestion

@@ -7,7 +7,8 @@ import pytest
 from manage.memref_programs import memref_program
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
-from xdsl_bufferize.manage.planning.packing import Span, pack, peak
+from xdsl_bufferize.manage.planning.packing import pack
+from xdsl_bufferize.utils.spans import Span, peak
 
 FREE = "buffer-deallocation-pipeline"
 RELAXED = FREE + "{private-function-dynamic-ownership}"

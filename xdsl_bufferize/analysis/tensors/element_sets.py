@@ -64,7 +64,7 @@ class Box:
         """Whether several of its elements may be one element of the whole."""
         return any(not r.stride.value and r.size != ONE for r in self.ranges)
 
-    def narrowed(self, inner: Box) -> Box | None:
+    def narrowed(self, inner: Box) -> Box:
         """A slice of this slice, as a slice of the whole."""
         ranges = list(self.ranges)
         for dimension, (offset, size, stride) in zip(
@@ -72,8 +72,6 @@ class Box:
         ):
             outer = ranges[dimension]
             shift, step = offset.times(outer.stride), stride.times(outer.stride)
-            if shift is None or step is None:
-                return None
             ranges[dimension] = Range(outer.offset.plus(shift), size, step)
         kept = tuple(self.kept[dimension] for dimension in inner.kept)
         return Box(tuple(ranges), kept, max(self.position, inner.position))
@@ -103,10 +101,9 @@ def _hull(path: Path) -> tuple[Box | None, bool]:
     if not isinstance(box, Box):
         return None, False
     for index, step in enumerate(path[1:], 1):
-        inner = box.narrowed(step) if isinstance(step, Box) else None
-        if inner is None:
+        if not isinstance(step, Box):
             return box, all(isinstance(rest, Reshape) for rest in path[index:])
-        box = inner
+        box = box.narrowed(step)
     return box, True
 
 

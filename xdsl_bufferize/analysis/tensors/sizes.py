@@ -6,6 +6,7 @@ from typing import TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear
+from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
 from xdsl_bufferize.analysis.tensors.element_sets import (
     Box,
     Path,
@@ -14,7 +15,6 @@ from xdsl_bufferize.analysis.tensors.element_sets import (
     Somewhere,
 )
 from xdsl_bufferize.analysis.tensors.program import Program
-from xdsl_bufferize.analysis.terms import Terms
 from xdsl_bufferize.interfaces.effects import (
     Alias,
     Carry,
@@ -58,7 +58,7 @@ class Sizes:
         self._propagate()
 
     def index(self, index: Index) -> Linear:
-        return self._terms.of(index).linear
+        return self._forms.of(index)
 
     def shape(self, tensor: SSAValue) -> Shape:
         """Empty for an unranked tensor."""
@@ -98,16 +98,14 @@ class Sizes:
         if len(known) != len(static):
             known = [None] * len(static)
         shape = self._shapes[tensor] = tuple(
-            (size or self._terms.symbol((tensor, i), tensor))
-            if fixed is None
-            else Linear(fixed)
+            (size or self._forms.opaque(tensor, i)) if fixed is None else Linear(fixed)
             for i, (fixed, size) in enumerate(zip(static, known, strict=True))
         )
         return shape
 
     def _propagate(self) -> list[SSAValue]:
         """Find all shapes; return the loop arguments that turn out to change theirs."""
-        self._terms = Terms(self._program)
+        self._forms = SymbolicSizes(self._program)
         self._shapes: dict[SSAValue, Shape] = {}
         back_edges: list[tuple[SSAValue, SSAValue]] = []
         seen: dict[SSAValue, list[Shape]] = {}
@@ -158,7 +156,7 @@ class Sizes:
                 shape = self.shape(op.operands[operand])
                 number = constant_of(dimension)
                 if number is not None and 0 <= number < len(shape):
-                    self._terms.equate(result, shape[number])
+                    self._forms.equate(result, shape[number])
             case _:
                 pass
 

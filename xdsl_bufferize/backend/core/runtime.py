@@ -1,14 +1,12 @@
 """The functions that lowered code calls, and that each target provides."""
 
 from collections.abc import Iterable
-from enum import IntEnum
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     DictionaryAttr,
     FunctionType,
     IndexType,
-    IntegerAttr,
     IntegerType,
     ModuleOp,
     Signedness,
@@ -18,7 +16,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.ptr import PtrType
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.ir import Attribute, Region
 from xdsl.utils.hints import isa
 
 ALLOC = "__xb_alloc"
@@ -57,8 +55,6 @@ SIGNATURES = {
 MAY_FAIL = (ALLOC, FREE, CHECK_STACK)
 """Hosted code passes these one more argument: the place of the call, as a C string."""
 
-FAILURE = "failure"
-"""The attribute of a `cf.assert` that holds its `Failure`."""
 INDEPENDENT = "independent_iterations"
 """Marks a loop in which no iteration touches memory that another iteration writes."""
 ALWAYS_INLINE = "always_inline"
@@ -72,22 +68,6 @@ of it may run at once. The third is an estimate of the cycles that all of them t
 """
 MEMREF_SIGNATURE = "memref_signature"
 """The attribute that keeps a function's type from before memrefs were taken apart."""
-
-
-class Failure(IntEnum):
-    """Why a run stopped."""
-
-    ASSERTION = 1
-    SIZE = 2
-    BOUNDS = 3
-    DIVISION = 4
-    MEMORY = 5
-    STACK = 6
-
-
-def failure_of(op: Operation) -> int:
-    kind = op.attributes.get(FAILURE)
-    return kind.value.data if isinstance(kind, IntegerAttr) else Failure.ASSERTION
 
 
 def extensions(

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Self, cast
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, cf, func, memref, ptr, scf
+from xdsl.dialects import arith, func, memref, ptr, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
@@ -17,7 +17,6 @@ from xdsl.dialects.builtin import (
     MemRefType,
     Signedness,
     UnitAttr,
-    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import (
@@ -36,6 +35,7 @@ from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.dialects.arith import IndexCastUIOp
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
+from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.ir.queries import constant_of
 from xdsl_bufferize.value_types.shaped import has_identity_layout, strides_and_offset
 from xdsl_bufferize.value_types.slices import Index
@@ -194,10 +194,8 @@ class ScalarBuilder(MemrefBuilder):
         results = runtime.SIGNATURES[name].outputs.data
         return self.insert(func.CallOp(name, list(map(self.index, operands)), results))
 
-    def require(self, flag: Flag, failure: runtime.Failure, message: str) -> None:
-        if flag is not True:
-            check = self.insert(cf.AssertOp(self.flag(flag), message))
-            check.attributes[runtime.FAILURE] = IntegerAttr(failure.value, i32)
+    def require(self, flag: Flag, failure: Failure, message: str) -> None:
+        require(self, flag, failure, message)
 
     @contextmanager
     def loop(

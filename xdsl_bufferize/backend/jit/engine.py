@@ -9,11 +9,11 @@ from contextlib import nullcontext
 from numbers import Integral
 from typing import TypeVar
 
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.jit.image import Image
 from xdsl_bufferize.backend.jit.linking import load, runtime_library, this_process
 from xdsl_bufferize.backend.jit.weights import Weight
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import data_name
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.utils.options import OptionError
 
 T = TypeVar("T")

@@ -29,6 +29,7 @@ from xdsl_bufferize.backend.lowering.memrefs.pointers import (
     store_element,
 )
 from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.ir.failures import failure_of
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.utils.diagnostics import place
 from xdsl_bufferize.value_types.shaped import element_of
@@ -124,7 +125,7 @@ class _Kernel:
                         code.at(InsertPoint.before(new)),
                         code.when(code.negate(new.arg)),
                     ):
-                        kind = code.constant(runtime.failure_of(new), i32)
+                        kind = code.constant(failure_of(new), i32)
                         code.call(runtime.FAIL, kind, next(messages))
                 else:
                     continue

@@ -16,7 +16,6 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.analysis.costs import cycles_in_sequence
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.loop_bodies import Reach, captured_by, is_constant
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.core.scalar_builder import known
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.vectors.lanes import is_vector
@@ -24,6 +23,7 @@ from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.value_types.slices import Index
 

@@ -9,7 +9,6 @@ from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import bf16, f16, i8, i16, i64
 from xdsl.ir import Attribute, SSAValue
 
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, llvm_type
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
@@ -18,6 +17,7 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     is_unranked,
 )
 from xdsl_bufferize.backend.lowering.numbers.float_formats import carrier_of
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.utils.diagnostics import place
 from xdsl_bufferize.value_types.shaped import is_buffer, is_complex
 

@@ -54,6 +54,7 @@ from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
 from xdsl_bufferize.dialects.dense import dense_of
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.failures import failure_of
 from xdsl_bufferize.utils.diagnostics import place
 
 _INTRINSICS = {
@@ -84,7 +85,7 @@ class _Function(OneToOne):
 
     def require(self, op: Operation, condition: SSAValue, message: str) -> None:
         message = f"{place(op)}: error: {message}"
-        libc.require(self.b, condition, runtime.failure_of(op), message)
+        libc.require(self.b, condition, failure_of(op), message)
 
     def branch(self, op: cf.ConditionalBranchOp) -> None:
         then, otherwise = (self.blocks[block] for block in op.successors)

@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
+from xdsl_bufferize.ir.failures import Failure
 
 _FORMATS = {
     runtime.PRINT_SIGNED: "%lld",
@@ -46,7 +47,7 @@ def allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
     size = b.value(llvm.AddOp(b.value(llvm.OrOp(last, spare)), one))
     (start,) = b.library("aligned_alloc", [alignment, size], POINTER)
     given = b.compare("ne", b.value(llvm.PtrToIntOp(start)), b.constant(0))
-    require(b, given, runtime.Failure.MEMORY, f"{place}: error: out of memory")
+    require(b, given, Failure.MEMORY, f"{place}: error: out of memory")
     return start
 
 

@@ -18,7 +18,6 @@ from xdsl_bufferize.analysis.affine_forms import form_in_loops
 from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.lowering_passes import SizedPass
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.core.scalar_builder import (
     ScalarBuilder,
     known,
@@ -39,6 +38,7 @@ from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,

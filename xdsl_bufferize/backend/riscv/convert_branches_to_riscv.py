@@ -52,6 +52,7 @@ from xdsl_bufferize.backend.riscv.scalars import constant, lower_scalar
 from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.failures import Failure, failure_of
 from xdsl_bufferize.ir.queries import reverse_postorder
 
 _NARROW = {8: "b", 16: "h"}
@@ -232,9 +233,9 @@ class _Function:
             case cf.ConditionalBranchOp():
                 self.branch(op)
             case cf.AssertOp():
-                code.require(self.words(op.arg)[0], runtime.failure_of(op), op.msg.data)
+                code.require(self.words(op.arg)[0], failure_of(op), op.msg.data)
             case ub.UnreachableOp():
-                code.fail(runtime.Failure.ASSERTION, "ub.unreachable was reached")
+                code.fail(Failure.ASSERTION, "ub.unreachable was reached")
                 code.emit(riscv_func.ReturnOp())
             case UnrealizedConversionCastOp() if _keeps_bits(op):
                 self.define(op.results, self.all_words(op.operands))

@@ -6,8 +6,8 @@ sign-extended to the end of its last word.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.riscv.instructions import Instructions, Word, signed
+from xdsl_bufferize.ir.failures import Failure
 
 Words = Sequence[Word]
 

@@ -11,12 +11,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
 from xdsl_bufferize.backend.vectors.lanes import intrinsic_name, lanes_of
 from xdsl_bufferize.backend.vectors.rows import Rows, grid_of
 from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.value_types.shaped import strides_and_offset
 from xdsl_bufferize.value_types.slices import Index
 

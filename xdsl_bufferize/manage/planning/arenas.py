@@ -1,27 +1,35 @@
 """Carrying out a placement: shared allocations and arenas."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, ModuleOp, i64
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
 )
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.memrefs.buffer_flow import ControlFlow
+from xdsl_bufferize.analysis.form_builder import FormBuilder
 from xdsl_bufferize.ir.arenas import mark_arena, pass_on_mark
 from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
 from xdsl_bufferize.manage.loop_results import forward_buffer_results
-from xdsl_bufferize.manage.planning.guards import hoist_past_guards
+from xdsl_bufferize.manage.planning.guards import (
+    hoist_open_sizes_past_guards,
+    hoist_past_guards,
+)
 from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 from xdsl_bufferize.manage.planning.moving import hoist, move_before
+from xdsl_bufferize.manage.planning.open_arenas import OpenLayout
 from xdsl_bufferize.manage.planning.parallel import slice_scratch, worth_slicing
 from xdsl_bufferize.manage.planning.placement import Allocation, Placement, place_module
 from xdsl_bufferize.manage.workspaces import reserve_workspaces
 from xdsl_bufferize.value_types.shaped import byte_type
+from xdsl_bufferize.value_types.slices import Index
 
 _ROUNDS = 3
 
@@ -32,10 +40,21 @@ def plan_memory(
     if limits:
         reserve_workspaces(module, rewriter)
     forward_buffer_results(module, rewriter)
+    # Buffers of open size leave their loops first, so that one arena can hold them all.
+    if any(map(_is_open_and_nested, all_ops(module))):
+        for lifetimes in all_lifetimes(module):
+            hoist_open_sizes_past_guards(lifetimes, rewriter)
     if _place_all(module, arena, limits, rewriter):
         for lifetimes in all_lifetimes(module):
             hoist_past_guards(lifetimes, rewriter)
         _place_all(module, arena, limits, rewriter)
+
+
+def _is_open_and_nested(op: Operation) -> bool:
+    if type(op) is not memref.AllocOp or not op.operands:
+        return False
+    around = op.parent_op()
+    return not isinstance(around, FuncOp) and not is_tiled_loop(around)
 
 
 def _place_all(
@@ -67,9 +86,9 @@ def _place(
     replaced: dict[Operation, SSAValue] = {}
     for allocation in placement.allocations:
         if allocation.offsets is None:
-            made = _share(allocation, lifetimes.flow, replaced, rewriter)
+            made = _share(allocation, lifetimes, replaced, rewriter)
         else:
-            made = _build_arena(allocation, allocation.offsets, replaced, rewriter)
+            made = _build_arena(allocation, lifetimes, replaced, rewriter)
         if allocation in small:
             sliceable[made] = max(
                 member.live.alignment for member in allocation.members
@@ -83,13 +102,13 @@ def _place(
 
 def _share(
     allocation: Allocation,
-    flow: ControlFlow,
+    lifetimes: Lifetimes,
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
 ) -> Operation:
     first, *others = (member.buffer for member in allocation.members)
-    if flow.start[allocation.point] < flow.start[first.op]:
-        hoist(first, allocation.point, rewriter)
+    if lifetimes.flow.start[allocation.point] < lifetimes.flow.start[first.op]:
+        hoist(lifetimes, first, allocation.point, rewriter)
     else:
         move_before(first.op, allocation.point, rewriter)
     replaced.update((other.op, first.op.memref) for other in others)
@@ -98,18 +117,27 @@ def _share(
 
 def _build_arena(
     allocation: Allocation,
-    offsets: list[int],
+    lifetimes: Lifetimes,
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
 ) -> Operation:
     reason = Reason(
-        f"an arena: one block that holds {len(offsets)} temporary buffers, which share "
-        "space when they are not live at the same time"
+        f"an arena: one block that holds {len(allocation.members)} temporary "
+        "buffers, which share space when they are not live at the same time"
     )
     emit = FoldingBuilder.before(allocation.point, rewriter).because(reason)
     space = allocation.members[0].buffer.op.memref.type.memory_space
-    type_, alignment = byte_type(allocation.held.size, space), allocation.held.alignment
-    arena = emit.insert(memref.AllocOp((), (), type_, IntegerAttr(alignment, i64)))
+    assert allocation.offsets is not None
+    offsets: Sequence[Index] = allocation.offsets
+    size, alignment = allocation.held.size, allocation.held.alignment
+    if allocation.neighbours is not None:
+        position = lifetimes.flow.start[allocation.point]
+        layout = OpenLayout(FormBuilder(lifetimes.sizes, emit, position), alignment)
+        extents = [member.extent for member in allocation.members]
+        offsets, size = layout.build(extents, allocation.neighbours, allocation.offsets)
+    type_ = byte_type(size if isinstance(size, int) else DYNAMIC_INDEX, space)
+    dynamic = () if isinstance(size, int) else (size,)
+    arena = emit.insert(memref.AllocOp(dynamic, (), type_, IntegerAttr(alignment, i64)))
     arena.memref.name_hint = "arena"
     mark_arena(arena)
     for member, offset in zip(allocation.members, offsets, strict=True):

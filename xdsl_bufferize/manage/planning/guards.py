@@ -13,7 +13,7 @@ Otherwise the first iteration that needs the buffer makes it, and passes it on:
       %m = scf.if %is_made { scf.yield %old } else { scf.yield memref.alloc(%n) }
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.dialects import arith, cf, memref, scf
 from xdsl.dialects.builtin import (
@@ -27,15 +27,16 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.analysis.form_builder import FormBuilder
+from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.analysis.memrefs.buffer_flow import branch_operands
-from xdsl_bufferize.analysis.terms import Term
 from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.build.loop_editing import append_results
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ancestor_in, block_of, terminator
 from xdsl_bufferize.ir.reasons import plain_location
-from xdsl_bufferize.ir.slots import LOOPS, append_operands, may_be_skipped
-from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
+from xdsl_bufferize.ir.slots import LOOPS, append_operands
+from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes, is_guard
 
 
 class GuardedMove:
@@ -46,17 +47,18 @@ class GuardedMove:
     ) -> None:
         self._buffer, self._point = buffer, point
         self._scope = lifetimes.scope[block_of(buffer.op.memref)]
-        self._tests: list[tuple[Block, list[Term]]] | None = []
-        start = lifetimes.flow.start[point]
+        self._tests: list[tuple[Block, list[Linear]]] | None = []
+        sizes = self._sizes = lifetimes.sizes
+        start = self._start = lifetimes.flow.start[point]
         if lifetimes.asserted_at(buffer) >= start:
             self._tests = None
             return
-        for block in filter(may_be_skipped, _blocks_between(buffer.op, point)):
-            terms = list(map(lifetimes.terms.of, _deciding_values(block)))
-            if not terms or max(term.known_at for term in terms) >= start:
+        for block in filter(is_guard, _blocks_between(buffer.op, point)):
+            forms = list(map(sizes.of, _deciding_values(block)))
+            if not forms or max(map(sizes.known_at, forms)) >= start:
                 self._tests = None
                 break
-            self._tests.append((block, terms))
+            self._tests.append((block, forms))
 
     @property
     def is_known_ahead(self) -> bool:
@@ -73,8 +75,9 @@ class GuardedMove:
             self._allocate_on_first_use(op, rewriter)
             return
         emit = MemrefBuilder(rewriter, InsertPoint.before(self._point), op.location)
-        will_run = emit.flag(emit.all([_test(*test, emit) for test in self._tests]))
-        sizes = [term.build(emit) for term in self._buffer.sizes]
+        builder = FormBuilder(self._sizes, emit, self._start)
+        will_run = emit.flag(emit.all([_test(*test, builder) for test in self._tests]))
+        sizes = list(map(builder.value, self._buffer.sizes))
         shape = list(type_.get_shape())
         if not sizes:
             sizes, shape[0] = [emit.index(shape[0])], DYNAMIC_INDEX
@@ -197,8 +200,10 @@ def _deciding_values(block: Block) -> Sequence[SSAValue]:
             return []
 
 
-def _test(block: Block, terms: list[Term], emit: MemrefBuilder) -> Flag:
-    op, values = block.parent_op(), [term.build(emit) for term in terms]
+def _test(block: Block, forms: list[Linear], builder: FormBuilder) -> Flag:
+    op, emit = block.parent_op(), builder.emit
+    types = (value.type for value in _deciding_values(block))
+    values = list(map(builder.value, forms, types))
     if isinstance(op, scf.IfOp):
         return values[0] if block.parent is op.true_region else emit.negate(values[0])
     assert op is not None
@@ -206,8 +211,21 @@ def _test(block: Block, terms: list[Term], emit: MemrefBuilder) -> Flag:
     return emit.value(arith.CmpiOp(values[0], values[1], less))
 
 
+def _moves(lifetimes: Lifetimes, buffers: Iterable[Lifetime]) -> list[GuardedMove]:
+    points = ((buffer, lifetimes.beyond_guards(buffer)) for buffer in buffers)
+    return [GuardedMove(lifetimes, buffer, point) for buffer, point in points if point]
+
+
 def hoist_past_guards(lifetimes: Lifetimes, rewriter: PatternRewriter) -> None:
     """Take out of loops each allocation that only guards keep there."""
-    points = ((b, lifetimes.beyond_guards(b)) for b in lifetimes.buffers)
-    for move in [GuardedMove(lifetimes, b, point) for b, point in points if point]:
+    for move in _moves(lifetimes, lifetimes.buffers):
         move.apply(rewriter)
+
+
+def hoist_open_sizes_past_guards(
+    lifetimes: Lifetimes, rewriter: PatternRewriter
+) -> None:
+    """The same for buffers of open size whose guards can be computed ahead."""
+    for move in _moves(lifetimes, (each for each in lifetimes.buffers if each.sizes)):
+        if move.is_known_ahead:
+            move.apply(rewriter)

@@ -29,7 +29,7 @@ class HoistOutOfBranches(ModulePattern):
             }
             for buffer, move in moves.items():
                 if buffer.is_small:
-                    hoist(buffer, points[buffer], rewriter)
+                    hoist(lifetimes, buffer, points[buffer], rewriter)
                 elif move.is_known_ahead:
                     move.apply(rewriter)
 
@@ -37,7 +37,6 @@ class HoistOutOfBranches(ModulePattern):
 def _dominating_point(flow: ControlFlow, buffer: Lifetime) -> Operation:
     """The op before which the allocation is ahead of all its aliases, loops apart."""
     point: Operation = buffer.op
-    known_at = max((term.known_at for term in buffer.sizes), default=0)
     while (block := point.parent) is not None and (region := block.parent) is not None:
         if flow.encloses(block, buffer.last) or block in flow.cycles:
             break
@@ -49,7 +48,7 @@ def _dominating_point(flow: ControlFlow, buffer: Lifetime) -> Operation:
             above = region.parent
             if above is None or above.name not in BRANCHES:
                 break
-        if known_at >= flow.start[above]:
+        if buffer.known_at >= flow.start[above]:
             break
         point = above
     return point
@@ -65,6 +64,6 @@ class HoistOutOfLoops(ModulePattern):
             points = {b: lifetimes.hoist_point(b) for b in lifetimes.buffers}
             for buffer, point in points.items():
                 if point is not buffer.site:
-                    hoist(buffer, point, rewriter)
+                    hoist(lifetimes, buffer, point, rewriter)
         for lifetimes in all_lifetimes(module) if is_guarded else ():
             hoist_past_guards(lifetimes, rewriter)

@@ -1,25 +1,28 @@
 """When each allocation's contents are live, and where it could be allocated."""
 
-import math
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.dialects import cf, func, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.analysis.memrefs.aliases import Aliases
 from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
-from xdsl_bufferize.analysis.terms import Term, Terms
+from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import block_of, visits_each_once
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS, may_be_skipped
+from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
 from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
 from xdsl_bufferize.utils.graphs import components
-from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
+from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of, times
 
 _NEVER = 1 << 62
 _SMALL_BYTES = 1 << 20
@@ -43,7 +46,14 @@ class Lifetime:
     """The last op of its block before which it could be allocated."""
     block: Block
     """The block in which its contents begin."""
-    sizes: tuple[Term, ...]
+    sizes: tuple[Linear, ...]
+    """The forms of its dynamic sizes."""
+    known_at: int
+    """From this position on its sizes can be computed."""
+    most_bytes: int | None
+    """A bound on its size, if one is known at compile time."""
+    is_small: bool
+    """It is harmless to allocate it where it may never be used."""
     traceable: bool
     """All its uses are in sight."""
     hoistable: bool
@@ -52,21 +62,6 @@ class Lifetime:
     """It is hoistable, and is not returned."""
     by_hand: bool
     """The program frees it."""
-
-    @cached_property
-    def most_bytes(self) -> int | None:
-        """A bound on its size, if one is known at compile time."""
-        type_, bounds = self.op.memref.type, [term.bound for term in self.sizes]
-        element = element_bytes(type_.element_type)
-        if element is None or None in bounds:
-            return None
-        static = (size for size in type_.get_shape() if size != DYNAMIC_INDEX)
-        return element * math.prod([*static, *(max(n or 0, 0) for n in bounds)])
-
-    @property
-    def is_small(self) -> bool:
-        """Whether it is harmless to allocate it where it may never be used."""
-        return self.most_bytes is not None and self.most_bytes <= _SMALL_BYTES
 
 
 class Lifetimes:
@@ -113,7 +108,7 @@ class Lifetimes:
         returned = (value for op in aliases.returns for value in op.operands)
         self._returned = aliases.behind(returned)
         self._hidden = aliases.behind(aliases.kept + aliases.lost + aliases.addressed)
-        self.terms = Terms(flow)
+        self.sizes = SymbolicSizes(flow).with_assertions()
         self.buffers = [
             self._buffer(value.owner)
             for value in origins
@@ -131,14 +126,13 @@ class Lifetimes:
         flow, best = self.flow, buffer.site
         if not buffer.hoistable or buffer.op.symbol_operands:
             return best
-        sizes = () if fixed_size else buffer.sizes
-        known_at = max((term.known_at for term in sizes), default=0)
+        known_at = 0 if fixed_size else buffer.known_at
         on_stack = isinstance(buffer.op, memref.AllocaOp)
         if not past_guards:
             known_at = max(known_at, self.asserted_at(buffer))
         op, may_leave = best, past_guards or buffer.is_small
         while (block := op.parent) is not None and (region := block.parent) is not None:
-            if not may_leave and may_be_skipped(block):
+            if not may_leave and is_guard(block):
                 break
             if block in flow.cycles:
                 entry = flow.ops[flow.blocks[region][0]][-1]
@@ -162,8 +156,12 @@ class Lifetimes:
 
     @cached_property
     def _checks(self) -> list[int]:
-        kinds = cf.AssertOp, func.CallOp
-        return [at for op, at in self.flow.start.items() if type(op) in kinds]
+        return [
+            at
+            for op, at in self.flow.start.items()
+            if type(op) is func.CallOp
+            or (type(op) is cf.AssertOp and self.sizes.of(op.arg).value != 1)
+        ]
 
     def is_carried(self, value: SSAValue) -> bool:
         """Whether a later iteration of a loop around an allocation may still see it."""
@@ -175,17 +173,18 @@ class Lifetimes:
     def is_stored(self, value: SSAValue) -> bool:
         return value in self._stored
 
-    def most_bytes(self, value: SSAValue) -> int | None:
-        buffer = self._by_value.get(value)
-        return static_bytes(value.type) if buffer is None else buffer.most_bytes
+    def most_bytes(self, value: SSAValue, op: Operation) -> int | None:
+        """A bound on the bytes of a memref that this op makes or uses."""
+        if not is_ranked(value.type):
+            return None
+        bound = self.sizes.bounds(self.flow.start.get(op, 0)).bound
+        axes = (axis for axis, size in enumerate(shape_of(value.type)) if size is None)
+        sizes = (self.sizes.size(value, axis) for axis in axes)
+        return bytes_at_most(value.type, map(bound, sizes))
 
     @cached_property
     def _stored(self) -> set[SSAValue]:
         return self.aliases.behind(self.aliases.kept)
-
-    @cached_property
-    def _by_value(self) -> dict[SSAValue, Lifetime]:
-        return {buffer.op.memref: buffer for buffer in self.buffers}
 
     def beyond_guards(self, buffer: Lifetime) -> Operation | None:
         """Its hoist point, if guards keep it from going as far."""
@@ -263,13 +262,22 @@ class Lifetimes:
             if hoistable and self._starts_afresh(value):
                 born, block = flow.start[users[0]], users[0].parent or home
         first, last = self._range(value, born)
+        at = flow.start[op]
+        sizes = tuple(self.sizes.at(self.sizes.of(n), at) for n in op.dynamic_sizes)
+        most_bytes = bytes_at_most(value.type, map(self.sizes.bounds(at).bound, sizes))
+        # A buffer that only an assertion keeps small must not be allocated before it.
+        unasserted = bytes_at_most(value.type, map(self.sizes.bounds(0).bound, sizes))
+        is_small = unasserted is not None and unasserted <= _SMALL_BYTES
         return Lifetime(
             op,
             first,
             max(last, self._alias_last[value]),
             site,
             block,
-            tuple(self.terms.of(size) for size in op.dynamic_sizes),
+            sizes,
+            max(map(self.sizes.known_at, sizes), default=0),
+            most_bytes,
+            is_small,
             traceable,
             hoistable,
             hoistable and value not in self._returned,
@@ -288,6 +296,19 @@ class Lifetimes:
             and self._earliest[value] > flow.start[users[0]]
             and overwrites(users[0], value)
         )
+
+
+def bytes_at_most(type_: Attribute, bounds: Iterable[int | None]) -> int | None:
+    """The bytes of a buffer whose dynamic sizes are these, if all are known."""
+    total = element_bytes(element_of(type_))
+    for size in (*(size for size in shape_of(type_) if size is not None), *bounds):
+        total = times(total, size)
+    return total
+
+
+def is_guard(block: Block) -> bool:
+    """Whether a large buffer of the block may be allocated only if the block runs."""
+    return may_be_skipped(block) and not is_tiled_loop(block.parent_op())
 
 
 def all_lifetimes(module: ModuleOp, stack: bool = False) -> list[Lifetimes]:

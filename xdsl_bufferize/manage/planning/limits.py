@@ -9,10 +9,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.manage.planning.packing import Span, pack, peak, profile
+from xdsl_bufferize.manage.planning.packing import pack
 from xdsl_bufferize.manage.planning.search import search
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.options import OptionError
+from xdsl_bufferize.utils.spans import Span, peak, profile
 
 MemoryLimit: TypeAlias = int | str | tuple[str, ...] | None
 """Bytes for the default memory space, or words such as `24MB` and `L1:256KiB`."""

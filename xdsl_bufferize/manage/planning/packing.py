@@ -1,39 +1,15 @@
 """Offsets for blocks with known lives, so that those that meet do not overlap."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
-from typing import NamedTuple
+
+from xdsl_bufferize.utils.spans import Span, peak
 
 _NEIGHBOURS = 40
 """Past this many neighbours for the average block, only sweeps are tried."""
 _EFFORT = 20_000
 """About how many steps go into improving the best order."""
-
-
-class Span(NamedTuple):
-    """Some bytes, held from one position to another, both included."""
-
-    first: int
-    last: int
-    size: int
-    alignment: int = 1
-
-
-def profile(spans: Iterable[Span]) -> Iterator[tuple[int, int]]:
-    """Each position at which the bytes held change, and how many are held there."""
-    changes: dict[int, int] = {}
-    for span in spans:
-        changes[span.first] = changes.get(span.first, 0) + span.size
-        changes[span.last + 1] = changes.get(span.last + 1, 0) - span.size
-    held = 0
-    for position in sorted(changes):
-        held += changes[position]
-        yield position, held
-
-
-def peak(spans: Iterable[Span]) -> int:
-    return max((held for _, held in profile(spans)), default=0)
 
 
 def pack(spans: Sequence[Span]) -> tuple[list[int], int]:
@@ -63,7 +39,7 @@ def aligned(offset: int, alignment: int) -> int:
 def _attempts(spans: Sequence[Span]) -> Iterator[list[int]]:
     yield _sweep(spans)
     yield _sweep([span._replace(first=-span.last, last=-span.first) for span in spans])
-    neighbours = _neighbours(spans)
+    neighbours = neighbours_of(spans)
     if neighbours is None:
         return
     keys: tuple[Callable[[Span], tuple[int, int]], ...] = (
@@ -89,7 +65,8 @@ def _attempts(spans: Sequence[Span]) -> Iterator[list[int]]:
         yield offsets
 
 
-def _neighbours(spans: Sequence[Span]) -> list[list[int]] | None:
+def neighbours_of(spans: Sequence[Span]) -> list[list[int]] | None:
+    """For each span, those that are live with it. None if there are too many."""
     found: list[list[int]] = [[] for _ in spans]
     budget = _NEIGHBOURS * len(spans) // 2 + _EFFORT
     live: list[tuple[int, int]] = []

@@ -51,7 +51,7 @@ def worth_slicing(placement: Placement) -> Iterator[Allocation]:
     for allocation in placement.allocations:
         loop = allocation.point.parent_op()
         if not isinstance(loop, ForallOp) or not all(
-            t.packable for t in allocation.members
+            member.packable and not member.extent.sizes for member in allocation.members
         ):
             continue
         if ranges := constant_ranges(loop):

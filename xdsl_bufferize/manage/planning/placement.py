@@ -8,18 +8,16 @@ from heapq import heappop, heappush
 from itertools import pairwise
 
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.analysis.memrefs.aliases import Aliases
 from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
-from xdsl_bufferize.ir.arenas import ARENA
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import defining_op, is_private
 from xdsl_bufferize.ir.signature_marks import HOLDS, marked
-from xdsl_bufferize.ir.slots import may_be_skipped
-from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes
+from xdsl_bufferize.manage.planning.lifetimes import Lifetimes
 from xdsl_bufferize.manage.planning.limits import (
     MemoryLimitError,
     pack_within,
@@ -27,32 +25,18 @@ from xdsl_bufferize.manage.planning.limits import (
     space_name,
     unbounded,
 )
-from xdsl_bufferize.manage.planning.packing import Span, peak, profile
+from xdsl_bufferize.manage.planning.open_arenas import pack_open
+from xdsl_bufferize.manage.planning.placed_buffers import (
+    PlacedBuffer,
+    guessed_bytes,
+    placed_buffer,
+)
 from xdsl_bufferize.utils.diagnostics import BufferizationError
-from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
+from xdsl_bufferize.utils.spans import Span, peak, profile
 from xdsl_bufferize.value_types.shaped import has_identity_layout, is_buffer
 
-_LARGE = 1024
-"""From this size on a slot is aligned to 64 bytes, and below it to 16."""
-_TYPICAL_DIMENSION = 128
-"""What a `?` counts as when plans are compared."""
 _TOLERANCE = 1.04
 """How much higher a peak is accepted for each halving of the allocations."""
-
-
-@dataclass(eq=False)
-class PlacedBuffer:
-    buffer: Lifetime
-    point: Operation
-    """The op before which its memory must exist."""
-    live: Span
-    held: Span
-    """Like `live`, but around the loops that it is hoisted out of."""
-    packable: bool
-    bounded: bool
-    """Its size varies between iterations, so it can be hoisted only as raw bytes."""
-    guard: Block | None
-    """For one that is not small, a block that may not run and that it must stay in."""
 
 
 @dataclass(eq=False)
@@ -63,7 +47,12 @@ class Allocation:
     held: Span
     members: list[PlacedBuffer]
     offsets: list[int] | None = None
-    """For an arena. Otherwise all members have the allocation's own type."""
+    """
+    The members' offsets, if it is an arena. Otherwise all members have the allocation's
+    own type. In an arena of open size these are the offsets at typical sizes.
+    """
+    neighbours: list[list[int]] | None = None
+    """In an arena of open size, the members that each one must not overlap."""
 
 
 @dataclass
@@ -139,17 +128,21 @@ def _place(
         if buffer.op.memref.first_use and _space_of(buffer.op.memref) == space:
             if limit is not None and buffer.most_bytes is None:
                 raise unbounded(buffer.op, "memory-limit")
-            scope_of(buffer.op).members.append(_placed_buffer(lifetimes, buffer, arena))
+            scope_of(buffer.op).members.append(placed_buffer(lifetimes, buffer, arena))
     for value in lifetimes.aliases.allocations:
         if isinstance(op := value.owner, Operation) and not isinstance(
             op, memref.AllocOp
         ):
             if _space_of(value) != space:
                 continue
-            if limit is not None and static_bytes(value.type) is None:
+            size = lifetimes.most_bytes(value, op)
+            if limit is not None and size is None:
                 raise unbounded(op, "memory-limit")
             first = flow.defined_at(value) + 1
-            span = Span(first, max(first, lifetimes.last[value]), _guess(value.type))
+            last = max(first, lifetimes.last[value])
+            span = Span(
+                first, last, guessed_bytes(value.type) if size is None else size
+            )
             scope_of(op).add(op, span, span.size)
     for value in lifetimes.aliases.allocations if limit is not None else ():
         if _space_of(value) == space and isinstance(op := value.owner, Operation):
@@ -157,9 +150,9 @@ def _place(
                 scope_of(op).add(op, span, span.size)
     for op, value in _copied_results(lifetimes.aliases) if limit is not None else ():
         if _space_of(value) == space:
-            if (size := static_bytes(value.type)) is None:
+            if (size := lifetimes.most_bytes(value, op)) is None:
                 message = (
-                    f"memory-limit needs a static shape for the result {value.type}"
+                    f"memory-limit needs a static bound on the result {value.type}"
                 )
                 raise BufferizationError(op, message)
             scope_of(op).add(op, Span(flow.start[op], flow.start[op], size), size)
@@ -194,7 +187,7 @@ def _also_held(lifetimes: Lifetimes, value: SSAValue) -> Iterator[Span]:
     if lifetimes.is_stored(value) or not is_dense:
         message = "memory-limit cannot bound a buffer that is stored or has a layout"
         raise BufferizationError(defining_op(value), message)
-    size = lifetimes.most_bytes(value) or 0
+    size = lifetimes.most_bytes(value, defining_op(value) or flow.function) or 0
     if lifetimes.is_carried(value):
         # Each block argument may hold an earlier instance.
         holders = lifetimes.aliases.ahead([value])
@@ -221,64 +214,6 @@ def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
             if is_buffer(value.type) and index not in held:
                 if aliases.root[value] in borrowed or summary[index].shared:
                     yield op, value
-
-
-def _guess(type_: Attribute) -> int:
-    if not isa(type_, MemRefType):
-        return _TYPICAL_DIMENSION
-    shape = (_TYPICAL_DIMENSION if n == DYNAMIC_INDEX else n for n in type_.get_shape())
-    return math.prod(shape) * (element_bytes(type_.element_type) or 8)
-
-
-def _placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> PlacedBuffer:
-    op, type_ = buffer.op, buffer.op.memref.type
-    point, size = lifetimes.hoist_point(buffer), static_bytes(type_)
-    element = element_bytes(type_.element_type)
-    packable = (
-        arena
-        and buffer.local
-        and element is not None
-        and op.attributes.keys() <= {ARENA}
-        and isinstance(type_.layout, NoneAttr)
-    )
-    bounded = False
-    if packable and size is None and (most := buffer.most_bytes) is not None:
-        further = lifetimes.hoist_point(buffer, fixed_size=True)
-        exact = all(term.linear.value is not None for term in buffer.sizes)
-        is_constant = not any(term.known_at for term in buffer.sizes)
-        if exact or (buffer.is_small and (is_constant or further is not point)):
-            point, size, bounded = further, most, True
-    guard = None if buffer.is_small else _guarded_block(point, lifetimes)
-    if guard is not None and not lifetimes.flow.encloses(guard, buffer.last):
-        packable = False
-    packable = packable and size is not None
-    if size is None:
-        size = _guess(type_) if buffer.most_bytes is None else buffer.most_bytes
-    alignment = slot_alignment(lifetimes, buffer, size)
-    live = Span(buffer.first, buffer.last, size, alignment)
-    held = Span(lifetimes.flow.start[point], lifetimes.held_until(buffer, point), size)
-    return PlacedBuffer(buffer, point, live, held, packable, bounded, guard)
-
-
-def slot_alignment(lifetimes: Lifetimes, buffer: Lifetime, size: int) -> int:
-    op = buffer.op
-    element = element_bytes(op.memref.type.element_type) or 1
-    alignment = max(64 if size >= _LARGE else 16, element & -element)
-    asked = op.alignment.value.data if op.alignment else 0
-    users = lifetimes.users.get(op.memref, ())
-    if asked > 64 or any(isinstance(user, memref.AssumeAlignmentOp) for user in users):
-        return max(alignment, asked)
-    return alignment
-
-
-def _guarded_block(op: Operation, lifetimes: Lifetimes) -> Block | None:
-    """The innermost block of the op's scope that holds the op, and may not run."""
-    block = op.parent
-    while block is not None and block is not lifetimes.scope[block].first_block:
-        if may_be_skipped(block):
-            return block
-        block = block.parent_block()
-    return None
 
 
 def _accepted_peak(plan: Placement, lowest: Placement) -> float:
@@ -327,9 +262,19 @@ class _Scope:
     def _candidates(self, enough: float) -> Iterator[list[Allocation]]:
         yield self._reuse(self.members)
         packable = [member for member in self.members if member.packable]
+        yield from self._with_arenas(packable, enough)
+        # Buffers of open size may be better left out, if their sizes come late.
+        fixed = [member for member in packable if not member.extent.sizes]
+        if len(fixed) < len(packable):
+            yield from self._with_arenas(fixed, enough)
+
+    def _with_arenas(
+        self, packable: list[PlacedBuffer], enough: float
+    ) -> Iterator[list[Allocation]]:
         if len(packable) < 2:
             return
-        rest = self._reuse([member for member in self.members if not member.packable])
+        packed = set(packable)
+        rest = self._reuse([member for member in self.members if member not in packed])
         arenas = self._cut(packable, self.reentries)
         yield arenas + rest
         others = [*self._others, *(allocation.held for allocation in rest)]
@@ -363,15 +308,47 @@ class _Scope:
                 space,
             )
             groups.setdefault(key, []).append(member)
-        return [self._arena(group) for group in groups.values()]
+        return [arena for group in groups.values() for arena in self._arenas(group)]
+
+    def _arenas(self, members: list[PlacedBuffer]) -> Iterator[Allocation]:
+        """One arena, and another wherever a size is not known when the last is made."""
+        if not any(member.extent.sizes for member in members):
+            yield self._arena(members)
+            return
+        first, *others = sorted(members, key=lambda member: member.held.first)
+        group, start = [first], self._flow.start
+        point = self._arena_point(first.point, first.held.last)
+        ready_at = first.ready_at
+        for member in others:
+            widened = self._arena_point(point, member.held.last)
+            if max(ready_at, member.ready_at) < start[widened]:
+                group.append(member)
+                point, ready_at = widened, max(ready_at, member.ready_at)
+            else:
+                yield self._arena(group)
+                group, ready_at = [member], member.ready_at
+                point = self._arena_point(member.point, member.held.last)
+        yield self._arena(group)
 
     def _arena(self, members: list[PlacedBuffer]) -> Allocation:
         flow = self._flow
         earliest = min(members, key=lambda member: member.held.first)
         if len(members) == 1 and not earliest.bounded:
             return Allocation(earliest.point, earliest.held, members)
-        offsets, size = pack_within([member.live for member in members], self._limit)
-        point, last = earliest.point, max(member.held.last for member in members)
+        spans, neighbours = [member.live for member in members], None
+        alignment = max(64, *(span.alignment for span in spans))
+        if any(member.extent.sizes for member in members):
+            offsets, size, neighbours = pack_open(spans, alignment, self._limit)
+        else:
+            offsets, size = pack_within(spans, self._limit)
+        last = max(member.held.last for member in members)
+        point = self._arena_point(earliest.point, last)
+        held = Span(flow.start[point], last, size, alignment)
+        return Allocation(point, held, members, offsets, neighbours)
+
+    def _arena_point(self, point: Operation, last: int) -> Operation:
+        """The op at or before `point` whose block lasts until the position `last`."""
+        flow = self._flow
         while (block := point.parent) is not None and not flow.encloses(block, last):
             region = block.parent
             assert region is not None
@@ -382,9 +359,7 @@ class _Scope:
             if block is not region.first_block:
                 point = flow.ops[flow.blocks[region][0]][-1]
             break
-        alignment = max(64, *(member.live.alignment for member in members))
-        held = Span(flow.start[point], last, size, alignment)
-        return Allocation(point, held, members, offsets)
+        return point
 
     def _reuse(self, members: list[PlacedBuffer]) -> list[Allocation]:
         """Pass a dead buffer on to the next of its kind, if that raises no peak."""

@@ -45,7 +45,7 @@ def describe_memory(module: ModuleOp, arena: bool = True) -> list[FunctionMemory
             BufferReport(
                 member.buffer.op,
                 member.live.size
-                if member.bounded
+                if member.bounded and not member.extent.sizes
                 else static_bytes(member.buffer.op.memref.type),
                 member.live.first,
                 member.live.last,

@@ -10,7 +10,8 @@ earlier in the order, and keeps the change unless it makes things much worse.
 from collections.abc import Sequence
 from random import Random
 
-from xdsl_bufferize.manage.planning.packing import Span, aligned
+from xdsl_bufferize.manage.planning.packing import aligned
+from xdsl_bufferize.utils.spans import Span
 
 _STEPS = 400_000_000
 """The budget, in blocks placed times sections: about half a minute."""

@@ -31,9 +31,8 @@ from xdsl_bufferize.manage.planning.limits import (
     space_name,
     unbounded,
 )
-from xdsl_bufferize.manage.planning.packing import Span
 from xdsl_bufferize.manage.planning.parallel import constant_ranges, slice_scratch
-from xdsl_bufferize.manage.planning.placement import slot_alignment
+from xdsl_bufferize.manage.planning.placed_buffers import slot_alignment
 from xdsl_bufferize.manage.static.results import (
     add_argument,
     check_is_only_called,
@@ -42,6 +41,7 @@ from xdsl_bufferize.manage.static.results import (
 from xdsl_bufferize.manage.static.rings import Ring
 from xdsl_bufferize.manage.workspaces import reserve_workspaces
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.spans import Span
 from xdsl_bufferize.value_types.shaped import (
     byte_type,
     has_identity_layout,

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import MemRefType, f64, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
 from xdsl_bufferize.dialects.front_ends import (
     Attention,
@@ -23,6 +22,7 @@ from xdsl_bufferize.dialects.front_ends import (
 )
 from xdsl_bufferize.dialects.iree_linalg_ext import FftOp
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.manage.workspaces import new_workspace
 from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
 from xdsl_bufferize.value_types.slices import Index

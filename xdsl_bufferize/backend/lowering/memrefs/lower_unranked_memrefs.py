@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.backend.core.runtime import Failure
 from xdsl_bufferize.backend.core.translation import (
     OneToMany,
     rebuild_functions_with,
@@ -26,6 +25,7 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.value_types.shaped import (
     dimensions,
     element_of,

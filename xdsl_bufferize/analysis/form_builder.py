@@ -1,0 +1,76 @@
+"""Turning the forms of `SymbolicSizes` back into ops."""
+
+from xdsl.dialects import arith, memref, tensor
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute, OpResult, SSAValue
+from xdsl.utils.hints import isa
+
+from xdsl_bufferize.analysis.linear import ZERO, Linear, Symbol, monomial
+from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
+from xdsl_bufferize.ir.build.folding_builder import INDEX, FoldingBuilder
+from xdsl_bufferize.value_types.shaped import is_tensor
+from xdsl_bufferize.value_types.slices import Index
+
+
+class FormBuilder:
+    """Emits the ops that compute forms at one point. It makes each value only once."""
+
+    def __init__(self, sizes: SymbolicSizes, emit: FoldingBuilder, position: int):
+        """`position` is that of the op before which `emit` inserts."""
+        self._sizes, self.emit, self.bounds = sizes, emit, sizes.bounds(position)
+        self._made: dict[tuple[Linear, Attribute], SSAValue] = {}
+
+    def index(self, form: Linear) -> Index:
+        return self.value(form) if form.terms else form.constant
+
+    def natural(self, form: Linear) -> SSAValue:
+        """The form's value, or 0 if that is negative."""
+        value = self.value(form)
+        if self.bounds.interval(form).low >= 0:
+            return value
+        return self.emit.value(arith.MaxSIOp(value, self.value(ZERO)))
+
+    def value(self, form: Linear, type_: Attribute = INDEX) -> SSAValue:
+        if (form, type_) not in self._made:
+            self._made[form, type_] = self._build(form, type_)
+        return self._made[form, type_]
+
+    def _build(self, form: Linear, type_: Attribute) -> SSAValue:
+        emit = self.emit
+        if not form.terms:
+            assert isa(type_, IndexType | IntegerType)
+            bits = 64 if isinstance(type_, IndexType) else type_.bitwidth
+            half = 1 << (bits - 1)
+            wrapped = (form.constant + half) % (2 * half) - half
+            return emit.constant_op(IntegerAttr(wrapped, type_))
+        if len(form.symbols) == 1 and form == monomial(form.symbols):
+            return self._unknown(form.symbols[0], type_)
+        if type_ != INDEX:
+            return emit.value(arith.IndexCastOp(self.value(form), type_))
+        symbol, coefficient = form.terms[-1]
+        rest = Linear(form.constant, form.terms[:-1])
+        if rest != ZERO:
+            kind, parts = arith.AddiOp, (Linear(0, form.terms[-1:]), rest)
+        elif coefficient != 1:
+            kind, parts = arith.MuliOp, (Linear(0, ((symbol, 1),)), Linear(coefficient))
+        else:
+            factors = symbol.factors
+            kind, parts = arith.MuliOp, (monomial(factors[:-1]), monomial(factors[-1:]))
+        return emit.value(kind(self.value(parts[0]), self.value(parts[1])))
+
+    def _unknown(self, symbol: Symbol, type_: Attribute) -> SSAValue:
+        value, axis, operands = self._sizes.definition(symbol)
+        own_type = value.type if axis is None else INDEX
+        if type_ != own_type:
+            own = self.value(monomial([symbol]), own_type)
+            return self.emit.value(arith.IndexCastOp(own, type_))
+        if axis is not None:
+            kind = tensor.DimOp if is_tensor(value.type) else memref.DimOp
+            return self.emit.value(kind(value, self.value(Linear(axis))))
+        if not operands:
+            return value
+        assert isinstance(value, OpResult)
+        built = list(map(self.value, operands, value.op.operand_types))
+        copy = value.op.clone_without_regions()
+        copy.operands = built
+        return self.emit.value(copy)

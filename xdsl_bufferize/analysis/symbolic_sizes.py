@@ -1,0 +1,361 @@
+"""
+Indices and sizes as sums of products of unknowns, to compare them, to bound them and
+to compute them early.
+
+    %n = tensor.dim %x, %c0
+    %small = arith.cmpi sle, %n, %c16
+    cf.assert %small
+    %y = tensor.pad %x low[1] high[2]
+
+Here the size of `%y` has the form `n + 3`, where the unknown `n` is the size of `%x`.
+After the assertion it lies between 3 and 19, and can be computed wherever `%x` is.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
+from typing import Generic, NamedTuple, Self, TypeVar
+
+from xdsl.dialects import arith, cf, memref, scf, tensor
+from xdsl.dialects.builtin import IndexType, IntegerType, i1, i64
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
+
+from xdsl_bufferize.analysis.intervals import WORD, Interval, exactly
+from xdsl_bufferize.analysis.linear import (
+    Linear,
+    Symbol,
+    factors_of,
+    monomial,
+    product,
+)
+from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
+from xdsl_bufferize.analysis.numbering import Numbering
+from xdsl_bufferize.analysis.size_bounds import Bounds, Unknown
+from xdsl_bufferize.analysis.size_folding import COMPARISONS, folded
+from xdsl_bufferize.analysis.size_rules import (
+    Dimension,
+    same_shaped,
+    shape_origins,
+    size_rule,
+)
+from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.ir.queries import block_of, constant_of
+from xdsl_bufferize.value_types.shaped import is_ranked, shape_of
+from xdsl_bufferize.value_types.slices import Index
+
+_T = TypeVar("_T")
+_MAX_DEPTH = 40
+"""The computation of one size is followed back through this many ops."""
+_MAX_COST = 12
+"""An unknown is computed again only if that takes at most this many ops."""
+_MAX_SYMBOLS = 12
+"""A form with more unknowns than this becomes one unknown itself."""
+
+
+class _Fact(NamedTuple, Generic[_T]):
+    """Something that an assertion makes true, from one position to another."""
+
+    first: int
+    last: int
+    what: _T
+
+
+class SymbolicSizes:
+    """The forms of one function's integers. Values with one form are equal."""
+
+    def __init__(self, numbering: Numbering) -> None:
+        self.numbering = numbering
+        self._forms: dict[SSAValue | Dimension, Linear] = {}
+        self._symbols: dict[Hashable, Symbol] = {}
+        self._unknowns: dict[Symbol, Unknown] = {}
+        self._equalities: dict[Symbol, list[_Fact[Linear]]] = {}
+        self._limits: dict[Symbol, list[_Fact[Interval]]] = {}
+        self._bounds: dict[tuple[int, int | None], Bounds] = {}
+
+    def of(self, index: Index | Dimension, depth: int = 0) -> Linear:
+        if isinstance(index, int):
+            return Linear(index)
+        if isinstance(index, Dimension):
+            return self.size(*index, depth)
+        if (form := self._forms.get(index)) is None:
+            if isinstance(index, OpResult) and depth < _MAX_DEPTH:
+                form = self._computed(index, depth + 1)
+            elif (ends := _loop_bounds(index)) and depth < _MAX_DEPTH:
+                forms = tuple(self.of(end, depth + 1) for end in ends)
+                unknown = Unknown(index, self.numbering.defined_at(index), None, forms)
+                form = self._symbol((index, None), unknown)
+            else:
+                form = self.opaque(index)
+            self._forms[index] = form
+        return form
+
+    def size(self, value: SSAValue, axis: int, depth: int = 0) -> Linear:
+        """The size of a ranked tensor or memref along one axis."""
+        # A chain of ops that keep a shape may be very long, so this does not recurse.
+        chain: list[Dimension] = []
+        while (form := self._known_size(value, axis)) is None:
+            chain.append(Dimension(value, axis))
+            if (earlier := same_shaped(value)) is None:
+                form = self._derived_size(value, axis, depth + 1)
+                break
+            value = earlier
+        self._forms.update(dict.fromkeys(chain, form))
+        return form
+
+    def shape(self, value: SSAValue) -> list[Linear]:
+        return [self.size(value, axis) for axis in range(len(shape_of(value.type)))]
+
+    def equate(self, value: SSAValue, form: Linear) -> None:
+        """Records a form that the caller has found by itself."""
+        self._forms[value] = form
+
+    def opaque(self, value: SSAValue, axis: int | None = None) -> Linear:
+        """A scalar, or one size of a value, as an unknown of its own."""
+        defined_at = self.numbering.defined_at(value)
+        return self._symbol((value, axis), Unknown(value, defined_at, axis))
+
+    def _symbol(self, key: Hashable, unknown: Unknown) -> Linear:
+        if (symbol := self._symbols.get(key)) is None:
+            position = self.numbering.defined_at(unknown.value)
+            symbol = self._symbols[key] = Symbol(position, len(self._unknowns))
+            self._unknowns[symbol] = unknown
+        return monomial([symbol])
+
+    def _known_size(self, value: SSAValue, axis: int) -> Linear | None:
+        static = shape_of(value.type)[axis]
+        if static is not None:
+            return Linear(static)
+        return self._forms.get(Dimension(value, axis))
+
+    def _derived_size(self, value: SSAValue, axis: int, depth: int) -> Linear:
+        if depth >= _MAX_DEPTH:
+            return self.opaque(value, axis)
+        if (rule := size_rule(value, axis)) is not None:
+            summands = (product(self.of(f, depth) for f in each) for each in rule)
+            form = reduce(Linear.plus, summands)
+            return self.opaque(value, axis) if _is_unwieldy(form) else form
+        forms = {self.size(each, axis, depth + 4) for each in shape_origins(value)}
+        if len(forms) == 1:
+            owner, form = value.owner, forms.pop()
+            # A size that is computed inside a branch is not visible after it.
+            if self.known_at(form) < self.numbering.start.get(owner, 0):
+                return form
+        return self.opaque(value, axis)
+
+    def _computed(self, value: OpResult, depth: int) -> Linear:
+        op, position = value.op, self.numbering.defined_at(value)
+        if (constant := constant_of(value)) is not None:
+            return Linear(constant & 1 if value.type == i1 else constant)
+        if isinstance(op, memref.DimOp | tensor.DimOp):
+            axis, type_ = constant_of(op.index), op.source.type
+            if axis is None or not is_ranked(type_):
+                return self.opaque(value)
+            if not 0 <= axis < len(shape_of(type_)):
+                return self.opaque(value)
+            return self.size(op.source, axis, depth)
+        if (element := _element_given(op)) is not None:
+            return self.of(element, depth)
+        if op.regions or len(op.results) > 1 or not is_pure(op):
+            return self.opaque(value)
+        if not all(map(is_integer, (*op.operand_types, value.type))):
+            return self.opaque(value)
+        operands = tuple(self.at(self.of(v, depth), position) for v in op.operands)
+        form = folded(op, operands, self.bounds(position).interval)
+        if form is not None and not _is_unwieldy(form):
+            return form
+        return self._result_as_unknown(value, operands)
+
+    def _result_as_unknown(
+        self, value: OpResult, operands: tuple[Linear, ...]
+    ) -> Linear:
+        """Equal ops on equal operands share one unknown."""
+        op, position = value.op, self.numbering.defined_at(value)
+        attributes = (*op.properties.values(), *op.attributes.values())
+        key: Hashable = op.name, value.type, op.operand_types, attributes, operands
+        symbols = (symbol for form in operands for symbol in form.symbols)
+        cost = 1 + sum(self._unknowns[symbol].cost for symbol in symbols)
+        if cost <= _MAX_COST and not may_trap(op):
+            known_at = max(map(self.known_at, operands), default=0)
+            return self._symbol(key, Unknown(value, known_at, None, operands, cost))
+        earlier = self._symbols.get(key)
+        if earlier and not self.is_visible(self._unknowns[earlier].value, position):
+            key = value, None
+        return self._symbol(key, Unknown(value, position, None, operands))
+
+    def is_visible(self, value: SSAValue, position: int) -> bool:
+        """Whether an op at this position can surely use the value."""
+        first, last = self._extent(value)
+        return first < position <= last
+
+    def _extent(self, start: SSAValue | Operation) -> tuple[int, int]:
+        """The positions that a definition or an op is known to dominate."""
+        numbering = self.numbering
+        if isinstance(start, Operation):
+            first, block = numbering.end[start], start.parent
+        else:
+            first, block = numbering.defined_at(start), block_of(start)
+        if block is None or block.parent is None or block not in numbering.end:
+            return 0, 0
+        is_entry = block is block.parent.first_block
+        return first, numbering.end[block.parent if is_entry else block]
+
+    # What assertions say.
+
+    def with_assertions(self) -> Self:
+        """Learns from each `cf.assert` of the function. Call it before any question."""
+        for op in self.numbering.start:
+            if type(op) is cf.AssertOp:
+                self.assume(op.arg, op)
+        return self
+
+    def assume(self, condition: SSAValue, after: Operation) -> None:
+        """Takes a condition to be true in all that follows an op."""
+        position = self.numbering.start[after]
+        self._restrict(self.at(self.of(condition), position), exactly(1), after)
+        op = condition.owner
+        if type(op) is arith.AndIOp:
+            self.assume(op.lhs, after)
+            self.assume(op.rhs, after)
+        if type(op) is not arith.CmpiOp or op.lhs.type == i1:
+            return
+        relation, is_unsigned = COMPARISONS[op.predicate.value.data]
+        left, right = (self.at(self.of(each), position) for each in op.operands)
+        if relation in (">", ">="):
+            left, right, relation = right, left, relation.replace(">", "<")
+        a, b = map(self.bounds(position).interval, (left, right))
+        if relation == "==" and op.lhs.type in (INDEX, i64):
+            self.assume_equal(left, right, after)
+        if relation == "==":
+            self._restrict(left, b, after)
+            self._restrict(right, a, after)
+        elif relation == "!=":
+            if b.low == b.high == a.low:
+                self._restrict(left, Interval(a.low + 1, a.high), after)
+        elif not is_unsigned or b.low >= 0:
+            gap = 1 if relation == "<" else 0
+            lowest = 0 if is_unsigned else a.low
+            self._restrict(left, Interval(lowest, b.high - gap), after)
+            self._restrict(right, Interval(max(lowest, a.low) + gap, b.high), after)
+
+    def assume_equal(self, left: Linear, right: Linear, after: Operation) -> None:
+        """The later of the unknowns is expressed by the others, where that can be."""
+        difference = left.plus(right, -1)
+        if not difference.terms:
+            return
+        symbol, coefficient = difference.terms[-1]
+        if abs(coefficient) == 1 and difference.symbols.count(symbol) == 1:
+            rest = monomial([symbol]).plus(difference, -coefficient)
+            known = self.bounds(self.numbering.start[after]).interval(
+                monomial([symbol])
+            )
+            self._restrict(rest, known, after)
+            fact = _Fact(*self._extent(after), rest)
+            self._equalities.setdefault(symbol, []).append(fact)
+            self._bounds.clear()
+
+    def _restrict(self, form: Linear, allowed: Interval, after: Operation) -> None:
+        if len(form.terms) != 1:
+            return
+        ((symbol, factor),) = form.terms
+        position = self.numbering.start[after]
+        if factor > 0 and self.bounds(position).without_wrapping(form).is_within(WORD):
+            low = -((form.constant - allowed.low) // factor)
+            interval = Interval(low, (allowed.high - form.constant) // factor)
+            fact = _Fact(*self._extent(after), interval)
+            self._limits.setdefault(symbol, []).append(fact)
+            self._bounds.clear()
+
+    def at(self, form: Linear, position: int) -> Linear:
+        """The form, less the unknowns that are known to equal others there."""
+        if not self._equalities or self._equalities.keys().isdisjoint(form.symbols):
+            return form
+        total = Linear(form.constant)
+        for symbol, coefficient in form.terms:
+            factors = (self._replaced(each, position) for each in factors_of(symbol))
+            total = total.plus(product(factors), coefficient)
+        return total
+
+    def _replaced(self, symbol: Symbol, position: int) -> Linear:
+        for equal in _holding(self._equalities.get(symbol, ()), position):
+            return self.at(equal, position)
+        return monomial([symbol])
+
+    # Bounds.
+
+    def bounds(self, position: int, guess: int | None = None) -> Bounds:
+        """What is known of the values of forms at a position."""
+        if not self._limits and not self._equalities:
+            position = 0
+        if (position, guess) not in self._bounds:
+            self._bounds[position, guess] = Bounds(
+                self._unknowns,
+                lambda form: self.at(form, position),
+                lambda symbol: _holding(self._limits.get(symbol, ()), position),
+                guess,
+            )
+        return self._bounds[position, guess]
+
+    def early_bound(self, form: Linear, position: int, before: int) -> Linear | None:
+        """
+        A form that can be computed ahead of the position `before`, and that a size at
+        `position` never exceeds. For `min(n - i, m)` in a loop over `i`, that is `m`.
+        """
+        total = Linear(form.constant)
+        for symbol, coefficient in form.terms:
+            unknown = self._unknowns.get(symbol)
+            choices = [Linear(0, ((symbol, 1),))]
+            if unknown is not None and coefficient > 0:
+                choices += unknown.minimum_of()
+            early = [each for each in choices if self.known_at(each) < before]
+            if not early:
+                constant = self.bounds(position).bound(form)
+                return None if constant is None else Linear(constant)
+            total = total.plus(early[0], coefficient)
+        return total
+
+    # Computing a form.
+
+    def known_at(self, form: Linear) -> int:
+        """The position from which on the form can be computed."""
+        return max((self._unknowns[each].known_at for each in form.symbols), default=0)
+
+    def definition(
+        self, symbol: Symbol
+    ) -> tuple[SSAValue, int | None, Sequence[Linear]]:
+        """Its value, the axis if it is a size, and the operands that compute it."""
+        unknown = self._unknowns[symbol]
+        return unknown.value, unknown.axis, unknown.operands if unknown.cost else ()
+
+
+def is_integer(type_: Attribute) -> bool:
+    return isinstance(type_, IndexType | IntegerType)
+
+
+def _is_unwieldy(form: Linear) -> bool:
+    return len(form.symbols) > _MAX_SYMBOLS or not all(
+        WORD.low <= number <= WORD.high
+        for number in (form.constant, *(number for _, number in form.terms))
+    )
+
+
+def _holding(facts: Sequence[_Fact[_T]], position: int) -> Iterator[_T]:
+    return (fact.what for fact in facts if fact.first < position <= fact.last)
+
+
+def _loop_bounds(value: SSAValue) -> Sequence[SSAValue]:
+    """For the variable of a loop that counts up, where it starts and ends."""
+    if not isinstance(value, BlockArgument) or value.index or value.type != INDEX:
+        return ()
+    loop = value.block.parent_op()
+    if isinstance(loop, scf.ForOp) and loop.get_attr_or_prop("unsignedCmp") is None:
+        return loop.lb, loop.ub
+    return ()
+
+
+def _element_given(op: Operation) -> SSAValue | None:
+    """Front ends keep shapes in small tensors, and read single sizes back from them."""
+    if type(op) is not tensor.ExtractOp or len(op.indices) != 1:
+        return None
+    maker, index = op.tensor.owner, constant_of(op.indices[0])
+    if type(maker) is not tensor.FromElementsOp or index is None:
+        return None
+    return maker.operands[index] if 0 <= index < len(maker.operands) else None

@@ -1,0 +1,35 @@
+"""Assertions that say which kind of failure they stand for."""
+
+from enum import IntEnum
+
+from xdsl.dialects import cf
+from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.ir import Operation
+
+from xdsl_bufferize.ir.build.folding_builder import Flag, FoldingBuilder
+
+FAILURE = "failure"
+"""The attribute of a `cf.assert` that holds its `Failure`."""
+
+
+class Failure(IntEnum):
+    """Why a run stopped. It decides which exception `jit` raises."""
+
+    ASSERTION = 1
+    SIZE = 2
+    BOUNDS = 3
+    DIVISION = 4
+    MEMORY = 5
+    STACK = 6
+
+
+def failure_of(op: Operation) -> int:
+    kind = op.attributes.get(FAILURE)
+    return kind.value.data if isinstance(kind, IntegerAttr) else Failure.ASSERTION
+
+
+def require(emit: FoldingBuilder, flag: Flag, failure: Failure, message: str) -> None:
+    """Stops the program unless the flag holds."""
+    if flag is not True:
+        check = emit.insert(cf.AssertOp(emit.flag(flag), message))
+        check.attributes[FAILURE] = IntegerAttr(failure.value, i32)
