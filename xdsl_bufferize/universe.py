@@ -50,6 +50,9 @@ PASSES = {
     "backend.lowering": ("insert-runtime-checks",),
     "backend.lowering.control": (
         "expand-composite-ops",
+        "guard-overlapping-ops",
+        "lower-atomics",
+        "lower-function-values",
         "lower-linalg-to-loops",
         "lower-loops-to-branches",
         "simplify-control-flow",

@@ -11,10 +11,12 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
+    UnitAttr,
 )
 from xdsl.ir import Block, SSAValue
 
 from xdsl_bufferize.backend.core.program import public_functions
+from xdsl_bufferize.backend.core.runtime import NO_HEAP
 from xdsl_bufferize.backend.lowering.memrefs.spans import SpanBuilder
 from xdsl_bufferize.driver.pipeline import (
     Pipeline,
@@ -179,8 +181,10 @@ def bufferize_for_c(
         for name, function in public_functions(module).items()
     }
     apply_passes(module, pipeline, ctx=ctx)
-    if is_static and not checks:
-        return
+    if is_static:
+        module.attributes[NO_HEAP] = UnitAttr()
+        if not checks:
+            return
     names, renamed = SymbolNames(module), dict[str, str]()
     for name, function in public_functions(module).items():
         buffers = {arg.index for arg in function.args if is_buffer(arg.type)}

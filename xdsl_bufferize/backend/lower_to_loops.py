@@ -4,6 +4,9 @@ from xdsl_bufferize.backend.core.lowering_passes import Lowering
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
 )
+from xdsl_bufferize.backend.lowering.control.lower_function_values import (
+    LowerFunctionValuesPass,
+)
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     LowerLinalgToLoopsPass,
 )
@@ -57,6 +60,7 @@ class LowerToLoopsPass(Lowering):
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
             ConvertBufferizationToMemrefPass(),
+            LowerFunctionValuesPass(),
             LowerFrontEndOpsPass(),
             ExpandCompositeOpsPass(),
             SimplifyControlFlowPass(),

@@ -1,10 +1,18 @@
 """The attributes that say what a function's arguments are for."""
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, i64
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    i64,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 DONATED_TO = "tf.aliasing_output"
@@ -30,6 +38,23 @@ def marked(function: FuncOp, mark: str) -> dict[int, int]:
 def donated_to(function: FuncOp) -> dict[int, int]:
     """The result that the front end wants in each argument that it donates."""
     return marked(function, IREE_DONATED_TO) | marked(function, DONATED_TO)
+
+
+def unsigned_results(function: FuncOp) -> list[int]:
+    """The signless results that the front end had as unsigned ones of that width."""
+    found: list[int] = []
+    results = zip(
+        function.function_type.outputs, function.res_attrs or (), strict=False
+    )
+    for index, (type_, attributes) in enumerate(results):
+        now, before = (
+            scalar_of(type_),
+            scalar_of(attributes.data.get(IREE_ENCODING, type_)),
+        )
+        if isa(now, IntegerType) and now.bitwidth > 1 and now != before:
+            if before == IntegerType(now.bitwidth, Signedness.UNSIGNED):
+                found.append(index)
+    return found
 
 
 def set_mark(function: FuncOp, index: int, mark: str, number: int) -> None:

@@ -16,6 +16,12 @@ ADD = """func.func @f(%a: tensor<8xf32>) -> tensor<8xf32> {
   %r = arith.addf %a, %a : tensor<8xf32>
   return %r : tensor<8xf32>
 }"""
+BIG_FRAME = """func.func @f(%i: index, %x: i8) -> i8 {
+  %m = memref.alloca() : memref<200000xi8>
+  linalg.fill ins(%x : i8) outs(%m : memref<200000xi8>)
+  %y = memref.load %m[%i] : memref<200000xi8>
+  return %y : i8
+}"""
 DONATED = """func.func @f(%a: tensor<8xf32> {iree.abi.output = 0 : index},
                           %b: tensor<8xf32>) -> tensor<8xf32> {
   %r = arith.addf %a, %b : tensor<8xf32>
@@ -113,7 +119,7 @@ def test_attention_in_blocks_is_right(written, options):
 
 @pytest.mark.parametrize("checks", [[], ["--checks"]])
 @pytest.mark.parametrize("target", ["llvm", "riscv"])
-@pytest.mark.parametrize("text", [ADD, DONATED, SORT, attention(5), FORALL])
+@pytest.mark.parametrize("text", [ADD, BIG_FRAME, DONATED, SORT, attention(5), FORALL])
 def test_static_memory_imports_no_allocator(text, target, checks, tmp_path):
     (source := tmp_path / "in.mlir").write_text(text)
     out = tmp_path / ("f.o" if target == "llvm" else "f.s")

@@ -5,11 +5,20 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.ir.queries import op_name
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.value_types.shaped import is_tensor
+
+
+def _is_schedule(op: Operation) -> bool:
+    """Whether a top-level op only says how to transform the program."""
+    if isinstance(op, ModuleOp):
+        return all(map(_is_schedule, op.ops))
+    return op_name(op).startswith("transform.")
 
 
 def refuse_tensors(module: ModuleOp) -> None:
@@ -38,5 +47,7 @@ class Lowering(CheckedPass):
     """Runs its `steps` on a module that has no tensors."""
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        for op in list(filter(_is_schedule, module.ops)):
+            module.body.block.erase_op(op)
         refuse_tensors(module)
         self.run_steps(ctx, module)

@@ -36,8 +36,19 @@ FAIL = "__xb_fail"
 """Takes a `Failure` and a C string, and does not return."""
 TEXT = "__xb_text"
 """Gives the `text` attribute of its call as a C string. Only LLVM has it."""
+COMPARE_EXCHANGE = {size: f"__xb_compare_exchange_{size}" for size in (1, 2, 4, 8)}
+"""
+For each size in bytes. In one step, it reads an address, and stores its third operand
+there if it has read the second. It gives what it has read. Only LLVM has these.
+"""
 
 SIGNATURES = {
+    **{
+        name: FunctionType.from_lists(
+            [PtrType(), *[IntegerType(8 * size)] * 2], [IntegerType(8 * size)]
+        )
+        for size, name in COMPARE_EXCHANGE.items()
+    },
     ALLOC: FunctionType.from_lists([IndexType(), IndexType()], [PtrType()]),
     FREE: FunctionType.from_lists([PtrType()], []),
     PRINT_SIGNED: FunctionType.from_lists([i64], []),
@@ -61,6 +72,10 @@ ALWAYS_INLINE = "always_inline"
 """Marks a function that has to be inlined for loops that call it to vectorize."""
 IMPORTED = "imported"
 """Marks a global whose memory is given by whoever loads the code."""
+NO_HEAP = "no_heap"
+"""Marks a module for a target without an allocator."""
+C_HEAP = "c_heap"
+"""Marks a hosted module whose allocations must be ones that C's `free` takes."""
 PARALLEL = "parallel"
 """
 Marks a call whose first two operands are a range of iterations that starts at 0. Parts

@@ -1,12 +1,14 @@
 """A compiled module as a ZIP file."""
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
@@ -21,20 +23,51 @@ _DAMAGE = (
     *(KeyError, TypeError, ValueError),
 )
 _FORMAT = "xdsl-bufferize compiled module 1"
+_LOST_CONSTANT = re.compile(
+    r"(?:arith\.constant|memref\.global)\b.*?(dense_resource<.*?>)"
+)
+
+
+def _fingerprint(own_version: str, compiler: str) -> str:
+    binding = native.llvmlite()
+    parts = [
+        own_version,
+        *map(version, ("xdsl", "llvmlite")),
+        binding.get_process_triple(),
+        binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten(),
+        compiler,
+    ]
+    return sha256("\0".join(parts).encode()).hexdigest()
+
+
+def source_digest(package: Path) -> str:
+    """A checkout, or a patched install, may have another's version number."""
+    digest = sha256()
+    for path in sorted(package.rglob("*")):
+        if path.suffix in (".py", ".ll"):
+            digest.update(path.relative_to(package).as_posix().encode())
+            digest.update(sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+# The files may be replaced while this process runs, so they are read as it loads them.
+_SOURCE_DIGEST = source_digest(Path(__file__).parents[2])
 
 
 @cache
 def fingerprint() -> str:
-    """Of all that machine code depends on, besides its program."""
-    binding = native.llvmlite()
-    parts = [
-        *map(version, ("xdsl-bufferize", "xdsl", "llvmlite")),
-        binding.get_process_triple(),
-        binding.get_host_cpu_name(),
-        binding.get_host_cpu_features().flatten(),
-        runtime_text(),
-    ]
-    return sha256("\0".join(parts).encode()).hexdigest()
+    """A hash of all that machine code depends on, besides its program."""
+    return _fingerprint(version("xdsl-bufferize"), _SOURCE_DIGEST)
+
+
+def first_fingerprint() -> str:
+    """
+    What the first release wrote on this machine. It left small resources out of the
+    program, so such a file can run only as the machine code that it has. That code
+    needs the runtime of that release, which is still ours.
+    """
+    return _fingerprint("0.1.0", runtime_text())
 
 
 @dataclass(frozen=True)
@@ -44,13 +77,15 @@ class Archive:
     weights: Mapping[str, Weight]
     settings: Mapping[str, Any]
     image: Image | None
-    """None if it was made by another version, or for another CPU."""
+    """None if it was made by another compiler, or for another CPU."""
 
     def write(self, file: BinaryIO) -> None:
         assert self.image is not None
         index = {
             "format": _FORMAT,
-            "fingerprint": fingerprint(),
+            "fingerprint": first_fingerprint()
+            if self.image.is_from_first_release
+            else fingerprint(),
             "settings": self.settings,
             "entries": self.image.entries,
             "weights": [(n, w.alignment, w.mutable) for n, w in self.weights.items()],
@@ -73,10 +108,19 @@ class Archive:
                 for number, (name, *rest) in enumerate(index["weights"]):
                     data = archive.read(f"weights/{number}")
                     weights[name] = Weight.of(data, len(data), *rest)
-                image = None
-                if index["fingerprint"] == fingerprint():
-                    image = Image(archive.read("code.o"), index["entries"])
                 program = archive.read("program.mlir").decode()
-                return Archive(program, weights, index["settings"], image)
+                image, lost = None, _LOST_CONSTANT.search(program)
+                is_first = bool(lost) and index["fingerprint"] == first_fingerprint()
+                if is_first or index["fingerprint"] == fingerprint():
+                    image = Image(archive.read("code.o"), index["entries"], is_first)
+                found = Archive(program, weights, index["settings"], image)
         except _DAMAGE as error:
             raise ValueError(f"{label} is not a saved module: {error}") from None
+        if lost and image is None:
+            raise ValueError(
+                f"{label} was saved by release 0.1.0, which left out the data of the "
+                f"constant {lost[1]}, so it loads only with the CPU and the versions "
+                "of xDSL and llvmlite that saved it; compile the program again with "
+                "`jit`, and save that"
+            )
+        return found

@@ -24,15 +24,15 @@ from xdsl_bufferize.backend.donation import (
 )
 from xdsl_bufferize.backend.jit.archive import Archive
 from xdsl_bufferize.backend.jit.arrays import Port, dtype_of
+from xdsl_bufferize.backend.jit.cores import thread_count
 from xdsl_bufferize.backend.jit.engine import (
     SLOT_BYTES,
     Allocation,
     Engine,
-    thread_count,
 )
 from xdsl_bufferize.backend.jit.image import Image, compile_image
 from xdsl_bufferize.backend.jit.staging import Staging
-from xdsl_bufferize.backend.jit.weights import take_weights
+from xdsl_bufferize.backend.jit.weights import inline_resources, take_weights
 from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
@@ -45,6 +45,7 @@ from xdsl_bufferize.ir.signature_marks import (
     marked,
     results_in_arguments,
     supplied,
+    unsigned_results,
 )
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.files import replacing
@@ -68,6 +69,8 @@ class _Signature:
     """The arguments that were memrefs before bufferization."""
     foreign: str | None
     """A type of it that NumPy lacks."""
+    unsigned: Sequence[int] = ()
+    """The results that were unsigned before the front end made them signless."""
 
     @staticmethod
     def of(function: func.FuncOp, donated: set[int]) -> "_Signature":
@@ -87,7 +90,14 @@ class _Signature:
         )
         name = function.sym_name.data
         donated_list = sorted(map(int, donated))
-        return _Signature(name, labels, donated_list, memrefs, next(foreign, None))
+        return _Signature(
+            name,
+            labels,
+            donated_list,
+            memrefs,
+            next(foreign, None),
+            unsigned_results(function),
+        )
 
     def ports(self, function: func.FuncOp) -> tuple[list[Port], list[Port]]:
         """Those of the arguments and the results of the bufferized function."""
@@ -152,10 +162,13 @@ class CompiledFunction:
         def collect(live: dict[int, Allocation]) -> list[Any]:
             # Two results of memref code may be one allocation.
             slots, alive = iter(np.frombuffer(frame[start:], np.int64)), dict(live)
-            return [
+            results = [
                 port.result(slots, alive, staged.get(self._held.get(index, -1)))
                 for index, port in enumerate(outputs)
             ]
+            for allocation in alive.values():
+                allocation.leave_to_program()
+            return results
 
         try:
             results = self._engine.call(name, frame, collect)
@@ -170,6 +183,8 @@ class CompiledFunction:
             )
             raise type(error)(f"{error}; @{name} was given {given}") from None
         staging.write_back()
+        for index in signature.unsigned:
+            results[index] = results[index].view(f"u{results[index].itemsize}")
         for index, at in self._in_arguments:
             results.insert(index, arrays[at])
         return tuple(results) if len(results) > 1 else next(iter(results), None)
@@ -337,7 +352,7 @@ def jit(
 
     `fuse` is the option of `bufferize`. `fastmath` lets sums be reordered, and
     multiplies fuse with adds. `threads` is how many a call may use: by default
-    `OMP_NUM_THREADS`, or else all cores.
+    `OMP_NUM_THREADS`, or else all the cores that the process may use.
     """
     native.llvmlite()
     count, ctx = thread_count(threads), ctx or new_context()
@@ -352,7 +367,9 @@ def jit(
         _drop_layouts(function)
     with guarded(module):
         BufferizePass(fuse=fuse).apply(ctx, module)
-    weights, program = take_weights(module), module.clone()
+    weights = take_weights(module)
+    inline_resources(module)
+    program = module.clone()
     headers = ModuleOp(
         [
             func.FuncOp(

@@ -6,15 +6,14 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from numbers import Integral
 from typing import TypeVar
+from weakref import WeakSet
 
 from xdsl_bufferize.backend.jit.image import Image
 from xdsl_bufferize.backend.jit.linking import load, runtime_library, this_process
 from xdsl_bufferize.backend.jit.weights import Weight
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import data_name
 from xdsl_bufferize.ir.failures import Failure
-from xdsl_bufferize.utils.options import OptionError
 
 T = TypeVar("T")
 
@@ -29,7 +28,6 @@ EXCEPTIONS: dict[int, type[Exception]] = {
 SLOT_BYTES = 8
 """A frame has a slot of this size for each lowered argument, and then each result."""
 
-_MOST_THREADS = 256
 _STACK_MARGIN = 128 << 10
 _ASSUMED_STACK = 384 << 10
 _Print = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_double)
@@ -59,8 +57,17 @@ class _Header(ctypes.Structure):
 class Allocation:
     """Memory that compiled code has left behind. It is freed with this object."""
 
-    def __init__(self, raw: int) -> None:
-        self._raw, self._free = raw, this_process().free
+    def __init__(self, raw: int, is_c_block: bool) -> None:
+        self._raw: int | None = raw
+        self._is_c_block, self._free = is_c_block, this_process().free
+
+    def leave_to_program(self) -> None:
+        """
+        Keep memory that the program may have given away. Only a module that uses C's
+        heap can do that, so no other block is still of use to anyone.
+        """
+        if self._is_c_block:
+            self._raw = None
 
     def __del__(self) -> None:
         self._free(self._raw)
@@ -84,18 +91,6 @@ def _stack_limit(top: int) -> int:
     lowest = _thread.lowest or top - _ASSUMED_STACK
     # A stack without a limit still ends where memory does.
     return max(lowest, top - (1 << 30)) + _STACK_MARGIN
-
-
-def thread_count(wanted: object) -> int:
-    """None stands for `OMP_NUM_THREADS`, or else for all the cores that we may use."""
-    if wanted is None:
-        first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        wanted = (first.isdecimal() and int(first)) or (
-            len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        )
-    if not isinstance(wanted, Integral) or wanted < 1:
-        raise OptionError(f"error: threads must be a positive integer, not {wanted!r}")
-    return min(int(wanted), _MOST_THREADS)
 
 
 class _Printer:
@@ -133,8 +128,9 @@ def _take_allocations(call: _Call) -> dict[int, Allocation]:
     end, node = ctypes.addressof(call), call.next
     while node not in (end, None):
         header = _Header.from_address(node)
-        live[header.start], following = Allocation(header.raw), header.next
-        if header.start == header.raw:
+        is_c_block, following = header.start == header.raw, header.next
+        live[header.start] = Allocation(header.raw, is_c_block)
+        if is_c_block:
             this_process().free(node)
         node = following
     return live
@@ -155,6 +151,8 @@ class Engine:
         self._top = ctypes.CFUNCTYPE(ctypes.c_int64)(functions["xb.stack_pointer"])
         has_state = any(weight.mutable for weight in weights.values())
         self.lock = threading.RLock() if has_state else nullcontext()
+        if has_state:
+            _stateful.add(self)
 
     def call(
         self, name: str, frame: bytearray, collect: Callable[[dict[int, Allocation]], T]
@@ -178,3 +176,15 @@ class Engine:
                 text = b": ".join(filter(None, (call.place, call.message)))
                 raise EXCEPTIONS[call.failure](text.decode(errors="replace"))
             return collect(live)
+
+
+_stateful = WeakSet[Engine]()
+
+
+def _renew_locks() -> None:
+    """A forked child lacks the threads that would have released them."""
+    for engine in _stateful:
+        engine.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

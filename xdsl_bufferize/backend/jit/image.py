@@ -6,7 +6,8 @@ from itertools import count
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 
 from xdsl_bufferize.backend.core import runtime
@@ -17,6 +18,7 @@ from xdsl_bufferize.backend.llvm.c_interface import C_PREFIX
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import inner_name
 from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
 from xdsl_bufferize.backend.lowering.runner_utils import define_runner_utils
+from xdsl_bufferize.ir.queries import has_buffers
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 
@@ -26,6 +28,7 @@ class Image:
     """An object file. It imports the runtime and the weights."""
     entries: Mapping[str, Sequence[str]]
     """For each function that can be called, its entry's symbol and its place."""
+    is_from_first_release: bool = False
 
 
 def _refuse_unresolved(module: ModuleOp) -> None:
@@ -38,6 +41,16 @@ def _refuse_unresolved(module: ModuleOp) -> None:
         except (AttributeError, ValueError):
             notes = [(declaration, "it is only declared, and no loaded library has it")]
             raise BufferizationError(op, f"unresolved symbol @{name}", notes) from None
+
+
+def _may_give_memory_away(module: ModuleOp) -> bool:
+    """Whether it passes a memref to C, or does more with an address than compare it."""
+    return any(has_buffers(op) for op, _ in external_uses(module)) or any(
+        not isinstance(use.operation, arith.CmpiOp)
+        for op in module.walk()
+        if isinstance(op, memref.ExtractAlignedPointerAsIndexOp)
+        for use in op.aligned_pointer.uses
+    )
 
 
 def _add_entry(
@@ -99,6 +112,8 @@ def compile_image(
     machine = native.target_machine()
     define_runner_utils(module)
     _refuse_unresolved(module)
+    if _may_give_memory_away(module):
+        module.attributes[runtime.C_HEAP] = UnitAttr()
     places = {op.sym_name.data: place(op) for op in module.ops if type(op) is FuncOp}
     LowerToLlvmPass(
         checks=True, hosted=True, fastmath=fastmath, vector_bits=native.vector_bits()

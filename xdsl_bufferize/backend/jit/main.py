@@ -7,7 +7,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.backend.core.program import main_function
-from xdsl_bufferize.backend.jit.engine import EXCEPTIONS, Engine, thread_count
+from xdsl_bufferize.backend.jit.cores import thread_count
+from xdsl_bufferize.backend.jit.engine import EXCEPTIONS, Engine
 from xdsl_bufferize.backend.jit.image import compile_image
 from xdsl_bufferize.backend.jit.weights import take_weights
 

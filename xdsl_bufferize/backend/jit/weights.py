@@ -1,12 +1,17 @@
 """Globals of code that runs in this process. LLVM sees only their names."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, UnitAttr
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    ModuleOp,
+    UnitAttr,
+)
 
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.program import external_uses, is_defined
@@ -18,6 +23,7 @@ from xdsl_bufferize.backend.lowering.memrefs.literals import (
     stored_bytes,
 )
 from xdsl_bufferize.backend.lowering.memrefs.memref_makers import LEAST_ALIGNMENT
+from xdsl_bufferize.dialects.dense import dense_from_bytes, held_bytes
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 
@@ -70,3 +76,16 @@ def take_weights(module: ModuleOp) -> dict[str, Weight]:
         op.properties["initial_value"] = op.attributes[runtime.IMPORTED] = UnitAttr()
         op.properties.pop("alignment", None)
     return weights
+
+
+def inline_resources(module: ModuleOp) -> None:
+    """Spell out the remaining constants, so that the text holds their data."""
+    for op in module.walk():
+        if isinstance(op, memref.GlobalOp):
+            if (literal := literal_of(op)) is not None:
+                op.properties["initial_value"] = literal
+        elif isinstance(op, arith.ConstantOp) and isinstance(
+            op.value, DenseResourceAttr
+        ):
+            data = held_bytes(cast(DenseIntOrFPElementsAttr, literal_of(op)))
+            op.properties["value"] = dense_from_bytes(cast(Any, op.result.type), data)

@@ -5,6 +5,7 @@ from typing import cast
 from xdsl.context import Context
 from xdsl.dialects import cf, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
     ModuleOp,
     StringAttr,
     UnitAttr,
@@ -51,16 +52,28 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     item_bytes,
 )
 from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
-from xdsl_bufferize.dialects.dense import dense_of
+from xdsl_bufferize.dialects.dense import dense_of, repeats_of
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.failures import failure_of
-from xdsl_bufferize.utils.diagnostics import place
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 _INTRINSICS = {
     runtime.SAVE_STACK: "llvm.stacksave.p0",
     runtime.RESTORE_STACK: "llvm.stackrestore.p0",
 }
+_LARGEST_SPLAT = 1 << 28
+
+
+def _refuse_huge_splat(op: memref.GlobalOp, value: Attribute | None) -> None:
+    """A few bytes of text would become gigabytes of LLVM IR."""
+    if not isinstance(value, DenseIntOrFPElementsAttr):
+        return
+    pattern, count = repeats_of(value.data) or (b"", 0)
+    if any(pattern) and (size := len(pattern) * count) > _LARGEST_SPLAT:
+        message = f"a splat of {size} bytes is too large to spell out in an object"
+        remedy = "the limit is 256 MiB: use the scalar itself, or fill a buffer with it"
+        raise BufferizationError(op, message, [(op, remedy)])
 
 
 def inner_name(name: str) -> str:
@@ -113,6 +126,12 @@ class _Function(OneToOne):
         if name in _INTRINSICS:
             made = llvm.CallIntrinsicOp(_INTRINSICS[name], operands, results)
             return self.code.insert(made).results
+        if name in runtime.COMPARE_EXCHANGE.values():
+            return [libc.compare_exchange(self.b, operands)]
+        if name == runtime.ALLOC and self.module.uses_c_heap:
+            start = libc.allocate(self.b, operands[0], operands[1], place(op))
+            self.b.library("__xb_adopt", [start])
+            return [start]
         if not self.b.symbols.hosted:
             return libc.call_runtime(self.b, name, operands, place(op))
         if name in runtime.MAY_FAIL:
@@ -197,6 +216,7 @@ class _Function(OneToOne):
 class ConvertToLLVM(RewritePattern):
     def __init__(self, module: ModuleOp, hosted: bool) -> None:
         self.called = runtime.called_names(module)
+        self.uses_c_heap = hosted and runtime.C_HEAP in module.attributes
         exported: dict[str, Operation] = {}
         self.global_names: dict[str, str] = {}
         for op in symbols_of(module):
@@ -228,6 +248,7 @@ class ConvertToLLVM(RewritePattern):
             value = None
         elif isinstance(value, UnitAttr):
             value = dense_of(element, (count,), bytes(item_bytes(op, type_, 64)))
+        _refuse_huge_splat(op, value)
         # A stray store to read-only memory would end the host. LLVM still finds
         # which of its own globals nothing stores to.
         is_fixed = op.constant is not None and not (

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import f64, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, f64, i1, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.scalar_builder import width_of
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_function
 from xdsl_bufferize.ir.failures import Failure
 
@@ -19,6 +20,7 @@ _FORMATS = {
     runtime.PRINT_BYTE: "%c",
 }
 _STDERR = 2
+_SEQUENTIALLY_CONSISTENT = 5
 
 
 def _abort(b: LLVMBuilder, message: SSAValue) -> None:
@@ -49,6 +51,27 @@ def allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
     given = b.compare("ne", b.value(llvm.PtrToIntOp(start)), b.constant(0))
     require(b, given, Failure.MEMORY, f"{place}: error: out of memory")
     return start
+
+
+def compare_exchange_name(size: int) -> str:
+    """
+    xDSL cannot emit an atomic instruction, so this function of libatomic stands for
+    one. `native.emit` gives it a body.
+    """
+    return f"__atomic_compare_exchange_{size}"
+
+
+def compare_exchange(b: LLVMBuilder, operands: Sequence[SSAValue]) -> SSAValue:
+    address, expected, new = operands
+    one = llvm.ConstantOp(IntegerAttr(1, i64), i64)
+    room = b.in_entry(llvm.AllocaOp(one, expected.type))
+    b.in_entry(one)
+    slot = b.value(llvm.BitcastOp(room, POINTER))
+    b.code.insert(llvm.StoreOp(expected, slot))
+    order = b.constant(_SEQUENTIALLY_CONSISTENT, i32)
+    name = compare_exchange_name(width_of(new.type) // 8)
+    b.library(name, [address, slot, new, order, order], i1)
+    return b.value(llvm.LoadOp(slot, expected.type))
 
 
 def call_runtime(

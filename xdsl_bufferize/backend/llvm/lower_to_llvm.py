@@ -19,6 +19,10 @@ from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
 )
+from xdsl_bufferize.backend.lowering.control.guard_overlapping_ops import (
+    GuardOverlappingOpsPass,
+)
+from xdsl_bufferize.backend.lowering.control.lower_atomics import LowerAtomicsPass
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     LowerLinalgToLoopsPass,
 )
@@ -52,12 +56,13 @@ class LowerToLlvmPass(Lowering, VectorPass):
 
     def steps(self) -> tuple[CheckedPass, ...]:
         fastmath = [AllowFastmathPass()] if self.fastmath else []
+        threads = [OutlineParallelLoopsPass()] if self.hosted else []
         kernels = OutlineKernelsPass(vector_bits=self.vector_bits)
         before: dict[type[CheckedPass], Sequence[CheckedPass]] = {
             # Afterwards, atomics can no longer be told from stores.
-            ExpandCompositeOpsPass: [OutlineParallelLoopsPass()] * self.hosted,
+            ExpandCompositeOpsPass: [*threads, LowerAtomicsPass()],
             SimplifyControlFlowPass: [DecomposeSoftmaxPass()],
-            LowerLinalgToLoopsPass: [*fastmath, kernels],
+            LowerLinalgToLoopsPass: [*fastmath, GuardOverlappingOpsPass(), kernels],
         }
         steps: list[CheckedPass] = []
         for step in LowerToLoopsPass(checks=self.checks).steps():

@@ -9,7 +9,9 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, f32, f64
 
 from xdsl_bufferize.backend import MissingExtraError
 from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.llvm.libc import compare_exchange_name
 from xdsl_bufferize.backend.llvm.scalars import C_MATH
+from xdsl_bufferize.dialects.dense import repeats_of
 from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.utils.progress import doing
 
@@ -93,18 +95,29 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
                 instruction.set_metadata("llvm.access.group", group)
 
 
-def _take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, bytes]:
-    """Remove the data of large globals, and give it as little-endian bytes."""
-    tables: dict[llvm.GlobalOp, bytes] = {}
+def _define_atomics(module: Any) -> None:
+    """Give each function that stands for an atomic instruction that instruction."""
+    for size in runtime.COMPARE_EXCHANGE:
+        if function := module.globals.get(compare_exchange_name(size)):
+            function.linkage = "internal"
+            address, slot, new, *_ = function.args
+            builder = llvmlite("llvmlite.ir").IRBuilder(function.append_basic_block())
+            expected = builder.load(slot, typ=new.type)
+            outcome = builder.cmpxchg(address, expected, new, "seq_cst")
+            builder.store(builder.extract_value(outcome, 0), slot)
+            builder.ret(builder.extract_value(outcome, 1))
+
+
+def _take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, tuple[bytes, int]]:
+    """Remove the data of large globals. Give it as little-endian bytes and a count."""
+    tables: dict[llvm.GlobalOp, tuple[bytes, int]] = {}
     for op in module.ops:
         data = op.properties.get("value")
-        if (
-            isinstance(op, llvm.GlobalOp)
-            and isinstance(data, DenseIntOrFPElementsAttr)
-            and len(data.data.data) > LARGE_TABLE
-        ):
-            tables[op] = data.data.data
-            del op.properties["value"]
+        if isinstance(op, llvm.GlobalOp) and isinstance(data, DenseIntOrFPElementsAttr):
+            pattern, count = repeats_of(data.data) or (data.data.data, 1)
+            if len(pattern) * count > LARGE_TABLE:
+                tables[op] = pattern, count
+                del op.properties["value"]
     return tables
 
 
@@ -124,8 +137,11 @@ def emit(module: ModuleOp, machine: Any) -> Any:
             variable = made.get_global(op.sym_name.data)
             variable.align = op.alignment.value.data if op.alignment else None
             if op in tables:
-                variable.value_type = ir.ArrayType(ir.IntType(8), len(tables[op]))
-                variable.initializer = variable.value_type(bytearray(tables[op]))
+                pattern, count = tables[op]
+                variable.value_type = ir.ArrayType(ir.IntType(8), len(pattern) * count)
+                # LLVM takes zeros without their being spelled out.
+                data = bytearray(pattern * count) if any(pattern) else None
+                variable.initializer = variable.value_type(data)
                 variable.align = max(variable.align or 0, 16)
             if variable.linkage == "external":
                 variable.linkage = ""
@@ -154,6 +170,7 @@ def emit(module: ModuleOp, machine: Any) -> Any:
                 and last.successors[0] is block
             ]
     _mark_independent(made, loops)
+    _define_atomics(made)
     return made
 
 

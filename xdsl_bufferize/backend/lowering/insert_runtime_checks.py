@@ -40,6 +40,7 @@ from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
+from xdsl_bufferize.ir.views import viewed
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,
     has_identity_layout,
@@ -49,10 +50,6 @@ from xdsl_bufferize.value_types.shaped import (
 )
 from xdsl_bufferize.value_types.slices import Index
 
-_VIEWS = (
-    *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp, ReshapeOp),
-    *(memref.ReinterpretCastOp, memref.SubviewOp, memref.ViewOp),
-)
 _TOO_MANY_BYTES = {32: (1 << 31, "2 GiB"), 64: (1 << 60, "1 EiB")}
 
 
@@ -306,9 +303,10 @@ def _keep_constants(code: ScalarBuilder, op: Operation, constants: set[str]) -> 
     if not has_buffers(op) or (effects := memory_effects(op)).unknown:
         return
     for buffer in effects.written:
-        maker = buffer.owner
-        while isinstance(maker, _VIEWS):
-            maker = maker.operands[0].owner
+        base = buffer
+        while (source := viewed(base)) is not None:
+            base = source
+        maker = base.owner
         if (
             isinstance(maker, memref.GetGlobalOp)
             and maker.name_.string_value() in constants
@@ -341,6 +339,7 @@ class InsertRuntimeChecks(RewritePattern):
     recursive: set[func.FuncOp]
     constants: set[str]
     index_bits: int
+    has_heap: bool
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, func.FuncOp):
@@ -349,7 +348,8 @@ class InsertRuntimeChecks(RewritePattern):
             if self.constants and not isinstance(op, memref.DeallocOp):
                 _keep_constants(code, op, self.constants)
         elif entry := op.body.first_block:
-            _shrink_frame(op, rewriter)
+            if self.has_heap:
+                _shrink_frame(op, rewriter)
             if op in self.recursive:
                 code = ScalarBuilder(rewriter, InsertPoint.at_start(entry), op.location)
                 code.call(runtime.CHECK_STACK, 0)
@@ -381,7 +381,10 @@ class InsertRuntimeChecksPass(SizedPass):
             if isinstance(op, memref.GlobalOp) and op.constant is not None
         }
         pattern = InsertRuntimeChecks(
-            CallGraph(module).recursive, constants, self.index_bits
+            CallGraph(module).recursive,
+            constants,
+            self.index_bits,
+            has_heap=runtime.NO_HEAP not in module.attributes,
         )
         rewrite_once(module, pattern, inner_first=True)
         runtime.declare_runtime(module)

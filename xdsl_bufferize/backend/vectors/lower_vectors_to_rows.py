@@ -17,7 +17,14 @@ from xdsl_bufferize.backend.vectors.lower_vectors_to_loops import (
 )
 from xdsl_bufferize.backend.vectors.row_access import lower_row_access
 from xdsl_bufferize.backend.vectors.row_reductions import lower_row_reduction
-from xdsl_bufferize.backend.vectors.rows import Grid, Rows, grid_of, in_rows, row_type
+from xdsl_bufferize.backend.vectors.rows import (
+    Grid,
+    Rows,
+    grid_of,
+    in_rows,
+    is_scattered,
+    row_type,
+)
 from xdsl_bufferize.dialects import vector as more
 from xdsl_bufferize.value_types.slices import Index
 
@@ -141,7 +148,8 @@ class _RowVectors(Rows):
             case more.ConstantMaskOp():
                 return self.new_mask(op.mask_dim_sizes.get_values(), shape)
             case _:
-                return None if (grid := self.moved(op)) is None else self.parts(grid)
+                grid = self.moved(op)
+                return None if grid is None or is_scattered(grid) else self.parts(grid)
 
     def translate(self, op: Operation) -> None:
         if op.dialect_name() in ("scf", "cf"):

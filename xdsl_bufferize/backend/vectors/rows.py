@@ -33,6 +33,7 @@ from xdsl_bufferize.value_types.shaped import is_buffer
 from xdsl_bufferize.value_types.slices import Index
 
 _MOST_ROWS, _MOST_LANES = 128, 2048
+_MOST_BLENDED_LANES = 1 << 14
 _ELEMENTS = (i1, i8, i16, i32, i64, INDEX, f32, f64)
 
 
@@ -63,6 +64,18 @@ def row_type(type_: Attribute) -> VectorType:
 def grid_of(rows: Sequence[SSAValue], shape: Sequence[int]) -> Grid:
     lanes = [Lane(row, n) for row in rows for n in range(prod(lanes_of(row)))]
     return np.array(lanes, object).reshape(shape)
+
+
+def is_scattered(grid: Grid) -> bool:
+    """
+    Whether LLVM would take long over the shuffles that put the grid's rows together.
+    A row takes a shuffle of all its lanes for each further row that it draws on.
+    """
+    if not grid.ndim:
+        return False
+    rows = grid.reshape(-1, grid.shape[-1])
+    blends = sum(len({lane.row for lane in row}) - 1 for row in rows)
+    return blends * grid.shape[-1] > _MOST_BLENDED_LANES
 
 
 class Rows(Vectors):

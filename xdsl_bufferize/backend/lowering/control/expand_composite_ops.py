@@ -60,6 +60,17 @@ def _combined(code: ScalarBuilder, kind: int, old: SSAValue, new: SSAValue) -> S
     return new if name is None else code.apply(_ARITH[name], old, new)
 
 
+def updated(
+    code: ScalarBuilder,
+    op: memref.AtomicRMWOp | more_memref.GenericAtomicRMWOp,
+    old: SSAValue,
+) -> SSAValue:
+    """What an atomic update makes of an element. The op's body is used up."""
+    if isinstance(op, memref.AtomicRMWOp):
+        return _combined(code, op.kind.value.data, old, op.value)
+    return code.inline(op.body.block, [old])[0]
+
+
 def _identity(code: ScalarBuilder, kind: int, type_: Attribute) -> SSAValue:
     name = more_memref.ATOMIC_KINDS[kind]
     if name not in ("mins", "maxs"):
@@ -279,14 +290,10 @@ def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
         case affine.VectorStoreOp():
             at = map(code.index, code.mapped(op.map.data, op.indices))
             return code.insert(vector.StoreOp(op.value, op.memref, list(at))).results
-        case memref.AtomicRMWOp():
+        case memref.AtomicRMWOp() | more_memref.GenericAtomicRMWOp():
+            # A target with threads has run `lower-atomics` before.
             old = code.load(op.memref, op.indices)
-            new = _combined(code, op.kind.value.data, old, op.value)
-            code.store(new, op.memref, op.indices)
-            return [old]
-        case more_memref.GenericAtomicRMWOp():
-            old = code.load(op.memref, op.indices)
-            code.store(code.inline(op.body.block, [old])[0], op.memref, op.indices)
+            code.store(updated(code, op, old), op.memref, op.indices)
             return [old]
         case more_memref.DistinctObjectsOp():
             return op.sources

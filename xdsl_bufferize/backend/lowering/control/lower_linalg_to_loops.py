@@ -19,6 +19,7 @@ from xdsl.pattern_rewriter import (
 from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.backend.lowering.memrefs.overlaps import Overlaps
 from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
 from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.driver.passes import CheckedPass
@@ -46,7 +47,7 @@ def loop_sizes(code: ScalarBuilder, op: Operation, view: Structured) -> list[Ind
     ]
 
 
-def _loop_order(view: Structured) -> tuple[list[int], list[int], bool]:
+def _loop_order(view: Structured, in_order: bool) -> tuple[list[int], list[int], bool]:
     """
     The outer loops, the inner ones across which the outputs stay in registers, and
     whether the innermost has independent iterations. Each element of an output sees its
@@ -57,7 +58,7 @@ def _loop_order(view: Structured) -> tuple[list[int], list[int], bool]:
         op.regions or not (is_pure(op) or isinstance(op, cf.AssertOp))
         for op in view.body.ops
     )
-    if touches_memory or not order or not view.outputs:
+    if in_order or touches_memory or not order or not view.outputs:
         return order, [], False
     written = view.indexing_maps[len(view.inputs) :]
     free = [
@@ -80,9 +81,11 @@ def _loop_order(view: Structured) -> tuple[list[int], list[int], bool]:
     return order, inner, not inner and order[-1] in free
 
 
-def _structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
+def _structured(
+    code: ScalarBuilder, op: Operation, view: Structured, in_order: bool
+) -> None:
     sizes = loop_sizes(code, op, view)
-    outer, inner, independent = _loop_order(view)
+    outer, inner, independent = _loop_order(view, in_order)
     operands = list(zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True))
     inputs, outputs = operands[: len(view.inputs)], operands[len(view.inputs) :]
     arguments = view.body.args
@@ -148,20 +151,24 @@ def _softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
 
 
 def _copy(
-    code: ScalarBuilder, source: SSAValue, target: SSAValue, sizes: Sequence[Index]
+    code: ScalarBuilder,
+    source: SSAValue,
+    target: SSAValue,
+    sizes: Sequence[Index],
+    independent: bool = True,
 ):
-    with code.loops(sizes, independent=True) as point:
+    with code.loops(sizes, independent) as point:
         code.store(code.load(source, point), target, point)
 
 
-class LowerCopy(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: memref.CopyOp, rewriter: PatternRewriter, /):
-        code = ScalarBuilder.before(op, rewriter)
+def lower_to_loops(code: ScalarBuilder, op: Operation, in_order: bool) -> None:
+    """Emit the loops of a copy or a structured op, whose body they use up."""
+    if isinstance(op, memref.CopyOp):
         pairs = zip(code.sizes(op.source), code.sizes(op.destination), strict=True)
         sizes = [a if isinstance(a, int) else b for a, b in pairs]
-        _copy(code, op.source, op.destination, sizes)
-        rewriter.erase(op)
+        _copy(code, op.source, op.destination, sizes, independent=not in_order)
+    elif view := structured(op):
+        _structured(code, op, view, in_order)
 
 
 class LowerRealloc(RewritePattern):
@@ -175,13 +182,18 @@ class LowerRealloc(RewritePattern):
         rewriter.replace(op, (), [new])
 
 
+@dataclass
 class LowerLinalgToLoops(RewritePattern):
+    overlaps: Overlaps | None = None
+    """Without it nothing is proven, and all loops keep their order."""
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, SoftmaxOp):
             _softmax(ScalarBuilder.before(op, rewriter), op)
             rewriter.erase(op)
-        elif view := structured(op):
-            _structured(ScalarBuilder.before(op, rewriter), op, view)
+        elif isinstance(op, memref.CopyOp) or structured(op):
+            in_order = self.overlaps is None or any(self.overlaps.doubts(op))
+            lower_to_loops(ScalarBuilder.before(op, rewriter), op, in_order)
             rewriter.erase(op)
 
 
@@ -190,7 +202,8 @@ class LowerLinalgToLoopsPass(CheckedPass):
     """
     Turns linalg ops on memrefs, `memref.copy` and `memref.realloc` into `scf.for`
     nests of loads and stores. A parallel loop along which all operands are contiguous
-    goes innermost. It is marked `independent_iterations` where that holds.
+    goes innermost. It is marked `independent_iterations` where that is proven. An op
+    whose operands may overlap keeps its loops in their order.
 
         linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)
 
@@ -204,5 +217,5 @@ class LowerLinalgToLoopsPass(CheckedPass):
     name = "lower-linalg-to-loops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        patterns = LowerCopy(), LowerRealloc(), LowerLinalgToLoops()
+        patterns = LowerRealloc(), LowerLinalgToLoops(Overlaps(module))
         rewrite_once(module, *patterns, inner_first=True)

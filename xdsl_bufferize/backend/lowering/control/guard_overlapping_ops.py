@@ -1,0 +1,108 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
+    lower_to_loops,
+)
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
+from xdsl_bufferize.backend.lowering.memrefs.overlaps import (
+    Access,
+    Overlaps,
+    is_one_to_one,
+    parting_views,
+)
+from xdsl_bufferize.backend.lowering.memrefs.spans import SpanBuilder
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.queries import slice_of
+from xdsl_bufferize.value_types.element_sizes import static_bytes
+from xdsl_bufferize.value_types.shaped import is_buffer, is_ranked
+from xdsl_bufferize.value_types.slices import Index
+
+_FEW_BYTES = 256
+"""If no operand is larger, a test would cost more than it could save."""
+_INDEX_BITS = 64
+
+
+def _slices_are_apart(code: SpanBuilder, write: Access, other: Access) -> Flag:
+    """Two columns of a matrix share no element, although their addresses interleave."""
+    parts = parting_views(write.buffer, other.buffer)
+    if parts is None or not isinstance(parts[0], memref.SubviewOp):
+        return False
+    flags: list[Flag] = []
+    for pair in zip(
+        *(zip(*slice_of(part), strict=True) for part in parts), strict=True
+    ):
+        extents: list[list[Index]] = []
+        for start, size, step in pair:
+            last = code.add(start, code.multiply(code.sub(size, 1), step))
+            kinds = arith.MinSIOp, arith.MaxSIOp
+            extents.append([code.apply(kind, start, last) for kind in kinds])
+        flags.append(code.spans_are_apart(*extents))
+    return code.any(flags)
+
+
+def _is_harmless(
+    code: SpanBuilder, op: Operation, write: Access, other: Access
+) -> Flag:
+    a, b = write.buffer, other.buffer
+    if not is_ranked(b.type) or op.is_ancestor(b.owner):
+        return False
+    spans = [code.span(op, buffer, _INDEX_BITS) for buffer in (a, b)]
+    is_apart = code.either(
+        code.spans_are_apart(*spans), _slices_are_apart(code, write, other)
+    )
+    sizes = {item_bytes(op, buffer.type, _INDEX_BITS) for buffer in (a, b)}
+    if write.map != other.map or not is_one_to_one(write.map) or len(sizes) > 1:
+        return is_apart
+    numbers = zip(
+        (*spans[0], *code.strides(a)), (*spans[1], *code.strides(b)), strict=True
+    )
+    return code.either(is_apart, code.all(code.compare("eq", *n) for n in numbers))
+
+
+@dataclass
+class GuardOverlappingOps(RewritePattern):
+    overlaps: Overlaps
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not (doubts := list(self.overlaps.doubts(op))):
+            return
+        code = SpanBuilder.before(op, rewriter)
+        sizes = [static_bytes(each) for each in op.operand_types if is_buffer(each)]
+        is_harmless: Flag = False
+        if any(size is None or size > _FEW_BYTES for size in sizes):
+            is_harmless = code.all(_is_harmless(code, op, *pair) for pair in doubts)
+        if is_harmless is not False:
+            with code.when(is_harmless):
+                code.insert(op.clone())
+        with code.when(code.negate(is_harmless)):
+            lower_to_loops(code, op, in_order=True)
+        rewriter.erase(op)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuardOverlappingOpsPass(CheckedPass):
+    """
+    Leaves only linalg ops and copies whose iterations may be reordered, as kernels and
+    threads do. Where the operands are not proven to be apart, or to be the very same
+    elements, their addresses choose between the op and its plain loops.
+
+        linalg.exp ins(%a : memref<?xf32>) outs(%b : memref<?xf32>)
+
+    becomes
+
+        scf.if %apart_or_same { linalg.exp ins(%a) outs(%b) }
+        scf.if %otherwise { scf.for %i = ... }
+    """
+
+    name = "guard-overlapping-ops"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, GuardOverlappingOps(Overlaps(module)), inner_first=True)

@@ -1,0 +1,94 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, memref, ptr, scf
+from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
+from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.backend.lowering.control.expand_composite_ops import updated
+from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
+from xdsl_bufferize.dialects.memref import GenericAtomicRMWOp
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
+from xdsl_bufferize.value_types.shaped import is_complex
+
+
+def _to_bits(code: ScalarBuilder, number: SSAValue, stored: IntegerType) -> SSAValue:
+    """As a store would write it."""
+    width = width_of(number.type)
+    if isinstance(number.type, AnyFloat):
+        bits = code.convert(arith.BitcastOp, number, IntegerType(width))
+        return code.resize(bits, stored, signed=False)
+    return code.resize(number, stored, signed=width > 1)
+
+
+def _from_bits(code: ScalarBuilder, bits: SSAValue, type_: Attribute) -> SSAValue:
+    if isinstance(type_, AnyFloat):
+        bits = code.resize(bits, IntegerType(type_.bitwidth), signed=False)
+        return code.convert(arith.BitcastOp, bits, type_)
+    return code.resize(bits, type_, signed=True)
+
+
+class LowerAtomics(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: memref.AtomicRMWOp | GenericAtomicRMWOp, rewriter: PatternRewriter, /
+    ) -> None:
+        code, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
+        size = item_bytes(op, op.memref.type, 64)
+        if size not in runtime.COMPARE_EXCHANGE or is_complex(type_):
+            raise unsupported(op, f"on {type_}, which cannot be updated atomically")
+        stored = IntegerType(8 * size)
+        guess = _to_bits(code, code.load(op.memref, op.indices), stored)
+        element = unit_slice(op.indices, [1] * len(op.indices))
+        view = (
+            code.subview(op.memref, element, op.memref.type)
+            if op.indices
+            else op.memref
+        )
+        address = code.value(ptr.ToPtrOp(view))
+        attempt, again = Block(arg_types=[stored]), Block(arg_types=[stored])
+        with code.at(InsertPoint.at_end(attempt)):
+            (expected,) = attempt.args
+            new = updated(code, op, _from_bits(code, expected, type_))
+            operands = address, expected, _to_bits(code, new, stored)
+            (found,) = code.call(runtime.COMPARE_EXCHANGE[size], *operands).results
+            has_changed = code.flag(code.compare("ne", found, expected))
+            code.insert(scf.ConditionOp(has_changed, found))
+        again.add_op(scf.YieldOp(*again.args))
+        old = code.value(scf.WhileOp([guess], [stored], Region(attempt), Region(again)))
+        rewriter.replace(op, (), [_from_bits(code, old, type_)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowerAtomicsPass(CheckedPass):
+    """
+    Turns each atomic update into a loop that stores the new value only if the old one
+    is still there, and otherwise tries again with what it found.
+
+        %old = memref.atomic_rmw addi %x, %m[] : (i32, memref<i32>) -> i32
+
+    becomes
+
+        %old = scf.while (%expected = %loaded) {
+          %new = arith.addi %expected, %x
+          %found = func.call @__xb_compare_exchange_4(%address, %expected, %new)
+          scf.condition(%found != %expected) %found
+        }
+    """
+
+    name = "lower-atomics"
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, LowerAtomics(), inner_first=True)
+        runtime.declare_runtime(module)

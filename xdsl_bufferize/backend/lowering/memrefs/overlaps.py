@@ -1,0 +1,195 @@
+"""
+Whether the iterations of a linalg op may be reordered, as far as its memory goes.
+
+    linalg.add ins(%a, %b) outs(%b)
+
+Each iteration reads an element of `%b` only to write that element, which is harmless.
+But if `%a` is `%b` shifted by one, it reads what the iteration before has written.
+Bufferization never makes such an op, but hand-written memrefs may overlap.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+
+from xdsl_bufferize.backend.core.program import is_public
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.ir.arenas import is_arena
+from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import constant_of, slice_of
+from xdsl_bufferize.ir.signature_marks import RESULT, SCRATCH, marked
+from xdsl_bufferize.ir.views import viewed
+from xdsl_bufferize.value_types.element_sizes import static_bytes
+from xdsl_bufferize.value_types.shaped import is_buffer, is_ranked, shape_of
+
+_MOST_CALLERS = 4
+"""Arguments are followed through this many levels of calls."""
+
+
+@dataclass(frozen=True)
+class Access:
+    buffer: SSAValue
+    map: AffineMap | None
+    """None for a memref that the op's body reads as it likes."""
+
+
+def _accesses(op: Operation) -> tuple[list[Access], list[Access]]:
+    """What an op only reads, and what it writes."""
+    if isinstance(op, memref.CopyOp):
+        if not all(map(is_ranked, op.operand_types)):
+            return [], []
+        identity = AffineMap.identity(len(shape_of(op.source.type)))
+        return [Access(op.source, identity)], [Access(op.destination, identity)]
+    if (view := structured(op)) is None:
+        return [], []
+    given = list(map(Access, (*view.inputs, *view.outputs), view.indexing_maps))
+    first = len(view.inputs)
+    reads = [
+        each
+        for each, argument in zip(given[:first], view.body.args, strict=False)
+        if argument.first_use and is_buffer(each.buffer.type)
+    ]
+    used = (
+        value
+        for inner in view.body.walk()
+        if not isinstance(inner, memref.DimOp)
+        for value in inner.operands
+    )
+    reads += (Access(value, None) for value in used if is_buffer(value.type))
+    return reads, given[first:]
+
+
+def _views(buffer: SSAValue) -> list[SSAValue]:
+    """The buffer, what it is a view of, and so on."""
+    chain = [buffer]
+    while (source := viewed(chain[-1])) is not None:
+        chain.append(source)
+    return chain
+
+
+def _extents(op: object) -> list[range | None] | None:
+    """What a view covers of each dimension of its source, where that is static."""
+    if isinstance(op, memref.ViewOp):
+        start, size = constant_of(op.byte_shift), static_bytes(op.result.type)
+        return None if start is None or size is None else [range(start, start + size)]
+    if not isinstance(op, memref.SubviewOp):
+        return None
+    found: list[range | None] = []
+    for numbers in zip(*slice_of(op), strict=True):
+        start, size, step = (
+            n if isinstance(n, int) else constant_of(n) for n in numbers
+        )
+        if start is None or size is None or step is None or step < 1:
+            found.append(None)
+        else:
+            found.append(range(start, start + (size - 1) * step + 1))
+    return found
+
+
+def parting_views(a: SSAValue, b: SSAValue) -> tuple[Operation, Operation] | None:
+    """The two ops at which views of one memref part, if later views stay in those."""
+    chains = _views(a), _views(b)
+    shared = set(chains[0]) & set(chains[1])
+    left, right = ([v.owner for v in chain if v not in shared] for chain in chains)
+    if not (shared and left and right) or type(left[-1]) is not type(right[-1]):
+        return None
+    unbounded = memref.ReinterpretCastOp | memref.ExtractStridedMetaDataOp
+    if any(isinstance(op, unbounded) for op in (*left, *right)):
+        return None
+    assert isinstance(left[-1], Operation)
+    assert isinstance(right[-1], Operation)
+    return left[-1], right[-1]
+
+
+def _are_disjoint_parts(a: SSAValue, b: SSAValue) -> bool:
+    if (parts := parting_views(a, b)) is None:
+        return False
+    whole = parts[0].operands[0].owner
+    if isinstance(whole, Operation) and is_arena(whole):
+        # The planner keeps apart the slots that one op uses, also at open offsets.
+        return isinstance(parts[0], memref.ViewOp)
+    left, right = map(_extents, parts)
+    return any(
+        x is not None and y is not None and (x.stop <= y.start or y.stop <= x.start)
+        for x, y in zip(left or (), right or (), strict=False)
+    )
+
+
+def _function_of(base: SSAValue) -> func.FuncOp | None:
+    """The function whose argument this is."""
+    if isinstance(base, BlockArgument) and base.block.prev_block is None:
+        if isinstance(function := base.block.parent_op(), func.FuncOp):
+            return function
+    return None
+
+
+class Overlaps:
+    """What can be proven at compile time. It looks through views and calls."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._calls = CallGraph(module)
+        self._constants = {
+            op.sym_name.data
+            for op in module.ops
+            if isinstance(op, memref.GlobalOp) and op.constant is not None
+        }
+        self._arguments: dict[tuple[SSAValue, SSAValue], bool] = {}
+
+    def doubts(self, op: Operation) -> Iterator[tuple[Access, Access]]:
+        """Each written operand with another that it may overlap in a harmful way."""
+        reads, writes = _accesses(op)
+        pairs = [(write, read) for write in writes for read in reads]
+        for write, other in (*pairs, *combinations(writes, 2)):
+            is_in_place = write == other and is_one_to_one(write.map)
+            if not (is_in_place or self._are_apart(write.buffer, other.buffer)):
+                yield write, other
+
+    def _are_apart(self, a: SSAValue, b: SSAValue, depth: int = 0) -> bool:
+        x, y = _views(a)[-1], _views(b)[-1]
+        if x is y:
+            return _are_disjoint_parts(a, b)
+        if self._stands_alone(x, y) or self._stands_alone(y, x):
+            return True
+        function = _function_of(x)
+        if function is None or function is not _function_of(y) or is_public(function):
+            return False
+        if (x, y) not in self._arguments and depth < _MOST_CALLERS:
+            i, j = map(function.args.index, (x, y))
+            self._arguments[x, y] = self._calls.is_only_called(function) and all(
+                self._are_apart(call.operands[i], call.operands[j], depth + 1)
+                for call in self._calls.calls_to[function]
+            )
+        return self._arguments.get((x, y), False)
+
+    def _stands_alone(self, base: SSAValue, other: SSAValue) -> bool:
+        """Whether one base is known not to be the other, which is another value."""
+        allocations = memref.AllocOp | memref.AllocaOp
+        maker, other_maker = base.owner, other.owner
+        if isinstance(maker, memref.GetGlobalOp):
+            # No valid program writes to a constant.
+            return maker.name_.string_value() in self._constants or (
+                isinstance(other_maker, memref.GetGlobalOp)
+                and other_maker.name_ != maker.name_
+            )
+        # What a loop, a branch or a call gives may be any buffer.
+        if not (
+            isinstance(other_maker, allocations | memref.GetGlobalOp)
+            or _function_of(other)
+        ):
+            return False
+        if function := _function_of(base):
+            exclusive = marked(function, RESULT) | marked(function, SCRATCH)
+            return is_public(function) and function.args.index(base) in exclusive
+        return isinstance(maker, allocations)
+
+
+def is_one_to_one(map_: AffineMap | None) -> bool:
+    """Whether each iteration has an element of its own."""
+    if map_ is None:
+        return False
+    return all(dim in map_.results for dim in AffineMap.identity(map_.num_dims).results)
