@@ -4,12 +4,11 @@ import functools
 import subprocess
 
 import pytest
-from generator import FEATURES, program, programs
+from generator import ALL_FEATURES, FEATURES, fusion_program, parse, program, programs
 from generator.pipelines import PIPELINES
 from generator.shrink import shrink
 from hypothesis import find, given, settings
 
-from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference, check
 
 PROGRAMS_PER_PIPELINE = 4
@@ -17,7 +16,7 @@ PROGRAMS_PER_PIPELINE = 4
 
 @functools.cache
 def reference(seed):
-    module = parse_module(program(seed), name=f"seed-{seed}")
+    module = parse(program(seed, ALL_FEATURES), name=f"seed-{seed}")
     return Reference(module, trials=1, all_functions=True)
 
 
@@ -34,6 +33,13 @@ def test_pipeline_keeps_behaviour(name):
     assert compared == PROGRAMS_PER_PIPELINE, "it refuses nearly every program"
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_fusion_keeps_behaviour_with_open_sizes_and_dead_code(seed):
+    module = parse(fusion_program(seed, ALL_FEATURES))
+    report = Reference(module, trials=1, tolerance=0).check("bufferize{fuse}")
+    assert report, report
+
+
 @settings(max_examples=15)
 @given(programs())
 def test_bufferize_keeps_behaviour(text):
@@ -42,8 +48,8 @@ def test_bufferize_keeps_behaviour(text):
 
 
 def test_mlir_reads_the_programs(mlir_opt):
-    text = "// -----\n".join(program(seed) for seed in range(200))
-    command = [mlir_opt, "--split-input-file"]
+    text = "// -----\n".join(program(seed, ALL_FEATURES) for seed in range(200))
+    command = [mlir_opt, "--split-input-file", "--allow-unregistered-dialect"]
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 

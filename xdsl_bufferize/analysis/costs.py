@@ -20,6 +20,8 @@ from xdsl_bufferize.ir.queries import constant_of, trip_count
 VECTOR_SPEEDUP = 8
 SIMPLE_OP_CYCLES = 0.5
 """An addition, a comparison, a conversion, a load and their like take this long."""
+COSTLY_CYCLES = 4
+"""From this much work on, it matters more than memory whether a loop vectorizes."""
 MAX_STRETCHES = 10
 """
 The back end cuts a loop into at most this many stretches, to be rid of the tests by
@@ -67,7 +69,7 @@ _BY_NAME = {
 _REORDERABLE = (
     *(arith.AddiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp),
     *(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp),
-    *(arith.MinimumfOp, arith.MaximumfOp),
+    *(arith.MinimumfOp, arith.MaximumfOp, arith.MinnumfOp, arith.MaxnumfOp),
 )
 
 

@@ -32,6 +32,7 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import MapOp
 from xdsl_bufferize.dialects.memory_traits import WritesThrough
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
+from xdsl_bufferize.ir.failures import is_size_check
 from xdsl_bufferize.ir.queries import constant_of, has_buffers
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.value_types.shaped import is_buffer
@@ -96,7 +97,8 @@ def memory_effects(op: Operation) -> MemoryEffects:
     if op.successors:
         return _unknown(op) if model_of(op) is None and has_buffers(op) else _MAY_STOP
     if (declared := _DECLARED.get(kind)) is not None:
-        return declared
+        # A size check guards nothing, just as the op that it stands for did not.
+        return _OBSERVABLE if is_size_check(op) else declared
     if kind in _WRITE_THEIR_MEMREFS:
         return _writes(op.operands)
     if isinstance(op, _STRUCTURED):

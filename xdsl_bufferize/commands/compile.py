@@ -64,6 +64,7 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
         checks=args.checks,
         fastmath=args.fastmath,
         vector_bits=native.vector_bits(args.triple),
+        fma=native.has_fma(args.triple),
     ).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
     native.optimize(code, machine, level)

@@ -28,6 +28,11 @@ def failure_of(op: Operation) -> int:
     return kind.value.data if isinstance(kind, IntegerAttr) else Failure.ASSERTION
 
 
+def is_size_check(op: Operation) -> bool:
+    """Whether the op is an assertion that stands for an op's demand on its sizes."""
+    return type(op) is cf.AssertOp and failure_of(op) == Failure.SIZE
+
+
 def require(emit: FoldingBuilder, flag: Flag, failure: Failure, message: str) -> None:
     """Stops the program unless the flag holds."""
     if flag is not True:

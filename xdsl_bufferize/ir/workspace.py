@@ -7,16 +7,19 @@ count that memory. An attribute of the module says so, and so it survives printi
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.dialects.scf import ParallelOp
 from xdsl.ir import Operation
 
 from xdsl_bufferize.dialects.front_ends import FrontEndOperation
 from xdsl_bufferize.dialects.linalg import SoftmaxOp, structured
+from xdsl_bufferize.dialects.scf import ForallOp
 
 NO_WORKSPACE = "bufferize.no_workspace"
 
 
 def _could_use_workspace(op: Operation) -> bool:
-    if isinstance(op, SoftmaxOp | FrontEndOperation):
+    # Each further thread of a parallel loop would hold an iteration's buffers again.
+    if isinstance(op, SoftmaxOp | FrontEndOperation | ForallOp | ParallelOp):
         return True
     view = structured(op) if op.regions else None
     return view is not None and IteratorType.REDUCTION in view.iterator_types

@@ -1,24 +1,39 @@
 """Valid tensor programs whose `@main` prints what it computes.
 
 `programs()` is the Hypothesis strategy; `program(seed)` gives one for a seed. Both
-take a subset of `FEATURES`, such as `FEATURES - {"dynamic"}` for static shapes only.
+take a subset of `ALL_FEATURES`, such as `FEATURES - {"dynamic"}` for static shapes only.
 """
 
 import random
 
 from hypothesis import strategies as st
 
-from . import fusion
-from .builder import FEATURES, RUNNABLE, Builder, Program
+from . import fusion, leftovers
+from .builder import ALL_FEATURES, FEATURES, RUNNABLE, Builder, Program
 from .printing import observe, observe_leftovers
 from .regions import statement, statements
 from .weights import FLAT, NESTING, weighted
 
-__all__ = ["FEATURES", "RUNNABLE", "fusion_program", "program", "programs"]
+__all__ = [
+    "ALL_FEATURES",
+    "FEATURES",
+    "RUNNABLE",
+    "fusion_program",
+    "parse",
+    "program",
+    "programs",
+]
+
+
+def parse(text, name="<input>"):
+    # A mutant must be in place before the package is imported.
+    from xdsl_bufferize import new_context, parse_module
+
+    return parse_module(text, name=name, ctx=new_context(allow_unregistered=True))
 
 
 def _write(below, features):
-    if unknown := set(features) - FEATURES:
+    if unknown := set(features) - ALL_FEATURES:
         raise ValueError(f"unknown features: {sorted(unknown)}")
     # Leaving features out at random makes the others meet more often.
     features = frozenset(n for n in sorted(features) if n == "whole-prints" or below(4))
@@ -41,7 +56,12 @@ def fusion_program(seed, features=FEATURES):
     state = Program(below, frozenset(features), [], [], element)
     b = Builder(state)
     for _ in range(3):
-        fusion.store_between(b) if b.one_in(12) else fusion.graph(b)
+        if b.has("dead-code") and b.has("dynamic") and b.one_in(6):
+            leftovers.dead_code(b)
+        if b.has("open-fusion") and b.has("dynamic") and b.one_in(3):
+            fusion.open_graph(b)
+        else:
+            fusion.store_between(b) if b.one_in(12) else fusion.graph(b)
     b.line("func.return")
     return "\n".join([*state.symbols.values(), b.finish("func.func @main()"), ""])
 

@@ -12,11 +12,10 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from xdsl_bufferize import parse_module
 from xdsl_bufferize.checker import Reference
 from xdsl_bufferize.driver.pipeline import load_pipeline
 
-from . import FEATURES, fusion_program, program
+from . import ALL_FEATURES, fusion_program, parse, program
 from .pipelines import PIPELINES, Pipeline
 from .shrink import shrink
 
@@ -42,7 +41,7 @@ def run_one(args, pipelines, seed):
         first = seed * args.each
         names = [names[(first + n) % len(names)] for n in range(args.each)]
     names = dict.fromkeys([*args.always, *names])
-    original = reference(parse_module(args.write(seed, args.features)))
+    original = reference(parse(args.write(seed, args.features)))
     outcomes = []
     for name in names:
         report = original.check(pipelines[name].passes)
@@ -67,7 +66,7 @@ def save(args, seed, pipeline, found):
     if args.shrink:
         path = path.with_suffix(".small.mlir")
         path.write_text(header + shrink(text, still_fails, args.shrink))
-    module = parse_module(path.read_text(), name=str(path))
+    module = parse(path.read_text(), name=str(path))
     report = reference(module).check(pipeline.passes)
     print(f"\n{path}, with {pipeline.passes}\n{report.failure or report}", flush=True)
 
@@ -80,7 +79,7 @@ def arguments(argv):
     add("-p", "--pipeline", action="append", help="a name from pipelines.py, or passes")
     add("--each", type=int, default=0, help="pipelines a program, in turn (0: all)")
     add("--always", action="append", default=[], help="a pipeline for every program")
-    add("--without", nargs="+", default=[], choices=sorted(FEATURES))
+    add("--without", nargs="+", default=[], choices=sorted(ALL_FEATURES))
     add("--shrink", type=float, default=30, help="seconds to spend on each failure")
     add(
         "--fusion", action="store_true", help="only graphs of the ops that fusion joins"
@@ -88,7 +87,7 @@ def arguments(argv):
     add("--jobs", type=int, default=1)
     add("--out", type=Path, default=Path("build/fuzz"), help="for failing programs")
     args = parser.parse_args(argv)
-    args.features = FEATURES - set(args.without)
+    args.features = ALL_FEATURES - set(args.without)
     args.write = fusion_program if args.fusion else program
     return args
 

@@ -32,6 +32,12 @@ FEATURES = frozenset(
         "write-through",  # updates of a to_tensor restrict writable, seen in its memref
     }
 )
+ALL_FEATURES = FEATURES | {
+    "dead-code",  # branches and loops that nothing uses; needs "dynamic"
+    "open-fusion",  # graphs for fusion that keep their `?` sizes; needs "dynamic"
+    "unregistered",  # ops of no dialect; such a program needs `generator.parse`
+}
+"""The fuzzer's features. Tests that name seeds keep their programs with `FEATURES`."""
 RUNNABLE = FEATURES - {"escapes", "externals", "half-floats", "write-through"}
 """Those that no pass refuses, and that each back end runs."""
 SHAPES = [(4,), (4,), (4,), (4, 4), (4, 4), (2,), (6,), (2, 4), (2, 2), (), (2, 2, 2)]
@@ -159,6 +165,10 @@ class Builder:
         return Type(
             self.element, shape, tuple(is_dynamic and not self.one_in(3) for _ in shape)
         )
+
+    def open_type(self, shape):
+        """A type whose first size is open, as are some of the others."""
+        return Type(self.element, shape, (True, *(self.one_in(2) for _ in shape[1:])))
 
     def static(self, shape):
         return Type(self.element, tuple(shape), (False,) * len(shape))

@@ -6,7 +6,7 @@ from .generics import generic, identity, pointwise
 from .printing import observe
 from .slices import Slice, box
 from .tensors import increment
-from .values import Var, listed, typed_list
+from .values import Type, Var, listed, typed_list
 
 _SHAPES = [(4,), (6,), (2, 3), (4, 4), (2, 6), (1, 4), (2, 2, 3), (3, 1, 2)]
 _MAX_ELEMENTS = 48
@@ -262,13 +262,14 @@ def _is_small(type):
     return type.rank and not type.ragged and math.prod(type.shape) <= _MAX_ELEMENTS
 
 
-def graph(b):
+def graph(b, x=None, steps=STEPS):
     """Most of what is between its first tensor and its last has no other user."""
-    x = b.any(_is_small, _SHAPES) if b.one_in(2) else b.new(b.type(b.pick(_SHAPES)))
+    if x is None:
+        x = b.any(_is_small, _SHAPES) if b.one_in(2) else b.new(b.type(b.pick(_SHAPES)))
     start, budget = len(b.scope.tensors), b.program.budget
     for _ in range(2 + b.below(6)):
         if _is_small(x.type) and x.type.rank < 5:
-            x = b.pick(STEPS)(b, x)
+            x = b.pick(steps)(b, x)
     made = [var for var in b.scope.tensors[start:] if var.defined and not b.below(12)]
     x = compute(b, x)
     if not b.scope.silent:
@@ -276,6 +277,64 @@ def graph(b):
             observe(b, var)
     b.scope.tensors[start:] = [var for var in (*made, x) if _is_small(var.type)]
     b.program.budget = budget - 8
+
+
+def _open_like(b, x, axes):
+    """An empty tensor with these axes of `x`. None stands for a new axis of size 2."""
+    shape = tuple(2 if axis is None else x.type.shape[axis] for axis in axes)
+    dynamic = tuple(axis is not None and x.type.dynamic[axis] for axis in axes)
+    type = Type(b.element, shape, dynamic)
+    # A size that is given as a number is equal too, but no pass can know that.
+    sizes = listed(
+        b.size(size) if b.one_in(3) else b.dim(x, axis)
+        for axis, size, is_open in zip(axes, shape, dynamic, strict=True)
+        if is_open
+    )
+    return Var(b.op(f"tensor.empty({sizes}) : {type}"), type, False)
+
+
+def open_transpose(b, x):
+    order = list(range(x.type.rank))
+    order.append(order.pop(b.below(len(order))))
+    into = _open_like(b, x, order)
+    text = f"linalg.transpose ins({x.typed}) outs({into.typed}) permutation = {order}"
+    return b.tensor(text, into.type)
+
+
+def open_broadcast(b, x):
+    axes, added = list(range(x.type.rank)), b.below(x.type.rank + 1)
+    into = _open_like(b, x, [*axes[:added], None, *axes[added:]])
+    text = f"linalg.broadcast ins({x.typed}) outs({into.typed}) dimensions = [{added}]"
+    return b.tensor(text, into.type)
+
+
+def with_fill(b, x):
+    axes = range(x.type.rank)
+    return pointwise(b, [x, b.fill(_open_like(b, x, axes))], _open_like(b, x, axes))
+
+
+def copies(b, x):
+    """A chain that may be longer than a reader takes."""
+    for _ in range(b.pick([1, 2, 12])):
+        into = b.empty(x.type, x)
+        x = Var(
+            b.op(f"linalg.copy ins({x.typed}) outs({into.typed}) -> {x.type}"), x.type
+        )
+    return x
+
+
+def measure(b, x):
+    b.scope.scalars.append(b.from_index(b.dim(x, b.below(x.type.rank))))
+    return x
+
+
+OPEN_STEPS = [compute] * 3 + [open_transpose, with_fill, measure] * 2
+OPEN_STEPS += [open_broadcast, two_users, reduce, copies, overwrite_operand]
+
+
+def open_graph(b):
+    """Like `graph`, on tensors whose sizes stay open from the first to the last."""
+    graph(b, b.new(b.open_type(b.pick(_SHAPES))), OPEN_STEPS)
 
 
 def store_between(b):

@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from . import fusion_program, program
+from . import ALL_FEATURES, fusion_program, parse, program
 from .pipelines import PIPELINES
 
 # For each rule: its module, a piece of that module's source, and a wrong version.
@@ -76,6 +76,9 @@ MUTANTS = {
     "fuse-window": ("prepare.fusion.operands", "if outer != inner * self._loops.size(loop):", "if False:"),
     "fuse-index": ("prepare.fusion.emitting", "self._emit.add(total, index.constant)", "total"),
     "fuse-reduction": ("prepare.fusion.recipes", "return not self.reduces and all(", "return self.reduces or all("),
+    "fuse-dead-branch": ("prepare.fusion.emitting", "        erase_unused(module)", "        [_fold_size(op, rewriter) for op, _ in plan.shape_uses if type(op) is tensor.DimOp]; erase_unused(module)"),
+    "fuse-size-origin": ("prepare.size_checks", "return Dimension(view.outputs[value.index], axis)", "return Dimension(view.outputs[value.index], 0)"),
+    "unregistered-hoisted": ("transforms.canonicalization_patterns.scf", "ConstantLike, value_if_unregistered=False)", "ConstantLike)"),
 }  # fmt: skip
 
 
@@ -85,15 +88,15 @@ PIPELINE_FOR = {
     "through": "bufferize",
     "free": "strided",
     "fuse": "fused",
+    "unregistered": "canonicalize",
 }
 
 
 def reference(name, seed):
-    from xdsl_bufferize import parse_module
     from xdsl_bufferize.checker import Reference
 
-    text = fusion_program(seed) if name.startswith("fuse") else program(seed)
-    return Reference(parse_module(text), trials=1, all_functions=True)
+    write = fusion_program if name.startswith("fuse") else program
+    return Reference(parse(write(seed, ALL_FEATURES)), trials=1, all_functions=True)
 
 
 def hunt(name, pipeline, seeds):

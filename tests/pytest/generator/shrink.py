@@ -15,8 +15,9 @@ from xdsl.dialects.builtin import (
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
-from xdsl_bufferize import parse_module
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+
+from . import parse
 
 
 def _has_effects(op):
@@ -105,7 +106,7 @@ def _edits(op):
 def shrink(text, still_fails, seconds=60):
     """The shortest variant found for which `still_fails(module)`."""
     deadline = time.monotonic() + seconds
-    best, position, progress = parse_module(text), -1, False
+    best, position, progress = parse(text), -1, False
     while time.monotonic() < deadline:
         ops = list(best.walk())
         if -position > len(ops):

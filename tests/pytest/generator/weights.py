@@ -8,6 +8,7 @@ from . import (
     fusion,
     guards,
     hazards,
+    leftovers,
     lifetimes,
     memrefs,
     ragged,
@@ -69,6 +70,7 @@ FLAT = [
     (crossings.repeated_elements, 1),
     (crossings.special_floats, 1, "float"),
     (escapes.external_call, 1, "calls", "externals"),
+    (leftovers.unregistered_op, 2, "unregistered"),
 ]
 NESTING = [
     (for_loop, 14),
@@ -79,6 +81,9 @@ NESTING = [
     (pad, 2),
     (fusion.graph, 3, "fusion"),
     (fusion.store_between, 1, "fusion", "buffers", "memrefs"),
+    (fusion.open_graph, 3, "open-fusion", "dynamic"),
+    (leftovers.dead_code, 2, "dead-code", "dynamic"),
+    (leftovers.unregistered_op_in_loop, 1, "unregistered"),
     (hazards.sweep, 1),
     (hazards.overwrite_spent_init, 1),
     (hazards.yield_part_of_scratch, 1),

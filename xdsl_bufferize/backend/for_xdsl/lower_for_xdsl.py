@@ -43,6 +43,7 @@ from xdsl_bufferize.compat.context import ADDED_OPS
 from xdsl_bufferize.dialects.resources import inlined
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.ir.failures import is_size_check
 from xdsl_bufferize.ir.views import VIEWS
 from xdsl_bufferize.prepare.unused import erase_unused
 from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
@@ -86,6 +87,9 @@ class LowerForXdslPass(CheckedPass):
         ):
             step.run(ctx, module)
         rewriter = PatternRewriter(InsertPoint.at_start(module.body.block))
+        # xDSL's back ends check no op's sizes, and have no `cf.assert`.
+        for check in list(filter(is_size_check, module.walk())):
+            rewriter.erase(check)
         buffers = TypedBuffers(module, rewriter)
         buffers.split_all()
         for pattern in (

@@ -116,7 +116,11 @@ def compile_image(
         module.attributes[runtime.C_HEAP] = UnitAttr()
     places = {op.sym_name.data: place(op) for op in module.ops if type(op) is FuncOp}
     LowerToLlvmPass(
-        checks=True, hosted=True, fastmath=fastmath, vector_bits=native.vector_bits()
+        checks=True,
+        hosted=True,
+        fastmath=fastmath,
+        vector_bits=native.vector_bits(),
+        fma=native.has_fma(),
     ).run(ctx, module)
     emitted = native.emit(module, machine)
     symbols = {

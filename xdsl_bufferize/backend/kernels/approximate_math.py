@@ -2,18 +2,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func, math
+from xdsl.dialects import arith, func, math
 from xdsl.dialects.builtin import ModuleOp, f16, f32, f64
-from xdsl.dialects.utils import FastMathFlag
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.kernels import polynomials
-from xdsl_bufferize.backend.kernels.allow_fastmath import FUSIBLE, allow
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.lowering.numbers.reals import Real
 from xdsl_bufferize.driver.passes import CheckedPass
@@ -27,9 +26,33 @@ _FORMULAS: dict[type[Operation], Callable[[Real], Real]] = {
 }
 
 
+def _fuse_multiplies(code: KernelBuilder, block: Block) -> None:
+    """
+    Makes a `math.fma` of each multiply that only an add or a subtraction uses. With the
+    flag `contract`, LLVM would fuse them in machine code but not when it folds
+    constants, and a result would depend on what is constant.
+    """
+    for op in list(block.ops):
+        if not isinstance(op, arith.AddfOp | arith.SubfOp):
+            continue
+        for side, value in enumerate(op.operands):
+            multiply = value.owner
+            if isinstance(multiply, arith.MulfOp) and value.has_one_use():
+                with code.at(InsertPoint.before(op)):
+                    x, y = Real(code, multiply.lhs), Real(code, multiply.rhs)
+                    term = Real(code, op.operands[1 - side])
+                    if isinstance(op, arith.SubfOp):
+                        x, term = (x, -term) if side == 0 else (-x, term)
+                    op.result.replace_all_uses_with(x.apply(math.FmaOp, y, term).value)
+                block.erase_op(op)
+                block.erase_op(multiply)
+                break
+
+
 @dataclass
 class ApproximateMath(RewritePattern):
     kernels: Kernels
+    fma: bool
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -45,10 +68,13 @@ class ApproximateMath(RewritePattern):
 
         def fill(code: KernelBuilder, arguments: Sequence[SSAValue]) -> list[SSAValue]:
             result = formula(Real(code, arguments[0]))
-            for each in code.point.block.ops:
-                if isinstance(each, FUSIBLE):
-                    allow(each, FastMathFlag.ALLOW_CONTRACT)
-            return [result.value]
+            # This use follows the result, should its op be replaced.
+            end = code.insert(func.ReturnOp(result.value))
+            if self.fma:
+                _fuse_multiplies(code, code.point.block)
+            results = list(end.operands)
+            code.point.block.erase_op(end)
+            return results
 
         name = self.kernels.get((formula, wide), op, [wide], fill, inline=True)
         call = func.CallOp(name, [Real(code, op.operand).to(wide).value], [wide])
@@ -59,7 +85,8 @@ class ApproximateMath(RewritePattern):
 class ApproximateMathPass(CheckedPass):
     """
     Computes `math.exp`, `log`, `tanh` and `erf` with polynomials, since a loop that
-    calls the C library does not vectorize.
+    calls the C library does not vectorize. `fma` says that the target has a fused
+    multiply-add, which makes them faster and changes their last digit.
 
         %y = math.exp %x : f32
 
@@ -70,6 +97,8 @@ class ApproximateMathPass(CheckedPass):
 
     name = "approximate-math"
 
+    fma: bool = False
+
     def run(self, ctx: Context, module: ModuleOp) -> None:
         with Kernels(module).added() as kernels:
-            rewrite_once(module, ApproximateMath(kernels))
+            rewrite_once(module, ApproximateMath(kernels, self.fma))

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from xdsl.context import Context
-from xdsl.dialects import memref, scf
+from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import (
@@ -23,8 +23,10 @@ from xdsl_bufferize.dialects.scf import ForallOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.ir.workspace import may_take_workspace
 from xdsl_bufferize.value_types.slices import Index
 
 _MOST_CYCLES = 1 << 30
@@ -39,6 +41,18 @@ def _release_stack(op: Operation, rewriter: PatternRewriter) -> None:
             with code.at(InsertPoint.at_start(body)):
                 top = code.call(runtime.SAVE_STACK).results
             code.call(runtime.RESTORE_STACK, *top)
+
+
+def _allocates(op: Operation, seen: set[Operation]) -> bool:
+    """Whether the op, or a function that it calls, takes memory from the heap."""
+    seen.add(op)
+    for inner in op.walk():
+        if inner.name in ("memref.alloc", "memref.realloc", "bufferization.clone"):
+            return True
+        callee = callee_of(inner) if isinstance(inner, func.CallOp) else None
+        if callee is not None and callee not in seen and _allocates(callee, seen):
+            return True
+    return False
 
 
 @dataclass
@@ -57,6 +71,8 @@ class OutlineParallelLoop(RewritePattern):
             op.results
             or any(is_vector(value.type) for value in passed)
             or not self.reach.may_share(body, writes=True)
+            # A memory plan counts what one iteration allocates, and not each thread's.
+            or (not may_take_workspace(op) and _allocates(op, set()))
         ):
             _release_stack(op, rewriter)
             return
@@ -108,7 +124,8 @@ class OutlineParallelLoopsPass(CheckedPass):
     """
     Turns an `scf.forall` or `scf.parallel` into a function of a range of its
     iterations, which threads can share. A loop that reduces, prints, calls C or has
-    atomics stays, and runs in order.
+    atomics stays, and runs in order. So does one that allocates, in a module marked
+    `bufferize.no_workspace`.
 
         scf.forall (%i) in (%n) { ... }
 

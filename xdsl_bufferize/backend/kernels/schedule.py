@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from xdsl_bufferize.analysis.costs import may_reorder
+from xdsl_bufferize.analysis.costs import COSTLY_CYCLES, may_reorder, total_cost
 from xdsl_bufferize.analysis.size_guesses import guess_for_time
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.kernels.loop_nest import (
@@ -13,6 +13,7 @@ from xdsl_bufferize.backend.kernels.loop_nest import (
     by_stride,
     merged,
 )
+from xdsl_bufferize.backend.kernels.stages import stages_of
 from xdsl_bufferize.backend.lowering.numbers.float_formats import is_emulated
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.value_types.slices import Index
@@ -64,7 +65,7 @@ class Schedule:
         )
 
 
-def _vectorizes(nest: LoopNest) -> bool:
+def sums_vectorize(nest: LoopNest) -> bool:
     """Whether LLVM may reorder the reduction."""
     sums = terminator(nest.body).operand_types
     return may_reorder(nest.body) and not any(map(is_emulated, sums))
@@ -78,7 +79,7 @@ def _cost(nest: LoopNest, loop: Loop) -> float:
         if stream.buffer is not None
     )
     cost = sum(min(stride, 8) for stride in moving) + 32 / guess_for_time(loop.size)
-    return cost + 4 * (loop.reduces and not _vectorizes(nest))
+    return cost + 4 * (loop.reduces and not sums_vectorize(nest))
 
 
 def _blocks(code: KernelBuilder, loop: Loop, block: int) -> Loop:
@@ -98,6 +99,8 @@ def _tasks(loops: Sequence[Loop]) -> int:
 
 def _window(nest: LoopNest, reductions: Sequence[Loop]) -> int:
     """How many of the last reductions are short enough to unroll."""
+    if stages_of(nest.body, (), is_ordered=False, rows=1, has_borders=True):
+        return 0
     ops = sum(1 for _ in nest.body.walk()) + 3 * len(nest.streams)
     for n, loop in enumerate(reversed(reductions)):
         ops *= guess_for_time(loop.size)
@@ -110,7 +113,7 @@ def schedule(code: KernelBuilder, nest: LoopNest) -> Schedule:
     free = merged(code, by_stride((x for x in nest.loops if not x.reduces), 0))
     reductions = merged(code, (loop for loop in nest.loops if loop.reduces))
     inner = min([*free[::-1], *reductions[-1:]], key=lambda loop: _cost(nest, loop))
-    side_by_side = inner.reduces and free and not _vectorizes(nest)
+    side_by_side = inner.reduces and free and not sums_vectorize(nest)
     chosen = len(free) - 1 if inner.reduces else [x is inner for x in free].index(True)
     free, reductions = (
         [replace(loop, strides=(*loop.strides, 0)) for loop in loops]
@@ -130,6 +133,9 @@ def schedule(code: KernelBuilder, nest: LoopNest) -> Schedule:
         # Those that lie a large power of two apart compete for a few places.
         compete = any(guess_for_time(across.strides[n]) % 256 == 0 for n in far)
         block = min(_TRANSPOSING_BLOCK, _CACHE_WAYS) if compete else _TRANSPOSING_BLOCK
+        if total_cost(nest.body.ops).scalar_cycles >= 2 * COSTLY_CYCLES:
+            # Whole vectors then matter more than the cache.
+            block = _TRANSPOSING_BLOCK
     elif prod(guess_for_time(x.size) for x in free) < _ENOUGH_TASKS or reductions:
         is_long = not isinstance(across.size, int) or across.size > _LONG_BLOCK
         block = _LONG_BLOCK * is_long

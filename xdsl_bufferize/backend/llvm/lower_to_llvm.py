@@ -53,6 +53,8 @@ class LowerToLlvmPass(Lowering, VectorPass):
     checks: bool = False
     hosted: bool = False
     fastmath: bool = False
+    fma: bool = False
+    """The target has a fused multiply-add, which `approximate-math` then uses."""
 
     def steps(self) -> tuple[CheckedPass, ...]:
         fastmath = [AllowFastmathPass()] if self.fastmath else []
@@ -73,7 +75,7 @@ class LowerToLlvmPass(Lowering, VectorPass):
             steps += [*before.get(type(step), ()), step]
         return (
             *steps,
-            ApproximateMathPass(),
+            ApproximateMathPass(fma=self.fma),
             LowerLoopsToBranchesPass(),
             ConvertBranchesToLlvmPass(hosted=self.hosted),
         )

@@ -66,6 +66,16 @@ def vector_bits(triple: str | None = None) -> int:
     return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
 
 
+def has_fma(triple: str | None = None) -> bool:
+    """Whether the target has an instruction for a fused multiply-add."""
+    binding = llvmlite()
+    if (triple or binding.get_process_triple()).startswith(
+        ("aarch64", "arm64", "riscv64")
+    ):
+        return True
+    return triple is None and bool(binding.get_host_cpu_features().get("fma"))
+
+
 def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
     """Tell LLVM that these one-block loops need no test for overlap to vectorize."""
     values = llvmlite("llvmlite.ir.values")

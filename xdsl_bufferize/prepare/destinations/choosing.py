@@ -12,6 +12,7 @@ from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.planner import Planner
 from xdsl_bufferize.decide.state import Facts, State
+from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.ir.queries import (
     Operand,
@@ -24,7 +25,8 @@ from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.prepare.destinations.candidates import Choice
 from xdsl_bufferize.prepare.destinations.planner import DestinationPlanner
 from xdsl_bufferize.prepare.planned import PlannedPattern
-from xdsl_bufferize.value_types.shaped import is_tensor
+from xdsl_bufferize.prepare.size_checks import Dimension, SizeChecks
+from xdsl_bufferize.value_types.shaped import is_static, is_tensor
 
 
 class _DestinationSearch(ModulePlan):
@@ -69,6 +71,7 @@ class ChooseDestinations(PlannedPattern):
         self._choices: dict[Operation, dict[Operand, Choice]] = {}
         self._hoisted: set[Operation] = set()
         self._spaces = cache(MemorySpaces)
+        self._size_checks = SizeChecks()
 
     def concerns(self, op: Operation) -> bool:
         return any(is_tensor(operand.type) for operand in op.operands)
@@ -82,9 +85,37 @@ class ChooseDestinations(PlannedPattern):
         for index in tensor_operands(op):
             if (choice := choices.get(Operand(op, index))) is not None:
                 old = op.operands[index]
+                if choice.base is not None and choice.part is None:
+                    self._keep_size_check(op, old, choice.base, state, rewriter)
                 if (new := self._build(op, old, choice, rewriter)) is not old:
                     op.operands[index] = new
                     rewriter.notify_op_modified(op)
+
+    def _keep_size_check(
+        self,
+        op: Operation,
+        old: SSAValue,
+        new: SSAValue,
+        state: State,
+        rewriter: PatternRewriter,
+    ) -> None:
+        """An input may become the destination although their sizes are not known."""
+        if is_static(old.type) or new not in op.operands or new.type != old.type:
+            return
+        checks, sizes, view = self._size_checks, state.facts.sizes, structured(op)
+        for axis, size in enumerate(sizes.shape(old)):
+            # The op goes on comparing the inputs that share a loop with this axis.
+            inputs = [(new, axis)]
+            for indexed in view.loop_dimensions() if view else ():
+                if view and (old, axis) in indexed and (new, axis) in indexed:
+                    inputs += (pair for pair in indexed if pair[0] in view.inputs)
+            own = Dimension(old, axis)
+            if not any(
+                sizes.shape(value)[at] == size
+                or checks.origin(Dimension(value, at)) == checks.origin(own)
+                for value, at in inputs
+            ):
+                checks.require_equal(op, own, Dimension(new, axis), rewriter)
 
     def _build(
         self, op: Operation, old: SSAValue, choice: Choice, rewriter: PatternRewriter

@@ -24,6 +24,7 @@ from xdsl_bufferize.prepare.fusion.kernels import (
     Selection,
 )
 from xdsl_bufferize.prepare.fusion.loops import Point
+from xdsl_bufferize.prepare.fusion.lost_checks import keep_size_checks
 from xdsl_bufferize.prepare.fusion.operands import Mapped, OperandBuilder, regrouped
 from xdsl_bufferize.prepare.fusion.planning import Fused, FusionPlan
 from xdsl_bufferize.prepare.fusion.recipes import Uniform
@@ -294,9 +295,14 @@ class Fuse(ModulePattern):
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         plan = FusionPlan(module, Motion(module), self._kinds)
+        keep_size_checks(module, plan, rewriter)
         for use in plan.shape_uses:
             if use.value in plan.same_shape:
                 set_operand(use, _of_same_shape(use.value, plan), rewriter)
+        # This comes before any erasing, since an unused branch takes its ops with it.
+        for op, _ in plan.shape_uses:
+            if type(op) is tensor.DimOp:
+                _fold_size(op, rewriter)
         # Backward, so that an op's body is copied before the op is erased.
         for op in reversed(plan.ops):
             kernel = plan.kernels.get(op)
@@ -309,7 +315,4 @@ class Fuse(ModulePattern):
                     rewriter.replace(op, (), results)
         for op, reason in plan.reasons.items():
             op.location = reason.at(plain_location(op))
-        for op, _ in plan.shape_uses:
-            if type(op) is tensor.DimOp:
-                _fold_size(op, rewriter)
         erase_unused(module)

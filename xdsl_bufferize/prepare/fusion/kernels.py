@@ -41,6 +41,8 @@ class Access:
     source: "Uniform | Evaluation | Selection | None" = None
     result: int = 0
     """Which result of its source it is."""
+    rearrangements: int = 0
+    """How many ops in a row, up to its reader, only pass this element on."""
 
 
 @dataclass(eq=False)

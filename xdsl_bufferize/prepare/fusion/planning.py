@@ -52,10 +52,16 @@ from xdsl_bufferize.prepare.fusion.recipes import (
     nest_of,
     uniform_of,
 )
+from xdsl_bufferize.prepare.fusion.speed import SpeedRules
 from xdsl_bufferize.prepare.motion import Motion
 from xdsl_bufferize.value_types.shaped import NO_SPACE, is_tensor, shape_of
 
 _MAX_VIEWS = 8
+_MAX_REARRANGEMENTS = 8
+"""
+At most this many copies, transposes and broadcasts in a row are folded into a reader.
+Each link of a chain may have readers, and they would all hold the whole chain.
+"""
 _MAX_KERNEL_OPS = 256
 _MAX_REPEATS = 4
 """How many times a cheap element may be computed, on average."""
@@ -98,7 +104,7 @@ class _Site(NamedTuple):
     point: Point
 
 
-class _Left(Exception):
+class FusionRefusedError(Exception):
     """Why an op is not fused, and the reader that is the cause."""
 
     def __init__(self, cause: str, reader: Operation | None = None) -> None:
@@ -128,6 +134,7 @@ class FusionPlan:
         self.reasons: dict[Operation, Reason] = {}
         self._uses = defaultdict[SSAValue, _Uses](_Uses)
         self._origins, self._spaces = Origins(self.ops), MemorySpaces(root)
+        self._speed = SpeedRules()
         self._last_read: dict[SSAValue, int] = {}
         self._next_write: dict[SSAValue, int] = {}
         self._position = self._next_fence = len(self.ops)
@@ -168,7 +175,7 @@ class FusionPlan:
                 if self._try_to_fuse(op, recipe, is_movable):
                     return
             elif type(op) in _NOT_ASSEMBLED:
-                self._leave(op, op, _Left(_NOT_ASSEMBLED[type(op)]))
+                self._leave(op, op, FusionRefusedError(_NOT_ASSEMBLED[type(op)]))
             if type(op) not in (
                 *VIEWS,
                 tensor.EmptyOp,
@@ -244,14 +251,14 @@ class FusionPlan:
         is_uniform = self._origins.is_uniform(op)
         try:
             if isinstance(recipe, Nest) and not recipe.is_pointwise:
-                raise _Left("an element of it takes many steps to compute")
+                raise FusionRefusedError("an element of it takes many steps to compute")
             if not is_movable:
-                raise _Left("the op has side effects")
+                raise FusionRefusedError("the op has side effects")
             if whole is None or is_uniform:
                 self._fuse(op, recipe, uses)
             if whole is not None:
-                raise _Left(f"{op_name(whole)} needs it in memory", whole)
-        except _Left as left:
+                raise FusionRefusedError(f"{op_name(whole)} needs it in memory", whole)
+        except FusionRefusedError as left:
             holder = recipe.first if isinstance(recipe, Assembly) else None
             self._leave(op, holder or op, left)
             return False
@@ -265,24 +272,31 @@ class FusionPlan:
                     self._uses[destination].shapes += each.shapes
         return True
 
-    def _leave(self, op: Operation, holder: Operation, left: _Left) -> None:
+    def _leave(
+        self, op: Operation, holder: Operation, left: FusionRefusedError
+    ) -> None:
         """Note the reason on the op that asks for the buffer."""
         cause = f"fusion keeps the result of {op_name(op)}: {left.cause}"
         read = (left.reader or op).location
         self.reasons[holder] = Reason(cause, "", op.location, read)
 
     def _fuse(self, op: Operation, recipe: Recipe, uses: Sequence[_Uses]) -> None:
-        """Let each reader compute its elements itself, or raise `_Left`."""
+        """Let each reader compute its elements itself, or raise the reason not to."""
         readings = [(n, reading) for n, u in enumerate(uses) for reading in u.readings]
         if not readings:
             return
         kind = _kind(recipe)
         if kind not in self._kinds:
-            raise _Left("this pass does not fuse its kind")
+            raise FusionRefusedError("this pass does not fuse its kind")
         sources = self._origins.sources(_read_by(recipe))
         kernels = list(dict.fromkeys(reading.access.kernel for _, reading in readings))
         for kernel in kernels:
             self._check_reader(op, kind, sources, kernel)
+        depth = max(reading.access.rearrangements for _, reading in readings)
+        if kind is Fused.VIEWS and sources and depth >= _MAX_REARRANGEMENTS:
+            raise FusionRefusedError(
+                f"over {_MAX_REARRANGEMENTS} rearrangements of it follow"
+            )
         size = sum(nominal_bytes(r) for r in op.results if r in self._uses)
         # More loops make a contraction slower, which only saved memory is worth.
         shrinks = (
@@ -298,15 +312,23 @@ class FusionPlan:
         }
         sites = _sites(recipe, readings, loops, splittable)
         is_repeated = kind is not Fused.VIEWS and self._check_work(op, recipe, sites)
+        for kernel, scope, point in sites:
+            if cause := self._speed.why_slower(recipe, kernel, scope, point):
+                raise FusionRefusedError(cause, kernel.nest.op)
         if kind is Fused.VIEWS and size in map(nominal_bytes, _read_by(recipe)):
             _check_loop_buffers(sources, kernels)
         self._check_memory(op, sources, kernels, size, is_repeated)
         for kernel in kernels:
             kernel.loops, kernel.has_changed = loops[kernel], True
+            if isinstance(recipe, Nest):
+                self._speed.note_fused(recipe, kernel)
         for site, accesses in sites.items():
             source = self._instantiate(recipe, site)
             for result, access in accesses:
                 access.source, access.result = source, result
+            if kind is Fused.VIEWS and isinstance(source, Evaluation):
+                for access in source.elements.values():
+                    access.rearrangements = depth + 1
 
     def _instantiate(
         self, recipe: Recipe, site: _Site
@@ -332,21 +354,27 @@ class FusionPlan:
         reader, position = kernel.nest.op, kernel.position
         if kind is not Fused.VIEWS:
             if kernel.nest.contraction:
-                raise _Left(
+                raise FusionRefusedError(
                     f"{reader.name} reads it, and stays a plain product", reader
                 )
             if reader.parent is not op.parent:
-                raise _Left("it is read in another block", reader)
+                raise FusionRefusedError("it is read in another block", reader)
             if kernel.size > _MAX_KERNEL_OPS:
-                raise _Left(f"its reader has over {_MAX_KERNEL_OPS} ops", reader)
+                raise FusionRefusedError(
+                    f"its reader has over {_MAX_KERNEL_OPS} ops", reader
+                )
         # A reader in another block may run again after the ops that follow it.
         end = position if reader.parent is op.parent else len(self.ops) - 1
         for source in (each for path in sources.values() for each in path):
             if type(source.owner) is not arith.ConstantOp:
                 if self._next_fence <= end:
-                    raise _Left("memory may change before it is read", reader)
+                    raise FusionRefusedError(
+                        "memory may change before it is read", reader
+                    )
                 if self._next_write.get(source, end + 1) <= end:
-                    raise _Left("an operand is overwritten before it is read", reader)
+                    raise FusionRefusedError(
+                        "an operand is overwritten before it is read", reader
+                    )
 
     def _check_work(
         self,
@@ -360,11 +388,17 @@ class FusionPlan:
         repeats = sum(site.scope.runs for site in sites) / count
         if isinstance(recipe, Assembly):
             if any(len(index.terms) > 1 for site in sites for index in site.point):
-                raise _Left("it is read through a window or a reshape", reader)
+                raise FusionRefusedError(
+                    "it is read through a window or a reshape", reader
+                )
             if all(_is_computed_for(piece.value) for piece in recipe.pieces):
-                raise _Left("its parts are computed in their places, with no copy")
+                raise FusionRefusedError(
+                    "its parts are computed in their places, with no copy"
+                )
             if repeats > 2 * _MAX_REPEATS + 1:
-                raise _Left(f"each element is read {repeats:.0f} times", reader)
+                raise FusionRefusedError(
+                    f"each element is read {repeats:.0f} times", reader
+                )
             return False
         assert isinstance(recipe, Nest)
         if repeats <= 1 + _SMALL:
@@ -372,7 +406,9 @@ class FusionPlan:
         is_stencil = len({site.kernel for site in sites}) < len(sites)
         has_more = any(map(_could_fuse, self._origins.sources(_read_by(recipe))))
         if not recipe.is_cheap or repeats > _MAX_REPEATS or (is_stencil and has_more):
-            raise _Left(f"each element would be computed {repeats:.2g} times", reader)
+            raise FusionRefusedError(
+                f"each element would be computed {repeats:.2g} times", reader
+            )
         return True
 
     def _check_memory(
@@ -393,12 +429,14 @@ class FusionPlan:
             and not is_always_there(source)
         )
         if is_repeated and kept >= size:
-            raise _Left(
+            raise FusionRefusedError(
                 "computing it more than once would save no memory", last.nest.op
             )
         between = self._bytes_made[self._position + 1] - self._bytes_made[last.position]
         if kept > size * (1 + _SMALL) and between > size * _SMALL:
-            raise _Left("its operands take more memory than it does", last.nest.op)
+            raise FusionRefusedError(
+                "its operands take more memory than it does", last.nest.op
+            )
 
 
 def _kind(recipe: Recipe) -> Fused:
@@ -445,7 +483,9 @@ def _check_loop_buffers(sources: Sources, kernels: Sequence[Kernel]) -> None:
         if kernel.nest.is_pointwise and loop and loop.name in LOOPS:
             users = (use.operation for result in op.results for use in result.uses)
             if any(user.next_op is None for user in users):
-                raise _Left("its reader can then work in the loop's own buffer", op)
+                raise FusionRefusedError(
+                    "its reader can then work in the loop's own buffer", op
+                )
 
 
 def _sites(
@@ -462,7 +502,7 @@ def _sites(
         for view in views if _is_indexed(recipe) else ():
             if (point := loops[kernel].through(view, point, may_split)) is None:
                 cause = "its reader's loops do not fit the way it is reshaped"
-                raise _Left(cause, kernel.nest.op)
+                raise FusionRefusedError(cause, kernel.nest.op)
         if not _is_indexed(recipe):
             point = ()
         elif isinstance(recipe, Nest):

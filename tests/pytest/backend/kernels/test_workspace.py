@@ -166,3 +166,22 @@ def test_softmax_in_blocks_keeps_its_bits(type, shape, axis):
     jit(text).f(x, wanted)
     jit(without_workspace(text)).f(x, got)
     assert_array_equal(got, wanted)
+
+
+def test_a_parallel_loop_that_allocates_keeps_to_one_thread_under_a_limit():
+    text = """func.func @f(%out: memref<64xf32>) {
+      scf.forall (%i) in (64) {
+        %own = memref.alloc() : memref<90000xf32>
+        %one = arith.constant 1.0 : f32
+        linalg.fill ins(%one : f32) outs(%own : memref<90000xf32>)
+        %x = memref.load %own[%i] : memref<90000xf32>
+        memref.store %x, %out[%i] : memref<64xf32>
+      }
+      return
+    }"""
+    limited = bufferized(text, "bufferize{memory-limit=400000}")
+    assert "scf.forall" in bufferized(limited, "outline-parallel-loops")
+    free = bufferized(text, "bufferize")
+    assert "scf.forall" not in bufferized(free, "outline-parallel-loops")
+    jit(limited, threads=2).f(out := np.zeros(64, np.float32))
+    assert_array_equal(out, 1)
