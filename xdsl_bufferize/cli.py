@@ -23,10 +23,10 @@ def opt_main(argv: Sequence[str] | None = None) -> int:
         sys.exit(f"xdsl-bufferize-opt: error: {UNSUPPORTED}")
     collect_rarely()
     from xdsl_bufferize.commands import mlir_opt, reporting_errors
-    from xdsl_bufferize.universe import PASSES
+    from xdsl_bufferize.universe import PASSES, STAND_INS, pass_factories
 
     words = sys.argv[1:] if argv is None else argv
-    passes = [name for names in PASSES.values() for name in names]
+    passes = pass_factories(PASSES) | pass_factories(STAND_INS)
     return reporting_errors(lambda: mlir_opt.main(words, passes))
 
 

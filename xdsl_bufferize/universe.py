@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, NoReturn
@@ -17,26 +17,33 @@ from xdsl_bufferize.utils.versions import UNSUPPORTED
 PASSES = {
     "transforms": (
         "assign-static-memory",
+        "buffer-deallocation",
         "buffer-deallocation-pipeline",
+        "buffer-deallocation-simplification",
         "buffer-hoisting",
         "buffer-loop-hoisting",
         "buffer-results-to-out-params",
+        "bufferization-lower-deallocations",
         "bufferize",
         "choose-destinations",
         "compose-slices",
         "convert-bufferization-to-memref",
         "convert-elementwise-to-linalg",
+        "convert-tensor-to-linalg",
         "drop-equivalent-buffer-results",
         "eliminate-empty-tensors",
+        "expand-realloc",
         "fold-views",
         "forward-unchanged-buffers",
         "fuse-elementwise",
         "fuse-tensor-ops",
         "hoist-conflicting-reads",
         "inline-tensor-calls",
+        "linalg-fuse-elementwise-ops",
         "materialize-aliased-results",
         "one-shot-bufferize",
         "optimize-allocation-liveness",
+        "ownership-based-buffer-deallocation",
         "plan-memory",
         "promote-buffers-to-stack",
         "read-through-pads",
@@ -82,6 +89,18 @@ PASSES = {
     ),
 }
 
+STAND_INS = {
+    "transforms": (
+        "canonicalize",
+        "empty-tensor-to-alloc-tensor",
+        "linalg-generalize-named-ops",
+    ),
+    "backend.lowering.control": ("convert-linalg-to-loops",),
+}
+"""xDSL has other passes of these names, so only `xdsl-bufferize-opt` runs ours."""
+
+_ARGUMENTS = re.compile(r"""\[[^]]*]|\{(?:"(?:\\.|[^"\\])*"|\{[^{}]*}|[^{}"])*}""")
+
 
 def _refuse(*_: object) -> NoReturn:
     raise ImportError(UNSUPPORTED)
@@ -98,11 +117,20 @@ def _pass_factory(package: str, name: str) -> Callable[[], type[ModulePass]]:
     return load
 
 
+def pass_factories(
+    packages: Mapping[str, Collection[str]],
+) -> dict[str, Callable[[], type[ModulePass]]]:
+    return {
+        name: _pass_factory(package, name)
+        for package, names in packages.items()
+        for name in names
+    }
+
+
 _UNIVERSE = Universe(
     all_passes={
-        name: _pass_factory(package, name)
-        for package, names in PASSES.items()
-        for name in names
+        name: factory
+        for name, factory in pass_factories(PASSES).items()
         # A name that is taken twice would break `xdsl-opt` for everyone.
         if name not in XDSL_UNIVERSE.all_passes
     }
@@ -135,7 +163,8 @@ def _hook(tool_type: Any) -> None:
     set_up = tool_type.setup_pipeline
 
     def setup_pipeline(tool: Any) -> None:
-        words = re.findall(r"[\w-]+", tool.args.passes)
+        # A word in the arguments of a pass, as in `mlir-opt[...]`, does not ask for us.
+        words = re.findall(r"[\w-]+", _ARGUMENTS.sub("", tool.args.passes))
         if _UNIVERSE.all_passes.keys().isdisjoint(words):
             try:
                 return set_up(tool)

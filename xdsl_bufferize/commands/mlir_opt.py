@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
@@ -11,6 +11,9 @@ from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
+from xdsl.transforms.common_subexpression_elimination import (
+    CommonSubexpressionElimination,
+)
 
 from xdsl_bufferize.commands import (
     CommandError,
@@ -19,15 +22,19 @@ from xdsl_bufferize.commands import (
     split_input,
     write_output,
 )
+from xdsl_bufferize.commands.mlir_text import (
+    CallerParser,
+    NumberingPrinter,
+    rename_to_memref,
+)
 from xdsl_bufferize.compat.context import EXTENDED, new_context
 from xdsl_bufferize.driver.passes import guarded
 from xdsl_bufferize.driver.pipeline import load_pipeline
-from xdsl_bufferize.ir.read.source import SourceParser, decoded
+from xdsl_bufferize.ir.read.source import decoded
 from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError
-from xdsl_bufferize.utils.options import suggestion
+from xdsl_bufferize.utils.options import BRACED_OPTIONS, PassFactories, suggestion
 
-_STOCK_PASSES = ("canonicalize", "cse", "empty-tensor-to-alloc-tensor")
 _SWITCHES = {
     "allow-unregistered-dialect": "take ops of unknown dialects, in the generic form",
     "mlir-disable-threading": "no effect: there is one thread",
@@ -38,7 +45,7 @@ _SWITCHES = {
     "verify-each": "no effect: the module is always verified after each pass",
 }
 _UPSTREAM = {"builtin", "llvm", "ub", *EXTENDED} - {"riscv"}
-_PIPELINE_TOKEN = re.compile(r'\s*([\w.-]+)\s*(\(|\{(?:"[^"]*"|[^"}])*\})?|\s*([,)])')
+_PIPELINE_TOKEN = re.compile(rf"\s*([\w.-]+)\s*(\(|{BRACED_OPTIONS})?|\s*([,)])")
 
 Step = tuple[int, ModulePass]
 """A pass, and how many modules deep it runs."""
@@ -56,14 +63,14 @@ def _error(message: str) -> CommandError:
     return CommandError(f"xdsl-bufferize-opt: error: {message}")
 
 
-def _load(name: str, options: str, passes: Collection[str]) -> ModulePass:
+def _load(name: str, options: str, passes: PassFactories) -> ModulePass:
     if name not in passes:
         raise _error(f"there is no pass '{name}'{suggestion(name, passes)}")
-    (made,) = load_pipeline(f"{name}{{{options}}}" if options.strip() else name)
+    (made,) = load_pipeline(f"{name}{{{options}}}" if options.strip() else name, passes)
     return made
 
 
-def _read_pipeline(text: str, passes: Collection[str]) -> Iterator[Step]:
+def _read_pipeline(text: str, passes: PassFactories) -> Iterator[Step]:
     """`builtin.module(pass{options}, func.func(pass))`"""
     anchors, position, text = list[str](), 0, text.strip()
     while position < len(text):
@@ -86,11 +93,11 @@ def _read_pipeline(text: str, passes: Collection[str]) -> Iterator[Step]:
         raise _error(f"the pipeline lacks the ')' of {anchors[-1]}")
 
 
-def _help(passes: Collection[str]) -> str:
+def _help(passes: PassFactories) -> str:
     flags = {
         "-o FILE": "write there, and not to standard output",
         "--PASS[=OPTIONS]": "run a pass; spaces separate its options",
-        "--pass-pipeline=TEXT": "run builtin.module(PASS{OPTIONS}, func.func(PASS))",
+        "-p, --pass-pipeline=TEXT": "builtin.module(PASS{OPTIONS}, func.func(PASS))",
         **{f"--{name}": meaning for name, meaning in _SWITCHES.items()},
     }
     lines = ["usage: xdsl-bufferize-opt [FLAGS] [FILE]", ""]
@@ -98,7 +105,7 @@ def _help(passes: Collection[str]) -> str:
     return "\n".join([*lines, "", "passes:", *(f"  {p}" for p in sorted(passes))])
 
 
-def _read_flags(argv: Sequence[str], passes: Collection[str]) -> _Request:
+def _read_flags(argv: Sequence[str], passes: PassFactories) -> _Request:
     request, words = _Request(), iter(argv)
     for word in words:
         name, has_value, value = word.lstrip("-").partition("=")
@@ -106,7 +113,7 @@ def _read_flags(argv: Sequence[str], passes: Collection[str]) -> _Request:
             if request.file is not None:
                 raise _error(f"'{word}' is a second input file")
             request.file = word
-        elif name in ("o", "pass-pipeline"):
+        elif name in ("o", "p", "pass-pipeline"):
             if not has_value and (value := next(words, None)) is None:
                 raise _error(f"{word} needs a value")
             if name == "o":
@@ -148,8 +155,8 @@ def _transform(ctx: Context, module: ModuleOp, steps: Sequence[Step]) -> None:
         validate(module)
 
 
-def main(argv: Sequence[str], our_passes: Collection[str]) -> int:
-    passes = (*our_passes, *_STOCK_PASSES)
+def main(argv: Sequence[str], our_passes: PassFactories) -> int:
+    passes = {**our_passes, "cse": lambda: CommonSubexpressionElimination}
     if {"-h", "-help", "--help"} & set(argv):
         print(_help(passes))
         return 0
@@ -165,18 +172,23 @@ def main(argv: Sequence[str], our_passes: Collection[str]) -> int:
         part, first_line = parts.pop(0)
         try:
             part = decoded(part, name, first_line)
-            module = SourceParser(ctx, part, name, first_line).read()
-            del part
+            parser = CallerParser(ctx, part, name, first_line)
+            module, says_to_memref = parser.read(), parser.has_seen_to_memref
+            del part, parser
             _transform(ctx, module, request.steps)
         except BufferizationError as error:
             print(error, file=sys.stderr)
             status = 1
         else:
-            printer = Printer(
-                output,
-                print_generic_format="mlir-print-op-generic" in request.switches,
-                print_debuginfo="mlir-print-debuginfo" in request.switches,
-            )
+            if says_to_memref:
+                rename_to_memref(module)
+            locations = "mlir-print-debuginfo" in request.switches
+            if "mlir-print-op-generic" in request.switches:
+                printer = NumberingPrinter(
+                    module, stream=output, print_debuginfo=locations
+                )
+            else:
+                printer = Printer(output, print_debuginfo=locations)
             printer.print_op(module)
             printer.print_metadata(ctx.loaded_dialects)
             output.write("\n")

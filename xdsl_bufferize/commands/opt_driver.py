@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
@@ -24,7 +25,7 @@ from xdsl_bufferize.commands import (
 )
 from xdsl_bufferize.compat.asking import as_guest, ask
 from xdsl_bufferize.compat.patching import assign
-from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.driver.passes import CheckedPass, guarded
 from xdsl_bufferize.ir.read.source import SourceParser, decoded
 from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
@@ -62,7 +63,7 @@ class _Driver:
         self.stock_prepare_input = tool.prepare_input
         self.stock_parse_chunk = tool.parse_chunk
         self.checks_every_step = not tool.args.disable_verify
-        # `validate` does all that the stock verification does, and names the place.
+        # `apply_passes` verifies, and names the place of what is wrong.
         tool.args.disable_verify = True
 
     def run(self) -> None:
@@ -116,23 +117,40 @@ class _Driver:
             return None
 
     def apply_passes(self, module: ModuleOp) -> None:
+        """Our passes take and give what MLIR accepts. Others keep xDSL's own rules."""
         pipeline = self.tool.pipeline
-        validate(module)
-        steps = (None, *pipeline.passes, None)
-        for done, following in pairwise(steps):
-            if done is not None and self.checks_every_step:
-                _validate_output(module, done.name)
+        for done, following in pairwise((None, *pipeline.passes, None)):
+            if isinstance(following, CheckedPass):
+                if self.checks_every_step or not isinstance(done, CheckedPass):
+                    _check(validate, module, done)
+            elif self.checks_every_step:
+                is_ours = isinstance(done, CheckedPass)
+                _check(validate if is_ours else _verify_as_xdsl, module, done)
             if pipeline.callback is not None:
                 pipeline.callback(done, module, following)
-            if following is not None:
+            if isinstance(following, CheckedPass):
                 with guarded(module):
                     following.apply(self.tool.ctx, module)
+            elif following is not None:
+                following.apply(self.tool.ctx, module)
 
 
-def _validate_output(module: ModuleOp, pass_name: str) -> None:
+def _verify_as_xdsl(module: ModuleOp) -> None:
     try:
+        module.verify()
+    except Exception:
+        # Our check refuses all that xDSL's does, and names the place.
         validate(module)
+        raise
+
+
+def _check(
+    check: Callable[[ModuleOp], None], module: ModuleOp, done: ModulePass | None
+) -> None:
+    try:
+        check(module)
     except BufferizationError as error:
-        note = f"{place(module)}: note: the input was valid; {pass_name} made this"
-        error.args = (f"{error}\n{note}",)
+        if done is not None:
+            note = f"{place(module)}: note: this was found after {done.name}"
+            error.args = (f"{error}\n{note}",)
         raise

@@ -34,6 +34,7 @@ WITH_NEW_OPS = (
     "tensor",
     "tm_tensor",
     "tosa",
+    "util",
     "vector",
 )
 """The dialects that have a module in `dialects`."""

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     UnregisteredOp,
 )
-from xdsl.ir import IRNode, Operation, SSAValue
+from xdsl.ir import Block, IRNode, Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.traits import SymbolOpInterface, SymbolTable
 from xdsl.utils.mlir_lexer import MLIRTokenKind
@@ -92,6 +92,17 @@ def _parse_dimensions(parser: Any) -> list[int]:
 
 
 assign(AttrParser, "parse_dimension_list", _parse_dimensions)
+
+
+_is_default_label = Block.is_default_block_name
+
+
+def _is_mere_label(name: str) -> bool:
+    """The stock parser fails on a label that is no valid name, such as `^0`."""
+    return _is_default_label(name) or not Block.is_valid_name(name)
+
+
+assign(Block, "is_default_block_name", staticmethod(_is_mere_label))
 
 
 _unregistered = cache(UnregisteredOp.with_name)

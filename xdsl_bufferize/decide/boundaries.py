@@ -17,6 +17,7 @@ from xdsl_bufferize.analysis.memrefs.memref_uses import (
     Writes,
     borrowers,
     confined_users,
+    is_handed_on,
     may_be_on_stack,
 )
 from xdsl_bufferize.analysis.tensors.program import Node, Program
@@ -207,6 +208,15 @@ class Boundaries:
         shared = (op.tensor for op in origins if not self._is_ours_alone(op.memref))
         fleeting = (op.tensor for op in origins if may_be_on_stack(op.memref))
         may_change, may_end = reachable(shared, targets), reachable(fleeting, targets)
+        # An op of another compiler might keep a buffer of our stack. But the buffer
+        # of a writable tensor is its memref, whoever gets it.
+        has_stack = any(isinstance(op, memref.AllocaOp) for op in self._program.node)
+        unwritable = (
+            op.tensor
+            for op in origins
+            if has_stack and op.writable is None and may_be_on_stack(op.memref)
+        )
+        may_end_if_kept = reachable(unwritable, targets)
         for node in self._program.nodes:
             op = node.op
             for effect in node.effects:
@@ -216,7 +226,9 @@ class Boundaries:
                     case Forward(source) if isinstance(op, memref.AllocaScopeReturnOp):
                         leaving, unsafe = [source.number], may_end
                     case Expose(operand, buffer) if borrowers(buffer) is None:
-                        leaving, unsafe = [operand], may_end
+                        may_leave = buffer is None or is_handed_on(buffer)
+                        leaving = [operand]
+                        unsafe = may_end if may_leave else may_end_if_kept
                     case _:
                         continue
                 for index in leaving:

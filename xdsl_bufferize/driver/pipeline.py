@@ -1,7 +1,7 @@
 """Pipelines: reading and running them, and taking them apart into single steps."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from xdsl.context import Context
@@ -14,26 +14,33 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.passes import CheckedPass
-from xdsl_bufferize.utils.options import OptionError, checked_pipeline
+from xdsl_bufferize.utils.options import OptionError, PassFactories, checked_pipeline
 
 Pipeline: TypeAlias = str | Sequence[ModulePass]
 """Text, as for `xdsl-opt -p`, or the passes themselves."""
 
 DEFAULT_PIPELINE = "bufferize{allow-unknown-ops}"
 COMPILING_PIPELINE = "bufferize{fuse}"
-FREEING_PASSES = ("bufferize", "buffer-deallocation-pipeline")
+FREEING_PASSES = (
+    "bufferize",
+    "buffer-deallocation",
+    "buffer-deallocation-pipeline",
+    "ownership-based-buffer-deallocation",
+)
 """After one of these nothing may leak, and the caller owns each result."""
 
 
 @functools.cache
-def _known_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+def _known_passes() -> PassFactories:
     return dict(Universe.get_multiverse().all_passes)
 
 
-def load_pipeline(pipeline: Pipeline) -> tuple[ModulePass, ...]:
+def load_pipeline(
+    pipeline: Pipeline, known: PassFactories | None = None
+) -> tuple[ModulePass, ...]:
     if not isinstance(pipeline, str):
         return tuple(pipeline)
-    known = _known_passes()
+    known = known or _known_passes()
     try:
         specs = parse_pipeline(checked_pipeline(pipeline, known))
         return tuple(known[spec.name]().from_pass_spec(spec) for spec in specs)

@@ -23,6 +23,7 @@ from xdsl_bufferize.ir.queries import all_ops, ancestor_in, block_of
 from xdsl_bufferize.ir.slots import BRANCHES
 from xdsl_bufferize.ir.views import TENSOR_VIEWS, VIEWS, base_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 def take_late_snapshots(
@@ -97,7 +98,7 @@ class _Mover:
     def _places_of_writes(self, block: Block, buffer: SSAValue) -> list[int]:
         return sorted(map(self._order(block).place, self._writers(buffer)))
 
-    def _comes_first(self, op: ToTensorOp, buffer: SSAValue) -> bool | None:
+    def _comes_first(self, op: Operation, buffer: SSAValue) -> bool | None:
         """Whether it runs before every write. None if it may run again after one."""
         home, holders = block_of(buffer), list[Operation]([op])
         while holders[0].parent_region() is not home.parent:
@@ -135,6 +136,8 @@ class _Mover:
             return
         order, writes = self._order(block), self._writes(block, buffer)
         makers, uses = _until_filled(op, order, writes[0])
+        if self._refuse and op.restrict is None:
+            self._check_early_uses(op, makers, uses)
         readers = {u.operation for u in uses if type(u.operation) is not tensor.DimOp}
         if not readers:
             return
@@ -150,6 +153,37 @@ class _Mover:
         if writes[0] < first:
             moved = {use for use in uses if order.place(use.operation) >= first}
             self._repeat(makers, moved, InsertPoint.before(order.ops[first]))
+
+    def _check_early_uses(
+        self, op: ToTensorOp, makers: list[Operation], later: list[Use]
+    ) -> None:
+        """
+        Refuse a use before the first write that reads the tensor, or that passes it on
+        to be read after the write. Either would get memory that nothing has written.
+        """
+        buffer, moved = base_of(op.memref), set(later)
+        early = [
+            use
+            for maker in makers
+            for use in maker.results[0].uses
+            if use not in moved and use.operation not in makers
+        ]
+        waiting = [(use, use.operation) for use in early if not _ignores_contents(use)]
+        seen = set[SSAValue]()
+        while waiting:
+            use, first = waiting.pop()
+            user = use.operation
+            is_read = isinstance(user, tensor.ExtractOp) and user.result.first_use
+            if self._comes_first(user, buffer) is False or (
+                is_read and user is first and user.parent is op.parent
+            ):
+                raise _used_before_fill(op, first, next(self._writers(buffer)))
+            for value in _made_from(use):
+                if value not in seen:
+                    seen.add(value)
+                    waiting += (
+                        (u, first) for u in value.uses if not _ignores_contents(u)
+                    )
 
     def _repeat(
         self, makers: list[Operation], uses: set[Use], point: InsertPoint
@@ -178,6 +212,39 @@ def _until_filled(
             elif user.name in TENSOR_VIEWS and use.index == 0 and not is_nested:
                 makers.append(user)
     return makers, later
+
+
+def _ignores_contents(use: Use) -> bool:
+    if (view := structured(use.operation)) and use.index < len(view.body.args):
+        return view.body.args[use.index].first_use is None
+    return type(use.operation) is tensor.DimOp
+
+
+def _made_from(use: Use) -> list[SSAValue]:
+    """The tensors that may get elements of the one that is used."""
+    op, parent = use.operation, use.operation.parent_op()
+    values: list[SSAValue] = [*op.results, *(a for b in op.successors for a in b.args)]
+    if not values and op.next_op is None and parent is not None:
+        values += parent.results
+        if len(op.operands) == len(values):
+            values = [values[use.index]]
+    return [value for value in values if is_tensor(value.type)]
+
+
+def _used_before_fill(
+    op: ToTensorOp, user: Operation, write: Operation
+) -> BufferizationError:
+    return BufferizationError(
+        user,
+        "this uses a tensor before anything is written to its memref",
+        [
+            (write, "the memref is written here"),
+            (
+                op,
+                "move the to_tensor and its uses below the writes that they should see",
+            ),
+        ],
+    )
 
 
 def _no_first_use(op: ToTensorOp, write: Operation) -> BufferizationError:

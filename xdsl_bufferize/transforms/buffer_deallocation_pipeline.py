@@ -11,7 +11,10 @@ from xdsl_bufferize.manage.deallocation.external_results import erase_doubtful_f
 from xdsl_bufferize.manage.deallocation.freeing import insert_frees
 from xdsl_bufferize.manage.deallocation.lowering import lower_clones_and_deallocs
 from xdsl_bufferize.manage.deallocation.plan import DeallocationPlan
-from xdsl_bufferize.manage.deallocation.reallocation import expand_unmanaged_reallocs
+from xdsl_bufferize.manage.deallocation.reallocation import (
+    erase_frees_of_outgrown,
+    expand_unmanaged_reallocs,
+)
 from xdsl_bufferize.manage.signatures import keep_aliases
 
 
@@ -61,6 +64,7 @@ class FreeBuffers(ModulePattern):
         if "memref.realloc" in names:
             expand_unmanaged_reallocs(module, rewriter)
         if "memref.dealloc" in names:
+            erase_frees_of_outgrown(module, rewriter)
             erase_doubtful_frees(module, rewriter)
         dynamic = self._options.private_function_dynamic_ownership
         aliasing = keep_aliases(module, rewriter)

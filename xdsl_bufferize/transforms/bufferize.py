@@ -83,7 +83,7 @@ class BufferizePass(CheckedPass):
 
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
-            ConvertElementwiseToLinalgPass(),
+            ConvertElementwiseToLinalgPass(into_operands=False),
             *([InlineTensorCallsPass()] if self.inline else []),
             SplitPublicFunctionsPass(),
             MaterializeAliasedResultsPass(),

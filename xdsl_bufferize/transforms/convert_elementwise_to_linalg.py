@@ -12,18 +12,21 @@ from xdsl_bufferize.prepare.elementwise import ElementwiseToGeneric
 class ConvertElementwiseToLinalgPass(CheckedPass):
     """
     Turns each op of `arith` and `math` on ranked tensors into a `linalg.generic`. An
-    `arith.select` with a scalar condition picks a whole tensor, and stays.
+    `arith.select` with a scalar condition picks a whole tensor, and stays. The
+    destination is an operand of the result's type, if possible one that dies there.
 
         %r = arith.addf %a, %b : tensor<4xf32>
 
     becomes
 
-        %e = tensor.empty() : tensor<4xf32>
-        %r = linalg.generic ins(%a, %b) outs(%e) { arith.addf }
+        %r = linalg.generic ins(%a, %b) outs(%a) { arith.addf }
     """
 
     name = "convert-elementwise-to-linalg"
     REFUSES_AFTER_CHANGES = False
 
+    into_operands: bool = True
+    """Not in MLIR: turn it off to give each result a `tensor.empty` as destination."""
+
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, ElementwiseToGeneric())
+        rewrite_once(module, ElementwiseToGeneric(self.into_operands))

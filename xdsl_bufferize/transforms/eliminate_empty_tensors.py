@@ -10,6 +10,7 @@ from xdsl_bufferize.prepare.destinations.into_memrefs import (
     ComputeIntoMemRef,
     EraseUnusedEmpty,
 )
+from xdsl_bufferize.prepare.unused import erase_unused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,7 @@ class EliminateEmptyTensorsPass(CheckedPass):
     """
     Replaces a `tensor.empty` by the slice or destination that the tensor computed in it
     is later copied into, where that causes no conflict. `choose-destinations` does this
-    and more.
+    and more. As in MLIR, it also erases unused ops.
 
         %e = tensor.empty()
         %f = linalg.fill ins(%x) outs(%e)
@@ -33,6 +34,7 @@ class EliminateEmptyTensorsPass(CheckedPass):
     name = "eliminate-empty-tensors"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        erase_unused(module)
         rewrite_once(module, ComputeIntoMemRef())
         rewrite_once(module, ChooseDestinations(empties_only=True))
         rewrite_once(module, EraseUnusedEmpty())

@@ -1,12 +1,13 @@
 """Pipelines and pass options, written as for `mlir-opt`."""
 
+import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from difflib import get_close_matches
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import (
@@ -18,7 +19,17 @@ from xdsl.utils.arg_spec import (
 from xdsl.utils.exceptions import ArgSpecParseError
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-_QUOTED_OR_PADDED = re.compile(r'("(?:\\.|[^"\\])*"|\[[^]]*])|\s*([{},])\s*')
+_QUOTED = r'"(?:\\.|[^"\\])*"' + r"|'[^']*'"
+_LIST = rf"""\{{(?:{_QUOTED}|[^{{}}"'])*\}}"""
+BRACED_OPTIONS = rf"""\{{(?:{_QUOTED}|{_LIST}|[^{{}}"'])*\}}"""
+"""A regular expression for all the options of a pass."""
+
+_QUOTED_OR_PADDED = re.compile(rf"({_QUOTED}|\[[^]]*])|\s*([{{,])\s*|\s*(}})")
+_PASS = re.compile(rf"\[[^]]*]|([\w-]+)({BRACED_OPTIONS})")
+_OPTION = re.compile(rf"(?:{_QUOTED}|{_LIST}|\S)+")
+_VALUE = re.compile(rf"{_QUOTED}|[^{{}},]+")
+
+PassFactories: TypeAlias = Mapping[str, Callable[[], type[ModulePass]]]
 
 
 class OptionError(ValueError):
@@ -30,10 +41,11 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"; did you mean '{close[0]}'?" if close else ""
 
 
-def checked_pipeline(text: str, passes: Collection[str]) -> str:
+def checked_pipeline(text: str, passes: PassFactories) -> str:
     """The pipeline as xDSL reads it, once it is known to name only these passes."""
     # MLIR allows spaces around braces and commas, and xDSL does not.
-    text = _QUOTED_OR_PADDED.sub(lambda found: found[1] or found[2], text.strip())
+    text = _QUOTED_OR_PADDED.sub(lambda found: "".join(found.groups("")), text.strip())
+    text = _PASS.sub(lambda found: _respelled(found, passes), text)
     try:
         specs = list(parse_pipeline(text))
     except ArgSpecParseError:
@@ -46,6 +58,42 @@ def checked_pipeline(text: str, passes: Collection[str]) -> str:
             hint = suggestion(spec.name, passes)
             raise OptionError(f"there is no pass '{spec.name}'{hint}")
     return text
+
+
+def _respelled(found: re.Match[str], passes: PassFactories) -> str:
+    """
+    Spell the options of one of our passes as xDSL reads them. MLIR also takes lists in
+    braces and single quotes, and adds up the values of a list that is given twice:
+
+        pass{names={a,'b'} names=c}    becomes    pass{names="a","b","c"}
+    """
+    name, written = found.groups()
+    if name not in passes or not passes[name]().__module__.startswith("xdsl_bufferize"):
+        return found[0]
+    types = get_type_hints(passes[name]())
+    options: dict[str, list[str]] = {}
+    for option in _OPTION.findall(written[1:-1]):
+        key, _, value = option.partition("=")
+        field = key.replace("-", "_")
+        values = list(map(_double_quoted, _VALUE.findall(value)))
+        if _is_list(types.get(field)):
+            options.setdefault(field.replace("_", "-"), []).extend(values)
+        else:
+            options[key] = values
+    words = (
+        f"{k}={','.join(values)}" if values else k for k, values in options.items()
+    )
+    return f"{name}{{{' '.join(words)}}}"
+
+
+def _double_quoted(value: str) -> str:
+    if value.startswith('"'):
+        return value
+    return json.dumps(value.strip("'"), ensure_ascii=False)
+
+
+def _is_list(type: Any) -> bool:
+    return any(get_origin(each) is tuple for each in (type, *get_args(type)))
 
 
 def read_options(pass_type: type[ModulePass], spec: ArgSpec) -> dict[str, Any]:

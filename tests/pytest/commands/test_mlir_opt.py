@@ -1,12 +1,14 @@
 """`xdsl-bufferize-opt`, which takes `mlir-opt`'s flags."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from generator import program
 
 from xdsl_bufferize import parse_module
 from xdsl_bufferize.cli import opt_main
@@ -38,6 +40,14 @@ def opt(tmp_path, capsys):
         [
             f"--pass-pipeline=builtin.module(one-shot-bufferize{{{OPTIONS}}}, func.func(cse))"
         ],
+        ["-p", f"builtin.module(one-shot-bufferize{{{OPTIONS}}})"],
+        [
+            "-p=builtin.module(bufferize{memory-limit={9999, 'L1:8'}},canonicalize{top-down=true region-simplify=normal})"
+        ],
+        [
+            "--one-shot-bufferize=allow-return-allocs-from-loops dialect-filter={tensor,arith} dialect-filter='scf,linalg' dialect-filter=bufferization",
+            "--canonicalize=max-iterations=3",
+        ],
         ["--pass-pipeline", "any( bufferize {arena=0} )", "--mlir-print-local-scope"],
     ],
 )
@@ -60,6 +70,39 @@ def test_the_dialects_of_another_xdsl_pass_through(opt):
     assert op in opt(op, "--allow-unregistered-dialect", "--cse").out
 
 
+@pytest.mark.parametrize("limits", ['1 memory-limit="L1:8"', "L1:8 memory_limit=1"])
+def test_a_list_that_is_given_twice_keeps_both_values(opt, limits):
+    assert "needs" in opt(FIBONACCI, f"--bufferize=memory-limit={limits}", status=1).err
+
+
+OLD_TEXT = """"func.func"() <{sym_name = "f", function_type = (tensor<3xf32>) -> memref<3xf32>}> ({
+^0(%t: tensor<3xf32>):
+  "cf.br"()[^1] : () -> ()
+^1:
+  %u = "dev.op"(%t) {note = "bufferization.to_buffer"} : (tensor<3xf32>) -> tensor<3xf32>
+  %m = "bufferization.NAME"(%u) : (tensor<3xf32>) -> memref<3xf32>
+  "func.return"(%m) : (memref<3xf32>) -> ()
+}) : () -> ()"""
+
+
+@pytest.mark.parametrize("name", ["to_memref", "to_buffer"])
+def test_an_op_comes_back_under_the_name_that_the_caller_knows(opt, name):
+    flags = "--allow-unregistered-dialect", "--mlir-print-op-generic"
+    text = OLD_TEXT.replace("NAME", name)
+    printed = opt(text, "--one-shot-bufferize=allow-unknown-ops", *flags).out
+    assert set(re.findall(r'"bufferization.(to_[bm]\w+)"\(', printed)) == {name}
+    assert 'note = "bufferization.to_buffer"' in printed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_generic_form_has_mlirs_names(opt, mlir_opt, seed):
+    ours = opt(program(seed), "--mlir-print-op-generic").out
+    command = [mlir_opt, "--mlir-print-op-generic"]
+    done = subprocess.run(command, input=ours, capture_output=True, text=True)
+    names = re.compile(r"%\w+(?:#\d+|:\d+)?")
+    assert names.findall(ours) == names.findall(done.stdout) != []
+
+
 def test_a_bad_part_has_its_line_and_spoils_no_file(opt, tmp_path):
     text = f"{TWICE}\n// -----\nwhat\n// -----\n{TWICE}"
     out, err = opt(text, "--split-input-file", status=1)
@@ -75,11 +118,11 @@ def test_a_bad_part_has_its_line_and_spoils_no_file(opt, tmp_path):
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("--convert-linalg-to-loops", "unknown flag '--convert-linalg-to-loops'"),
+        ("--convert-linalg-to-std", "unknown flag '--convert-linalg-to-std'"),
         ("--mlir-timing=1", "unknown flag '--mlir-timing'"),
         ("--one-shot-bufferise", "did you mean '--one-shot-bufferize'?"),
         ("--bufferize=fast", "bufferize has no option 'fast'"),
-        ("--canonicalize=max-iterations=1", "max"),
+        ("--canonicalize=max-trips=1", "no option 'max-trips'"),
         ("--pass-pipeline=cse", "expected builtin.module(...)"),
         ("--pass-pipeline=builtin.module(cse", "lacks the ')' of builtin.module"),
         ("--pass-pipeline=builtin.module(licm)", "there is no pass 'licm'"),

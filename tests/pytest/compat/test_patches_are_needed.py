@@ -84,6 +84,7 @@ CASES = {
     "cf": [case("cf.cond_br %c weights([1, 2]), ^a, ^a\n^a:")],
     "core": [
         case("func.func private @f(tensor<4 x f32>)"),
+        case("cf.br ^0\n^0:"),
         case(f"{through('i16', 'p')}\n{through('i24', 'r')}", "i24", None, "cse"),
         case(
             'func.func private @g()\nfunc.func @f() { "acme.loop"() ({ func.call @g() : () -> ()\n"acme.end"() : () -> () }) : () -> ()\nfunc.return }',

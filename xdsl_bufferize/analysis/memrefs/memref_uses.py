@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue, Use
 from xdsl.traits import IsTerminator
 
 from xdsl_bufferize.analysis.memory_effects import memory_effects
+from xdsl_bufferize.compat.context import EXTENDED
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.views import VIEWS, base_of
@@ -33,6 +34,22 @@ def escapes(use: Use) -> bool:
         or (op.next_op is None and op.has_trait(IsTerminator))
         or any(is_buffer(result.type) for result in op.results)
         or (bool(op.regions) and structured(op) is None)
+    )
+
+
+def is_foreign(op: Operation) -> bool:
+    """Whether the op is of another compiler's dialect, and makes no memref."""
+    return op.dialect_name() not in EXTENDED and not any(
+        is_buffer(result.type) for result in op.results
+    )
+
+
+def is_handed_on(buffer: SSAValue) -> bool:
+    """Whether the memref may get another name, apart from what foreign ops do."""
+    return any(
+        (escapes(use) or isinstance(use.operation, func.CallOp))
+        and not is_foreign(use.operation)
+        for use in buffer.uses
     )
 
 

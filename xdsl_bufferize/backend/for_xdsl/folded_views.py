@@ -24,6 +24,7 @@ from xdsl_bufferize.dialects.memref import TransposeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.queries import constant_of, groups_of, slice_of
 from xdsl_bufferize.ir.views import CASTS, viewed
+from xdsl_bufferize.prepare.generalization import as_generic
 from xdsl_bufferize.value_types.shaped import (
     element_of,
     has_identity_layout,
@@ -204,20 +205,4 @@ class GenericOrLoops(RewritePattern):
             or any(isinstance(each, linalg.ops.IndexOp) for each in view.body.walk())
         ):
             return LowerLinalgToLoops().match_and_rewrite(op, rewriter)
-        body = Block(
-            arg_types=[
-                element_of(each.type) if is_buffer(each.type) else each.type
-                for each in operands
-            ]
-        )
-        names = dict[SSAValue, SSAValue](zip(view.body.args, body.args, strict=False))
-        body.add_ops(each.clone(names) for each in view.body.ops)
-        made = linalg.ops.GenericOp(
-            operands[: len(view.inputs)],
-            operands[len(view.inputs) :],
-            Region(body),
-            list(map(AffineMapAttr, view.indexing_maps)),
-            list(map(IteratorTypeAttr, view.iterator_types)),
-        )
-        made.location = op.location
-        rewriter.replace(op, made)
+        rewriter.replace(op, as_generic(op, view, operands))

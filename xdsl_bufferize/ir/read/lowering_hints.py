@@ -2,7 +2,7 @@
 
 _TOSA = (
     "mlir-opt --pass-pipeline='builtin.module(func.func("
-    "tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor,tosa-to-scf))'"
+    "tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor))'"
 )
 _STABLEHLO = "iree-opt --iree-stablehlo-input-transformation-pipeline"
 _TORCH = "torch-mlir-opt --torch-backend-to-linalg-on-tensors-backend-pipeline"

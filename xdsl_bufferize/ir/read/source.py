@@ -33,6 +33,7 @@ from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.read.lowering_hints import lowering_of
 from xdsl_bufferize.ir.read.validation import (
     MAX_NESTING,
+    SPARSE,
     TOO_DEEP,
     allow_nesting,
     validate,
@@ -130,6 +131,8 @@ class SourceParser(Parser):
             message = f"%{name} is not defined"
         elif isinstance(error, MultipleSpansParseError) and "missing" in message:
             position = error.refs[0][0].start
+        elif "'sparse_tensor.encoding' is not registered" in message:
+            message = SPARSE
         elif message.startswith("Unexpected character"):
             # It may be invisible, or a code that the terminal would obey.
             message = f"unexpected character {self._text[position]!a}"

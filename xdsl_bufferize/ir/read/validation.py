@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterator
 from typing import cast
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp, NoneAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import ForwardDeclaredValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
@@ -16,6 +17,7 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 MAX_NESTING = 200
 TOO_DEEP = f"regions are nested more than {MAX_NESTING} deep, which is the limit"
+SPARSE = "sparse tensors are not bufferized; drop the encoding, or lower them first"
 
 _FRAMES_PER_REGION = 40
 
@@ -39,6 +41,11 @@ def _check_op(op: Operation, visible: set[SSAValue], depth: int) -> None:
     for position, operand in enumerate(op.operands):
         if operand not in visible:
             raise _undefined(op, position, operand)
+    for result in op.results:
+        _refuse_sparse(op, result.type)
+    if isinstance(op, FuncOp):
+        for type_ in (*op.function_type.inputs, *op.function_type.outputs):
+            _refuse_sparse(op, type_)
     if op.regions:
         if depth >= MAX_NESTING:
             raise BufferizationError(op, TOO_DEEP)
@@ -52,6 +59,13 @@ def _check_op(op: Operation, visible: set[SSAValue], depth: int) -> None:
         # Stock verifiers also refuse by assertions and by plain exceptions.
         cause = " ".join(str(error).split()) or "it is malformed"
         raise BufferizationError(op, f"invalid {op.name}: {cause}") from error
+
+
+def _refuse_sparse(op: Operation, type_: Attribute) -> None:
+    encoding = getattr(type_, "encoding", None)
+    if encoding is not None and type(encoding) is not NoneAttr:
+        if str(encoding).startswith("#sparse_tensor"):
+            raise BufferizationError(op, SPARSE)
 
 
 def _undefined(op: Operation, position: int, value: SSAValue) -> BufferizationError:
@@ -113,6 +127,8 @@ def _check_block(
     if needs_terminator and (last is None or not last.has_trait(IsTerminator)):
         message = f"a block of {owner.name} ends without a terminator"
         raise BufferizationError(last or owner, message)
+    for argument in block.args:
+        _refuse_sparse(owner, argument.type)
     visible.update(block.args)
     for op in block.ops:
         if op.successors and op is not last:

@@ -1,21 +1,48 @@
 """Brings buffers that `memref.realloc` resizes under automatic deallocation."""
 
 from collections import Counter
+from dataclasses import dataclass
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
-from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, UnitAttr
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.ir.build.folding_builder import unit_slice
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.utils.graphs import reachable
 from xdsl_bufferize.value_types.shaped import all_sizes
+from xdsl_bufferize.value_types.slices import Index
 
 _RESIZED = Reason("the program asks for a buffer of another size with memref.realloc")
+_OUTGROWN = "bufferize.outgrown"
+"""Marks the `memref.dealloc` that `expand-realloc` puts in place of a realloc's own."""
+
+
+def erase_frees_of_outgrown(module: ModuleOp, rewriter: PatternRewriter) -> None:
+    """
+    Take back the frees that `expand-realloc` has added. With them, the buffers would
+    count as freed by hand, and the last one of a chain would leak.
+    """
+    if not any(_OUTGROWN in op.attributes for op in all_ops(module)):
+        return
+    for aliases in list(analyze_functions(CallGraph(module), lambda _: True)):
+        added = [op for op in aliases.flow.order if _OUTGROWN in op.attributes]
+        freed = Counter(aliases.freed) - Counter(op.operands[0] for op in added)
+        by_hand = reachable(aliases.roots(freed), aliases.sources)
+        for op in added:
+            if by_hand.isdisjoint(aliases.roots(op.operands)):
+                rewriter.erase(op)
 
 
 def expand_unmanaged_reallocs(module: ModuleOp, rewriter: PatternRewriter) -> None:
@@ -32,18 +59,49 @@ def expand_unmanaged_reallocs(module: ModuleOp, rewriter: PatternRewriter) -> No
 
 
 def _expand(op: ReallocOp, rewriter: PatternRewriter) -> None:
-    """Into an allocation and a copy, leaving the old buffer unfreed."""
+    """Replace the op by an allocation and a copy, and leave the old buffer unfreed."""
     emit = MemrefBuilder.before(op, rewriter).because(_RESIZED)
-    old, type_ = op.source, op.result.type
-    (length,) = all_sizes(type_, op.operands[1:])
-    new = emit.new_buffer(type_, [length])
+    sizes = emit.index(_new_length(op)), emit.index(emit.size(op.source, 0))
+    rewriter.replace(op, (), [_moved(op, emit.value(arith.MinUIOp(*sizes)), emit)])
+
+
+def _new_length(op: ReallocOp) -> Index:
+    return all_sizes(op.result.type, op.operands[1:])[0]
+
+
+def _moved(op: ReallocOp, kept: SSAValue, emit: MemrefBuilder) -> SSAValue:
+    """A new buffer that starts with the first `kept` elements of the old one."""
+    new = emit.new_buffer(op.result.type, [_new_length(op)])
     if isinstance(new.owner, memref.AllocOp) and "alignment" in op.properties:
         new.owner.properties["alignment"] = op.properties["alignment"]
-    common = emit.value(
-        arith.MinUIOp(emit.index(length), emit.index(emit.size(old, 0)))
-    )
-    part = unit_slice([0], [common])
-    like = MemRefType(type_.element_type, [DYNAMIC_INDEX])
-    source, target = (emit.subview(buffer, part, like) for buffer in (old, new))
+    part = unit_slice([0], [kept])
+    like = MemRefType(op.result.type.element_type, [DYNAMIC_INDEX])
+    source, target = (emit.subview(buffer, part, like) for buffer in (op.source, new))
     emit.insert(memref.CopyOp(source, target))
-    rewriter.replace(op, (), [new])
+    return new
+
+
+@dataclass
+class ExpandRealloc(RewritePattern):
+    """Allocates only if the buffer grows."""
+
+    frees_old_buffer: bool
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /) -> None:
+        emit, type_ = MemrefBuilder.before(op, rewriter), op.result.type
+        old, new = emit.index(emit.size(op.source, 0)), _new_length(op)
+        grows = emit.value(arith.CmpiOp(old, emit.index(new), "ult"))
+        regions = Region(Block()), Region(Block())
+        growing, staying = (
+            MemrefBuilder(rewriter, InsertPoint.at_end(region.block), op.location)
+            for region in regions
+        )
+        larger = _moved(op, old, growing.because(_RESIZED))
+        if self.frees_old_buffer:
+            free = growing.insert(memref.DeallocOp.get(op.source))
+            free.attributes[_OUTGROWN] = UnitAttr()
+        growing.insert(scf.YieldOp(larger))
+        start = memref.ReinterpretCastOp.from_dynamic(op.source, [0], [new], [1], type_)
+        staying.insert(scf.YieldOp(staying.value(start)))
+        rewriter.replace(op, (), [emit.value(scf.IfOp(grows, [type_], *regions))])

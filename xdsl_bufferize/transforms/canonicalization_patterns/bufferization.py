@@ -6,7 +6,7 @@ gives a buffer whose changes no reader of the tensor sees.
 from xdsl.dialects import memref
 from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
 from xdsl.dialects.func import FuncOp
-from xdsl.dialects.memref import AllocOp
+from xdsl.dialects.tensor import DimOp, ExtractOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import (
     PatternRewriter,
@@ -14,12 +14,18 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.analysis.memrefs.memref_uses import Writes, confined_users
+from xdsl_bufferize.analysis.memrefs.memref_uses import (
+    Writes,
+    confined_users,
+    is_handed_on,
+)
 from xdsl_bufferize.dialects.verifying import compatible
 from xdsl_bufferize.ir.late_snapshots import take_late_snapshots
 from xdsl_bufferize.ir.slots import substitute
+from xdsl_bufferize.ir.views import base_of
 from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
     is_last_use,
+    is_seen_to_change,
     is_unchanged,
 )
 from xdsl_bufferize.value_types.shaped import can_cast, is_buffer
@@ -56,10 +62,29 @@ class FoldToTensorOfToBuffer(RewritePattern):
             rewriter.erase(snapshot)
 
 
-def _is_local(snapshot: ToTensorOp) -> bool:
-    """Whether the memref is made anew each time the op runs."""
-    maker = snapshot.memref.owner
-    return isinstance(maker, AllocOp) and maker.parent is snapshot.parent
+def _is_promised(op: ToBufferOp, snapshot: ToTensorOp) -> bool:
+    """Whether `restrict` lets the op give the memref, whatever unknown ops do."""
+    tensor, base = snapshot.tensor, base_of(snapshot.memref)
+    if op.read_only is not None:
+        # Other users of a writable tensor may update the memref in place.
+        is_allowed = snapshot.writable is None or all(
+            _only_reads(use.operation) for use in tensor.uses
+        )
+    else:
+        # What is written to the result must not reach other readers.
+        is_allowed = (
+            tensor.has_one_use()
+            and snapshot.parent is op.parent
+            and (snapshot.writable is not None or is_last_use(base, snapshot))
+        )
+    outlives = isinstance(base.owner, memref.AllocaOp) and is_handed_on(op.memref)
+    return is_allowed and not outlives and not is_seen_to_change(snapshot, op)
+
+
+def _only_reads(op: Operation) -> bool:
+    if isinstance(op, ToBufferOp):
+        return op.read_only is not None
+    return isinstance(op, DimOp | ExtractOp)
 
 
 class FoldToBufferOfToTensor(RewritePattern):
@@ -75,9 +100,10 @@ class FoldToBufferOfToTensor(RewritePattern):
             return
         if have != want and not (compatible(have, want) and can_cast(have, want)):
             return
-        readers = self._readers(op, snapshot)
-        if readers is None or not is_unchanged(snapshot.memref, snapshot, readers):
-            return
+        if not (snapshot.restrict and _is_promised(op, snapshot)):
+            readers = self._readers(op, snapshot)
+            if readers is None or not is_unchanged(snapshot.memref, snapshot, readers):
+                return
         if have == want:
             rewriter.replace(op, (), [snapshot.memref])
         else:
@@ -88,14 +114,6 @@ class FoldToBufferOfToTensor(RewritePattern):
     @staticmethod
     def _readers(op: ToBufferOp, snapshot: ToTensorOp) -> list[Operation] | None:
         """The ops that must find the memref unchanged; None if it cannot be shared."""
-        if (
-            snapshot.restrict
-            and (snapshot.writable or op.read_only or _is_local(snapshot))
-            and snapshot.tensor.has_one_use()
-            and snapshot.parent is op.parent
-            and is_last_use(snapshot.memref, snapshot)
-        ):
-            return [op]
         users = confined_users(op.memref)
         if (
             users is None

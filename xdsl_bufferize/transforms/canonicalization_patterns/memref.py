@@ -89,7 +89,7 @@ class FoldCastIntoUser(RewritePattern):
         rewriter.notify_op_modified(op)
 
 
-def _is_same_view(a: SSAValue, b: SSAValue) -> bool:
+def is_same_view(a: SSAValue, b: SSAValue) -> bool:
     for _ in range(_MAX_HOPS):
         a, b = without_casts(a), without_casts(b)
         if a is b:
@@ -112,7 +112,7 @@ class EraseSelfCopy(RewritePattern):
     def match_and_rewrite(
         self, op: memref.CopyOp, rewriter: PatternRewriter, /
     ) -> None:
-        if _is_same_view(op.source, op.destination):
+        if is_same_view(op.source, op.destination):
             rewriter.erase(op)
 
 

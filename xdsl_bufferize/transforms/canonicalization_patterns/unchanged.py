@@ -4,11 +4,18 @@ from collections.abc import Iterable
 from itertools import islice
 
 from xdsl.dialects import bufferization
-from xdsl.dialects.memref import AllocOp
+from xdsl.dialects.memref import AllocOp, CopyOp
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.memrefs.memref_uses import Writes, escapes
-from xdsl_bufferize.ir.views import VIEWS
+from xdsl_bufferize.analysis.memory_effects import memory_effects
+from xdsl_bufferize.analysis.memrefs.memref_uses import (
+    Writes,
+    escapes,
+    is_foreign,
+    is_handed_on,
+)
+from xdsl_bufferize.ir.views import VIEWS, base_of
+from xdsl_bufferize.transforms.canonicalization_patterns.memref import is_same_view
 
 _MAX_SCANNED = 128
 """A fold looks at no more ops than this, which keeps `canonicalize` linear."""
@@ -35,10 +42,44 @@ def is_unchanged(
     return not waiting and not writes.may_change(buffer)
 
 
+def is_seen_to_change(
+    snapshot: bufferization.ToTensorOp, exposed: bufferization.ToBufferOp
+) -> bool:
+    """
+    Whether a nearby op plainly writes or frees the memref of a `restrict` snapshot
+    while the buffer that `exposed` makes of it is in use. For all other ops we rely on
+    the promise of `restrict`.
+    """
+    base, buffer = base_of(snapshot.memref), exposed.memref
+    users = [use.operation for use in buffer.uses]
+    # Under another name, the buffer may be in use for the rest of the block.
+    is_renamed = is_handed_on(buffer) or any(
+        isinstance(user, bufferization.ToTensorOp) for user in users
+    )
+    waiting = {exposed, *users}
+    op, scanned = snapshot.next_op, 0
+    while op is not None and scanned < _MAX_SCANNED and (waiting or is_renamed):
+        for inner in islice(op.walk(), _MAX_SCANNED):
+            waiting.discard(inner)
+            scanned += 1
+            effects = memory_effects(inner)
+            copies_onto_itself = (
+                isinstance(inner, CopyOp)
+                and inner.source is buffer
+                and is_same_view(inner.destination, snapshot.memref)
+            )
+            if not (effects.unknown or copies_onto_itself):
+                if base in map(base_of, effects.written):
+                    return True
+        op = op.next_op
+    return False
+
+
 def is_last_use(buffer: SSAValue, last: Operation) -> bool:
-    """Whether all other uses, also of its views, are just above and give it no name."""
-    if buffer.has_one_use():
-        return True
+    """
+    Whether the buffer is allocated in the block of `last`, and all other uses, also of
+    its views, are just above and give it no name that we can see.
+    """
     if not isinstance(buffer.owner, AllocOp) or buffer.owner.parent is not last.parent:
         return False
     others, waiting = set[Operation](), [buffer]
@@ -47,7 +88,8 @@ def is_last_use(buffer: SSAValue, last: Operation) -> bool:
             if (op := use.operation).name in VIEWS:
                 waiting.append(op.results[0])
             elif op is not last and (
-                escapes(use) or type(op) is bufferization.ToTensorOp
+                (escapes(use) and not is_foreign(op))
+                or type(op) is bufferization.ToTensorOp
             ):
                 return False
             others.add(op)

@@ -1,0 +1,9 @@
+// RUN: xdsl-opt -p buffer-deallocation %s | filecheck %s
+
+// CHECK:       memref.store
+// CHECK-NEXT:  memref.dealloc %m
+func.func @f(%x: f32) {
+  %m = memref.alloc() : memref<f32>
+  memref.store %x, %m[] : memref<f32>
+  return
+}
