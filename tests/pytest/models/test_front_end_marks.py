@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from outcomes import parse
+from outcomes import executed, parse
 
 from xdsl_bufferize import jit
 from xdsl_bufferize.interpreter import interpret
@@ -58,3 +58,35 @@ def test_a_negative_index_of_pytorchs_scatter_counts_from_the_end():
     ]
     with pytest.raises(IndexError):
         compiled(indices - 1)
+
+
+T = "tensor<64xf32>"
+CHECKPOINT = f"""func.func @f(%x: {T} {{bufferization.writable = false}}, %s: f32) -> {T} {{
+  %a = math.exp %x : {T}
+  %first:2 = util.optimization_barrier %x, %s : {T}, f32
+  %second:2 = util.optimization_barrier %x, %s : {T}, f32
+  %b = math.exp %first#0 : {T}
+  %c = math.exp %second#0 : {T}
+  %sum = arith.addf %a, %b : {T}
+  %kept = util.optimization_barrier %sum : {T}
+  %product = arith.mulf %kept, %c : {T}
+  %c0 = arith.constant 0 : index
+  %r = tensor.insert %first#1 into %product[%c0] : {T}
+  return %r : {T}
+}}"""
+
+
+@pytest.mark.parametrize("options", ["", "{fuse}", "{fuse static-memory}"])
+def test_a_barrier_keeps_work_apart_and_costs_no_copy(options):
+    outcome = executed(CHECKPOINT, f"cse,canonicalize,cse,bufferize{options}")
+    assert str(outcome.module).count("math.exp") == 3
+    assert outcome.cost()[1] == 0
+    for op in outcome.module.walk():
+        if op.name == "linalg.generic":
+            assert not {"arith.addf", "arith.mulf"} <= {each.name for each in op.walk()}
+
+
+def test_a_barrier_is_the_identity():
+    x = np.linspace(0, 1, 64, dtype=np.float32)
+    expected = [5, *(2 * np.exp(x) ** 2)[1:]]
+    np.testing.assert_allclose(jit(CHECKPOINT).f(x, 5), expected, rtol=1e-6)
