@@ -171,6 +171,17 @@ def lower_to_loops(code: ScalarBuilder, op: Operation, in_order: bool) -> None:
         _structured(code, op, view, in_order)
 
 
+@dataclass
+class LowerCopy(RewritePattern):
+    overlaps: Overlaps
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: memref.CopyOp, rewriter: PatternRewriter, /):
+        in_order = any(self.overlaps.doubts(op))
+        lower_to_loops(ScalarBuilder.before(op, rewriter), op, in_order)
+        rewriter.erase(op)
+
+
 class LowerRealloc(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /):
@@ -191,7 +202,7 @@ class LowerLinalgToLoops(RewritePattern):
         if isinstance(op, SoftmaxOp):
             _softmax(ScalarBuilder.before(op, rewriter), op)
             rewriter.erase(op)
-        elif isinstance(op, memref.CopyOp) or structured(op):
+        elif structured(op):
             in_order = self.overlaps is None or any(self.overlaps.doubts(op))
             lower_to_loops(ScalarBuilder.before(op, rewriter), op, in_order)
             rewriter.erase(op)
@@ -217,5 +228,6 @@ class LowerLinalgToLoopsPass(CheckedPass):
     name = "lower-linalg-to-loops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        patterns = LowerRealloc(), LowerLinalgToLoops(Overlaps(module))
+        overlaps = Overlaps(module)
+        patterns = LowerCopy(overlaps), LowerRealloc(), LowerLinalgToLoops(overlaps)
         rewrite_once(module, *patterns, inner_first=True)
