@@ -20,7 +20,7 @@ from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     LowerLinalgToLoops,
 )
 from xdsl_bufferize.dialects.linalg import structured
-from xdsl_bufferize.dialects.memref import TransposeOp
+from xdsl_bufferize.dialects.memref import ReshapeOp, TransposeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.queries import constant_of, groups_of, slice_of
 from xdsl_bufferize.ir.views import CASTS, viewed
@@ -77,6 +77,8 @@ def _sizes(code: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
 
 
 def _digits(code: ScalarBuilder, index: Index, sizes: Sequence[Index]) -> list[Index]:
+    if not sizes:
+        return []
     digits: list[Index] = []
     for size in sizes[:0:-1]:
         digits.append(0 if size == 1 else code.apply(arith.RemSIOp, index, size))
@@ -94,8 +96,7 @@ def _in_reinterpreted(
         return None
     (offset,) = join_indices(op.static_offsets.get_values(), op.offsets)
     strides = join_indices(op.static_strides.get_values(), op.strides)
-    sizes = code.sizes(op.source)
-    return _digits(code, code.dot(at, strides, offset), sizes) if sizes else []
+    return _digits(code, code.dot(at, strides, offset), code.sizes(op.source))
 
 
 def _in_source(
@@ -128,6 +129,9 @@ def _in_source(
                 for index, dims in zip(at, groups_of(op), strict=True)
                 for digit in _digits(code, index, [sizes[dim] for dim in dims])
             ] or [0] * len(sizes)
+        case ReshapeOp() if is_static(op.source.type) and is_static(op.result.type):
+            position = code.dot(at, code.row_major(code.sizes(op.result)), 0)
+            return _digits(code, position, code.sizes(op.source))
         case memref.ReinterpretCastOp():
             return _in_reinterpreted(code, op, at)
         case TransposeOp():

@@ -218,6 +218,15 @@ def test_an_arena_is_known_in_printed_text():
     assert "memref.view" not in executed(printed, "lower-for-xdsl")
 
 
+def test_a_reshape_by_a_shape_tensor_becomes_indices():
+    body = """%shape = tensor.from_elements %c3, %c2 : tensor<2xindex>
+      %r = tensor.reshape %a(%shape) : (tensor<2x3xi32>, tensor<2xindex>) -> tensor<3x2xi32>
+      %s = arith.addi %r, %r : tensor<3x2xi32>
+      return %s : tensor<3x2xi32>"""
+    text = function("%a: tensor<2x3xi32>", "tensor<3x2xi32>", body)
+    assert "memref.reshape" not in executed(text, STATIC + "{riscv=false}")
+
+
 def test_a_callee_gets_its_scratch_in_parts():
     callee = kernel("chain").replace("public @f", "private @g")
     calls = "".join(
