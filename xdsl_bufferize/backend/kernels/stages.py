@@ -95,9 +95,11 @@ def stages_of(
     levels = _by_level([op for op in ops if op not in everywhere], sums, has_borders)
     stages: list[list[Operation]] = []
     on_vectors: list[bool] = []
+    # An ordered sum is so quick that a few simple ops already slow it down.
+    least_cycles = COSTLY_CYCLES / 2 if is_ordered else COSTLY_CYCLES
     for level, own in sorted(levels.items()):
         cost = total_cost(own)
-        is_vector = level % 2 == 0 and cost.scalar_cycles >= COSTLY_CYCLES
+        is_vector = level % 2 == 0 and cost.scalar_cycles >= least_cycles
         is_free_sum = level == _LAST and cost.vectorizes and not is_ordered
         if stages and (is_free_sum or is_vector == on_vectors[-1]):
             stages[-1] += own
