@@ -12,6 +12,7 @@ from xdsl_bufferize.interfaces.effects import (
     View,
     Write,
 )
+from xdsl_bufferize.interfaces.tiling import Rows, Tile, Tiling
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.value_types.slices import Slice
 
@@ -24,8 +25,11 @@ __all__ = [
     "Operand",
     "Part",
     "Read",
+    "Rows",
     "Runs",
     "Slice",
+    "Tile",
+    "Tiling",
     "View",
     "Write",
 ]

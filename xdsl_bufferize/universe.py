@@ -52,6 +52,7 @@ PASSES = {
         "schedule-for-memory",
         "scf-loop-bufferization-preprocessing",
         "split-public-functions",
+        "tile-for-memory",
     ),
     "backend": ("lower-to-loops",),
     "backend.lowering": ("insert-runtime-checks",),

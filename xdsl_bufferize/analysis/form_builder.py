@@ -5,9 +5,9 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.linear import ZERO, Linear, Symbol, monomial
 from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
 from xdsl_bufferize.ir.build.folding_builder import INDEX, FoldingBuilder
+from xdsl_bufferize.value_types.linear import ZERO, Linear, Symbol, monomial
 from xdsl_bufferize.value_types.shaped import is_tensor
 from xdsl_bufferize.value_types.slices import Index
 
@@ -18,7 +18,12 @@ class FormBuilder:
     def __init__(self, sizes: SymbolicSizes, emit: FoldingBuilder, position: int):
         """`position` is that of the op before which `emit` inserts."""
         self._sizes, self.emit, self.bounds = sizes, emit, sizes.bounds(position)
+        self._position = position
         self._made: dict[tuple[Linear, Attribute], SSAValue] = {}
+
+    def simplified(self, form: Linear) -> Linear:
+        """The form, less the unknowns that assertions make equal to others here."""
+        return self._sizes.at(form, self._position)
 
     def index(self, form: Linear) -> Index:
         return self.value(form) if form.terms else form.constant

@@ -9,9 +9,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr
 
 from xdsl_bufferize.analysis import intervals
-from xdsl_bufferize.analysis.affine_forms import linear_form
 from xdsl_bufferize.analysis.intervals import ANY_SIZE, WORD, Interval, exactly
-from xdsl_bufferize.analysis.linear import Linear, Symbol
+from xdsl_bufferize.value_types.affine_forms import linear_form
+from xdsl_bufferize.value_types.linear import Linear, Symbol
 
 _MAX_DEPTH = 24
 _NO_BOUND = (1 << 31) - 1

@@ -6,9 +6,9 @@ from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import IndexType, i1, i64
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.affine_forms import linear_form
 from xdsl_bufferize.analysis.intervals import WORD, Interval
-from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear
+from xdsl_bufferize.value_types.affine_forms import linear_form
+from xdsl_bufferize.value_types.linear import ONE, ZERO, Linear
 
 COMPARISONS = (
     *(("==", False), ("!=", False)),

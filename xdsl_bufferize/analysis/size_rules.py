@@ -18,11 +18,11 @@ from xdsl_bufferize.ir.queries import (
     defining_op,
     given_size,
     groups_of,
+    padding,
     slice_sizes,
 )
 from xdsl_bufferize.ir.slots import slot_of
 from xdsl_bufferize.models.registry import model_of
-from xdsl_bufferize.models.tensor_makers import padding
 from xdsl_bufferize.value_types.shaped import all_sizes, is_ranked, is_tensor
 from xdsl_bufferize.value_types.slices import Index
 

@@ -20,13 +20,6 @@ from xdsl.dialects.builtin import IndexType, IntegerType, i1, i64
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.analysis.intervals import WORD, Interval, exactly
-from xdsl_bufferize.analysis.linear import (
-    Linear,
-    Symbol,
-    factors_of,
-    monomial,
-    product,
-)
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
 from xdsl_bufferize.analysis.numbering import Numbering
 from xdsl_bufferize.analysis.size_bounds import Bounds, Unknown
@@ -39,6 +32,13 @@ from xdsl_bufferize.analysis.size_rules import (
 )
 from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.ir.queries import block_of, constant_of
+from xdsl_bufferize.value_types.linear import (
+    Linear,
+    Symbol,
+    factors_of,
+    monomial,
+    product,
+)
 from xdsl_bufferize.value_types.shaped import is_ranked, shape_of
 from xdsl_bufferize.value_types.slices import Index
 
@@ -306,6 +306,11 @@ class SymbolicSizes:
             if unknown is not None and coefficient > 0:
                 choices += unknown.minimum_of()
             early = [each for each in choices if self.known_at(each) < before]
+            if not early and len(choices) > 1:
+                # In a nest of loops, the last operand may be a minimum itself.
+                early = [
+                    *filter(None, [self.early_bound(choices[-1], position, before)])
+                ]
             if not early:
                 constant = self.bounds(position).bound(form)
                 return None if constant is None else Linear(constant)

@@ -21,6 +21,7 @@ from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.utils.options import OptionError, check_choices, read_options
 from xdsl_bufferize.utils.progress import doing
 
+_ALL = slice(None)
 _guarded: ContextVar[ModuleOp | None] = ContextVar("guarded", default=None)
 
 
@@ -63,7 +64,7 @@ class CheckedPass(ModulePass, ABC):
                 self._run(ctx, op)
         except BaseException:
             if backup is not None:
-                _restore(op, backup)
+                restore(op, backup)
             raise
 
     def _run(self, ctx: Context, module: ModuleOp) -> None:
@@ -73,9 +74,9 @@ class CheckedPass(ModulePass, ABC):
         with doing(self.name):
             self.run(ctx, module)
 
-    def run_steps(self, ctx: Context, module: ModuleOp) -> None:
+    def run_steps(self, ctx: Context, module: ModuleOp, part: slice = _ALL) -> None:
         steps = self.steps()
-        for number, step in enumerate(steps, 1):
+        for number, step in list(enumerate(steps, 1))[part]:
             with doing(f"{step.name} ({number} of {len(steps)})"):
                 step.run(ctx, module)
 
@@ -88,7 +89,8 @@ class CheckedPass(ModulePass, ABC):
         return (self,)
 
 
-def _restore(module: ModuleOp, backup: ModuleOp) -> None:
+def restore(module: ModuleOp, backup: ModuleOp) -> None:
+    """Gives the module the contents of its backup, which is left empty."""
     for block in list(module.body.blocks):
         module.body.detach_block(block)
     backup.body.move_blocks(module.body)

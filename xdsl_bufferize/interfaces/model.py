@@ -8,6 +8,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Runs, Write
 from xdsl_bufferize.interfaces.layouts import Layouts
+from xdsl_bufferize.interfaces.tiling import Tiling
 from xdsl_bufferize.value_types.shaped import BufferType, is_tensor
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -27,6 +28,10 @@ class Model(Generic[OpT]):
     def effects(self, op: OpT) -> Iterable[Effect]:
         """What the op, and the terminators of its regions, do with their tensors."""
         raise NotImplementedError(f"the model of {op.name} does not define `effects`")
+
+    def tilings(self, op: OpT) -> Iterable[Tiling]:
+        """The ways in which the op can be computed tile by tile, with the same bits."""
+        return ()
 
     def result_type(
         self, op: OpT, result: SSAValue, layouts: Layouts

@@ -180,6 +180,21 @@ def slice_of(op: Operation) -> Slice:
     )
 
 
+def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
+    """How much is added before and after, in each dimension."""
+    return (
+        join_indices(op.static_low.get_values(), op.low),
+        join_indices(op.static_high.get_values(), op.high),
+    )
+
+
+def uniform_element(body: Block) -> SSAValue | None:
+    """What a body yields for every index, if it does nothing else."""
+    last = terminator(body)
+    element = last.operands[0]
+    return element if last is body.first_op and element.owner is not body else None
+
+
 def slice_sizes(op: tensor.ExtractSliceOp | memref.SubviewOp) -> list[Index]:
     """Those of the result, which may have fewer dimensions than the slice."""
     sizes = slice_of(op).sizes

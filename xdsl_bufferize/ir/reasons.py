@@ -26,15 +26,18 @@ class Reason:
     write: LocationAttr = UNKNOWN_LOC
     read: LocationAttr = UNKNOWN_LOC
     """For a conflict, the later read that the write would spoil."""
+    key: str = ""
+    """Names the kind of reason, for tools that act on some kinds."""
 
     def at(self, place: LocationAttr) -> LocationAttr:
         """A location that points at `place` and carries this reason."""
         return FusedLoc(ArrayAttr((place, *self._as_locations)), _MARK)
 
     @cached_property
-    def _as_locations(self) -> tuple[NameLoc, NameLoc]:
+    def _as_locations(self) -> tuple[NameLoc, ...]:
         cause, remedy = StringAttr(self.cause), StringAttr(self.remedy)
-        return NameLoc(cause, self.write), NameLoc(remedy, self.read)
+        keys = [NameLoc(StringAttr(self.key), UNKNOWN_LOC)] if self.key else []
+        return NameLoc(cause, self.write), NameLoc(remedy, self.read), *keys
 
 
 def _parts(op: Operation) -> tuple[LocationAttr, ...]:
@@ -51,8 +54,9 @@ def plain_location(op: Operation) -> LocationAttr:
 
 def reason_of(op: Operation) -> Reason | None:
     match _parts(op):
-        case (_, NameLoc() as cause, NameLoc() as remedy):
+        case (_, NameLoc() as cause, NameLoc() as remedy, *keys):
             write, read = (cast(LocationAttr, x.location) for x in (cause, remedy))
-            return Reason(cause.desc.data, remedy.desc.data, write, read)
+            key = "".join(each.desc.data for each in keys if isinstance(each, NameLoc))
+            return Reason(cause.desc.data, remedy.desc.data, write, read, key)
         case _:
             return None

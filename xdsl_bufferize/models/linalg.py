@@ -8,12 +8,17 @@ from xdsl_bufferize.dialects import linalg
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Read, Runs, Write
 from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.interfaces.tiling import Tiling
 from xdsl_bufferize.ir.queries import visits_each_once
+from xdsl_bufferize.models import tilings
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class StructuredOp(Model[Operation]):
     runs = Runs.IN_PARALLEL
+
+    def tilings(self, op: Operation) -> Iterable[Tiling]:
+        return tilings.of_structured(op)
 
     def effects(self, op: Operation) -> Iterable[Effect]:
         if not any(is_tensor(operand.type) for operand in op.operands):
@@ -44,6 +49,12 @@ class Overwriter(Model[Operation]):
 
     def effects(self, op: Operation) -> Iterable[Effect]:
         return [Read(0), Write(1, op.results[0])] if op.results else []
+
+
+class Softmax(Overwriter):
+    def tilings(self, op: Operation) -> Iterable[Tiling]:
+        assert isinstance(op, linalg.SoftmaxOp)
+        return tilings.across(op, op.dimension.value.data)
 
 
 class Pack(Overwriter):
@@ -113,5 +124,5 @@ MODELS: dict[str, Model[Operation]] = {
     },
     "linalg.pack": Pack(),
     "linalg.unpack": UnPack(),
-    "linalg.softmax": Overwriter(),
+    "linalg.softmax": Softmax(),
 }

@@ -11,8 +11,10 @@ from xdsl_bufferize.dialects.tensor import GatherOp, RankOp, ScatterOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, New, Part, Read, SizeOf, Write
 from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.interfaces.tiling import Tiling
 from xdsl_bufferize.ir.queries import slice_of
 from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.models import tilings
 from xdsl_bufferize.models.arith import Conversion
 from xdsl_bufferize.models.common import Derived, Reader
 from xdsl_bufferize.value_types.shaped import (
@@ -69,6 +71,9 @@ class Insert(Model[tensor.InsertOp]):
 
 class InsertSlice(Model[Operation]):
     """Also `parallel_insert_slice`, which has no result."""
+
+    def tilings(self, op: Operation) -> Iterable[Tiling]:
+        return tilings.of_insert_slice(op) if type(op) is tensor.InsertSliceOp else ()
 
     def effects(self, op: Operation) -> Iterable[Effect]:
         result = op.results[0] if op.results else None

@@ -7,17 +7,17 @@ from typing import Any
 from xdsl.dialects import tensor
 from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, New, Read, Runs
 from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.interfaces.tiling import Tiling
 from xdsl_bufferize.ir.build.folding_builder import unit_slice
-from xdsl_bufferize.ir.queries import op_name, terminator
+from xdsl_bufferize.ir.queries import op_name, padding, terminator, uniform_element
 from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.models import tilings
 from xdsl_bufferize.models.common import Derived
 from xdsl_bufferize.value_types.shaped import is_number, shape_of
-from xdsl_bufferize.value_types.slices import Index
 
 PADDED = Reason("tensor.pad needs a larger buffer than its source has")
 PAD_COPY = Reason(
@@ -29,21 +29,6 @@ CONCAT_COPY = Reason(
     "tensor.concat copies each piece to its place in the result",
     "compute the piece into a slice of the result",
 )
-
-
-def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
-    """How much is added before and after, in each dimension."""
-    return (
-        join_indices(op.static_low.get_values(), op.low),
-        join_indices(op.static_high.get_values(), op.high),
-    )
-
-
-def uniform_element(body: Block) -> SSAValue | None:
-    """What a body yields for every index, if it does nothing else."""
-    last = terminator(body)
-    element = last.operands[0]
-    return element if last is body.first_op and element.owner is not body else None
 
 
 def _fill(builder: BufferBuilder, scalar: SSAValue, buffer: SSAValue) -> None:
@@ -117,6 +102,9 @@ class Splat(Model[tensor.SplatOp]):
 class Generate(Model[GenerateOp]):
     runs = Runs.IN_PARALLEL
 
+    def tilings(self, op: GenerateOp) -> Iterable[Tiling]:
+        return tilings.of_generate(op)
+
     def effects(self, op: GenerateOp) -> Iterable[Effect]:
         yield New(op.result, sizes=op.dynamic_extents)
 
@@ -129,6 +117,9 @@ class Generate(Model[GenerateOp]):
 
 class Pad(Derived[tensor.PadOp]):
     runs = Runs.IN_PARALLEL
+
+    def tilings(self, op: tensor.PadOp) -> Iterable[Tiling]:
+        return tilings.of_pad(op)
 
     def effects(self, op: tensor.PadOp) -> Iterable[Effect]:
         return [Read(0), New(op.result)]
@@ -155,6 +146,9 @@ class Pad(Derived[tensor.PadOp]):
 
 
 class Concat(Derived[tensor.ConcatOp]):
+    def tilings(self, op: tensor.ConcatOp) -> Iterable[Tiling]:
+        return tilings.of_concat(op)
+
     def effects(self, op: tensor.ConcatOp) -> Iterable[Effect]:
         return [*map(Read, range(len(op.operands))), New(op.result)]
 

@@ -13,8 +13,10 @@ from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Read, View
 from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.interfaces.tiling import Tiling
 from xdsl_bufferize.ir.queries import groups_of, slice_of, slice_sizes
 from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.models import tilings
 from xdsl_bufferize.value_types.shaped import (
     BufferType,
     Static,
@@ -41,6 +43,9 @@ def strided_or_copy(actual: BufferType) -> BufferType | None:
 
 
 class Cast(Model[tensor.CastOp]):
+    def tilings(self, op: tensor.CastOp) -> Iterable[Tiling]:
+        return tilings.of_cast(op)
+
     def effects(self, op: tensor.CastOp) -> Iterable[Effect]:
         yield View(0, op.dest, Part.ALL)
 
@@ -56,6 +61,9 @@ class Cast(Model[tensor.CastOp]):
 
 
 class ExtractSlice(Model[tensor.ExtractSliceOp]):
+    def tilings(self, op: tensor.ExtractSliceOp) -> Iterable[Tiling]:
+        return tilings.of_extract_slice(op)
+
     def effects(self, op: tensor.ExtractSliceOp) -> Iterable[Effect]:
         yield View(0, op.result, slice_of(op))
 
@@ -87,6 +95,9 @@ class Regroup(Model[Operation]):
         self, op: Operation, source: MemRefType, strides: Sequence[Static]
     ) -> list[Static]:
         raise NotImplementedError
+
+    def tilings(self, op: Operation) -> Iterable[Tiling]:
+        return tilings.of_regrouping(op)
 
     def effects(self, op: Operation) -> Iterable[Effect]:
         yield View(0, op.results[0], Part.RESHAPED)

@@ -1,8 +1,10 @@
 """Models from outside the package, whose mistakes become errors with a place."""
 
 import traceback
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
@@ -26,6 +28,7 @@ from xdsl_bufferize.interfaces.effects import (
 )
 from xdsl_bufferize.interfaces.layouts import Layouts
 from xdsl_bufferize.interfaces.model import Model
+from xdsl_bufferize.interfaces.tiling import Tile, Tiling
 from xdsl_bufferize.ir.queries import Operand, op_name
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import (
@@ -60,6 +63,18 @@ class UserModel(Model[Operation]):
             # Whoever says how an operand is read also means that it is.
             implied = {i for w in writes for i in w.elementwise if i != w.operand}
             return [*map(Read, sorted(implied - read)), *effects]
+
+    def tilings(self, op: Operation) -> Iterable[Tiling]:
+        with _blamed(op, "tilings"):
+            tilings = list(self._model.tilings(op))
+            for tiling in tilings:
+                if mistake := next(
+                    _tiling_mistakes(op, tiling, self.effects(op)), None
+                ):
+                    raise _error(op, mistake)
+            return [
+                replace(each, build=partial(_built, each.build)) for each in tilings
+            ]
 
     def result_type(
         self, op: Operation, result: SSAValue, layouts: Layouts
@@ -182,6 +197,56 @@ def _mistakes(op: Operation, effects: Sequence[Any], runs: Runs) -> Iterator[str
         if value not in described:
             words = "Write, View, New or Alias" if value.owner is op else "Carry"
             yield f"does not say where {names[value]} lives; give it a {words}"
+
+
+def _tiling_mistakes(
+    op: Operation, tiling: Any, effects: Iterable[Effect]
+) -> Iterator[str]:
+    if not isinstance(tiling, Tiling):
+        yield f"gives {tiling!r}, which is not a Tiling"
+    sides = (
+        ("operand", op.operands, tiling.operands),
+        ("result", op.results, tiling.results),
+    )
+    for noun, values, slices in sides:
+        for number, rows in slices.items():
+            if number not in range(len(values)):
+                yield f"tiles {noun} #{number}, but the op has {len(values)}"
+            type_ = values[number].type
+            if not (is_tensor(type_) and is_ranked(type_)):
+                yield (
+                    f"tiles {noun} #{number}, but that is {type_}, not a ranked tensor"
+                )
+            if rows.dimension not in range(len(shape_of(type_))):
+                yield f"tiles the dimension {rows.dimension}, which {type_} lacks"
+            if rows.step < 1 or rows.step + rows.halo < 1:
+                yield f"gives {noun} #{number} a step that takes no rows"
+            if rows.clipped and rows.halo:
+                yield f"gives {noun} #{number} a halo, which cannot be `clipped`"
+            if rows.offset < 0 and not rows.clipped:
+                yield (
+                    f"gives {noun} #{number} a negative offset, which must be `clipped`"
+                )
+    if not all(rows.is_exact for rows in tiling.results.values()):
+        yield "gives a result Rows with more than a dimension and a step"
+    if tiling.results and len(tiling.results) != len(op.results):
+        yield "tiles some results, but not all"
+    if not tiling.results:
+        written = {e.result: e.operand for e in effects if isinstance(e, Write)}
+        if any(r not in written or written[r] in tiling.operands for r in op.results):
+            yield "accumulates a result that is no Write of a whole destination"
+        if not any(rows.is_exact for rows in tiling.operands.values()):
+            yield "has no operand whose size gives the number of steps"
+
+
+def _built(
+    build: Callable[[Tile], Sequence[SSAValue]], tile: Tile
+) -> Sequence[SSAValue]:
+    with _blamed(tile.op, "tilings"):
+        results = build(tile)
+        if [each.type for each in results] != list(tile.result_types):
+            raise _error(tile.op, "builds a tile whose results have other types")
+        return results
 
 
 def _check_replacements(

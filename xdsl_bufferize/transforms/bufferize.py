@@ -1,4 +1,5 @@
 from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -6,7 +7,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl_bufferize.decide.refusals import check_unknown_ops_are_fenced
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
-from xdsl_bufferize.manage.planning.limits import MemoryLimit, read_limits
+from xdsl_bufferize.manage.planning.limits import (
+    MemoryLimit,
+    MemoryLimitError,
+    read_limits,
+)
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,
 )
@@ -34,6 +39,14 @@ from xdsl_bufferize.transforms.scalarize_rank_zero_tensors import (
     ScalarizeRankZeroTensorsPass,
 )
 from xdsl_bufferize.transforms.split_public_functions import SplitPublicFunctionsPass
+from xdsl_bufferize.utils.progress import doing
+
+if TYPE_CHECKING:
+    from xdsl_bufferize.transforms.tile_for_memory import TileForMemoryPass
+
+_TRY_FUSE = (
+    "`bufferize{fuse}` would also tile ops and compute tensors again, to need less"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +120,16 @@ class BufferizePass(CheckedPass):
         from .fuse_tensor_ops import FuseTensorOpsPass
         from .schedule_for_memory import ScheduleForMemoryPass
 
-        return FuseTensorOpsPass(), ScheduleForMemoryPass()
+        return FuseTensorOpsPass(), ScheduleForMemoryPass(), self._tiling()
+
+    def _tiling(self) -> "TileForMemoryPass":
+        from .tile_for_memory import TileForMemoryPass
+
+        return TileForMemoryPass(
+            arena=self.arena,
+            static_memory=self.static_memory,
+            memory_limit=self.memory_limit,
+        )
 
     def _placing_steps(self) -> tuple[CheckedPass, ...]:
         if self.static_memory:
@@ -126,4 +148,16 @@ class BufferizePass(CheckedPass):
     def run(self, ctx: Context, module: ModuleOp) -> None:
         if not self.allow_unknown_ops:
             check_unknown_ops_are_fenced(module)
-        self.run_steps(ctx, module)
+        if not self.fuse:
+            try:
+                return self.run_steps(ctx, module)
+            except MemoryLimitError as error:
+                raise (error if error.space else error.with_remedy(_TRY_FUSE)) from None
+        # Tiling may run the later steps several times, until their result fits.
+        tiling = self._tiling()
+        at = self.steps().index(tiling)
+        self.run_steps(ctx, module, slice(at))
+        with doing(tiling.name):
+            tiling.run_until_it_fits(
+                module, lambda: self.run_steps(ctx, module, slice(at + 1, None))
+            )

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from xdsl_bufferize.analysis.linear import ONE, Linear
+from xdsl_bufferize.value_types.linear import ONE, Linear
 
 MAX_STEPS = 24
 MAX_HOLES = 8

@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.linear import ONE, ZERO, Linear
 from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
 from xdsl_bufferize.analysis.tensors.element_sets import (
     Box,
@@ -28,6 +27,7 @@ from xdsl_bufferize.interfaces.effects import (
     Write,
 )
 from xdsl_bufferize.ir.queries import constant_of
+from xdsl_bufferize.value_types.linear import ONE, ZERO, Linear
 from xdsl_bufferize.value_types.shaped import (
     is_ranked,
     is_static,

@@ -12,10 +12,10 @@ from xdsl.ir.affine import (
 )
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.affine_forms import form_in_loops
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import loop_sizes
 from xdsl_bufferize.dialects.linalg import Structured
+from xdsl_bufferize.value_types.affine_forms import form_in_loops
 from xdsl_bufferize.value_types.shaped import (
     element_of,
     is_buffer,

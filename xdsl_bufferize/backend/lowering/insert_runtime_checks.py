@@ -14,7 +14,6 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.affine_forms import form_in_loops
 from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.lowering_passes import SizedPass
@@ -41,6 +40,7 @@ from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
 from xdsl_bufferize.ir.views import viewed
+from xdsl_bufferize.value_types.affine_forms import form_in_loops
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,
     has_identity_layout,

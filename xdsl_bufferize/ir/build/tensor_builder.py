@@ -1,6 +1,6 @@
 """Inserting tensor ops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 
 from xdsl.dialects import tensor
@@ -8,8 +8,9 @@ from xdsl.dialects.bufferization import AllocTensorOp
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, TensorType, i64
 from xdsl.ir import Attribute, SSAValue
 
-from xdsl_bufferize.dialects.syntax import int_array, split_indices
-from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder, unit_slice
+from xdsl_bufferize.dialects.syntax import split_indices
+from xdsl_bufferize.ir.build.folding_builder import unit_slice
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.value_types.shaped import (
     NO_SPACE,
     all_sizes,
@@ -20,7 +21,7 @@ from xdsl_bufferize.value_types.shaped import (
 from xdsl_bufferize.value_types.slices import Index, Slice
 
 
-class TensorBuilder(FoldingBuilder):
+class TensorBuilder(IndexBuilder):
     def sizes(self, value: SSAValue) -> list[Index]:
         if isinstance(value.owner, tensor.EmptyOp):
             return all_sizes(value.type, value.owner.operands)
@@ -74,19 +75,40 @@ class TensorBuilder(FoldingBuilder):
         return value
 
     def _regroup(self, value: SSAValue, rank: int, shape: list[int]) -> SSAValue:
-        """To or from one dimension."""
-        group = ArrayAttr(IntegerAttr(i, i64) for i in range(max(rank, len(shape))))
-        properties: dict[str, Attribute] = {
-            "reassociation": ArrayAttr([group] if rank and shape else [])
-        }
-        kind = tensor.CollapseShapeOp
+        """Reshapes to or from one dimension."""
+        groups = [range(max(rank, len(shape)))] if rank and shape else []
         if rank < len(shape):
-            kind = tensor.ExpandShapeOp
-            properties["static_output_shape"] = int_array(shape)
-        result = TensorType(element_of(value.type), shape)
-        return self.value(
-            kind.create(operands=[value], result_types=[result], properties=properties)
+            return self.expand(value, groups, shape)
+        return self.collapse(value, groups, shape)
+
+    def expand(
+        self, value: SSAValue, groups: Sequence[Iterable[int]], sizes: Sequence[Index]
+    ) -> SSAValue:
+        """Splits each dimension into a group of the result's, which has these sizes."""
+        static, dynamic = split_indices(sizes)
+        made = tensor.ExpandShapeOp.create(
+            operands=[value, *dynamic],
+            result_types=[TensorType(element_of(value.type), dimensions(sizes))],
+            properties={
+                "reassociation": _listed(groups),
+                "static_output_shape": static,
+            },
         )
+        return self.value(made)
+
+    def collapse(
+        self, value: SSAValue, groups: Sequence[Iterable[int]], shape: Sequence[int]
+    ) -> SSAValue:
+        """Joins each group of dimensions into one. The result has this shape."""
+        made = tensor.CollapseShapeOp.create(
+            operands=[value],
+            result_types=[TensorType(element_of(value.type), shape)],
+            properties={"reassociation": _listed(groups)},
+        )
+        return self.value(made)
+
+    def cast(self, value: SSAValue, type_: TensorType) -> SSAValue:
+        return value if value.type == type_ else self.value(tensor.CastOp(value, type_))
 
     def _slice_op(
         self,
@@ -125,3 +147,7 @@ class TensorBuilder(FoldingBuilder):
                         unit_slice(offsets, [*inner[:axis], width, *sizes[axis + 1 :]])
                     )
         return parts
+
+
+def _listed(groups: Sequence[Iterable[int]]) -> Attribute:
+    return ArrayAttr(ArrayAttr(IntegerAttr(i, i64) for i in group) for group in groups)

@@ -28,7 +28,6 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.form_builder import FormBuilder
-from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.analysis.memrefs.buffer_flow import branch_operands
 from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.build.loop_editing import append_results
@@ -37,6 +36,7 @@ from xdsl_bufferize.ir.queries import ancestor_in, block_of, terminator
 from xdsl_bufferize.ir.reasons import plain_location
 from xdsl_bufferize.ir.slots import LOOPS, append_operands
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes, is_guard
+from xdsl_bufferize.value_types.linear import Linear
 
 
 class GuardedMove:

@@ -10,7 +10,6 @@ from xdsl.dialects import cf, func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.analysis.memrefs.aliases import Aliases
 from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
@@ -22,6 +21,7 @@ from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
 from xdsl_bufferize.manage.deallocation.plan import freed_by_hand
 from xdsl_bufferize.utils.graphs import components
 from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of, times
 
 _NEVER = 1 << 62

@@ -11,7 +11,7 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.manage.planning.packing import pack
 from xdsl_bufferize.manage.planning.search import search
-from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.utils.spans import Span, peak, profile
 
@@ -63,6 +63,11 @@ class MemoryLimitError(BufferizationError):
             "bytes"
         )
         super().__init__(function, message, notes)
+
+    def with_remedy(self, remedy: str) -> "MemoryLimitError":
+        """Adds a last note, which says what would help."""
+        self.args = (f"{self.args[0]}\n{place(self.function)}: note: {remedy}",)
+        return self
 
 
 def space_name(space: Attribute) -> str:

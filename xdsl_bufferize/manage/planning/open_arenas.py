@@ -20,11 +20,11 @@ from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.form_builder import FormBuilder
-from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.manage.planning.limits import pack_within
 from xdsl_bufferize.manage.planning.packing import aligned, neighbours_of
 from xdsl_bufferize.utils.spans import Span
+from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.slices import Index
 
 

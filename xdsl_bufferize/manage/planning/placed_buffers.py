@@ -7,7 +7,6 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import Attribute, Block, Operation
 
-from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.analysis.size_guesses import SIZE_FOR_MEMORY, guessed_elements
 from xdsl_bufferize.ir.arenas import ARENA
 from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
@@ -20,6 +19,7 @@ from xdsl_bufferize.manage.planning.lifetimes import (
 from xdsl_bufferize.manage.planning.open_arenas import Extent
 from xdsl_bufferize.utils.spans import Span
 from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of
 
 _LARGE = 1024

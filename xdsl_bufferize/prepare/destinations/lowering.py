@@ -17,17 +17,10 @@ from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.dialects.bufferization import DeallocTensorOp
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.ir.build.folding_builder import unit_slice
-from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.ir.queries import padding, terminator, uniform_element
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.models.insertion import builder_before
-from xdsl_bufferize.models.tensor_makers import (
-    CONCAT_COPY,
-    JOINED,
-    PAD_COPY,
-    PADDED,
-    padding,
-    uniform_element,
-)
+from xdsl_bufferize.models.tensor_makers import CONCAT_COPY, JOINED, PAD_COPY, PADDED
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,
     dimensions,

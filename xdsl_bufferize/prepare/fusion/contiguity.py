@@ -11,13 +11,13 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
-from xdsl_bufferize.analysis.affine_forms import linear_form
 from xdsl_bufferize.analysis.costs import COSTLY_CYCLES, cost_of, may_reorder
 from xdsl_bufferize.analysis.size_guesses import guessed_iterations
 from xdsl_bufferize.prepare.fusion.kernels import Evaluation, Kernel
 from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
 from xdsl_bufferize.prepare.fusion.recipes import Nest
 from xdsl_bufferize.prepare.fusion.short_rows import LEAST_TIMED_ELEMENTS
+from xdsl_bufferize.value_types.affine_forms import linear_form
 from xdsl_bufferize.value_types.shaped import is_tensor, shape_of
 
 

@@ -10,7 +10,6 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_bufferize.analysis.linear import Linear, Symbol
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.ir.reasons import Reason, plain_location
@@ -30,6 +29,7 @@ from xdsl_bufferize.prepare.fusion.planning import Fused, FusionPlan
 from xdsl_bufferize.prepare.fusion.recipes import Uniform
 from xdsl_bufferize.prepare.motion import Motion
 from xdsl_bufferize.prepare.unused import erase_unused
+from xdsl_bufferize.value_types.linear import Linear, Symbol
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,
     dimensions,

@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from xdsl_bufferize.analysis.affine_forms import linear_form
-from xdsl_bufferize.analysis.linear import ZERO, Linear
 from xdsl_bufferize.analysis.size_guesses import guessed_iterations
 from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
 from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Uniform
+from xdsl_bufferize.value_types.affine_forms import linear_form
+from xdsl_bufferize.value_types.linear import ZERO, Linear
 from xdsl_bufferize.value_types.shaped import dimensions, is_tensor, shape_of
 
 

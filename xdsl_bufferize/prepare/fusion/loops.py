@@ -11,8 +11,8 @@ from typing import TypeAlias
 from xdsl.dialects import tensor
 from xdsl.ir import Operation
 
-from xdsl_bufferize.analysis.linear import ZERO, Linear, Symbol
 from xdsl_bufferize.ir.queries import groups_of, slice_of
+from xdsl_bufferize.value_types.linear import ZERO, Linear, Symbol
 from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,

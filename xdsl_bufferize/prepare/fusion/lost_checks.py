@@ -15,13 +15,13 @@ from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.linear import Linear
 from xdsl_bufferize.analysis.tensors.program import Program
 from xdsl_bufferize.analysis.tensors.sizes import Sizes
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
 from xdsl_bufferize.prepare.fusion.kernels import Evaluation, Kernel
 from xdsl_bufferize.prepare.fusion.planning import FusionPlan
 from xdsl_bufferize.prepare.size_checks import Dimension, SizeChecks
+from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import shape_of
 
 

@@ -13,10 +13,10 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, TensorType, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
-from xdsl_bufferize.analysis.linear import Linear, Symbol
 from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
 from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
+from xdsl_bufferize.value_types.linear import Linear, Symbol
 from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,

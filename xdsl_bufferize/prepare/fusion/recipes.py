@@ -12,14 +12,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.affine_forms import form_in_loops
 from xdsl_bufferize.analysis.contractions import Contraction, contraction_of
 from xdsl_bufferize.analysis.costs import SIMPLE_OP_CYCLES, cost_of
 from xdsl_bufferize.analysis.memory_effects import is_pure
 from xdsl_bufferize.dialects.linalg import Structured, structured
 from xdsl_bufferize.ir.build.folding_builder import Number
-from xdsl_bufferize.ir.queries import slice_of, terminator
-from xdsl_bufferize.models.tensor_makers import padding, uniform_element
+from xdsl_bufferize.ir.queries import padding, slice_of, terminator, uniform_element
+from xdsl_bufferize.value_types.affine_forms import form_in_loops
 from xdsl_bufferize.value_types.shaped import (
     Static,
     dimensions,

@@ -11,7 +11,7 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from xdsl_bufferize.analysis.linear import Linear, Symbol
+from xdsl_bufferize.value_types.linear import Linear, Symbol
 
 
 def linear_form(

@@ -1,0 +1,401 @@
+"""
+Replacing a group's ops by one `scf.for` over tiles.
+
+    %a = linalg.matmul ins(%x, %w) outs(%zeros : tensor<1024x512xf32>)
+    %y = linalg.matmul ins(%a, %v) outs(%zeros : tensor<1024x16xf32>)
+
+becomes
+
+    %y = scf.for %i = 0 to 1024 step 128 iter_args(%so_far = %empty) {
+      %rows = tensor.extract_slice %x[%i, 0] [128, 64]
+      %a = linalg.matmul ins(%rows, %w) outs(%zeros : tensor<128x512xf32>)
+      %b = linalg.matmul ins(%a, %v) outs(%zeros : tensor<128x16xf32>)
+      scf.yield tensor.insert_slice %b into %so_far[%i, 0] [128, 16]
+    }
+
+The later stages then compute each tile in its place, and hoist the tiles' buffers.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+from xdsl.dialects import scf, tensor
+from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.linalg.ops import FillOp
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.analysis.form_builder import FormBuilder
+from xdsl_bufferize.analysis.tensors.tensor_flow import effects_of
+from xdsl_bufferize.interfaces.effects import Write
+from xdsl_bufferize.interfaces.tiling import Rows, Tile
+from xdsl_bufferize.ir.build.folding_builder import INDEX, unit_slice
+from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
+from xdsl_bufferize.ir.failures import Failure, require
+from xdsl_bufferize.ir.queries import op_name
+from xdsl_bufferize.ir.reasons import Reason, plain_location
+from xdsl_bufferize.ir.tiled_loops import mark_tiled_loop
+from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.prepare.tiling.groups import Member
+from xdsl_bufferize.prepare.tiling.measures import item_bytes, step_source
+from xdsl_bufferize.prepare.tiling.planning import PlannedLoop
+from xdsl_bufferize.prepare.tiling.ranges import Course, Range, Ranges
+from xdsl_bufferize.prepare.tiling.remarks import loop_remark
+from xdsl_bufferize.value_types.linear import ZERO, Linear, product
+from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
+from xdsl_bufferize.value_types.slices import Index, Slice
+
+_WINDOW = Reason("a window slides over this tensor, so its tile follows earlier rows")
+_CARRIED = Reason("a tiled loop carries the rows that the next window needs again")
+
+
+class _SharedConstants(TensorBuilder):
+    """It makes each constant index once, before the loop."""
+
+    constants: dict[int, SSAValue]
+    ahead: InsertPoint
+
+    def index(self, index: Index) -> SSAValue:
+        if not isinstance(index, int):
+            return index
+        if index not in self.constants:
+            with self.at(self.ahead):
+                self.constants[index] = super().index(index)
+        return self.constants[index]
+
+
+class _Made(NamedTuple):
+    """The rows of a member's result that one iteration has made."""
+
+    tile: SSAValue
+    course: Course
+    rows: Range
+
+
+class LoopEmitter:
+    def __init__(self, plan: PlannedLoop, rewriter: PatternRewriter) -> None:
+        self._plan, self._rewriter = plan, rewriter
+        self._group, self._sizes = plan.loop.group, plan.loop.measures.sizes
+        self._tiled = [member for member in self._group.members.values() if member.rate]
+        assert plan.loop.around.last.next_op is not None
+        self._point = InsertPoint.before(plan.loop.around.last.next_op)
+        self._outside = _SharedConstants(
+            rewriter, self._point, plain_location(plan.loop.seed.op)
+        )
+        self._outside.constants, self._outside.ahead = {}, self._point
+        self._body = Block(arg_types=[INDEX])
+        self._inside = copy(self._outside)
+        self._inside.point = InsertPoint.at_end(self._body)
+        self._first_beat = min(-member.lead // member.rate for member in self._tiled)
+        self._made: dict[SSAValue, _Made] = {}
+        self._windows: dict[SSAValue, SSAValue] = {}
+        self._whole: dict[SSAValue, SSAValue] = {}
+        """What stands inside the loop for a tensor that is not made in tiles."""
+
+    def emit(self) -> scf.ForOp:
+        group, outside = self._group, self._outside
+        for member in self._tiled:
+            self._check_sizes(member)
+        ends = (self._beats_of(group.members[each.op]) for each in group.outputs)
+        end = reduce(outside.maximum, dict.fromkeys(ends))
+        self._step = self._beats_in_iteration(end)
+        beat = self._body.args[0]
+        self._ranges = Ranges(outside, self._inside, beat, self._step, end)
+        inits = [*map(self._output_init, group.outputs)]
+        inits += map(self._carried_init, group.history)
+        arguments: list[SSAValue] = [
+            self._body.insert_arg(v.type, n) for n, v in enumerate(inits, 1)
+        ]
+        self._so_far = dict(zip(group.outputs, arguments, strict=False))
+        self._carried = dict(
+            zip(group.history, arguments[len(group.outputs) :], strict=True)
+        )
+        for output, replaced in self._plan.loop.overwritten.items():
+            self._whole[replaced] = self._so_far[output]
+        for member in group.members.values():
+            self._inside.location = plain_location(member.op)
+            self._run(member)
+        # Outputs are inserted last, since an input that they replace is read until
+        # then.
+        passed = [*map(self._next_output, group.outputs), *self._carried.values()]
+        self._inside.insert(scf.YieldOp(*passed))
+        start, stop, step = map(outside.index, (0, end, self._step))
+        loop = outside.insert(scf.ForOp(start, stop, step, inits, self._body))
+        loop.location = loop_remark(self._plan).at(loop.location)
+        mark_tiled_loop(loop)
+        self._replace_members(loop)
+        return loop
+
+    def _replace_members(self, loop: scf.ForOp) -> None:
+        rewriter = self._rewriter
+        for task in self._group.after:
+            task.op.detach()
+            rewriter.insert(task.op, self._point)
+        for output, result in zip(self._group.outputs, loop.results, strict=False):
+            result.name_hint = output.name_hint
+            rewriter.replace_all_uses_with(output, result)
+        for op in reversed(self._group.members):
+            rewriter.erase(op)
+
+    # Before the loop.
+
+    @cached_property
+    def _forms(self) -> FormBuilder:
+        symbolic = self._sizes.symbolic
+        position = symbolic.numbering.end[self._plan.loop.around.last]
+        return FormBuilder(symbolic, self._outside, position)
+
+    def _form(self, value: SSAValue, axis: int) -> Linear:
+        form = self._sizes.form(value, axis)
+        return self._forms.simplified(form) if form.terms else form
+
+    def _index(self, form: Linear) -> Index:
+        return self._forms.index(form) if form.terms else form.constant
+
+    def _all_sizes(self, value: SSAValue) -> list[Index]:
+        """A size is a number exactly where the value's type has one."""
+        return [
+            self._outside.index(self._index(self._form(value, axis)))
+            if size is None
+            else size
+            for axis, size in enumerate(shape_of(value.type))
+        ]
+
+    def _sizes_with(self, value: SSAValue, axis: int, size: Index) -> list[Index]:
+        sizes = self._all_sizes(value)
+        sizes[axis] = size
+        return sizes
+
+    def _steps(self, member: Member) -> Index:
+        value, axis, step = step_source(member.op, member.tiling)
+        form = self._form(value, axis)
+        if (exact := form.exact_quotient(Linear(step))) is not None:
+            return self._index(exact)
+        return self._outside.quotient(self._index(form), step)
+
+    def _course(self, member: Member) -> Course:
+        lead = member.lead + self._first_beat * member.rate
+        return Course(member.rate, lead, self._steps(member))
+
+    def _beats_of(self, member: Member) -> Index:
+        rate, lead, length = self._course(member)
+        return self._outside.ceil_div(self._outside.subtract(length, lead), rate)
+
+    def _check_sizes(self, member: Member) -> None:
+        """No tile would notice that an operand has too many rows, or too few."""
+        emit, op = self._outside, member.op
+        value, axis, step = step_source(op, member.tiling)
+        for number, rows in member.tiling.operands.items():
+            have = self._form(op.operands[number], rows.dimension)
+            taken = self._form(value, axis).scaled(rows.step)
+            taken = taken.plus(Linear(rows.offset + rows.halo), step)
+            spare = have.scaled(step).plus(taken, -1)
+            if rows.clipped or spare == ZERO:
+                continue
+            if not rows.is_exact and spare.value is not None and spare.value > 0:
+                continue
+            predicate, steps = "eq" if rows.is_exact else "sge", self._steps(member)
+            needed = emit.add(emit.multiply(steps, rows.step), rows.offset + rows.halo)
+            fits = emit.compare(predicate, self._index(have), needed)
+            if not rows.is_exact:
+                fits = emit.either(fits, emit.compare("eq", steps, 0))
+            message = (
+                f"the sizes of operand {number} of {op_name(op)} do not fit the others"
+            )
+            require(emit, fits, Failure.SIZE, message)
+
+    def _beats_in_iteration(self, end: Index) -> Index:
+        """
+        If a row has no bound on its bytes, the tiles get as many rows as then fit.
+        """
+        plan, emit, in_beat = self._plan, self._outside, ZERO
+        for each in plan.loop.tensors_at_peak():
+            assert isinstance(each, OpResult)
+            if (rows := self._group.rows_of(each)) is not None:
+                axes = range(len(shape_of(each.type)))
+                row = product(self._form(each, n) for n in axes if n != rows.dimension)
+                count = self._group.members[each.op].rate * rows.step
+                in_beat = in_beat.plus(row, count * item_bytes(each))
+        if self._sizes.is_bounded(in_beat):
+            return plan.beats
+        room = plan.room if plan.is_nested else plan.loop.tile_bytes(plan.beats)
+        fitting = emit.quotient(room, emit.maximum(self._index(in_beat), 1))
+        return emit.maximum(emit.minimum(fitting, end), 1)
+
+    def _new(
+        self, emit: TensorBuilder, like: SSAValue, sizes: Sequence[Index]
+    ) -> SSAValue:
+        return emit.empty(_type_with(like, sizes), sizes)
+
+    def _output_init(self, output: OpResult) -> SSAValue:
+        if self._group.members[output.op].accumulates:
+            return output.op.operands[_destinations(output.op)[output]]
+        if (replaced := self._plan.loop.overwritten.get(output)) is not None:
+            return replaced
+        cause = (
+            f"the result of {op_name(output.op)} leaves its tiled loop, so it is whole"
+        )
+        emit = copy(self._outside)
+        emit.location = Reason(cause, write=output.op.location).at(
+            plain_location(output.op)
+        )
+        return emit.empty(output.type, self._all_sizes(output))
+
+    def _carried_init(self, value: OpResult) -> SSAValue:
+        """No window reaches before row 0, so the first rows need no contents."""
+        sizes = self._sizes_with(value, self._axis(value), self._group.history[value])
+        return self._new(self._outside.because(_CARRIED), value, sizes)
+
+    def _axis(self, value: OpResult) -> int:
+        rows = self._group.rows_of(value)
+        assert rows is not None
+        return rows.dimension
+
+    # Inside the loop.
+
+    def _part(self, value: SSAValue, axis: int, start: Index, count: Index) -> Slice:
+        offsets: list[Index] = [0] * len(shape_of(value.type))
+        offsets[axis] = start
+        return unit_slice(offsets, self._sizes_with(value, axis, count))
+
+    def _run(self, member: Member) -> None:
+        op, tiling, emit = member.op, member.tiling, self._inside
+        operands = [self._whole.get(value, value) for value in op.operands]
+        if not member.rate:
+            made = emit.insert(op.clone())
+            made.operands = operands
+            self._whole.update(zip(op.results, made.results, strict=True))
+            return
+        course = self._course(member)
+        steps = self._ranges.of(course)
+        sizes: dict[SSAValue, Sequence[Index]] = {}
+        for number, rows in tiling.operands.items():
+            value = op.operands[number]
+            operands[number], count = self._sliced(value, rows, course, steps)
+            sizes[value] = self._sizes_with(value, rows.dimension, count)
+        if member.accumulates:
+            for result, number in _destinations(op).items():
+                operands[number] = self._so_far[result]
+        made_rows: dict[OpResult, tuple[Course, Range]] = {}
+        for number, rows in tiling.results.items():
+            result = op.results[number]
+            own = self._course_of_rows(result, rows, course)
+            made_rows[result] = own, self._ranges.scaled(own, steps, rows.step)
+            count = made_rows[result][1].count
+            sizes[result] = self._sizes_with(result, rows.dimension, count)
+        types = [_type_with(r, sizes[r]) if r in sizes else r.type for r in op.results]
+        tile = Tile(
+            op, operands, types, steps.first, steps.count, sizes.__getitem__, emit
+        )
+        for result, new in zip(op.results, tiling.build(tile), strict=True):
+            if member.accumulates:
+                self._so_far[result] = new
+                continue
+            self._made[result] = _Made(new, *made_rows[result])
+            if result in self._carried:
+                self._slide_window(result)
+
+    def _course_of_rows(self, value: SSAValue, rows: Rows, steps: Course) -> Course:
+        length = self._index(self._form(value, rows.dimension))
+        return Course(
+            steps.rate * rows.step, steps.lead * rows.step + rows.offset, length
+        )
+
+    def _sliced(
+        self, value: SSAValue, rows: Rows, course: Course, steps: Range
+    ) -> tuple[SSAValue, Index]:
+        """The slice of an operand that these steps take, and how many rows it has."""
+        emit, axis = self._inside, rows.dimension
+        wanted = self._course_of_rows(value, rows, course)
+        taken = self._ranges.of(wanted) if rows.clipped else self._taken(rows, steps)
+        made = self._made.get(value)
+        if made is None and (blank := _blank_behind(value)) is not None:
+            return self._remade(blank, value, axis, taken.count), taken.count
+        if made is None:
+            source, start = self._whole.get(value, value), taken.first
+            if not rows.is_exact:
+                start = self._unless_empty(taken, start)
+        elif value in self._windows:
+            assert isinstance(value, OpResult)
+            behind = self._group.history[value] + wanted.lead - made.course.lead
+            source, start = self._windows[value], emit.add(taken.skipped, behind)
+        elif not rows.halo and not rows.partial and wanted == made.course:
+            type_ = _type_with(value, self._sizes_with(value, axis, taken.count))
+            return emit.cast(made.tile, type_), taken.count
+        else:
+            start = emit.subtract(taken.first, made.rows.first) if rows.offset else 0
+            source, start = made.tile, self._unless_empty(taken, start)
+        part = self._part(value, axis, start, taken.count)
+        return emit.extract_slice(source, part), taken.count
+
+    def _taken(self, rows: Rows, steps: Range) -> Range:
+        emit = self._inside
+        first, count, skipped = (emit.multiply(n, rows.step) for n in steps.numbers)
+        if rows.halo:
+            count = self._unless_empty(steps, emit.add(count, rows.halo))
+        return Range(emit.add(first, rows.offset), count, skipped, steps.may_be_empty)
+
+    def _unless_empty(self, rows: Range, number: Index) -> Index:
+        """The offsets and sizes of an empty tile could otherwise be out of bounds."""
+        if not rows.may_be_empty or number == 0:
+            return number
+        emit = self._inside
+        return emit.select(emit.compare("sgt", rows.count, 0), number, 0)
+
+    def _remade(
+        self, blank: Operation, like: SSAValue, axis: int, count: Index
+    ) -> SSAValue:
+        """An empty or filled tensor is made anew at the size of the tile."""
+        reason = Reason("one tile of a tensor that a tiled loop never holds whole")
+        sizes = self._sizes_with(like, axis, count)
+        empty = self._new(self._inside.because(reason), like, sizes)
+        if isinstance(blank, FillOp):
+            return self._inside.fill(blank.inputs[0], empty).results[0]
+        return empty
+
+    def _slide_window(self, value: OpResult) -> None:
+        """Puts the new rows behind the carried ones, and carries the last ones on."""
+        emit, axis, made = self._inside, self._axis(value), self._made[value]
+        history = self._group.history[value]
+        advance = self._outside.multiply(self._step, made.course.rate)
+        sizes = self._sizes_with(value, axis, self._outside.add(advance, history))
+        window = self._new(emit.because(_WINDOW), value, sizes)
+        start = emit.add(made.rows.skipped, history)
+        fresh = self._part(value, axis, start, made.rows.count)
+        window = emit.because(_WINDOW).insert_slice(made.tile, window, fresh)
+        emit, earliest = emit.because(_CARRIED), self._part(value, axis, 0, history)
+        window = self._windows[value] = emit.insert_slice(
+            self._carried[value], window, earliest
+        )
+        latest = emit.extract_slice(window, self._part(value, axis, advance, history))
+        self._carried[value] = emit.insert_slice(latest, self._carried[value], earliest)
+
+    def _next_output(self, output: OpResult) -> SSAValue:
+        if (made := self._made.get(output)) is None:
+            return self._so_far[output]
+        self._inside.location = plain_location(output.op)
+        part = self._part(output, self._axis(output), made.rows.first, made.rows.count)
+        return self._inside.insert_slice(made.tile, self._so_far[output], part)
+
+
+def _type_with(like: SSAValue, sizes: Sequence[Index]) -> TensorType:
+    return TensorType(element_of(like.type), dimensions(sizes))
+
+
+def _destinations(op: Operation) -> dict[OpResult, int]:
+    return {
+        effect.result: effect.operand
+        for effect in effects_of(op)
+        if isinstance(effect, Write) and isinstance(effect.result, OpResult)
+    }
+
+
+def _blank_behind(value: SSAValue) -> Operation | None:
+    """The `tensor.empty` or `linalg.fill` that the value is, or is a view of."""
+    while type(op := value.owner) in VIEWS:
+        assert isinstance(op, Operation)
+        value = op.operands[0]
+    return op if isinstance(op, tensor.EmptyOp | FillOp) else None

@@ -1,0 +1,78 @@
+"""
+Tensors that are made from next to nothing, such as a mask from its indices or a
+broadcast bias. Each reader gets its own, so that it can be made tile by tile there.
+"""
+
+from collections.abc import Callable, Iterable
+
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.dialects.tensor import GenerateOp
+from xdsl_bufferize.ir.queries import is_empty
+from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.prepare.memory_profile import is_remade
+from xdsl_bufferize.value_types.shaped import is_tensor
+
+_LITTLE = 1 / 16
+"""An op's other operands may take at most this share of its result's bytes."""
+_MAX_CHAIN = 8
+
+
+def generated_ops(
+    ops: Iterable[Operation], bytes_of: Callable[[SSAValue], int], least_bytes: int
+) -> dict[Operation, list[Operation]]:
+    """
+    Each movable op among `ops` that generates a tensor of at least `least_bytes`, with
+    the chain of such ops that ends in it.
+    """
+    chains: dict[Operation, list[Operation]] = {}
+    for op in ops:
+        if len(op.results) != 1 or not is_tensor(op.result_types[0]) or is_remade(op):
+            continue
+        size = bytes_of(op.results[0])
+        if size < least_bytes or not _computes_each_element_apart(op):
+            continue
+        used = (value for inner in op.walk() for value in inner.operands)
+        tensors = [
+            v for v in dict.fromkeys(used) if is_tensor(v.type) and not is_empty(v)
+        ]
+        makers = (value.op for value in tensors if isinstance(value, OpResult))
+        earlier = [each for maker in makers for each in chains.get(maker, ())]
+        others = sum(bytes_of(v) for v in tensors if v.owner not in chains)
+        if others <= _LITTLE * size and len(earlier) < _MAX_CHAIN:
+            chains[op] = [*dict.fromkeys(earlier), op]
+    return chains
+
+
+def _computes_each_element_apart(op: Operation) -> bool:
+    if (view := structured(op)) is not None:
+        return IteratorType.REDUCTION not in view.iterator_types
+    return type(op) in (*VIEWS, GenerateOp)
+
+
+def give_each_reader_its_own(
+    chains: dict[Operation, list[Operation]], rewriter: PatternRewriter
+) -> bool:
+    """The ops that it copies may become unused. True if it made any copy."""
+    has_copied = False
+    for op, chain in chains.items():
+        readers = [use.operation for use in op.results[0].uses]
+        readers = [each for each in dict.fromkeys(readers) if each not in chains]
+        is_shared = not all(each.results[0].has_one_use() for each in chain)
+        for reader in readers if is_shared else ():
+            if reader.parent is not op.parent or reader.next_op is None:
+                continue
+            copies: dict[SSAValue, SSAValue] = {}
+            for each in chain:
+                rewriter.insert(each.clone(copies), InsertPoint.before(reader))
+            reader.operands = [
+                copies[value] if value is op.results[0] else value
+                for value in reader.operands
+            ]
+            rewriter.notify_op_modified(reader)
+            has_copied = True
+    return has_copied

@@ -1,0 +1,239 @@
+"""
+Bringing each function's peak down, as far as that is free or as far as a target asks.
+
+With no target, a search finds the lowest peak that tiling reaches at no cost in time.
+If a target is below that, tiling may cost time. If tiling cannot reach it, tensors that
+are held across the peak are computed again later.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import isqrt
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+from xdsl.pattern_rewriter import PatternRewriter
+
+from xdsl_bufferize.driver.pattern_driver import ModulePattern
+from xdsl_bufferize.ir.queries import all_ops
+from xdsl_bufferize.ir.reasons import plain_location
+from xdsl_bufferize.prepare.footprints import nominal_bytes
+from xdsl_bufferize.prepare.tiling.emitting import LoopEmitter
+from xdsl_bufferize.prepare.tiling.generated import give_each_reader_its_own
+from xdsl_bufferize.prepare.tiling.planners import Planners
+from xdsl_bufferize.prepare.tiling.planning import MAX_NESTING, BlockPlanner, Fit, Goal
+from xdsl_bufferize.prepare.tiling.recomputation import Recomputation
+from xdsl_bufferize.prepare.tiling.remarks import peak_remark
+from xdsl_bufferize.prepare.unused import erase_unused
+from xdsl_bufferize.value_types.shaped import is_static, is_tensor
+
+_MOST_IN_TILES = 4_000_000
+"""With no target, the tiles of a loop take at most this many bytes together."""
+_LEAST_SAVING = 1024
+_FREE = 0.04
+"""An estimate of this much more time is within the noise of the estimates."""
+_PRECISION = 15 / 16
+"""The search for the lowest peak ends when it is known to within this factor."""
+_MAX_ROUNDS = 6
+"""So many peaks are lowered by recomputation, one after another."""
+_GUESSES = (256, 1 << 13)
+"""
+An open size counts as each of these in turn. The second finds the tensors that grow
+faster than the inputs do, such as the scores of attention.
+"""
+
+
+class LowerPeaks(ModulePattern):
+    def __init__(self, target: int | None = None, static_memory: bool = False) -> None:
+        """With `static_memory`, results are the caller's and no threads share an op."""
+        self._target, self._static_memory = target, static_memory
+        self.has_changed = False
+        self.first_peak = self.peak = 0
+        """The estimate of the highest function's peak, before and after."""
+
+    def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        largest, is_open = _largest_tensor(module)
+        if not is_open and self._target is None and largest <= _LEAST_SAVING // 2:
+            return
+        for guess in _GUESSES if is_open and self._target is None else _GUESSES[:1]:
+            work = _Work(module, rewriter, guess, self._static_memory, self._target)
+            work.run()
+            self.has_changed |= work.has_changed
+            self.first_peak, self.peak = work.first_peak, work.peak
+
+
+def _largest_tensor(module: ModuleOp) -> tuple[int, bool]:
+    """The bytes of the largest static result, and whether any result has open sizes."""
+    types = {
+        t: r for op in all_ops(module) for r in op.results if is_tensor(t := r.type)
+    }
+    sizes = [nominal_bytes(value) for type_, value in types.items() if is_static(type_)]
+    return max(sizes, default=0), len(sizes) < len(types)
+
+
+@dataclass
+class _Work:
+    module: ModuleOp
+    rewriter: PatternRewriter
+    guess: int
+    static_memory: bool
+    target: int | None
+    has_changed: bool = False
+    first_peak: int = 0
+    peak: int = 0
+    _depth: int = 1
+
+    def run(self) -> None:
+        self._survey()
+        roots = list(self._planners.outermost())
+        self.first_peak = max((root.peak for root in roots), default=0)
+        if give_each_reader_its_own(self._planners.generated, self.rewriter):
+            self._after_change()
+            roots = list(self._planners.outermost())
+        fits = [self._by_tiling(root) for root in roots]
+        self._emit(list(zip(roots, fits, strict=True)))
+        if self.target is not None and any(fit.peak > self.target for fit in fits):
+            self._recompute(self.target)
+            roots = list(self._planners.outermost())
+            self._emit([(root, _nearest(root, self.target)) for root in roots])
+        for root in self._planners.outermost():
+            self.peak = max(self.peak, root.peak)
+            self._remark_on_peak(root)
+
+    def _survey(self) -> None:
+        room = min(_MOST_IN_TILES, self.target or _MOST_IN_TILES)
+        least = max(room // 8, _LEAST_SAVING)
+        self._planners = Planners(self.module, self.guess, self.static_memory, least)
+
+    def _after_change(self) -> None:
+        self.has_changed = True
+        erase_unused(self.module)
+        self._survey()
+
+    def _by_tiling(self, planner: BlockPlanner) -> "_Reached":
+        target = self.target
+        if target is None or _free_fit(planner, target) is not None:
+            return _lowest_for_free(planner, target)
+        nearest = _nearest(planner, target)
+        if nearest.peak <= target:
+            return nearest
+        # If recomputation has to do most of the work, slow loops are of little use.
+        free = _lowest_for_free(planner, None)
+        return free if nearest.peak > free.peak * 3 // 4 else nearest
+
+    def _emit(self, fits: Sequence[tuple[BlockPlanner, "_Reached"]]) -> None:
+        """
+        Builds the planned loops, and then tiles the bodies that are still too large.
+        """
+        chosen: dict[BlockPlanner, _Reached] = {}
+        waiting = list(fits)
+        for planner, reached in waiting:
+            # A function that is called from several places meets the lowest target.
+            if planner not in chosen or reached.peak < chosen[planner].peak:
+                chosen[planner] = reached
+                for inner, target, fit in reached.fit.inner:
+                    waiting.append((inner, _Reached(target, fit)))
+        # A plan refers to the tensors that earlier ops make, so later ops go first.
+        bodies: list[tuple[Block, int]] = []
+        plans = [plan for each in chosen.values() for plan in each.fit.loops]
+        order = {op: at for at, op in enumerate(all_ops(self.module))} if plans else {}
+        for plan in sorted(plans, key=lambda plan: -order[plan.loop.around.last]):
+            loop = LoopEmitter(plan, self.rewriter).emit()
+            if plan.is_nested:
+                bodies.append((loop.body.block, plan.room))
+        if plans:
+            self._after_change()
+        if bodies and self._depth < MAX_NESTING:
+            self._depth += 1
+            planners = [(self._planners.of(body), room) for body, room in bodies]
+            self._emit([(each, _nearest(each, room)) for each, room in planners])
+            self._depth -= 1
+
+    def _recompute(self, target: int) -> None:
+        for _ in range(_MAX_ROUNDS):
+            # Lowering one function may change another, which then waits a round.
+            roots = [root for root in self._planners.outermost() if root.peak > target]
+            changed: set[BlockPlanner] = set()
+            for root in roots:
+                self._recompute_in(root, target, changed)
+            if not changed:
+                return
+            self._after_change()
+
+    def _recompute_in(
+        self, planner: BlockPlanner, target: int, changed: set[BlockPlanner]
+    ) -> bool:
+        """
+        It works in the block itself, or else in the regions of the op at its peak.
+        """
+        if planner in changed or planner.peak <= target:
+            return planner in changed
+        is_fence = self._planners.motion.is_fence
+        fences = (at for at, task in enumerate(planner.tasks[:-1]) if is_fence(task.op))
+        if Recomputation(planner, max(fences, default=-1)).apply(target, self.rewriter):
+            changed.add(planner)
+            return True
+        top = planner.heights.index(planner.peak)
+        room = max(target - planner.held[top], 0)
+        inner = planner.setting.inner_of(planner.tasks[top].op)
+        return any(self._recompute_in(each, room, changed) for each in inner)
+
+    def _remark_on_peak(self, planner: BlockPlanner) -> None:
+        function = planner.measures.sizes.function
+        if planner.peak < _LEAST_SAVING or function.body.first_block is None:
+            return
+        if self.target is None:
+            obstacle = "No loop over tiles that lowers it is free of cost in time"
+            remedy = "a memory-limit allows slower loops, and computes tensors again"
+        elif planner.peak <= self.target:
+            obstacle, remedy = "That is within the limit, so no more is done", ""
+        else:
+            obstacle, remedy = "Neither tiling nor recomputation lowers it further", ""
+        remark = peak_remark(planner, obstacle, remedy)
+        function.location = remark.at(plain_location(function))
+
+
+class _Reached(NamedTuple):
+    peak: int
+    """A target that the fit meets."""
+    fit: Fit
+
+
+def _free_fit(planner: BlockPlanner, target: int) -> Fit | None:
+    found = planner.fit(Goal(target, _MOST_IN_TILES))
+    return found if found and found.overhead <= _FREE * planner.cycles else None
+
+
+def _lowest_for_free(planner: BlockPlanner, target: int | None) -> _Reached:
+    """A `target` is one that is known to be met for free."""
+    highest = min(int(planner.peak * _PRECISION), planner.peak - _LEAST_SAVING)
+    if target is not None and target < planner.peak:
+        highest = target
+    return _lowest(planner, partial(_free_fit, planner), 0, highest)
+
+
+def _nearest(planner: BlockPlanner, target: int) -> _Reached:
+    """The cheapest fit for the target, or else the fit with the lowest peak."""
+    if (fit := planner.fit(Goal(target))) is not None:
+        return _Reached(target, fit)
+    highest = int(planner.peak * _PRECISION)
+    return _lowest(planner, lambda each: planner.fit(Goal(each)), target, highest)
+
+
+def _lowest(
+    planner: BlockPlanner, fit: Callable[[int], Fit | None], missed: int, highest: int
+) -> _Reached:
+    """Bisects between a target that is missed and the highest one worth meeting."""
+    if highest <= missed or (found := fit(highest)) is None:
+        return _Reached(planner.peak, Fit())
+    best = _Reached(highest, found)
+    while missed + 1 < best.peak * _PRECISION:
+        # Most programs end near where they start, so it goes down in short steps.
+        middle = max(isqrt(missed * best.peak), best.peak // 4, missed + 1)
+        if (found := fit(middle)) is None:
+            missed = middle
+        else:
+            best = _Reached(middle, found)
+    return best

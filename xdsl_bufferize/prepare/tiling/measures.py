@@ -1,0 +1,241 @@
+"""The sizes, bytes and times from which tiling chooses, for the ops of one function."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from math import prod
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.dialects.tensor import InsertSliceOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+
+from xdsl_bufferize.analysis.contractions import contraction_of
+from xdsl_bufferize.analysis.costs import iteration_cost
+from xdsl_bufferize.analysis.numbering import Numbering
+from xdsl_bufferize.analysis.size_bounds import Bounds
+from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
+from xdsl_bufferize.dialects.front_ends import Attention, Sort
+from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.interfaces.tiling import Tiling
+from xdsl_bufferize.ir.queries import tensor_operands
+from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
+from xdsl_bufferize.models.registry import model_of
+from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.prepare.memory_profile import is_remade
+from xdsl_bufferize.value_types.element_sizes import element_bytes
+from xdsl_bufferize.value_types.linear import Linear
+from xdsl_bufferize.value_types.shaped import element_of, is_ranked, is_tensor, shape_of
+
+Shape = tuple[int, ...]
+
+_MULTIPLY_ADD_CYCLES = 1 / 16
+"""A product that keeps its sums in vector registers takes this long for each term."""
+_ELEMENT_CYCLES = 1 / 4
+_BLOCK_OF_QUERIES = 128
+"""Attention holds the scores of at most this many queries at once."""
+
+
+class Work(NamedTuple):
+    """What a structured op does, whatever the size of its tiles."""
+
+    loops: Sequence[tuple[int, int]]
+    """For each loop, an operand and an axis that have its size."""
+    cycles: float
+    """The time of one iteration."""
+    matrices: Sequence[int]
+    """If it is a product that has a kernel, these are its factors and its sums."""
+
+
+def _work_of(op: Operation) -> Work | None:
+    if (view := structured(op)) is None:
+        return None
+    loops = {
+        expr.position: (number, axis)
+        for number in tensor_operands(op)
+        for axis, expr in enumerate(view.indexing_maps[number].results)
+        if isinstance(expr, AffineDimExpr)
+    }
+    product = contraction_of(view)
+    if product is None or not product.has_tiled_kernel:
+        return Work(list(loops.values()), iteration_cost(view).cycles, ())
+    matrices = [*(factor.operand for factor in product.factors), len(view.inputs)]
+    return Work(list(loops.values()), _MULTIPLY_ADD_CYCLES, matrices)
+
+
+class FunctionSizes:
+    """
+    What is known of one function's tensors. An open size counts as its bound, or else
+    as `guess`.
+    """
+
+    def __init__(self, function: FuncOp, guess: int) -> None:
+        self.function, self.guess = function, guess
+        self._shapes: dict[SSAValue, Shape] = {}
+        self._tilings: dict[Operation, Sequence[Tiling]] = {}
+        self.work = cache(_work_of)
+
+    @cached_property
+    def symbolic(self) -> SymbolicSizes:
+        sizes = SymbolicSizes(Numbering(self.function)).with_assertions()
+        # In this order no size has to be followed far back.
+        for op in sizes.numbering.start:
+            for result in op.results if isinstance(op, Operation) else ():
+                if is_tensor(result.type) and is_ranked(result.type):
+                    sizes.shape(result)
+        return sizes
+
+    @cached_property
+    def typical(self) -> Bounds:
+        entry = self.function.body.blocks[0]
+        return self.symbolic.bounds(self.symbolic.numbering.end[entry], self.guess)
+
+    def form(self, value: SSAValue, axis: int) -> Linear:
+        static = shape_of(value.type)[axis]
+        return self.symbolic.size(value, axis) if static is None else Linear(static)
+
+    def is_bounded(self, form: Linear) -> bool:
+        if not form.terms:
+            return True
+        end = self.symbolic.numbering.end[self.function.body.blocks[0]]
+        return self.symbolic.bounds(end).bound(form) is not None
+
+    def shape(self, value: SSAValue) -> Shape:
+        if value not in self._shapes:
+            static = shape_of(value.type) if is_ranked(value.type) else (self.guess,)
+            self._shapes[value] = tuple(
+                self.typical.typical(self.form(value, axis)) if size is None else size
+                for axis, size in enumerate(static)
+            )
+        return self._shapes[value]
+
+    def tilings(self, op: Operation) -> Sequence[Tiling]:
+        """Those of the op's tilings whose tiles have sizes that can be computed."""
+        if op not in self._tilings:
+            # Each reader of a shared fill makes its own tile of it. The insertions of a
+            # tiled loop are its windows and its outputs, which an inner loop leaves
+            # whole.
+            stays = is_remade(op) or (
+                type(op) is InsertSliceOp and is_tiled_loop(op.parent_op())
+            )
+            model = model_of(op) if not stays and self._has_known_results(op) else None
+            offered = model.tilings(op) if model else ()
+            self._tilings[op] = [each for each in offered if _fits(op, each)]
+        return self._tilings[op]
+
+    def _has_known_results(self, op: Operation) -> bool:
+        types = (*op.result_types, *filter(is_tensor, op.operand_types))
+        if not op.results or not all(is_tensor(t) and is_ranked(t) for t in types):
+            return False
+        if any(0 in shape_of(type_) for type_ in types):
+            return False
+        return all(
+            self.form(result, axis) != self.symbolic.opaque(result, axis)
+            for result in op.results
+            for axis, size in enumerate(shape_of(result.type))
+            if size is None
+        )
+
+
+def step_source(op: Operation, tiling: Tiling) -> tuple[SSAValue, int, int]:
+    """The tensor and the axis that tell the number of steps, and the rows in a step."""
+    for number, rows in tiling.results.items():
+        return op.results[number], rows.dimension, rows.step
+    exact = (pair for pair in tiling.operands.items() if pair[1].is_exact)
+    number, rows = min(exact, key=lambda pair: pair[1].step)
+    return op.operands[number], rows.dimension, rows.step
+
+
+def _fits(op: Operation, tiling: Tiling) -> bool:
+    """False if the static sizes contradict the tiling, which a user's model may do."""
+    value, axis, step = step_source(op, tiling)
+    if (size := shape_of(value.type)[axis]) is None:
+        return True
+    slices = [(op.operands[n], rows) for n, rows in tiling.operands.items()]
+    slices += [(op.results[n], rows) for n, rows in tiling.results.items()]
+    for tensor, rows in slices:
+        have = shape_of(tensor.type)[rows.dimension]
+        taken = size // step * rows.step + rows.offset + rows.halo
+        if have is None or rows.clipped:
+            continue
+        if have < taken or (rows.is_exact and have != taken):
+            return False
+    return True
+
+
+class Measures:
+    """The shapes of a function's tensors, or of their tiles inside a planned loop."""
+
+    def __init__(
+        self,
+        sizes: FunctionSizes,
+        outer: "Measures | None" = None,
+        shapes: Mapping[SSAValue | tuple[Operation, int], Shape] | None = None,
+    ) -> None:
+        """`shapes` overrides those of `outer`, for results and for uses of operands."""
+        self.sizes, self._outer, self._shapes = sizes, outer, shapes or {}
+        self._cycles: dict[Operation, float] = {}
+
+    def shape(self, value: SSAValue) -> Shape:
+        if value in self._shapes:
+            return self._shapes[value]
+        return (self._outer or self.sizes).shape(value)
+
+    def operand_shape(self, op: Operation, number: int) -> Shape:
+        if (op, number) in self._shapes:
+            return self._shapes[op, number]
+        if self._outer is not None:
+            return self._outer.operand_shape(op, number)
+        return self.shape(op.operands[number])
+
+    def bytes(self, value: SSAValue) -> int:
+        return prod(self.shape(value)) * item_bytes(value)
+
+    def cycles(self, op: Operation) -> float:
+        """About how long an op that computes takes, without the ops in its regions."""
+        if op not in self._cycles:
+            self._cycles[op] = self._estimate(op)
+        return self._cycles[op]
+
+    def _estimate(self, op: Operation) -> float:
+        if type(op) in VIEWS:
+            return 0
+        if isinstance(op, Attention):
+            terms = prod(self._attention_loops(op).values())
+            columns = self.shape(op.results[0])[-1]
+            return 3 * terms / max(columns, 1) * _MULTIPLY_ADD_CYCLES
+        if (work := self.sizes.work(op)) is None:
+            shapes = (self.shape(r) for r in op.results if is_tensor(r.type))
+            return max(map(prod, shapes), default=0) * _ELEMENT_CYCLES
+        iterations = prod(self.operand_shape(op, n)[axis] for n, axis in work.loops)
+        # A product of a few rows takes as long as its loads do.
+        moved = sum(prod(self.operand_shape(op, number)) for number in work.matrices)
+        return iterations * work.cycles + moved * _ELEMENT_CYCLES
+
+    def _attention_loops(self, op: Attention) -> dict[int, int]:
+        pairs = zip(tensor_operands(op), op.indexed(), strict=True)
+        return {
+            loop: size
+            for number, indexed in pairs
+            for loop, size in zip(
+                indexed.loops, self.operand_shape(op, number), strict=True
+            )
+        }
+
+    def workspace(self, op: Operation) -> int:
+        """The bytes that a sort or an attention needs while it runs."""
+        if isinstance(op, Sort):
+            return sum(self.shape(r)[op.axis] * item_bytes(r) for r in op.results)
+        if not isinstance(op, Attention) or not op.results:
+            return 0
+        sizes = self._attention_loops(op)
+        query, key, value = (set(each.loops) for each in op.indexed()[:3])
+        queries = prod(sizes[loop] for loop in query - key)
+        keys = prod(sizes[loop] for loop in key & value - query)
+        columns = prod(sizes[loop] for loop in value - key)
+        item = max(item_bytes(op.results[0]), 4)
+        return min(queries, _BLOCK_OF_QUERIES) * (keys + columns + 2) * item
+
+
+def item_bytes(value: SSAValue) -> int:
+    return element_bytes(element_of(value.type)) or 8

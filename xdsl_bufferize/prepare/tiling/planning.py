@@ -1,0 +1,383 @@
+"""
+Choosing the loops that bring a block's peak down to a target, in the least time.
+
+Between two loops, or between a loop and an op, every live tensor exists whole. So a
+loop can start and end only at a *cut* where those tensors fit the target:
+
+    op      conv   narrow   conv   narrow   pool
+    bytes    500    500      500    500      110     at the op
+    cut          400     100     400     100     10  after it
+
+For a target of 300, the first two ops must share a loop. It may also go on to the cut
+of 100 after the fourth op, or to that of 10. The planner tries the nearest few cuts
+that are each lower than the last, and finds the cheapest path from cut to cut.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from heapq import heappop, heappush
+from itertools import accumulate, islice
+from math import inf
+from typing import NamedTuple
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from xdsl_bufferize.prepare.memory_profile import Task, holdings, live_bytes
+from xdsl_bufferize.prepare.tiling.groups import groups_around
+from xdsl_bufferize.prepare.tiling.loops import Loop, Surroundings
+from xdsl_bufferize.prepare.tiling.measures import Measures
+
+_MAX_GROUP = 1024
+"""A loop holds at most this many ops."""
+MAX_NESTING = 3
+_CUTS_TRIED, _NESTS_TRIED = 4, 2
+_NESTING_SHARE = 4
+"""Without a target, only a tile above this fraction of the most is divided again."""
+_LOWER = 7 / 8
+"""A further cut is worth trying if it holds at most this share of the last one."""
+_CHEAP = 1 / 100
+"""If a loop adds at most this share to its ops' time, no longer loop is tried."""
+
+
+class Goal(NamedTuple):
+    target: int
+    most_in_tiles: int | None = None
+    may_nest: bool = False
+    """Whether to look for inner loops even where a tile is within `most_in_tiles`."""
+
+
+@dataclass(frozen=True)
+class PlannedLoop:
+    loop: Loop
+    beats: int
+    """How many beats an iteration takes."""
+    room: int
+    """The bytes that its tiles may take."""
+    overhead: float
+    is_nested: bool = False
+    """Whether its tiles fit only if its body is tiled in turn."""
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.overhead <= _CHEAP * self.loop.overheads.cycles
+
+
+@dataclass(frozen=True)
+class Fit:
+    overhead: float = 0
+    """The cycles that it adds. They are negative if the cache saves more."""
+    loops: tuple[PlannedLoop, ...] = ()
+    inner: tuple[tuple["BlockPlanner", int, "Fit"], ...] = ()
+    """The plans for regions and callees, each with the target that it meets."""
+
+    def plus(self, other: "Fit") -> "Fit":
+        return Fit(
+            self.overhead + other.overhead,
+            self.loops + other.loops,
+            self.inner + other.inner,
+        )
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the planners of one function share."""
+
+    is_hosted: bool
+    is_movable: Callable[[Operation], bool]
+    generated: Container[Operation]
+    inner_of: Callable[[Operation], Sequence["BlockPlanner"]]
+    """The planners of an op's regions, or of the function that it calls."""
+    runs_of: Callable[[Operation], float]
+    """How often an op runs those blocks."""
+
+
+class BlockPlanner:
+    """Plans a block, or the body of a loop that is itself only planned."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        measures: Measures,
+        setting: Setting,
+        bytes_of: Callable[[SSAValue], int],
+        kept: Container[SSAValue] = (),
+        whole: Container[SSAValue] = (),
+        depth: int = 1,
+    ) -> None:
+        self.tasks, self.measures, self.setting = tasks, measures, setting
+        self.bytes_of, self.kept = bytes_of, kept
+        self._whole, self._depth = whole, depth
+        self.buffers = holdings(tasks, kept)
+        self.held = live_bytes(self.buffers, len(tasks), bytes_of)
+        self.heights = [
+            held + self.workspace_of(task)
+            for held, task in zip(self.held, tasks, strict=True)
+        ]
+        self.peak = max(self.heights, default=0)
+        self._loops: dict[tuple[int, int], list[Loop]] = {}
+        self._bodies: dict[Loop, BlockPlanner] = {}
+        self._lower: dict[tuple[int, int], int | None] = {}
+        self._too_low = -1
+        """No plan meets this target, even with tiles of any size."""
+
+    def workspace_of(self, task: Task) -> int:
+        """What an op needs while it runs, apart from its operands and its results."""
+        inner = [planner.peak for planner in self.setting.inner_of(task.op)]
+        if not inner:
+            return self.measures.workspace(task.op)
+        return max(max(inner) - self._made_inside(task), 0)
+
+    def _made_inside(self, task: Task) -> int:
+        """The results of a call or a branch are a part of the peak inside it."""
+        is_loop = self.setting.runs_of(task.op) != 1
+        return 0 if is_loop else sum(map(self.bytes_of, task.makes))
+
+    @cached_property
+    def cycles(self) -> float:
+        return sum(self.cycles_of(task) for task in self.tasks)
+
+    def cycles_of(self, task: Task) -> float:
+        if inner := self.setting.inner_of(task.op):
+            return self.setting.runs_of(task.op) * max(each.cycles for each in inner)
+        return self.measures.cycles(task.op) if task.makes else 0
+
+    @cached_property
+    def lives(self) -> dict[SSAValue, tuple[int, int]]:
+        """For each tensor, the task that makes it and the last that reads it."""
+        lives = {v: (at, at) for at, task in enumerate(self.tasks) for v in task.makes}
+        for at, task in enumerate(self.tasks):
+            lives.update((v, (lives[v][0], at)) for v in task.reads if v in lives)
+        end = len(self.tasks)
+        return {v: (a, end if v in self.kept else b) for v, (a, b) in lives.items()}
+
+    @cached_property
+    def cuts(self) -> list[int]:
+        """The bytes that are live just before each task, and after the last."""
+        changes = [0] * (len(self.tasks) + 2)
+        for value, (first, last) in self.lives.items():
+            changes[first + 1] += self.bytes_of(value)
+            changes[last + 1] -= self.bytes_of(value)
+        return list(accumulate(changes[:-1]))
+
+    @cached_property
+    def _is_barrier(self) -> list[bool]:
+        return [not self.setting.is_movable(task.op) for task in self.tasks]
+
+    def fit(self, goal: Goal) -> Fit | None:
+        """The cheapest loops that were found to meet the goal."""
+        if self.peak <= goal.target:
+            return Fit()
+        if goal.target <= self._too_low:
+            return None
+        found = self._cheapest_path(goal)
+        if found is None and goal.most_in_tiles is None:
+            # Inner loops are slow to plan and to run, so they are the last resort.
+            if not goal.may_nest and self._depth < MAX_NESTING:
+                found = self._cheapest_path(goal._replace(may_nest=True))
+            if found is None:
+                self._too_low = goal.target
+        return found
+
+    def _cheapest_path(self, goal: Goal) -> Fit | None:
+        hot = [at for at, height in enumerate(self.heights) if height > goal.target]
+        best, waiting, finished = {0: Fit()}, [0], list[Fit]()
+        found: dict[tuple[tuple[int, ...], int], Fit | None] = {}
+        while waiting:
+            position = heappop(waiting)
+            if position > hot[-1]:
+                if not self._must_start_loop(position):
+                    finished.append(best[position])
+                continue
+            first_hot = hot[bisect_left(hot, position)]
+            for end, step in self._steps(position, first_hot, goal, found):
+                fit = best[position].plus(step)
+                if end not in best:
+                    heappush(waiting, end)
+                if end not in best or fit.overhead < best[end].overhead:
+                    best[end] = fit
+        return min(finished, key=lambda fit: fit.overhead, default=None)
+
+    def _steps(
+        self,
+        position: int,
+        hot: int,
+        goal: Goal,
+        found: dict[tuple[tuple[int, ...], int], Fit | None],
+    ) -> Iterator[tuple[int, Fit]]:
+        """The ways to get past a task that is too high, each with where it ends."""
+        inside = self._fit_inside(hot, goal)
+        if inside is not None and not self._must_start_loop(position):
+            yield hot + 1, inside
+        if self._is_barrier[hot]:
+            return
+        starts = [s for s in self._cuts_from(hot, -1, goal.target) if s >= position]
+        if self._must_start_loop(position):
+            starts = [] if any(self._is_barrier[position:hot]) else [position]
+        for end in self._ends_from(hot + 1, goal.target):
+            if (key := (tuple(starts), end)) not in found:
+                found[key] = self._best_run(starts, end, goal)
+            if (fit := found[key]) is not None:
+                yield end, fit
+
+    def _best_run(self, starts: Sequence[int], end: int, goal: Goal) -> Fit | None:
+        """The cheapest loop that ends here, from any of the starts, along any axis."""
+        options: list[PlannedLoop] = []
+        too_large: list[tuple[Loop, int]] = []
+        for start in starts:
+            for loop in self._loops_of(start, end):
+                if loop.outside_peak > goal.target or (room := _room(loop, goal)) <= 0:
+                    continue
+                if (beats := loop.largest_tile(room)) is None:
+                    too_large.append((loop, room))
+                else:
+                    options.append(PlannedLoop(loop, beats, room, loop.overhead(beats)))
+            if any(each.is_cheap for each in options):
+                break
+        if too_large and self._depth < MAX_NESTING:
+            options += self._nested(too_large, goal, options)
+        best = min(options, key=lambda each: each.overhead, default=None)
+        return best and Fit(best.overhead, (best,))
+
+    def _nested(
+        self,
+        too_large: Sequence[tuple[Loop, int]],
+        goal: Goal,
+        flat: Sequence[PlannedLoop],
+    ) -> Iterator[PlannedLoop]:
+        """Loops whose least tile fits only if an inner loop divides it again."""
+        if goal.most_in_tiles is not None:
+            most = goal.most_in_tiles // _NESTING_SHARE
+            too_large = [pair for pair in too_large if pair[0].tile_bytes(1) > most]
+        elif flat or not goal.may_nest:
+            return
+        to_beat = min((each.overhead for each in flat), default=inf)
+        promising = sorted(too_large, key=lambda pair: pair[0].overhead(1))
+        for loop, room in promising[:_NESTS_TRIED]:
+            # An inner loop only adds to what the outer one costs.
+            if loop.overhead(1) < to_beat:
+                if (inner := self._body_of(loop).fit(Goal(room))) is not None:
+                    overhead = loop.overhead(1) + loop.trips(1) * max(inner.overhead, 0)
+                    yield PlannedLoop(loop, 1, room, overhead, is_nested=True)
+                    return
+
+    def _must_start_loop(self, position: int) -> bool:
+        """
+        The source of a pad is computed inside the pad's larger buffer. A loop that ends
+        just before a pad is spared that buffer only if the next loop tiles the pad.
+        """
+        is_within = 0 < position < len(self.tasks)
+        if not is_within or self._is_barrier[position]:
+            return False
+        return any(map(self.bytes_of, self.tasks[position].parts))
+
+    def _ends_from(self, start: int, target: int) -> Iterator[int]:
+        for end in self._cuts_from(start, 1, target):
+            if self._must_start_loop(end):
+                if self.measures.sizes.tilings(self.tasks[end].op):
+                    yield end
+                while self._must_start_loop(end):
+                    end += 1
+            if self.cuts[end] <= target:
+                yield end
+
+    def _fit_inside(self, at: int, goal: Goal) -> Fit | None:
+        task = self.tasks[at]
+        planners = self.setting.inner_of(task.op)
+        if not planners or self.held[at] > goal.target:
+            return None
+        target = goal.target - self.held[at] + self._made_inside(task)
+        total = Fit()
+        for planner in planners:
+            if (fit := planner.fit(goal._replace(target=target))) is None:
+                return None
+            overhead = fit.overhead * self.setting.runs_of(task.op)
+            total = total.plus(Fit(overhead, (), ((planner, target, fit),)))
+        return total
+
+    def _cuts_from(self, start: int, direction: int, target: int) -> Iterator[int]:
+        """The nearest cuts that fit the target, each much lower than the last."""
+
+        def lower_cuts() -> Iterator[int]:
+            position = self._next_cut(start, direction, target)
+            while position is not None and abs(position - start) <= _MAX_GROUP:
+                yield position
+                key = position, direction
+                if key not in self._lower:
+                    most = int(self.cuts[position] * _LOWER) - 1
+                    self._lower[key] = self._next_cut(position, direction, most)
+                position = self._lower[key]
+
+        return islice(lower_cuts(), _CUTS_TRIED + 1 - self._depth)
+
+    def _next_cut(self, position: int, direction: int, most: int) -> int | None:
+        for _ in range(_MAX_GROUP if most >= 0 else 0):
+            if self.cuts[position] <= most:
+                return position
+            passed = position if direction > 0 else position - 1
+            if not 0 <= passed < len(self.tasks) or self._is_barrier[passed]:
+                break
+            position += direction
+        return None
+
+    def _body_of(self, loop: Loop) -> "BlockPlanner":
+        if loop not in self._bodies:
+            self._bodies[loop] = BlockPlanner(
+                loop.body_tasks,
+                loop.measures_inside(1),
+                self.setting,
+                cache(partial(loop.bytes_in_tile, beats=1)),
+                whole=loop.group.history,
+                depth=self._depth + 1,
+            )
+        return self._bodies[loop]
+
+    def _loops_of(self, start: int, end: int) -> list[Loop]:
+        if (start, end) not in self._loops:
+            self._loops[start, end] = list(self._new_loops(start, end))
+        return self._loops[start, end]
+
+    def _new_loops(self, start: int, end: int) -> Iterator[Loop]:
+        """The largest tensor that lives only within the run decides the axes."""
+        tasks, lives, sizes = self.tasks[start:end], self.lives, self.measures.sizes
+        made = [
+            value
+            for task in tasks
+            for value in task.makes
+            if any(tiling.results for tiling in sizes.tilings(task.op))
+        ]
+        if not made:
+            return
+        seed = max(reversed(made), key=lambda v: (lives[v][1] < end, self.bytes_of(v)))
+        assert isinstance(seed, OpResult)
+        read = dict.fromkeys(v for task in tasks for v in task.reads if v in lives)
+        touched = (*read, *(value for task in tasks for value in task.makes))
+        incoming = [v for v in read if lives[v][0] < start and lives[v][1] < end]
+        around = Surroundings(
+            self.cuts[start] - sum(map(self.bytes_of, incoming)),
+            incoming,
+            {value for value in touched if lives[value][1] >= end},
+            self._whole_bytes,
+            self.workspace_of,
+            tasks[-1].op,
+            max(self.heights[start:end]),
+        )
+        generated = self.setting.generated
+        for group in groups_around(tasks, seed, sizes, self._whole, generated):
+            loop = Loop(group, seed, self.measures, around, self.setting.is_hosted)
+            if loop.beats > 1:
+                yield loop
+
+    def _whole_bytes(self, value: SSAValue) -> int:
+        """A view that leaves a loop becomes a tensor of its own."""
+        return (
+            self.bytes_of(value) if value in self.lives else self.measures.bytes(value)
+        )
+
+
+def _room(loop: Loop, goal: Goal) -> int:
+    room = goal.target - loop.held
+    if goal.most_in_tiles is not None:
+        room = min(room, goal.most_in_tiles)
+    return room - loop.carried

@@ -1,0 +1,111 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_bufferize.driver.passes import CheckedPass, restore
+from xdsl_bufferize.manage.planning.limits import (
+    MemoryLimit,
+    MemoryLimitError,
+    read_limits,
+)
+from xdsl_bufferize.prepare.tiling.lowering_peaks import LowerPeaks
+
+_MARGIN = 63 / 64
+"""Tiling aims at this share of a limit, since alignment and packing waste a little."""
+_CORRECTIONS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileForMemoryPass(CheckedPass):
+    """
+    Turns groups of producers and consumers into loops over tiles, so that the tensors
+    between them never exist whole. It does so wherever that lowers the peak and costs
+    no time. To meet a `memory-limit` it may cost time, and compute tensors twice.
+
+        %a = linalg.matmul ins(%x, %w) outs(%zeros : tensor<4096x2048xf32>)
+        %y = linalg.matmul ins(%a, %v) outs(%zeros : tensor<4096x64xf32>)
+
+    becomes
+
+        %y = scf.for %i = 0 to 4096 step 256 iter_args(%so_far = %empty) {
+          %a = linalg.matmul ins(%x[%i], %w) outs(%zeros : tensor<256x2048xf32>)
+          %b = linalg.matmul ins(%a, %v) outs(%zeros : tensor<256x64xf32>)
+          scf.yield tensor.insert_slice %b into %so_far[%i]
+        }
+
+    Its options are those of the `bufferize` that follows. It tries that on a copy of
+    the module, and tiles more if the limit is not met.
+    """
+
+    name = "tile-for-memory"
+
+    arena: bool = True
+    static_memory: bool = False
+    memory_limit: MemoryLimit = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_limits(self.memory_limit)
+
+    def run(self, ctx: Context, module: ModuleOp) -> None:
+        # `bufferize` has this pass as a step, so it cannot be imported any earlier.
+        from xdsl_bufferize.transforms.bufferize import BufferizePass
+
+        steps = BufferizePass(
+            fuse=True,
+            arena=self.arena,
+            static_memory=self.static_memory,
+            memory_limit=self.memory_limit,
+        ).steps()
+
+        def try_on_a_copy() -> None:
+            trial = module.clone()
+            for step in steps[steps.index(self) + 1 :]:
+                step.run(ctx, trial)
+
+        has_limit = "" in read_limits(self.memory_limit)
+        self.run_until_it_fits(module, try_on_a_copy if has_limit else lambda: None)
+
+    def run_until_it_fits(self, module: ModuleOp, finish: Callable[[], None]) -> None:
+        """
+        Tiles the module and calls `finish`, which plans its memory. If that exceeds the
+        limit, it starts again with a lower target.
+        """
+        limit = read_limits(self.memory_limit).get("")
+        if limit is None:
+            LowerPeaks(None, self.static_memory).apply(module)
+            return finish()
+        original = module.clone()
+
+        def attempt(tiling: LowerPeaks | None) -> MemoryLimitError | None:
+            if tiling is not None:
+                tiling.apply(module)
+            try:
+                finish()
+            except MemoryLimitError as error:
+                if error.space:
+                    raise
+                restore(module, original.clone())
+                return error
+            return None
+
+        target = int(limit * _MARGIN)
+        for _ in range(1 + _CORRECTIONS):
+            tiling = LowerPeaks(target, self.static_memory)
+            if (error := attempt(tiling)) is None:
+                return None
+            if tiling.peak > target:
+                break
+            target = int(tiling.peak * limit / error.needed * _MARGIN)
+        # These two do not depend on the limit, so the size in the error then fits.
+        errors: list[MemoryLimitError] = []
+        utmost = LowerPeaks(0, self.static_memory)
+        for tiling in (utmost, None):
+            if (error := attempt(tiling)) is None:
+                return None
+            errors.append(error)
+            if not utmost.has_changed or utmost.first_peak > 2 * error.needed:
+                break
+        raise min(errors, key=lambda each: each.needed)
