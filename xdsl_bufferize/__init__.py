@@ -82,7 +82,7 @@ _HOMES = {
     "register_model": "models.registry",
 }
 
-# Hidden from type checkers, which would otherwise accept any misspelt name.
+# This is hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:

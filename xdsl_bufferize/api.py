@@ -15,7 +15,10 @@ from xdsl_bufferize.transforms.bufferize import BufferizePass
 
 @dataclass(frozen=True, kw_only=True)
 class _WithAllocator(BufferizePass):
-    """As one pass, so that the module is restored if the allocator raises."""
+    """
+    Runs `bufferize` and the user's allocator as one pass, so that the module is
+    restored if the allocator raises an exception.
+    """
 
     allocator: Allocator | None = None
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from xdsl_bufferize.utils.collection import collect_rarely
 from xdsl_bufferize.utils.versions import UNSUPPORTED
 
-# Each imports its code late, since none of it loads beside an unsupported xDSL.
+# Each command imports its code late, since that code cannot load beside an unsupported
+# xDSL.
 
 
 def main(argv: Sequence[str] | None = None) -> int:

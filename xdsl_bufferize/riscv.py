@@ -24,8 +24,8 @@ def assembly(
     ctx: Context | None = None,
 ) -> str:
     """
-    RV32IMFD assembly for MLIR text, or for a module, which is not changed. As in `jit`,
-    public functions change no tensor argument but those of `donate_argnums`.
+    Return rV32IMFD assembly for MLIR text, or for a module, which is not changed. As in
+    `jit`, public functions change no tensor argument but those of `donate_argnums`.
     """
     ctx = ctx or new_context()
     module = own_module(source, ctx)

@@ -148,7 +148,9 @@ if not UNSUPPORTED:
 
 
 def _is_meant_for_us(words: list[str], passes: Collection[str]) -> bool:
-    """Whether an unknown word is nearer to one of our passes than to any other."""
+    """
+    Return whether an unknown word is nearer to one of our passes than to any other.
+    """
     from difflib import get_close_matches
 
     return any(
@@ -182,7 +184,10 @@ def _hook(tool_type: Any) -> None:
 
 
 def __getattr__(name: str) -> Universe:
-    """`xdsl-opt` asks for this just before it sets up its pipeline, each time."""
+    """
+    Return `UNIVERSE`, and hook into `xdsl-opt`, which asks for it each time just before
+    it sets up its pipeline.
+    """
     if name != "UNIVERSE":
         raise AttributeError(name)
     if tool := getattr(sys.modules.get("xdsl.xdsl_opt_main"), "xDSLOptMain", None):

@@ -122,8 +122,8 @@ def _is_beyond_stock_syntax(op: _Access) -> bool:
     return bool(op.attributes or (op.map.data.num_dims and op.map.data.num_symbols))
 
 
-# The stock syntax lacks `symbol(%n)`, and takes each value for a symbol, which MLIR
-# refuses for a loop's variable. It prints a symbol as the dimension of that number.
+# xDSL's syntax lacks `symbol(%n)`, and reads every value as a symbol, which MLIR
+# refuses for an induction variable. It also prints symbol N as dimension N.
 for _op in (affine.LoadOp, affine.StoreOp, *_ON_VECTORS):
     set_parser(_op, _parse_access)
     set_printer(_op, _print_access, needed=_is_beyond_stock_syntax)
@@ -174,7 +174,7 @@ def _print_if(op: affine.IfOp, printer: Printer) -> None:
 def _parse_bounds(
     parser: Parser, side: str, extreme: str
 ) -> tuple[dict[str, Attribute], list[SSAValue]]:
-    """`(bound, max(bound, bound))`"""
+    """Parse the lower or the upper bounds of all loops, as in `(0, max(%a, %b))`."""
     reader = ExpressionReader(parser)
 
     def parse_group() -> int:
@@ -227,7 +227,10 @@ def _parse_parallel(cls: type[affine.ParallelOp], parser: Parser) -> affine.Para
 def bound_groups(
     op: affine.ParallelOp,
 ) -> list[tuple[list[AffineMap], Sequence[SSAValue]]]:
-    """For the lower bounds and the upper: a map for each loop, and their operands."""
+    """
+    Return the lower bounds and then the upper bounds, each as one map for each loop and
+    the operands of those maps.
+    """
     sides, operands = list[Any](), iter(op.map_operands)
     for bounds, groups in (
         (op.lowerBoundsMap.data, op.lowerBoundsGroups),
@@ -243,7 +246,10 @@ def bound_groups(
 
 
 def reduction_kinds(op: affine.ParallelOp) -> list[int]:
-    """Positions in `ATOMIC_KINDS`. xDSL holds names, where MLIR holds numbers."""
+    """
+    Return each reduction's position in `ATOMIC_KINDS`. xDSL stores the name of a kind,
+    where MLIR stores its number.
+    """
     kinds: Any = op.reductions
     return [
         ATOMIC_KINDS.index(kind.data)
@@ -301,7 +307,7 @@ def _verify_reducing_parallel(op: affine.ParallelOp) -> None:
     )
 
 
-# These have only the generic form in xDSL.
+# xDSL has no custom syntax for the following ops.
 set_parser(affine.IfOp, _parse_if)
 set_printer(affine.IfOp, _print_if)
 set_optional_property(

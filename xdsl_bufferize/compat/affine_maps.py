@@ -14,7 +14,10 @@ from xdsl.utils.mlir_lexer import MLIRToken
 from xdsl_bufferize.compat.patching import wrap
 
 MAX_DEPTH = 1000
-"""xDSL prints, compares and evaluates an affine expression by recursion."""
+"""
+The depth of an affine expression is limited, because xDSL prints, compares and
+evaluates it by recursion.
+"""
 
 
 def _allow_semi_affine(method: str, kind: AffineBinaryOpKind) -> None:
@@ -37,7 +40,8 @@ _allow_semi_affine("__mod__", AffineBinaryOpKind.Mod)
 def _combine(
     stock: Any, parser: AffineParser, lhs: AffineExpr, rhs: AffineExpr, token: MLIRToken
 ) -> AffineExpr:
-    # By identity, since hashing an expression walks it. The entry keeps it alive.
+    # Expressions are keyed by `id`, since hashing one walks all of it. The entry also
+    # holds the expression, so that its `id` cannot be used again.
     seen: dict[int, tuple[int, AffineExpr]] = vars(parser).setdefault("_depths", {})
     depth = 1 + max(seen.get(id(side), (0,))[0] for side in (lhs, rhs))
     if depth > MAX_DEPTH:

@@ -104,7 +104,7 @@ for _op in (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp):
     accept_also(_op, _verify_resize)
 accept_also(arith.IndexCastOp, verify_index_cast)
 
-# It is the one cast whose effects xDSL leaves unknown.
+# `arith.extsi` is the only cast whose effects xDSL leaves unknown.
 add_trait_when_asked(arith.ExtSIOp, Pure())
 
 
@@ -135,7 +135,10 @@ set_printer(arith.SelectOp, _print_select, needed=_is_elementwise)
 
 
 def _compare_elementwise(cls: type[arith.CmpiOp | arith.CmpfOp]) -> None:
-    """The stock ops give one `i1` also for vectors and tensors."""
+    """
+    Make a comparison of vectors or tensors give one `i1` for each element. xDSL gives a
+    single `i1` whatever the operands are.
+    """
     initialize: Callable[..., None] = cls.__init__
 
     def initialize_with_shape(
@@ -154,7 +157,10 @@ _compare_elementwise(arith.CmpfOp)
 
 
 class _CompareScalarWithItself(ApplyCmpiPredicateToEqualOperands):
-    """The stock pattern gives a scalar constant whatever the result's type."""
+    """
+    Limits xDSL's fold of `cmpi %x, %x`, which makes a scalar constant even for a vector
+    or a tensor.
+    """
 
     replaces = ApplyCmpiPredicateToEqualOperands
 
@@ -184,5 +190,7 @@ for _op in (arith.ExtFOp, arith.TruncFOp):
 
 @wrap(arith_patterns, "_fold_const_operation")
 def _fold_floats(stock: Any, kind: type, lhs: FloatAttr, rhs: FloatAttr) -> Any:
-    """The stock fold computes in doubles, whatever the type."""
+    """
+    Skip xDSL's fold for types wider than f64, since it always computes in doubles.
+    """
     return stock(kind, lhs, rhs) if lhs.type.bitwidth <= 64 else None

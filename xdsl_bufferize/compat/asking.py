@@ -1,6 +1,9 @@
 """
-Whether the user has asked for this package. Until then it is a guest: it reads more
-syntax and folds tensors, but what xDSL alone can read is printed as xDSL alone would.
+Tracks whether the user has *asked* for this package, by naming one of its passes or
+making one of its contexts.
+
+Until then the package is a *guest*: it reads more syntax and folds tensors, but any IR
+that xDSL can read without it is printed exactly as xDSL would print it.
 """
 
 from collections.abc import Generator
@@ -9,7 +12,10 @@ from contextvars import ContextVar
 from threading import Lock
 
 _choices: dict[tuple[object, str], tuple[object, object]] = {}
-"""Attributes of xDSL's classes, with their values before and after asking."""
+"""
+This maps a class of xDSL and an attribute's name to the values that the attribute has
+before and after the user asks for the package.
+"""
 _askers = 0
 _lock = Lock()
 _is_passing = ContextVar("is_passing", default=False)
@@ -24,7 +30,10 @@ def unasked_value(owner: object, name: str) -> object:
 
 
 def choose(owner: object, name: str, unasked: object, asked: object) -> None:
-    """Give an attribute one of two values, now and whenever the answer changes."""
+    """
+    Set an attribute to `asked` while the package is asked for, and to `unasked` at all
+    other times.
+    """
     with _lock:
         _choices[owner, name] = unasked, asked
         setattr(owner, name, asked if is_asked() else unasked)
@@ -40,14 +49,17 @@ def _count(change: int) -> None:
 
 
 def ask() -> None:
-    """Ask for the rest of the process, unless this is within `in_passing`."""
+    """Ask for the package until the process ends. Inside `in_passing`, do nothing."""
     if not _is_passing.get():
         _count(1)
 
 
 @contextmanager
 def in_passing() -> Generator[None]:
-    """Ask only for a while. Our own work leaves xDSL as it found it."""
+    """
+    Ask for the package only within this block, so that our own passes leave xDSL as
+    they found it.
+    """
     token = _is_passing.set(True)
     _count(1)
     try:
@@ -59,7 +71,10 @@ def in_passing() -> Generator[None]:
 
 @contextmanager
 def as_guest() -> Generator[None]:
-    """For printing what xDSL alone must read. No other thread may be at work."""
+    """
+    Behave within this block as if nobody had asked for the package, in order to print
+    IR that xDSL alone must read. No other thread may use xDSL meanwhile.
+    """
     askers = _askers
     _count(-askers)
     try:

@@ -37,7 +37,7 @@ WITH_NEW_OPS = (
     "util",
     "vector",
 )
-"""The dialects that have a module in `dialects`."""
+"""Each of these dialects has a module in `dialects` that adds ops to it."""
 
 
 PATCHED = (
@@ -55,32 +55,41 @@ PATCHED = (
     "tosa",
     "vector",
 )
-"""The dialects that have a module in `compat`, which patches them when imported."""
+"""Each of these dialects has a module in `compat`, which patches it when imported."""
 
 
 _OLDER = ("older",) if XDSL < NEWEST else ()
 _CORE = (*_OLDER, "core", "numbers", "dense", "resources", "affine_maps")
-"""The modules in `compat` that patch what all dialects share."""
+"""These modules of `compat` patch the code that all dialects share."""
 
 
 EXTENDED = tuple(sorted({*WITH_NEW_OPS, *PATCHED}))
 
 
 OP_HOOKS: list[Callable[[type[Operation]], None]] = []
-"""Each is called with every op of an extended dialect, for later layers to add to."""
+"""
+Each hook is called with every op class of an extended dialect. Higher layers use this
+to attach traits and patterns.
+"""
 
 
 ADDED_OPS: set[str] = set()
-"""The names of the ops that we have added to dialects so far."""
+"""This set holds the names of the ops that we have added to dialects so far."""
 
 
 def stock_dialects() -> dict[str, Callable[[], Dialect]]:
-    """xDSL's own dialects, and an empty one for each that only we define."""
+    """
+    Return the factories of xDSL's dialects, and of an empty dialect for each that only
+    we define.
+    """
     return {name: partial(Dialect, name) for name in EXTENDED} | get_all_dialects()
 
 
 def extended(load_stock: Callable[[], Dialect]) -> Dialect:
-    """A stock dialect with our additions. Where xDSL has the same name, it wins."""
+    """
+    Return one of xDSL's dialects with our ops added. If xDSL has an op of the same name
+    as ours, xDSL's is kept.
+    """
     dialect = load_stock()
     for name in _CORE:
         import_module(f"xdsl_bufferize.compat.{name}")
@@ -107,7 +116,10 @@ def _patch(name: str) -> None:
 
 
 def patch_imported_dialects() -> None:
-    """Ops may have been made without any context, but not without their module."""
+    """
+    Patch each dialect whose Python module has been imported. This covers ops that were
+    built without any context.
+    """
     for name in PATCHED:
         if f"xdsl.dialects.{name}" in sys.modules:
             _patch(name)
@@ -115,7 +127,10 @@ def patch_imported_dialects() -> None:
 
 @cache
 def _installed_dialects() -> dict[str, Callable[[], Dialect]]:
-    """xDSL's own, as they are without our additions, and those of other plugins."""
+    """
+    Return the factories of xDSL's dialects, without our additions, and those of other
+    plugins.
+    """
     return Universe.get_multiverse().all_dialects | stock_dialects()
 
 
@@ -144,7 +159,9 @@ def register_dialects(ctx: Context) -> None:
 
 
 def new_context(*, allow_unregistered: bool = False) -> Context:
-    """A context that knows every installed dialect, and our additions to them."""
+    """
+    Return a context that knows every installed dialect, and our additions to them.
+    """
     ctx = Context(allow_unregistered=allow_unregistered)
     register_dialects(ctx)
     return ctx

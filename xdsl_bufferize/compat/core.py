@@ -27,7 +27,10 @@ _scan_for_symbol = SymbolTable.lookup_symbol
 
 
 def _is_table_for(op: Operation, reference: SymbolRefAttr) -> bool:
-    """An unregistered op, such as a loop, hides only the names that it defines."""
+    """
+    Return whether the reference is looked up in `op`. An unregistered op may be a mere
+    loop, so it counts as a symbol table only for the names that it defines.
+    """
     if op.has_trait(SymbolTable, value_if_unregistered=False):
         return True
     return op.has_trait(SymbolTable) and any(
@@ -41,7 +44,10 @@ def _is_table_for(op: Operation, reference: SymbolRefAttr) -> bool:
 def _lookup_symbol(
     op: Operation, name: str | StringAttr | SymbolRefAttr
 ) -> Operation | None:
-    """The stock look-up scans the module, which makes verifying calls quadratic."""
+    """
+    Look up a symbol through an index. xDSL scans the whole module each time, which
+    makes verifying calls quadratic.
+    """
     table: Operation | None = op
     reference = name if isinstance(name, SymbolRefAttr) else SymbolRefAttr(name)
     while table is not None and not _is_table_for(table, reference):
@@ -51,7 +57,7 @@ def _lookup_symbol(
     block, wanted = table.regions[0].block, reference.root_reference
     index: dict[StringAttr | None, Operation] = vars(table).setdefault("_symbols", {})
     found = index.get(wanted)
-    # Nothing tells the index of changes, so each hit is checked.
+    # The index is not told when the module changes, so each hit is checked.
     if found is None or found.parent is not block or _symbol_name(found) != wanted:
         index.clear()
         index.update((_symbol_name(each), each) for each in reversed(block.ops))
@@ -68,7 +74,10 @@ def _is_structurally_equivalent(
     other: IRNode,
     context: dict[IRNode | SSAValue, IRNode | SSAValue] | None = None,
 ) -> bool:
-    """The stock test ignores result types, so `cse` merges regions that differ."""
+    """
+    Compare result types too. xDSL ignores them, so its `cse` merges regions that
+    differ.
+    """
     return (
         isinstance(other, Operation)
         and op.result_types == other.result_types
@@ -77,7 +86,10 @@ def _is_structurally_equivalent(
 
 
 def _parse_dimensions(parser: Any) -> list[int]:
-    """The stock parser refuses a space between the last `x` and the element type."""
+    """
+    Parse a shape, and allow a space between the last `x` and the element type, which
+    xDSL refuses.
+    """
     sizes: list[int] = []
     starts = MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION
     while parser._current_token.kind in starts:
@@ -98,7 +110,10 @@ _is_default_label = Block.is_default_block_name
 
 
 def _is_mere_label(name: str) -> bool:
-    """The stock parser fails on a label that is no valid name, such as `^0`."""
+    """
+    Return whether a block's label should be dropped instead of becoming its name.
+    xDSL's parser fails on a label that is not a valid name, such as `^0`.
+    """
     return _is_default_label(name) or not Block.is_valid_name(name)
 
 
@@ -110,7 +125,10 @@ _unregistered = cache(UnregisteredOp.with_name)
 
 @wrap(Parser, "_parse_generic_operation")
 def _parse_generic(stock: Any, parser: Parser, op_type: type[Operation]) -> Operation:
-    """Where xDSL alone would read one of our ops as unregistered, a guest does too."""
+    """
+    Until the package is asked for, read the generic form of an op that we added as an
+    unregistered op, as xDSL alone would.
+    """
     if parser.ctx.allow_unregistered and not is_asked():
         if op_type.name in ADDED_OPS:
             op_type = _unregistered(op_type.name)

@@ -1,4 +1,7 @@
-"""Patches that keep a dense constant's bits, and hold it once and as small as given."""
+"""
+Patches that preserve every bit of a dense constant, and that store its data only once.
+A splat is stored as a single element.
+"""
 
 from __future__ import annotations
 
@@ -41,15 +44,18 @@ _Element = AttrParser._TensorLiteralElement  # pyright: ignore[reportPrivateUsag
 
 _MOST_LISTED = 100
 _MOST_LISTED_BOOLEANS = 1 << 16
-"""No hex for `i1` is read by MLIR 22 and by later versions alike, but a list is."""
+"""
+Up to this many `i1` elements are printed as a list. MLIR 22 and later versions disagree
+on the hex form of `i1`, but all of them read a list.
+"""
 _MOST_SPARSE_BYTES = 1 << 30
 
 
 class ElidingPrinter(Printer):
-    """Prints for a reader, who needs only the start of a large constant."""
+    """Prints only the start of each large constant, for output that people read."""
 
 
-# A splat is one element.
+# A splat is stored as one element.
 
 
 def _spelled_out(data: BytesAttr, name: str) -> bytes:
@@ -82,7 +88,7 @@ def _verify_and_shrink(stock: Any, dense: _Dense) -> None:
     size = dense.get_element_type().compile_time_size
     repeats, data = repeats_of(dense.data), held_bytes(dense)
     if repeats and len(data) != size:
-        # The bytes of another constant, taken for elements of another size.
+        # The splat was made for elements of another size, so it must be expanded.
         repeats, data = None, dense.data.data
         vars(dense)["data"] = BytesAttr(data)
     if not repeats and _is_splat(dense):
@@ -95,7 +101,7 @@ def _length(dense: _Dense) -> int:
 
 
 def _is_splat(dense: _Dense) -> bool:
-    """The stock test takes `0.0` and `-0.0` for one value."""
+    """Compare the elements' bytes, since xDSL takes `0.0` and `-0.0` for one value."""
     data, size = held_bytes(dense), dense.get_element_type().compile_time_size
     first = data[:size]
     may_be = data and data[-size:] == first and data[size : 2 * size] in (first, b"")
@@ -130,12 +136,14 @@ def _from_list(type: Any, data: Sequence[Any]) -> _Dense:
 assign(DenseIntOrFPElementsAttr, "from_list", staticmethod(_from_list))
 
 
-# Reading.
+# The following patches change how constants are parsed.
 
 
 @wrap(MLIRLexer, "_lex_string_literal")
 def _lex_string(stock: Any, lexer: MLIRLexer, start: int) -> MLIRToken:
-    """The stock lexer copies a string several times, which tells for weights."""
+    """
+    Lex a string without xDSL's repeated copies, which are slow for a model's weights.
+    """
     text = lexer.input.content
     end = text.find('"', start + 1) + 1
     if end - start < HEX_PIECE or any(text.find(c, start, end) >= 0 for c in "\\\n"):
@@ -145,7 +153,10 @@ def _lex_string(stock: Any, lexer: MLIRLexer, start: int) -> MLIRToken:
 
 
 def _parse_complex(parser: Any) -> tuple[tuple[_Element, ...], Span[str]] | None:
-    """Each part keeps its text, which tells a float's bits from its value."""
+    """
+    Parse `(real, imaginary)`. Each part keeps its text, since only that tells whether
+    it gives a float's bits or its value.
+    """
     opening = parser._parse_optional_token(MLIRTokenKind.L_PAREN)
     if opening is None:
         return None
@@ -189,7 +200,10 @@ def _value(parser: AttrParser, element: _Element, type_: Any) -> Any:
 
 
 def _parse_contents(parser: Any) -> bytes | tuple[list[_Element], list[int]]:
-    """Hex data, or elements and their shape, which is empty for a splat."""
+    """
+    Parse either hex data, or a list of elements and its shape. The shape of a splat is
+    empty.
+    """
     token = parser._parse_optional_token(MLIRTokenKind.STRING_LIT)
     if token is None:
         return parser._parse_tensor_literal()
@@ -250,7 +264,10 @@ assign(AttrParser, "parse_dense_int_or_fp_elements_attr", _parse_dense)
 
 
 def parse_sparse(parser: AttrParser, type_: Any = None) -> _Dense:
-    """`<positions, values>`, as the dense constant that is zero elsewhere."""
+    """
+    Parse a sparse constant, `<positions, values>`, into a dense one that is zero at all
+    other positions.
+    """
     start = parser.pos
     parser.parse_punctuation("<")
     if parser.parse_optional_punctuation(">"):
@@ -274,7 +291,7 @@ def parse_sparse(parser: AttrParser, type_: Any = None) -> _Dense:
     given = _data(parser, values, type_.element_type, [count])
     data, indices = bytearray(prod(shape) * size), iter(flat)
     points = [[next(indices) for _ in shape] for _ in range(count)]
-    # Of two values at one position, the first holds.
+    # If a position is given twice, its first value counts.
     for number, point in reversed(list(enumerate(points))):
         offset, source = 0, number * size % len(given)
         for index, extent in zip(point, shape, strict=True):
@@ -291,7 +308,7 @@ def _parse_sparse_too(stock: Any, parser: AttrParser) -> Attribute | None:
     return parse_sparse(parser) if is_sparse else stock(parser)
 
 
-# Printing.
+# The following patches change how constants are printed.
 
 
 def _print_dense(dense: Any, printer: Printer) -> None:

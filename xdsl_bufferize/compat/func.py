@@ -29,7 +29,10 @@ def _dictionaries(entries: Sequence[_Entries]) -> ArrayAttr[DictionaryAttr] | No
 
 
 def _parse_function(cls: type[func.FuncOp], parser: Parser) -> func.FuncOp:
-    """Unlike the stock parser, this keeps the argument attributes of a declaration."""
+    """
+    Parse a function, and keep the argument attributes of a declaration, which xDSL
+    drops.
+    """
     visibility = parser.parse_optional_visibility_keyword()
     name = parser.parse_symbol_name().data
     named: list[Parser.Argument] = []
@@ -92,7 +95,10 @@ def _is_annotated_declaration(op: func.FuncOp) -> bool:
 
 
 def _steers_bufferization(op: func.FuncOp) -> bool:
-    """xDSL's tests expect a declaration to lose any other attributes."""
+    """
+    Return whether the function has attributes that bufferization reads. xDSL's tests
+    expect a declaration to lose all other argument attributes when it is printed.
+    """
     return "no_inline" in op.properties or any(
         name.startswith("bufferization.")
         for entries in (*(op.arg_attrs or ()), *(op.res_attrs or ()))

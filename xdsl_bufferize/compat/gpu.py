@@ -1,4 +1,7 @@
-"""Patches to xDSL's gpu dialect, which has only the generic form. That is printed."""
+"""
+Patches that let xDSL's gpu dialect read MLIR's custom syntax. The ops are still printed
+in the generic form.
+"""
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import IndexType, IntegerAttr, SymbolRefAttr, i32, i64
@@ -18,7 +21,7 @@ _TOKEN = gpu.AsyncTokenType()
 
 
 def _parse_dependencies(parser: Parser) -> tuple[list[Attribute], list[SSAValue]]:
-    """`async [%token, %token]`. Gives the result types and the tokens."""
+    """Parse `async [%token, %token]`, and return the result types and the tokens."""
     results: list[Attribute] = (
         [_TOKEN] if parser.parse_optional_keyword("async") else []
     )
@@ -31,7 +34,7 @@ def _parse_dependencies(parser: Parser) -> tuple[list[Attribute], list[SSAValue]
 def _parse_level(
     parser: Parser,
 ) -> tuple[list[Parser.Argument], list[Parser.Argument], list[SSAValue]]:
-    """`(%x, %y, %z) in (%a = %i, %b = %j, %c = %k)`"""
+    """Parse `(%x, %y, %z) in (%a = %i, %b = %j, %c = %k)`."""
 
     def parse_size() -> tuple[Parser.Argument, SSAValue]:
         name = parser.parse_argument(expect_type=False).resolve(IndexType())
@@ -88,7 +91,10 @@ def _parse_launch(cls: type[gpu.LaunchOp], parser: Parser) -> gpu.LaunchOp:
 
 
 def _verify_launch(op: gpu.LaunchOp) -> None:
-    """The stock verifier knows neither clusters nor a kernel's own memory."""
+    """
+    Verify a launch that has clusters or memory of its own, which xDSL's verifier does
+    not know.
+    """
     count = 18 if op.clusterSizeX else 12
     require(
         op.body.blocks

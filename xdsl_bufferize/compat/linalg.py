@@ -80,7 +80,11 @@ def _patch_named(cls: type[NamedOperation]) -> None:
     stock_body = cls.get_hidden_region
 
     def keeps_stock_body(operands: Sequence[SSAValue]) -> bool:
-        """Stock bodies lack most casts, but xDSL's tests expect those without any."""
+        """
+        Return whether a named op on these operands keeps the body that xDSL builds.
+        Those bodies lack most casts, but xDSL's tests expect them wherever no cast is
+        needed.
+        """
         type, *others = element_types(operands)
         return (
             not is_asked()
@@ -122,12 +126,14 @@ accept_also(
     ),
 )
 
-# Otherwise no op that ends in it could have known effects.
+# If the terminator had unknown effects, so would every op that it ends.
 set_traits(linalg.YieldOp, Pure())
 
 
 class _InsideLoops(HasParent):
-    """`linalg.index` may also stand in a map, a reduction or a named op."""
+    """
+    Allows `linalg.index` in a map, a reduction or a named op, as well as in a generic.
+    """
 
     def verify(self, op: Operation) -> None:
         if not isinstance(op.parent_op(), MapOp | linalg.ReduceOp | TableOperation):
@@ -138,7 +144,10 @@ set_traits(linalg.IndexOp, _InsideLoops(linalg.GenericOp), without=HasParent)
 
 
 def _parse_generic(cls: type[linalg.GenericOp], parser: Parser) -> linalg.GenericOp:
-    """Also takes an alias for the dictionary, and result types in parentheses."""
+    """
+    Parse a generic. Unlike xDSL, accept an alias for its attribute dictionary, and
+    result types in parentheses.
+    """
     position, traits = parser.pos, parser.parse_optional_attribute()
     entries = dict(traits.data) if isinstance(traits, DictionaryAttr) else {}
     for name in ("indexing_maps", "iterator_types"):

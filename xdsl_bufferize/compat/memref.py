@@ -50,7 +50,7 @@ from xdsl_bufferize.dialects.verifying import (
     verify_compatible,
 )
 
-# MLIR takes unranked memrefs here.
+# MLIR accepts unranked memrefs for these operands.
 for _op, _name in (
     (memref.CopyOp, "source"),
     (memref.CopyOp, "destination"),
@@ -60,7 +60,7 @@ for _op, _name in (
 ):
     set_type(_op, _name, ANY_MEMREF)
 
-# These have only the generic form in xDSL.
+# xDSL has no custom syntax for the following ops.
 set_format(
     memref.CopyOp,
     "$source `,` $destination attr-dict `:` type($source) `to` type($destination)",
@@ -111,7 +111,10 @@ accept_also(memref.ReinterpretCastOp, _verify_reinterpret_cast)
 
 
 def _parse_dim(cls: type[memref.DimOp], parser: Parser) -> memref.DimOp:
-    """MLIR has the attributes before the operands, and xDSL after them."""
+    """
+    Parse the attributes both before the operands, as MLIR has them, and after, as xDSL
+    does.
+    """
     attributes = parser.parse_optional_attr_dict()
     source = parser.parse_unresolved_operand()
     parser.parse_punctuation(",")
@@ -178,7 +181,7 @@ def _print_global(op: memref.GlobalOp, printer: Printer) -> None:
     print_attributes(printer, op, *elided)
 
 
-# A public global has no visibility, and an external one no initial value.
+# A public global may omit its visibility, and an external one its initial value.
 set_optional_property(memref.GlobalOp, "sym_visibility", StringAttr)
 set_optional_property(
     memref.GlobalOp,
@@ -237,6 +240,7 @@ def _parse_dma(cls: type[memref.DmaStartOp], parser: Parser) -> memref.DmaStartO
     return with_attributes(cls.get(a, start, b, end, count, c, at), attributes)
 
 
-# These have only the generic form in xDSL, which MLIR reads too.
+# xDSL has no custom syntax for the following ops. MLIR reads their generic form too, so
+# that is what we print.
 set_parser(memref.AtomicRMWOp, _parse_atomic)
 set_parser(memref.DmaStartOp, _parse_dma)

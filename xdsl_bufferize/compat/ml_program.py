@@ -9,7 +9,7 @@ from xdsl.ir import Attribute
 from xdsl_bufferize.compat.patching import assign, set_optional_property, wrap
 from xdsl_bufferize.dialects.verifying import require
 
-# MLIR's generic form has the first name for the symbol, and xDSL's the second.
+# MLIR's generic form calls the symbol `global`, and xDSL's calls it `global_attr`.
 _NAMES = ("global", "global_attr")
 
 

@@ -19,7 +19,10 @@ from xdsl_bufferize.compat.patching import assign, wrap
 
 
 class _Inexact(float):
-    """A float whose bits Python's own loses: a NaN's payload, or a wide fraction."""
+    """
+    A float that also keeps its bits, because a Python float would lose a NaN's payload
+    or the end of a long fraction.
+    """
 
     type: AnyFloat
     raw: bytes
@@ -170,7 +173,10 @@ def _equal(stock: Any, a: FloatData, b: Any) -> bool:
 
 @wrap(Printer, "print_float")
 def _print_float(stock: Any, printer: Printer, value: float, type: AnyFloat) -> None:
-    """MLIR reads decimals as doubles, so they cannot hold more."""
+    """
+    Print a float in hex if a double cannot hold it, since MLIR reads every decimal
+    literal as a double.
+    """
     if raw := _raw(value, type):
         printer.print_string(f"0x{raw[::-1].hex()}")
     else:

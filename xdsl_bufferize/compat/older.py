@@ -1,4 +1,7 @@
-"""What the package uses of the newest xDSL, for older ones. Only they load it."""
+"""
+Backports of the parts of the newest xDSL that the package uses. This module is loaded
+only beside an older xDSL.
+"""
 
 from math import copysign, inf
 from typing import Any, get_args
@@ -64,7 +67,7 @@ def _take_symbol_names() -> None:
 
 
 def _make_properties(cls: type[IRDLOperation]) -> None:
-    """Of all the op's declared attributes, as MLIR has them."""
+    """Turn all of the op's declared attributes into properties, as they are in MLIR."""
     definition = cls.get_irdl_definition()
     for name, declared in definition.attributes.items():
         set_optional_property(cls, name, declared.constr)
@@ -86,7 +89,7 @@ def _parse_scope(cls: type[memref.AllocaScopeOp], parser: Parser) -> Any:
 
 
 def _parse_reduce(cls: type[scf.ReduceOp], parser: Parser) -> scf.ReduceOp:
-    """With or without commas between the regions."""
+    """Parse an `scf.reduce`, with or without commas between its regions."""
     operands = parse_typed_operands(parser) if next_token(parser).text == "(" else ()
     regions: list[Region] = []
     for _ in operands:

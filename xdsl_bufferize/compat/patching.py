@@ -65,7 +65,10 @@ def set_printer(
     *,
     needed: Callable[[_OpT], object] | None = None,
 ) -> None:
-    """Print with `print` once we are asked for, and until then wherever `needed`."""
+    """
+    Print the op with `print` once the package is asked for. Until then, use it only for
+    the ops for which `needed` holds.
+    """
     stock: Any = unasked_value(cls, "print")
 
     def print_faithfully(op: _OpT, printer: Printer) -> None:
@@ -86,7 +89,7 @@ def set_format(
     cls: type[_OpT], format: str, *, needed: Callable[[_OpT], object] | None = None
 ) -> None:
     """Parse and print by a declarative assembly format."""
-    # Most are never used, and reading them all would slow every start.
+    # Most formats are never used, and compiling them all would slow every start.
     program = cache(lambda: FormatProgram.from_str(format, cls.get_irdl_definition()))
     set_parser(cls, lambda cls, parser: program().parse(parser, cls))
     set_printer(cls, lambda op, printer: program().print(printer, op), needed=needed)
@@ -148,7 +151,10 @@ def set_traits(
 
 
 def add_trait_when_asked(cls: type[IRDLOperation], trait: OpTrait) -> None:
-    """For effects, by which stock passes would erase and merge the op."""
+    """
+    Give the op a trait only while the package is asked for. This suits memory effects,
+    which change what xDSL's own passes erase and merge.
+    """
     before = cls.traits
     choose(cls, "traits", before, OpTraits(lambda: (*before, trait)))
 

@@ -74,7 +74,10 @@ def _parse_entries(parser: Parser, names: Container[str]) -> dict[str, Attribute
 
 
 def read_spelled_properties(*classes: type[IRDLOperation]) -> None:
-    """Extend the present parser of each op, and keep every attribute that it reads."""
+    """
+    Let each op's parser also read these properties, and keep every attribute that it
+    reads.
+    """
 
     def extend(cls: type[IRDLOperation]) -> None:
         parse_plain, names = cls.parse, cls.get_irdl_definition().properties

@@ -19,7 +19,9 @@ _parsed = WeakValueDictionary[str, Resource]()
 
 
 class _AsHex(Mapping[str, str]):
-    """The parsed resources, as xDSL's table has them."""
+    """
+    Presents the parsed resources as hex strings, which is how xDSL's table holds them.
+    """
 
     def __getitem__(self, name: str) -> str:
         found = _parsed[name]
@@ -42,7 +44,10 @@ assign(RESOURCES, "_blob_storage", _table)
 
 
 def parse_resource(parser: AttrParser) -> Resource:
-    """xDSL renames a key that an earlier text used, but anew at each mention."""
+    """
+    Parse a resource's name, and give all mentions of it in one text the same resource.
+    If an earlier text used the name, xDSL would rename it anew at each mention.
+    """
     name = written = parser.parse_identifier(context_msg=" for resource handle")
     known: dict[str, Resource] = vars(parser).setdefault("_resources", {})
     if written not in known:
@@ -82,7 +87,9 @@ def _parse_blob(
 
 
 def _for_printing(names: Iterable[str]) -> dict[str, str]:
-    """The stock method looks each up twice."""
+    """
+    Return the data of these resources as hex. xDSL's method would convert each twice.
+    """
     return {name: text for name in names if (text := _table.get(name))}
 
 

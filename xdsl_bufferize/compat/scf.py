@@ -85,7 +85,7 @@ _parse_while_with_arguments = scf.WhileOp.parse
 
 
 def _parse_while(cls: type[scf.WhileOp], parser: Parser) -> scf.WhileOp:
-    """MLIR leaves out an empty list of arguments."""
+    """Parse an `scf.while`, whose list of arguments MLIR leaves out if it is empty."""
     if not parser.parse_optional_punctuation(":"):
         return _parse_while_with_arguments(parser)
     position, type = parser.pos, parser.parse_function_type()
@@ -107,7 +107,7 @@ def _parse_execute_region(
     types = parse_result_types(parser)
     no_inline = parser.parse_optional_keyword("no_inline")
     op = cls(types, parser.parse_region())
-    # xDSL's own printer leaves out a yield of nothing.
+    # xDSL's own printer leaves out a yield that has no operands.
     if op.region.first_block and (block := open_block(op.region)):
         block.add_op(scf.YieldOp())
     if no_inline:
@@ -122,14 +122,17 @@ def _print_execute_region(op: scf.ExecuteRegionOp, printer: Printer) -> None:
     printer.print_op_attributes(op.attributes)
 
 
-# The stock syntax drops the attributes, and without results every terminator too.
+# xDSL's syntax drops the attributes. If the op has no results, it also drops every
+# terminator.
 set_optional_property(scf.ExecuteRegionOp, "no_inline", UnitAttr)
 set_parser(scf.ExecuteRegionOp, _parse_execute_region)
 set_printer(scf.ExecuteRegionOp, _print_execute_region, needed=always)
 
 
 def _parse_switch(cls: type[scf.IndexSwitchOp], parser: Parser) -> scf.IndexSwitchOp:
-    """MLIR leaves out a yield of nothing."""
+    """
+    Parse an `scf.index_switch`, in which MLIR leaves out a yield that has no operands.
+    """
     index = parser.parse_operand(IndexType())
     attributes = parser.parse_optional_attr_dict()
     types = parse_result_types(parser)
@@ -182,6 +185,6 @@ def _print_parallel(op: scf.ParallelOp, printer: Printer) -> None:
     printer.print_op_attributes(op.attributes)
 
 
-# It has only the generic form in xDSL.
+# xDSL has no custom syntax for `scf.parallel`.
 set_parser(scf.ParallelOp, _parse_parallel)
 set_printer(scf.ParallelOp, _print_parallel)

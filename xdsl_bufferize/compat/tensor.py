@@ -36,12 +36,15 @@ set_format(
     needed=has_attributes,
 )
 
-# Otherwise no op that ends in it could have known effects.
+# If the terminator had unknown effects, so would every op that it ends.
 set_traits(tensor.YieldOp, Pure())
 
 
 def _parse_reshape(cls: type[tensor.ReshapeOp], parser: Parser) -> tensor.ReshapeOp:
-    """MLIR has the attributes after the operands, and xDSL before them."""
+    """
+    Parse the attributes both after the operands, as MLIR has them, and before, as xDSL
+    does.
+    """
     attributes = parser.parse_optional_attr_dict()
     position, source = parser.pos, parser.parse_unresolved_operand()
     with parser.in_parens():
@@ -58,7 +61,10 @@ def _parse_reshape(cls: type[tensor.ReshapeOp], parser: Parser) -> tensor.Reshap
 
 @dataclass(frozen=True)
 class _AnyTensor(AttrConstraint):
-    """A ranked or unranked tensor. Other types get the message that xDSL gives them."""
+    """
+    Accepts a ranked or an unranked tensor, and refuses other types with xDSL's own
+    message.
+    """
 
     def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
         if not isinstance(attr, UnrankedTensorType):
@@ -129,7 +135,8 @@ def _verify_pad_to_static_size(op: tensor.PadOp) -> None:
 # A result may be static although the padding is dynamic.
 accept_also(tensor.PadOp, _verify_pad_to_static_size)
 
-# Its body may load, and then two pads on either side of a store are not the same.
+# The body of a pad may load from memory, so `cse` must not merge two pads that have a
+# store between them.
 set_traits(
     tensor.PadOp, RecursiveMemoryEffect(), RecursivelySpeculatable(), without=Pure
 )

@@ -30,7 +30,7 @@ def _parse_print(cls: type[vector.PrintOp], parser: Parser) -> vector.PrintOp:
         operands.append(parser.resolve_operand(operand, parser.parse_type()))
     for _ in range(2):
         if parser.parse_optional_keyword("str"):
-            # xDSL takes a literal with an escape past ASCII for bytes.
+            # xDSL lexes a string that has a non-ASCII escape as a bytes literal.
             data = parser.parse_optional_bytes_literal()
             text = data.decode(errors="replace") if data else parser.parse_str_literal()
             entries["stringLiteral"] = StringAttr(text)

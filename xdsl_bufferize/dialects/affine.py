@@ -56,7 +56,7 @@ _OpT = TypeVar("_OpT", bound=IRDLOperation)
 
 
 def parse_application(cls: type[_OpT], parser: Parser) -> _OpT:
-    """`#map(dimensions)[symbols]`"""
+    """Parse `#map(dimensions)[symbols]`."""
     position, affine_map = parser.pos, parser.parse_attribute()
     if not isinstance(affine_map, AffineMapAttr):
         parser.raise_error("Expected affine map attr", position)
@@ -80,7 +80,7 @@ def print_application(op: IRDLOperation, printer: Printer) -> None:
 
 @irdl_op_definition
 class MaxOp(IRDLOperation):
-    """The largest result of an affine map."""
+    """Computes the largest result of an affine map."""
 
     name = "affine.max"
 
@@ -141,7 +141,9 @@ class MixedRadix(IRDLOperation):
 
 @irdl_op_definition
 class DelinearizeIndexOp(MixedRadix):
-    """The digits of an index. The first is unbounded, and may be negative."""
+    """
+    Splits an index into its digits. The first digit is unbounded, and may be negative.
+    """
 
     name = "affine.delinearize_index"
 
@@ -181,7 +183,10 @@ class DelinearizeIndexOp(MixedRadix):
 
 @irdl_op_definition
 class LinearizeIndexOp(MixedRadix):
-    """The index with these digits. `disjoint` promises that each is within its size."""
+    """
+    Joins digits into an index. `disjoint` promises that each digit is less than its
+    size.
+    """
 
     name = "affine.linearize_index"
 
@@ -247,7 +252,10 @@ class PrefetchOp(Prefetch):
 
 
 class _Dma(IRDLOperation):
-    """Its operands are a memref and its subscripts for each map, and then sizes."""
+    """
+    A DMA op. For each of its maps it takes a memref and its subscripts, and after those
+    it takes sizes.
+    """
 
     arguments = var_operand_def()
 

@@ -25,7 +25,7 @@ def input_count(affine_map: AffineMap) -> int:
 
 
 def parse_map_operands(parser: Parser) -> list[SSAValue]:
-    """`(dimensions)[symbols]`"""
+    """Parse `(dimensions)[symbols]`."""
     operands: list[SSAValue] = []
     for delimiter in (parser.Delimiter.PAREN, parser.Delimiter.SQUARE):
         operands += (
@@ -75,7 +75,7 @@ class ExpressionReader:
 
 
 def parse_subscripts(parser: Parser) -> tuple[AffineMapAttr, list[SSAValue]]:
-    """`[expression, expression]`"""
+    """Parse `[expression, expression]`."""
     reader = ExpressionReader(parser)
     parser.parse_comma_separated_list(parser.Delimiter.SQUARE, reader.read)
     return reader.finish()

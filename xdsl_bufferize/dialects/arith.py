@@ -69,7 +69,7 @@ class IndexCastUIOp(IRDLOperation):
 
 @irdl_op_definition
 class RemFOp(FloatingPointLikeBinaryOperation):
-    """The remainder of a division of floats, with the sign of the dividend."""
+    """Computes the remainder of a division of floats, with the sign of the dividend."""
 
     name = "arith.remf"
 
@@ -78,7 +78,7 @@ class RemFOp(FloatingPointLikeBinaryOperation):
 
 @irdl_op_definition
 class MaximumNumFOp(FloatingPointLikeBinaryOperation):
-    """The larger float. A NaN counts as missing, and `-0` as less than `0`."""
+    """Computes the larger float. A NaN counts as missing, and `-0` as less than `0`."""
 
     name = "arith.maximumnumf"
 
@@ -132,7 +132,7 @@ class FlushDenormalsOp(IRDLOperation):
 
 @irdl_op_definition
 class SubUIExtendedOp(IRDLOperation):
-    """The difference, and whether it borrows."""
+    """Computes the difference of two unsigned integers, and whether it borrows."""
 
     name = "arith.subui_extended"
 

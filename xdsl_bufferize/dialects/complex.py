@@ -19,7 +19,7 @@ from xdsl.traits import Pure
 
 @irdl_op_definition
 class PowiOp(IRDLOperation):
-    """A complex number to the power of a signed integer."""
+    """Computes a complex number to the power of a signed integer."""
 
     name = "complex.powi"
 

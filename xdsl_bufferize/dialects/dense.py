@@ -31,7 +31,10 @@ _SIGN_TO_BYTE = bytes(128) + b"\xff" * 128
 
 
 def repeated(element: bytes, count: int) -> BytesAttr:
-    """Bytes that `compat.dense` spells out only for those who ask for `data`."""
+    """
+    Return `count` copies of an element, which are expanded only when somebody reads the
+    attribute's `data`.
+    """
     if count < 2:
         return BytesAttr(element * count)
     made = BytesAttr.__new__(BytesAttr)
@@ -40,12 +43,18 @@ def repeated(element: bytes, count: int) -> BytesAttr:
 
 
 def repeats_of(data: BytesAttr) -> tuple[bytes, int] | None:
-    """The arguments of `repeated`, if it made these bytes."""
+    """
+    Return the element and the count from which `repeated` made these bytes, or None if
+    it did not make them.
+    """
     return vars(data).get("repeats")
 
 
 def held_bytes(dense: DenseIntOrFPElementsAttr[Any]) -> bytes:
-    """One element of a splat, or else all of them. It copies nothing."""
+    """
+    Return the one element of a splat, or all elements of another constant, without
+    copying.
+    """
     repeats = repeats_of(dense.data)
     return repeats[0] if repeats else dense.data.data
 
@@ -53,7 +62,9 @@ def held_bytes(dense: DenseIntOrFPElementsAttr[Any]) -> bytes:
 def dense_of(
     element: Attribute, shape: tuple[int, ...], data: bytes
 ) -> DenseIntOrFPElementsAttr:
-    """From the bytes of all elements, or of one for a splat."""
+    """
+    Make a constant from the bytes of all its elements, or of one element for a splat.
+    """
     type_ = TensorType(cast(AnyDenseElement, element), shape)
     return dense_from_bytes(type_, data)
 
@@ -65,7 +76,7 @@ def dense_from_bytes(type_: Any, data: bytes) -> DenseIntOrFPElementsAttr:
 
 
 def from_hex(text: str, start: int, end: int) -> bytes:
-    """In pieces, as `to_hex` is: a copy of a model's weights is slow to allocate."""
+    """Decode hex in chunks, to avoid allocating a second copy of a model's weights."""
     data = BytesIO()
     for at in range(start, end, HEX_PIECE):
         data.write(unhexlify(text[at : min(at + HEX_PIECE, end)]))
@@ -78,7 +89,7 @@ def to_hex(data: bytes) -> Iterator[str]:
 
 
 def resized(data: bytes, old: int, new: int, *, signed: bool = False) -> bytes:
-    """Integers of `old` bytes each, truncated or extended to `new` bytes."""
+    """Truncate or extend integers of `old` bytes each to `new` bytes each."""
     if old == new:
         return data
     result = bytearray(len(data) // old * new)
@@ -90,7 +101,9 @@ def resized(data: bytes, old: int, new: int, *, signed: bool = False) -> bytes:
 
 
 def with_spare_bits(data: bytes, width: int, *, signed: bool) -> bytes:
-    """Integers in as few bytes as they need, their spare bits set to 0 or the sign."""
+    """
+    Set the unused high bits of each integer to its sign, or to 0 if it is unsigned.
+    """
     size, used = -(-width // 8), width % 8
     if not used:
         return data
@@ -102,7 +115,10 @@ def with_spare_bits(data: bytes, width: int, *, signed: bool) -> bytes:
 
 
 def _numbers(element: AnyDenseElement) -> tuple[int, int, int, bool]:
-    """How many an element has, and their width, size in memory and signedness."""
+    """
+    Return how many numbers an element consists of, and then each number's width in
+    bits, size in bytes and signedness. A complex element has two numbers.
+    """
     is_complex = isinstance(element, ComplexType)
     number = cast(Any, element).element_type if is_complex else element
     width = 64 if isinstance(number, IndexType) else number.bitwidth
@@ -117,7 +133,7 @@ def is_boolean(element: Attribute) -> bool:
 
 
 def to_mlir(data: bytes, element: AnyDenseElement) -> bytes:
-    """What MLIR 22 has in its hex for these elements."""
+    """Convert elements from xDSL's layout to the one that MLIR 22 has in its hex."""
     if is_boolean(element):
         bits = int(data.translate(_BIT_TO_DIGIT)[::-1], 2)
         return bits.to_bytes(-(-len(data) // 8), "little")
@@ -127,14 +143,16 @@ def to_mlir(data: bytes, element: AnyDenseElement) -> bytes:
 
 def from_mlir(data: bytes, element: AnyDenseElement, count: int) -> bytes | None:
     """
-    The bytes of `count` elements or of a splat's one, or None if `data` has another
-    length. The length also tells MLIR 22's packed `i1` from the bytes of later
-    versions, and its `i24` from xDSL's.
+    Convert MLIR's bytes for `count` elements, or for the one element of a splat, to
+    xDSL's layout. Return None if the length of `data` fits neither.
+
+    The length also tells MLIR 22's packed `i1` from the whole bytes of later versions,
+    and MLIR's three-byte `i24` from xDSL's.
     """
     parts, width, size, signed = _numbers(element)
     if is_boolean(element) and count and len(data) == -(-count // 8):
         digits = f"{int.from_bytes(data, 'little'):0{count}b}"
-        # The lowest bit of a digit's code is its value.
+        # The ASCII codes of "0" and "1" have the digit's value as their lowest bit.
         data = digits[::-1][:count].encode()
     least = -(-width // 8)
     for given in (least, size):

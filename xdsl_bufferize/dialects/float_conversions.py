@@ -31,7 +31,7 @@ OpT = TypeVar("OpT", bound=Operation)
 
 
 class RoundingMode(IntEnum):
-    """Numbered as in the property `roundingmode`."""
+    """The values are the numbers that MLIR stores in the property `roundingmode`."""
 
     TO_NEAREST_EVEN = 0
     DOWNWARD = 1
@@ -84,7 +84,7 @@ def print_conversion(op: Operation, printer: Printer) -> None:
 
 
 class ScalingOperation(IRDLOperation):
-    """Only the exponent of `scale` counts."""
+    """A conversion with a scale, of which only the exponent is used."""
 
     input = operand_def(floatingPointLike)
     scale = operand_def(floatingPointLike)

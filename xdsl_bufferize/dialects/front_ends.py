@@ -66,10 +66,13 @@ class YieldOperation(IRDLOperation):
 
 
 class FrontEndOperation(IRDLOperation):
-    """`name {attributes} clause(value) ins(...) outs(...) { body } -> types`"""
+    """
+    An op that is written `name {attributes} clause(value) ins(...) outs(...) { body }
+    -> types`.
+    """
 
     CLAUSES: ClassVar[tuple[str, ...]] = ()
-    """The properties that are spelled out, in order."""
+    """These properties are written as clauses, in this order."""
     ARROW: ClassVar[str] = "->"
 
     arguments = var_operand_def()
@@ -77,7 +80,10 @@ class FrontEndOperation(IRDLOperation):
     bodies = var_region_def("single_block")
     segments = opt_prop_def(DenseArrayBase, prop_name="operandSegmentSizes")
     workspace_count = opt_prop_def(IntegerAttr)
-    """Our own addition: so many memrefs follow the outputs, for the op to work in."""
+    """
+    This many memrefs follow the outputs, as workspace for the op. The front ends do not
+    have this property.
+    """
 
     traits = traits_def(ReadsMemRefs(), WritesMemRefs(), RecursiveMemoryEffect())
 
@@ -85,12 +91,15 @@ class FrontEndOperation(IRDLOperation):
         return 1
 
     def segment_sizes(self) -> Sequence[int] | None:
-        """What the front end's own generic form states, if it does."""
+        """
+        Return the operand segment sizes of the front end's generic form, or None if
+        that form has none.
+        """
         return len(self.inputs), len(self.outputs)
 
     @property
     def data_operands(self) -> Sequence[SSAValue]:
-        """The inputs and the outputs."""
+        """Return the inputs and the outputs, without the workspace."""
         count = self.workspace_count.value.data if self.workspace_count else 0
         return self.operands[: len(self.operands) - count]
 
@@ -218,7 +227,7 @@ class RowOperation(FrontEndOperation):
         return self.dimension.value.data
 
     def across(self, value: SSAValue) -> list[int]:
-        """The sizes of the other dimensions."""
+        """Return the sizes of all dimensions but `dimension`."""
         sizes = dimensions_of(value.type)
         require(0 <= self.axis < len(sizes), "no such dimension")
         return [*sizes[: self.axis], *sizes[self.axis + 1 :]]
@@ -226,8 +235,9 @@ class RowOperation(FrontEndOperation):
 
 class Scan(RowOperation):
     """
-    Running totals, by `body(total, element)`. An exclusive scan starts from the second
-    output. That output ends as the last total that the body computed, if there is one.
+    Computes running totals, with `body(total, element)`. An exclusive scan starts from
+    the second output. That output receives the last total that the body computed, if
+    there is one.
     """
 
     CLAUSES: ClassVar[tuple[str, ...]] = ("dimension", "inclusive")
@@ -251,16 +261,18 @@ class Scan(RowOperation):
 
 
 class Ranking(RowOperation):
-    """Orders elements by its body. Of two that are equal, the earlier goes first."""
+    """Orders elements with its body. Equal elements keep their order."""
 
     SIGNED_NANS: ClassVar[bool] = False
-    """Whether a negative NaN is the least float, as in JAX, instead of the greatest."""
+    """
+    If true, a negative NaN is the least float, as in JAX. Otherwise it is the greatest.
+    """
 
     @property
     def ranks_nans(self) -> bool:
         """
-        Whether the body is one `<` or `>` of floats. That leaves a NaN in no order, so
-        it goes beyond the infinities, where the frameworks put it.
+        Return whether the body is a single `<` or `>` of floats. Such a comparison does
+        not order NaNs, so we put them beyond the infinities, as the frameworks do.
         """
         test, last = self.body.first_op, self.body.last_op
         return (
@@ -343,16 +355,16 @@ class Scatter(FrontEndOperation):
     """
 
     SKIPS_OUTSIDE: ClassVar[bool] = False
-    """Whether a window that leaves the output is dropped, instead of being an error."""
+    """If true, a window that leaves the output is dropped. Otherwise it is an error."""
     WRAPS_NEGATIVE: ClassVar[bool] = False
-    """Whether a negative coordinate counts from the end of its dimension."""
+    """If true, a negative coordinate counts from the end of its dimension."""
 
     dimension_map = prop_def(DenseArrayBase[IntegerType])
     unique_indices = opt_prop_def(BoolAttr)
 
     @property
     def batch_rank(self) -> int:
-        """How many dimensions number the windows. A lone coordinate needs none."""
+        """Return how many leading dimensions of the updates number the windows."""
         updates, starts, *masks = (dimensions_of(each.type) for each in self.inputs)
         if masks:
             return len(masks[0])
@@ -398,16 +410,20 @@ class Indexed(NamedTuple):
 
 class Attention(FrontEndOperation):
     """
-    `softmax(body(scale * query . key) + mask) . value`. An `i1` mask says which scores
-    count, and a row in which none does gives zeros.
+    Computes `softmax(body(scale * query . key) + mask) . value`. An `i1` mask says
+    which scores count, and a row in which none counts gives zeros.
     """
 
     def indexed(self) -> list[Indexed]:
-        """The query, the key, the value, the mask if there is one, and the output."""
+        """
+        Return the query, the key, the value, the mask if there is one, and the output.
+        """
         raise NotImplementedError
 
     def factor(self) -> SSAValue | float | None:
-        """The scale; None stands for one over the root of a query's length."""
+        """
+        Return the scale. None stands for one over the square root of a query's length.
+        """
         raise NotImplementedError
 
     def takes_workspace(self, ranks: Sequence[int]) -> bool:

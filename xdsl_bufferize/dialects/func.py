@@ -39,7 +39,7 @@ from xdsl_bufferize.dialects.verifying import require
 
 @irdl_op_definition
 class ConstantOp(IRDLOperation):
-    """A function, as a value."""
+    """Gives a function as a value."""
 
     name = "func.constant"
 

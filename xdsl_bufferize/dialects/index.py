@@ -69,11 +69,11 @@ IN_ARITH: dict[type[Operation], type[arith.SignlessIntegerBinaryOperation]] = {
     _binary(name, may_trap=name in _DIVISIONS): in_arith
     for name, in_arith in (_TOTAL | _DIVISIONS).items()
 }
-"""Each binary op, and the op of the arith dialect that computes the same."""
+"""This maps each binary op to the op of the arith dialect that computes the same."""
 
 
 class Predicate(StrEnum):
-    """Named as in `arith.cmpi`."""
+    """The predicates have the same names as those of `arith.cmpi`."""
 
     EQ = auto()
     NE = auto()
@@ -170,7 +170,7 @@ class BoolConstantOp(IRDLOperation):
 
 @irdl_op_definition
 class SizeOfOp(IRDLOperation):
-    """The number of bits in an `index`."""
+    """Gives the number of bits in an `index`."""
 
     name = "index.sizeof"
 

@@ -50,7 +50,8 @@ class ScanOp(Scan):
 class ScatterOp(Scatter):
     name = "iree_linalg_ext.scatter"
     CLAUSES: ClassVar[tuple[str, ...]] = ("dimension_map", "unique_indices")
-    # IREE leaves it undefined, but JAX counts on it.
+    # IREE leaves a window outside the output undefined, but JAX relies on its being
+    # skipped.
     SKIPS_OUTSIDE: ClassVar[bool] = True
 
     def segment_sizes(self) -> None:
@@ -77,7 +78,7 @@ class TopKOp(TopK):
 
 @irdl_op_definition
 class AttentionOp(Attention):
-    """The scale comes between the value and the mask."""
+    """IREE's attention, which takes the scale between the value and the mask."""
 
     name = "iree_linalg_ext.attention"
 
@@ -121,8 +122,9 @@ class AttentionOp(Attention):
 @irdl_op_definition
 class FftOp(FrontEndOperation):
     """
-    One stage of butterflies along the last dimension of a real and an imaginary part.
-    It takes the stage, counted from 1, and maybe both parts of its roots of unity.
+    Computes one stage of an FFT's butterflies, along the last dimension of a real and
+    an imaginary part. It takes the number of the stage, counted from 1, and optionally
+    both parts of its roots of unity.
     """
 
     name = "iree_linalg_ext.fft"

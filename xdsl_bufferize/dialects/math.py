@@ -34,7 +34,7 @@ class _FloatOperation(IRDLOperation):
 
 @irdl_op_definition
 class ErfcOp(FloatingPointLikeUnaryMathOperation):
-    """`1 - erf(x)`, without the cancellation."""
+    """Computes `1 - erf(x)`, without the cancellation."""
 
     name = "math.erfc"
 
@@ -43,7 +43,7 @@ class ErfcOp(FloatingPointLikeUnaryMathOperation):
 
 @irdl_op_definition
 class ClampFOp(_FloatOperation):
-    """The nearest number to `value` between `min` and `max`."""
+    """Computes the nearest number to `value` between `min` and `max`."""
 
     name = "math.clampf"
 
@@ -69,7 +69,7 @@ class SincosOp(_FloatOperation):
 
 
 class Classification(_FloatOperation):
-    """Whether a float is of some class."""
+    """Tests whether a float belongs to some class, such as the NaNs."""
 
     operand = operand_def(floatingPointLike)
     result = result_def(boolLike)

@@ -338,11 +338,16 @@ ATOMIC_KINDS = (
     *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
     *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
 )
-"""How `memref.atomic_rmw` and `affine.parallel` combine values, by MLIR's number."""
+"""
+These are the ways in which `memref.atomic_rmw` and `affine.parallel` combine values, in
+the order of MLIR's numbers for them.
+"""
 
 
 def combining_op(kind: int) -> str | None:
-    """The name of the op that combines values in this way. None for `assign`."""
+    """
+    Return the name of the op that combines values in this way, or None for `assign`.
+    """
     name = ATOMIC_KINDS[kind]
     return None if name == "assign" else f"arith.{name}{'i' * (name[-1] in 'su')}"
 

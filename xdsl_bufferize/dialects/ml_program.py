@@ -13,7 +13,7 @@ from xdsl.irdl import (
 
 @irdl_op_definition
 class GlobalLoadOp(IRDLOperation):
-    """The value that a global has now."""
+    """Reads the present value of a global."""
 
     name = "ml_program.global_load"
 

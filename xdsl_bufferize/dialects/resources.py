@@ -11,11 +11,14 @@ from xdsl_bufferize.dialects.dense import dense_of, from_hex, from_mlir
 from xdsl_bufferize.value_types.shaped import element_of
 
 RESOURCES = cast(OpAsmDialectInterface, Builtin.get_interface(OpAsmDialectInterface))
-"""xDSL's one table of all resources in the process."""
+"""xDSL keeps all resources of the process in this one table."""
 
 
 class Resource(str):
-    """A resource's name. It owns the data, which so lives as long as its users."""
+    """
+    The name of a resource. It owns the data, so the data lives as long as some op uses
+    the name.
+    """
 
     alignment: bytes = b""
     data: bytes = b""
@@ -29,7 +32,10 @@ class Resource(str):
 
 
 def inlined(literal: Attribute | None) -> Attribute | None:
-    """A `dense_resource` as `dense`, or a `ValueError`; other literals as they are."""
+    """
+    Turn a `dense_resource` into a `dense` literal, and return any other literal
+    unchanged. Raise `ValueError` if the resource's data is missing or does not fit.
+    """
     if not isinstance(literal, DenseResourceAttr):
         return literal
     name = literal.resource_handle.data

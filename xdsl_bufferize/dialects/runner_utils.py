@@ -1,4 +1,4 @@
-"""Which declarations name a printing function of MLIR's runner library."""
+"""Recognizes the declarations of the printing functions in MLIR's runner library."""
 
 import re
 from enum import Enum, auto

@@ -169,7 +169,7 @@ class ForallOp(IRDLOperation):
 
     @property
     def shared_outputs(self) -> tuple[BlockArgument, ...]:
-        """The block arguments that stand for `outputs` in the body."""
+        """Return the block arguments that stand for `outputs` in the body."""
         return self.body.block.args[self.rank :]
 
     @property

@@ -66,7 +66,10 @@ def join_indices(static: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Ind
 
 
 def with_attributes(op: _OpT, attributes: Mapping[str, Attribute]) -> _OpT:
-    """Give an op the entries of its attribute dictionary, some being properties."""
+    """
+    Give an op the entries of its attribute dictionary. Those that the op declares as
+    properties become properties.
+    """
     properties = op.get_irdl_definition().properties
     for name, value in attributes.items():
         (op.properties if name in properties else op.attributes)[name] = value
@@ -93,7 +96,7 @@ def parse_indices(
 
 
 def parse_index_operands(parser: Parser) -> list[SSAValue]:
-    """`[%i, %j]`"""
+    """Parse `[%i, %j]`."""
     return parser.parse_comma_separated_list(
         parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
     )
@@ -113,7 +116,7 @@ def print_indices(
 
 
 def parse_named_integers(parser: Parser, name: str) -> DenseArrayBase[IntegerType]:
-    """`name = [1, 2]`"""
+    """Parse `name = [1, 2]`."""
     parser.parse_keyword(name)
     parser.parse_punctuation("=")
     square = parser.Delimiter.SQUARE
@@ -121,13 +124,13 @@ def parse_named_integers(parser: Parser, name: str) -> DenseArrayBase[IntegerTyp
 
 
 def parse_operand_names(parser: Parser) -> list[UnresolvedOperand]:
-    """`%a, %b`"""
+    """Parse `%a, %b`."""
     bare = parser.Delimiter.NONE
     return parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
 
 
 def parse_types(parser: Parser) -> list[Attribute]:
-    """`type, type`"""
+    """Parse `type, type`."""
     return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
 
 
@@ -139,13 +142,13 @@ def print_operands(printer: Printer, op: Operation) -> None:
 def print_types(
     printer: Printer, types: Sequence[Attribute], separator: str = ", "
 ) -> None:
-    """` : type, type`"""
+    """Print ` : type, type`."""
     printer.print_string(" : ")
     printer.print_list(types, printer.print_attribute, separator)
 
 
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
-    """`(%a, %b : type, type)`"""
+    """Parse `(%a, %b : type, type)`."""
     parser.parse_punctuation("(")
     if parser.parse_optional_punctuation(")"):
         return ()
@@ -157,7 +160,7 @@ def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
 
 
 def parse_operand_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:
-    """`keyword(%a, %b : type, type)`, or nothing."""
+    """Parse `keyword(%a, %b : type, type)`, or nothing."""
     found = parser.parse_optional_keyword(keyword)
     return parse_typed_operands(parser) if found else ()
 
@@ -174,7 +177,7 @@ def print_operand_group(
 
 
 def parse_result_types(parser: Parser) -> Sequence[Attribute]:
-    """`-> type`, `-> type, type`, `-> (type, type)`, or nothing."""
+    """Parse `-> type`, `-> type, type`, `-> (type, type)`, or nothing."""
     if not parser.parse_optional_punctuation("->"):
         return ()
     types = parser.parse_optional_comma_separated_list(
@@ -198,7 +201,7 @@ def print_result_types(
 def parse_assignments(
     parser: Parser,
 ) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
-    """`(%argument = %init, ...) -> types`"""
+    """Parse `(%argument = %init, ...) -> types`."""
     position = parser.pos
 
     def parse_pair() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
@@ -221,7 +224,7 @@ def parse_induction_variables(parser: Parser) -> list[Parser.Argument]:
 
 
 def open_block(region: Region) -> Block | None:
-    """The region's block, if its terminator was left out."""
+    """Return the region's block if its terminator was left out, and otherwise None."""
     if region.last_block is None:
         region.add_block(Block())
     block = region.blocks[-1]
@@ -232,5 +235,5 @@ def open_block(region: Region) -> Block | None:
 
 
 def next_token(parser: Parser) -> MLIRToken:
-    """The token that the parser will read next."""
+    """Return the token that the parser will read next."""
     return parser._current_token  # pyright: ignore[reportPrivateUsage]

@@ -77,7 +77,7 @@ def verify_element_region(region: Region, tensor: Attribute) -> None:
 
 @irdl_op_definition
 class GenerateOp(IRDLOperation):
-    """A tensor whose body computes each element from its indices."""
+    """Computes a tensor whose body computes each element from its indices."""
 
     name = "tensor.generate"
 
@@ -156,7 +156,7 @@ class ParallelInsertSliceOp(IRDLOperation):
 
 @irdl_op_definition
 class RankOp(IRDLOperation):
-    """The number of a tensor's dimensions."""
+    """Computes the number of a tensor's dimensions."""
 
     name = "tensor.rank"
 
@@ -173,7 +173,7 @@ class RankOp(IRDLOperation):
 
 @irdl_op_definition
 class BitcastOp(IRDLOperation):
-    """The same bits, as elements of another type of the same width."""
+    """Reads the bits of each element as another type of the same width."""
 
     name = "tensor.bitcast"
 
@@ -204,7 +204,10 @@ class CoordinateAccess(IRDLOperation):
     def verify_access(
         self, chosen: Sequence[int], whole: Attribute, slices: Attribute
     ) -> None:
-        """The last operand has the coordinates, in the `chosen` dimensions."""
+        """
+        Verify the shapes. The last operand holds coordinates in the `chosen` dimensions
+        of `whole`.
+        """
         shape, indices = dimensions_of(whole), dimensions_of(self.operands[-1].type)
         require(
             chosen and list(chosen) == [i for i in range(len(shape)) if i in chosen],
@@ -226,7 +229,7 @@ class CoordinateAccess(IRDLOperation):
 
 @irdl_op_definition
 class GatherOp(CoordinateAccess):
-    """The slices of a tensor at a list of coordinates."""
+    """Collects the slices of a tensor at a list of coordinates."""
 
     name = "tensor.gather"
 
@@ -247,7 +250,7 @@ class GatherOp(CoordinateAccess):
 
 @irdl_op_definition
 class ScatterOp(CoordinateAccess):
-    """A tensor with the slices at a list of coordinates replaced."""
+    """Replaces the slices of a tensor at a list of coordinates."""
 
     name = "tensor.scatter"
 

@@ -51,7 +51,10 @@ class TopKOp(TopK):
 
 @irdl_op_definition
 class AttentionOp(Attention):
-    """On matrices, after any number of batch dimensions."""
+    """
+    torch-mlir's attention, which works on matrices after any number of batch
+    dimensions.
+    """
 
     name = "tm_tensor.attention"
 

@@ -1,4 +1,4 @@
-"""What MLIR's lowering of TOSA leaves behind, unused, and xDSL's dialect lacks."""
+"""The parts of TOSA that xDSL lacks, and that MLIR's lowering leaves behind unused."""
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Data, Dialect, TypeAttribute
@@ -18,7 +18,7 @@ from xdsl.traits import Pure
 
 @irdl_attr_definition
 class ShapeType(Data[int], TypeAttribute):
-    """A list of this many sizes."""
+    """The type of a list of sizes, with the list's length as its parameter."""
 
     name = "tosa.shape"
 

@@ -31,18 +31,23 @@ def require(condition: object, message: str) -> None:
 
 
 def scalar_of(type_: Attribute) -> Attribute:
-    """Like xDSL's `get_element_type_or_self`, but a complex number is a scalar."""
+    """
+    Return the element type of a container, or the type itself. Unlike xDSL's
+    `get_element_type_or_self`, this takes a complex number for a scalar.
+    """
     return element_of(type_) if type(type_) in _CONTAINERS else type_
 
 
 def dimensions_of(type_: Attribute) -> tuple[int, ...]:
-    """The sizes of a ranked type, with `DYNAMIC_INDEX` for `?`. A scalar has none."""
+    """
+    Return the sizes of a ranked type, with `DYNAMIC_INDEX` for `?`. A scalar has none.
+    """
     ranked = isinstance(type_, (TensorType, MemRefType, VectorType))
     return type_.get_shape() if ranked else ()
 
 
 def booleans_like(type_: Attribute) -> Attribute:
-    """The type of an elementwise test of a scalar, a vector or a tensor."""
+    """Return the type of an elementwise test of a scalar, a vector or a tensor."""
     if isa(type_, VectorType):
         return VectorType(i1, type_.shape, type_.scalable_dims)
     if isa(type_, TensorType):
@@ -57,7 +62,9 @@ def compatible_shapes(first: Sequence[int], second: Sequence[int]) -> bool:
 
 
 def compatible(first: Attribute, second: Attribute) -> bool:
-    """Whether two tensors or memrefs have one element type and may have one shape."""
+    """
+    Return whether two tensors or memrefs have one element type and may have one shape.
+    """
     return element_of(first) == element_of(second) and have_compatible_shape(
         first, second
     )
@@ -74,7 +81,7 @@ def verify_compatible(op: Operation) -> None:
 
 
 def tensor_types(outputs: Sequence[SSAValue]) -> list[Attribute]:
-    """The result types of an op with these destinations."""
+    """Return the result types of an op with these destinations."""
     return [output.type for output in outputs if is_tensor(output.type)]
 
 

@@ -40,7 +40,10 @@ class CheckedPass(ModulePass, ABC):
     """A pass that checks its input, and leaves it as it was when it refuses."""
 
     REFUSES_AFTER_CHANGES: ClassVar[bool] = True
-    """False for a pass that never does, which saves a copy of the module."""
+    """
+    A pass that never refuses after its first change sets this to False, which saves a
+    backup copy of the module.
+    """
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -85,7 +88,9 @@ class CheckedPass(ModulePass, ABC):
         """Transform a module that is known to be valid."""
 
     def steps(self) -> "tuple[CheckedPass, ...]":
-        """The passes that this one is made of, for tools that show each in turn."""
+        """
+        Return the passes that this one is made of, for tools that show each in turn.
+        """
         return (self,)
 
 

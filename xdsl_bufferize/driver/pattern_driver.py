@@ -21,8 +21,8 @@ def rewrite_once(
     within: PatternRewriter | None = None,
 ) -> bool:
     """
-    Offer each op inside `root` to the patterns, until one takes it. True if anything
-    changed. A pattern that walks passes its own rewriter as `within`.
+    Offer each op inside `root` to the patterns, until one takes it, and return whether
+    anything changed. When a pattern calls this, it passes its own rewriter as `within`.
     """
     pattern = patterns[0]
     if len(patterns) > 1:
@@ -56,5 +56,8 @@ class ModulePattern(RewritePattern):
             self.rewrite(top, rewriter)
 
     def apply(self, module: ModuleOp) -> None:
-        """With no walker, which would print the whole module into a refusal."""
+        """
+        Run the pattern without xDSL's walker, which would add the whole module to the
+        text of a refusal.
+        """
         self.rewrite(module, PatternRewriter(InsertPoint.at_start(module.body.block)))

@@ -17,7 +17,7 @@ from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.utils.options import OptionError, PassFactories, checked_pipeline
 
 Pipeline: TypeAlias = str | Sequence[ModulePass]
-"""Text, as for `xdsl-opt -p`, or the passes themselves."""
+"""A pipeline is either text, as for `xdsl-opt -p`, or the passes themselves."""
 
 DEFAULT_PIPELINE = "bufferize{allow-unknown-ops}"
 COMPILING_PIPELINE = "bufferize{fuse}"
@@ -60,7 +60,10 @@ def apply_passes(
 
 
 def single_steps(passes: Sequence[ModulePass]) -> Iterator[tuple[ModulePass, bool]]:
-    """Each pass that is not made of others, and whether it ends a freeing pass."""
+    """
+    Yield each pass that is not made of others, and whether it is the last step of one
+    of `FREEING_PASSES`.
+    """
     for whole in passes:
         parts = whole.steps() if isinstance(whole, CheckedPass) else (whole,)
         steps = [(whole, False)] if parts == (whole,) else list(single_steps(parts))

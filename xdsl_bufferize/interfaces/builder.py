@@ -37,12 +37,12 @@ class RewriteContext:
     effects_of: Callable[[Operation], Sequence[Effect]]
     globals: Globals
     redundant: set[Operand] = field(default_factory=set[Operand])
-    """Destinations that already hold the source of their `Write`."""
+    """These destinations already hold the source of their `Write`."""
     made: list[Operation] = field(default_factory=list[Operation])
 
 
 class BufferBuilder(MemrefBuilder):
-    """Inserts before the op that is being bufferized."""
+    """Inserts ops before the op that is being bufferized."""
 
     def __init__(
         self,
@@ -64,25 +64,27 @@ class BufferBuilder(MemrefBuilder):
 
     @property
     def effects(self) -> Sequence[Effect]:
-        """The op's effects, as the analysis saw them."""
+        """Return the op's effects, as the analysis saw them."""
         return self._context.effects_of(self._op)
 
     def type_of(self, result: SSAValue) -> BufferType:
-        """The buffer type that has been planned for a tensor result."""
+        """Return the buffer type that has been planned for a tensor result."""
         return self._context.type_of(result)
 
     def is_redundant(self, operand: int) -> bool:
-        """Whether this destination already holds the source of its `Write`."""
+        """Return whether this destination already holds the source of its `Write`."""
         return Operand(self._op, operand) in self._context.redundant
 
     def constant(self, result: SSAValue, elements: Attribute) -> SSAValue:
-        """A read-only buffer with these elements, for a tensor result."""
+        """Make a read-only buffer with these elements, for a tensor result."""
         type_ = self.type_of(result)
         name = self._context.globals.name_of(elements, type_, self.location)
         return self.value(memref.GetGlobalOp(name, type_))
 
     def recreate(self, op: Operation, result_types: Sequence[Attribute]) -> Operation:
-        """The same op on its present operands, with other results."""
+        """
+        Insert a copy of the op that has its present operands and these result types.
+        """
         regions = [
             self.rewriter.move_region_contents_to_new_regions(r) for r in op.regions
         ]
@@ -102,7 +104,9 @@ class BufferBuilder(MemrefBuilder):
         sizes: Sequence[Index] = (),
         reason: Reason | None = None,
     ) -> SSAValue:
-        """A new buffer. `sizes` are its dynamic sizes, or all of them."""
+        """
+        Allocate a buffer. `sizes` holds either its dynamic sizes or all of its sizes.
+        """
         assert isinstance(type_, MemRefType)
         usual = Reason(f"{op_name(self._op)} makes a new tensor")
         emit = self.because(reason or reason_of(self._op) or usual)
@@ -123,7 +127,10 @@ class BufferBuilder(MemrefBuilder):
         contents: bool,
         reason: Reason,
     ) -> SSAValue:
-        """A new buffer of the same shape, that can be cast to `wanted`."""
+        """
+        Allocate a buffer of the same shape that can be cast to `wanted`, and copy into
+        it if `contents` is set.
+        """
         if (ranked := ranked_source(buffer)) is not buffer:
             return self.cast(
                 self.duplicate(ranked, None, contents, reason), wanted or buffer.type

@@ -16,13 +16,13 @@ from xdsl_bufferize.value_types.slices import Slice
 
 
 class Part(Enum):
-    """The elements of a tensor that are meant, where a `Slice` does not say it."""
+    """Says which elements of a tensor an effect concerns, where no `Slice` can."""
 
     ALL = auto()
     RESHAPED = auto()
-    """All of them, in row-major order, under another shape."""
+    """All elements are meant, in row-major order, under another shape."""
     SOME = auto()
-    """Unknown ones."""
+    """It is not known which elements are meant."""
 
 
 class Runs(Enum):
@@ -50,13 +50,16 @@ class Write:
     part: Part | Slice = Part.ALL
     _: KW_ONLY
     reads: bool = False
-    """Whether the new contents depend on the old ones."""
+    """This is true if the new contents depend on the old ones."""
     elementwise: Sequence[int] = ()
-    """Operands of which each element is read only to write that same element."""
+    """
+    The op reads each element of these operands only in order to write the same element
+    of the result.
+    """
     source: int | None = None
-    """The operand that is copied into `part`, if that is all the op does."""
+    """If the op does nothing but copy an operand into `part`, this is that operand."""
     pinned: bool = False
-    """Whether it is an error to write anywhere else."""
+    """If this is true, it is an error to write into any buffer but the operand's."""
 
 
 @dataclass(slots=True)
@@ -75,15 +78,20 @@ class New:
     result: SSAValue
     _: KW_ONLY
     sizes: Sequence[SSAValue] = ()
-    """The dynamic sizes, if they are known."""
+    """These are the result's dynamic sizes, if they are known."""
     like: SSAValue | None = None
-    """A tensor of the same shape."""
+    """The result has the same shape as this tensor."""
     defined: bool = True
     writable: bool = True
     allocated: bool = True
-    """False for memory that outlives the op, and is the same each time it runs."""
+    """
+    This is false for memory that outlives the op, and is the same each time the op
+    runs.
+    """
     snapshot_of: SSAValue | None = None
-    """A memref whose present contents are the tensor's, but may yet be changed."""
+    """
+    The result has the present contents of this memref, which may be changed later.
+    """
 
 
 @dataclass(slots=True)
@@ -94,17 +102,25 @@ class Alias:
     operands: Sequence[int]
     _: KW_ONLY
     exact: bool = False
-    """Whether it is surely the very buffer of the one operand."""
+    """
+    This is true if the result is certain to be the whole buffer of the one operand.
+    """
     writable: bool = False
     group: int | None = 0
-    """None if the result is surely within the operands."""
+    """
+    Results of one group may share memory. None means that the result lies within the
+    operands.
+    """
     like: SSAValue | None = None
-    """A tensor of the same shape."""
+    """The result has the same shape as this tensor."""
 
 
 @dataclass(slots=True)
 class Expose:
-    """The operand's buffer becomes `memref`, or goes out of sight if that is None."""
+    """
+    The operand's buffer becomes `memref`. If that is None, the buffer escapes to code
+    that the analysis cannot see.
+    """
 
     operand: int
     memref: SSAValue | None
@@ -118,7 +134,7 @@ class Forward:
     target: SSAValue
     _: KW_ONLY
     edge: int = 0
-    """Which of a branch's edges does so."""
+    """This numbers the edge of a branch along which the value is passed."""
 
 
 @dataclass(slots=True)
@@ -131,7 +147,7 @@ class Carry:
     result: SSAValue | None = None
     _: KW_ONLY
     may_skip: bool = True
-    """Whether the loop may have no iterations."""
+    """This is true if the loop may have no iterations."""
 
 
 @dataclass(slots=True)
@@ -146,7 +162,7 @@ class Share:
     result: SSAValue
     writer: Operation
     parts: Sequence[tuple[Slice, SSAValue]]
-    """Each slice, with the tensor that is put there."""
+    """Each pair is a slice and the tensor that is put there."""
 
 
 @dataclass(slots=True)

@@ -12,20 +12,26 @@ class Layouts(Protocol):
     """The memref types that are planned for the tensors before an op."""
 
     def operand(self, op: Operation, index: int) -> BufferType:
-        """The type of the buffer that the op gets."""
+        """Return the type of the buffer that the op gets."""
         ...
 
     def actual(self, op: Operation, index: int) -> BufferType:
-        """The type of an operand's buffer, be it in place or new, before any cast."""
+        """
+        Return the type of an operand's buffer before any cast, whether that buffer is
+        the operand's own or a new one.
+        """
         ...
 
     def of(self, tensor: SSAValue) -> BufferType:
-        """The type of the buffer that a tensor's users get."""
+        """Return the type of the buffer that a tensor's users get."""
         ...
 
     @property
     def reshapes_unranked(self) -> bool:
-        """If so, every unranked buffer must be contiguous: its type cannot say."""
+        """
+        Return whether the program reshapes an unranked tensor. If so, every unranked
+        buffer must be contiguous, since its type cannot state a layout.
+        """
         ...
 
     def callee(self, call: CallOp) -> FuncOp: ...
@@ -35,11 +41,13 @@ class Layouts(Protocol):
     def pass_argument(
         self, function: FuncOp, index: int, actual: BufferType
     ) -> BufferType:
-        """The type of an argument, after it has been told of one more caller."""
+        """
+        Record that one more caller passes `actual`, and return the argument's type.
+        """
         ...
 
     def pass_result(
         self, function: FuncOp, index: int, actual: BufferType
     ) -> BufferType:
-        """The type of a result, after it has been told of one more return."""
+        """Record that one more return gives `actual`, and return the result's type."""
         ...

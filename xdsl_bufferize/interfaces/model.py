@@ -19,14 +19,16 @@ class Model(Generic[OpT]):
 
     runs: Runs = Runs.ONCE
     sealed: bool = False
-    """Whether the op's regions admit no further ops, such as copies."""
+    """If this is true, no ops, such as copies, may be added to the op's regions."""
 
     def applies(self, op: OpT) -> bool:
-        """False for a form of the op that cannot be bufferized."""
+        """Return False for a form of the op that cannot be bufferized."""
         return True
 
     def effects(self, op: OpT) -> Iterable[Effect]:
-        """What the op, and the terminators of its regions, do with their tensors."""
+        """
+        Say what the op, and the terminators of its regions, do with their tensors.
+        """
         raise NotImplementedError(f"the model of {op.name} does not define `effects`")
 
     def tilings(self, op: OpT) -> Iterable[Tiling]:
@@ -36,11 +38,15 @@ class Model(Generic[OpT]):
     def result_type(
         self, op: OpT, result: SSAValue, layouts: Layouts
     ) -> BufferType | None:
-        """The buffer type of a new tensor or a view, or None for the usual one."""
+        """
+        Return the buffer type of a new tensor or a view, or None for the usual one.
+        """
         return None
 
     def operand_type(self, op: OpT, index: int, layouts: Layouts) -> BufferType | None:
-        """The type that an operand's buffer must have, or None if any layout will do.
+        """
+        Return the type that an operand's buffer must have, or None if any layout will
+        do.
 
         A buffer that cannot be cast to it is copied.
         """

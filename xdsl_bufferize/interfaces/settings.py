@@ -40,4 +40,4 @@ BUFFERIZE_SETTINGS = Settings(
     infer_private_layouts=True,
     move_pinned_writes=True,
 )
-"""What `bufferize` uses, and what the passes that prepare for it assume."""
+"""`bufferize` uses these settings, and the passes that prepare for it assume them."""

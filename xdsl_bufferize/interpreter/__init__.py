@@ -44,12 +44,14 @@ class Execution:
     """A run that reached its end."""
 
     output: str
-    """What it printed."""
+    """This is the text that the program printed."""
     results: Sequence[Value]
-    """NumPy scalars, and a `Tensor` for each tensor, vector or memref."""
+    """
+    A scalar result is a NumPy scalar. A tensor, a vector or a memref is a `Tensor`.
+    """
     counts: Counts
     leak: Fault | None
-    """Set if heap memory is neither freed nor returned."""
+    """This is set if some heap memory was neither freed nor returned."""
 
 
 def interpret(
@@ -94,7 +96,10 @@ def interpret(
 
 
 def _off_heap(module: ModuleOp, machine: Machine) -> int:
-    """Stack buffers and mutable globals count as always live."""
+    """
+    Return the bytes of the stack buffers and mutable globals, which count as always
+    live.
+    """
     total = 0
     for op in module.walk():
         if op in machine.stack_bytes:

@@ -34,7 +34,10 @@ def attribute(op: Operation, name: str) -> Any:
 
 
 def numbers(array: Any) -> list[int]:
-    """The integers of a dense or a plain array attribute; none if it is absent."""
+    """
+    Return the integers of a dense or a plain array attribute, or an empty list if it is
+    absent.
+    """
     if array is None:
         return []
     if hasattr(array, "get_values"):
@@ -52,7 +55,9 @@ def segments(op: Operation, operands: Sequence[Value]) -> list[Sequence[Value]]:
 
 
 def mixed(op: Operation, name: str, dynamic: Sequence[Value]) -> list[int]:
-    """A static list, with its dynamic entries filled in."""
+    """
+    Return the static list of this name, with its dynamic entries taken from `dynamic`.
+    """
     return fill_in(numbers(attribute(op, name)), iter(integers(dynamic)))
 
 
@@ -89,7 +94,7 @@ def constant(literal: Any, type: Attribute) -> Value:
 
 
 def evaluate(expr: AffineExpr, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-    """An affine expression's value, on integers or on arrays of them."""
+    """Evaluate an affine expression on integers, or on arrays of them."""
     if isinstance(expr, AffineDimExpr):
         return dims[expr.position]
     if isinstance(expr, AffineSymExpr):

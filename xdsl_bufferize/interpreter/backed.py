@@ -15,7 +15,10 @@ from .values import Array, Draft, Index, Tensor, Value
 
 
 class Backing:
-    """The memref, and how often each of its elements has been a destination."""
+    """
+    The memref behind some tensors. Each element has a version, which counts how often
+    it has been the destination of an op.
+    """
 
     def __init__(self, buffer: Buffer, writable: bool) -> None:
         self.buffer = buffer if buffer.shape else buffer.view(buffer.offset, [1], [1])
@@ -32,13 +35,19 @@ class Backing:
             self.buffer.initialize(value, np.unravel_index(cells, self.buffer.shape))
 
     def spoil(self) -> None:
-        """From now on it is the bufferizer's choice what the memref holds."""
+        """
+        Make the memref's contents undefined, because from now on they depend on the
+        bufferizer's choices.
+        """
         everything = np.arange(self.versions.size)
         self.store(everything, Tensor.empty((), self.buffer.data.dtype))
         self.stores = False
 
     def invalidate(self, changed: Array) -> bool:
-        """Undefine the tensors if `changed` marks one of the memref's bytes."""
+        """
+        Make the tensors undefined if `changed` marks a byte of the memref, and return
+        whether it does.
+        """
         if not self.buffer.by_byte(changed).any():
             return False
         self.stores = False
@@ -56,9 +65,12 @@ class Backed(Draft):
         super().__init__(value.data, value.undefined)
         self.backing = backing
         self.cells = np.asarray(cells)
-        """For each element, its row-major position in the memref."""
+        """This gives each element's row-major position in the memref."""
         self.versions = None if versions is None else np.array(versions)
-        """None if the tensor may or may not be in the memref."""
+        """
+        This gives the version of each cell that the tensor holds. It is None if we
+        cannot know whether the tensor is in the memref.
+        """
         if versions is not None:
             backing.tensors.add(self)
 
@@ -69,7 +81,7 @@ class Backed(Draft):
 
     def view(self, move: Callable[[Array], Any]) -> "Backed":
         cells, versions = move(self.cells), None
-        # Elements that share a cell cannot be written there.
+        # A view in which several elements share a cell cannot be written in place.
         if self.versions is not None and np.unique(cells).size == cells.size:
             versions = move(self.versions)
         return Backed(self.rearranged(move), self.backing, cells, versions)
@@ -88,7 +100,10 @@ class Backed(Draft):
         self.backing.store(self.cells[index], self.read(index))
 
     def with_slice(self, index: Index, part: Tensor) -> Draft:
-        """Putting a slice back where it was computed is no second write."""
+        """
+        Insert a slice. Putting a slice back where it was computed does not count as a
+        second write.
+        """
         if not (
             isinstance(part, Backed)
             and part.backing is self.backing
@@ -105,7 +120,10 @@ class Backed(Draft):
 
 
 def across_call(values: Iterable[Value]) -> list[Value]:
-    """A call may pass the buffer or a copy, so a later write spoils the memref."""
+    """
+    Return the values as the other side of a call sees them. A call may pass the buffer
+    or a copy, so a later write makes the memref undefined.
+    """
     return [
         Backed(value, value.backing, value.cells, None)
         if isinstance(value, Backed)
@@ -115,7 +133,10 @@ def across_call(values: Iterable[Value]) -> list[Value]:
 
 
 def from_call(results: Iterable[Value], operands: Iterable[Value]) -> list[Value]:
-    """`restrict` holds in one function: a tie that the callee made ends with it."""
+    """
+    Return a call's results as the caller sees them. `restrict` holds within one
+    function, so a tensor that the callee tied to a memref becomes a plain one.
+    """
     lent = {value.backing for value in operands if isinstance(value, Backed)}
     return across_call(
         Tensor(value.data, value.undefined)
@@ -131,7 +152,10 @@ def spoil(value: Value) -> None:
 
 
 def next_iteration(old: Iterable[Value], new: Iterable[Value]) -> None:
-    """A tensor of another origin may be copied into an iter_arg's buffer, or not."""
+    """
+    Make the memref of an iter_arg undefined if the loop yields another tensor in its
+    place, since the bufferizer may or may not copy that into the memref.
+    """
     for before, after in zip(old, new, strict=True):
         if isinstance(before, Backed) and not (
             isinstance(after, Backed)

@@ -1,4 +1,7 @@
-"""A plain `to_tensor` of an unwritten allocation runs again once that is filled."""
+"""
+Late snapshots: a plain `to_tensor` of an allocation that nothing has written yet is run
+a second time, once the allocation has been filled.
+"""
 
 from collections.abc import Iterator
 
@@ -17,7 +20,10 @@ _ONLY_READ = (_TO_TENSOR, "memref.dim", "memref.load")
 
 
 def with_late_snapshots(ops: list[Operation]) -> list[Operation]:
-    """A block's ops in the order in which they run, some of them twice."""
+    """
+    Return a block's ops in the order in which they run. A late snapshot and its views
+    appear twice.
+    """
     ops = list(ops)
     for op in [op for op in ops if op.name == _TO_TENSOR]:
         if attribute(op, "restrict") is None and (names := _unwritten_names(op)):
@@ -26,7 +32,10 @@ def with_late_snapshots(ops: list[Operation]) -> list[Operation]:
 
 
 def _may_write(op: Operation, names: set[SSAValue]) -> bool:
-    """Adds to the memref's `names` those that the op gives it."""
+    """
+    Return whether the op may write the memref that `names` refer to. Any views that the
+    op makes of it are added to `names`.
+    """
     for inner in op.walk():
         touched = inner.operands[1:] if inner.name == "memref.copy" else inner.operands
         touched = view.outputs if (view := structured(inner)) else touched

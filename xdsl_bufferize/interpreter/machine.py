@@ -55,7 +55,10 @@ class Machine:
     """The state of one run."""
 
     enforces_restrict = False
-    """Whether a `restrict` tensor is undefined once its memref is written or freed."""
+    """
+    If this is true, a `restrict` tensor is undefined once its memref is written or
+    freed.
+    """
 
     def __init__(
         self,
@@ -68,19 +71,27 @@ class Machine:
         self.write = write or self.output.append
         self.steps = 0
         self.points = 0
-        """The steps that structured ops would have taken as scalar loops."""
+        """
+        This counts the steps that structured ops would have taken as scalar loops.
+        """
         self.max_steps = max_steps
         self.values: dict[SSAValue, Value] = {}
-        """The values of the running function."""
+        """This holds the values of the running function."""
         self.functions: dict[int, FuncOp] = {}
-        """Those that have become values, by their addresses."""
+        """
+        This maps an address to its function, for each function that has become a value.
+        """
         self.stack: list[Allocation] = []
         self.stack_bytes: dict[Operation, int] = {}
-        """The largest buffer that each `memref.alloca` made."""
+        """
+        This holds the size of the largest buffer that each `memref.alloca` has made.
+        """
         self.loop_indices: Sequence[Value] = ()
-        """What `linalg.index` reads."""
+        """`linalg.index` reads these indices."""
         self.mask: Any = None
-        """The mask of the `vector.mask` around the running op."""
+        """
+        This is the mask of the `vector.mask` around the running op, if there is one.
+        """
         self._depth = 0
         self._memo: dict[tuple[object, object], Any] = {}
 
@@ -106,14 +117,14 @@ class Machine:
     def allocate(
         self, op: Operation, type_: Attribute, dynamic_sizes: Sequence[Value] = ()
     ) -> Buffer:
-        """A heap buffer of a memref type, which `op` makes. It has no contents yet."""
+        """Allocate a heap buffer with undefined contents, on behalf of `op`."""
         return self.heap.allocate(op, type_, sizes_of(type_, dynamic_sizes))
 
     def free(self, op: Operation, buffer: Buffer) -> None:
         self.heap.free(op, buffer.allocation)
 
     def once(self, node: Any, build: Callable[["Machine", Any], _T]) -> _T:
-        """`build(self, node)`, worked out once a run."""
+        """Return `build(self, node)`, which is computed only once in a run."""
         key = (node, build)
         if key not in self._memo:
             self._memo[key] = build(self, node)
@@ -238,7 +249,10 @@ def _is_dead(op: Operation) -> bool:
 
 
 def shaped_result(op: Operation, value: Value) -> Sequence[Value]:
-    """The one result of `op`, checked against its static shape."""
+    """
+    Return `value` as the one result of `op`, after checking it against the static
+    shape.
+    """
     check_shape(value.shape, op.results[0].type)
     return (value,)
 

@@ -48,14 +48,18 @@ class Counts:
     """What a run cost."""
 
     allocations: int = 0
-    """Heap allocations."""
+    """This counts the heap allocations."""
     loop_allocations: int = 0
-    """Those of them that were made inside a loop, also through calls."""
+    """
+    This counts the heap allocations inside loops, including those of called functions.
+    """
     peak_bytes: int = 0
-    """The heap's peak, plus every stack buffer and mutable global of the module."""
+    """
+    This is the heap's peak, plus every stack buffer and mutable global of the module.
+    """
     bytes_copied: int = 0
     bytes_written: int = 0
-    """Bytes copied and bytes stored."""
+    """This counts the bytes that were copied or stored."""
 
 
 @dataclass(eq=False)
@@ -65,14 +69,18 @@ class Allocation:
     address: int
     data: Array
     undefined: Array
-    """One flag a byte, so that views of any element type share them."""
+    """
+    There is one flag for each byte, so that views of any element type can share them.
+    """
     made_by: Operation | None
     freed_by: Operation | None = None
     writable: bool = True
     memrefs: "list[Buffer] | None" = None
-    """If its elements are memrefs, the table that their bits index."""
+    """If the elements are memrefs, each is stored as an index into this table."""
     watchers: Sequence[Callable[[Array], bool]] = ()
-    """Each is given a mask of the bytes that change, until it returns true."""
+    """
+    Each watcher is called with a mask of the bytes that change, until it returns true.
+    """
 
     def notify(self, changed: Array) -> None:
         self.watchers = [watch for watch in self.watchers if not watch(changed)]
@@ -96,7 +104,7 @@ class Buffer:
         self.offset = offset
         self.strides = tuple(strides)
         self.shift = shift
-        """Bytes from the allocation's start to where `offset` counts from."""
+        """`offset` counts from this many bytes after the start of the allocation."""
         check_sizes(sizes)
         width = dtype.itemsize
         self._start = start = 0 if 0 in sizes else shift + offset * width
@@ -163,7 +171,10 @@ class Buffer:
         self.allocation.heap.counts.bytes_written += written
 
     def initialize(self, value: Value, index: Index = ...) -> None:
-        """Set contents from outside the program: unchecked and uncounted."""
+        """
+        Set the contents from outside the program. The write is neither checked nor
+        counted.
+        """
         if isinstance(value, Buffer):
             self.allocation.heap.memrefs.append(value)
             value = len(self.allocation.heap.memrefs) - 1
@@ -193,7 +204,10 @@ class Buffer:
         return self._start, self.data.dtype, self.shape, steps
 
     def by_byte(self, table: Array) -> Array:
-        """Our part of a table with an entry for each byte of the allocation."""
+        """
+        Return this view's part of a table that has an entry for each byte of the
+        allocation.
+        """
         shape = (self.data.itemsize, *self.shape)
         steps = [step * table.itemsize for step in (1, *self.data.strides)]
         return np.ndarray(
@@ -204,7 +218,7 @@ class Buffer:
         """Return the buffer, if its sizes, offset and strides are as `type` says."""
         check_shape(self.shape, type)
         offset, strides = static_layout(type, self.shape)
-        # The stride of a dimension of one element addresses nothing.
+        # A dimension of size 1 never uses its stride, so any stride will do there.
         if self.data.size and (
             offset not in (None, self.offset)
             or any(
@@ -234,7 +248,9 @@ def row_major(sizes: Sequence[int]) -> list[int]:
 def static_layout(
     type: Attribute, sizes: Sequence[int]
 ) -> tuple[int | None, Sequence[int | None]]:
-    """The offset and strides that a type asks of a buffer, with None for any."""
+    """
+    Return the offset and the strides that a type requires, with None where any will do.
+    """
     if isinstance(type, MemRefType):
         if isinstance(type.layout, NoneAttr):
             return 0, row_major(sizes)
@@ -252,7 +268,10 @@ def static_layout(
 
 
 def contents(value: Value) -> Value:
-    """What a value holds now. Memrefs in memory have no bits to compare."""
+    """
+    Return what a value holds now, in a form that can be compared. Memrefs that are
+    stored in memory have no bits to compare.
+    """
     if not isinstance(value, Buffer):
         is_tensor = isinstance(value, Tensor)
         return Tensor(value.data, value.undefined) if is_tensor else value
@@ -261,13 +280,19 @@ def contents(value: Value) -> Value:
 
 
 def destination(value: Value) -> Any:
-    """What a destination-passing op writes: a buffer itself, or a tensor's copy."""
+    """
+    Return what a destination-passing op writes into: a buffer itself, or a copy of a
+    tensor.
+    """
     return value.draft() if isinstance(value, Tensor) else value
 
 
 @dataclass
 class ParallelLoop:
-    """Which iteration of a running parallel loop touched each byte from outside it."""
+    """
+    Detects races, by recording which iteration of a running parallel loop touched each
+    byte that was allocated outside it.
+    """
 
     op: Operation
     first_private_address: int
@@ -305,12 +330,12 @@ class Heap:
     def __init__(self) -> None:
         self.counts = Counts()
         self.live: dict[Allocation, None] = {}
-        """The heap allocations that are not freed yet, oldest first."""
+        """These heap allocations have not been freed yet. The oldest comes first."""
         self.parallel_loops: list[ParallelLoop] = []
         self.loop_depth = 0
         self.next_address = 4096
         self.memrefs: list[Buffer] = []
-        """Those that were stored in memory."""
+        """These memrefs have been stored in memory."""
         self._addressed: dict[Allocation, None] = {}
         self._live_bytes = 0
 
@@ -322,7 +347,10 @@ class Heap:
         storage: Storage = Storage.HEAP,
         scattered: bool = False,
     ) -> Buffer:
-        """A new, undefined buffer. If `scattered`, it has gaps where `type` allows."""
+        """
+        Allocate a buffer with undefined contents. If `scattered` is set, it has gaps
+        between its elements wherever `type` allows them.
+        """
         check_sizes(sizes)
         dtype = dtype_of(type)
         offset, wanted = static_layout(type, sizes)
@@ -380,14 +408,14 @@ class Heap:
         return buffer.allocation.address + buffer.shift
 
     def at(self, address: int, dtype: DType) -> Buffer:
-        """The element at a raw address."""
+        """Return the element at a raw address."""
         for allocation in reversed(self._addressed):
             if 0 <= (shift := address - allocation.address) < allocation.data.size:
                 return Buffer(allocation, dtype, 0, (), (), shift)
         raise Fault(FaultKind.OUT_OF_BOUNDS, f"no memref has the address {address}")
 
     def leak(self, results: Sequence[Value] = ()) -> Fault | None:
-        """The first allocation that is neither freed nor among `results`."""
+        """Return the first allocation that is neither freed nor among `results`."""
         kept = {value.allocation for value in results if isinstance(value, Buffer)}
         lost = [allocation for allocation in self.live if allocation not in kept]
         if not lost:

@@ -38,7 +38,7 @@ from .values import (
 )
 
 _INNER_SIZE = 4
-"""Each dynamic size of a memref that is an element of another."""
+"""A memref that is an element of another memref gets this for each dynamic size."""
 
 
 def argument_attribute(function: FuncOp, position: int, name: str) -> Any:
@@ -53,7 +53,7 @@ def is_writable(function: FuncOp, position: int) -> bool:
 
 
 def random_value(random: np.random.Generator, type: Attribute, size: int) -> Tensor:
-    """Numbers for a type, with `size` for each dynamic size."""
+    """Make random numbers of this type, with `size` for each dynamic size."""
     shape: list[int] = []
     if isinstance(type, ShapedType):
         shape = [size if static < 0 else static for static in type.get_shape()]
@@ -76,7 +76,7 @@ def random_value(random: np.random.Generator, type: Attribute, size: int) -> Ten
 def materialize(
     heap: Heap, op: Operation, type: Attribute, value: Tensor, storage: Storage
 ) -> Value:
-    """`value` as a scalar, a tensor or a buffer, as `type` asks."""
+    """Convert `value` to a scalar, a tensor or a buffer, as `type` requires."""
     value = Tensor(value.data.astype(dtype_of(type)), value.undefined)
     check_shape(value.shape, type)
     if not is_buffer(type):
@@ -97,12 +97,12 @@ def materialize(
 
 
 def blank(type: Attribute) -> Tensor:
-    """Undefined contents, for an argument that `static-memory` has added."""
+    """Make undefined contents for an argument that `static-memory` has added."""
     return Tensor.empty(dimensions(shape_of(type)), dtype_of(type))
 
 
 def passed(heap: Heap, function: FuncOp, inputs: Iterable[Tensor]) -> list[Value]:
-    """The inputs in the forms that the function takes."""
+    """Convert the inputs to the forms that the function takes."""
     arguments: list[Value] = []
     for parameter, value in zip(function.args, inputs, strict=True):
         argument = materialize(heap, function, parameter.type, value, Storage.ARGUMENT)
@@ -114,12 +114,14 @@ def passed(heap: Heap, function: FuncOp, inputs: Iterable[Tensor]) -> list[Value
 
 @dataclass(frozen=True)
 class External:
-    """What a function without a body may do, going by its original signature."""
+    """
+    Describes what a function without a body may do, judging by its original signature.
+    """
 
     overwritten: Collection[int] = ()
-    """The tensor arguments whose buffers it may spoil."""
+    """The function may overwrite the buffers of these tensor arguments."""
     returned: tuple[int, int] | None = None
-    """An argument, and a result that may be that argument."""
+    """This pairs an argument with a result that may be the same buffer."""
 
     @staticmethod
     def of(function: FuncOp) -> "External":
@@ -166,7 +168,8 @@ class SeededMachine(Machine):
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         name = op_name(op)
         if not op.regions and is_side_effect_free(op):
-            # A pass may move, merge or drop it, so only its operands may matter.
+            # A pass may move, merge or drop the op, so its results may depend only on
+            # its operands.
             seen = [as_tensor(contents(value)).data.tobytes() for value in operands]
             key = zlib.crc32(b"".join([name.encode(), *seen]))
             return self._results(op, op.result_types, key, Storage.BORROWED)
@@ -208,7 +211,10 @@ class SeededMachine(Machine):
         )
 
     def _same(self, call: Operation, argument: Value, type: Attribute) -> Value:
-        """The argument as a result: its very buffer, if the types allow that."""
+        """
+        Return an argument as a result. It stays the same buffer if the types allow
+        that.
+        """
         if isinstance(argument, Buffer):
             with suppress(Fault):
                 return argument.fitted(type)

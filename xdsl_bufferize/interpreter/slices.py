@@ -29,7 +29,7 @@ class Slice:
 
     @staticmethod
     def of(op: Operation, dynamic: Sequence[Value], shape: Sequence[int]) -> "Slice":
-        """The slice that `op` names, checked against the shape of the whole."""
+        """Return the slice that `op` names, checked against the shape of the whole."""
         offsets, sizes, strides = offsets_sizes_strides(op, dynamic)
         check_sizes(sizes)
         for first, size, stride, whole in zip(
@@ -45,7 +45,7 @@ class Slice:
 
     @property
     def repeats(self) -> bool:
-        """Whether a stride of zero makes several elements of one."""
+        """Return whether a stride of zero maps several elements to one."""
         return any(
             n > 1 and not s for n, s in zip(self.sizes, self.strides, strict=True)
         )
@@ -63,7 +63,10 @@ class Slice:
         return (*spans, ...)
 
     def kept_dimensions(self, op: Operation) -> tuple[int, ...]:
-        """The dimensions that the result keeps: only a static size of one may go."""
+        """
+        Return the dimensions that the result keeps. Only one of static size 1 may be
+        dropped.
+        """
         type = op.results[0].type
         assert isinstance(type, ShapedType)
         static, rank = type.get_shape(), len(self.sizes)
@@ -81,7 +84,10 @@ class Slice:
         return max(ways, key=lambda kept: tuple(declared[d] for d in kept) == static)
 
     def expanded(self, source: Tensor) -> Tensor:
-        """`source`, to be inserted: with the dimensions of size one that it lacks."""
+        """
+        Return `source` with the dimensions of size 1 that it lacks, ready to be
+        inserted.
+        """
         if self.repeats:
             raise Fault(FaultKind.INVALID, "a stride of zero")
         if [n for n in source.shape if n != 1] != [n for n in self.sizes if n != 1]:

@@ -27,9 +27,9 @@ from .faults import Fault, FaultKind
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Value: TypeAlias = Any
-"""A NumPy scalar, a `Tensor` or a `Buffer`."""
+"""A value is a NumPy scalar, a `Tensor` or a `Buffer`."""
 Index: TypeAlias = Any
-"""Anything that NumPy takes as a subscript."""
+"""An index is anything that NumPy takes as a subscript."""
 
 MAX_ELEMENTS = 1 << 28
 
@@ -58,14 +58,16 @@ _INTEGERS: dict[int, DType] = {1: np.dtype(np.bool_)} | {
 
 
 class Tensor:
-    """The value of a tensor or a vector. An undefined scalar is one of rank 0."""
+    """
+    The value of a tensor or a vector. An undefined scalar is a `Tensor` of rank 0.
+    """
 
     __slots__ = ("__weakref__", "data", "undefined")
 
     def __init__(self, data: Any, undefined: Any = None) -> None:
         self.data: Array = np.asarray(data)
         self.undefined: Array | None = None
-        """Which elements hold no value. None stands for none of them."""
+        """This marks the elements that hold no value. It is None if all are defined."""
         if undefined is not None and undefined.any():
             self.undefined = np.empty(self.data.shape, np.bool_)
             self.undefined[...] = undefined
@@ -80,7 +82,9 @@ class Tensor:
         return self.data.shape
 
     def holes(self) -> Array:
-        """`undefined`, as an array even when every element is defined."""
+        """
+        Return the mask of undefined elements, as an array even if all are defined.
+        """
         if self.undefined is None:
             return np.zeros(self.shape, np.bool_)
         return self.undefined
@@ -96,11 +100,16 @@ class Tensor:
         return Tensor(move(self.data), holes)
 
     def view(self, move: Callable[[Array], Any]) -> "Tensor":
-        """The same, for an op whose result may be in its operand's buffer."""
+        """
+        Move elements as `rearranged` does, for an op whose result may be in its
+        operand's buffer.
+        """
         return self.rearranged(move)
 
     def draft(self) -> "Draft":
-        """A copy to write into, for an op that has this tensor as its destination."""
+        """
+        Return a copy to write into, for an op that has this tensor as its destination.
+        """
         return Draft(self.data.copy(), self.undefined)
 
     def with_slice(self, index: Index, part: "Tensor") -> "Draft":
@@ -144,7 +153,10 @@ def as_tensor(value: Value) -> Tensor:
 
 
 def observe(value: Value) -> Any:
-    """The numbers of a value on which the run's course depends."""
+    """
+    Return the numbers in a value that decides how the run goes on. It is a fault if
+    they are undefined.
+    """
     if not isinstance(value, Tensor):
         return value
     if value.undefined is not None and value.undefined.any():
@@ -180,7 +192,9 @@ def check_shape(shape: Sequence[int], type: Attribute) -> None:
 
 
 def subscript(shape: Sequence[int], indices: Sequence[Value]) -> Index:
-    """Indices, or arrays of them, checked against a shape."""
+    """
+    Check indices, or arrays of them, against a shape, and return them as a subscript.
+    """
     index = tuple([observe(value) for value in indices])
     for at, size in zip(index, shape, strict=True):
         low = high = at
@@ -207,7 +221,10 @@ def is_container(type: Attribute) -> bool:
 
 
 def dtype_of(attribute: Attribute) -> DType:
-    """How elements are stored. Those of foreign types are opaque 64-bit tokens."""
+    """
+    Return the dtype in which elements are stored. An element of an unknown type is an
+    opaque 64-bit token.
+    """
     element = element_type(attribute)
     if found := _FLOATS.get(type(element)):
         return found
@@ -222,22 +239,24 @@ def dtype_of(attribute: Attribute) -> DType:
 
 
 def is_float(dtype: DType) -> bool:
-    """NumPy does not count `bfloat16` among its floats."""
+    """Return whether the dtype is a float. NumPy's own test leaves out `bfloat16`."""
     return dtype in _FLOATS.values()
 
 
 def integer_width(element: Attribute) -> int:
-    """The bits of an integer type; 0 for `index` and every other type."""
+    """Return the width of an integer type, or 0 for `index` and every other type."""
     return element.bitwidth if isinstance(element, IntegerType) else 0
 
 
 def width_of(type: Attribute) -> int:
-    """The bits of an integer or an `index`, or of each element of them."""
+    """
+    Return the width in bits of an integer or an `index`, or of a container's elements.
+    """
     return integer_width(element_type(type)) or 64
 
 
 def narrowing(type: Attribute) -> Callable[[Any], Any]:
-    """Wrap or round numbers into a type."""
+    """Return a function that wraps or rounds numbers to fit a type."""
     dtype, width = dtype_of(type), integer_width(element_type(type))
     spare = dtype.itemsize * 8 - width if width else 0
 

@@ -1,7 +1,10 @@
 """
-The mark of a block of bytes that the planner has divided into slots. Each `memref.view`
-of such a block is a buffer of its own: none reads what another wrote, even where their
-bytes overlap. That cannot be told from the offsets, so an attribute says it.
+The attribute that marks an arena: a block of bytes that the planner has divided among
+several buffers.
+
+Each `memref.view` of an arena is a buffer of its own, and none reads what another
+wrote, even where their bytes overlap. The offsets cannot show that, so the attribute
+says it.
 """
 
 from xdsl.dialects.builtin import UnitAttr
@@ -19,6 +22,9 @@ def mark_arena(op: Operation) -> None:
 
 
 def pass_on_mark(old: Operation, new: Operation) -> None:
-    """An arena that becomes a slot of a larger one is still an arena."""
+    """
+    Mark `new` as an arena if `old` is one. An arena that becomes part of a larger one
+    is still an arena.
+    """
     if is_arena(old):
         mark_arena(new)

@@ -26,7 +26,10 @@ _functions = WeakKeyDictionary[Block, WeakValueDictionary[str, FuncOp]]()
 
 
 def callee_of(call: CallOp) -> FuncOp | None:
-    """As xDSL's look-up, which takes linear time, but with an index for each module."""
+    """
+    Return the function that a call names. Unlike xDSL's look-up, which takes linear
+    time, this keeps an index for each module.
+    """
     table = call.parent_op()
     while table and not table.has_trait(SymbolTable, value_if_unregistered=False):
         table = table.parent_op()
@@ -46,7 +49,7 @@ def returns_of(function: FuncOp) -> list[ReturnOp]:
 
 
 def symbols_named_by(op: Operation) -> Iterator[str]:
-    """The names that the op's attributes refer to."""
+    """Yield the names of the symbols that the op's attributes refer to."""
     waiting: list[Attribute] = [*op.properties.values(), *op.attributes.values()]
     for attribute in waiting:
         kind = type(attribute)
@@ -60,7 +63,10 @@ def symbols_named_by(op: Operation) -> Iterator[str]:
 
 
 class CallGraph:
-    """Built in one walk, since looking up each symbol would take quadratic time."""
+    """
+    Records who calls whom. It is built in one walk, since looking up each symbol would
+    take quadratic time.
+    """
 
     def __init__(self, module: ModuleOp, nested: bool = True) -> None:
         """`nested` says whether to include the modules inside this one."""
@@ -85,9 +91,12 @@ class CallGraph:
             for op, table in self._constants
             if (function := self._symbols.get((table, op.value.root_reference.data)))
         }
-        """The ops that make a function a value."""
+        """This maps each `func.constant` to the function that it names."""
         self.groups = components(self.functions, self.callees.__getitem__)
-        """Callees first. The functions of one group call each other in a cycle."""
+        """
+        The functions of one group call each other in a cycle. Callees come before their
+        callers.
+        """
         self.recursive = {
             function
             for group in self.groups
@@ -96,7 +105,7 @@ class CallGraph:
         }
 
     def is_only_called(self, function: FuncOp) -> bool:
-        """Whether no op but a call names the function."""
+        """Return whether the function is named only by calls."""
         return function.sym_name.data not in self._named_otherwise
 
     @cached_property

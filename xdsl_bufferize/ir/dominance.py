@@ -9,14 +9,15 @@ from xdsl_bufferize.ir.queries import reverse_postorder, successors
 
 def dominator_tree(region: Region) -> dict[Block, list[Block]]:
     """
-    For each reachable block, the blocks that it immediately dominates.
+    Map each reachable block to the blocks that it immediately dominates.
 
     xDSL's `DominanceInfo` keeps a set for each block, which is quadratic.
     """
     entry, *others = order = reverse_postorder(region)
     number = {block: i for i, block in enumerate(order)}
     predecessors: dict[Block, list[Block]] = {block: [] for block in order}
-    # Deepest first, so that many exits to one block cost one climb in all.
+    # Listing the deepest predecessor first lets many exits to one block share a single
+    # climb of the tree.
     for block in reversed(order):
         for successor in successors(block):
             predecessors[successor].append(block)

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl_bufferize.ir.build.folding_builder import Flag, FoldingBuilder
 
 FAILURE = "failure"
-"""The attribute of a `cf.assert` that holds its `Failure`."""
+"""This attribute of a `cf.assert` holds its `Failure`."""
 
 
 class Failure(IntEnum):
@@ -29,12 +29,15 @@ def failure_of(op: Operation) -> int:
 
 
 def is_size_check(op: Operation) -> bool:
-    """Whether the op is an assertion that stands for an op's demand on its sizes."""
+    """
+    Return whether the op is an assertion that the operands of some op have matching
+    sizes.
+    """
     return type(op) is cf.AssertOp and failure_of(op) == Failure.SIZE
 
 
 def require(emit: FoldingBuilder, flag: Flag, failure: Failure, message: str) -> None:
-    """Stops the program unless the flag holds."""
+    """Insert an assertion that stops the program unless the flag holds."""
     if flag is not True:
         check = emit.insert(cf.AssertOp(emit.flag(flag), message))
         check.attributes[FAILURE] = IntegerAttr(failure.value, i32)

@@ -29,7 +29,10 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 def take_late_snapshots(
     root: Operation, rewriter: PatternRewriter, refuse: bool = True
 ) -> None:
-    """Unless `refuse`, a tensor whose first use is not one place is left as it is."""
+    """
+    Move each late snapshot to its first use after a write. If there is no single such
+    place, raise an error if `refuse` is set, and otherwise leave the snapshot alone.
+    """
     mover = _Mover(rewriter, refuse)
     for op in [op for op in all_ops(root) if type(op) is ToTensorOp]:
         if isinstance(base_of(op.memref).owner, memref.AllocOp | memref.AllocaOp):
@@ -37,7 +40,10 @@ def take_late_snapshots(
 
 
 def _changers(buffer: SSAValue) -> list[Operation]:
-    """The ops that may write or free the memref, also through views and its address."""
+    """
+    Return the ops that may write or free the memref, also through views and its
+    address.
+    """
     found: list[Operation] = []
     waiting = [buffer]
     while waiting:
@@ -64,7 +70,10 @@ def _only_reads(use: Use) -> bool:
 
 
 def _blocks_before(block: Block, start: Block) -> set[Block]:
-    """Those on the ways from `start` to this one, and itself only if it repeats."""
+    """
+    Return the blocks that may run between `start` and `block`, with `start` included.
+    `block` itself is among them only if it is in a cycle.
+    """
     found, waiting = set[Block](), [block] * (block is not start)
     while waiting:
         new = set(waiting.pop().predecessors()) - found
@@ -74,7 +83,9 @@ def _blocks_before(block: Block, start: Block) -> set[Block]:
 
 
 class _Order:
-    """The ops of one block. Those of other blocks count as its terminator."""
+    """
+    Numbers the ops of one block. An op in another block gets the terminator's number.
+    """
 
     def __init__(self, block: Block) -> None:
         self._block = block
@@ -99,7 +110,10 @@ class _Mover:
         return sorted(map(self._order(block).place, self._writers(buffer)))
 
     def _comes_first(self, op: Operation, buffer: SSAValue) -> bool | None:
-        """Whether it runs before every write. None if it may run again after one."""
+        """
+        Return whether `op` runs before every write to the buffer. Return None if it
+        does so the first time, but may run again after a write.
+        """
         home, holders = block_of(buffer), list[Operation]([op])
         while holders[0].parent_region() is not home.parent:
             if (outer := holders[0].parent_op()) is None:
@@ -125,7 +139,7 @@ class _Mover:
         return runs_once or None
 
     def _precedes(self, op: Operation, buffer: SSAValue) -> bool:
-        """Whether no write of its block comes before it."""
+        """Return whether the block of `op` writes the buffer, but not before `op`."""
         assert op.parent is not None
         writes = self._writes(op.parent, buffer)
         return bool(writes) and self._order(op.parent).place(op) <= writes[0]
@@ -142,7 +156,8 @@ class _Mover:
         if not readers:
             return
         first = min(map(order.place, readers))
-        # A use in a loop or a branch may come after a write in there, or not at all.
+        # A use inside a loop or a branch may come before or after a write in there, or
+        # may not run at all.
         is_nested = first in writes and order.ops[first] not in readers
         if is_nested or (comes_first is None and op.restrict is None):
             if self._refuse and op.restrict is None:
@@ -200,7 +215,10 @@ class _Mover:
 def _until_filled(
     op: ToTensorOp, order: _Order, write: int
 ) -> tuple[list[Operation], list[Use]]:
-    """The op and the views of it before the first write, and their uses after that."""
+    """
+    Return the op and the views that are taken of it before the first write, and then
+    their uses after that write.
+    """
     makers: list[Operation] = [op]
     later: list[Use] = []
     for maker in makers:
@@ -221,7 +239,7 @@ def _ignores_contents(use: Use) -> bool:
 
 
 def _made_from(use: Use) -> list[SSAValue]:
-    """The tensors that may get elements of the one that is used."""
+    """Return the tensors that may get elements of the used tensor through this use."""
     op, parent = use.operation, use.operation.parent_op()
     values: list[SSAValue] = [*op.results, *(a for b in op.successors for a in b.args)]
     if not values and op.next_op is None and parent is not None:

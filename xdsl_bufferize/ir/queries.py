@@ -35,7 +35,10 @@ def has_buffers(op: Operation) -> bool:
 
 
 def all_ops(root: IRNode) -> list[Operation]:
-    """In the order of `walk`, whose nested generators take several times as long."""
+    """
+    List the ops in the order of `walk`, whose nested generators take several times as
+    long.
+    """
     found: list[Operation] = []
 
     def add(op: Operation | None) -> None:
@@ -58,7 +61,7 @@ def block_of(value: SSAValue) -> Block:
 
 
 def ancestor_in(op: Operation | None, block: Block | None) -> Operation | None:
-    """The op itself or the one around it that is in this block, if there is one."""
+    """Return the op in `block` that is `op` or contains it, if there is one."""
     while op is not None and op.parent is not block:
         op = op.parent_op()
     return op
@@ -69,7 +72,9 @@ def successors(block: Block) -> list[Block]:
 
 
 def reverse_postorder(region: Region) -> list[Block]:
-    """The reachable blocks, each before its successors except along back edges."""
+    """
+    Return the reachable blocks, each before its successors except along back edges.
+    """
     entry = region.first_block
     if entry is None:
         return []
@@ -114,7 +119,7 @@ def terminator(block: Block) -> Operation:
 
 
 def point_after(value: SSAValue) -> InsertPoint:
-    """The first place where the value can be used."""
+    """Return the first place where the value can be used."""
     if isinstance(owner := value.owner, Block):
         return InsertPoint.at_start(owner)
     return InsertPoint.after(owner)
@@ -134,13 +139,15 @@ def has_tensor_signature(function: func.FuncOp) -> bool:
 
 
 def visits_each_once(indexing: AffineMap) -> bool:
-    """Whether the loops and the elements of the operand correspond one to one."""
+    """
+    Return whether the loops and the elements of the operand correspond one to one.
+    """
     dims = {r.position for r in indexing.results if isinstance(r, AffineDimExpr)}
     return len(dims) == len(indexing.results) == indexing.num_dims
 
 
 def is_elementwise_on_tensors(op: Operation) -> bool:
-    """Whether a scalar op is applied to each element of ranked tensors."""
+    """Return whether a scalar op is applied to each element of ranked tensors."""
     if not (op.results and op.operands and is_tensor(op.results[0].type)):
         return False
     return (
@@ -153,25 +160,27 @@ def is_elementwise_on_tensors(op: Operation) -> bool:
 
 
 def is_empty(value: SSAValue) -> bool:
-    """Whether the op that makes the tensor leaves its contents open."""
+    """Return whether the op that makes the tensor leaves its contents undefined."""
     op = value.owner
     return type(op) is tensor.EmptyOp or (type(op) is AllocTensorOp and not op.copy)
 
 
 def few_users(value: SSAValue) -> list[Operation] | None:
-    """None if there are too many to look at each time."""
+    """Return the users of a value, or None if it has too many to examine cheaply."""
     users = [use.operation for use in islice(value.uses, _MAX_USERS)]
     return users if len(users) < _MAX_USERS else None
 
 
 def groups_of(op: Operation) -> list[list[int]]:
-    """The dimensions that a tensor or memref op joins, or splits into."""
+    """Return the dimensions that a tensor or memref op joins, or splits into."""
     groups = cast(tensor.CollapseShapeOp, op).reassociation
     return [[dimension.value.data for dimension in group] for group in groups]
 
 
 def slice_of(op: Operation) -> Slice:
-    """The slice that an op extracts or inserts; all such ops have the same fields."""
+    """
+    Return the slice that an op extracts or inserts; all such ops have the same fields.
+    """
     op = cast(tensor.ExtractSliceOp, op)
     return Slice(
         join_indices(op.static_offsets.get_values(), op.offsets),
@@ -196,13 +205,16 @@ def uniform_element(body: Block) -> SSAValue | None:
 
 
 def slice_sizes(op: tensor.ExtractSliceOp | memref.SubviewOp) -> list[Index]:
-    """Those of the result, which may have fewer dimensions than the slice."""
+    """
+    Return the sizes of a slice op's result, which may have fewer dimensions than the
+    slice.
+    """
     sizes = slice_of(op).sizes
     return [sizes[i] for i in kept_dimensions(sizes, shape_of(op.result.type))]
 
 
 def given_size(buffer: SSAValue, dimension: int) -> Index | None:
-    """A size of a memref, if its type or the op that made it states it."""
+    """Return a size of a memref, if its type or the op that made it states it."""
     shape = shape_of(buffer.type)
     if (static := shape[dimension]) is not None:
         return static
@@ -229,7 +241,7 @@ class Operand(NamedTuple):
 
 
 def op_name(op: Operation) -> str:
-    """The name of an op, whether or not it is registered with xDSL."""
+    """Return the name of an op, whether or not it is registered with xDSL."""
     if op.name == "builtin.unregistered":
         return cast(UnregisteredOp, op).op_name.data
     return op.name
@@ -245,7 +257,9 @@ def defining_op(value: SSAValue) -> Operation | None:
 
 
 def ranked_source(value: SSAValue) -> SSAValue:
-    """The value before it was cast to an unranked type, as far as that is known."""
+    """
+    Return the value before it was cast to an unranked type, as far as that is known.
+    """
     while isinstance(value.type, UnrankedMemRefType) and isinstance(
         value.owner, memref.CastOp
     ):

@@ -30,7 +30,7 @@ class Reason:
     """Names the kind of reason, for tools that act on some kinds."""
 
     def at(self, place: LocationAttr) -> LocationAttr:
-        """A location that points at `place` and carries this reason."""
+        """Return a location that points at `place` and carries this reason."""
         return FusedLoc(ArrayAttr((place, *self._as_locations)), _MARK)
 
     @cached_property
@@ -48,7 +48,7 @@ def _parts(op: Operation) -> tuple[LocationAttr, ...]:
 
 
 def plain_location(op: Operation) -> LocationAttr:
-    """The op's location, without the reason that it may carry."""
+    """Return the op's location, without the reason that it may carry."""
     return (*_parts(op), op.location)[0]
 
 

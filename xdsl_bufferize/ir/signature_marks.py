@@ -16,11 +16,11 @@ from xdsl_bufferize.dialects.verifying import scalar_of
 from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 DONATED_TO = "tf.aliasing_output"
-"""JAX's request that the result of this number be put in the argument."""
+"""JAX sets this to ask that the result of this number be put in the argument."""
 IREE_DONATED_TO = "iree.abi.output"
-"""The same request, once IREE's input pipeline has renamed it."""
+"""IREE's input pipeline renames `tf.aliasing_output` to this."""
 IREE_ENCODING = "iree.abi.encoding"
-"""The type of an argument or a result before IREE made it signless."""
+"""This holds the type of an argument or a result before IREE made it signless."""
 HOLDS = "bufferize.holds_result"
 """The argument is returned as the result of this number, which nobody frees."""
 RESULT = "bufferize.result"
@@ -30,18 +30,20 @@ SCRATCH = "bufferize.scratch"
 
 
 def marked(function: FuncOp, mark: str) -> dict[int, int]:
-    """The mark's number, for each argument that has it."""
+    """Map the index of each argument that has this mark to the mark's number."""
     values = (each.data.get(mark) for each in function.arg_attrs or ())
     return {i: v.value.data for i, v in enumerate(values) if isa(v, IntegerAttr)}
 
 
 def donated_to(function: FuncOp) -> dict[int, int]:
-    """The result that the front end wants in each argument that it donates."""
+    """Map the index of each donated argument to the result that should be put in it."""
     return marked(function, IREE_DONATED_TO) | marked(function, DONATED_TO)
 
 
 def unsigned_results(function: FuncOp) -> list[int]:
-    """The signless results that the front end had as unsigned ones of that width."""
+    """
+    Return the indices of the signless results that were unsigned in the front end.
+    """
     found: list[int] = []
     results = zip(
         function.function_type.outputs, function.res_attrs or (), strict=False
@@ -65,7 +67,10 @@ def set_mark(function: FuncOp, index: int, mark: str, number: int) -> None:
 
 
 def supplied(function: FuncOp) -> list[int]:
-    """The last arguments, which `static-memory` added and our tools can supply."""
+    """
+    Return the indices of the last arguments, which `static-memory` added and which our
+    tools can supply by themselves.
+    """
     added, found = marked(function, RESULT) | marked(function, SCRATCH), list[int]()
     while (index := len(function.function_type.inputs) - len(found) - 1) in added:
         found.insert(0, index)
@@ -73,7 +78,10 @@ def supplied(function: FuncOp) -> list[int]:
 
 
 def results_in_arguments(function: FuncOp) -> list[tuple[int, int]]:
-    """Each result that `static-memory` has taken away, in order, with its argument."""
+    """
+    Return each result that `static-memory` has removed, in order, with the argument
+    that now holds it.
+    """
     homes = marked(function, RESULT)
     if not any(is_buffer(t) or is_tensor(t) for t in function.function_type.outputs):
         homes |= marked(function, HOLDS)

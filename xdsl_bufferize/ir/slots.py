@@ -27,9 +27,9 @@ BRANCHES = frozenset(
         "shape.assuming",
     )
 )
-"""Ops that run at most one of their regions, once."""
+"""These ops run at most one of their regions, once."""
 LOOPS = frozenset(("affine.for", "scf.for", "scf.while"))
-"""Ops whose iterations run one after another."""
+"""The iterations of these ops run one after another."""
 _YIELDS = frozenset(
     ("affine.yield", "memref.alloca_scope.return", "scf.yield", "shape.assuming_yield")
 )
@@ -40,8 +40,15 @@ _RUN_ONCE = frozenset(
 
 class Slot(NamedTuple):
     """
-    Each of `receivers` gets its value from one of `senders`. In a loop these are the
-    iter_arg and the result, and the init and the yield.
+    One position in the values that a loop or a branch passes on. Each of `receivers`
+    gets its value from one of `senders`:
+
+        %r = scf.for ... iter_args(%a = %init) {
+          scf.yield %next
+        }
+
+    Here the senders are the uses of `%init` and `%next`, and the receivers are `%a` and
+    `%r`.
     """
 
     senders: tuple[Operand, ...]
@@ -53,10 +60,13 @@ class Slot(NamedTuple):
 
 
 class RegionSuccessor(NamedTuple):
-    """Where control goes: into a block, out of the op, or to either."""
+    """
+    A place to which a loop or a branch passes control: a block, the op's results, or
+    either.
+    """
 
     senders: Sequence[Operand]
-    """For each op that sends it there, the first of the operands that it passes."""
+    """Each op that passes control here is given by the first operand that it passes."""
     block: Block | None
     arguments: Sequence[SSAValue] = ()
     results: Sequence[SSAValue] = ()
@@ -72,7 +82,10 @@ class RegionSuccessor(NamedTuple):
 
 
 def region_successors(op: Operation) -> list[RegionSuccessor]:
-    """Empty unless the op is one of `LOOPS` or `BRANCHES`."""
+    """
+    Return the places to which the op passes control, or an empty list unless it is one
+    of `LOOPS` or `BRANCHES`.
+    """
     if op.name not in LOOPS and op.name not in BRANCHES:
         return []
     ends = (block.last_op for region in op.regions for block in region.blocks)
@@ -90,7 +103,7 @@ def region_successors(op: Operation) -> list[RegionSuccessor]:
 
 
 def may_be_skipped(block: Block) -> bool:
-    """False if the block runs whenever the op around it does."""
+    """Return False if the block runs whenever the op around it does."""
     region, op = block.parent, block.parent_op()
     if region is None or op is None or block is not region.first_block:
         return True
@@ -104,7 +117,7 @@ def may_be_skipped(block: Block) -> bool:
 
 
 def slot_of(value: SSAValue) -> Slot | None:
-    """The slot through which a result or a block argument gets its value."""
+    """Return the slot through which a result or a block argument gets its value."""
     op = defining_op(value)
     for successor in region_successors(op) if op else ():
         if isinstance(value, OpResult) and successor.results:
@@ -116,7 +129,9 @@ def slot_of(value: SSAValue) -> Slot | None:
 
 
 def receivers_of(use: Operand) -> Sequence[SSAValue]:
-    """The results and block arguments that a loop or a branch passes an operand to."""
+    """
+    Return the results and block arguments that a loop or a branch passes an operand to.
+    """
     for op in filter(None, (use.op, use.op.parent_op())):
         for successor in region_successors(op):
             for sender, first in successor.senders:
@@ -126,7 +141,10 @@ def receivers_of(use: Operand) -> Sequence[SSAValue]:
 
 
 def shaped_slots(op: Operation) -> list[Slot]:
-    """The slots that folds may drop. xDSL's tests expect other ones to stay."""
+    """
+    Return the op's tensor and memref slots, which folds may drop. xDSL's tests expect
+    the other slots to stay.
+    """
     if not isinstance(op, scf.ForOp | scf.WhileOp | scf.IfOp | scf.IndexSwitchOp):
         return []
     return [
@@ -149,7 +167,7 @@ def set_operand(use: Operand, value: SSAValue, rewriter: PatternRewriter) -> Non
 def append_operands(
     op: Operation, values: Sequence[SSAValue], rewriter: PatternRewriter
 ) -> None:
-    """Add to the op's last group of operands."""
+    """Append values to the op's last group of operands."""
     op.operands = [*op.operands, *values]
     sizes = op.properties.get("operandSegmentSizes")
     if sizes is not None and isa(sizes, DenseArrayBase[IntegerType]):

@@ -1,6 +1,7 @@
 """
-The mark of a loop that tiling has made. The buffers in such a loop reach the bounds of
-their sizes, so the planner may allocate them ahead, at those bounds, however large.
+The attribute that marks a loop that tiling has made. The buffers in such a loop reach
+the upper bounds of their sizes, so the planner may allocate them ahead of the loop at
+those bounds, however large they are.
 """
 
 from xdsl.dialects.builtin import UnitAttr

@@ -15,17 +15,17 @@ VIEWS = CASTS | {
     "memref.view",
     "vector.type_cast",
 }
-"""The first result of each is memory of its first operand."""
+"""The first result of each of these ops shares the memory of its first operand."""
 TENSOR_VIEWS = frozenset(
     f"tensor.{name}"
     for name in ("cast", "collapse_shape", "expand_shape", "extract_slice", "reshape")
 )
-"""Each gives elements of its first operand, and reads none."""
+"""Each of these ops gives elements of its first operand, and reads none."""
 _MAX_HOPS = 32
 
 
 def viewed(buffer: SSAValue) -> SSAValue | None:
-    """The memref that this one is a view of."""
+    """Return the memref that this one is a view of."""
     op = buffer.owner
     return op.operands[0] if isinstance(op, Operation) and op.name in VIEWS else None
 

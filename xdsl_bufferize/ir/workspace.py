@@ -1,5 +1,5 @@
 """
-Whether a back end may allocate memory of its own for an op, while the op runs.
+Records whether a back end may allocate memory of its own for an op, while the op runs.
 
 It may not in a module whose memory is static or has a limit, since the plan would not
 count that memory. An attribute of the module says so, and so it survives printing.
@@ -26,7 +26,10 @@ def _could_use_workspace(op: Operation) -> bool:
 
 
 def forbid_workspace(module: ModuleOp) -> None:
-    """Marks the module, unless it has no op to which the mark could matter."""
+    """
+    Mark the module as having no workspace, unless the mark would matter to none of its
+    ops.
+    """
     if any(map(_could_use_workspace, module.walk())):
         module.attributes[NO_WORKSPACE] = UnitAttr()
 

@@ -15,7 +15,10 @@ from xdsl_bufferize.value_types.shaped import element_of, is_ranked, is_tensor
 
 class Constant(Model[arith.ConstantOp]):
     def applies(self, op: arith.ConstantOp) -> bool:
-        """Its global goes into a builtin module, which it has to be able to see."""
+        """
+        Return whether the nearest symbol table is a builtin module, since the
+        constant's global must go into one.
+        """
         table = op.parent_op() if is_tensor(op.result.type) else None
         while table and not table.has_trait(SymbolTable, value_if_unregistered=False):
             table = table.parent_op()

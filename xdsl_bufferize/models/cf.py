@@ -8,7 +8,10 @@ from xdsl_bufferize.models.common import forwards
 
 
 class Branch(Model[Operation]):
-    """The last operands are the arguments of each successor in turn."""
+    """
+    A branch between blocks. Its last operands are the arguments of each successor in
+    turn.
+    """
 
     def effects(self, op: Operation) -> Iterable[Effect]:
         first = len(op.operands) - sum(len(block.args) for block in op.successors)

@@ -28,7 +28,9 @@ class Derived(Model[OpT]):
 def forwards(
     op: Operation, first: int, targets: Sequence[SSAValue], edge: int = 0
 ) -> list[Effect]:
-    """The operands of `op` from `first` on are passed to `targets`."""
+    """
+    Return the effects that pass the operands of `op`, from `first` on, to `targets`.
+    """
     return [
         Forward(Operand(op, index), target, edge=edge)
         for index, target in enumerate(targets, first)

@@ -10,13 +10,16 @@ from xdsl_bufferize.models.registry import model_of
 
 
 def anchor_of(op: Operation) -> Operation:
-    """The op before which others go, if they are to come just before `op`."""
+    """
+    Return the op before which new ops must be inserted in order to run just before
+    `op`.
+    """
     while (parent := op.parent_op()) and (model := model_of(parent)) and model.sealed:
         op = parent
     return op
 
 
 def builder_before(op: Operation, rewriter: PatternRewriter) -> TensorBuilder:
-    """A builder whose ops run just before `op`, and have its location."""
+    """Return a builder whose ops run just before `op`, and have its location."""
     point = InsertPoint.before(anchor_of(op))
     return TensorBuilder(rewriter, point, plain_location(op))

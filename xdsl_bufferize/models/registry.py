@@ -53,7 +53,10 @@ def has_user_model(op: Operation | None) -> bool:
 
 
 def is_in_user_region(op: Operation) -> bool:
-    """If so, a buffer that is allocated at the op may have no way to be freed."""
+    """
+    Return whether the op is nested in an op that has a user's model. A buffer that is
+    allocated there may have no way to be freed.
+    """
     while (parent := op.parent_op()) is not None:
         if has_user_model(op := parent):
             return True

@@ -70,7 +70,10 @@ class Insert(Model[tensor.InsertOp]):
 
 
 class InsertSlice(Model[Operation]):
-    """Also `parallel_insert_slice`, which has no result."""
+    """
+    Models `tensor.insert_slice`, and `tensor.parallel_insert_slice`, which has no
+    result.
+    """
 
     def tilings(self, op: Operation) -> Iterable[Tiling]:
         return tilings.of_insert_slice(op) if type(op) is tensor.InsertSliceOp else ()
@@ -99,7 +102,10 @@ def _signless(type_: Attribute) -> Attribute:
 
 
 class Bitcast(Conversion):
-    """`arith.bitcast` takes no `ui32` or `si32`, so a cast drops or adds the sign."""
+    """
+    Converts each element with `arith.bitcast`. That op takes no `ui32` or `si32`, so
+    casts around it drop and restore the signedness.
+    """
 
     def convert(
         self, builder: BufferBuilder, x: SSAValue, type_: Attribute
@@ -119,7 +125,7 @@ def _scattered(
     rank: int,
     at: Sequence[SSAValue],
 ) -> list[Index]:
-    """The index in the whole tensor, of the element at `at` among gathered slices."""
+    """Map the index `at` among the gathered slices to the index in the whole tensor."""
     batch = len(shape_of(coordinates.type)) - 1
     within = iter(at[batch:])
     reduced = len(at) - batch < rank

@@ -62,7 +62,8 @@ class Empty(Model[tensor.EmptyOp]):
         user = op.tensor.get_user_of_unique_use()
         if user is None:
             return Reason("tensor.empty asks for a new tensor")
-        # Fusion notes on an op why its result is stored. A fill only starts that op.
+        # Fusion records on an op why its result is stored. A fill only initializes that
+        # op's result, so it takes the reason from there.
         reader = (
             user.results[0].get_user_of_unique_use()
             if user.name == "linalg.fill"

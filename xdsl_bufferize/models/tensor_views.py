@@ -38,7 +38,10 @@ _GATHERED = Reason(
 
 
 def strided_or_copy(actual: BufferType) -> BufferType | None:
-    """The operand type for an op that needs strides, whichever they are."""
+    """
+    Return the `operand_type` of an op that accepts any strided layout: None if the
+    buffer has strides, and otherwise a contiguous type to copy it to.
+    """
     return None if has_strides(actual) else contiguous(actual, actual.memory_space)
 
 

@@ -43,7 +43,7 @@ from xdsl_bufferize.value_types.slices import Slice
 
 
 class UserModel(Model[Operation]):
-    """Answers as the model inside does, after checking that the answer makes sense."""
+    """Wraps a user's model, and checks that each of its answers makes sense."""
 
     def __init__(self, model: Model[Any]) -> None:
         self._model = model
@@ -60,7 +60,8 @@ class UserModel(Model[Operation]):
                 raise _error(op, mistake)
             read = {e.operand for e in effects if isinstance(e, Read)}
             writes = [e for e in effects if isinstance(e, Write)]
-            # Whoever says how an operand is read also means that it is.
+            # An operand that a `Write` lists as elementwise is read, even without a
+            # `Read`.
             implied = {i for w in writes for i in w.elementwise if i != w.operand}
             return [*map(Read, sorted(implied - read)), *effects]
 
@@ -128,7 +129,10 @@ def _buffer_type(op: Operation, type_: BufferType | None) -> BufferType | None:
 
 
 def _named(op: Operation, effect: Effect) -> tuple[list[Operand], list[SSAValue]]:
-    """The tensor operands that an effect speaks of, and the tensors that it defines."""
+    """
+    Return the tensor operands that an effect speaks of, and the tensors that it
+    defines.
+    """
     numbers: list[int | None] = []
     handed: list[Operand] = []
     defined: list[SSAValue | None] = []

@@ -58,7 +58,10 @@ class Mask(Model[Operation]):
 
 
 class MaskYield(Plain):
-    """Only by now is the buffer known that the masked op writes."""
+    """
+    Finishes the bufferization of a `vector.mask`. The buffer that the masked op writes
+    is known only once its yield is reached.
+    """
 
     def rewrite(
         self, op: Operation, builder: BufferBuilder

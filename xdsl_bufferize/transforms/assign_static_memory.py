@@ -30,7 +30,10 @@ class AssignStaticMemoryPass(CheckedPass):
     name = "assign-static-memory"
 
     memory_limit: MemoryLimit = None
-    """The most bytes that a function may hold: `4096`, or `"L1:8192"` for a space."""
+    """
+    A function may hold at most this many bytes: `4096`, or `"L1:8192"` for one memory
+    space.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,7 +44,7 @@ class AssignStaticMemoryPass(CheckedPass):
 
 
 class AssignStaticMemory(ModulePattern):
-    """All of `assign-static-memory`, as one pattern."""
+    """Does all of `assign-static-memory`, as one pattern."""
 
     def __init__(self, options: AssignStaticMemoryPass | None = None) -> None:
         self._options = options or AssignStaticMemoryPass()

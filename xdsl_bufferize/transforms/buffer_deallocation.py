@@ -8,8 +8,8 @@ from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
 @dataclass(frozen=True, kw_only=True)
 class BufferDeallocationPass(BufferDeallocationPipelinePass):
     """
-    The name under which MLIR up to 19 frees buffers. Here it does what
-    `buffer-deallocation-pipeline` does.
+    Does what `buffer-deallocation-pipeline` does, under the name that MLIR used up to
+    version 19.
 
         %m = memref.alloc()
         %x = memref.load %m[%i]

@@ -52,7 +52,7 @@ class BufferDeallocationPipelinePass(CheckedPass):
 
 
 class FreeBuffers(ModulePattern):
-    """All of `buffer-deallocation-pipeline`, as one pattern."""
+    """Does all of `buffer-deallocation-pipeline`, as one pattern."""
 
     def __init__(self, options: BufferDeallocationPipelinePass | None = None) -> None:
         self._options = options or BufferDeallocationPipelinePass()

@@ -46,7 +46,7 @@ class BufferResultsToOutParamsPass(CheckedPass):
 
 
 class MoveResultsToOutParams(ModulePattern):
-    """All of `buffer-results-to-out-params`, as one pattern."""
+    """Does all of `buffer-results-to-out-params`, as one pattern."""
 
     def __init__(self, options: BufferResultsToOutParamsPass | None = None) -> None:
         self._options = options or BufferResultsToOutParamsPass()

@@ -11,8 +11,8 @@ from xdsl_bufferize.driver.passes import CheckedPass
 @dataclass(frozen=True, kw_only=True)
 class CanonicalizePass(CheckedPass):
     """
-    xDSL's pass of this name, with MLIR's options. They steer MLIR's own driver and name
-    its own patterns, so none has an effect.
+    Runs xDSL's `canonicalize`, and accepts MLIR's options. Those steer MLIR's own
+    driver and name its own patterns, so none has an effect.
     """
 
     name = "canonicalize"
@@ -28,7 +28,8 @@ class CanonicalizePass(CheckedPass):
     top_down: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        # Unlike our other passes, it leaves a late snapshot that it cannot place.
+        # Unlike our other passes, this one does not refuse a late snapshot that has no
+        # single first use.
         self.run(ctx, op)
 
     def run(self, ctx: Context, module: ModuleOp) -> None:

@@ -26,7 +26,10 @@ class ConvertElementwiseToLinalgPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     into_operands: bool = True
-    """Not in MLIR: turn it off to give each result a `tensor.empty` as destination."""
+    """
+    If this is off, each result gets a `tensor.empty` as its destination. MLIR lacks
+    this option.
+    """
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         rewrite_once(module, ElementwiseToGeneric(self.into_operands))

@@ -40,7 +40,7 @@ class DropEquivalentBufferResultsPass(CheckedPass):
 
 
 class DropEquivalentResults(ModulePattern):
-    """All of `drop-equivalent-buffer-results`, as one pattern."""
+    """Does all of `drop-equivalent-buffer-results`, as one pattern."""
 
     def __init__(self, options: DropEquivalentBufferResultsPass | None = None) -> None:
         self._options = options or DropEquivalentBufferResultsPass()

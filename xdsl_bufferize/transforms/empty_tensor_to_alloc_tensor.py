@@ -11,9 +11,7 @@ from xdsl_bufferize.prepare.unused import erase_unused
 
 @dataclass(frozen=True, kw_only=True)
 class EmptyTensorToAllocTensorPass(CheckedPass):
-    """
-    xDSL's pass of this name, which also erases unused ops, as MLIR's does.
-    """
+    """Runs xDSL's pass of this name, and also erases unused ops, as MLIR's does."""
 
     name = "empty-tensor-to-alloc-tensor"
     REFUSES_AFTER_CHANGES = False

@@ -11,8 +11,8 @@ from xdsl_bufferize.prepare.fusion.planning import Fused
 @dataclass(frozen=True, kw_only=True)
 class FuseTensorOpsPass(CheckedPass):
     """
-    `fold-views`, `fuse-elementwise` and `read-through-pads` in one walk, in which each
-    makes way for the others.
+    Does the work of `fold-views`, `fuse-elementwise` and `read-through-pads` in one
+    walk, so that each can enable the others.
 
         %p = tensor.pad %x low[1] high[0] { %zero }
         %s = tensor.extract_slice %p[0] [8] [1]

@@ -10,7 +10,7 @@ from xdsl_bufferize.transforms.fuse_elementwise import FuseElementwisePass
 @dataclass(frozen=True, kw_only=True)
 class LinalgFuseElementwiseOpsPass(FuseElementwisePass):
     """
-    MLIR's name for `fuse-elementwise`. As in MLIR, it also erases unused ops.
+    Runs `fuse-elementwise` under MLIR's name. As in MLIR, it also erases unused ops.
 
         %p = linalg.generic ins(%x, %y) outs(%e) { mulf }
         %r = linalg.generic ins(%p, %z) outs(%e) { addf }

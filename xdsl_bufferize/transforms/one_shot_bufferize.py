@@ -36,15 +36,15 @@ class OneShotBufferizePass(CheckedPass):
     allow_return_allocs_from_loops: bool = False
     """Accept loops that yield another buffer than their iter_arg's."""
     allow_return_allocs: bool = False
-    """The older name of `allow-return-allocs-from-loops`."""
+    """This is the older name of `allow-return-allocs-from-loops`."""
     allow_unknown_ops: bool = False
     """Let ops without a model keep their tensors."""
     analysis_fuzzer_seed: int = 0
-    """No effect: it only steers MLIR's search order."""
+    """This has no effect, since it only steers MLIR's search order."""
     analysis_heuristic: Literal[
         "bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"
     ] = "bottom-up"
-    """No effect: it only steers MLIR's search order."""
+    """This has no effect, since it only steers MLIR's search order."""
     buffer_alignment: int = 64
     bufferize_function_boundaries: bool = False
     check_parallel_regions: bool = True
@@ -56,7 +56,7 @@ class OneShotBufferizePass(CheckedPass):
     function_boundary_type_conversion: LayoutChoice = "infer-layout-map"
     must_infer_memory_space: bool = False
     no_analysis_func_filter: tuple[str, ...] = ()
-    """Functions to treat as under `copy-before-write`."""
+    """These functions are treated as under `copy-before-write`."""
     print_conflicts: bool = False
     test_analysis_only: bool = False
     """Write the decisions onto the IR, and rewrite nothing."""
@@ -64,9 +64,14 @@ class OneShotBufferizePass(CheckedPass):
     use_encoding_for_memory_space: bool = False
 
     infer_private_layouts: bool = False
-    """Not in MLIR: private functions get the layouts that their callers pass."""
+    """
+    Give private functions the layouts that their callers pass. MLIR lacks this option.
+    """
     move_pinned_writes: bool = False
-    """Not in MLIR: `materialize_in_destination` is never refused, but may copy."""
+    """
+    Let `materialize_in_destination` copy instead of being refused. MLIR lacks this
+    option.
+    """
 
     def settings(self) -> Settings:
         given = {field.name: getattr(self, field.name) for field in fields(Settings)}
@@ -79,7 +84,7 @@ class OneShotBufferizePass(CheckedPass):
 
 
 class OneShotBufferize(ModulePattern):
-    """All of `one-shot-bufferize`, as one pattern."""
+    """Does all of `one-shot-bufferize`, as one pattern."""
 
     def __init__(self, options: OneShotBufferizePass | None = None) -> None:
         self._options = options or OneShotBufferizePass()

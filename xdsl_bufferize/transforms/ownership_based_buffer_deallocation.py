@@ -8,8 +8,8 @@ from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
 @dataclass(frozen=True, kw_only=True)
 class OwnershipBasedBufferDeallocationPass(BufferDeallocationPipelinePass):
     """
-    The first step of MLIR's deallocation pipeline. Here it does all that
-    `buffer-deallocation-pipeline` does, and leaves nothing for the later steps.
+    Does all that `buffer-deallocation-pipeline` does, under the name of the first step
+    of MLIR's pipeline. It leaves nothing for the later steps to do.
 
         %m = memref.alloc()
         %x = memref.load %m[%i]

@@ -40,7 +40,10 @@ class PlanMemoryPass(CheckedPass):
 
     arena: bool = True
     memory_limit: MemoryLimit = None
-    """The most bytes that a function may hold: `4096`, or `"L1:8192"` for a space."""
+    """
+    A function may hold at most this many bytes: `4096`, or `"L1:8192"` for one memory
+    space.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,7 +54,7 @@ class PlanMemoryPass(CheckedPass):
 
 
 class PlanMemory(ModulePattern):
-    """All of `plan-memory`, as one pattern."""
+    """Does all of `plan-memory`, as one pattern."""
 
     def __init__(self, options: PlanMemoryPass | None = None) -> None:
         self._options = options or PlanMemoryPass()

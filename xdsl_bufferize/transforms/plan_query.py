@@ -19,8 +19,8 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 
 class Plan:
     """
-    What `one-shot-bufferize` would decide for a module as it stands, which is not
-    changed. The options default to those that `bufferize` gives it.
+    Tells what `one-shot-bufferize` would decide for a module, without changing the
+    module. The options default to those that `bufferize` uses.
     """
 
     def __init__(
@@ -37,11 +37,14 @@ class Plan:
         }
 
     def decision(self, op: Operation, operand: int) -> Decision:
-        """Whether the op gets that operand's own buffer, and if not, why."""
+        """Return whether the op gets that operand's own buffer, and if not, why."""
         return decision_at(self._state(op, op.operands[operand]), Operand(op, operand))
 
     def out_of_place(self) -> Iterator[tuple[Operand, Decision]]:
-        """The operands that get another buffer, in the order of each function."""
+        """
+        Yield the operands that get another buffer, in program order within each
+        function.
+        """
         for state in self._states:
             for node in state.facts.program.nodes:
                 for use in (Operand(node.op, i) for i in range(len(node.op.operands))):
@@ -50,7 +53,7 @@ class Plan:
                         yield use, decision
 
     def may_share_buffer(self, a: SSAValue, b: SSAValue) -> bool:
-        """For two tensors of one function."""
+        """Return whether two tensors of one function may be in the same buffer."""
         first, second = (
             buffers_of(self._state(tensor, tensor), tensor) for tensor in (a, b)
         )

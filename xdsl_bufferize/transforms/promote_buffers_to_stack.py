@@ -38,7 +38,7 @@ class PromoteBuffersToStackPass(CheckedPass):
 
 
 class PromoteToStack(ModulePattern):
-    """All of `promote-buffers-to-stack`, as one pattern."""
+    """Does all of `promote-buffers-to-stack`, as one pattern."""
 
     def __init__(self, options: PromoteBuffersToStackPass | None = None) -> None:
         self._options = options or PromoteBuffersToStackPass()

@@ -7,6 +7,9 @@ from functools import cache
 
 @cache
 def collect_rarely() -> None:
-    """Classes and IR are cycles that stay alive, so a collection only rescans them."""
+    """
+    Make garbage collections rare. Classes and IR form cycles that stay alive, so a
+    collection spends its time rescanning them and frees little.
+    """
     gc.set_threshold(200_000, 30, 100)
     atexit.register(gc.freeze)

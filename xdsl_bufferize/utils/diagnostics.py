@@ -15,7 +15,7 @@ from xdsl.utils.hints import isa
 
 
 def file_location(location: Attribute) -> FileLineColLoc | None:
-    """The first file position inside a location."""
+    """Return the first file position inside a location."""
     match location:
         case FileLineColLoc():
             return location
@@ -30,7 +30,7 @@ def file_location(location: Attribute) -> FileLineColLoc | None:
 
 
 def place(op: Operation | FileLineColLoc | None) -> str:
-    """`FILE:LINE:COL` of the op, or of the nearest op around it that has one."""
+    """Return `FILE:LINE:COL` of the op, or of the nearest op around it that has one."""
     if isinstance(op, FileLineColLoc):
         return f"{op.filename.data}:{op.line.data}:{op.column.data}"
     while op is not None:

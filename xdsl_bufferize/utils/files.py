@@ -11,7 +11,9 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(name: str | os.PathLike[str]) -> Generator[BinaryIO]:
-    """The file takes this name only once it is complete."""
+    """
+    Open a temporary file, which replaces the file `name` only once it is complete.
+    """
     exists = os.path.exists(name)
     if exists and not os.path.isfile(name):
         # A device or a pipe must not be replaced.
@@ -20,7 +22,8 @@ def replacing(name: str | os.PathLike[str]) -> Generator[BinaryIO]:
         return
     path = os.path.realpath(name)
     if exists:
-        # Renaming would succeed even over a file that may not be written.
+        # Renaming would succeed even over a read-only file, so check first that it may
+        # be written.
         os.close(os.open(path, os.O_WRONLY))
     with TemporaryDirectory(prefix=".", dir=os.path.dirname(path)) as folder:
         draft = Path(folder, "output")

@@ -9,7 +9,11 @@ Node = TypeVar("Node", bound=Hashable)
 def components(
     nodes: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]
 ) -> list[list[Node]]:
-    """The strongly connected components, each after all those that it leads to."""
+    """
+    Return the strongly connected components, by Tarjan's algorithm. Each comes after
+    all those that it leads to, so the edges a -> b, b -> c and c -> b give `[[b, c],
+    [a]]`.
+    """
     found: list[list[Node]] = []
     low: dict[Node, int] = {}
     done: set[Node] = set()
@@ -54,7 +58,7 @@ def reachable(seeds: Iterable[Node], edges: Mapping[Node, Iterable[Node]]) -> se
 
 
 def bits(mask: int) -> Iterator[int]:
-    """The members of a set that is held as an integer, in rising order."""
+    """Yield the positions of the set bits in rising order: 0 and 2 for `0b101`."""
     while mask:
         lowest = mask & -mask
         yield lowest.bit_length() - 1
@@ -62,7 +66,12 @@ def bits(mask: int) -> Iterator[int]:
 
 
 class Demand:
-    """The set of what is still needed after each step, in a Fenwick tree."""
+    """
+    Tracks which values are still needed after each step, as bit sets in a Fenwick tree.
+
+    After `add(3, 0b10)`, value 1 is needed until step 3: `after(2)` gives `0b10`, and
+    `after(3)` gives 0.
+    """
 
     def __init__(self, length: int) -> None:
         self._masks = [0] * (length + 2)

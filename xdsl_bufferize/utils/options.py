@@ -22,7 +22,7 @@ _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _QUOTED = r'"(?:\\.|[^"\\])*"' + r"|'[^']*'"
 _LIST = rf"""\{{(?:{_QUOTED}|[^{{}}"'])*\}}"""
 BRACED_OPTIONS = rf"""\{{(?:{_QUOTED}|{_LIST}|[^{{}}"'])*\}}"""
-"""A regular expression for all the options of a pass."""
+"""This regular expression matches all the options of a pass, with their braces."""
 
 _QUOTED_OR_PADDED = re.compile(rf"({_QUOTED}|\[[^]]*])|\s*([{{,])\s*|\s*(}})")
 _PASS = re.compile(rf"\[[^]]*]|([\w-]+)({BRACED_OPTIONS})")
@@ -42,7 +42,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def checked_pipeline(text: str, passes: PassFactories) -> str:
-    """The pipeline as xDSL reads it, once it is known to name only these passes."""
+    """
+    Check that a pipeline names only these passes, and return it in the spelling that
+    xDSL reads.
+    """
     # MLIR allows spaces around braces and commas, and xDSL does not.
     text = _QUOTED_OR_PADDED.sub(lambda found: "".join(found.groups("")), text.strip())
     text = _PASS.sub(lambda found: _respelled(found, passes), text)
@@ -97,7 +100,7 @@ def _is_list(type: Any) -> bool:
 
 
 def read_options(pass_type: type[ModulePass], spec: ArgSpec) -> dict[str, Any]:
-    """The arguments for a pass's constructor."""
+    """Convert the options in `spec` to the arguments of the pass's constructor."""
     types = get_type_hints(pass_type)
     known = {
         field.name.replace("_", "-"): field for field in fields(pass_type) if field.init
@@ -124,7 +127,10 @@ def read_options(pass_type: type[ModulePass], spec: ArgSpec) -> dict[str, Any]:
 
 
 def check_choices(options: ModulePass) -> None:
-    """For a pass that is made in Python: its words must be among those on offer."""
+    """
+    Check that each option with a fixed set of words has one of them. A pass that is
+    made in Python does not go through `read_options`.
+    """
     for field in fields(options):
         if get_origin(field.type) is Literal:
             try:

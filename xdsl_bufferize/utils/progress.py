@@ -1,4 +1,7 @@
-"""Shows a terminal what long work is at. Short work, and a pipe, get nothing."""
+"""
+Shows the progress of long work on a terminal. Nothing is shown for short work, or when
+standard error is a pipe.
+"""
 
 import sys
 from collections.abc import Generator
@@ -12,14 +15,15 @@ _TICK_SECONDS = 0.2
 _CLEAR_LINE = "\r\x1b[K"
 
 _tasks: list[str] = []
-"""What is being done, outermost first."""
+"""This lists the tasks in progress, with the outermost first."""
 
 
 def _show(done: Event) -> None:
     start, wait = monotonic(), QUIET_SECONDS
     while not done.wait(wait):
         line = f"{monotonic() - start:.0f} s: {' > '.join(_tasks)}"
-        # A function's name is the input's, and may hold codes for the terminal.
+        # A function's name comes from the input, and may hold control codes for the
+        # terminal.
         line = "".join(filter(str.isprintable, line))
         width = get_terminal_size(sys.stderr.fileno()).columns or 80
         print(_CLEAR_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
@@ -30,7 +34,7 @@ def _show(done: Event) -> None:
 
 @contextmanager
 def doing(task: str) -> Generator[None]:
-    """Nothing may be printed within this."""
+    """Show `task` as in progress within this block, which must not print anything."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield
         return

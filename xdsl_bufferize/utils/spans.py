@@ -14,7 +14,12 @@ class Span(NamedTuple):
 
 
 def profile(spans: Iterable[Span]) -> Iterator[tuple[int, int]]:
-    """Each position at which the bytes held change, and how many are held there."""
+    """
+    Yield each position at which the number of bytes held changes, with the new number.
+
+    For example, 8 bytes over 0..2 and 4 bytes over 1..1 give (0, 8), (1, 12), (2, 8)
+    and (3, 0).
+    """
     changes: dict[int, int] = {}
     for span in spans:
         changes[span.first] = changes.get(span.first, 0) + span.size

@@ -15,4 +15,4 @@ UNSUPPORTED = (
     f"{_INSTALLED}; install it in a venv of its own, and run its xdsl-bufferize-opt "
     "in place of mlir-opt"
 )
-"""Why we cannot work with the installed xDSL, if we cannot."""
+"""This says why we cannot work with the installed xDSL, and is None if we can."""

@@ -16,7 +16,9 @@ from xdsl.utils.hints import isa
 
 
 def element_bytes(type_: Attribute, index_bits: int = 64) -> int | None:
-    """What an element takes in memory, if that is known."""
+    """
+    Return how many bytes an element takes in memory, or None if that is not known.
+    """
     if isinstance(type_, IndexType):
         return index_bits // 8
     if isa(type_, IntegerType):

@@ -37,7 +37,9 @@ from xdsl_bufferize.value_types.slices import Index, Slice
 BufferType: TypeAlias = MemRefType | UnrankedMemRefType[Attribute]
 AnyTensorType: TypeAlias = TensorType | UnrankedTensorType[Attribute]
 Static: TypeAlias = int | None
-"""A size, stride or offset; None where it is known only at run time."""
+"""
+This is a size, a stride or an offset. None means that it is known only at run time.
+"""
 
 _TENSORS = (TensorType, UnrankedTensorType)
 _BUFFERS = (MemRefType, UnrankedMemRefType)
@@ -45,7 +47,7 @@ NO_SPACE = NoneAttr()
 _SPACE_0 = (IntegerAttr(0, 32), IntegerAttr(0, 64))
 
 
-# Exact classes, since isinstance on xDSL's abstract bases is slow.
+# These tests compare exact classes, since isinstance on xDSL's abstract bases is slow.
 def is_tensor(type_: Attribute) -> TypeGuard[AnyTensorType]:
     return type(type_) in _TENSORS
 
@@ -59,7 +61,7 @@ def is_ranked(type_: Attribute) -> bool:
 
 
 def shape_of(type_: Attribute) -> tuple[Static, ...]:
-    """The sizes of a ranked tensor or memref type."""
+    """Return the sizes of a ranked tensor or memref type."""
     sizes = cast(TensorType, type_).shape.data
     return tuple([None if s.data == DYNAMIC_INDEX else s.data for s in sizes])
 
@@ -73,12 +75,14 @@ def element_of(type_: Attribute) -> Attribute:
 
 
 def dimensions(shape: Iterable[Index | None]) -> list[int]:
-    """A shape as xDSL's types take it."""
+    """
+    Convert a shape to the form that xDSL's types take, with `DYNAMIC_INDEX` for `?`.
+    """
     return [size if isinstance(size, int) else DYNAMIC_INDEX for size in shape]
 
 
 def all_sizes(type_: Attribute, dynamic: Iterable[Index]) -> list[Index]:
-    """The sizes of a ranked type, with these in the places of its `?`s."""
+    """Return the sizes of a ranked type, with `dynamic` in the places of its `?`s."""
     rest = iter(dynamic)
     return [next(rest) if size is None else size for size in shape_of(type_)]
 
@@ -93,17 +97,18 @@ def plus(a: Static, b: Static) -> Static:
     return None if a is None or b is None else a + b
 
 
-# xDSL takes a fraction of a millisecond to make a type, and programs repeat few.
+# xDSL takes a fraction of a millisecond to make a type, and programs use the same few
+# types many times.
 @lru_cache(maxsize=1024)
 def contiguous(like: Attribute, space: Attribute = NO_SPACE) -> BufferType:
-    """The identity-layout buffer type for a tensor or buffer type."""
+    """Return the identity-layout buffer type for a tensor or buffer type."""
     if not is_ranked(like):
         return UnrankedMemRefType(element_of(like), space)
     return MemRefType(element_of(like), cast(TensorType, like).shape, NO_SPACE, space)
 
 
 def byte_type(size: int, space: Attribute) -> MemRefType:
-    """That of an arena."""
+    """Return the type of a flat buffer of `size` bytes, such as an arena."""
     return MemRefType(IntegerType(8), [size], NO_SPACE, space)
 
 
@@ -127,14 +132,14 @@ def _strided(
 
 
 def fully_dynamic(like: Attribute, space: Attribute = NO_SPACE) -> BufferType:
-    """The buffer type to which every strided layout can be cast."""
+    """Return the buffer type to which every strided layout can be cast."""
     if not is_ranked(like):
         return contiguous(like, space)
     return strided(like, [None] * len(shape_of(like)), None, space)
 
 
 def with_shape_of(like: Attribute, buffer: BufferType) -> BufferType:
-    """The type of `buffer` after a cast to the static sizes of `like`."""
+    """Return the type of `buffer` after a cast to the static sizes of `like`."""
     if not (is_ranked(like) and isinstance(buffer, MemRefType)):
         return fully_dynamic(like, buffer.memory_space)
     shape = cast(TensorType, like).shape
@@ -161,7 +166,11 @@ def row_major_strides(shape: Sequence[Static]) -> tuple[Static, ...]:
 
 
 def _add_terms(expr: AffineExpr, scale: Static, terms: list[Static]) -> bool:
-    """Add `scale * expr` to one coefficient a dimension and, last, the offset."""
+    """
+    Add `scale * expr` to `terms`, which holds a stride for each dimension and then the
+    offset. For example, `d0 * 4 + d1 + 2` adds `[4, 1, 2]`. Return False if the
+    expression is not linear.
+    """
     match expr:
         case AffineDimExpr(position):
             terms[position] = plus(terms[position], scale)
@@ -181,10 +190,13 @@ def _add_terms(expr: AffineExpr, scale: Static, terms: list[Static]) -> bool:
 
 
 def strides_and_offset(buffer: MemRefType) -> tuple[tuple[Static, ...], Static] | None:
-    """None for a layout that is not strided."""
+    """
+    Return the strides and the offset of a memref type, or None if its layout is not
+    strided.
+    """
     layout = buffer.layout
     if has_identity_layout(buffer):
-        # MLIR leaves open the strides that step over a size of 0.
+        # MLIR makes a stride dynamic if it steps over a dimension of size 0.
         return row_major_strides([size or None for size in shape_of(buffer)]), 0
     if isinstance(layout, StridedLayoutAttr):
         return tuple(layout.get_strides()), layout.get_offset()
@@ -196,12 +208,14 @@ def strides_and_offset(buffer: MemRefType) -> tuple[tuple[Static, ...], Static] 
 
 
 def has_strides(buffer: Attribute) -> bool:
-    """False for a tiled or a custom layout, which no subview can express."""
+    """Return False for a tiled or a custom layout, which no subview can express."""
     return type(buffer) is not MemRefType or strides_and_offset(buffer) is not None
 
 
 def can_cast(source: BufferType, target: BufferType) -> bool:
-    """Whether every buffer of type `source` has the layout that `target` claims."""
+    """
+    Return whether every buffer of type `source` has the layout that `target` claims.
+    """
     if source.memory_space != target.memory_space:
         return False
     if not isinstance(target, MemRefType):
@@ -223,7 +237,9 @@ def can_cast(source: BufferType, target: BufferType) -> bool:
 
 
 def common_type(a: BufferType, b: BufferType) -> BufferType:
-    """The most static type for buffers of either type, which have one shape."""
+    """
+    Return the most static type to which both types, which have one shape, can be cast.
+    """
     if can_cast(b, a) or not (isinstance(a, MemRefType) and isinstance(b, MemRefType)):
         return a
     if can_cast(a, b):
@@ -239,7 +255,7 @@ def common_type(a: BufferType, b: BufferType) -> BufferType:
 def kept_dimensions(
     sizes: Sequence[Index | None], reduced: Sequence[Static]
 ) -> list[int]:
-    """The dimensions of a slice that remain in its rank-reduced shape."""
+    """Return the dimensions of a slice that remain in its rank-reduced shape."""
     if len(sizes) == len(reduced):
         return list(range(len(sizes)))
     kept: list[int] = []
@@ -250,12 +266,15 @@ def kept_dimensions(
 
 
 def is_past_end(offset: Index | None, size: Static) -> bool:
-    """An empty slice may start there, but MLIR then takes no static offset."""
+    """
+    Return whether a static offset is at or past the end of its dimension. An empty
+    slice may start there, but MLIR accepts that only with a dynamic offset.
+    """
     return isinstance(offset, int) and size is not None and offset >= size
 
 
 def subview_type(source: Attribute, part: Slice, like: Attribute) -> MemRefType:
-    """The type of a slice of a strided buffer, rank-reduced as `like` is."""
+    """Return the type of a slice of a strided buffer, rank-reduced as `like` is."""
     buffer = cast(MemRefType, source)
     layout = strides_and_offset(buffer)
     assert layout is not None
@@ -283,12 +302,14 @@ def can_reshape(a: Attribute, b: Attribute) -> bool:
 
 
 def plain_space(space: Attribute) -> Attribute:
-    """Space 0 is another way to write the default one."""
+    """
+    Return the memory space, with 0 replaced by the default space, which it stands for.
+    """
     return NO_SPACE if space in _SPACE_0 else space
 
 
 def is_number(type_: Attribute) -> bool:
-    """Whether `linalg.fill` takes a scalar of this type."""
+    """Return whether `linalg.fill` takes a scalar of this type."""
     return isinstance(type_, IntegerType | IndexType | AnyFloat)
 
 
@@ -298,14 +319,14 @@ def is_complex(type_: Attribute) -> TypeGuard[ComplexType]:
 
 @cache
 def is_plain_data(kind: type[Attribute]) -> bool:
-    """Whether types of this class cannot refer to a buffer."""
+    """Return whether types of this class cannot refer to a buffer."""
     return issubclass(
         kind, IntegerType | IndexType | AnyFloat | VectorType | ComplexType
     )
 
 
 def has_constants(type_: Attribute) -> bool:
-    """Whether `arith.constant` can make a scalar of this type."""
+    """Return whether `arith.constant` can make a scalar of this type."""
     if isinstance(type_, IntegerType):
         return cast(IntegerType, type_).signedness.data is Signedness.SIGNLESS
     return is_number(type_)

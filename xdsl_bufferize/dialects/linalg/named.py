@@ -81,7 +81,7 @@ def _row_of(name: str, properties: Mapping[str, Attribute]) -> Row:
 def _maps(
     signature: str, rank: int, strides: tuple[int, ...], dilations: tuple[int, ...]
 ) -> tuple[AffineMap, ...]:
-    """The indexing maps for a signature, as `table.py` writes them."""
+    """Return the indexing maps for a signature, as `table.py` writes them."""
     order, _, operands = signature.rpartition(":")
     operands = operands.replace("*", " ".join(map(str, range(rank))))
     terms = [term.split() for term in operands.replace("->", ",").split(",")]
@@ -123,7 +123,10 @@ def named_maps(op: Operation) -> tuple[AffineMap, ...]:
 
 
 def iterators_of(output_map: AffineMap) -> tuple[IteratorType, ...]:
-    """A loop is a reduction when the output's indices do not depend on it."""
+    """
+    Return the iterator type of each loop. A loop is a reduction if the output's indices
+    do not depend on it.
+    """
     return tuple(
         IteratorType.PARALLEL if used else IteratorType.REDUCTION
         for used in output_map.used_dims_bit_vector()
@@ -185,7 +188,8 @@ def parse_named(cls: type[_OpT], parser: Parser) -> _OpT:
     op = cls.build(
         operands=[inputs, outputs], result_types=[result_types], regions=[body]
     )
-    # The written ones come first in the generic form, as after xDSL's own parser.
+    # The properties that were written out come first in the generic form, as they do
+    # after xDSL's own parser.
     names = op.get_irdl_definition().properties
     op.properties = {k: v for k, v in entries.items() if k in names} | op.properties
     return _completed(op, entries)
@@ -293,4 +297,4 @@ def _named_ops() -> dict[str, type[NamedOperation]]:
 
 
 NAMED_OPS = _named_ops()
-"""The class of each named op by its full name, be it xDSL's or ours."""
+"""This maps the full name of each named op to its class, whether xDSL's or ours."""

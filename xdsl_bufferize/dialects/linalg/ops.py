@@ -38,11 +38,16 @@ from xdsl_bufferize.dialects.verifying import (
 from xdsl_bufferize.value_types.shaped import element_of, is_buffer, is_tensor
 
 Payload = Callable[[Block, Sequence[SSAValue]], None]
-"""Fills a body with one op on the given operands, and a yield of its result."""
+"""
+A payload fills a body with one op on the given operands, and a yield of its result.
+"""
 
 
 def element_types(operands: Sequence[SSAValue]) -> list[Attribute]:
-    """What a body takes: an element of each tensor or memref, and others whole."""
+    """
+    Return the types of a body's arguments: the element type of each tensor or memref,
+    and the type itself of any other operand.
+    """
     types = (operand.type for operand in operands)
     return [element_of(t) if is_tensor(t) or is_buffer(t) else t for t in types]
 
@@ -55,7 +60,7 @@ def parse_one_operand(parser: Parser, keyword: str) -> SSAValue:
 
 
 def parse_payload(parser: Parser) -> Payload | None:
-    """The short form of a body: `{ arith.addf }`."""
+    """Parse the short form of a body, such as `{ arith.addf }`, if there is one."""
     if not parser.parse_optional_punctuation("{"):
         return None
     position, name = parser.pos, parser.parse_identifier()
@@ -77,7 +82,7 @@ def parse_payload(parser: Parser) -> Payload | None:
 
 
 def parse_body(parser: Parser) -> Region:
-    """`(%a: type, ...) { ... }`"""
+    """Parse a body that is written `(%a: type, ...) { ... }`."""
 
     def parse_argument() -> Parser.Argument:
         argument = parser.parse_argument()
@@ -170,7 +175,7 @@ class MapOp(IRDLOperation):
 
 @irdl_op_definition
 class SoftmaxOp(IRDLOperation):
-    """Exponentials, normalized to sum to one along `dimension`."""
+    """Computes exponentials, and normalizes them to sum to one along `dimension`."""
 
     name = "linalg.softmax"
 

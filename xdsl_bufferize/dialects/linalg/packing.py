@@ -52,8 +52,11 @@ from xdsl_bufferize.value_types.slices import Index
 
 class Relayout(IRDLOperation):
     """
-    The packed side has the plain side's dimensions, counted in tiles and permuted by
-    `outer_dims_perm`, and then one dimension for each of the tiles of `inner_dims_pos`.
+    Moves data between a plain and a packed layout.
+
+    The packed side first has the plain side's dimensions, counted in tiles and permuted
+    by `outer_dims_perm`. Then it has one dimension for each entry of `inner_dims_pos`.
+    For example, 6x8 with tiles of 2x4 is packed as 3x2x2x4.
     """
 
     result = var_result_def(TensorType)

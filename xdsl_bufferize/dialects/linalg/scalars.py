@@ -19,7 +19,7 @@ from xdsl.utils.exceptions import VerifyException
 
 _Choice = type[Operation] | None
 
-# For each function: the op on floats, on integers, on i1 and on complex numbers.
+# Each function has four ops: on floats, on integers, on i1 and on complex numbers.
 _FUNCTIONS: dict[str, tuple[_Choice, _Choice, _Choice, _Choice]] = {
     "add": (arith.AddfOp, arith.AddiOp, arith.OrIOp, complex_dialect.AddOp),
     "sub": (arith.SubfOp, arith.SubiOp, None, complex_dialect.SubOp),
@@ -60,7 +60,7 @@ class Scalars:
         return self._append(IndexOp(loop))
 
     def constant(self, number: float) -> SSAValue:
-        """An `i32` or an `f64`."""
+        """Make a constant of type `i32` or `f64`."""
         if isinstance(number, int):
             return self._append(arith.ConstantOp(IntegerAttr(number, i32)))
         return self._append(arith.ConstantOp(FloatAttr(number, f64)))

@@ -16,7 +16,10 @@ from xdsl.ir import SSAValue
 from xdsl_bufferize.dialects.linalg.scalars import Scalars
 
 Formula = Callable[[Scalars, Sequence[SSAValue], SSAValue], SSAValue]
-"""The new output element, from the input elements and the old output element."""
+"""
+A formula computes the new output element from the input elements and the old output
+element.
+"""
 
 
 def convert(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAValue:
@@ -36,13 +39,19 @@ def product(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAV
 
 
 def signed(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAValue:
-    """A product that ignores `cast`, as MLIR 22's `batch_reduce_matmul` does."""
+    """
+    Add a product to the output and ignore `cast`, as MLIR 22's `batch_reduce_matmul`
+    does.
+    """
     scalars.unsigned = False
     return product(scalars, inputs, out)
 
 
 def uniform(scalars: Scalars, inputs: Sequence[SSAValue], out: SSAValue) -> SSAValue:
-    """A number between two bounds: one step of C's `rand` for each index."""
+    """
+    Compute a random number between two bounds, with one step of C's `rand` for each
+    index.
+    """
     low, high, state = inputs
     for loop in range(2):
         state = scalars.apply("add", scalars.cast(scalars.index(loop), i32), state)
@@ -72,7 +81,9 @@ class Row:
     signature: str
     formula: Formula = product
     properties: tuple[str, ...] = ()
-    """Those besides `strides` and `dilations`, which every op with windows has."""
+    """
+    The op has these properties. An op with windows also has `strides` and `dilations`.
+    """
 
 
 ARITY = {
@@ -82,7 +93,10 @@ ARITY = {
     **dict.fromkeys(("max_signed", "min_signed", "max_unsigned", "min_unsigned"), 2),
     "select": 3,
 }
-"""The kinds of `linalg.elementwise`, most of which are also ops of their own."""
+"""
+This gives the number of inputs of each kind of `linalg.elementwise`. Most kinds are
+also ops of their own.
+"""
 
 
 def elementwise(function: str) -> Row:

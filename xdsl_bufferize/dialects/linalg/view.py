@@ -25,20 +25,25 @@ from xdsl_bufferize.value_types.shaped import Static, shape_of
 
 @dataclass(frozen=True)
 class Structured:
-    """The op's operands are `inputs` and then `outputs`."""
+    """
+    A structured op's loops, maps and body. Its operands are `inputs` and then
+    `outputs`.
+    """
 
     inputs: tuple[SSAValue, ...]
     outputs: tuple[SSAValue, ...]
     indexing_maps: tuple[AffineMap, ...]
-    """For each operand, the map from the loops' indices to its own."""
+    """Each operand has a map from the loops' indices to its own indices."""
     iterator_types: tuple[IteratorType, ...]
     body: Block
-    """Takes an element of each operand, and yields an element of each output."""
+    """
+    The body takes an element of each operand, and yields an element of each output.
+    """
 
     def loop_dimensions(self) -> list[list[tuple[SSAValue, int]]]:
         """
-        For each loop, the dimensions that it indexes by itself, as pairs of an operand
-        and an axis. All of them must be as long as the loop.
+        Return, for each loop, the dimensions that it indexes by itself, as pairs of an
+        operand and an axis. All of them must be as long as the loop.
         """
         found: list[list[tuple[SSAValue, int]]] = [[] for _ in self.iterator_types]
         operands = (*self.inputs, *self.outputs)
@@ -50,8 +55,8 @@ class Structured:
 
     def loop_sizes(self) -> list[Static] | None:
         """
-        The trip count of each loop, which is None where no operand's type gives it.
-        There is no list if some loop indexes no dimension by itself.
+        Return the trip count of each loop, with None where no operand's type gives it.
+        Return None in place of the list if some loop indexes no dimension by itself.
         """
         sizes: list[Static] = []
         for dimensions in self.loop_dimensions():
@@ -68,7 +73,7 @@ def _without(rank: int, dropped: Iterable[int]) -> AffineMap:
 
 
 def structured(op: Operation) -> Structured | None:
-    """The loops, maps and body of a structured op, or None for any other op."""
+    """Return the loops, maps and body of a structured op, or None for any other op."""
     if not isinstance(op, (LinalgStructuredOperation, MapOp, BroadcastOp, ReduceOp)):
         return None
     operands = tuple(op.operands)

@@ -200,7 +200,10 @@ class MultiDimReductionOp(PureOperation):
 
 @irdl_op_definition
 class OuterProductOp(PureOperation):
-    """Each element of `lhs` times `rhs`, combined into `acc` if there is one."""
+    """
+    Multiplies each element of `lhs` by `rhs`, and combines the products into `acc` if
+    there is one.
+    """
 
     name = "vector.outerproduct"
 
@@ -286,7 +289,7 @@ class TransposeOp(PureOperation):
 
 @irdl_op_definition
 class ShapeCastOp(PureOperation):
-    """The same elements, in row-major order, with another shape."""
+    """Gives the same elements, in row-major order, with another shape."""
 
     name = "vector.shape_cast"
 
@@ -306,7 +309,7 @@ class ShapeCastOp(PureOperation):
 
 @irdl_op_definition
 class StepOp(PureOperation):
-    """The vector 0, 1, 2, ..."""
+    """Gives the vector 0, 1, 2, and so on."""
 
     name = "vector.step"
 

@@ -1,4 +1,4 @@
-"""Vector ops that deal lanes out, pack them, or run along them."""
+"""Vector ops that interleave, pack or scan lanes."""
 
 from math import prod
 from typing import ClassVar, Self
@@ -69,7 +69,7 @@ class InterleaveOp(PureOperation):
 
 @irdl_op_definition
 class DeinterleaveOp(PureOperation):
-    """The even lanes and the odd lanes of the last dimension."""
+    """Splits the last dimension into its even lanes and its odd lanes."""
 
     name = "vector.deinterleave"
 
@@ -87,7 +87,7 @@ class DeinterleaveOp(PureOperation):
 
 @irdl_op_definition
 class ToElementsOp(PureOperation):
-    """Every lane, in row-major order."""
+    """Gives every lane as a scalar, in row-major order."""
 
     name = "vector.to_elements"
 
@@ -119,8 +119,8 @@ class ToElementsOp(PureOperation):
 @irdl_op_definition
 class ScanOp(PureOperation):
     """
-    The running totals along a dimension, and the last of them. An exclusive scan starts
-    from `initial_value`, and an inclusive one ignores it.
+    Computes the running totals along a dimension, and the last of them. An exclusive
+    scan starts from `initial_value`, and an inclusive one ignores it.
     """
 
     name = "vector.scan"
@@ -210,7 +210,10 @@ class TypeCastOp(PureOperation):
 
 @irdl_op_definition
 class VscaleOp(PureOperation):
-    """By how much the target multiplies a scalable size. It is one when we run it."""
+    """
+    Gives the factor by which the target multiplies a scalable size. It is 1 on our back
+    ends.
+    """
 
     name = "vector.vscale"
 

@@ -12,14 +12,14 @@ _where: Callable[..., Any] = np.where
 
 
 def create(re: Any, im: Any) -> Any:
-    # `re + 1j * im` would turn an infinity into a NaN.
+    # The expression `re + 1j * im` would turn an infinity into a NaN.
     z = np.empty(np.broadcast(re, im).shape, np.complex128)
     z.real, z.imag = re, im
     return z[()]
 
 
 def _multiply(a: Any, b: Any) -> Any:
-    """Each product is rounded, where NumPy may fuse it with the sum."""
+    """Multiply, and round each product. NumPy may fuse a product with the sum."""
     return create(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
@@ -28,7 +28,7 @@ def _direction(z: Any) -> Any:
 
 
 def _divide(a: Any, b: Any) -> Any:
-    """As in C, one infinite operand gives an infinity or a zero."""
+    """Divide as C does, where one infinite operand gives an infinity or a zero."""
     quotient = a / b
     failed = np.isnan(quotient.real) & np.isnan(quotient.imag)
     for applies, z, scale in (
@@ -45,7 +45,7 @@ def _expm1(z: Any) -> Any:
 
 
 def _log1p(z: Any) -> Any:
-    # NumPy's adds the one first, and loses the digits of a small number.
+    # NumPy's `log1p` adds the 1 first, and so loses the digits of a small number.
     x, y = z.real, z.imag
     far = np.log(create(x + 1, y))
     near = create(np.log1p(x * (x + 2) + y * y) / 2, far.imag)
@@ -101,4 +101,4 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "complex.neq": operator.ne,
     **{f"complex.{name}": _in_double(each) for name, each in _ROUNDED_ONCE.items()},
 }
-"""Their results have yet to be put in the op's type."""
+"""The caller converts the result of each function to the op's type."""

@@ -1,4 +1,6 @@
-"""func, cf and scf. Branches between blocks are the machine's own business."""
+"""
+The semantics of func, cf and scf. The machine itself follows branches between blocks.
+"""
 
 import itertools
 import zlib
@@ -19,7 +21,7 @@ from .printing import call_runner_utils
 
 
 def callee(machine: Machine, call: Operation) -> FuncOp:
-    """The function that a `func.call` or a `func.constant` names."""
+    """Return the function that a `func.call` or a `func.constant` names."""
     name = attribute(call, "callee") or attribute(call, "value")
     function = machine.symbol(call, name)
     if not isinstance(function, FuncOp):
@@ -43,7 +45,8 @@ def call(machine: Machine, op: Operation, operands: list[Value]):
 @semantics("func.constant")
 def function_value(machine: Machine, op: Operation, operands: list[Value]):
     function = machine.once(op, callee)
-    # A number can be stored, and this one is the same before and after a pass.
+    # The address is a number, so that it can be stored. A hash of the name stays the
+    # same before and after a pass.
     address = zlib.crc32(function.sym_name.data.encode())
     machine.functions[address] = function
     return (np.int64(address),)
@@ -119,7 +122,7 @@ def while_loop(machine: Machine, op: Operation, operands: list[Value]):
 def parallel_iterations(
     machine: Machine, op: Operation, bounds: Sequence[Sequence[int]]
 ) -> Iterator[list[Value]]:
-    """Each iteration's induction variables, while the heap watches for races."""
+    """Yield each iteration's induction variables, while the heap watches for races."""
     ranges = [_iterations(*dimension) for dimension in zip(*bounds, strict=True)]
     loop = ParallelLoop(op, machine.heap.next_address)
     machine.heap.parallel_loops.append(loop)

@@ -38,7 +38,10 @@ def _of_both(name: str):
 def _split(
     op: Operation, operands: list[Value], may_share: Collection[tuple[int, int]] = ()
 ) -> tuple[list[Any], list[Any]]:
-    """The inputs, and what to write. Only the operands `may_share` can be one view."""
+    """
+    Return the inputs, and the values to write into. An input and an output may be the
+    same view only if `may_share` names them.
+    """
     assert isinstance(op, FrontEndOperation)
     first, end = len(op.inputs), len(op.data_operands)
     for index, output in enumerate(operands[first:], first):
@@ -65,7 +68,7 @@ def _across(op: Operation, value: Value) -> tuple[int, ...]:
 
 
 def _row(op: Operation, value: Value, row: Sequence[int]) -> list[tuple[int, ...]]:
-    """The index of each element of a row."""
+    """Return the index of each element of a row."""
     axis = cast(RowOperation, op).axis
     return [(*row[:axis], i, *row[axis:]) for i in range(value.shape[axis])]
 
@@ -97,7 +100,10 @@ def scan(machine: Machine, op: Operation, operands: list[Value]):
 def _compare(
     machine: Machine, op: Operation, a: Sequence[Value], b: Sequence[Value]
 ) -> int:
-    """Negative if `a` goes first, and zero if neither does."""
+    """
+    Return a negative number if `a` goes first, a positive one if `b` does, and
+    otherwise zero.
+    """
     assert isinstance(op, Ranking)
     if op.ranks_nans and any(nans := [np.isnan(observe(x[0])) for x in (a, b)]):
         a, b = (

@@ -1,4 +1,5 @@
-"""linalg. A structured op means its loop nest, run in order.
+"""
+The semantics of linalg. A structured op means its loop nest, run in order.
 
 The nest runs a whole array of points at a time only where that gives the same
 answer, so an op that is wrongly put in place over its input goes wrong here too.
@@ -60,7 +61,9 @@ class _Nest:
     maps: Sequence[AffineMap]
     body: Block
     loaded: Sequence[SSAValue] | None
-    """The memrefs that the body loads from; None if it needs one point at a time."""
+    """
+    The body loads from these memrefs. None means that it must run one point at a time.
+    """
 
 
 def _runs_on_arrays(machine: Machine, block: Block, depth: int = 0) -> bool:
@@ -119,7 +122,7 @@ def index_at(map: AffineMap, point: Sequence[Any]) -> Index:
 def _independent_dimensions(
     machine: Machine, nest: _Nest, operands: Sequence[Value]
 ) -> set[int]:
-    """The loops whose iterations touch no element that another one writes."""
+    """Return the loops whose iterations touch no element that another one writes."""
     if nest.loaded is None:
         return set()
     dims = set(range(nest.maps[0].num_dims))
@@ -200,7 +203,10 @@ def _run(
 
 
 def _combiner(nest: _Nest) -> Operation | None:
-    """The op of a body that only combines its one output with some other term."""
+    """
+    Return the op with which the body accumulates into its one output, such as the
+    `addf` of a matmul. Return None if the body uses the output in any other way.
+    """
     if nest.loaded is None or len(nest.body.args) != nest.inputs + 1:
         return None
     if len(nest.operands) != nest.inputs + 1:
@@ -218,7 +224,10 @@ def _folded_dimensions(
     sizes: Sequence[int],
     together: set[int],
 ) -> list[int]:
-    """The innermost reduction loops, whose terms can all be computed first."""
+    """
+    Return the innermost reduction loops for which all terms can be computed as one
+    array, and accumulated afterwards.
+    """
     output, map = operands[-1], nest.maps[-1]
     if len(together) == len(sizes) or len(together) != len(map.results):
         return []
@@ -275,7 +284,9 @@ def index(machine: Machine, op: Operation, operands: list[Value]):
 
 
 def _overwrite(target: Value, value: Tensor) -> Sequence[Value]:
-    """The results of an op that replaces all of its destination."""
+    """
+    Write `value` over all of `target`, and return the results of the op that does so.
+    """
     check_same_shape(value.shape, target.shape)
     target = destination(target)
     target.write(..., value)
@@ -304,7 +315,10 @@ def softmax(machine: Machine, op: Operation, operands: list[Value]):
 def _unpacked_index(
     op: Operation, tiles: Sequence[Value], packed: Sequence[int], plain: Sequence[int]
 ) -> tuple[list[Any], Any]:
-    """Where each packed element lies in the plain array, and whether it does."""
+    """
+    Return the plain index of each packed element that is not padding, and a mask of
+    those elements.
+    """
     rank = len(plain)
     sizes = mixed(op, "static_inner_tiles", tiles)
     check_sizes(sizes)

@@ -133,7 +133,8 @@ def combined(kind: int, type: Attribute, old: Value, new: Value) -> Value:
 def atomic(machine: Machine, op: Operation, operands: list[Value]):
     target, *indices = operands if op.regions else operands[1:]
     at = subscript(target.shape, indices)
-    # Parallel iterations may share this element: that is no race.
+    # The update is atomic, so parallel iterations may share this element without a
+    # race.
     loops, machine.heap.parallel_loops = machine.heap.parallel_loops, []
     old = target.read(at)
     if op.regions:
@@ -193,7 +194,10 @@ def transpose(machine: Machine, op: Operation, operands: list[Value]):
 
 
 def _joint_stride(source: Buffer, dims: list[int]) -> int:
-    """The stride of dimensions taken as one, which they must be fit for."""
+    """
+    Return the stride of several dimensions that are collapsed into one. It is a fault
+    if they are not contiguous.
+    """
     long = [dim for dim in dims if source.shape[dim] > 1]
     for outer, inner in itertools.pairwise(long):
         gapless = source.strides[inner] * source.shape[inner]
@@ -240,7 +244,7 @@ def reshape(machine: Machine, op: Operation, operands: list[Value]):
 def extract_strided_metadata(machine: Machine, op: Operation, operands: list[Value]):
     source: Buffer = operands[0]
     layout = (source.offset, *source.shape, *source.strides)
-    # An empty buffer has no first element for a base of rank 0 to show.
+    # A base of rank 0 would show the first element, which an empty buffer lacks.
     shape = [] if source.data.size else [0]
     return (source.view(0, shape, shape), *(np.int64(number) for number in layout))
 
@@ -288,7 +292,8 @@ def materialize_in_destination(machine: Machine, op: Operation, operands: list[V
     if isinstance(target, Tensor):
         return (target.with_slice(..., source),)
     if isinstance(source, Backed) and source.backing.buffer.is_same_view(target):
-        # The usual end of an update in place, after which the tensor stays valid.
+        # This is how an update in place usually ends, and the tensor stays valid after
+        # it.
         source.backing.tensors.discard(source)
     target.write(..., source)
     return ()

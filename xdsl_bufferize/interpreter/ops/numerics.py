@@ -10,7 +10,7 @@ import numpy as np
 
 _finfo: Callable[..., Any] = ml_dtypes.finfo
 _where: Callable[..., Any] = np.where
-"""NumPy's types for it cannot tell what it gives for `Any`."""
+"""The type stubs of `np.where` cannot infer its result for arguments of type `Any`."""
 
 
 def signed(x: Any) -> Any:
@@ -31,13 +31,17 @@ def ceiling_quotient(a: Any, b: Any) -> Any:
 
 
 def integer_power(base: Any, power: Any) -> Any:
-    # Of a negative power only the parity matters, and only to 1 and -1.
+    # A negative power gives 0 unless the base is 1 or -1, and then only its parity
+    # matters.
     natural = _where(power < 0, power & 1, power)
     return _where((power < 0) & (abs(base) != 1), 0, base**natural)
 
 
 def to_integer(x: Any, width: int, is_signed: bool) -> Any:
-    """It saturates at 32 or 64 bits, of which a narrower type keeps the low ones."""
+    """
+    Convert a float to an integer. The result saturates at 32 or 64 bits, and a narrower
+    type keeps the low bits of that.
+    """
     bits = 32 if width <= 32 else 64
     dtype = np.dtype(f"{'int' if is_signed or width < bits else 'uint'}{bits}")
     x, limits = x.astype(np.float64), np.iinfo(dtype)
@@ -53,7 +57,11 @@ def float_power(base: Any, power: Any) -> Any:
 
 
 def to_odd_single(x: Any) -> Any:
-    """An f32 that a narrower type rounds as it would round `x`: never a false tie."""
+    """
+    Round to an f32 whose last bit is odd if it is inexact. Rounding that to a narrower
+    type gives the same result as rounding `x` directly, since it never lands on a tie
+    that `x` was not on.
+    """
     x = x.astype(np.float64)
     single = x.astype(np.float32)
     moves = (abs(single - x) > 0) & (single.view(np.int32) & 1 == 0)
@@ -62,7 +70,10 @@ def to_odd_single(x: Any) -> Any:
 
 
 def round_directed(x: Any, nearest: Callable[[Any], Any], mode: str) -> Any:
-    """`nearest` rounds to the even one of two equally near numbers; `mode` does not."""
+    """
+    Round `x` in the direction that `mode` names, to the type that `nearest` gives.
+    `nearest` itself rounds to the nearest number, with ties to even.
+    """
     x = x.astype(np.float64)
     size, near = abs(x), nearest(x)
     format_ = _finfo(near.dtype)
@@ -78,7 +89,7 @@ def round_directed(x: Any, nearest: Callable[[Any], Any], mode: str) -> Any:
 
 
 def power_of_two(scale: Any) -> Any:
-    """A float without its sign and mantissa, as an `f8E8M0FNU` holds it."""
+    """Return a float without its sign and mantissa, as an `f8E8M0FNU` holds it."""
     exponent = scale.astype(np.float32).view(np.int32) >> 23 & 0xFF
     return _where(exponent == 0xFF, np.nan, np.ldexp(1.0, exponent - 127))
 
@@ -124,7 +135,10 @@ def _exact_multiply_add(a: float, b: float, c: float) -> float:
 
 
 def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """An f64 that, put in the operands' type, is `a * b + c` rounded once."""
+    """
+    Return an f64 that gives `a * b + c`, rounded only once, when it is converted to the
+    operands' type.
+    """
     if a.dtype == np.float64:
         return np.vectorize(_exact_multiply_add, otypes=[float])(a, b, c)
     a, b, c = (x.astype(np.float64) for x in (a, b, c))

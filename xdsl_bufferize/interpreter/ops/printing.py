@@ -84,7 +84,9 @@ def _header(machine: Machine, op: Operation, value: Value) -> str:
 def call_runner_utils(
     machine: Machine, op: Operation, function: FuncOp, operands: Sequence[Value]
 ) -> bool:
-    """False if the function is none of the library's."""
+    """
+    Run a function of MLIR's runner library. Return False if `function` is not one.
+    """
     if (kind := printing_of(function)) is None:
         return False
     name, seen = function.sym_name.data, list[Value]()

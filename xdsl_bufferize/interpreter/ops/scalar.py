@@ -1,4 +1,7 @@
-"""arith, math, complex, index, affine and ub. Each takes scalars or arrays of them."""
+"""
+The semantics of arith, math, complex, index, affine and ub. Each function takes
+scalars, or arrays of them.
+"""
 
 import functools
 import math
@@ -140,7 +143,8 @@ _DIVISIONS = frozenset(
 _ORDERS: Sequence[Function] = (operator.lt, operator.le, operator.gt, operator.ge)
 _INTEGER_PREDICATES: Sequence[Function] = (operator.eq, operator.ne, *_ORDERS, *_ORDERS)
 _FIRST_UNSIGNED_PREDICATE = 6
-# For each predicate of cmpf, whether it holds when less, equal, greater, unordered.
+# Each predicate of cmpf has the outcomes for which it holds, among less, equal, greater
+# and unordered.
 _RELATIONS = ("=", ">", ">=", "<", "<=", "<>")
 _FLOAT_PREDICATES = (
     "",
@@ -183,7 +187,7 @@ _CONSTANTS = (
 ELEMENTWISE = frozenset(
     (*_COMPUTED, *_CONSTANTS, "arith.select", "math.sincos", "ub.poison")
 )
-"""The ops that may run on all the points of a loop nest at once."""
+"""These ops may run on all the points of a loop nest at once."""
 
 
 def _compare_floats(relation: str, a: Any, b: Any) -> Any:
@@ -193,7 +197,10 @@ def _compare_floats(relation: str, a: Any, b: Any) -> Any:
 
 
 def _on_integers(core: Function, type: Attribute, is_signed: bool) -> Function:
-    """`core` on the numbers that the bits of this type stand for."""
+    """
+    Return a function that applies `core` to its operands, read as signed or unsigned
+    integers of this type.
+    """
     width = width_of(type)
     if not is_signed:
         return lambda *x: core(*[unsigned(item, width) for item in x])
@@ -201,7 +208,7 @@ def _on_integers(core: Function, type: Attribute, is_signed: bool) -> Function:
 
 
 def _is_exotic(type: Attribute) -> bool:
-    """Whether it is a float that NumPy has only through `ml_dtypes`."""
+    """Return whether the type is a float that NumPy has only through `ml_dtypes`."""
     dtype = dtype_of(type)
     return is_float(dtype) and not issubclass(dtype.type, np.floating)
 
@@ -222,7 +229,10 @@ def _complex_dtype(type: Attribute) -> DType:
 
 @functools.lru_cache(maxsize=1024)
 def arithmetic(name: str, operand: Attribute, result: Attribute) -> Function:
-    """What the op of this name computes. `operand` is its first operand's type."""
+    """
+    Return the function that the op of this name computes. `operand` is the type of its
+    first operand.
+    """
     core: Function
     narrow = _rounding(result)
     if name in _PLAIN:
@@ -271,7 +281,7 @@ def _bitcast(source: Attribute, target: Attribute, x: Any) -> Any:
         or not width_of(source if is_float(dtype) else target) % 8
     ):
         return x.view(dtype)
-    # The spare bits of a byte are clear in a float, and the sign's in an integer.
+    # The unused bits of a byte are zero in a float, and repeat the sign in an integer.
     if is_float(dtype):
         return unsigned(x, width_of(source)).view(dtype)
     return narrowing(target)(x.view(dtype))
@@ -279,7 +289,10 @@ def _bitcast(source: Attribute, target: Attribute, x: Any) -> Any:
 
 @semantics("builtin.unrealized_conversion_cast")
 def change_sign(machine: Machine, op: Operation, operands: list[Value]):
-    """Between integers of one width it keeps the bits. Any other has no meaning."""
+    """
+    Run an unrealized cast. It keeps the bits between integers of one width, and has no
+    meaning for any other types.
+    """
     types: list[Attribute] = [*op.operand_types, *op.result_types]
     are_integers = len(operands) == len(op.results) == 1 and all(
         isa(t, IntegerType) for t in types
@@ -300,7 +313,7 @@ def _affine(op: Operation, *x: Any) -> Any:
 
 
 def _function(machine: Machine, op: Operation) -> Function:
-    """What an op computes from the numbers of its operands."""
+    """Return the function that an op applies to the numbers in its operands."""
     if op.name in _AFFINE:
         return functools.partial(_affine, op)
     operand, result = op.operands[0].type, op.results[0].type

@@ -27,7 +27,7 @@ from ..values import (
 
 
 def blank(op: Operation, shape: Sequence[int]) -> Draft:
-    """An undefined value of the type of the op's result."""
+    """Return an undefined value of the type of the op's result."""
     return Tensor.empty(shape, dtype_of(op.results[0].type)).draft()
 
 
@@ -190,7 +190,7 @@ def pad(machine: Machine, op: Operation, operands: list[Value]):
 def _addressed(
     dims: Sequence[int], shape: Sequence[int], coordinates: Tensor
 ) -> Iterator[tuple[tuple[int, ...], Index]]:
-    """Each position of `coordinates`, and the slice of `shape` that it names."""
+    """Yield each position of `coordinates`, and the slice of `shape` that it names."""
     for position in np.ndindex(coordinates.shape[:-1]):
         at = [coordinates.read((*position, n)) for n in range(len(dims))]
         index: list[Index] = [slice(None)] * len(shape)

@@ -34,7 +34,10 @@ from .tensor import blank, reshaped
 
 
 def _apply(op: Operation, kind: str, a: Value, b: Value) -> Tensor:
-    """The arith op that a combining kind names, on elements of the op's result."""
+    """
+    Apply the arith op that a combining kind names, for the element type of the op's
+    result.
+    """
     element = element_type(op.results[0].type)
     if kind in ("add", "mul", "and", "or", "xor"):
         kind += "f" if is_float(dtype_of(element)) else "i"
@@ -52,7 +55,7 @@ def _result(op: Operation, value: Value) -> Sequence[Value]:
 
 
 def _lanes(shape: Sequence[int], index: Sequence[Any], active: Array) -> Index:
-    """The subscripts of the active lanes, checked."""
+    """Return the subscripts of the active lanes, after checking their bounds."""
     return subscript(shape, [np.broadcast_to(at, active.shape)[active] for at in index])
 
 
@@ -83,7 +86,10 @@ def _transfer(
     start: Sequence[Value],
     mask: Sequence[Value],
 ) -> tuple[list[Any], Array]:
-    """The element of `source` that each lane moves, and which lanes do."""
+    """
+    Return the index in `source` of each lane, and a mask of the lanes that are
+    transferred.
+    """
     index: list[Any] = list(integers(start))
     grid = np.indices(shape, sparse=True)
     active = np.ones(shape, np.bool_)
@@ -120,7 +126,7 @@ def transfer_write(machine: Machine, op: Operation, operands: list[Value]):
 
 
 def _block(start: Sequence[Value], shape: Sequence[int]) -> list[Any]:
-    """The subscripts of a block of `shape` along the last dimensions."""
+    """Return the subscripts of a block of `shape` along the last dimensions."""
     index: list[Any] = list(integers(start))
     for back, offsets in enumerate(reversed(np.indices(shape, sparse=True))):
         if back < len(index):

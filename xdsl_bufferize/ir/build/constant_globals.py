@@ -38,7 +38,7 @@ class Globals:
         self._alignment = alignment_attribute(alignment)
         self._name_of: dict[tuple[Attribute, BufferType], str] = {}
         self.ops: dict[str, memref.GlobalOp] = {}
-        """Not yet in the module."""
+        """These globals have not been added to the module yet."""
 
     def name_of(
         self, elements: Attribute, type_: BufferType, location: LocationAttr

@@ -31,15 +31,21 @@ def append_results(op: Operation, types: Sequence[Attribute]) -> list[SSAValue]:
 
 
 class EditableLoop:
-    """Changes are made in place, so what is known of the op's values stays true."""
+    """
+    Edits an `scf.for` or an `scf.while` in place, so that what an analysis knows about
+    its values stays true.
+    """
 
     def __init__(self, op: Operation, rewriter: PatternRewriter) -> None:
         self.op = op
         self._rewriter = rewriter
         self.head = op.regions[0].block
-        """The block whose arguments are the carried values."""
+        """The arguments of the head block are the carried values."""
         self.tail = op.regions[-1].block
-        """The block that yields to the next iteration."""
+        """
+        The tail block yields to the next iteration. In an `scf.for` it is also the
+        head.
+        """
         self.terminator = terminator(self.tail)
         self.condition = None if self.head is self.tail else terminator(self.head)
         self._passed: dict[SSAValue, int] = {}
@@ -72,7 +78,10 @@ class EditableLoop:
         )
 
     def in_tail(self, value: SSAValue) -> SSAValue:
-        """A value as the tail can use it; `scf.while` passes it on if it has to."""
+        """
+        Return a value that the tail can use in place of this one. An `scf.while` passes
+        it through its condition if necessary.
+        """
         if self.condition is None or block_of(value) is not self.head:
             return value
         if value not in self._passed:
@@ -93,7 +102,10 @@ class EditableLoop:
         set_operand(_senders(self.tail.args[index])[0], new, self._rewriter)
 
     def in_head(self, value: SSAValue) -> SSAValue:
-        """What the head passed on to make this argument of the tail; else the value."""
+        """
+        Return the value that the head passes for an argument of the tail. Any other
+        value is returned unchanged.
+        """
         is_passed = self.condition and value.owner is self.tail
         return _senders(value)[0].value if is_passed else value
 

@@ -32,10 +32,16 @@ def alignment_attribute(alignment: int) -> IntegerAttr[IntegerType] | None:
 
 class MemrefBuilder(FoldingBuilder):
     alignment = 64
-    """Of each allocation, in bytes; 0 leaves it open."""
+    """
+    Each allocation is aligned to this many bytes, or has no stated alignment if it is
+    0.
+    """
 
     def size(self, buffer: SSAValue, dimension: int) -> Index:
-        """Taken from the op that made the buffer where possible, so that it can die."""
+        """
+        Return the size of one dimension. Where possible it comes from the op that made
+        the buffer, so that asking for it does not keep the buffer alive.
+        """
         if (size := given_size(buffer, dimension)) is not None:
             return size
         return self.value(memref.DimOp(buffer, self.index(dimension)))
@@ -44,7 +50,9 @@ class MemrefBuilder(FoldingBuilder):
         return [self.size(buffer, i) for i in range(len(shape_of(buffer.type)))]
 
     def new_buffer(self, type_: MemRefType, sizes: Sequence[Index] = ()) -> SSAValue:
-        """`sizes` are its dynamic sizes, or all of them."""
+        """
+        Allocate a buffer. `sizes` holds either its dynamic sizes or all of its sizes.
+        """
         shape = shape_of(type_)
         if len(sizes) == len(shape):
             sizes = [size for size, s in zip(sizes, shape, strict=True) if s is None]
@@ -69,7 +77,9 @@ class MemrefBuilder(FoldingBuilder):
         return self.value(memref.CastOp.create(operands=[buffer], result_types=[type_]))
 
     def subview(self, buffer: SSAValue, part: Slice, like: Attribute) -> SSAValue:
-        """The slice of a buffer, with the rank of the tensor or buffer type `like`."""
+        """
+        Take a slice of a buffer, with the rank of the tensor or buffer type `like`.
+        """
         part = self.slice_within(buffer.type, part)
         type_ = subview_type(buffer.type, part, like)
         return self.value(memref.SubviewOp.get(buffer, *part, type_))
@@ -78,7 +88,10 @@ class MemrefBuilder(FoldingBuilder):
     def each_in_slice(
         self, part: Slice, like: Attribute
     ) -> Generator[tuple[list[SSAValue], list[Index]]]:
-        """Loops over a slice; gives the indices within it, and within the whole."""
+        """
+        Insert loops over a slice, and yield the indices within the slice and within the
+        whole.
+        """
         kept = kept_dimensions(part.sizes, shape_of(like))
         with self.each_index([part.sizes[axis] for axis in kept]) as inner:
             outer = list(part.offsets)
@@ -103,7 +116,10 @@ class MemrefBuilder(FoldingBuilder):
         given: Sequence[Static],
         offset: Static,
     ) -> SSAValue:
-        """A flat buffer that is large enough, seen with the layout of `type_`."""
+        """
+        Allocate a flat buffer that is large enough, and view it with the layout of
+        `type_`.
+        """
         span: Index = 1
         backward: Index = 0
         for size, stride in zip(sizes, given, strict=True):
@@ -111,7 +127,7 @@ class MemrefBuilder(FoldingBuilder):
             span = self.add(span, reach)
             if stride and stride < 0:
                 backward = self.add(backward, reach)
-        # Each stride that is left open steps over all that the others span.
+        # Each dynamic stride is chosen to step over all that the other dimensions span.
         strides: list[Index] = []
         for size, stride in zip(reversed(sizes), reversed(given), strict=True):
             strides.insert(0, self.index(span) if stride is None else stride)

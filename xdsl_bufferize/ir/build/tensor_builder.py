@@ -64,7 +64,7 @@ class TensorBuilder(IndexBuilder):
         )
 
     def reshaped(self, value: SSAValue, type_: Attribute) -> SSAValue:
-        """A tensor under another static shape of as many elements."""
+        """Reshape a tensor to another static shape that has as many elements."""
         if value.type == type_:
             return value
         shape = dimensions(shape_of(type_))
@@ -136,7 +136,12 @@ class TensorBuilder(IndexBuilder):
         inner: Sequence[Index],
         high: Sequence[Index],
     ) -> list[Slice]:
-        """Disjoint slices that cover a shape, but for a box with these margins."""
+        """
+        Return disjoint slices that cover the margins around a box.
+
+        In two dimensions they are the full rows above and below the box, and then the
+        columns to its left and right.
+        """
         parts: list[Slice] = []
         for axis in range(len(sizes)):
             for start, width in ((None, low[axis]), (inner[axis], high[axis])):

@@ -17,6 +17,9 @@ _COMMANDS = {
 
 
 def lowering_of(name: str) -> str | None:
-    """A note on what turns an op of this name into ones that we take, if we know."""
+    """
+    Return a hint on how to lower the op of this name to ops that we accept, if we know
+    one.
+    """
     command = _COMMANDS.get(name.partition(".")[0])
     return command and f"lower it first, with `{command}`"

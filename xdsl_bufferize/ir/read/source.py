@@ -108,7 +108,8 @@ class SourceParser(Parser):
             message = "a type or an attribute is nested too deeply"
             raise BufferizationError(self._location(self.pos), message) from None
         except Exception as error:
-            # Stock parsers also refuse by assertions, and attributes as they are made.
+            # xDSL's parsers also refuse input through assertions, and so do the
+            # constructors of attributes.
             start = self._op_names[-1].start if self._op_names else self.pos
             message = str(error) or "this op is malformed"
             raise BufferizationError(self._location(start), message) from error
@@ -134,7 +135,8 @@ class SourceParser(Parser):
         elif "'sparse_tensor.encoding' is not registered" in message:
             message = SPARSE
         elif message.startswith("Unexpected character"):
-            # It may be invisible, or a code that the terminal would obey.
+            # The character is escaped, since it may be invisible or control the
+            # terminal.
             message = f"unexpected character {self._text[position]!a}"
         elif position >= (end := len(self._text.rstrip())):
             position, message = end, f"unexpected end of file: {message}"
@@ -196,7 +198,10 @@ class SourceParser(Parser):
         return region
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        """A model has thousands of mentions of a few dozen types."""
+        """
+        Parse a type through a cache, since a model mentions a few dozen types thousands
+        of times.
+        """
         found = _PLAIN_TYPE.match(self._text, self.pos)
         if found is None:
             return super().parse_optional_type()
@@ -219,7 +224,8 @@ class SourceParser(Parser):
         token = self._current_token
         if token.kind is MLIRTokenKind.HASH_IDENT:
             if token.text not in self.attribute_aliases:
-                # MLIR defines these at the file's end. The op's own position will do.
+                # MLIR defines location aliases at the end of the file. We skip the
+                # alias, and use the op's own position.
                 self._consume_token()
                 return UNKNOWN_LOC
         elif self.parse_optional_keyword("fused"):
@@ -248,7 +254,7 @@ def parse_module(
 
 
 def decoded(text: str | bytes, name: str, first_line: int = 1) -> str:
-    """The text without a byte order mark, and with one kind of line end."""
+    """Return the text without a byte order mark, and with one kind of line ending."""
     if isinstance(text, bytes) and text.startswith(_BYTECODE_MAGIC):
         where = FileLineColLoc(StringAttr(name), IntAttr(first_line), IntAttr(1))
         message = "the file is MLIR bytecode; `mlir-opt FILE` prints it as text"

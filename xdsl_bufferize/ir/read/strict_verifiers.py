@@ -1,6 +1,6 @@
 """
-What MLIR verifies and xDSL does not. Our passes rely on it, so they check it. It is no
-part of `op.verify()`, since other users of xDSL may rely on the leniency.
+Checks that MLIR makes and xDSL does not. Our passes rely on them. They are not part of
+`op.verify()`, since other users of xDSL may rely on its leniency.
 """
 
 from collections.abc import Callable, Sequence
@@ -169,7 +169,10 @@ def _verify_collapse(op: memref.CollapseShapeOp | tensor.CollapseShapeOp) -> Non
 
 
 def _verify_layout(view: MemRefType, strides: Sequence[Static], offset: Static) -> None:
-    """The back ends trust the strides and the offset that a type claims."""
+    """
+    Check the strides and the offset that a view's type claims, since the back ends
+    trust them.
+    """
     if (claimed := strides_and_offset(view)) is None:
         return
     # The stride of a dimension of size 1 is never used.

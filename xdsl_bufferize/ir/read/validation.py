@@ -72,7 +72,8 @@ def _undefined(op: Operation, position: int, value: SSAValue) -> BufferizationEr
     name = f"%{value.name_hint}" if value.name_hint else f"operand #{position}"
     message = f"{name} is used before its definition, or outside its scope"
     if isinstance(value, ForwardDeclaredValue):
-        # The parser leaves one behind if the op's own region defines the name.
+        # The parser leaves a forward declaration behind if the op's own region defines
+        # the name.
         return BufferizationError(op, message)
     owner = value.owner
     definition = owner if isinstance(owner, Operation) else owner.parent_op()
@@ -103,7 +104,8 @@ def _check_region(
         stack.append((block, False))
         stack.extend((child, True) for child in reversed(children.get(block, ())))
     if unreachable := [b for b in region.blocks if several and b not in children]:
-        # Nothing dominates these, so any value of the region will do.
+        # Dominance does not constrain an unreachable block, so it may use any value of
+        # the region.
         values = [value for block in region.blocks for value in _defined_in(block)]
         visible.update(values)
         for block in unreachable:
@@ -120,7 +122,8 @@ def _defined_in(block: Block) -> Iterator[SSAValue]:
 def _check_block(
     owner: Operation, block: Block, visible: set[SSAValue], depth: int
 ) -> None:
-    # `Operation.verify` checks these too, but counts the region's blocks each time.
+    # `Operation.verify` makes these checks too, but counts the region's blocks each
+    # time.
     last = block.last_op
     is_alone = block.prev_block is None and block.next_block is None
     needs_terminator = not is_alone or not owner.has_trait(NoTerminator)

@@ -74,7 +74,9 @@ class _WritesThrough(WritesThrough):
 
 
 def _is_ours(op: Operation) -> bool:
-    """Whether it holds a tensor, or has a property that xDSL alone cannot read."""
+    """
+    Return whether it holds a tensor, or has a property that xDSL alone cannot read.
+    """
     return not op.properties.keys().isdisjoint(("no_inline", "unsignedCmp")) or any(
         is_tensor(value.type)
         for inner in (op.walk() if op.name == "func.func" else (op,))

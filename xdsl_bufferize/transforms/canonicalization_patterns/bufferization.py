@@ -40,7 +40,9 @@ class TakeLateSnapshots(RewritePattern):
 
 
 class FoldToTensorOfToBuffer(RewritePattern):
-    """`to_tensor(to_buffer(x))` is `x`, until the buffer is written."""
+    """
+    Folds `to_tensor(to_buffer(x))` to `x`, as long as the buffer has not been written.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ToBufferOp, rewriter: PatternRewriter, /) -> None:
@@ -49,7 +51,8 @@ class FoldToTensorOfToBuffer(RewritePattern):
             for use in op.memref.uses
             if isinstance(user := use.operation, ToTensorOp)
             and user.tensor.type == op.tensor.type
-            # Others may wait for what is written to the buffer through this tensor.
+            # Other users of the buffer may read what is written to it through a
+            # writable tensor.
             and (user.writable is None or op.memref.has_one_use())
         ]
         if not snapshots:
@@ -63,7 +66,10 @@ class FoldToTensorOfToBuffer(RewritePattern):
 
 
 def _is_promised(op: ToBufferOp, snapshot: ToTensorOp) -> bool:
-    """Whether `restrict` lets the op give the memref, whatever unknown ops do."""
+    """
+    Return whether `restrict` allows `op` to be replaced by the snapshot's memref,
+    whatever unknown ops do.
+    """
     tensor, base = snapshot.tensor, base_of(snapshot.memref)
     if op.read_only is not None:
         # Other users of a writable tensor may update the memref in place.
@@ -88,7 +94,10 @@ def _only_reads(op: Operation) -> bool:
 
 
 class FoldToBufferOfToTensor(RewritePattern):
-    """`to_buffer(to_tensor(m))` is `m`, if no write to either could be seen."""
+    """
+    Folds `to_buffer(to_tensor(m))` to `m`, if no write to either buffer could be
+    observed.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ToBufferOp, rewriter: PatternRewriter, /) -> None:
@@ -113,7 +122,10 @@ class FoldToBufferOfToTensor(RewritePattern):
 
     @staticmethod
     def _readers(op: ToBufferOp, snapshot: ToTensorOp) -> list[Operation] | None:
-        """The ops that must find the memref unchanged; None if it cannot be shared."""
+        """
+        Return the ops that must find the memref unchanged, or None if it cannot be
+        shared.
+        """
         users = confined_users(op.memref)
         if (
             users is None

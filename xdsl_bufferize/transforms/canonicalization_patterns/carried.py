@@ -29,14 +29,16 @@ from xdsl_bufferize.transforms.canonicalization_patterns.unchanged import (
 class ForwardUnchangedValues(RewritePattern):
     """
     Drops each iter_arg that is passed on unchanged, and each result that is the same
-    value on every path. It also matches a yield, so inner ops can free outer ones.
+    value on every path. It also matches a yield, so that a fold of an inner op can
+    enable a fold of the op around it.
     """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         owner = op.parent_op() if isinstance(op, scf.YieldOp) else op
         if owner is None or not (owner.results or owner.operands):
             return
-        # What `scf.while` passes to its second region is known only after its first.
+        # An `scf.while` needs two rounds, since what it passes to its second region is
+        # known only once its first region has been simplified.
         for _ in range(1 + isinstance(owner, scf.WhileOp)):
             known = [
                 (slot, value)
@@ -62,7 +64,10 @@ class ForwardUnchangedValues(RewritePattern):
 
 
 def _last_snapshots(body: Block, wanted: set[Operation]) -> set[Operation]:
-    """Those of these `to_tensor`s whose memref stays as it is until the yield."""
+    """
+    Return the `to_tensor` ops among `wanted` whose memref is not changed between them
+    and the yield.
+    """
     found, writes = set[Operation](), Writes()
     op = body.last_op
     while wanted and op is not None:
@@ -77,7 +82,10 @@ def _last_snapshots(body: Block, wanted: set[Operation]) -> set[Operation]:
 
 
 def _is_own_buffer(argument: SSAValue, snapshot: ToTensorOp) -> bool:
-    """Whether the memref is the iter_arg's, and nothing sees it after its iteration."""
+    """
+    Return whether the snapshot's memref is the `to_buffer` of the iter_arg, and nothing
+    sees it after its iteration.
+    """
     source = snapshot.memref.owner
     if not (
         isinstance(source, ToBufferOp)
@@ -93,7 +101,7 @@ def _is_own_buffer(argument: SSAValue, snapshot: ToTensorOp) -> bool:
 
 
 def _starts_as(buffer: SSAValue, init: SSAValue, loop: scf.ForOp) -> bool:
-    """Whether the buffer holds the init's contents when the loop starts."""
+    """Return whether the buffer holds the init's contents when the loop starts."""
     first = init.owner
     if not isinstance(first, ToTensorOp) or first.memref is not buffer:
         return False
@@ -105,7 +113,13 @@ def _starts_as(buffer: SSAValue, init: SSAValue, loop: scf.ForOp) -> bool:
 class SinkLastSnapshots(RewritePattern):
     """
     Drops an iter_arg whose yield is a `to_tensor` of a buffer from above the loop, or
-    of the iter_arg's own `to_buffer`: the snapshot is taken once, after the loop.
+    of the iter_arg's own `to_buffer`. The snapshot is taken once, after the loop:
+
+        %r = scf.for iter_args(%t = %init) {           %m = to_buffer %init
+          %m = to_buffer %t                            scf.for {
+          memref.store %x, %m[%i]          becomes       memref.store %x, %m[%i]
+          scf.yield (to_tensor %m)                     }
+        }                                              %r = to_tensor %m
     """
 
     @op_type_rewrite_pattern
@@ -116,7 +130,8 @@ class SinkLastSnapshots(RewritePattern):
             for slot in shaped_slots(op)
             if isinstance(snapshot := slot.sent[1].owner, ToTensorOp)
             and snapshot.parent is body
-            # The other users of such a tensor rely on being alone with the memref.
+            # The other users of a `restrict` tensor rely on its being the only tensor
+            # of that memref.
             and (not snapshot.restrict or snapshot.tensor.has_one_use())
         ]
         last = _last_snapshots(body, {snapshot for _, snapshot in candidates})
@@ -167,7 +182,10 @@ class SinkLastSnapshots(RewritePattern):
 def _guard(
     loop: scf.ForOp, emit: FoldingBuilder, snapshots: list[tuple[Slot, ToTensorOp]]
 ) -> scf.IfOp:
-    """An op that gives the snapshots if the loop ran, and else its inits."""
+    """
+    Insert an `scf.if` that gives the snapshots if the loop ran, and its inits
+    otherwise.
+    """
     less = "ult" if "unsignedCmp" in loop.properties else "slt"
     has_run = emit.value(arith.CmpiOp(loop.lb, loop.ub, less))
     taken = [snapshot.clone() for _, snapshot in snapshots]

@@ -38,7 +38,9 @@ _MAX_HOPS = 32
 
 
 def _only_forgets(cast: memref.CastOp | tensor.CastOp) -> bool:
-    """Whether the type of the source says all that the type of the result says."""
+    """
+    Return whether the cast only loses static information about the shape or the layout.
+    """
     have, want = cast.source.type, cast.dest.type
     if not is_ranked(have):
         return False
@@ -51,7 +53,9 @@ def _only_forgets(cast: memref.CastOp | tensor.CastOp) -> bool:
 
 
 class FoldNeedlessCast(RewritePattern):
-    """A cast to the type that a value has, or had before other casts."""
+    """
+    Removes a cast to the type that a value already has, or had before other casts.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -68,14 +72,14 @@ class FoldNeedlessCast(RewritePattern):
 
 
 class FoldCastIntoUser(RewritePattern):
-    """For ops that take any layout and shape: use a value from before its cast."""
+    """Lets an op that accepts any layout and shape use a value from before its cast."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self, op: _TakesAnyType, rewriter: PatternRewriter, /
     ) -> None:
         operands = list(op.operands)
-        # The first operand of a store is what it stores.
+        # The first operand of a store is the stored value, whose type must not change.
         for index in range(isinstance(op, memref.StoreOp), len(operands)):
             cast = operands[index].owner
             if isinstance(cast, CASTS) and _only_forgets(cast):
@@ -117,7 +121,7 @@ class EraseSelfCopy(RewritePattern):
 
 
 class FoldWholeSubview(RewritePattern):
-    """A subview of all of a buffer is that buffer."""
+    """Replaces a subview of a whole buffer by that buffer."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -147,7 +151,10 @@ class FoldWholeSubview(RewritePattern):
 
 
 class ComposeSubviews(RewritePattern):
-    """Stands in for xDSL's fold, which changes the type and needs a strided layout."""
+    """
+    Merges a subview of a subview. It replaces xDSL's fold, which changes the result's
+    type and needs a strided layout.
+    """
 
     replaces = MemRefSubviewOfSubviewFolding
 

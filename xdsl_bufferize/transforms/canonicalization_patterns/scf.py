@@ -41,14 +41,20 @@ def _inline(
     op: Operation,
     rewriter: PatternRewriter,
 ) -> Operation:
-    """Move the ops of a block before `op`. The caller erases the terminator given."""
+    """
+    Move the ops of a block before `op`, and return its terminator, which the caller
+    must erase.
+    """
     last = terminator(block)
     rewriter.inline_block(block, InsertPoint.before(op), arguments)
     return last
 
 
 class FoldShortFor(RewritePattern):
-    """xDSL's fold, but also for equal bounds, and never misreading unsigned ones."""
+    """
+    Applies xDSL's fold of short loops, except to unsigned bounds that it would misread.
+    It also folds a loop whose bounds are the same value.
+    """
 
     replaces = stock.SimplifyTrivialLoops
 
@@ -63,7 +69,10 @@ class FoldShortFor(RewritePattern):
 
 
 class HoistConstants(RewritePattern):
-    """xDSL's own pattern takes each unregistered op for a constant."""
+    """
+    Hoists constants out of an `scf.for`. It replaces xDSL's pattern, which takes every
+    unregistered op for a constant.
+    """
 
     replaces = stock.RehoistConstInLoops
 
@@ -76,7 +85,9 @@ class HoistConstants(RewritePattern):
 
 
 class FoldShortWhile(RewritePattern):
-    """A loop whose condition is false runs its first region once."""
+    """
+    Replaces an `scf.while` whose condition is false by one run of its first region.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: scf.WhileOp, rewriter: PatternRewriter, /) -> None:
@@ -88,7 +99,7 @@ class FoldShortWhile(RewritePattern):
 
 
 class FoldShortParallel(RewritePattern):
-    """An `scf.parallel` with no iterations, one iteration, or nothing to do."""
+    """Folds an `scf.parallel` with no iterations, one iteration, or nothing to do."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -110,7 +121,9 @@ class FoldShortParallel(RewritePattern):
 
 
 class FoldShortForall(RewritePattern):
-    """An `scf.forall` with no iterations, or with one that has no device mapping."""
+    """
+    Folds an `scf.forall` with no iterations, or with one that has no device mapping.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ForallOp, rewriter: PatternRewriter, /) -> None:
@@ -140,7 +153,7 @@ class FoldShortForall(RewritePattern):
 
 
 class InlineExecuteRegion(RewritePattern):
-    """xDSL's fold, unless the op is `no_inline`."""
+    """Applies xDSL's fold of `scf.execute_region`, unless the op is `no_inline`."""
 
     replaces = stock.SingleBlockExecuteInliner
 

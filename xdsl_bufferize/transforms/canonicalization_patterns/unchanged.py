@@ -1,4 +1,4 @@
-"""Whether a fold can rely on a buffer's contents staying as they are."""
+"""Tests of whether a fold can rely on a buffer's contents staying as they are."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -24,14 +24,17 @@ _MAX_SCANNED = 128
 def is_unchanged(
     buffer: SSAValue, start: Operation, readers: Iterable[Operation]
 ) -> bool:
-    """Whether all of `readers` surely find the buffer as it was after `start`."""
+    """
+    Return whether all of `readers` surely find the buffer as it was after `start`.
+    """
     waiting, writes, scanned = set(readers), Writes(), 0
     op = start.next_op
     while waiting and op is not None:
         # What is written through a `writable` tensor comes after its snapshot.
         if type(op) is bufferization.ToTensorOp and waiting == {op}:
             return not writes.may_change(buffer)
-        # All of an op counts, since its regions may run again.
+        # Every op inside a region counts, even after the reader, since the region may
+        # run again.
         for inner in op.walk() if op.regions else (op,):
             waiting.discard(inner)
             writes.add(inner)
@@ -46,13 +49,13 @@ def is_seen_to_change(
     snapshot: bufferization.ToTensorOp, exposed: bufferization.ToBufferOp
 ) -> bool:
     """
-    Whether a nearby op plainly writes or frees the memref of a `restrict` snapshot
-    while the buffer that `exposed` makes of it is in use. For all other ops we rely on
-    the promise of `restrict`.
+    Return whether a nearby op plainly writes or frees the memref of a `restrict`
+    snapshot while the buffer that `exposed` makes of it is in use. For all other ops we
+    rely on the promise of `restrict`.
     """
     base, buffer = base_of(snapshot.memref), exposed.memref
     users = [use.operation for use in buffer.uses]
-    # Under another name, the buffer may be in use for the rest of the block.
+    # If the buffer gets another name, it may be in use for the rest of the block.
     is_renamed = is_handed_on(buffer) or any(
         isinstance(user, bufferization.ToTensorOp) for user in users
     )
@@ -77,8 +80,9 @@ def is_seen_to_change(
 
 def is_last_use(buffer: SSAValue, last: Operation) -> bool:
     """
-    Whether the buffer is allocated in the block of `last`, and all other uses, also of
-    its views, are just above and give it no name that we can see.
+    Return whether `last` is the last use of a buffer that is allocated in the same
+    block. All other uses of the buffer and its views must come shortly before `last`,
+    and none may visibly make another alias of it.
     """
     if not isinstance(buffer.owner, AllocOp) or buffer.owner.parent is not last.parent:
         return False

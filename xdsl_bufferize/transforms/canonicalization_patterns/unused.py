@@ -34,7 +34,10 @@ _ONLY_WRITE = (memref.CopyOp, memref.DeallocOp, memref.StoreOp, FillOp)
 
 
 def _serves(op: Operation) -> tuple[SSAValue, ...]:
-    """The values for whose sake alone an op exists; none if it is needed anyway."""
+    """
+    Return the values that the op exists only to compute or to write. The result is
+    empty if the op is needed in any case.
+    """
     if isinstance(op, _ONLY_WRITE) and not op.results:
         base = base_of(memory_effects(op).written[-1])
         return (base,) if isinstance(base.owner, ALLOCATIONS) else ()
