@@ -1,3 +1,5 @@
+"""The pass that sets the fast-math flags which vectorizing needs."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -17,12 +19,14 @@ FUSIBLE = (arith.AddfOp, arith.SubfOp, arith.MulfOp)
 
 
 def allow(op: Operation, flag: FastMathFlag) -> None:
+    """Adds one fast-math flag to those that the op has."""
     old = op.properties.get("fastmath")
     flags = old.data if isinstance(old, arith.FastMathFlagsAttr) else ()
     op.properties["fastmath"] = arith.FastMathFlagsAttr([*flags, flag])
 
 
 def _summing_body(op: Operation) -> Block | None:
+    """Returns the body of a loop or a reduction, and None for any other op."""
     if isinstance(op, scf.ForOp):
         return op.body.block
     view = structured(op) if op.regions else None

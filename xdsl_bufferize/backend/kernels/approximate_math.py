@@ -1,3 +1,5 @@
+"""The pass that replaces calls of the C math library by polynomials."""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -26,7 +28,7 @@ _FORMULAS: dict[type[Operation], Callable[[Real], Real]] = {
 }
 
 
-def _fuse_multiplies(code: KernelBuilder, block: Block) -> None:
+def _fuse_multiplies(builder: KernelBuilder, block: Block) -> None:
     """
     Makes a `math.fma` of each multiply that only an add or a subtraction uses. With the
     flag `contract`, LLVM would fuse them in machine code but not when it folds
@@ -38,9 +40,9 @@ def _fuse_multiplies(code: KernelBuilder, block: Block) -> None:
         for side, value in enumerate(op.operands):
             multiply = value.owner
             if isinstance(multiply, arith.MulfOp) and value.has_one_use():
-                with code.at(InsertPoint.before(op)):
-                    x, y = Real(code, multiply.lhs), Real(code, multiply.rhs)
-                    term = Real(code, op.operands[1 - side])
+                with builder.at(InsertPoint.before(op)):
+                    x, y = Real(builder, multiply.lhs), Real(builder, multiply.rhs)
+                    term = Real(builder, op.operands[1 - side])
                     if isinstance(op, arith.SubfOp):
                         x, term = (x, -term) if side == 0 else (-x, term)
                     op.result.replace_all_uses_with(x.apply(math.FmaOp, y, term).value)
@@ -51,6 +53,8 @@ def _fuse_multiplies(code: KernelBuilder, block: Block) -> None:
 
 @dataclass
 class ApproximateMath(RewritePattern):
+    """Replaces a math op by a call of a formula, which LLVM always inlines."""
+
     kernels: Kernels
     fma: bool
 
@@ -61,24 +65,27 @@ class ApproximateMath(RewritePattern):
         rewriter: PatternRewriter,
         /,
     ):
-        if (own := op.result.type) not in (f16, f32, f64):
+        if (type_ := op.result.type) not in (f16, f32, f64):
             return
-        code, formula = KernelBuilder.before(op, rewriter), _FORMULAS[type(op)]
-        wide = f64 if own == f64 else f32
+        builder, formula = KernelBuilder.before(op, rewriter), _FORMULAS[type(op)]
+        wide = f64 if type_ == f64 else f32
 
-        def fill(code: KernelBuilder, arguments: Sequence[SSAValue]) -> list[SSAValue]:
-            result = formula(Real(code, arguments[0]))
-            # This use follows the result, should its op be replaced.
-            end = code.insert(func.ReturnOp(result.value))
+        def fill(
+            builder: KernelBuilder, arguments: Sequence[SSAValue]
+        ) -> list[SSAValue]:
+            result = formula(Real(builder, arguments[0]))
+            # Fusing may replace the result's op. This temporary use then has the new
+            # one.
+            end = builder.insert(func.ReturnOp(result.value))
             if self.fma:
-                _fuse_multiplies(code, code.point.block)
+                _fuse_multiplies(builder, builder.point.block)
             results = list(end.operands)
-            code.point.block.erase_op(end)
+            builder.point.block.erase_op(end)
             return results
 
         name = self.kernels.get((formula, wide), op, [wide], fill, inline=True)
-        call = func.CallOp(name, [Real(code, op.operand).to(wide).value], [wide])
-        rewriter.replace(op, (), [Real(code, code.value(call)).to(own).value])
+        call = func.CallOp(name, [Real(builder, op.operand).to(wide).value], [wide])
+        rewriter.replace(op, (), [Real(builder, builder.value(call)).to(type_).value])
 
 
 @dataclass(frozen=True, kw_only=True)

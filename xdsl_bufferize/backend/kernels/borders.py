@@ -1,6 +1,12 @@
 """
-Stretches of a loop in which a body's tests of its own indices always come out the same,
-as they do between the borders of a padded stencil. Without those tests it vectorizes.
+Splits a loop into stretches in which the body's tests of its index never change.
+
+A fused pad tests each index against the bounds of its source:
+
+    for i in range(10):  y[i] = x[i - 1] if 0 <= i - 1 < 8 else 0
+
+The test fails in [0, 1), holds in [1, 9) and fails in [9, 10). Each stretch gets a loop
+without the test, and such a loop vectorizes.
 """
 
 from itertools import pairwise
@@ -21,42 +27,51 @@ class Stretch(NamedTuple):
     start: int
     end: int
     known: dict[Operation, bool]
-    """The outcomes of tests."""
+    """Each comparison of the index has this outcome throughout the stretch."""
 
 
 class Borders(NamedTuple):
-    stream: int
-    """The one that is the loop's index."""
+    operand: int
+    """The number of the nest's operand that is the loop's index."""
     stretches: list[Stretch]
 
 
 def _tested_range(op: Operation) -> tuple[int, int, int] | None:
-    """For `index + a < b` without signs: the loop, and where the test holds."""
+    """
+    Matches the unsigned comparison `index + a < b`, with constants `a` and `b`.
+
+    Returns the index's loop, and the start and end of the range in which it holds.
+    """
     if type(op) is not arith.CmpiOp or op.predicate.value.data != _UNSIGNED_LESS:
         return None
-    maker, shift, size = op.lhs.owner, 0, constant_of(op.rhs)
-    if type(maker) is arith.AddiOp:
-        maker, shift = maker.lhs.owner, constant_of(maker.rhs)
-    if type(maker) is not IndexOp or shift is None or size is None:
+    producer, shift, size = op.lhs.owner, 0, constant_of(op.rhs)
+    if type(producer) is arith.AddiOp:
+        producer, shift = producer.lhs.owner, constant_of(producer.rhs)
+    if type(producer) is not IndexOp or shift is None or size is None:
         return None
-    is_plain = 0 <= size < 1 << 62 and abs(shift) < 1 << 62
-    return (maker.dim.value.data, -shift, size - shift) if is_plain else None
+    cannot_overflow = 0 <= size < 1 << 62 and abs(shift) < 1 << 62
+    return (producer.dim.value.data, -shift, size - shift) if cannot_overflow else None
 
 
 def borders_of(nest: LoopNest, across: Loop) -> Borders | None:
-    """None unless the body tests the index of this loop, in few enough ways."""
-    moved = [
+    """
+    Splits the loop `across` into stretches.
+
+    Returns None if the body does not test that loop's index, if the loop's size is
+    dynamic, or if there would be too many stretches.
+    """
+    indices = [
         n
-        for n, each in enumerate(nest.streams)
+        for n, each in enumerate(nest.operands)
         if not each.buffer and across.strides[n]
     ]
-    if len(moved) != 1:
+    if len(indices) != 1:
         return None
-    (size,) = (loop.size for loop in nest.loops if loop.strides[moved[0]])
+    (size,) = (loop.size for loop in nest.loops if loop.strides[indices[0]])
     ranges = {
         op: found[1:]
         for op in nest.body.walk()
-        if (found := _tested_range(op)) and found[0] == nest.streams[moved[0]].number
+        if (found := _tested_range(op)) and found[0] == nest.operands[indices[0]].number
     }
     if not ranges or not isinstance(size, int):
         return None
@@ -65,4 +80,4 @@ def borders_of(nest: LoopNest, across: Loop) -> Borders | None:
         Stretch(start, end, {op: a <= start < b for op, (a, b) in ranges.items()})
         for start, end in pairwise(cuts)
     ]
-    return Borders(moved[0], stretches) if len(stretches) <= MAX_STRETCHES else None
+    return Borders(indices[0], stretches) if len(stretches) <= MAX_STRETCHES else None

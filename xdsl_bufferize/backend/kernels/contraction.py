@@ -1,4 +1,11 @@
-"""Sorting a contraction's loops by their strides, and choosing its routine."""
+"""
+Views a contraction as a batch of matrix products, and chooses the routine for it.
+
+In `C[b, i, j] += A[b, i, k] * B[b, k, j]`, the strides tell the loops apart: `i` does
+not move B, and belongs to m; `j` does not move A, and belongs to n; `k` does not move
+C; and `b` moves all three, and belongs to the batch. A convolution has several loops in
+each group.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,12 +30,12 @@ from xdsl_bufferize.backend.kernels.loop_kernel import start_of
 from xdsl_bufferize.backend.kernels.loop_nest import (
     Loop,
     LoopNest,
-    Stream,
+    StridedOperand,
     by_stride,
     merged,
 )
 from xdsl_bufferize.backend.kernels.packed_product import (
-    MOST_LOOPS,
+    MAX_LOOPS,
     SCRATCH_BYTES,
     PackedProduct,
     part_of,
@@ -40,25 +47,29 @@ from xdsl_bufferize.ir.workspace import may_take_workspace
 from xdsl_bufferize.value_types.slices import Index
 
 _OPERANDS = {"m": (A, C), "n": (B, C), "k": (A, B)}
-_LEAST_SIDE, _LEAST_TERMS = 3, 1 << 13
-"""With fewer rows, columns or terms in all, packing does not pay."""
-_LEAST_DIRECT_TERMS = 1 << 9
+"""Each group of loops moves these two operands."""
+_MIN_SIDE, _MIN_TERMS = 3, 1 << 13
+"""Packing does not pay if m, n or k is shorter, or if m * n * k is smaller."""
+_MIN_DIRECT_TERMS = 1 << 9
 """With fewer terms, plain loops are as fast as a tile in registers."""
 _MANY_ROWS, _MANY_TERMS = 64, 1 << 22
-"""With this many, packing is worth its allocation even in a loop."""
+"""With this many rows and terms, packing is worth its allocation even in a loop."""
 
 
-def _count(loops: Sequence[Loop]) -> int:
+def _iterations(loops: Sequence[Loop]) -> int:
+    """Estimates how many iterations the loops make together."""
     return prod(guess_for_time(loop.size) for loop in loops)
 
 
-def _broken(loops: Sequence[Loop], stream: int, lanes: int) -> float:
-    """The share of the vectors along these loops that are not contiguous."""
-    run = 1
+def _scattered_share(loops: Sequence[Loop], operand: int, lanes: int) -> float:
+    """Estimates the share of an operand's vectors that are not contiguous."""
+    contiguous = 1
     for loop in reversed(loops):
-        if loop.strides[stream] != run:
-            return min(1, lanes / run) if run % lanes else 0
-        run *= guess_for_time(loop.size)
+        if loop.strides[operand] != contiguous:
+            if contiguous % lanes == 0:
+                return 0
+            return min(1, lanes / contiguous)
+        contiguous *= guess_for_time(loop.size)
     return 0
 
 
@@ -67,88 +78,120 @@ class Product:
     """A contraction as a batch of matrix products, each index a list of loops."""
 
     routine: PackedProduct
-    streams: Sequence[Stream]
-    """C, A and B, which is also the order of each loop's strides."""
+    operands: Sequence[StridedOperand]
+    """The operands are C, A and B, which is also the order of each loop's strides."""
     batch: Sequence[Loop]
     m: Sequence[Loop]
     n: Sequence[Loop]
     k: Sequence[Loop]
 
     def swapped(self) -> "Product":
-        """The same op, with the other factor packed."""
+        """Returns the same product with A and B exchanged, and so m and n too."""
+
+        def swap(loop: Loop) -> Loop:
+            strides = loop.strides[C], loop.strides[B], loop.strides[A]
+            return replace(loop, strides=strides)
+
         groups = (
-            [Loop(x.size, (x.strides[0], *x.strides[:0:-1]), x.reduces) for x in loops]
+            [swap(loop) for loop in loops]
             for loops in (self.batch, self.n, self.m, self.k)
         )
-        c, a, b = self.streams
+        c, a, b = self.operands
         routine = replace(self.routine, arithmetic=self.routine.arithmetic.swapped())
         return Product(routine, (c, b, a), *groups)
 
     def cost(self) -> float:
-        """In cycles, roughly."""
+        """Estimates the cycles that the packed routine takes for one matrix."""
         routine, lanes = self.routine, self.routine.lanes
-        m, n, k = map(_count, (self.m, self.n, self.k))
+        m, n, k = map(_iterations, (self.m, self.n, self.k))
+        # Tiles at the edges cost as much as whole ones.
         m, n = m + -m % routine.rows, n + -n % routine.columns
-        packing = n * k * (2 / lanes + _broken(self.n, B, lanes))
+        packing = n * k * (2 / lanes + _scattered_share(self.n, B, lanes))
+        # Each block of k loads and stores all of C once.
         passes = 1 + (k - 1) // routine.block_depth(n)
-        exchanging = m * n * passes * (2 / lanes + 2 * _broken(self.n, C, lanes))
+        exchanging = (
+            m * n * passes * (2 / lanes + 2 * _scattered_share(self.n, C, lanes))
+        )
         reading = m * k * min(abs(guess_for_time(self.k[-1].strides[A])), 8) / 8
         return m * n * k / (2 * lanes) + packing + exchanging + reading
 
-    def pays(self, code: KernelBuilder) -> Flag:
-        m, n, k = (code.product(x.size for x in g) for g in (self.m, self.n, self.k))
-        sides = (code.compare("sge", side, _LEAST_SIDE) for side in (m, n, k))
-        terms = code.product([m, n, k])
-        return code.all([*sides, code.compare("sge", terms, _LEAST_TERMS)])
+    def pays(self, builder: KernelBuilder) -> Flag:
+        """Emits the test of whether the sizes are large enough for packing to pay."""
+        m, n, k = (builder.product(x.size for x in g) for g in (self.m, self.n, self.k))
+        sides = (builder.compare("sge", side, _MIN_SIDE) for side in (m, n, k))
+        terms = builder.product([m, n, k])
+        return builder.all([*sides, builder.compare("sge", terms, _MIN_TERMS)])
 
-    def _fill(self, code: KernelBuilder, product: str, arguments: Sequence[SSAValue]):
-        """Each matrix of the batch is `units` tasks, of some rows or some columns."""
+    def _emit_tasks(
+        self, builder: KernelBuilder, product: str, arguments: Sequence[SSAValue]
+    ):
+        """
+        Emits a kernel that runs a range of tasks by calling the routine `product`.
+
+        Each matrix of the batch is `units` tasks. A task is either `rows` rows or
+        `columns` columns, and the other of those two arguments is 0.
+        """
         begin, end, _, c, a, b, units, rows, columns, *others = arguments
         rest, totals = iter(others), list[Index]()
-        (scratch,) = code.call(runtime.ALLOC, SCRATCH_BYTES, 64).results
+        (scratch,) = builder.call(runtime.ALLOC, SCRATCH_BYTES, 64).results
+        # Write the loops of m, n and k to the scratch, where the routine reads them.
         for name, loops in zip("mnk", (self.m, self.n, self.k), strict=True):
             numbers = [next(rest) for _ in range(3 * len(loops))]
-            table = part_of(code, scratch, name)
+            table = part_of(builder, scratch, name)
             for position, number in enumerate([len(loops), *numbers]):
-                code.set_word(table, position, number)
-            totals.append(code.product(numbers[::3]))
+                builder.set_word(table, position, number)
+            totals.append(builder.product(numbers[::3]))
+        # A loop of the batch is a size, and its strides in C, A and B.
         batch = [[next(rest) for _ in range(4)] for _ in self.batch]
-        with code.loop(code.quotient(begin, units), code.pieces(end, units)) as matrix:
-            point = code.unraveled(matrix, [loop[0] for loop in batch])
+        with builder.loop(
+            builder.quotient(begin, units), builder.pieces(end, units)
+        ) as matrix:
+            point = builder.unraveled(matrix, [loop[0] for loop in batch])
             c, a, b = (
-                code.moved(start, code.dot(point, [loop[1 + n] for loop in batch], 0))
+                builder.moved(
+                    start, builder.dot(point, [loop[1 + n] for loop in batch], 0)
+                )
                 for n, start in enumerate((c, a, b))
             )
-            origin = code.multiply(matrix, units)
-            first, last = code.most(code.sub(begin, origin), 0), code.sub(end, origin)
+            origin = builder.multiply(matrix, units)
+            first, last = (
+                builder.most(builder.sub(begin, origin), 0),
+                builder.sub(end, origin),
+            )
+            # Turn this matrix's share of the tasks into a range of m and a range of n.
             bounds: list[Index] = []
             for unit, total in zip((rows, columns), totals, strict=False):
-                stop = code.least(code.multiply(last, unit), total)
-                is_whole = code.compare("eq", unit, 0)
+                stop = builder.least(builder.multiply(last, unit), total)
+                is_whole = builder.compare("eq", unit, 0)
                 bounds += [
-                    code.multiply(first, unit),
-                    code.select(is_whole, total, stop),
+                    builder.multiply(first, unit),
+                    builder.select(is_whole, total, stop),
                 ]
-            code.invoke(product, scratch, a, b, c, *bounds, totals[-1])
-        code.call(runtime.FREE, scratch)
+            builder.invoke(product, scratch, a, b, c, *bounds, totals[-1])
+        builder.call(runtime.FREE, scratch)
 
-    def call(self, code: KernelBuilder, kernels: Kernels, op: Operation) -> None:
-        """No size may be zero."""
+    def call(self, builder: KernelBuilder, kernels: Kernels, op: Operation) -> None:
+        """Emits a call of the packed routine. No size may be zero."""
         routine, groups = self.routine, (self.batch, self.m, self.n, self.k)
-        batch, m, n, k = (code.product(loop.size for loop in g) for g in groups)
-        # Threads that share the columns each read all of A, or else each pack all of B.
-        by_columns = _count(self.n) >= _count(self.m)
+        batch, m, n, k = (builder.product(loop.size for loop in g) for g in groups)
+        # Threads that split the columns each read all of A, and threads that split the
+        # rows each pack all of B. So the longer side is split.
+        by_columns = _iterations(self.n) >= _iterations(self.m)
         unit = routine.columns if by_columns else routine.rows
-        units = code.pieces(n if by_columns else m, unit)
-        numbers: list[Index] = [units, *((0, unit) if by_columns else (unit, 0))]
-        for loops, streams in (
-            *zip((g[::-1] for g in groups[1:]), _OPERANDS.values(), strict=True),
+        units = builder.pieces(n if by_columns else m, unit)
+        rows, columns = (0, unit) if by_columns else (unit, 0)
+        numbers: list[Index] = [units, rows, columns]
+        # The loops of m, n and k are passed innermost first, with strides in bytes.
+        for loops, operands in (
+            (self.m[::-1], _OPERANDS["m"]),
+            (self.n[::-1], _OPERANDS["n"]),
+            (self.k[::-1], _OPERANDS["k"]),
             (self.batch, (C, A, B)),
         ):
             for loop in loops:
                 steps = (
-                    code.multiply(loop.strides[s], routine.arithmetic.items[s])
-                    for s in streams
+                    builder.multiply(loop.strides[s], routine.arithmetic.items[s])
+                    for s in operands
                 )
                 numbers += [loop.size, *steps]
         product = routine.function(kernels, op)
@@ -156,25 +199,24 @@ class Product:
             (routine, *map(len, groups)),
             op,
             [INDEX] * 3 + [POINTER] * 3 + [INDEX] * len(numbers),
-            lambda code, arguments: self._fill(code, product, arguments),
+            lambda builder, arguments: self._emit_tasks(builder, product, arguments),
         )
-        starts = [start_of(code, op, stream) for stream in self.streams]
-        cycles = code.quotient(code.product([batch, m, n, k]), 2 * routine.lanes)
-        code.invoke_on_range(
-            name, code.multiply(batch, units), cycles, starts + numbers
+        starts = [start_of(builder, op, operand) for operand in self.operands]
+        cycles = builder.quotient(builder.product([batch, m, n, k]), 2 * routine.lanes)
+        builder.invoke_on_range(
+            name, builder.multiply(batch, units), cycles, starts + numbers
         )
 
     def direct(self) -> DirectProduct | None:
-        """The same op for the routine that packs nothing, if its columns suit that."""
+        """Describes the product for the direct routine, or returns None if unsuited."""
         if not self.n:
             return None
         stride = self.n[-1].strides[C]
         if isinstance(stride, int) and stride != 1:
             return None
         # The longest loop fills the rows of a tile best.
-        *others, rows = sorted(self.m, key=lambda loop: _count([loop])) or [
-            Loop(1, (0, 0, 0))
-        ]
+        by_length = sorted(self.m, key=lambda loop: _iterations([loop]))
+        *others, rows = by_length or [Loop(1, (0, 0, 0))]
         outer = [*self.batch, *others, *self.n[:-1]]
         loops = ProductLoops(outer, rows, self.n[-1], self.k)
         direct = DirectProduct(self.routine.arithmetic, self.routine.vector_bits, loops)
@@ -194,9 +236,9 @@ class Route(NamedTuple):
 
 
 def _as_product(
-    code: KernelBuilder, nest: LoopNest, contraction: Contraction, vector_bits: int
+    builder: KernelBuilder, nest: LoopNest, contraction: Contraction, vector_bits: int
 ) -> Product | None:
-    """The loops that move only A are m, and those that move only B are n."""
+    """Sorts the nest's loops into batch, m, n and k, if it is a product at all."""
     batch, m, n = list[Loop](), list[Loop](), list[Loop]()
     for loop in by_stride((loop for loop in nest.loops if not loop.reduces), C):
         if loop.strides[B] == 0:
@@ -206,15 +248,15 @@ def _as_product(
         else:
             batch.append(loop)
     k = [loop for loop in nest.loops if loop.reduces]
-    if not k or len(nest.streams) != 3:
+    if not k or len(nest.operands) != 3:
         return None
     routine = PackedProduct(ProductArithmetic.of(contraction), vector_bits)
-    groups = [merged(code, loops) for loops in (batch, m, n, k)]
-    return Product(routine, nest.streams, *groups)
+    groups = [merged(builder, loops) for loops in (batch, m, n, k)]
+    return Product(routine, nest.operands, *groups)
 
 
 def product_routes(
-    code: KernelBuilder,
+    builder: KernelBuilder,
     kernels: Kernels,
     op: Operation,
     nest: LoopNest,
@@ -223,17 +265,22 @@ def product_routes(
     is_repeated: bool,
 ) -> list[Route]:
     """
-    The routines that could run a contraction. The first whose condition holds is best,
-    and plain loops are best if none does. `is_repeated` says that the op is in a loop.
+    Lists the routines that could run a contraction.
+
+    The first whose condition holds is best, and plain loops are best if none holds.
+    `is_repeated` says that the op is in a loop, where the packed routine would allocate
+    its workspace in each iteration.
     """
-    if (product := _as_product(code, nest, contraction, vector_bits)) is None:
+    if (product := _as_product(builder, nest, contraction, vector_bits)) is None:
         return []
     both_ways = product, product.swapped()
     routes: list[Route] = []
     groups = product.m, product.n, product.k
-    if may_take_workspace(op) and all(0 < len(g) <= MOST_LOOPS for g in groups):
+    if may_take_workspace(op) and all(0 < len(g) <= MAX_LOOPS for g in groups):
         packed = min(both_ways, key=Product.cost)
-        routes.append(Route(packed.pays(code), lambda: packed.call(code, kernels, op)))
+        routes.append(
+            Route(packed.pays(builder), lambda: packed.call(builder, kernels, op))
+        )
     if may_take_workspace(op) and not is_repeated:
         return routes
     choices = [(each, way) for each in both_ways if (way := each.direct())]
@@ -242,16 +289,21 @@ def product_routes(
     # Where strides are open, the last dimension of C is the likeliest to be contiguous.
     last = by_stride((loop for loop in nest.loops if not loop.reduces), C)[-1]
     chosen, direct = choices[-1] if last.strides[B] == 0 else choices[0]
-    terms, rows = code.product(nest.sizes), code.product(x.size for x in chosen.m)
-    conditions = [direct.applies(code), code.compare("sge", terms, _LEAST_DIRECT_TERMS)]
+    terms, rows = builder.product(nest.sizes), builder.product(x.size for x in chosen.m)
+    conditions = [
+        direct.applies(builder),
+        builder.compare("sge", terms, _MIN_DIRECT_TERMS),
+    ]
     if routes:
-        wastes_lanes = direct.lanes < chosen.routine.lanes <= _count(chosen.n)
-        gains = code.either(wastes_lanes, code.compare("sge", rows, _MANY_ROWS))
-        is_large = code.both(gains, code.compare("sge", terms, _MANY_TERMS))
-        conditions.append(code.negate(code.both(is_large, routes[0].condition)))
+        # Both routines apply. The packed one keeps the large products that it does
+        # better.
+        wastes_lanes = direct.lanes < chosen.routine.lanes <= _iterations(chosen.n)
+        gains = builder.either(wastes_lanes, builder.compare("sge", rows, _MANY_ROWS))
+        is_large = builder.both(gains, builder.compare("sge", terms, _MANY_TERMS))
+        conditions.append(builder.negate(builder.both(is_large, routes[0].condition)))
 
     def call_direct() -> None:
-        starts = [start_of(code, op, stream) for stream in chosen.streams]
-        direct.call(code, kernels, op, starts)
+        starts = [start_of(builder, op, operand) for operand in chosen.operands]
+        direct.call(builder, kernels, op, starts)
 
-    return [Route(code.all(conditions), call_direct), *routes]
+    return [Route(builder.all(conditions), call_direct), *routes]

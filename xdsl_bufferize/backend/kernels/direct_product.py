@@ -39,54 +39,69 @@ from xdsl_bufferize.value_types.slices import Index
 Values = Sequence[SSAValue]
 
 C, A, B = range(3)
-"""The order of the operands of a product, and of each loop's strides."""
-_TURNED = 4
+"""These number the operands of a product, and the strides of each loop."""
+_TRANSPOSED_DEPTH = 4
 """Where B is contiguous along k, this many values of k are loaded and transposed."""
 _BLOCK_ROWS = 96
-"""So many rows of a block of A stay in the cache while the columns pass."""
+"""This many rows of a block of A stay in the cache while the columns pass."""
 _BLOCK_DEPTH, _SHALLOW_BLOCK_DEPTH = 256, 32
+"""A block has about this many values of k. See `DirectProduct._block_depth`."""
 _LARGE_FACTOR_BYTES = 256 << 10
+"""A factor of more bytes than this is assumed not to be in the cache."""
 
 
 def _shuffle(
-    code: KernelBuilder, x: SSAValue, y: SSAValue, picks: Sequence[int]
+    builder: KernelBuilder, x: SSAValue, y: SSAValue, picks: Sequence[int]
 ) -> SSAValue:
+    """Makes a vector of the lanes `picks`, which count through `x` and then `y`."""
     type_ = VectorType(scalar_of(x.type), [len(picks)])
     mask = DenseArrayBase.from_list(i64, picks)
-    return code.value(vector.ShuffleOp(x, y, mask, result_type=type_))
+    return builder.value(vector.ShuffleOp(x, y, mask, result_type=type_))
 
 
-def _transposed(code: KernelBuilder, columns: Values) -> Values:
-    """Turns one vector of four values for each column into four vectors of columns."""
+def _transposed(builder: KernelBuilder, columns: Values) -> Values:
+    """
+    Transposes a matrix that is given as one vector of four values for each column.
+
+    The columns [a0 a1 a2 a3], [b0 b1 b2 b3], ... become the four rows [a0 b0 ...], [a1
+    b1 ...], [a2 b2 ...] and [a3 b3 ...].
+    """
     lanes, rows = len(columns), list[SSAValue]()
-    for first in range(_TURNED):
-        parts, length = columns[first::_TURNED], _TURNED
+    # Concatenate every fourth column, which gives four vectors of full length.
+    for first in range(_TRANSPOSED_DEPTH):
+        parts, length = columns[first::_TRANSPOSED_DEPTH], _TRANSPOSED_DEPTH
         while len(parts) > 1:
             length *= 2
             pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [_shuffle(code, x, y, range(length)) for x, y in pairs]
+            parts = [_shuffle(builder, x, y, range(length)) for x, y in pairs]
         rows += parts
     # Each group of four lanes now holds a 4x4 matrix. Interleaving its upper rows with
     # its lower ones twice transposes it, by shuffles that every target has.
     low = [
         group + pick
-        for group in range(0, lanes, _TURNED)
+        for group in range(0, lanes, _TRANSPOSED_DEPTH)
         for pick in (0, lanes, 1, lanes + 1)
     ]
     high = [pick + 2 for pick in low]
     for _ in range(2):
         pairs = zip(rows[:2], rows[2:], strict=True)
-        rows = [_shuffle(code, x, y, picks) for x, y in pairs for picks in (low, high)]
+        rows = [
+            _shuffle(builder, x, y, picks) for x, y in pairs for picks in (low, high)
+        ]
     return rows
 
 
-def _advanced(code: KernelBuilder, at: Values, loop: Loop, trips: Index) -> Values:
-    """The addresses in C, A and B after some trips. The strides are in bytes."""
+def _advanced(builder: KernelBuilder, at: Values, loop: Loop, trips: Index) -> Values:
+    """Moves the addresses in C, A and B along a loop whose strides are in bytes."""
     pairs = zip(at, loop.strides, strict=True)
-    return [code.moved(start, code.multiply(trips, stride)) for start, stride in pairs]
+    return [
+        builder.moved(start, builder.multiply(trips, stride)) for start, stride in pairs
+    ]
 
 
 class ProductLoops(NamedTuple):
+    """The loops of a product, in the roles that the module's docstring gives them."""
+
     outer: Sequence[Loop]
     rows: Loop
     columns: Loop
@@ -95,7 +110,11 @@ class ProductLoops(NamedTuple):
 
 @dataclass(frozen=True)
 class _Tile:
-    """All that the code of a tile depends on. Products with equal tiles share it."""
+    """
+    A tile is the part of C that stays in registers: `rows` by `vectors` vectors.
+
+    These fields are all that its code depends on, so equal tiles share a kernel.
+    """
 
     arithmetic: ProductArithmetic
     rows: int
@@ -104,143 +123,182 @@ class _Tile:
     column_stride: int | None
     """The bytes between two columns of B, if that is known."""
     transposes: bool
+    """Whether B is loaded along k and transposed, in place of a gather."""
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
 
     def _accumulate(
-        self, code: KernelBuilder, sums: Values, a_rows: Values, a: Index, right: Values
+        self,
+        builder: KernelBuilder,
+        sums: Values,
+        a_rows: Values,
+        a: Index,
+        right: Values,
     ) -> Values:
         """Adds the terms of one value of k, which lies `a` bytes into each row of A."""
         new: list[SSAValue] = []
         for start in a_rows:
-            left = self.arithmetic.a.broadcast(code, code.moved(start, a), self.lanes)
+            left = self.arithmetic.a.broadcast(
+                builder, builder.moved(start, a), self.lanes
+            )
             for factor in right:
                 total = sums[len(new)]
-                new.append(self.arithmetic.multiply_add(code, total, left, factor))
+                new.append(self.arithmetic.multiply_add(builder, total, left, factor))
         return new
 
     def _sum_along(
         self,
-        code: KernelBuilder,
+        builder: KernelBuilder,
         k: Loop,
         sums: Values,
         a_rows: Values,
         b_vectors: Values,
         column_stride: Index,
     ) -> Values:
-        """Runs the innermost loop of k."""
+        """
+        Emits the innermost loop of k, and returns the tile's new sums.
+
+        `a_rows` has the address of each row of A, and `b_vectors` that of the first
+        column of each vector of B.
+        """
         reader = self.arithmetic.b
 
         def lanes_at(start: SSAValue) -> Values:
-            steps = (code.multiply(n, column_stride) for n in range(self.lanes))
-            return [code.moved(start, step) for step in steps]
+            """Returns the address in B of each column of a vector."""
+            steps = (builder.multiply(n, column_stride) for n in range(self.lanes))
+            return [builder.moved(start, step) for step in steps]
 
         def one_step(point: list[Index], sums: Values) -> Values:
-            a, b = (code.multiply(point[0], k.strides[each]) for each in (A, B))
-            starts = [code.moved(start, b) for start in b_vectors]
+            """Adds the terms of one value of k."""
+            a, b = (builder.multiply(point[0], k.strides[each]) for each in (A, B))
+            starts = [builder.moved(start, b) for start in b_vectors]
             if self.column_stride == reader.item:
-                right = [reader.load(code, start, self.lanes) for start in starts]
+                right = [reader.load(builder, start, self.lanes) for start in starts]
             else:
-                right = [reader.gather(code, lanes_at(start)) for start in starts]
-            return self._accumulate(code, sums, a_rows, a, right)
+                right = [reader.gather(builder, lanes_at(start)) for start in starts]
+            return self._accumulate(builder, sums, a_rows, a, right)
 
         def four_steps(point: list[Index], sums: Values) -> Values:
-            b, blocks = code.multiply(point[0], reader.item), list[Values]()
+            """Adds the terms of four values of k, which it transposes out of B."""
+            b, blocks = builder.multiply(point[0], reader.item), list[Values]()
             for start in b_vectors:
-                columns = lanes_at(code.moved(start, b))
-                loaded = [reader.load_stored(code, at, _TURNED) for at in columns]
-                blocks.append(_transposed(code, loaded))
-            for step in range(_TURNED):
-                a = code.multiply(code.add(point[0], step), k.strides[A])
-                right = [reader.converted(code, block[step]) for block in blocks]
-                sums = self._accumulate(code, sums, a_rows, a, right)
+                columns = lanes_at(builder.moved(start, b))
+                loaded = [
+                    reader.load_stored(builder, at, _TRANSPOSED_DEPTH) for at in columns
+                ]
+                blocks.append(_transposed(builder, loaded))
+            for step in range(_TRANSPOSED_DEPTH):
+                a = builder.multiply(builder.add(point[0], step), k.strides[A])
+                right = [reader.converted(builder, block[step]) for block in blocks]
+                sums = self._accumulate(builder, sums, a_rows, a, right)
             return sums
 
         done: Index = 0
         if self.transposes:
-            done = code.multiply(code.quotient(k.size, _TURNED), _TURNED)
-            sums = code.fold([(0, done, _TURNED)], sums, four_steps)
-        return code.fold([(done, k.size, 1)], sums, one_step)
+            done = builder.multiply(
+                builder.quotient(k.size, _TRANSPOSED_DEPTH), _TRANSPOSED_DEPTH
+            )
+            sums = builder.fold([(0, done, _TRANSPOSED_DEPTH)], sums, four_steps)
+        return builder.fold([(done, k.size, 1)], sums, one_step)
 
-    def emit(self, code: KernelBuilder, at: Values, loops: ProductLoops) -> None:
-        """Adds to one tile. The sizes of `loops` are the rows and columns it has."""
+    def emit(self, builder: KernelBuilder, at: Values, loops: ProductLoops) -> None:
+        """
+        Loads a tile of C, adds its terms, and stores it.
+
+        The sizes in `loops` say how many rows and columns are left for this tile.
+        """
         _, rows, columns, [*outer_k, inner_k] = loops
         last_row, last_vector = (
-            code.sub(rows.size, 1),
-            code.sub(columns.size, self.lanes),
+            builder.sub(rows.size, 1),
+            builder.sub(columns.size, self.lanes),
         )
         row_starts = [
-            _advanced(code, at, rows, code.least(row, last_row))
+            _advanced(builder, at, rows, builder.least(row, last_row))
             for row in range(self.rows)
         ]
-        firsts: list[Index] = [0, last_vector][: self.vectors]
+        first_columns: list[Index] = [0, last_vector][: self.vectors]
         stride = self.column_stride or columns.strides[B]
         item = self.arithmetic.items[C]
-        places = [
-            code.moved(start[C], code.multiply(first, item))
+        addresses = [
+            builder.moved(start[C], builder.multiply(first, item))
             for start in row_starts
-            for first in firsts
+            for first in first_columns
         ]
 
         def innermost(point: list[Index], sums: Values) -> Values:
-            a, b = (code.dot(point, [k.strides[n] for k in outer_k], 0) for n in (A, B))
-            a_rows = [code.moved(start[A], a) for start in row_starts]
-            b_vectors = [code.moved(at[B], code.dot([n], [stride], b)) for n in firsts]
-            return self._sum_along(code, inner_k, sums, a_rows, b_vectors, stride)
+            a, b = (
+                builder.dot(point, [k.strides[n] for k in outer_k], 0) for n in (A, B)
+            )
+            a_rows = [builder.moved(start[A], a) for start in row_starts]
+            b_vectors = [
+                builder.moved(at[B], builder.dot([n], [stride], b))
+                for n in first_columns
+            ]
+            return self._sum_along(builder, inner_k, sums, a_rows, b_vectors, stride)
 
         type_ = VectorType(self.arithmetic.element, [self.lanes])
-        old = [code.value(ptr.LoadOp(place, type_)) for place in places]
-        new = code.fold([(0, k.size, 1) for k in outer_k], old, innermost)
-        for place, total in zip(places, new, strict=True):
-            code.insert(ptr.StoreOp(place, total))
+        old = [builder.value(ptr.LoadOp(place, type_)) for place in addresses]
+        new = builder.fold([(0, k.size, 1) for k in outer_k], old, innermost)
+        for place, total in zip(addresses, new, strict=True):
+            builder.insert(ptr.StoreOp(place, total))
 
 
 def _emit_matrix(
-    code: KernelBuilder,
+    builder: KernelBuilder,
     tile: _Tile,
     at: Values,
     loops: ProductLoops,
     tiles: tuple[Index, Index],
     depth: Index,
 ) -> None:
-    """Computes a range of the tiles of columns, in blocks of `depth` of the first k."""
+    """
+    Computes a range of one matrix's tiles of columns.
+
+    The outermost loop of k is cut into blocks of `depth` iterations.
+    """
     _, rows, columns, [first_k, *other_k] = loops
-    tile_count = code.pieces(columns.size, tile.columns)
+    tile_count = builder.pieces(columns.size, tile.columns)
 
     def first_column(number: Index) -> Index:
         # The last tile needs a whole vector, and the one before it makes room for that.
-        latest = code.sub(columns.size, tile.lanes)
-        start = code.least(code.multiply(number, tile.columns), latest)
-        return code.select(code.compare("eq", number, tile_count), columns.size, start)
+        latest = builder.sub(columns.size, tile.lanes)
+        start = builder.least(builder.multiply(number, tile.columns), latest)
+        return builder.select(
+            builder.compare("eq", number, tile_count), columns.size, start
+        )
 
     block_rows = max(1, _BLOCK_ROWS // tile.rows) * tile.rows
     with (
-        code.loop(0, rows.size, block_rows) as top,
-        code.loop(0, first_k.size, depth) as k,
-        code.loop(*tiles) as number,
-        code.loop(
-            top, code.least(code.add(top, block_rows), rows.size), tile.rows
+        builder.loop(0, rows.size, block_rows) as top,
+        builder.loop(0, first_k.size, depth) as k,
+        builder.loop(*tiles) as number,
+        builder.loop(
+            top, builder.least(builder.add(top, block_rows), rows.size), tile.rows
         ) as row,
     ):
-        left, right = first_column(number), first_column(code.add(number, 1))
+        left, right = first_column(number), first_column(builder.add(number, 1))
         for loop, trips in ((first_k, k), (columns, left), (rows, row)):
-            at = _advanced(code, at, loop, trips)
-        own = ProductLoops(
+            at = _advanced(builder, at, loop, trips)
+        remaining = ProductLoops(
             (),
-            Loop(code.sub(rows.size, row), rows.strides),
-            Loop(code.sub(right, left), columns.strides),
+            Loop(builder.sub(rows.size, row), rows.strides),
+            Loop(builder.sub(right, left), columns.strides),
             [
-                Loop(code.least(code.sub(first_k.size, k), depth), first_k.strides),
+                Loop(
+                    builder.least(builder.sub(first_k.size, k), depth), first_k.strides
+                ),
                 *other_k,
             ],
         )
-        tile.emit(code, at, own)
+        tile.emit(builder, at, remaining)
 
 
 @dataclass(frozen=True)
 class DirectProduct:
+    """Chooses the tile for one product, and calls the direct routine with it."""
+
     arithmetic: ProductArithmetic
     vector_bits: int
     loops: ProductLoops
@@ -254,19 +312,27 @@ class DirectProduct:
 
     @property
     def gathers(self) -> bool:
-        """Whether the columns of B lie apart. An open stride is hoped to be 1."""
+        """
+        Whether the columns of B are not contiguous.
+
+        A dynamic stride is taken to be 1, unless B is contiguous along k.
+        """
         stride = self.loops.columns.strides[B]
         if isinstance(stride, int):
             return stride != 1
         return any(k.strides[B] == 1 for k in self.loops.k)
 
-    def applies(self, code: KernelBuilder) -> Flag:
+    def applies(self, builder: KernelBuilder) -> Flag:
+        """
+        Emits the test that the dynamic strides and sizes are what the tile assumes.
+        """
         columns = self.loops.columns
         contiguous = [C] if self.gathers else [C, B]
-        flags = [code.compare("eq", columns.strides[n], 1) for n in contiguous]
-        return code.all([*flags, code.compare("sge", columns.size, self.lanes)])
+        flags = [builder.compare("eq", columns.strides[n], 1) for n in contiguous]
+        return builder.all([*flags, builder.compare("sge", columns.size, self.lanes)])
 
     def _tile(self) -> _Tile:
+        """Chooses the shape of the tile, and how it reads B."""
         _, rows, columns, k = self.loops
         height, vectors = tile_rows(self.vector_bits), 2
         is_whole = isinstance(columns.size, int) and columns.size % self.lanes == 0
@@ -280,7 +346,7 @@ class DirectProduct:
             tiles = -(-rows.size // height)
             height = -(-rows.size // tiles)
         stride = columns.strides[B] if self.gathers else 1
-        is_long = min(self.lanes, guess_for_time(k[-1].size)) >= _TURNED
+        is_long = min(self.lanes, guess_for_time(k[-1].size)) >= _TRANSPOSED_DEPTH
         return _Tile(
             self.arithmetic,
             height,
@@ -291,7 +357,7 @@ class DirectProduct:
         )
 
     def _block_depth(self, tile: _Tile) -> int:
-        """How many trips of the first loop of k a tile makes between load and store."""
+        """Chooses how many iterations of the outermost k loop a block has."""
         _, rows, columns, k = self.loops
         elements = guessed_iterations(loop.size for loop in (columns, *k))
         is_large = elements * self.arithmetic.b.item > _LARGE_FACTOR_BYTES
@@ -304,43 +370,50 @@ class DirectProduct:
         return max(1, depth // guessed_iterations(loop.size for loop in k[1:]))
 
     def call(
-        self, code: KernelBuilder, kernels: Kernels, op: Operation, starts: Values
+        self, builder: KernelBuilder, kernels: Kernels, op: Operation, starts: Values
     ) -> None:
-        """A task is a tile of columns, at one point of the outer loops."""
+        """
+        Emits the call. `starts` has the addresses of C, A and B.
+
+        A task is one tile of columns, at one point of the outer loops.
+        """
         tile, (outer, rows, columns, k) = self._tile(), self.loops
         all_loops = [*outer, rows, columns, *k]
         numbers: list[Index] = [self._block_depth(tile)]
         for loop in all_loops:
             numbers += [
                 loop.size,
-                *map(code.multiply, loop.strides, self.arithmetic.items),
+                *map(builder.multiply, loop.strides, self.arithmetic.items),
             ]
 
-        def fill(code: KernelBuilder, arguments: Values) -> None:
+        def fill(builder: KernelBuilder, arguments: Values) -> None:
             begin, end, _, c, a, b, depth, *rest = arguments
+            # Each loop arrives as a size and three strides.
             given = [
                 Loop(rest[n], tuple(rest[n + 1 : n + 4]))
                 for n in range(0, len(rest), 4)
             ]
             own_rows, own_columns, *own_k = given[len(outer) :]
-            own = ProductLoops(given[: len(outer)], own_rows, own_columns, own_k)
-            count = code.pieces(own_columns.size, tile.columns)
-            with code.loop(
-                code.quotient(begin, count), code.pieces(end, count)
+            remaining = ProductLoops(given[: len(outer)], own_rows, own_columns, own_k)
+            count = builder.pieces(own_columns.size, tile.columns)
+            with builder.loop(
+                builder.quotient(begin, count), builder.pieces(end, count)
             ) as matrix:
                 at: Values = c, a, b
-                point = code.unraveled(matrix, [loop.size for loop in own.outer])
-                for loop, trips in zip(own.outer, point, strict=True):
-                    at = _advanced(code, at, loop, trips)
-                origin = code.multiply(matrix, count)
-                first = code.most(code.sub(begin, origin), 0)
-                last = code.least(code.sub(end, origin), count)
-                _emit_matrix(code, tile, at, own, (first, last), depth)
+                point = builder.unraveled(
+                    matrix, [loop.size for loop in remaining.outer]
+                )
+                for loop, trips in zip(remaining.outer, point, strict=True):
+                    at = _advanced(builder, at, loop, trips)
+                origin = builder.multiply(matrix, count)
+                first = builder.most(builder.sub(begin, origin), 0)
+                last = builder.least(builder.sub(end, origin), count)
+                _emit_matrix(builder, tile, at, remaining, (first, last), depth)
 
         types = [INDEX] * 3 + [POINTER] * 3 + [INDEX] * len(numbers)
         name = kernels.get((tile, len(outer), len(k)), op, types, fill)
-        matrices = code.product(loop.size for loop in outer)
-        tasks = code.multiply(matrices, code.pieces(columns.size, tile.columns))
-        terms = code.product(loop.size for loop in all_loops)
-        cycles = code.quotient(terms, 2 * tile.lanes)
-        code.invoke_on_range(name, tasks, cycles, [*starts, *numbers])
+        matrices = builder.product(loop.size for loop in outer)
+        tasks = builder.multiply(matrices, builder.pieces(columns.size, tile.columns))
+        terms = builder.product(loop.size for loop in all_loops)
+        cycles = builder.quotient(terms, 2 * tile.lanes)
+        builder.invoke_on_range(name, tasks, cycles, [*starts, *numbers])

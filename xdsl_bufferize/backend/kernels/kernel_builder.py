@@ -1,4 +1,4 @@
-"""Emitting functions that work on addresses."""
+"""Builds kernels: private functions that work on raw addresses and indices."""
 
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
@@ -15,13 +15,17 @@ from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
 from xdsl_bufferize.value_types.slices import Index
 
 _WORD = 8
-_LEAST_SHARED = 1 << 15
+"""An entry of a table of indices takes this many bytes."""
+_MIN_SHARED_CYCLES = 1 << 15
 """The runtime gives no part of a call that takes fewer cycles to another thread."""
 
 
 class KernelBuilder(ScalarBuilder):
     constants: dict[tuple[Block, int], SSAValue] | None = None
-    """A model's calls pass thousands of numbers. With this, a block has each once."""
+    """
+    If this cache is set, each block gets each index constant only once. That matters
+    because a model's calls pass thousands of numbers.
+    """
 
     def index(self, index: Index) -> SSAValue:
         if self.constants is None or not isinstance(index, int):
@@ -32,13 +36,15 @@ class KernelBuilder(ScalarBuilder):
         return self.constants[key]
 
     def word(self, table: SSAValue, position: Index) -> SSAValue:
-        """An entry of a table of indices."""
+        """Loads an entry of a table of indices."""
         return self.value(ptr.LoadOp(self.entry_of(table, position), INDEX))
 
     def set_word(self, table: SSAValue, position: Index, value: Index) -> None:
+        """Stores an entry of a table of indices."""
         self.insert(ptr.StoreOp(self.entry_of(table, position), self.index(value)))
 
     def entry_of(self, table: SSAValue, position: Index) -> SSAValue:
+        """Returns the address of an entry of a table of indices."""
         return self.moved(table, self.multiply(position, _WORD))
 
     def _of_naturals(
@@ -93,19 +99,25 @@ class KernelBuilder(ScalarBuilder):
         return self.insert(scf.IfOp(flag, types, regions[0], regions[1])).results
 
     def invoke(self, name: str, *operands: Index) -> Operation:
+        """Calls a kernel that has no results."""
         return self.insert(func.CallOp(name, list(map(self.index, operands)), ()))
 
     def invoke_on_range(
         self, name: str, count: Index, cycles: Index, operands: Sequence[Index]
     ) -> None:
-        """See `runtime.PARALLEL`."""
+        """
+        Calls a kernel on the tasks from 0 to `count`, which take `cycles` in all.
+
+        If the work may be worth sharing among threads, the call is marked with
+        `runtime.PARALLEL`.
+        """
         call = self.invoke(name, 0, count, cycles, *operands)
-        if count != 1 and not (isinstance(cycles, int) and cycles < _LEAST_SHARED):
+        if count != 1 and not (isinstance(cycles, int) and cycles < _MIN_SHARED_CYCLES):
             call.attributes[runtime.PARALLEL] = UnitAttr()
 
 
 class Kernels:
-    """The functions that a pass adds to a module, one for each distinct key."""
+    """Collects the kernels that a pass adds to a module, one for each distinct key."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._module, self._names = module, SymbolNames(module)
@@ -121,13 +133,18 @@ class Kernels:
         fill: Callable[[KernelBuilder, Sequence[SSAValue]], Sequence[SSAValue] | None],
         inline: bool = False,
     ) -> str:
-        """The function's name. `fill` is given its arguments, and gives its results."""
+        """
+        Returns the name of the kernel for `key`, and builds it on first use.
+
+        `fill` emits the body: it is given the arguments, and returns the results. The
+        kernel takes the location of `source`.
+        """
         if key not in self._by_key:
             name = self._by_key[key] = self._names.fresh("__kernel")
             body = Block(arg_types=inputs)
-            code = KernelBuilder.at_end(body, source)
-            code.constants = self.constants
-            end = code.insert(func.ReturnOp(*fill(code, body.args) or ()))
+            builder = KernelBuilder.at_end(body, source)
+            builder.constants = self.constants
+            end = builder.insert(func.ReturnOp(*fill(builder, body.args) or ()))
             signature = FunctionType.from_lists(inputs, end.operand_types)
             made = func.FuncOp(name, signature, Region(body), "private")
             made.location = source.location
@@ -140,7 +157,9 @@ class Kernels:
 
     @contextmanager
     def added(self) -> Generator["Kernels"]:
-        """They join the module afterwards, so that the pass does not meet them."""
+        """
+        Adds the kernels to the module on exit, so that the pass never visits them.
+        """
         yield self
         self._module.body.block.add_ops(self._functions)
         runtime.declare_runtime(self._module)

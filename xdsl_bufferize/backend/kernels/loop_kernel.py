@@ -1,4 +1,14 @@
-"""A scheduled nest as a function, which all ops that differ only in numbers share."""
+"""
+Emits a scheduled loop nest as a kernel, and the call of that kernel.
+
+Most sizes and strides are arguments, so ops that differ only in those share a kernel.
+An addition of two vectors becomes:
+
+    def kernel(begin, end, cycles, sizes and strides..., c, a, b):
+        for task in range(begin, end):
+            for i in the task's block:
+                c[i] = a[i] + b[i]
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -21,7 +31,7 @@ from xdsl_bufferize.backend.core.loop_bodies import (
 )
 from xdsl_bufferize.backend.kernels.borders import Borders, borders_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
-from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest, Stream
+from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest, StridedOperand
 from xdsl_bufferize.backend.kernels.schedule import Schedule, schedule, sums_vectorize
 from xdsl_bufferize.backend.kernels.stages import SHORTEST_CHUNK, Stages, stages_of
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
@@ -38,256 +48,310 @@ from xdsl_bufferize.value_types.shaped import element_of
 from xdsl_bufferize.value_types.slices import Index
 
 Position = list[Index]
-"""For each stream an address or an index, and then where the block starts."""
+"""
+A position in the nest has an address for each memref and a value for each
+`linalg.index`. Its last entry is the first iteration of the current block.
+"""
 Values = Sequence[SSAValue]
 _UNKNOWN = DYNAMIC_INDEX
-"""Stands for a number that a kernel takes as an argument."""
+"""This placeholder stands for a number that the kernel takes as an argument."""
 
 
-def start_of(code: KernelBuilder, op: Operation, stream: Stream) -> SSAValue:
-    assert stream.buffer is not None
-    distance = code.multiply(stream.start, item_bytes(op, stream.buffer.type, 64))
-    return code.moved(code.value(ptr.ToPtrOp(stream.buffer)), distance)
+def start_of(
+    builder: KernelBuilder, op: Operation, operand: StridedOperand
+) -> SSAValue:
+    """Returns the address of the element that the nest's first iteration touches."""
+    assert operand.buffer is not None
+    distance = builder.multiply(operand.start, item_bytes(op, operand.buffer.type, 64))
+    return builder.moved(builder.value(ptr.ToPtrOp(operand.buffer)), distance)
 
 
-class _Kernel:
+class _KernelEmitter:
+    """Emits the loops of one kernel, with copies of the op's body inside them."""
+
     def __init__(
         self,
-        code: KernelBuilder,
+        builder: KernelBuilder,
         op: Operation,
         nest: LoopNest,
         given: dict[SSAValue, SSAValue],
         messages: Values,
         stages: Stages | None,
     ) -> None:
-        """`given` has the captured values, and the arguments for scalar inputs."""
-        self.code, self.op, self.nest = code, op, nest
+        """
+        `given` maps the body's captured values and scalar inputs to the kernel's own
+        values. `messages` has the error text for each assertion in the body.
+        """
+        self.builder, self.op, self.nest = builder, op, nest
         self.given, self.stages = given, stages
         self.messages = dict[Operation, SSAValue](
             zip(_checks_in(nest), messages, strict=True)
         )
         self.buffers: dict[SSAValue, tuple[SSAValue, int]] = {}
-        """For each value that stages pass on, its buffer and the bytes of one."""
+        """
+        Each value that passes between stages has a buffer, given here as its address
+        and the bytes of an element.
+        """
         self.known: dict[Operation, bool] = {}
+        """
+        These comparisons have a known outcome in the stretch that is being emitted.
+        """
         self.items = [
-            item_bytes(op, stream.buffer.type, 64) if stream.buffer else None
-            for stream in nest.streams
+            item_bytes(op, operand.buffer.type, 64) if operand.buffer else None
+            for operand in nest.operands
         ]
 
-    def moved(self, at: Position, loop: Loop, trips: Index) -> Position:
-        code, moved = self.code, Position()
+    def advance(self, at: Position, loop: Loop, trips: Index) -> Position:
+        """Returns the position that lies `trips` iterations of `loop` after `at`."""
+        builder, position = self.builder, Position()
         for start, stride, item in zip(
             at, loop.strides, [*self.items, None], strict=True
         ):
-            distance = code.multiply(trips, code.multiply(stride, item or 1))
-            moved.append(
-                code.moved(code.index(start), distance)
-                if item
-                else code.add(start, distance)
-            )
-        return moved
+            distance = builder.multiply(trips, builder.multiply(stride, item or 1))
+            if item:
+                position.append(builder.moved(builder.index(start), distance))
+            else:
+                position.append(builder.add(start, distance))
+        return position
 
     def element(self, n: int, at: Position) -> SSAValue:
-        buffer, address = self.nest.streams[n].buffer, self.code.index(at[n])
+        """Loads the element of operand `n`, or returns its value if it is an index."""
+        buffer, address = self.nest.operands[n].buffer, self.builder.index(at[n])
         if buffer is None:
             return address
-        return load_element(self.code, self.op, address, element_of(buffer.type), 64)
+        return load_element(self.builder, self.op, address, element_of(buffer.type), 64)
 
-    def old_values(self, at: Position, all_: bool) -> dict[int, SSAValue]:
-        """Those of the outputs, or of those that the body reads."""
+    def load_outputs(self, at: Position, even_unread: bool) -> dict[int, SSAValue]:
+        """Loads the outputs that the body reads, or all of them if `even_unread`."""
         arguments = self.nest.body.args
         return {
             n: self.element(n, at)
-            for n, stream in enumerate(self.nest.streams[: self.nest.outputs])
-            if all_ or any(arg.first_use for arg in arguments[stream.number :][:1])
+            for n, operand in enumerate(self.nest.operands[: self.nest.outputs])
+            if even_unread
+            or any(arg.first_use for arg in arguments[operand.number :][:1])
         }
 
     def store(self, values: Values, at: Position) -> None:
+        """Stores one value in each output."""
         for value, address in zip(values, at, strict=False):
-            store_element(self.code, self.op, value, self.code.index(address), 64)
+            store_element(self.builder, self.op, value, self.builder.index(address), 64)
 
     def compute(
-        self, at: Position, ready: dict[int, SSAValue], slot: Index = 0
+        self, at: Position, loaded: dict[int, SSAValue], offset: Index = 0
     ) -> Values:
         """
-        Emits the body, or its last stage, and gives what it yields. `ready` has the
-        elements that need no load. `slot` is this iteration's place in the buffers.
+        Emits the body, or its last stage, and returns what it yields.
+
+        `loaded` has the elements that need no load, by operand. `offset` is this
+        iteration's place in the buffers between stages.
         """
         body = self.nest.body
         ops = self.stages.ops[-1] if self.stages else list(body.ops)[:-1]
-        values = self._copy(ops, at, ready, slot)
+        values = self._clone_ops(ops, at, loaded, offset)
         return [values[value] for value in terminator(body).operands]
 
-    def _place(self, value: SSAValue, slot: Index) -> SSAValue:
+    def _buffer_address(self, value: SSAValue, offset: Index) -> SSAValue:
+        """Returns where the buffer between stages keeps `value` for one iteration."""
         start, item = self.buffers[value]
-        return self.code.moved(start, self.code.multiply(slot, item))
+        return self.builder.moved(start, self.builder.multiply(offset, item))
 
     def _make_buffers(self, stages: Stages, rows: int) -> None:
+        """Allocates a buffer on the stack for each value that passes between stages."""
         for value in stages.passed:
             made = memref.AllocaOp.get(value.type, shape=[rows * stages.chunk])
-            start = self.code.value(ptr.ToPtrOp(self.code.value(made)))
+            start = self.builder.value(ptr.ToPtrOp(self.builder.value(made)))
             self.buffers[value] = start, item_bytes(self.op, made.memref.type, 64)
 
     def _run_early_stages(
-        self, at: Position, loop: Loop, count: Index, first_slot: Index, carries: bool
+        self, at: Position, loop: Loop, count: Index, first_offset: Index, carries: bool
     ) -> None:
-        """Fills the buffers for `count` iterations of the loop from `at` on."""
+        """
+        Runs all stages but the last for `count` iterations, which fills the buffers.
+
+        `carries` says that the outputs are running sums, which these stages never read.
+        """
         assert self.stages is not None
-        code = self.code
+        builder = self.builder
         for ops in self.stages.ops[:-1]:
-            with code.loop(0, count, independent=True) as trips:
-                here, slot = self.moved(at, loop, trips), code.add(first_slot, trips)
-                old = {} if carries else self.old_values(here, all_=False)
-                values = self._copy(ops, here, old, slot)
+            with builder.loop(0, count, independent=True) as trips:
+                here, offset = (
+                    self.advance(at, loop, trips),
+                    builder.add(first_offset, trips),
+                )
+                old = {} if carries else self.load_outputs(here, even_unread=False)
+                values = self._clone_ops(ops, here, old, offset)
                 for value in self.stages.passed:
                     if value.owner in ops:
-                        place = self._place(value, slot)
-                        store_element(code, self.op, values[value], place, 64)
+                        place = self._buffer_address(value, offset)
+                        store_element(builder, self.op, values[value], place, 64)
 
-    def _copy(
+    def _clone_ops(
         self,
         ops: Sequence[Operation],
         at: Position,
-        ready: dict[int, SSAValue],
-        slot: Index,
+        loaded: dict[int, SSAValue],
+        offset: Index,
     ) -> dict[SSAValue, SSAValue]:
         """Copies ops of the body, and maps the body's values to those of the copy."""
-        code, nest, values = self.code, self.nest, dict(self.given)
+        builder, nest, values = self.builder, self.nest, dict(self.given)
         used = {v for op in ops for inner in op.walk() for v in inner.operands}
         if self.stages and ops is self.stages.ops[-1]:
             used.update(terminator(nest.body).operands)
         for value in self.buffers:
             if value in used and value.owner not in ops:
-                place = self._place(value, slot)
-                values[value] = load_element(code, self.op, place, value.type, 64)
+                place = self._buffer_address(value, offset)
+                values[value] = load_element(builder, self.op, place, value.type, 64)
+        # Bind the body's arguments, and find the value of each `linalg.index`.
         indices: dict[int, SSAValue] = {}
-        for n, stream in enumerate(nest.streams):
-            if stream.buffer is None:
-                indices[stream.number] = self.element(n, at)
-            elif stream.number < len(nest.body.args) and n in ready:
-                values[nest.body.args[stream.number]] = ready[n]
+        for n, operand in enumerate(nest.operands):
+            if operand.buffer is None:
+                indices[operand.number] = self.element(n, at)
+            elif operand.number < len(nest.body.args) and n in loaded:
+                values[nest.body.args[operand.number]] = loaded[n]
             elif n >= nest.outputs:
-                values[nest.body.args[stream.number]] = self.element(n, at)
+                values[nest.body.args[operand.number]] = self.element(n, at)
+        # Three kinds of op are replaced in the copy: an index by its value, a
+        # comparison with a known outcome by that outcome, and an assertion by a call of
+        # the runtime.
         for op in ops:
-            made = code.builder.insert(op.clone(values), code.point)
+            made = builder.builder.insert(op.clone(values), builder.point)
             for old, new in list(zip(op.walk(), made.walk(), strict=True)):
                 if isinstance(new, IndexOp):
                     index = values[old.results[0]] = indices[new.dim.value.data]
                     new.results[0].replace_all_uses_with(index)
                 elif old in self.known:
-                    with code.at(InsertPoint.before(new)):
-                        flag = values[old.results[0]] = code.flag(self.known[old])
+                    with builder.at(InsertPoint.before(new)):
+                        flag = values[old.results[0]] = builder.flag(self.known[old])
                     new.results[0].replace_all_uses_with(flag)
                 elif isinstance(new, cf.AssertOp):
                     with (
-                        code.at(InsertPoint.before(new)),
-                        code.when(code.negate(new.arg)),
+                        builder.at(InsertPoint.before(new)),
+                        builder.when(builder.negate(new.arg)),
                     ):
-                        kind = code.constant(failure_of(new), i32)
-                        code.call(runtime.FAIL, kind, self.messages[old])
+                        kind = builder.constant(failure_of(new), i32)
+                        builder.call(runtime.FAIL, kind, self.messages[old])
                 else:
                     continue
                 new.detach()
                 new.erase()
         return values
 
-    def across(
+    def emit_across(
         self, plan: Schedule, across: Loop, borders: Borders | None, at: Position
     ) -> None:
-        code, size = self.code, across.size
+        """
+        Emits an innermost loop that computes one output element in each iteration.
+        """
+        builder, size = self.builder, across.size
         if plan.block:
-            size = code.least(code.sub(size, at[-1]), plan.block)
-        inputs = range(self.nest.outputs, len(self.nest.streams))
+            size = builder.least(builder.sub(size, at[-1]), plan.block)
+        inputs = range(self.nest.outputs, len(self.nest.operands))
+        # Each point of the unrolled reductions has a start, and inputs that `across`
+        # does not move. Those are loaded once, ahead of the loop.
         window: list[tuple[Position, dict[int, SSAValue]]] = []
-        for point in itertools.product(*(range(_static(x)) for x in plan.unrolled)):
+        for point in itertools.product(
+            *(range(_static_size(x)) for x in plan.unrolled)
+        ):
             start = at
             for loop, trips in zip(plan.unrolled, point, strict=True):
-                start = self.moved(start, loop, trips)
+                start = self.advance(start, loop, trips)
             fixed = {
                 n: self.element(n, start) for n in inputs if across.strides[n] == 0
             }
             window.append((start, fixed))
 
         def run_in_stages(begin: Index, end: Index, chunk: int) -> None:
-            with code.loop(begin, end, chunk) as done:
-                start = self.moved(at, across, done)
-                count = code.least(code.sub(end, done), chunk)
+            with builder.loop(begin, end, chunk) as done:
+                start = self.advance(at, across, done)
+                count = builder.least(builder.sub(end, done), chunk)
                 self._run_early_stages(start, across, count, 0, carries=False)
-                with code.loop(0, count, independent=True) as trips:
-                    here = self.moved(start, across, trips)
-                    old = self.old_values(here, all_=False)
+                with builder.loop(0, count, independent=True) as trips:
+                    here = self.advance(start, across, trips)
+                    old = self.load_outputs(here, even_unread=False)
                     self.store(self.compute(here, old, trips), here)
 
         def run(begin: Index, end: Index) -> None:
             if self.stages:
                 run_in_stages(begin, end, self.stages.chunk)
                 return
-            with code.loop(begin, end, independent=True) as trips:
-                here = self.moved(at, across, trips)
-                totals = self.old_values(here, all_=False)
+            with builder.loop(begin, end, independent=True) as trips:
+                here = self.advance(at, across, trips)
+                totals = self.load_outputs(here, even_unread=False)
                 for start, fixed in window:
-                    there = here if start is at else self.moved(start, across, trips)
+                    there = here if start is at else self.advance(start, across, trips)
                     totals = dict(enumerate(self.compute(there, fixed | totals)))
                 self.store(list(totals.values()), here)
 
         if borders is None:
             run(0, size)
             return
-        first = at[borders.stream]
+        # The loop is split at the borders, and each stretch is clipped to this block.
+        first = at[borders.operand]
         for begin, end, known in borders.stretches:
             self.known = known
             run(
-                code.most(code.sub(begin, first), 0),
-                code.least(code.sub(end, first), size),
+                builder.most(builder.sub(begin, first), 0),
+                builder.least(builder.sub(end, first), size),
             )
 
-    def carried(self, plan: Schedule, at: Position) -> None:
-        code, count = self.code, self.nest.outputs
+    def emit_carried(self, plan: Schedule, at: Position) -> None:
+        """Emits reductions that load their outputs once, and store them at the end."""
+        builder, count = self.builder, self.nest.outputs
 
         def row_at(number: Index) -> Position:
+            """Returns the position of one of the rows that are summed side by side."""
             if plan.across is None or number == 0:
                 return at
             # Past the end, the last row is computed again, to the same values.
-            last = code.sub(code.sub(plan.across.size, at[-1]), 1)
-            return self.moved(at, plan.across, code.least(number, last))
+            last = builder.sub(builder.sub(plan.across.size, at[-1]), 1)
+            return self.advance(at, plan.across, builder.least(number, last))
 
-        rows = [row_at(number) for number in range(_rows_of(plan))]
+        rows = [row_at(number) for number in range(_interleaved_rows(plan))]
         *outer, inner = plan.carried
         chunk = self.stages.chunk if self.stages else 0
 
         def run(starts: Sequence[Position], size: Index, totals: Values) -> Values:
+            """Emits the innermost reduction, for the rows that begin at `starts`."""
+
             def iteration(point: list[Index], totals: Values) -> Values:
                 results: list[SSAValue] = []
                 for n, start in enumerate(starts):
                     own = dict(enumerate(totals[len(results) :][:count]))
-                    here = self.moved(start, inner, point[0])
-                    results += self.compute(here, own, code.add(point[0], n * chunk))
+                    here = self.advance(start, inner, point[0])
+                    results += self.compute(here, own, builder.add(point[0], n * chunk))
                 return results
 
-            return code.fold([(0, size, 1)], totals, iteration)
+            return builder.fold([(0, size, 1)], totals, iteration)
 
         def innermost(point: list[Index], totals: Values) -> Values:
-            """With stages, `point` ends with the start of a chunk of the inner loop."""
+            """
+            Emits what lies inside the outer reductions, whose indices are `point`.
+
+            If there are stages, `point` ends with the start of a chunk of the inner
+            loop.
+            """
 
             def at_point(here: Position) -> Position:
                 for loop, trips in zip(plan.carried, point, strict=False):
-                    here = self.moved(here, loop, trips)
+                    here = self.advance(here, loop, trips)
                 return here
 
             size = inner.size
             if self.stages:
-                size = code.least(code.sub(size, point[-1]), chunk)
-                with code.loop(0, len(rows)) as n:
+                size = builder.least(builder.sub(size, point[-1]), chunk)
+                with builder.loop(0, len(rows)) as n:
                     start = at_point(row_at(n))
-                    slot = code.multiply(n, chunk)
-                    self._run_early_stages(start, inner, size, slot, carries=True)
+                    offset = builder.multiply(n, chunk)
+                    self._run_early_stages(start, inner, size, offset, carries=True)
             return run(list(map(at_point, rows)), size, totals)
 
         bounds: list[tuple[Index, Index, Index]] = [(0, loop.size, 1) for loop in outer]
         if self.stages:
             bounds.append((0, inner.size, chunk))
-        old = [x for row in rows for x in self.old_values(row, all_=True).values()]
-        new = code.fold(bounds, old, innermost)
+        old = [
+            x for row in rows for x in self.load_outputs(row, even_unread=True).values()
+        ]
+        new = builder.fold(bounds, old, innermost)
         for n, row in enumerate(rows):
             self.store(new[n * count :][:count], row)
 
@@ -299,23 +363,26 @@ class _Kernel:
         end: Index,
         at: Position,
     ) -> None:
-        code = self.code
+        """Emits the whole kernel, which runs the tasks from `begin` to `end`."""
+        builder = self.builder
         if self.stages:
-            self._make_buffers(self.stages, _rows_of(plan))
-        with code.loop(begin, end) as task, ExitStack() as nest:
-            point = code.unraveled(task, [loop.size for loop in plan.tasks])
+            self._make_buffers(self.stages, _interleaved_rows(plan))
+        with builder.loop(begin, end) as task, ExitStack() as nest:
+            point = builder.unraveled(task, [loop.size for loop in plan.tasks])
             for loop, trips in zip(plan.tasks, point, strict=True):
-                at = self.moved(at, loop, trips)
+                at = self.advance(at, loop, trips)
             for loop in plan.outer:
-                at = self.moved(at, loop, nest.enter_context(code.loop(0, loop.size)))
+                at = self.advance(
+                    at, loop, nest.enter_context(builder.loop(0, loop.size))
+                )
             if plan.carried:
-                self.carried(plan, at)
+                self.emit_carried(plan, at)
             elif plan.across:
-                self.across(plan, plan.across, borders, at)
+                self.emit_across(plan, plan.across, borders, at)
 
 
-def _rows_of(plan: Schedule) -> int:
-    """How many sums run side by side."""
+def _interleaved_rows(plan: Schedule) -> int:
+    """Returns how many sums run side by side."""
     return plan.block if plan.carried and plan.across else 1
 
 
@@ -324,6 +391,7 @@ def _checks_in(nest: LoopNest) -> list[cf.AssertOp]:
 
 
 def _stages(nest: LoopNest, plan: Schedule, borders: Borders | None) -> Stages | None:
+    """Splits the body into stages, if the innermost loop is long enough for that."""
     inner = plan.carried[-1] if plan.carried else plan.across
     if inner is None or plan.unrolled or guess_for_time(inner.size) < SHORTEST_CHUNK:
         return None
@@ -331,78 +399,87 @@ def _stages(nest: LoopNest, plan: Schedule, borders: Borders | None) -> Stages |
         return stages_of(nest.body, (), False, 1, has_borders=borders is not None)
     sums = nest.body.args[len(nest.body.args) - nest.outputs :]
     is_ordered = not sums_vectorize(nest)
-    return stages_of(nest.body, sums, is_ordered, _rows_of(plan), has_borders=False)
+    return stages_of(
+        nest.body, sums, is_ordered, _interleaved_rows(plan), has_borders=False
+    )
 
 
-def _static(loop: Loop) -> int:
+def _static_size(loop: Loop) -> int:
     assert isinstance(loop.size, int)
     return loop.size
 
 
-def _message(code: KernelBuilder, check: cf.AssertOp) -> SSAValue:
-    made = code.call(runtime.TEXT)
+def _message(builder: KernelBuilder, check: cf.AssertOp) -> SSAValue:
+    """Emits the text that a failed assertion reports, and returns its address."""
+    made = builder.call(runtime.TEXT)
     made.attributes["text"] = StringAttr(f"{place(check)}: error: {check.msg.data}")
     return made.results[0]
 
 
-def _cycles(code: KernelBuilder, nest: LoopNest) -> Index:
+def _cycles(builder: KernelBuilder, nest: LoopNest) -> Index:
+    """Emits an estimate of the whole nest's cycles, which decides on threads."""
     body = total_cost(nest.body.ops)
-    accesses = SIMPLE_OP_CYCLES * len(nest.streams)
+    accesses = SIMPLE_OP_CYCLES * len(nest.operands)
     iteration = Cost(body.scalar_cycles + accesses, body.vectorizes)
     # An iteration may take less than a cycle, so this counts in sixteenths of one.
-    return code.quotient(code.product([ceil(16 * iteration.cycles), *nest.sizes]), 16)
+    return builder.quotient(
+        builder.product([ceil(16 * iteration.cycles), *nest.sizes]), 16
+    )
 
 
 def call_loop_kernel(
-    code: KernelBuilder, kernels: Kernels, op: Operation, nest: LoopNest
+    builder: KernelBuilder, kernels: Kernels, op: Operation, nest: LoopNest
 ) -> None:
-    """No size may be zero."""
-    plan, numbers = schedule(code, nest), list[Index]()
+    """Schedules the nest, and calls a kernel that runs it. No size may be zero."""
+    plan, numbers = schedule(builder, nest), list[Index]()
 
-    def hide(number: Index, is_useful: bool) -> Index:
+    def as_argument(number: Index, is_useful: bool) -> Index:
+        """Makes a number an argument of the kernel, unless it helps as a constant."""
         if is_useful and isinstance(number, int):
             return number
         numbers.append(number)
         return _UNKNOWN
 
     borders = plan.across and borders_of(nest, plan.across)
-    shape, captured = plan.with_numbers(hide), captured_by(nest.body)
+    template, captured = plan.with_numbers(as_argument), captured_by(nest.body)
     inputs = {value: value for value in captured if not is_constant(value)}
     inputs |= {nest.body.args[n]: value for n, value in nest.scalars.items()}
-    starts = [start_of(code, op, each) for each in nest.streams if each.buffer]
+    starts = [start_of(builder, op, each) for each in nest.operands if each.buffer]
     stages = _stages(nest, plan, borders)
-    messages = [_message(code, check) for check in _checks_in(nest)]
-    streams = tuple(
+    messages = [_message(builder, check) for check in _checks_in(nest)]
+    operands = tuple(
         (each.number, each.buffer and element_of(each.buffer.type))
-        for each in nest.streams
+        for each in nest.operands
     )
 
-    def fill(code: KernelBuilder, arguments: Values) -> None:
+    def fill(builder: KernelBuilder, arguments: Values) -> None:
+        """Emits the kernel. It takes its arguments in the order of the call below."""
         rest = iter(arguments[3:])
-        own = shape.with_numbers(lambda n, _: next(rest) if n == _UNKNOWN else n)
-        at: Position = [next(rest) if each.buffer else 0 for each in nest.streams]
+        own = template.with_numbers(lambda n, _: next(rest) if n == _UNKNOWN else n)
+        at: Position = [next(rest) if each.buffer else 0 for each in nest.operands]
         given = {value: next(rest) for value in inputs}
         for value in captured:
             if value not in given and isinstance(value.owner, Operation):
-                given[value] = code.value(value.owner.clone())
-        kernel = _Kernel(code, op, nest, given, list(rest), stages)
+                given[value] = builder.value(value.owner.clone())
+        kernel = _KernelEmitter(builder, op, nest, given, list(rest), stages)
         kernel.emit(own, borders, arguments[0], arguments[1], [*at, 0])
 
     types = [INDEX] * (3 + len(numbers)) + [POINTER] * len(starts)
     types += [value.type for value in (*inputs.values(), *messages)]
+    # The key holds all that the kernel's code depends on.
     cuts = borders and tuple(each.end for each in borders.stretches)
     key = (
-        shape,
+        template,
         cuts,
         stages is None,
-        streams,
+        operands,
         nest.outputs,
         tuple(types),
         fingerprint(nest.body),
     )
-    code.invoke_on_range(
+    builder.invoke_on_range(
         kernels.get(key, op, types, fill),
-        code.product(loop.size for loop in plan.tasks),
-        _cycles(code, nest),
+        builder.product(loop.size for loop in plan.tasks),
+        _cycles(builder, nest),
         [*numbers, *starts, *inputs.values(), *messages],
     )

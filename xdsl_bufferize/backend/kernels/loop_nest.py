@@ -1,4 +1,10 @@
-"""A linalg op as loops that each move its operands by constant strides."""
+"""
+Describes a linalg op as loops that each by_loop its operands by constant strides.
+
+Take `c[i, j] = a[j, i]`, where `c` is 4x8 and `a` is 8x4. The operands are `c` and `a`,
+outputs first. Loop `i` has size 4 and strides (8, 1), and loop `j` has size 8 and
+strides (1, 4).
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -30,30 +36,34 @@ from xdsl_bufferize.value_types.slices import Index
 class Loop:
     size: Index
     strides: tuple[Index, ...]
-    """For each stream of the nest, in elements."""
+    """An iteration operand_strides each operand of the nest by this many elements."""
     reduces: bool = False
-    """It moves no output, so its iterations keep their order."""
+    """
+    Whether the loop operand_strides no output, so that its iterations must keep their
+    order.
+    """
 
 
 @dataclass(frozen=True)
-class Stream:
-    """Something that the loops move: a memref, or the value of a `linalg.index`."""
+class StridedOperand:
+    """Something that the loops by_loop: a memref, or the value of a `linalg.index`."""
 
     buffer: SSAValue | None
     number: int
-    """The body's argument that a memref's element becomes, or the index's loop."""
+    """The argument of the body that a memref's element becomes, or an index's loop."""
     start: Index = 0
+    """The offset, in elements, of what the first iteration touches."""
 
 
 @dataclass(frozen=True)
 class LoopNest:
     loops: Sequence[Loop]
-    """None has the static size 1."""
-    streams: Sequence[Stream]
+    """Loops of static size 1 are left out."""
+    operands: Sequence[StridedOperand]
     outputs: int
-    """So many of the streams come first, and take what the body yields."""
+    """The first so many operands are outputs, which take what the body yields."""
     scalars: dict[int, SSAValue]
-    """The inputs that are no memrefs, by the body's argument."""
+    """These inputs are not memrefs. The key is the number of the body's argument."""
     body: Block
 
     @property
@@ -62,13 +72,19 @@ class LoopNest:
 
 
 def _is_strided(value: SSAValue) -> bool:
+    """Whether the value is a memref of numbers whose layout has strides."""
     if not isa(type_ := value.type, MemRefType) or not strides_and_offset(type_):
         return False
     return is_number(element_of(type_)) or is_complex(element_of(type_))
 
 
 def is_regular(view: Structured) -> bool:
-    """Whether all is linear, and each loop indexes all outputs by itself, or none."""
+    """
+    Whether the op can be described by strides.
+
+    Its indexing maps must be linear. Each loop must either be parallel and index a
+    dimension of every output by itself, or index no output at all.
+    """
     operands = (*view.inputs, *view.outputs)
     for operand, map_ in zip(operands, view.indexing_maps, strict=True):
         if is_buffer(operand.type) and not (
@@ -86,57 +102,75 @@ def is_regular(view: Structured) -> bool:
     )
 
 
-def loop_nest(code: KernelBuilder, op: Operation, view: Structured) -> LoopNest | None:
-    """Of a regular op. None if several of its iterations write one element."""
-    sizes, arguments = loop_sizes(code, op, view), view.body.args
+def loop_nest(
+    builder: KernelBuilder, op: Operation, view: Structured
+) -> LoopNest | None:
+    """
+    Describes an op that `is_regular`, and emits its dynamic sizes and strides.
+
+    Returns None if several iterations of a parallel loop would write one element.
+    """
+    sizes, arguments = loop_sizes(builder, op, view), view.body.args
     operands, first_output = (*view.inputs, *view.outputs), len(view.inputs)
-    streams, scalars = list[Stream](), dict[int, SSAValue]()
-    moves: list[dict[int | None, Index]] = []
+    strided, scalars = list[StridedOperand](), dict[int, SSAValue]()
+    # Each operand has a stride for each loop that operand_strides it, and its offset
+    # under None.
+    operand_strides: list[dict[int | None, Index]] = []
     for n in (*range(first_output, len(operands)), *range(first_output)):
         if n < first_output and arguments[n].first_use is None:
             continue
         if not is_buffer(operands[n].type):
             scalars[n] = operands[n]
             continue
-        move: dict[int | None, Index] = {}
+        by_loop: dict[int | None, Index] = {}
         exprs = view.indexing_maps[n].results
-        for expr, stride in zip(exprs, code.strides(operands[n]), strict=True):
+        for expr, stride in zip(exprs, builder.strides(operands[n]), strict=True):
             form = form_in_loops(expr)
             assert form is not None
             factors = [(loop.position, factor) for loop, factor in form.terms]
             for dim, factor in [(None, form.constant), *factors]:
-                move[dim] = code.add(move.get(dim, 0), code.multiply(stride, factor))
-        streams.append(Stream(operands[n], n, move.get(None, 0)))
-        moves.append(move)
+                by_loop[dim] = builder.add(
+                    by_loop.get(dim, 0), builder.multiply(stride, factor)
+                )
+        strided.append(StridedOperand(operands[n], n, by_loop.get(None, 0)))
+        operand_strides.append(by_loop)
     indexed = {
         each.dim.value.data for each in view.body.walk() if type(each) is IndexOp
     }
     for dim in sorted(indexed):
-        streams.append(Stream(None, dim))
-        moves.append({dim: 1})
+        strided.append(StridedOperand(None, dim))
+        operand_strides.append({dim: 1})
     loops, outputs = list[Loop](), len(view.outputs)
     for dim, size in enumerate(sizes):
         if size != 1:
-            strides = tuple(move.get(dim, 0) for move in moves)
-            loops.append(Loop(size, strides, reduces=dim not in moves[0]))
+            strides = tuple(by_loop.get(dim, 0) for by_loop in operand_strides)
+            loops.append(Loop(size, strides, reduces=dim not in operand_strides[0]))
             if not loops[-1].reduces and 0 in strides[:outputs]:
                 return None
-    return LoopNest(loops, streams, outputs, scalars, view.body)
+    return LoopNest(loops, strided, outputs, scalars, view.body)
 
 
-def merged(code: KernelBuilder, loops: Iterable[Loop]) -> list[Loop]:
-    """Neighbours become one loop where each stream runs on from one to the other."""
+def merged(builder: KernelBuilder, loops: Iterable[Loop]) -> list[Loop]:
+    """
+    Merges neighbouring loops through which every operand runs without a gap.
+
+    Sizes 4 and 8 with strides 8 and 1 become one loop of size 32 and stride 1.
+    """
     result: list[Loop] = []
     for loop in loops:
         outer = result[-1] if result else None
         if outer and outer.reduces == loop.reduces and _continues(outer, loop):
-            result[-1] = replace(loop, size=code.multiply(outer.size, loop.size))
+            result[-1] = replace(loop, size=builder.multiply(outer.size, loop.size))
         else:
             result.append(loop)
     return result
 
 
 def _continues(outer: Loop, inner: Loop) -> bool:
+    """
+    Whether a step of `outer` operand_strides each operand as far as all of `inner`
+    does.
+    """
     return all(
         far == near * inner.size
         if isinstance(near, int) and isinstance(inner.size, int)
@@ -145,11 +179,15 @@ def _continues(outer: Loop, inner: Loop) -> bool:
     )
 
 
-def by_stride(loops: Iterable[Loop], stream: int) -> list[Loop]:
-    """Those that move the stream least come last. Dynamic strides keep their order."""
+def by_stride(loops: Iterable[Loop], operand: int) -> list[Loop]:
+    """
+    Sorts loops by their stride in one operand, the longest first.
+
+    Dynamic strides count as the longest, and keep their order.
+    """
 
     def distance(loop: Loop) -> float:
-        stride = loop.strides[stream]
+        stride = loop.strides[operand]
         return abs(stride) if isinstance(stride, int) else float("inf")
 
     return sorted(loops, key=distance, reverse=True)

@@ -1,3 +1,5 @@
+"""The pass that replaces linalg ops and copies by calls of kernels."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -16,7 +18,7 @@ from xdsl_bufferize.backend.core.loop_bodies import Reach
 from xdsl_bufferize.backend.kernels.contraction import Route, product_routes
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import call_loop_kernel
-from xdsl_bufferize.backend.kernels.loop_nest import is_regular, loop_nest
+from xdsl_bufferize.backend.kernels.loop_nest import LoopNest, is_regular, loop_nest
 from xdsl_bufferize.dialects.linalg import Structured, structured
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
@@ -25,10 +27,14 @@ from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.value_types.shaped import element_of, is_buffer, shape_of
 
 _SMALL, _SMALL_IN_LOOP = 16, 256
-"""An op whose operands have at most so many elements is not worth a call."""
+"""
+An op stays inline if no operand has more elements than this. The second limit holds
+inside loops and branches.
+"""
 
 
 def _as_structured(op: memref.CopyOp) -> Structured:
+    """Describes a copy as a linalg op whose body yields its input."""
     rank, element = len(shape_of(op.source.type)), element_of(op.source.type)
     body = Block(arg_types=[element, element])
     body.add_op(YieldOp(body.args[0]))
@@ -37,12 +43,14 @@ def _as_structured(op: memref.CopyOp) -> Structured:
 
 
 def _is_small(op: Operation) -> bool:
-    most = _SMALL if isinstance(op.parent_op(), func.FuncOp) else _SMALL_IN_LOOP
+    """Whether the op does too little work to be worth a call."""
+    limit = _SMALL if isinstance(op.parent_op(), func.FuncOp) else _SMALL_IN_LOOP
     shapes = [shape_of(type_) for type_ in op.operand_types if is_buffer(type_)]
-    return all(None not in s and prod(n or 0 for n in s) <= most for s in shapes)
+    return all(None not in s and prod(n or 0 for n in s) <= limit for s in shapes)
 
 
 def _is_in_loop(op: Operation, repeated_functions: set[Operation]) -> bool:
+    """Whether the op may run more than once in one call of the program."""
     while (parent := op.parent_op()) is not None:
         if parent.name.endswith((".for", ".while", ".forall", ".parallel")):
             return True
@@ -68,19 +76,27 @@ def _repeated_functions(module: ModuleOp) -> set[Operation]:
     return found
 
 
-def _take_first(code: KernelBuilder, routes: Sequence[Route]) -> Sequence[SSAValue]:
-    """Emits a chain of branches. Those that static sizes rule out emit nothing."""
+def _take_first(builder: KernelBuilder, routes: Sequence[Route]) -> Sequence[SSAValue]:
+    """
+    Emits an if-else chain that takes the first route whose condition holds.
+
+    A route that static sizes rule out emits nothing.
+    """
     first, *others = routes
 
     def take() -> Sequence[SSAValue]:
         first.emit()
         return ()
 
-    return code.either_way(first.condition, take, lambda: _take_first(code, others))
+    return builder.either_way(
+        first.condition, take, lambda: _take_first(builder, others)
+    )
 
 
 @dataclass
 class OutlineKernel(RewritePattern):
+    """Replaces one linalg op or copy by a call of the kernel that suits it best."""
+
     kernels: Kernels
     reach: Reach
     vector_bits: int
@@ -94,30 +110,31 @@ class OutlineKernel(RewritePattern):
         inner = (structured(each) for each in view.body.walk() if each.regions)
         if any(inner) or not self.reach.may_share(view.body, writes=False):
             return
-        code = KernelBuilder.before(op, rewriter)
-        code.constants = self.kernels.constants
-        if (nest := loop_nest(code, op, view)) is None or not nest.loops:
+        builder = KernelBuilder.before(op, rewriter)
+        builder.constants = self.kernels.constants
+        if (nest := loop_nest(builder, op, view)) is None or not nest.loops:
             return
         if 0 not in nest.sizes:
-            with code.when(code.all(code.compare("sgt", n, 0) for n in nest.sizes)):
-                routes: list[Route] = []
-                contraction = contraction_of(view)
-                if contraction is not None and contraction.has_tiled_kernel:
-                    is_repeated = _is_in_loop(op, self.repeated_functions)
-                    routes = product_routes(
-                        code,
-                        self.kernels,
-                        op,
-                        nest,
-                        contraction,
-                        self.vector_bits,
-                        is_repeated,
-                    )
-                loops = Route(
-                    True, lambda: call_loop_kernel(code, self.kernels, op, nest)
-                )
-                _take_first(code, [*routes, loops])
+            has_work = builder.all(
+                builder.compare("sgt", size, 0) for size in nest.sizes
+            )
+            with builder.when(has_work):
+                _take_first(builder, self._routes(builder, op, view, nest))
         rewriter.erase(op)
+
+    def _routes(
+        self, builder: KernelBuilder, op: Operation, view: Structured, nest: LoopNest
+    ) -> list[Route]:
+        """Lists the ways to run the op, the best first. Plain loops always apply."""
+        loops = Route(True, lambda: call_loop_kernel(builder, self.kernels, op, nest))
+        contraction = contraction_of(view)
+        if contraction is None or not contraction.has_tiled_kernel:
+            return [loops]
+        is_repeated = _is_in_loop(op, self.repeated_functions)
+        products = product_routes(
+            builder, self.kernels, op, nest, contraction, self.vector_bits, is_repeated
+        )
+        return [*products, loops]
 
 
 @dataclass(frozen=True, kw_only=True)

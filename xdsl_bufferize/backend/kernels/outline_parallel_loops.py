@@ -1,3 +1,5 @@
+"""The pass that turns parallel loops into kernels, which threads can share."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -29,18 +31,23 @@ from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.ir.workspace import may_take_workspace
 from xdsl_bufferize.value_types.slices import Index
 
-_MOST_CYCLES = 1 << 30
+_MAX_CYCLES = 1 << 30
+"""The estimate for one iteration is capped, so that the total cannot overflow."""
 
 
 def _release_stack(op: Operation, rewriter: PatternRewriter) -> None:
-    """After each iteration, or how many fit would depend on the number of threads."""
+    """
+    Makes each iteration of a parallel loop give back the stack that it takes.
+
+    Otherwise the number of threads would decide whether the stack overflows.
+    """
     if isinstance(op, ForallOp | scf.ParallelOp):
         body = op.body.block
         if any(isinstance(inner, memref.AllocaOp) for inner in body.walk()):
-            code = KernelBuilder.before(terminator(body), rewriter)
-            with code.at(InsertPoint.at_start(body)):
-                top = code.call(runtime.SAVE_STACK).results
-            code.call(runtime.RESTORE_STACK, *top)
+            builder = KernelBuilder.before(terminator(body), rewriter)
+            with builder.at(InsertPoint.at_start(body)):
+                top = builder.call(runtime.SAVE_STACK).results
+            builder.call(runtime.RESTORE_STACK, *top)
 
 
 def _allocates(op: Operation, seen: set[Operation]) -> bool:
@@ -57,6 +64,8 @@ def _allocates(op: Operation, seen: set[Operation]) -> bool:
 
 @dataclass
 class OutlineParallelLoop(RewritePattern):
+    """Moves a parallel loop's body into a kernel, if threads may share the loop."""
+
     kernels: Kernels
     reach: Reach
 
@@ -78,44 +87,51 @@ class OutlineParallelLoop(RewritePattern):
             return
         for each in list(op.walk()):
             _release_stack(each, rewriter)
-        code = KernelBuilder.before(op, rewriter)
+        builder = KernelBuilder.before(op, rewriter)
         if isinstance(op, ForallOp):
             bounds = op.lower_bounds, op.upper_bounds, op.steps
         else:
             bounds = op.lowerBound, op.upperBound, op.step
         starts, ends, steps = (list(map(known, each)) for each in bounds)
-        positive = code.all(code.compare("sgt", step, 0) for step in steps)
-        code.require(positive, Failure.SIZE, "a loop's step is not positive")
+        positive = builder.all(builder.compare("sgt", step, 0) for step in steps)
+        builder.require(positive, Failure.SIZE, "a loop's step is not positive")
         sizes = [
-            code.pieces(code.most(code.sub(end, start), 0), code.most(step, 1))
+            builder.pieces(
+                builder.most(builder.sub(end, start), 0), builder.most(step, 1)
+            )
             for start, end, step in zip(starts, ends, steps, strict=True)
         ]
+        # The kernel takes the dynamic bounds as arguments, and has the static ones
+        # built in.
         numbers = [n for n in (*starts, *steps, *sizes) if not isinstance(n, int)]
 
-        def fill(code: KernelBuilder, arguments: Sequence[SSAValue]) -> None:
+        def fill(builder: KernelBuilder, arguments: Sequence[SSAValue]) -> None:
+            """Emits the kernel, which runs the iterations from `begin` to `end`."""
             begin, end, _, *rest = arguments
             inner = dict(zip([*numbers, *passed], rest, strict=True))
             for value in captured:
                 if value not in inner and isinstance(value.owner, Operation):
-                    inner[value] = code.value(value.owner.clone())
+                    inner[value] = builder.value(value.owner.clone())
             for each in body.walk():
                 each.operands = [inner.get(value, value) for value in each.operands]
 
-            def own(numbers: Sequence[Index]) -> list[Index]:
+            def in_kernel(numbers: Sequence[Index]) -> list[Index]:
                 return [n if isinstance(n, int) else inner[n] for n in numbers]
 
-            with code.loop(begin, end) as flat:
-                trips = code.unraveled(flat, own(sizes))
-                moves = map(code.multiply, trips, own(steps))
-                code.inline(body, list(map(code.add, own(starts), moves)))
+            with builder.loop(begin, end) as flat:
+                trips = builder.unraveled(flat, in_kernel(sizes))
+                distances = map(builder.multiply, trips, in_kernel(steps))
+                builder.inline(
+                    body, list(map(builder.add, in_kernel(starts), distances))
+                )
 
-        count = code.product(sizes)
-        cycles = code.multiply(
-            count, min(ceil(cycles_in_sequence(body.ops)) + 1, _MOST_CYCLES)
+        count = builder.product(sizes)
+        cycles = builder.multiply(
+            count, min(ceil(cycles_in_sequence(body.ops)) + 1, _MAX_CYCLES)
         )
         types = [INDEX] * 3 + [value.type for value in (*numbers, *passed)]
         name = self.kernels.get(op, op, types, fill)
-        code.invoke_on_range(name, count, cycles, [*numbers, *passed])
+        builder.invoke_on_range(name, count, cycles, [*numbers, *passed])
         rewriter.erase(op)
 
 

@@ -30,67 +30,91 @@ from xdsl_bufferize.value_types.slices import Index
 
 Values = Sequence[SSAValue]
 
-MOST_LOOPS = 8
-"""Of each of m, n and k."""
+MAX_LOOPS = 8
+"""Each of m, n and k may count through at most this many loops."""
 _PANEL_BYTES = 256 << 10
-_MOST_ROWS, _MOST_COLUMNS, _MOST_DEPTH, _LEAST_DEPTH = 384, 1024, 512, 256
+"""The panel, which is the packed copy of a block of B, takes this many bytes."""
+_MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH, _MIN_DEPTH = 384, 1024, 512, 256
+"""These bound the size of a block along m, n and k."""
 _VECTORS = 2
-"""In a row of a tile."""
-_WORDS = {
+"""A row of a tile has this many vectors."""
+_SCRATCH_WORDS = {
     "panel": _PANEL_BYTES // 8,
+    # Vectors of C that are not contiguous pass through here, a lane at a time.
     "spill": 64,
-    **dict.fromkeys(("am", "cm"), _MOST_ROWS),
-    **dict.fromkeys(("ak", "bk"), _MOST_DEPTH),
-    **dict.fromkeys(("bn", "cn"), _MOST_COLUMNS),
-    # For each vector of columns, whether it is contiguous.
-    **dict.fromkeys(("b_runs", "c_runs"), _MOST_COLUMNS // 2),
-    # The number of loops; then, from the innermost, each one's size and two strides.
-    **dict.fromkeys("mnk", 1 + 3 * MOST_LOOPS),
+    # These tables hold offsets in bytes: "am" has the offset in A for each m.
+    **dict.fromkeys(("am", "cm"), _MAX_ROWS),
+    **dict.fromkeys(("ak", "bk"), _MAX_DEPTH),
+    **dict.fromkeys(("bn", "cn"), _MAX_COLUMNS),
+    # These say for each vector of columns whether it is contiguous.
+    **dict.fromkeys(("b_contiguous", "c_contiguous"), _MAX_COLUMNS // 2),
+    # These hold the number of loops and then, from the innermost loop outwards, each
+    # one's size and two strides.
+    **dict.fromkeys("mnk", 1 + 3 * MAX_LOOPS),
 }
-SCRATCH_BYTES = 8 * sum(_WORDS.values())
+"""The scratch memory has these parts, in this order. Their sizes are in words."""
+SCRATCH_BYTES = 8 * sum(_SCRATCH_WORDS.values())
 
 
-def part_of(code: KernelBuilder, scratch: SSAValue, name: str) -> SSAValue:
-    before = list(_WORDS.values())[: list(_WORDS).index(name)]
-    return code.entry_of(scratch, sum(before))
+def part_of(builder: KernelBuilder, scratch: SSAValue, name: str) -> SSAValue:
+    """Returns the address of one of the parts that `_SCRATCH_WORDS` names."""
+    before = list(_SCRATCH_WORDS.values())[: list(_SCRATCH_WORDS).index(name)]
+    return builder.entry_of(scratch, sum(before))
 
 
-def _fill_tables(code: KernelBuilder, arguments: Values) -> None:
-    """The offsets of `count` points from `start` on, padded to `room`."""
+def _fill_tables(builder: KernelBuilder, arguments: Values) -> None:
+    """
+    Emits a kernel that fills the two tables of offsets for a block of m, n or k.
+
+    It takes the `count` points from `start` on, and pads the tables to `room` entries.
+    With loops of sizes 2 and 3 and strides 10 and 1, the offsets are 0, 1, 2, 10, 11,
+    12. A row is one pass of the innermost loop, so only its start needs divisions.
+    """
     loops, first, second, start, count, room = arguments
-    size, *steps = (code.word(loops, n) for n in (1, 2, 3))
-    end = code.add(start, count)
+    size, *steps = (builder.word(loops, n) for n in (1, 2, 3))
+    end = builder.add(start, count)
 
     def outwards(point: list[Index], carried: Values) -> Values:
+        """
+        Takes the next loop's index out of `rest`, and adds its share to the offsets.
+        """
         rest, *offsets = carried
-        loop = code.entry_of(loops, code.multiply(point[0], 3))
-        outer, index = code.unraveled(rest, [0, code.word(loop, 1)])
-        moves = (code.multiply(index, code.word(loop, n)) for n in (2, 3))
-        return list(map(code.index, (outer, *map(code.add, offsets, moves))))
+        loop = builder.entry_of(loops, builder.multiply(point[0], 3))
+        outer, index = builder.unraveled(rest, [0, builder.word(loop, 1)])
+        moves = (builder.multiply(index, builder.word(loop, n)) for n in (2, 3))
+        return list(map(builder.index, (outer, *map(builder.add, offsets, moves))))
 
-    with code.loop(code.quotient(start, size), code.pieces(end, size)) as row:
-        zero, rank = code.index(0), code.word(loops, 0)
-        _, *offsets = code.fold([(1, rank, 1)], [row, zero, zero], outwards)
-        origin = code.multiply(row, size)
-        stop = code.least(end, code.add(origin, size))
-        with code.loop(code.most(start, origin), stop, independent=True) as point:
+    with builder.loop(builder.quotient(start, size), builder.pieces(end, size)) as row:
+        zero, rank = builder.index(0), builder.word(loops, 0)
+        _, *offsets = builder.fold([(1, rank, 1)], [row, zero, zero], outwards)
+        origin = builder.multiply(row, size)
+        stop = builder.least(end, builder.add(origin, size))
+        with builder.loop(builder.most(start, origin), stop, independent=True) as point:
             for table, offset, step in zip(
                 (first, second), offsets, steps, strict=True
             ):
-                offset = code.dot([code.sub(point, origin)], [step], offset)
-                code.set_word(table, code.sub(point, start), offset)
-    with code.loop(count, room) as spare:
+                offset = builder.dot([builder.sub(point, origin)], [step], offset)
+                builder.set_word(table, builder.sub(point, start), offset)
+    with builder.loop(count, room) as spare:
         for table in (first, second):
-            code.set_word(table, spare, code.word(table, code.sub(spare, 1)))
+            builder.set_word(table, spare, builder.word(table, builder.sub(spare, 1)))
 
 
-def _evenly(code: KernelBuilder, total: Index, most: Index, unit: int) -> Index:
-    """The size of the fewest equal blocks, in whole units, that cover `total`."""
-    return code.rounded_up(code.pieces(total, code.pieces(total, most)), unit)
+def _even_block_size(
+    builder: KernelBuilder, total: Index, most: Index, unit: int
+) -> Index:
+    """
+    Returns the size of the fewest equal blocks that cover `total`.
+
+    The size is a multiple of `unit`. A total of 600 with a limit of 512 gives 300.
+    """
+    return builder.rounded_up(builder.pieces(total, builder.pieces(total, most)), unit)
 
 
 @dataclass(frozen=True)
 class PackedProduct:
+    """Emits the packed routine for one arithmetic and one width of vectors."""
+
     arithmetic: ProductArithmetic
     vector_bits: int
 
@@ -101,6 +125,7 @@ class PackedProduct:
 
     @property
     def item(self) -> int:
+        """The bytes of one sum."""
         return width_of(self.element) // 8
 
     @property
@@ -119,148 +144,199 @@ class PackedProduct:
     def _vector(self) -> VectorType:
         return VectorType(self.element, [self.lanes])
 
-    def _load(self, code: KernelBuilder, start: SSAValue, distance: Index) -> SSAValue:
-        return code.value(ptr.LoadOp(code.moved(start, distance), self.element))
+    def _load(
+        self, builder: KernelBuilder, start: SSAValue, distance: Index
+    ) -> SSAValue:
+        return builder.value(ptr.LoadOp(builder.moved(start, distance), self.element))
 
     def _load_vector(
-        self, code: KernelBuilder, start: SSAValue, distance: Index
+        self, builder: KernelBuilder, start: SSAValue, distance: Index
     ) -> SSAValue:
-        return code.value(ptr.LoadOp(code.moved(start, distance), self._vector))
+        return builder.value(ptr.LoadOp(builder.moved(start, distance), self._vector))
 
-    def _find_runs(self, code: KernelBuilder, arguments: Values) -> None:
-        """Notes for each vector of columns whether its elements are neighbours."""
-        table, runs, columns, item = arguments
-        with code.loop(0, code.quotient(columns, self.lanes)) as group:
-            own = code.entry_of(table, code.multiply(group, self.lanes))
-            start = code.word(own, 0)
-            is_run = code.all(
-                code.compare("eq", code.word(own, n), code.dot([n], [item], start))
+    def _mark_contiguous(self, builder: KernelBuilder, arguments: Values) -> None:
+        """Emits a kernel that flags each vector of columns that is contiguous."""
+        table, flags, columns, item = arguments
+        with builder.loop(0, builder.quotient(columns, self.lanes)) as group:
+            own = builder.entry_of(table, builder.multiply(group, self.lanes))
+            start = builder.word(own, 0)
+            is_contiguous = builder.all(
+                builder.compare(
+                    "eq", builder.word(own, n), builder.dot([n], [item], start)
+                )
                 for n in range(1, self.lanes)
             )
-            code.set_word(runs, group, code.select(is_run, 1, 0))
+            builder.set_word(flags, group, builder.select(is_contiguous, 1, 0))
 
-    def _is_run(self, code: KernelBuilder, runs: SSAValue, column: Index) -> SSAValue:
-        flag = code.word(runs, code.quotient(column, self.lanes))
-        return code.flag(code.compare("ne", flag, 0))
+    def _is_contiguous(
+        self, builder: KernelBuilder, flags: SSAValue, column: Index
+    ) -> SSAValue:
+        """Loads the flag of the vector that starts at `column`."""
+        flag = builder.word(flags, builder.quotient(column, self.lanes))
+        return builder.flag(builder.compare("ne", flag, 0))
 
-    def _pack(self, code: KernelBuilder, arguments: Values) -> None:
-        """The panel holds each tile's columns together, one k after another."""
+    def _pack(self, builder: KernelBuilder, arguments: Values) -> None:
+        """
+        Emits a kernel that copies a block of B to the panel, in the type of the sums.
+
+        The panel holds each tile's columns together, one value of k after another.
+        """
         scratch, b, columns, depth = arguments
         reader = self.arithmetic.b
-        panel, bk, bn, runs = (
-            part_of(code, scratch, name) for name in ("panel", "bk", "bn", "b_runs")
+        panel, bk, bn, flags = (
+            part_of(builder, scratch, name)
+            for name in ("panel", "bk", "bn", "b_contiguous")
         )
-        # A few long rows at a time, or a few long columns, are what prefetchers follow.
-        band = code.select(self._is_run(code, runs, 0), 8, depth)
-        with code.loop(0, depth, band) as top, code.loop(0, columns, self.lanes) as n:
-            tile, within = code.unraveled(n, [0, self.columns])
-            first = code.dot([tile], [code.multiply(depth, self.columns)], within)
-            target = code.moved(panel, code.multiply(first, self.item))
-            end = code.least(code.add(top, band), depth)
+        # Prefetchers follow only a few streams. So contiguous rows are copied eight at
+        # a time, and otherwise each vector of columns is copied to its full depth.
+        band = builder.select(self._is_contiguous(builder, flags, 0), 8, depth)
+        with (
+            builder.loop(0, depth, band) as top,
+            builder.loop(0, columns, self.lanes) as n,
+        ):
+            tile, within = builder.unraveled(n, [0, self.columns])
+            first = builder.dot([tile], [builder.multiply(depth, self.columns)], within)
+            target = builder.moved(panel, builder.multiply(first, self.item))
+            end = builder.least(builder.add(top, band), depth)
 
             def copy(read: Callable[[SSAValue], SSAValue]) -> Values:
-                with code.loop(top, end) as k:
-                    at = code.moved(target, code.multiply(k, self.columns * self.item))
-                    code.insert(ptr.StoreOp(at, read(code.word(bk, k))))
+                with builder.loop(top, end) as k:
+                    at = builder.moved(
+                        target, builder.multiply(k, self.columns * self.item)
+                    )
+                    builder.insert(ptr.StoreOp(at, read(builder.word(bk, k))))
                 return ()
 
-            def as_run() -> Values:
-                start = code.moved(b, code.word(bn, n))
+            def by_vector() -> Values:
+                start = builder.moved(b, builder.word(bn, n))
                 return copy(
-                    lambda at: reader.load(code, code.moved(start, at), self.lanes)
+                    lambda at: reader.load(
+                        builder, builder.moved(start, at), self.lanes
+                    )
                 )
 
             def by_lane() -> Values:
-                own = code.entry_of(bn, n)
-                starts = [code.moved(b, code.word(own, i)) for i in range(self.lanes)]
+                own = builder.entry_of(bn, n)
+                starts = [
+                    builder.moved(b, builder.word(own, i)) for i in range(self.lanes)
+                ]
 
                 def gather(offset: SSAValue) -> SSAValue:
                     return reader.gather(
-                        code, [code.moved(at, offset) for at in starts]
+                        builder, [builder.moved(at, offset) for at in starts]
                     )
 
                 return copy(gather)
 
-            code.either_way(self._is_run(code, runs, n), as_run, by_lane)
+            builder.either_way(
+                self._is_contiguous(builder, flags, n), by_vector, by_lane
+            )
 
-    def _exchange(
+    def _load_or_store_sums(
         self,
-        code: KernelBuilder,
+        builder: KernelBuilder,
         scratch: SSAValue,
         rows: Values,
         column: Index,
         sums: Values | None = None,
     ) -> Values:
-        """Load one vector of each row of C, or store these `sums` there."""
-        own = code.entry_of(part_of(code, scratch, "cn"), column)
-        spill, size = part_of(code, scratch, "spill"), self.lanes * self.item
-        spilled = [code.moved(spill, row * size) for row in range(self.rows)]
+        """
+        Loads one vector from each row of C or, if `sums` is given, stores those there.
+
+        A vector that is not contiguous goes through the spill area, a lane at a time.
+        """
+        own = builder.entry_of(part_of(builder, scratch, "cn"), column)
+        spill, size = part_of(builder, scratch, "spill"), self.lanes * self.item
+        spilled = [builder.moved(spill, row * size) for row in range(self.rows)]
 
         def whole(starts: Values, offset: Index) -> Values:
             if sums is None:
-                return [self._load_vector(code, start, offset) for start in starts]
+                return [self._load_vector(builder, start, offset) for start in starts]
             for start, value in zip(starts, sums, strict=True):
-                code.insert(ptr.StoreOp(code.moved(start, offset), value))
+                builder.insert(ptr.StoreOp(builder.moved(start, offset), value))
             return ()
 
         def by_lane() -> Values:
             if sums is not None:
                 whole(spilled, 0)
-            with code.loop(0, self.lanes) as lane:
-                offsets = code.word(own, lane), code.multiply(lane, self.item)
+            with builder.loop(0, self.lanes) as lane:
+                offsets = builder.word(own, lane), builder.multiply(lane, self.item)
                 for starts in zip(rows, spilled, strict=True):
-                    ends = list(map(code.moved, starts, offsets))
+                    ends = list(map(builder.moved, starts, offsets))
                     source, target = ends if sums is None else ends[::-1]
-                    code.insert(ptr.StoreOp(target, self._load(code, source, 0)))
+                    builder.insert(ptr.StoreOp(target, self._load(builder, source, 0)))
             return whole(spilled, 0) if sums is None else ()
 
-        is_run = self._is_run(code, part_of(code, scratch, "c_runs"), column)
-        return code.either_way(is_run, lambda: whole(rows, code.word(own, 0)), by_lane)
-
-    def _strip(self, code: KernelBuilder, arguments: Values) -> None:
-        """Multiply a tile's rows of A by the whole panel."""
-        scratch, a, c, row, columns, depth = arguments
-        panel, ak = (part_of(code, scratch, name) for name in ("panel", "ak"))
-        a_rows, c_rows = (
-            [code.moved(start, code.word(table, n)) for n in range(self.rows)]
-            for start, name in ((a, "am"), (c, "cm"))
-            for table in [code.entry_of(part_of(code, scratch, name), row)]
+        is_contiguous = self._is_contiguous(
+            builder, part_of(builder, scratch, "c_contiguous"), column
         )
+        return builder.either_way(
+            is_contiguous, lambda: whole(rows, builder.word(own, 0)), by_lane
+        )
+
+    def _multiply_strip(self, builder: KernelBuilder, arguments: Values) -> None:
+        """Emits a kernel that multiplies one tile's rows of A by the whole panel."""
+        scratch, a, c, row, columns, depth = arguments
+        panel, ak = (part_of(builder, scratch, name) for name in ("panel", "ak"))
+
+        def row_starts(matrix: SSAValue, table_name: str) -> Values:
+            table = builder.entry_of(part_of(builder, scratch, table_name), row)
+            return [
+                builder.moved(matrix, builder.word(table, n)) for n in range(self.rows)
+            ]
+
+        a_rows, c_rows = row_starts(a, "am"), row_starts(c, "cm")
         arithmetic = self.arithmetic
         size = self.lanes * self.item
-        with code.loop(0, columns, self.columns) as n:
-            tile = code.moved(panel, code.product([n, depth, self.item]))
+        with builder.loop(0, columns, self.columns) as n:
+            tile = builder.moved(panel, builder.product([n, depth, self.item]))
 
             def step(point: list[Index], old: Values) -> Values:
-                at = code.moved(tile, code.multiply(point[0], _VECTORS * size))
-                right = [self._load_vector(code, at, v * size) for v in range(_VECTORS)]
-                offset, sums = code.word(ak, point[0]), list(old)
+                """Adds the terms of one value of k to the tile's sums."""
+                at = builder.moved(tile, builder.multiply(point[0], _VECTORS * size))
+                right = [
+                    self._load_vector(builder, at, v * size) for v in range(_VECTORS)
+                ]
+                offset, sums = builder.word(ak, point[0]), list(old)
                 for m, start in enumerate(a_rows):
-                    address = code.moved(start, offset)
-                    left = arithmetic.a.broadcast(code, address, self.lanes)
+                    address = builder.moved(start, offset)
+                    left = arithmetic.a.broadcast(builder, address, self.lanes)
                     for v, factor in enumerate(right):
                         own = v * self.rows + m
                         sums[own] = arithmetic.multiply_add(
-                            code, sums[own], left, factor
+                            builder, sums[own], left, factor
                         )
                 return sums
 
-            starts = [code.add(n, v * self.lanes) for v in range(_VECTORS)]
+            starts = [builder.add(n, v * self.lanes) for v in range(_VECTORS)]
             old = [
-                x for at in starts for x in self._exchange(code, scratch, c_rows, at)
+                x
+                for at in starts
+                for x in self._load_or_store_sums(builder, scratch, c_rows, at)
             ]
-            new = code.fold([(0, depth, 1)], old, step)
+            new = builder.fold([(0, depth, 1)], old, step)
             for v, at in enumerate(starts):
-                self._exchange(
-                    code, scratch, c_rows, at, new[v * self.rows :][: self.rows]
+                self._load_or_store_sums(
+                    builder, scratch, c_rows, at, new[v * self.rows :][: self.rows]
                 )
 
     def block_depth(self, columns: int) -> int:
-        """About how many values of k a panel has."""
-        return max(_LEAST_DEPTH, min(_PANEL_BYTES // self.item // columns, _MOST_DEPTH))
+        """Estimates how many values of k a panel with this many columns has."""
+        return max(_MIN_DEPTH, min(_PANEL_BYTES // self.item // columns, _MAX_DEPTH))
 
     def function(self, kernels: Kernels, source: Operation) -> str:
-        """It takes the scratch, A, B and C, the ranges of m and n, and the depth."""
+        """
+        Builds the routine and its helpers, and returns its name.
+
+        The routine takes the scratch memory, A, B and C, the ranges of m and n, and the
+        size of k. It does this:
+
+            for each block of n:
+              for each block of k:
+                pack that block of B into the panel
+                for each tile's rows of m:
+                  C[rows, block of n] += A[rows, block of k] * panel
+        """
 
         def helper(
             key: object,
@@ -268,12 +344,15 @@ class PackedProduct:
             numbers: int,
             fill: Callable[[KernelBuilder, Values], None],
         ) -> str:
+            """
+            Returns the kernel that `fill` emits, which takes pointers and then numbers.
+            """
             types = [POINTER] * pointers + [INDEX] * numbers
             return kernels.get((key, fill.__name__), source, types, fill)
 
         layout = self.element, self.vector_bits
 
-        def product(code: KernelBuilder, arguments: Values) -> None:
+        def product(builder: KernelBuilder, arguments: Values) -> None:
             scratch, a, b, c, top, bottom, left, right, whole_depth = arguments
 
             def fill(
@@ -284,39 +363,45 @@ class PackedProduct:
                 block: Index,
                 unit: int,
             ) -> Index:
-                """Fill the tables of one block, and give its padded size."""
-                parts = (part_of(code, scratch, n) for n in (loops, *tables.split()))
-                count = code.least(code.sub(end, start), block)
-                room = code.rounded_up(count, unit)
+                """Fills the tables of one block, and returns its padded size."""
+                parts = (part_of(builder, scratch, n) for n in (loops, *tables.split()))
+                count = builder.least(builder.sub(end, start), block)
+                room = builder.rounded_up(count, unit)
                 name = helper(None, 3, 3, _fill_tables)
-                code.invoke(name, *parts, start, count, room)
+                builder.invoke(name, *parts, start, count, room)
                 return room
 
+            # Choose the max_width block that leaves the panel room for `_MIN_DEPTH`
+            # values of k, and then the max_depth one that fits.
             room = _PANEL_BYTES // self.item
-            widest = code.quotient(
-                room // self.columns, code.least(whole_depth, _LEAST_DEPTH)
+            max_width = builder.quotient(
+                room // self.columns, builder.least(whole_depth, _MIN_DEPTH)
             )
-            widest = code.least(code.multiply(widest, self.columns), _MOST_COLUMNS)
-            width = _evenly(code, code.sub(right, left), widest, self.columns)
-            deepest = code.least(code.quotient(room, width), _MOST_DEPTH)
-            deep = _evenly(code, whole_depth, deepest, 1)
-            with code.loop(left, right, width) as n:
+            max_width = builder.least(
+                builder.multiply(max_width, self.columns), _MAX_COLUMNS
+            )
+            width = _even_block_size(
+                builder, builder.sub(right, left), max_width, self.columns
+            )
+            max_depth = builder.least(builder.quotient(room, width), _MAX_DEPTH)
+            block_depth = _even_block_size(builder, whole_depth, max_depth, 1)
+            with builder.loop(left, right, width) as n:
                 columns = fill("n", "bn cn", n, right, width, self.columns)
                 for names, item in (
-                    (("bn", "b_runs"), self.arithmetic.b.item),
-                    (("cn", "c_runs"), self.item),
+                    (("bn", "b_contiguous"), self.arithmetic.b.item),
+                    (("cn", "c_contiguous"), self.item),
                 ):
-                    parts = (part_of(code, scratch, name) for name in names)
-                    find_runs = helper(layout, 2, 2, self._find_runs)
-                    code.invoke(find_runs, *parts, columns, item)
-                with code.loop(0, whole_depth, deep) as k:
-                    depth = fill("k", "ak bk", k, whole_depth, deep, 1)
+                    parts = (part_of(builder, scratch, name) for name in names)
+                    mark_contiguous = helper(layout, 2, 2, self._mark_contiguous)
+                    builder.invoke(mark_contiguous, *parts, columns, item)
+                with builder.loop(0, whole_depth, block_depth) as k:
+                    depth = fill("k", "ak bk", k, whole_depth, block_depth, 1)
                     pack = helper((layout, self.arithmetic.b), 2, 2, self._pack)
-                    code.invoke(pack, scratch, b, columns, depth)
-                    with code.loop(top, bottom, _MOST_ROWS) as m:
-                        rows = fill("m", "am cm", m, bottom, _MOST_ROWS, self.rows)
-                        with code.loop(0, rows, self.rows) as row:
-                            strip = helper(self, 3, 3, self._strip)
-                            code.invoke(strip, scratch, a, c, row, columns, depth)
+                    builder.invoke(pack, scratch, b, columns, depth)
+                    with builder.loop(top, bottom, _MAX_ROWS) as m:
+                        rows = fill("m", "am cm", m, bottom, _MAX_ROWS, self.rows)
+                        with builder.loop(0, rows, self.rows) as row:
+                            strip = helper(self, 3, 3, self._multiply_strip)
+                            builder.invoke(strip, scratch, a, c, row, columns, depth)
 
         return helper(self, 4, 5, product)

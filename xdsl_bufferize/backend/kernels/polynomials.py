@@ -1,5 +1,5 @@
 """
-exp, log, tanh and erf of an f32 or an f64, without branches or tables.
+Computes exp, log, tanh and erf of an f32 or an f64, without branches or tables.
 
 The first three use Taylor series. The coefficients of erf are least-squares fits at 200
 Chebyshev nodes, weighted by their effect on erf, and made in 60-digit arithmetic.
@@ -15,21 +15,25 @@ from xdsl.ir import Attribute, SSAValue
 
 from xdsl_bufferize.backend.lowering.numbers.reals import Real
 
-# The first part has so few digits that its multiples are exact.
+# ln 2 is the sum of two parts. The first has so few digits that its multiples are
+# exact.
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
 
 
 @dataclass(frozen=True)
 class _Precision:
+    """The format of a float type, and the series that reach its precision."""
+
     mantissa_bits: int
     bias: int
     exp_degree: int
     log_terms: int
     erf_near: Sequence[float]
-    """erf(x) / x - 1 in powers of x², up to 1."""
+    """These coefficients give erf(x) / x - 1 in powers of x², for x up to 1."""
     erf_far: Sequence[float]
-    """The fourth root of erfc(x) in powers of x - 1, up to `erf_is_one`."""
+    """These give the fourth root of erfc(x) in powers of x - 1, up to `erf_is_one`."""
     erf_is_one: float
+    """From this argument on, erf rounds to 1."""
 
 
 _PRECISIONS: dict[Attribute, _Precision] = {
@@ -59,11 +63,12 @@ _PRECISIONS: dict[Attribute, _Precision] = {
 }  # fmt: skip
 
 
-def _of(x: Real) -> _Precision:
+def _precision_of(x: Real) -> _Precision:
     return _PRECISIONS[x.value.type]
 
 
 def _horner(x: Real, coefficients: Sequence[float]) -> Real:
+    """Evaluates a polynomial whose coefficients start with the constant term."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
@@ -71,75 +76,86 @@ def _horner(x: Real, coefficients: Sequence[float]) -> Real:
 
 
 def _at_most(x: Real, limit: float) -> Real:
-    """A NaN stays."""
+    """Clamps `x` to the limit, and leaves a NaN as it is."""
     return x.where(x > limit, limit)
 
 
 def _power_of_two(like: Real, exponent: SSAValue) -> Real:
-    """Only the low bits of the exponent count."""
-    code, own = like.code, _of(like)
-    biased = code.apply(arith.AddiOp, exponent, own.bias)
-    bits = code.apply(arith.ShLIOp, biased, own.mantissa_bits)
-    return Real.from_bits(code, bits, like.value.type)
+    """Builds 2 ** exponent in the type of `like`, from the exponent's low bits."""
+    builder, precision = like.code, _precision_of(like)
+    biased = builder.apply(arith.AddiOp, exponent, precision.bias)
+    bits = builder.apply(arith.ShLIOp, biased, precision.mantissa_bits)
+    return Real.from_bits(builder, bits, like.value.type)
 
 
-def _reduced(x: Real) -> tuple[SSAValue, Real]:
-    """n, in the low bits, and p, for which exp(x) is (1 + p) times 2 to the n."""
-    own = _of(x)
+def _reduce_range(x: Real) -> tuple[SSAValue, Real]:
+    """Returns n and p such that exp(x) = (1 + p) * 2 ** n. Only n's low bits count."""
+    precision = _precision_of(x)
     # Adding this pushes the digits after the point out of the mantissa.
-    rounder = 1.5 * 2**own.mantissa_bits
+    rounder = 1.5 * 2**precision.mantissa_bits
     shifted = x * (1 / log(2)) + rounder
     n = shifted - rounder
     r = x - n * _LN2_HIGH - n * _LN2_LOW
-    series = _horner(r, [1 / factorial(k) for k in range(2, own.exp_degree + 1)])
+    series = _horner(r, [1 / factorial(k) for k in range(2, precision.exp_degree + 1)])
     return shifted.bits(), r * r * series + r
 
 
 def exp(x: Real) -> Real:
-    code, own = x.code, _of(x)
+    """Reduces x to a small range, and scales the series there by a power of two."""
+    builder, precision = x.code, _precision_of(x)
     # Underflow is slow on some processors, and masks of -inf are common.
-    vanishes = x < -(own.bias + own.mantissa_bits + 1) * log(2)
-    n, p = _reduced(_at_most(x, (own.bias + 2) * log(2)).where(vanishes, 0))
-    # In two steps, since 2 to the n itself may be no normal number.
-    half = code.apply(arith.ShRUIOp, n, 1)
+    vanishes = x < -(precision.bias + precision.mantissa_bits + 1) * log(2)
+    n, p = _reduce_range(_at_most(x, (precision.bias + 2) * log(2)).where(vanishes, 0))
+    # The scaling takes two steps, since 2 ** n itself may not be a normal number.
+    half = builder.apply(arith.ShRUIOp, n, 1)
     first = _power_of_two(x, half)
-    second = _power_of_two(x, code.apply(arith.SubiOp, n, half))
+    second = _power_of_two(x, builder.apply(arith.SubiOp, n, half))
     return ((p * first + first) * second).where(vanishes, 0)
 
 
 def tanh(x: Real) -> Real:
-    n, p = _reduced(_at_most(abs(x) * 2, 40))
+    """
+    Computes tanh(x) as (exp(2x) - 1) / (exp(2x) + 1), without cancellation near 0.
+    """
+    n, p = _reduce_range(_at_most(abs(x) * 2, 40))
     scale = _power_of_two(x, n)
     expm1 = p * scale + (scale - 1)
     return (expm1 / (expm1 + 2)).with_sign_of(x)
 
 
 def erf(x: Real) -> Real:
-    own, size = _of(x), _at_most(abs(x), _of(x).erf_is_one)
-    near = size * _horner(size * size, own.erf_near) + size
-    root = _horner(size - 1, own.erf_far)
+    """Evaluates one polynomial for |x| < 1 and one for the rest, and selects."""
+    precision, size = _precision_of(x), _at_most(abs(x), _precision_of(x).erf_is_one)
+    near = size * _horner(size * size, precision.erf_near) + size
+    root = _horner(size - 1, precision.erf_far)
     square = root * root
     far = x.like(1) - square * square
     return near.where(size >= 1, far).with_sign_of(x)
 
 
 def logarithm(x: Real) -> Real:
-    code, own, type_ = x.code, _of(x), x.value.type
-    is_subnormal, shift = x < 2.0 ** (1 - own.bias), own.mantissa_bits
+    """Splits x into mantissa and exponent, and takes a series of the mantissa."""
+    builder, precision, type_ = x.code, _precision_of(x), x.value.type
+    is_subnormal, shift = x < 2.0 ** (1 - precision.bias), precision.mantissa_bits
     bits = x.where(is_subnormal, x * 2.0**shift).bits()
     # x is (1 + f) times 2 to the n, with 1 + f within a factor of √2 of 1.
-    above = code.apply(arith.SubiOp, bits, x.like(sqrt(0.5)).bits())
-    exponent = code.apply(arith.ShRSIOp, above, shift)
-    rest = code.apply(arith.SubiOp, bits, code.apply(arith.ShLIOp, exponent, shift))
-    f = Real.from_bits(code, rest, type_) - 1
+    above = builder.apply(arith.SubiOp, bits, x.like(sqrt(0.5)).bits())
+    exponent = builder.apply(arith.ShRSIOp, above, shift)
+    rest = builder.apply(
+        arith.SubiOp, bits, builder.apply(arith.ShLIOp, exponent, shift)
+    )
+    f = Real.from_bits(builder, rest, type_) - 1
     n = Real(
-        code, code.convert(arith.SIToFPOp, code.resize(exponent, i32, True), type_)
+        builder,
+        builder.convert(arith.SIToFPOp, builder.resize(exponent, i32, True), type_),
     )
     n = n.where(is_subnormal, n - shift)
     # log(1 + f) is 2 atanh(s), and 2s is f - sf.
     s = f / (f + 2)
     square = s * s
-    tail = square * _horner(square, [2 / (2 * k + 3) for k in range(own.log_terms)])
+    tail = square * _horner(
+        square, [2 / (2 * k + 3) for k in range(precision.log_terms)]
+    )
     result = n * _LN2_HIGH + (f + (n * _LN2_LOW - s * (f - tail)))
     result = result.where(x.compare("ueq", inf), x)
     return result.where(x < 0, nan).where(x.equals(0), -inf)

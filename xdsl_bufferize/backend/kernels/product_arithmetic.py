@@ -17,7 +17,7 @@ from xdsl_bufferize.backend.vectors.lanes import is_vector, lanes_of
 
 
 class Step(NamedTuple):
-    """An op of a prologue, in a form by which equal kernels can be told."""
+    """One op of a factor's prologue, in a hashable form that can key a kernel."""
 
     kind: type[Operation]
     result: Attribute
@@ -34,6 +34,7 @@ class FactorReader:
 
     @staticmethod
     def of(contraction: Contraction, factor: Factor) -> "FactorReader":
+        """Describes how the contraction converts one of its factors."""
         if factor.type == bf16:
             # A bf16 is the upper half of an f32.
             widen = Step(arith.ExtUIOp, i32)
@@ -60,7 +61,7 @@ class FactorReader:
         """The bytes of a stored element."""
         return width_of(self.stored) // 8
 
-    def converted(self, code: KernelBuilder, value: SSAValue) -> SSAValue:
+    def converted(self, builder: KernelBuilder, value: SSAValue) -> SSAValue:
         """Applies the prologue to a stored element, or to a vector of them."""
         shape = lanes_of(value) if is_vector(value.type) else None
         for kind, result, constant in self.steps:
@@ -71,40 +72,41 @@ class FactorReader:
                 made = arith.ConstantOp.create(
                     result_types=[result], properties=properties
                 )
-                other = code.value(made)
+                other = builder.value(made)
                 if shape:
-                    other = code.value(
+                    other = builder.value(
                         vector.BroadcastOp(other, VectorType(result, shape))
                     )
                 operands.append(other)
-            value = code.value(kind.create(operands=operands, result_types=[type_]))
+            value = builder.value(kind.create(operands=operands, result_types=[type_]))
         return value
 
-    def load_stored(self, code: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
+    def load_stored(self, builder: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
         """Loads neighbouring elements as a vector, and leaves them unconverted."""
-        return code.value(ptr.LoadOp(at, VectorType(self.stored, [lanes])))
+        return builder.value(ptr.LoadOp(at, VectorType(self.stored, [lanes])))
 
-    def load(self, code: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
-        return self.converted(code, self.load_stored(code, at, lanes))
+    def load(self, builder: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
+        """Loads neighbouring elements as a vector, and converts them."""
+        return self.converted(builder, self.load_stored(builder, at, lanes))
 
-    def broadcast(self, code: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
-        """A vector that has one element in all its lanes."""
-        value = self.converted(code, code.value(ptr.LoadOp(at, self.stored)))
-        return code.value(vector.BroadcastOp(value, VectorType(value.type, [lanes])))
+    def broadcast(self, builder: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
+        """Loads and converts one element, and repeats it in all lanes of a vector."""
+        value = self.converted(builder, builder.value(ptr.LoadOp(at, self.stored)))
+        return builder.value(vector.BroadcastOp(value, VectorType(value.type, [lanes])))
 
-    def gather(self, code: KernelBuilder, addresses: Sequence[SSAValue]) -> SSAValue:
-        """A vector that has the element at each address."""
-        first, *rest = (code.value(ptr.LoadOp(at, self.stored)) for at in addresses)
+    def gather(self, builder: KernelBuilder, addresses: Sequence[SSAValue]) -> SSAValue:
+        """Loads one lane from each address, and converts the vector."""
+        first, *rest = (builder.value(ptr.LoadOp(at, self.stored)) for at in addresses)
         type_ = VectorType(self.stored, [len(addresses)])
-        made = code.value(vector.BroadcastOp(first, type_))
+        made = builder.value(vector.BroadcastOp(first, type_))
         for lane, value in enumerate(rest, 1):
-            made = code.value(vector.InsertOp(value, made, [lane]))
-        return self.converted(code, made)
+            made = builder.value(vector.InsertOp(value, made, [lane]))
+        return self.converted(builder, made)
 
 
 @dataclass(frozen=True)
 class ProductArithmetic:
-    """`c + a * b`, where a routine broadcasts `a` and reads vectors of `b`."""
+    """The step `c + a * b`, where a routine broadcasts `a` and reads vectors of `b`."""
 
     a: FactorReader
     b: FactorReader
@@ -115,7 +117,7 @@ class ProductArithmetic:
 
     @staticmethod
     def of(contraction: Contraction) -> "ProductArithmetic":
-        """`a` is the factor that comes first among the op's inputs."""
+        """Describes a contraction, with the factor that is its earlier input as `a`."""
         factors = sorted(contraction.factors, key=lambda factor: factor.operand)
         a, b = (FactorReader.of(contraction, factor) for factor in factors)
         ops = contraction.multiply, contraction.add
@@ -131,18 +133,19 @@ class ProductArithmetic:
         return width_of(self.element) // 8, self.a.item, self.b.item
 
     def multiply_add(
-        self, code: KernelBuilder, total: SSAValue, left: SSAValue, right: SSAValue
+        self, builder: KernelBuilder, total: SSAValue, left: SSAValue, right: SSAValue
     ) -> SSAValue:
+        """Emits `total + left * right`."""
         if isinstance(self.element, IntegerType):
-            return code.value(
-                arith.AddiOp(total, code.value(arith.MuliOp(left, right)))
+            return builder.value(
+                arith.AddiOp(total, builder.value(arith.MuliOp(left, right)))
             )
         allowed = [FastMathFlag.ALLOW_CONTRACT] if self.fused else []
         flags = arith.FastMathFlagsAttr(allowed)
-        term = code.value(arith.MulfOp(left, right, flags))
-        return code.value(arith.AddfOp(total, term, flags))
+        term = builder.value(arith.MulfOp(left, right, flags))
+        return builder.value(arith.AddfOp(total, term, flags))
 
 
 def tile_rows(vector_bits: int) -> int:
-    """The rows of a tile of two vectors. With AVX2, it fills 12 of 16 registers."""
+    """Returns the rows of a tile of two vectors. Six fill 12 of AVX2's 16 registers."""
     return 8 if vector_bits == 512 else 6

@@ -1,4 +1,22 @@
-"""The order of a nest's loops. Each output sees its updates in the op's own order."""
+"""
+Chooses the order of a nest's loops, and which of them are blocked or unrolled.
+
+Take `y[j] += x[i, j]`, with `j` as the outer loop. Running `j` innermost reads `x`
+contiguously and vectorizes, so the schedule is:
+
+    for each block of j:                 # tasks
+      for i:                             # outer
+        for j in the block:              # across
+          y[j] += x[i, j]
+
+For `y[i] += x[i, j]` the reduction stays innermost, with its sums in registers:
+
+    for each block of four i:            # tasks
+      for j:                             # carried
+        four sums += x[i, j]             # across, side by side
+
+Reductions keep their order, so each output sees its updates as the op orders them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,26 +36,38 @@ from xdsl_bufferize.backend.lowering.numbers.float_formats import is_emulated
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.value_types.slices import Index
 
-_MOST_UNROLLED = 256
-"""Of the ops of a body, times its copies."""
-_LONG_BLOCK, _TRANSPOSING_BLOCK, _INTERLEAVED_ROWS = 2048, 32, 4
+_MAX_UNROLLED_OPS = 256
+"""An unrolled body may have at most this many ops."""
+_LONG_BLOCK = 2048
+"""A long innermost loop is cut into blocks of this many iterations."""
+_TRANSPOSING_BLOCK = 32
+"""An innermost loop that strides through an operand gets blocks this short."""
+_INTERLEAVED_ROWS = 4
+"""This many ordered sums run side by side, to hide the latency of an addition."""
 _CACHE_WAYS = 8
+"""The cache holds this many lines whose addresses are a large power of two apart."""
 _ENOUGH_TASKS = 64
+"""This many tasks keep all threads busy."""
 _SHORT = 64
+"""The size of an innermost loop is built into its kernel if it is at most this."""
 
 
 @dataclass(frozen=True)
 class Schedule:
     """
-    Inside `tasks` and `outer` comes either a loop `across` outputs, with the `unrolled`
-    reductions in its body; or the `carried` reductions, with the outputs in registers.
+    The loops of a kernel, from the outermost to the innermost.
 
-    If there is a `block`, only so many iterations of `across` run at a time, and the
-    last stride of each loop moves their start. They run side by side in `carried`.
+    Inside `tasks` and `outer` comes one of two things: a loop `across` the outputs,
+    with the `unrolled` reductions in its body; or the `carried` reductions, which keep
+    the outputs in registers.
+
+    If `block` is not zero, only that many iterations of `across` run at a time, and
+    under `carried` they run side by side. Each loop has one extra, last stride, which
+    says how far it moves the start of the block.
     """
 
     tasks: Sequence[Loop] = ()
-    """They are counted as one range, which threads may share."""
+    """These loops are flattened into one range, which threads may share."""
     outer: Sequence[Loop] = ()
     across: Loop | None = None
     block: int = 0
@@ -45,7 +75,12 @@ class Schedule:
     carried: Sequence[Loop] = ()
 
     def with_numbers(self, change: Callable[[Index, bool], Index]) -> "Schedule":
-        """`change` is also told whether knowing the number makes for better code."""
+        """
+        Returns the schedule with `change` applied to its sizes and strides.
+
+        The second argument of `change` says whether the kernel gets faster if that
+        number is a constant.
+        """
 
         def each(loop: Loop, innermost: bool = False) -> Loop:
             size = change(loop.size, innermost and guess_for_time(loop.size) <= _SHORT)
@@ -66,29 +101,34 @@ class Schedule:
 
 
 def sums_vectorize(nest: LoopNest) -> bool:
-    """Whether LLVM may reorder the reduction."""
+    """Whether LLVM may reorder the reduction, and so vectorize it."""
     sums = terminator(nest.body).operand_types
     return may_reorder(nest.body) and not any(map(is_emulated, sums))
 
 
-def _cost(nest: LoopNest, loop: Loop) -> float:
-    """Of one iteration if the loop is innermost, in vector loads."""
-    moving = (
-        abs(guess_for_time(stride))
-        for stride, stream in zip(loop.strides, nest.streams, strict=True)
-        if stream.buffer is not None
+def _cost_as_innermost(nest: LoopNest, loop: Loop) -> float:
+    """Estimates, in vector loads, what an iteration costs if the loop is innermost."""
+    # A strided access costs a load for each lane, and a vector has about eight.
+    accesses = sum(
+        min(abs(guess_for_time(stride)), 8)
+        for stride, operand in zip(loop.strides, nest.operands, strict=True)
+        if operand.buffer is not None
     )
-    cost = sum(min(stride, 8) for stride in moving) + 32 / guess_for_time(loop.size)
-    return cost + 4 * (loop.reduces and not sums_vectorize(nest))
+    loop_overhead = 32 / guess_for_time(loop.size)
+    cost = accesses + loop_overhead
+    if loop.reduces and not sums_vectorize(nest):
+        cost += 4
+    return cost
 
 
-def _blocks(code: KernelBuilder, loop: Loop, block: int) -> Loop:
-    strides = [code.multiply(stride, block) for stride in loop.strides[:-1]]
-    return Loop(code.pieces(loop.size, block), (*strides, block))
+def _loop_over_blocks(builder: KernelBuilder, loop: Loop, block: int) -> Loop:
+    """Returns the loop that steps through `loop` one block at a time."""
+    strides = [builder.multiply(stride, block) for stride in loop.strides[:-1]]
+    return Loop(builder.pieces(loop.size, block), (*strides, block))
 
 
-def _tasks(loops: Sequence[Loop]) -> int:
-    """How many of the leading loops make enough tasks."""
+def _count_task_loops(loops: Sequence[Loop]) -> int:
+    """Counts the leading parallel loops that it takes to make enough tasks."""
     count = 1
     for n, loop in enumerate(loops):
         if loop.reduces or count >= _ENOUGH_TASKS:
@@ -97,51 +137,91 @@ def _tasks(loops: Sequence[Loop]) -> int:
     return len(loops)
 
 
-def _window(nest: LoopNest, reductions: Sequence[Loop]) -> int:
-    """How many of the last reductions are short enough to unroll."""
+def _count_unrolled(nest: LoopNest, reductions: Sequence[Loop]) -> int:
+    """Counts the innermost reductions that are short enough to unroll together."""
     if stages_of(nest.body, (), is_ordered=False, rows=1, has_borders=True):
         return 0
-    ops = sum(1 for _ in nest.body.walk()) + 3 * len(nest.streams)
+    ops = sum(1 for _ in nest.body.walk()) + 3 * len(nest.operands)
     for n, loop in enumerate(reversed(reductions)):
         ops *= guess_for_time(loop.size)
-        if ops > _MOST_UNROLLED:
+        if ops > _MAX_UNROLLED_OPS:
             return n
     return len(reductions)
 
 
-def schedule(code: KernelBuilder, nest: LoopNest) -> Schedule:
-    free = merged(code, by_stride((x for x in nest.loops if not x.reduces), 0))
-    reductions = merged(code, (loop for loop in nest.loops if loop.reduces))
-    inner = min([*free[::-1], *reductions[-1:]], key=lambda loop: _cost(nest, loop))
-    side_by_side = inner.reduces and free and not sums_vectorize(nest)
-    chosen = len(free) - 1 if inner.reduces else [x is inner for x in free].index(True)
-    free, reductions = (
-        [replace(loop, strides=(*loop.strides, 0)) for loop in loops]
-        for loops in (free, reductions)
-    )
-    if inner.reduces:
-        plan = Schedule(carried=reductions)
-        if side_by_side:
-            plan = replace(plan, across=free.pop(), block=_INTERLEAVED_ROWS)
-            free.append(_blocks(code, plan.across or inner, plan.block))
-        return replace(plan, tasks=free[: _tasks(free)], outer=free[_tasks(free) :])
-    across, block = free.pop(chosen), 0
-    far = [n for n, s in enumerate(across.strides) if abs(guess_for_time(s)) > 8]
-    near = [x for x in free if any(x.strides[n] == 1 for n in far)][-1:]
+def _schedule_reduction(
+    builder: KernelBuilder, nest: LoopNest, parallel: list[Loop], reductions: list[Loop]
+) -> Schedule:
+    """Schedules a nest whose innermost loop is a reduction."""
+    plan = Schedule(carried=reductions)
+    if parallel and not sums_vectorize(nest):
+        *parallel, rows = parallel
+        plan = replace(plan, across=rows, block=_INTERLEAVED_ROWS)
+        parallel.append(_loop_over_blocks(builder, rows, _INTERLEAVED_ROWS))
+    tasks = _count_task_loops(parallel)
+    return replace(plan, tasks=parallel[:tasks], outer=parallel[tasks:])
+
+
+def _transposing_block(nest: LoopNest, far_strides: Sequence[Index]) -> int:
+    """Chooses a block so short that the cache lines it touches stay in the cache."""
+    # Lines that lie a large power of two apart compete for one set of the cache.
+    lines_compete = any(guess_for_time(stride) % 256 == 0 for stride in far_strides)
+    # In a costly body, whole vectors matter more than the cache does.
+    is_costly = total_cost(nest.body.ops).scalar_cycles >= 2 * COSTLY_CYCLES
+    if lines_compete and not is_costly:
+        return _CACHE_WAYS
+    return _TRANSPOSING_BLOCK
+
+
+def _schedule_across(
+    builder: KernelBuilder,
+    nest: LoopNest,
+    across: Loop,
+    parallel: list[Loop],
+    reductions: list[Loop],
+) -> Schedule:
+    """
+    Schedules a nest whose innermost loop is `across`, beside other `parallel` ones.
+    """
+    # In a transpose, `across` takes long strides through some operand. The loop that
+    # is contiguous in that operand goes further in, where it reuses the cache lines.
+    far = [n for n, step in enumerate(across.strides) if abs(guess_for_time(step)) > 8]
+    near = [loop for loop in parallel if any(loop.strides[n] == 1 for n in far)][-1:]
+    lacks_tasks = prod(guess_for_time(loop.size) for loop in parallel) < _ENOUGH_TASKS
+    is_long = not isinstance(across.size, int) or across.size > _LONG_BLOCK
+
+    block = 0
     if near and guess_for_time(across.size) > _TRANSPOSING_BLOCK:
-        # The cache lines that one pass over a block touches serve the next ones.
-        # Those that lie a large power of two apart compete for a few places.
-        compete = any(guess_for_time(across.strides[n]) % 256 == 0 for n in far)
-        block = min(_TRANSPOSING_BLOCK, _CACHE_WAYS) if compete else _TRANSPOSING_BLOCK
-        if total_cost(nest.body.ops).scalar_cycles >= 2 * COSTLY_CYCLES:
-            # Whole vectors then matter more than the cache.
-            block = _TRANSPOSING_BLOCK
-    elif prod(guess_for_time(x.size) for x in free) < _ENOUGH_TASKS or reductions:
-        is_long = not isinstance(across.size, int) or across.size > _LONG_BLOCK
-        block = _LONG_BLOCK * is_long
-    free = [loop for loop in free if not any(loop is each for each in near)]
-    kept = len(reductions) - _window(nest, reductions)
-    blocks = [_blocks(code, across, block)] if block else []
-    loops = [*free, *blocks, *near, *reductions[:kept]]
-    tasks = min(_tasks(loops), len(free) + len(blocks) or 1)
-    return Schedule(loops[:tasks], loops[tasks:], across, block, reductions[kept:])
+        block = _transposing_block(nest, [across.strides[n] for n in far])
+    elif is_long and (lacks_tasks or reductions):
+        # Blocks make more tasks, and keep the outputs of a reduction in the cache.
+        block = _LONG_BLOCK
+
+    leading = [loop for loop in parallel if not any(loop is each for each in near)]
+    if block:
+        leading.append(_loop_over_blocks(builder, across, block))
+    rolled = len(reductions) - _count_unrolled(nest, reductions)
+    loops = [*leading, *near, *reductions[:rolled]]
+    tasks = min(_count_task_loops(loops), max(len(leading), 1))
+    return Schedule(loops[:tasks], loops[tasks:], across, block, reductions[rolled:])
+
+
+def _with_block_stride(loop: Loop) -> Loop:
+    """Appends the stride by which the loop moves the start of a block, which is 0."""
+    return replace(loop, strides=(*loop.strides, 0))
+
+
+def schedule(builder: KernelBuilder, nest: LoopNest) -> Schedule:
+    """Picks the cheapest loop as the innermost, and arranges the others around it."""
+    parallel = merged(builder, by_stride((x for x in nest.loops if not x.reduces), 0))
+    reductions = merged(builder, (loop for loop in nest.loops if loop.reduces))
+    # Reductions keep their order, so only the last of them may be innermost.
+    candidates = [*reversed(parallel), *reductions[-1:]]
+    innermost = min(candidates, key=lambda loop: _cost_as_innermost(nest, loop))
+
+    others = [_with_block_stride(loop) for loop in parallel if loop is not innermost]
+    reductions = [_with_block_stride(loop) for loop in reductions]
+    if innermost.reduces:
+        return _schedule_reduction(builder, nest, others, reductions)
+    across = _with_block_stride(innermost)
+    return _schedule_across(builder, nest, across, others, reductions)

@@ -85,7 +85,7 @@ def test_every_edge_of_a_tile(maps, kind):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_maps(seed, monkeypatch):
     force_kernels(monkeypatch)
-    monkeypatch.setattr(contraction, "_LEAST_DIRECT_TERMS", 1)
+    monkeypatch.setattr(contraction, "_MIN_DIRECT_TERMS", 1)
     maps, arrays = random_op(np.random.default_rng(seed))
     text = without_workspace(generic(maps, arrays, dynamic=seed % 4 == 0))
     assert_array_equal(jit(text, threads=3).f(*arrays), in_order(maps, arrays), maps)

@@ -61,8 +61,8 @@ def force_kernels(monkeypatch):
     for module, name, value in (
         (outline_kernels, "_SMALL", -1),
         (outline_kernels, "_SMALL_IN_LOOP", -1),
-        (contraction, "_LEAST_SIDE", 1),
-        (contraction, "_LEAST_TERMS", 1),
+        (contraction, "_MIN_SIDE", 1),
+        (contraction, "_MIN_TERMS", 1),
         (schedule, "_LONG_BLOCK", 3),
         (schedule, "_TRANSPOSING_BLOCK", 2),
         (schedule, "_SHORT", 2),
