@@ -52,10 +52,11 @@ __all__ = [
 ]
 
 if not UNSUPPORTED:
+    from xdsl_bufferize.analysis.write_through_effect import attach_write_through_effect
     from xdsl_bufferize.compat.context import OP_HOOKS
     from xdsl_bufferize.transforms.canonicalization_patterns import attach_patterns
 
-    OP_HOOKS.append(attach_patterns)
+    OP_HOOKS.extend((attach_write_through_effect, attach_patterns))
 
 # `xdsl-opt` imports this package on every start, so each name loads on first use.
 _HOMES = {

@@ -25,12 +25,12 @@ from xdsl.traits import (
     is_speculatable,
 )
 
+from xdsl_bufferize.analysis.write_through_effect import WritesThrough
 from xdsl_bufferize.dialects import bufferization as more_bufferization
 from xdsl_bufferize.dialects import memref as more_memref
 from xdsl_bufferize.dialects.front_ends import FrontEndOperation
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.linalg.ops import MapOp
-from xdsl_bufferize.dialects.memory_traits import WritesThrough
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.failures import is_size_check
 from xdsl_bufferize.ir.queries import constant_of, has_buffers

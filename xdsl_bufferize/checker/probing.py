@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
@@ -14,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
+from xdsl.ir.region_utils import iter_used_values_defined_above
 
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.interpreter.machine import Machine, Semantics
@@ -41,10 +43,9 @@ def _is_scalar_constant(value: SSAValue) -> bool:
 
 
 def _captured(op: Operation) -> list[SSAValue]:
-    """The values from above that the op's regions use."""
-    inner = [each for region in op.regions for each in region.walk()]
-    used = dict.fromkeys(value for each in inner for value in each.operands)
-    return [value for value in used if not op.is_ancestor(value.owner)]
+    """Return the values from above that the op's regions use, each once."""
+    used = chain.from_iterable(map(iter_used_values_defined_above, op.regions))
+    return list(dict.fromkeys(used))
 
 
 class Watcher(SeededMachine):

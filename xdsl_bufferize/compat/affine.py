@@ -263,8 +263,8 @@ def _print_bounds(
     printer: Printer, extreme: str, maps: list[AffineMap], operands: Sequence[SSAValue]
 ) -> None:
     def print_group(group: AffineMap) -> None:
-        several = len(group.results) > 1
-        with printer.delimited(f"{extreme}(" * several, ")" * several):
+        brackets = (f"{extreme}(", ")") if len(group.results) > 1 else ("", "")
+        with printer.delimited(*brackets):
             printer.print_list(
                 group.results,
                 lambda expr: print_expression(printer, expr, operands, group.num_dims),

@@ -93,7 +93,8 @@ def print_expression(
                     printer.print_ssa_value(operands[dimensions + position])
             case AffineBinaryOpExpr(kind, left, right):
                 binds_tightly = kind is not AffineBinaryOpKind.Add
-                with printer.delimited("(" * parenthesized, ")" * parenthesized):
+                brackets = ("(", ")") if parenthesized else ("", "")
+                with printer.delimited(*brackets):
                     print_term(left, binds_tightly)
                     printer.print_string(f" {kind.get_token()} ")
                     print_term(right, binds_tightly)

@@ -125,7 +125,7 @@ def _numbers(element: AnyDenseElement) -> tuple[int, int, int, bool]:
     signed = isinstance(number, IntegerType) and number != IntegerType(
         width, Signedness.UNSIGNED
     )
-    return 1 + is_complex, width, number.compile_time_size, signed
+    return 2 if is_complex else 1, width, number.compile_time_size, signed
 
 
 def is_boolean(element: Attribute) -> bool:

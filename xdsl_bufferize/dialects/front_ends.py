@@ -370,7 +370,11 @@ class Scatter(FrontEndOperation):
             return len(masks[0])
         rank = len(dimensions_of(self.outputs[0].type))
         lists_coordinates = starts[-1:] == (len(self.dimension_map),)
-        return len(starts) - (lists_coordinates and len(updates) - len(starts) < rank)
+        # The last dimension of the starts lists the coordinates of one start. It may
+        # be left out if a start has only one coordinate.
+        if lists_coordinates and len(updates) - len(starts) < rank:
+            return len(starts) - 1
+        return len(starts)
 
     def verify_(self) -> None:
         self.verify_operands(2, 3)

@@ -134,8 +134,8 @@ class FftOp(FrontEndOperation):
         return 2
 
     def segment_sizes(self) -> Sequence[int]:
-        has_roots = int(len(self.inputs) > 1)
-        return 1, has_roots, has_roots, 1, 1
+        roots = 1 if len(self.inputs) > 1 else 0
+        return 1, roots, roots, 1, 1
 
     def verify_(self) -> None:
         self.verify_operands(1, 3, scalar=0)

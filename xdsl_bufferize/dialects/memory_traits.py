@@ -27,15 +27,3 @@ class WritesMemRefs(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> AbstractSet[EffectInstance]:
         return _effects(MemoryEffectKind.WRITE, op.operands)
-
-
-class WritesThrough(MemoryEffect):
-    """The op's destination is a tensor, but may stand for a memref."""
-
-    @classmethod
-    def get_effects(cls, op: Operation) -> AbstractSet[EffectInstance]:
-        return {EffectInstance(MemoryEffectKind.WRITE)} if cls.applies(op) else set()
-
-    @staticmethod
-    def applies(op: Operation) -> bool:
-        raise NotImplementedError

@@ -349,7 +349,10 @@ def combining_op(kind: int) -> str | None:
     Return the name of the op that combines values in this way, or None for `assign`.
     """
     name = ATOMIC_KINDS[kind]
-    return None if name == "assign" else f"arith.{name}{'i' * (name[-1] in 'su')}"
+    if name == "assign":
+        return None
+    # The kinds `maxs` and `minu`, for example, are the ops `maxsi` and `minui`.
+    return f"arith.{name}i" if name.endswith(("s", "u")) else f"arith.{name}"
 
 
 ADDITIONS = Dialect(

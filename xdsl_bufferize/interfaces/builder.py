@@ -109,16 +109,16 @@ class BufferBuilder(MemrefBuilder):
         """
         assert isinstance(type_, MemRefType)
         usual = Reason(f"{op_name(self._op)} makes a new tensor")
-        emit = self.because(reason or reason_of(self._op) or usual)
-        return emit.new_buffer(type_, sizes)
+        builder = self.because(reason or reason_of(self._op) or usual)
+        return builder.new_buffer(type_, sizes)
 
     def copy(
         self, source: SSAValue, target: SSAValue, reason: Reason | None = None
     ) -> None:
         if source is not target:
             usual = Reason(f"the program asks for it with {op_name(self._op)}")
-            emit = self.because(reason or reason_of(self._op) or usual)
-            emit.insert(memref.CopyOp.create(operands=[source, target]))
+            builder = self.because(reason or reason_of(self._op) or usual)
+            builder.insert(memref.CopyOp.create(operands=[source, target]))
 
     def duplicate(
         self,

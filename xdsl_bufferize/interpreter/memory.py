@@ -381,7 +381,8 @@ class Heap:
             self.live[allocation] = None
             self._live_bytes += size
             self.counts.allocations += 1
-            self.counts.loop_allocations += self.loop_depth > 0
+            if self.loop_depth > 0:
+                self.counts.loop_allocations += 1
             self.counts.peak_bytes = max(self.counts.peak_bytes, self._live_bytes)
         return Buffer(allocation, dtype, offset, sizes, [s or 0 for s in strides])
 

@@ -50,11 +50,13 @@ def _changers(buffer: SSAValue) -> list[Operation]:
         for use in waiting.pop().uses:
             op = use.operation
             if type(op) is ToTensorOp:
-                found += [op] * bool(op.writable)
+                if op.writable:
+                    found.append(op)
             elif op.name in VIEWS or (
                 op.results and not op.regions and is_side_effect_free(op)
             ):
-                waiting += op.results if type(op) is not memref.DimOp else ()
+                if type(op) is not memref.DimOp:
+                    waiting += op.results
             elif not _only_reads(use):
                 found.append(op)
     return found
@@ -74,7 +76,7 @@ def _blocks_before(block: Block, start: Block) -> set[Block]:
     Return the blocks that may run between `start` and `block`, with `start` included.
     `block` itself is among them only if it is in a cycle.
     """
-    found, waiting = set[Block](), [block] * (block is not start)
+    found, waiting = set[Block](), [] if block is start else [block]
     while waiting:
         new = set(waiting.pop().predecessors()) - found
         found |= new

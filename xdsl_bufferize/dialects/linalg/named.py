@@ -142,7 +142,7 @@ def _check_arity(
     count = _row_of(name, properties).signature.count(",") + 1
     require(
         (len(inputs), len(outputs)) == (count, 1),
-        f"{name} takes {count} input{'s' * (count > 1)} and 1 output",
+        f"{name} takes {count} input{'s' if count > 1 else ''} and 1 output",
     )
 
 

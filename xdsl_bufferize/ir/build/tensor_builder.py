@@ -75,7 +75,7 @@ class TensorBuilder(IndexBuilder):
         return value
 
     def _regroup(self, value: SSAValue, rank: int, shape: list[int]) -> SSAValue:
-        """Reshapes to or from one dimension."""
+        """Collapse a tensor to one dimension, or expand it from one dimension."""
         groups = [range(max(rank, len(shape)))] if rank and shape else []
         if rank < len(shape):
             return self.expand(value, groups, shape)

@@ -9,10 +9,8 @@ from importlib import import_module
 from xdsl.ir import Operation
 from xdsl.irdl import IRDLOperation
 from xdsl.pattern_rewriter import RewritePattern
-from xdsl.traits import MemoryEffect
 
-from xdsl_bufferize.compat.patching import add_canonicalization, set_traits
-from xdsl_bufferize.dialects.memory_traits import WritesMemRefs, WritesThrough
+from xdsl_bufferize.compat.patching import add_canonicalization
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 _ERASE_UNREAD = "unused.EraseUnreadValues"
@@ -63,16 +61,6 @@ def _load(name: str) -> RewritePattern:
     return getattr(import_module(f"{__name__}.{module}"), pattern)()
 
 
-_PURE_WRITERS = ("scf.forall.in_parallel", "tensor.insert", "tensor.insert_slice")
-
-
-class _WritesThrough(WritesThrough):
-    @staticmethod
-    def applies(op: Operation) -> bool:
-        analysis = import_module("xdsl_bufferize.analysis.tensors.write_through")
-        return analysis.may_write_through(op)
-
-
 def _is_ours(op: Operation) -> bool:
     """
     Return whether it holds a tensor, or has a property that xDSL alone cannot read.
@@ -86,11 +74,5 @@ def _is_ours(op: Operation) -> bool:
 
 @cache
 def attach_patterns(op: type[Operation]) -> None:
-    # Without this, xDSL takes a write that changes a memref for dead code.
-    if op.name in _PURE_WRITERS or op.has_trait(
-        WritesMemRefs, value_if_unregistered=False
-    ):
-        if issubclass(op, IRDLOperation) and op.has_trait(MemoryEffect):
-            set_traits(op, _WritesThrough())
     if (names := _PATTERNS.get(op.name)) and issubclass(op, IRDLOperation):
         add_canonicalization(op, lambda: tuple(map(_load, names)), _is_ours)

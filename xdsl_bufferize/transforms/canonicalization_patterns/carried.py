@@ -39,7 +39,7 @@ class ForwardUnchangedValues(RewritePattern):
             return
         # An `scf.while` needs two rounds, since what it passes to its second region is
         # known only once its first region has been simplified.
-        for _ in range(1 + isinstance(owner, scf.WhileOp)):
+        for _ in range(2 if isinstance(owner, scf.WhileOp) else 1):
             known = [
                 (slot, value)
                 for slot in shaped_slots(owner)

@@ -80,7 +80,8 @@ class FoldCastIntoUser(RewritePattern):
     ) -> None:
         operands = list(op.operands)
         # The first operand of a store is the stored value, whose type must not change.
-        for index in range(isinstance(op, memref.StoreOp), len(operands)):
+        first = 1 if isinstance(op, memref.StoreOp) else 0
+        for index in range(first, len(operands)):
             cast = operands[index].owner
             if isinstance(cast, CASTS) and _only_forgets(cast):
                 operands[index] = cast.source

@@ -131,14 +131,14 @@ class FoldShortForall(RewritePattern):
         if 0 in iterations:
             rewriter.replace(op, (), op.outputs)
         elif iterations == {1} and op.get_attr_or_prop("mapping") is None:
-            emit = FoldingBuilder.before(op, rewriter)
+            builder = FoldingBuilder.before(op, rewriter)
             number: dict[SSAValue, int] = {
                 shared: i for i, shared in enumerate(op.shared_outputs)
             }
             inserts = list(op.terminator.regions[0].ops)
             targets = [number[insert.operands[1]] for insert in inserts]
             results = list(op.outputs)
-            point = [emit.index(bound) for bound in op.lower_bounds]
+            point = [builder.index(bound) for bound in op.lower_bounds]
             last = _inline(op.body.block, [*point, *results], op, rewriter)
             for insert, target in zip(inserts, targets, strict=True):
                 source, _, *indices = insert.operands
@@ -147,7 +147,7 @@ class FoldShortForall(RewritePattern):
                     result_types=[results[target].type],
                     properties=dict(insert.properties),
                 )
-                results[target] = emit.value(serial)
+                results[target] = builder.value(serial)
             rewriter.erase(last)
             rewriter.replace(op, (), results)
 

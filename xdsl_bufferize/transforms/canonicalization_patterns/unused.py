@@ -13,7 +13,7 @@ from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 from xdsl_bufferize.analysis.memory_effects import is_pure, memory_effects
 from xdsl_bufferize.analysis.memrefs.memref_uses import ALLOCATIONS
 from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
-from xdsl_bufferize.dialects.memory_traits import WritesThrough
+from xdsl_bufferize.analysis.write_through_effect import WritesThrough
 from xdsl_bufferize.ir.queries import Operand
 from xdsl_bufferize.ir.slots import (
     Slot,
