@@ -10,13 +10,15 @@ from xdsl_bufferize.interpreter import Buffer, Fault, FaultKind
 from xdsl_bufferize.interpreter.memory import contents
 from xdsl_bufferize.interpreter.values import Tensor
 
-from .claims import Case, Claims, Lie, changed, name_of
+from .claims import Case, Claims, Refutation, changed, name_of
 from .probing import Run
 from .replay import difference
 from .trials import NO_VERDICT
 
 
-def false_claims_on_buffers(claims: Claims, cases: Sequence[Case]) -> Iterator[Lie]:
+def false_claims_on_buffers(
+    claims: Claims, cases: Sequence[Case]
+) -> Iterator[Refutation]:
     if not cases:
         return
     function, copied = claims.probe.bufferized()
@@ -28,7 +30,10 @@ def false_claims_on_buffers(claims: Claims, cases: Sequence[Case]) -> Iterator[L
 
 
 def _deviation(claims: Claims, run: Run, expected: Run) -> str | None:
-    """How the memref form strays from the tensor form."""
+    """
+    Describe how a run of the memref form differs from the run of the tensor form, or
+    return None if they agree.
+    """
     try:
         got = list(map(contents, run.finish().results))
     except Fault as fault:
@@ -48,7 +53,7 @@ def _deviation(claims: Claims, run: Run, expected: Run) -> str | None:
 
 def _about_contents(
     claims: Claims, inputs: Sequence[Tensor], run: Run, expected: Run
-) -> Iterator[Lie]:
+) -> Iterator[Refutation]:
     if found := _deviation(claims, run, expected):
         yield "its memref form does the same", f"there {found}"
     written = {write.operand for write in claims.writes} | claims.passed_on
@@ -57,7 +62,7 @@ def _about_contents(
             yield f"operand #{operand} is not written", "its buffer changes"
 
 
-def _about_aliases(claims: Claims, run: Run, copied: set[int]) -> Iterator[Lie]:
+def _about_aliases(claims: Claims, run: Run, copied: set[int]) -> Iterator[Refutation]:
     buffers = {
         f"{kind} #{number}": value
         for kind, values in (("operand", run.arguments), ("result", run.results))
@@ -89,7 +94,7 @@ def _about_aliases(claims: Claims, run: Run, copied: set[int]) -> Iterator[Lie]:
 
 def _about_sharing(
     claims: Claims, inputs: Sequence[Tensor], function: FuncOp
-) -> Iterator[Lie]:
+) -> Iterator[Refutation]:
     for write, operand in claims.elementwise(inputs):
         if inputs[operand].data.dtype != inputs[write.operand].data.dtype:
             continue

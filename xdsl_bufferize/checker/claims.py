@@ -36,16 +36,19 @@ from xdsl_bufferize.value_types.slices import Slice
 from .probing import Probe, Run
 
 _ROUNDS = 4
-"""How many times the contents of the operands are made up anew."""
+"""The operands get new random contents this many times."""
 
-Lie = tuple[str, str]
-"""What the model says, and what happens instead."""
+Refutation = tuple[str, str]
+"""A refutation pairs what the model claims with what happens instead."""
 Case = tuple[list[Tensor], Run]
-"""Inputs, and the run of the tensor form on them."""
+"""A case pairs some inputs with the run of the tensor form on them."""
 
 
 def changed(a: Value, b: Value) -> Array:
-    """The elements in which two values differ, also by being undefined."""
+    """
+    Return a mask of the elements in which two values differ. An undefined element
+    differs from a defined one.
+    """
     first, second = as_tensor(contents(a)), as_tensor(contents(b))
     if first.shape != second.shape:
         return np.ones(first.shape or 1, np.bool_)
@@ -61,7 +64,7 @@ def name_of(value: SSAValue) -> str:
 
 
 def elements_of(part: Slice | Part, known: Mapping[SSAValue, Value]) -> Index:
-    """The elements that a part may cover, given the values of a run."""
+    """Return the elements that a part may cover, given the values of a run."""
     if not isinstance(part, Slice):
         return ...
     rows = ([i if isinstance(i, int) else known[i] for i in row] for row in part)
@@ -85,11 +88,14 @@ class Claims:
         arguments = self.probe.function.args
         self._tensors = [each.index for each in arguments if is_tensor(each.type)]
         self.operands = [i for i in self._tensors if i < len(op.operands)]
-        """The numbers of the tensor operands."""
+        """These are the indices of the tensor operands."""
         self.passed_on = self._operands_passed_on()
 
     def _operands_passed_on(self) -> set[int]:
-        """Those of which other code decides whether they are read or written."""
+        """
+        Return the operands that the op hands to other code, such as a region or a
+        callee, which decides whether they are read or written.
+        """
         found: set[int] = set()
         for effect in self.effects:
             match effect:
@@ -108,14 +114,14 @@ class Claims:
         return found
 
     def other(self, tensor: Tensor) -> Tensor:
-        """A tensor that differs from this one in every element."""
+        """Return a tensor that differs from this one in every element."""
         data = tensor.data
         if data.dtype.kind == "b":
             return Tensor(~data)
         if inexact := is_float(data.dtype) or data.dtype.kind == "c":
             new = (self.random.integers(-128, 128, data.shape) + 0.5) / 8
         else:
-            # Small ones are likely to be valid if they are indices.
+            # Small integers are likely to be valid if they are used as indices.
             new = self.random.integers(0, self.random.choice([2, 100]), data.shape)
         new = np.asarray(new).astype(data.dtype)
         spare = -new if inexact else new ^ 1
@@ -128,7 +134,10 @@ class Claims:
             return None
 
     def cases(self, seen: list[Tensor]) -> Iterator[Case]:
-        """The operands as they were, and made-up ones: zeros, say, hide most lies."""
+        """
+        Yield the operands that were seen in the program, and then random ones. Real
+        operands, such as all zeros, would hide most false claims.
+        """
         seen = [Tensor(tensor.data) for tensor in seen]
         yield seen, self.probe.run(seen)
         for number in range(_ROUNDS):
@@ -142,7 +151,10 @@ class Claims:
                 yield inputs, run
 
     def elementwise(self, inputs: Sequence[Tensor]) -> Iterator[tuple[Write, int]]:
-        """The claims that could let an operand share the destination's buffer."""
+        """
+        Yield each write with each operand that it claims to read elementwise, and that
+        could therefore share the destination's buffer.
+        """
         for write in self.writes:
             for operand in write.elementwise:
                 if inputs[operand].shape == inputs[write.operand].shape:

@@ -1,4 +1,4 @@
-"""Holding what a user's model says of its op against what its semantics do."""
+"""Tests what a user's model claims about its op against what the op's semantics do."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,7 +16,7 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 from .buffer_model_checks import false_claims_on_buffers
-from .claims import Claims, Lie
+from .claims import Claims, Refutation
 from .probing import Watcher
 from .report import Failure
 from .tensor_model_checks import false_claims_on_tensors
@@ -66,7 +66,7 @@ def check_models(
     return None
 
 
-def _lies(claims: Claims, sightings: Sequence[list[Tensor]]) -> Iterator[Lie]:
+def _lies(claims: Claims, sightings: Sequence[list[Tensor]]) -> Iterator[Refutation]:
     cases = [case for inputs in sightings for case in claims.cases(inputs)]
     yield from false_claims_on_tensors(claims, cases)
     yield from false_claims_on_buffers(claims, cases)

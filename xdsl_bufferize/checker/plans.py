@@ -1,4 +1,12 @@
-"""Holds a plan to its invariant: a tensor's buffer has each element that is read.
+"""
+Checks the invariant of a plan: whenever a tensor is read, its buffer still holds every
+element that is read.
+
+Here a wrong plan puts `%u` in the buffer of `%t`:
+
+    %t = ...                           the buffer holds the stamps 1 2
+    %u = tensor.insert %x into %t[0]   the buffer holds the stamps 3 4
+    %y = tensor.extract %t[1]          %t expects 1 2, so the plan is wrong
 
 The tensor program runs, and beside it the buffers that the plan gives its tensors.
 They hold no numbers, but a stamp for each element written. So the verdict on a run is
@@ -64,7 +72,9 @@ class _Place:
     cells: Array
     expected: Array
     intact_after: int = -1
-    """The memory's count of writes when it was last seen to hold the tensor."""
+    """
+    This was the memory's count of writes when it was last seen to hold the tensor.
+    """
 
     @staticmethod
     def new(held: Array, expected: Array, writable: bool = True) -> "_Place":
@@ -79,7 +89,10 @@ class _Place:
 
 
 class _PlannedMachine(SeededMachine):
-    """Control flow and calls pass on `Tensor` objects, and with them their places."""
+    """
+    Runs a tensor program, and tracks each tensor's place in the planned buffers.
+    Control flow and calls pass on `Tensor` objects, so the places follow them.
+    """
 
     def __init__(self, trial: Trial, plans: Iterable[LayoutInference]) -> None:
         super().__init__(trial.seed, trial.size, trial.step_limit)
@@ -88,10 +101,13 @@ class _PlannedMachine(SeededMachine):
         self._detached = {tensor for state in states for tensor in state.detached}
         self._redundant = {use for state in states for use in state.redundant}
         self._kept = {n.op for s in states for n in s.facts.program.nodes if n.opaque}
-        """The ops that are not bufferized."""
+        """These ops are not bufferized."""
         self._places = WeakKeyDictionary[Tensor, _Place]()
         self._shared: dict[SSAValue, tuple[_Place, Array]] = {}
-        """For a parallel loop's argument, its init and the result's stamps so far."""
+        """
+        This maps a parallel loop's shared output to its init, and to the stamps of its
+        result so far.
+        """
         self._next_stamp = 1
 
     def _stamps(self, shape: Sequence[int]) -> Array:
@@ -104,7 +120,10 @@ class _PlannedMachine(SeededMachine):
         return _Place.new(stamps, stamps, writable)
 
     def place(self, tensor: Tensor, writable: bool = True) -> _Place:
-        """Where the effects leave it open, a buffer of its own."""
+        """
+        Return the tensor's place. If no effect has given it one, it gets a buffer of
+        its own.
+        """
         if tensor not in self._places:
             self._places[tensor] = self._new(tensor, writable)
         return self._places[tensor]
@@ -156,7 +175,7 @@ class _PlannedMachine(SeededMachine):
         return _Place(old.memory, old.cells, expected)
 
     def _operands(self, op: Operation, values: Sequence[Value]) -> list[Value]:
-        """The operands, after the copies that the plan puts before the op."""
+        """Return the operands, after the copies that the plan puts before the op."""
         values = list(values)
         for number in self.once(op, _tensor_operands):
             action = self._actions.get(Operand(op, number), Action.IN_PLACE)
@@ -265,7 +284,9 @@ def _effects(machine: Machine, op: Operation) -> list[Effect]:
 
 
 def _is_read_first(number: int, write: Write, places: dict[int, _Place]) -> bool:
-    """Whether the op reads each element of an operand before `write` replaces it."""
+    """
+    Return whether the op reads each element of an operand before `write` replaces it.
+    """
     read, written = places[number], places[write.operand]
     return number == write.operand or (
         number in write.elementwise
@@ -277,7 +298,10 @@ def _is_read_first(number: int, write: Write, places: dict[int, _Place]) -> bool
 def broken_invariant(
     plans: Iterable[LayoutInference], function: FuncOp, trial: Trial
 ) -> Fault | None:
-    """What goes wrong in the planned buffers when `function` repeats the trial."""
+    """
+    Repeat the trial on `function`, and return what goes wrong in the planned buffers,
+    if anything does.
+    """
     machine = _PlannedMachine(trial, plans)
     try:
         arguments = passed(machine.heap, function, trial.inputs)
@@ -286,6 +310,6 @@ def broken_invariant(
                 machine.place(value, is_writable(function, name.index))
         machine.start(function, arguments)
     except Fault as fault:
-        # Any other is an earlier pass's, and shows when the output is run.
+        # Any other fault is due to an earlier pass, and shows when the output is run.
         return fault if fault.kind is FaultKind.PLAN else None
     return None

@@ -85,7 +85,7 @@ class Visit:
 
 
 class Run(SeededMachine):
-    """One call of a probe's function. `arguments` are buffers in the memref form."""
+    """One call of a probe's function. For the memref form, `arguments` are buffers."""
 
     def __init__(self, function: FuncOp, inputs: Sequence[Tensor]) -> None:
         super().__init__(0, _MADE_UP_SIZE, MAX_STEPS)
@@ -100,7 +100,10 @@ class Run(SeededMachine):
         return self
 
     def unknown(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
-        """A stand-in would write no memory, and the model would get the blame."""
+        """
+        Refuse an op without semantics. A stand-in for it would write no memory, and the
+        model would get the blame.
+        """
         return Machine.unknown(self, op, operands)
 
     def run_block(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
@@ -114,8 +117,9 @@ class Run(SeededMachine):
 
 class Probe:
     """
-    A function of nothing but a copy of the op. Argument i is operand i, and further
-    ones are what its regions use. Scalar constants stay: a model may depend on them.
+    A function that holds only a copy of one op. Argument i is the op's operand i, and
+    further arguments are the values that its regions use. Scalar constants are copied
+    in, since a model may depend on them.
     """
 
     def __init__(self, original: Operation) -> None:
@@ -143,7 +147,10 @@ class Probe:
         return Run(self.function, inputs).finish()
 
     def bufferized(self) -> tuple[FuncOp, set[int]]:
-        """The memref form, and the operands that it had to get a copy of."""
+        """
+        Return the function's memref form, and the operands that had to get another
+        buffer.
+        """
         moved = Plan(self._module, _IN_PLACE).out_of_place()
         copied = {use.number for use, _ in moved if use.op is self.op}
         module = self._module.clone()
@@ -161,7 +168,7 @@ def _contiguous(type_: Attribute) -> DictionaryAttr:
 
 
 def _symbols_for(op: Operation) -> list[Operation]:
-    """The functions and globals around the op, if it refers to any."""
+    """Return the functions and globals around the op, if it refers to any."""
     module = op.parent_op()
     while module is not None and not isinstance(module, ModuleOp):
         module = module.parent_op()

@@ -32,7 +32,7 @@ from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 from .models import check_models
 from .plans import broken_invariant
-from .replay import Mismatch, Rules, readings, replay
+from .replay import Mismatch, Rules, replay, signature_matches
 from .report import Failure, Report
 from .trials import (
     MAX_STEPS,
@@ -44,7 +44,10 @@ from .trials import (
 
 
 def _lets_memref_escape(op: Operation) -> bool:
-    """Whether no pass can tell after this op when a memref may be freed."""
+    """
+    Return whether the op lets a memref escape, so that no pass can tell when it may be
+    freed.
+    """
     if op.name == "memref.extract_aligned_pointer_as_index":
         return any(use.operation.name != "arith.cmpi" for use in op.results[0].uses)
     return op.name == "memref.store" and is_buffer(op.operands[0].type)
@@ -54,7 +57,8 @@ def _entry_points(module: ModuleOp, all_functions: bool) -> dict[str, FuncOp]:
     defined = {name: f for name, f in functions_of(module).items() if f.body.blocks}
     if "@main" in defined and not all_functions:
         return {"@main": defined["@main"]}
-    # A pass may fit a private function to its callers, so they alone can judge it.
+    # A pass may specialize a private function to its callers, so it is checked only
+    # through them.
     called = {
         (op.callee if isinstance(op, CallOp) else op.value).string_value()
         for op in module.walk()
@@ -122,7 +126,10 @@ class Reference:
             )
 
     def compare(self, transformed: ModuleOp, *, freed: bool = False) -> Report:
-        """Judge a transformed module; if `freed`, also its leaks and its ownership."""
+        """
+        Compare a transformed module with the original. If `freed` is set, also check
+        that it leaks nothing, and that the caller owns each result.
+        """
         compared: dict[str, int] = {}
         skipped = dict(self._skipped)
         if self._failure:
@@ -131,7 +138,7 @@ class Reference:
         for name, trials in self._trials.items():
             old, new = trials[0].function, functions.get(name)
             private = is_private(old) and name != "@main"
-            if private and not (new and any(True for _ in readings(old, new))):
+            if private and not (new and any(True for _ in signature_matches(old, new))):
                 skipped[name] = "it is private, and was removed or changed its type"
                 continue
             trial = None

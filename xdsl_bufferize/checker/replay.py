@@ -26,7 +26,7 @@ from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 from .trials import Trial, visible_memory
 
-_MAX_SIGNATURE_READINGS = 256
+_MAX_SIGNATURE_MATCHES = 256
 
 
 class Mismatch(Exception):
@@ -36,7 +36,7 @@ class Mismatch(Exception):
 
 @dataclass(frozen=True)
 class Rules:
-    """What the transformed function is held to."""
+    """The requirements that the transformed function must meet."""
 
     tolerance: float
     externals: Mapping[str, External]
@@ -45,7 +45,10 @@ class Rules:
 
 
 def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
-    """How `actual` differs from `expected`, where that is defined."""
+    """
+    Describe how `actual` differs from the defined elements of `expected`, or return
+    None if it does not.
+    """
     want, got = as_tensor(expected), as_tensor(actual)
     if want.shape != got.shape:
         return f"has sizes {list(got.shape)}, not {list(want.shape)}"
@@ -63,7 +66,7 @@ def difference(expected: Value, actual: Value, tolerance: float) -> str | None:
 
 
 def _is_alike(old: Attribute, new: Attribute) -> bool:
-    """Whether `new` can stand for `old` in a signature."""
+    """Return whether `new` can stand for `old` in a signature."""
     if not all(is_tensor(type) or is_buffer(type) for type in (old, new)):
         return old == new
     if element_type(old) != element_type(new):
@@ -81,8 +84,12 @@ def _new_scratch(old: FuncOp, new: FuncOp) -> list[Attribute]:
     return [types[at] for at in marked(new, SCRATCH) if at >= len(old.args)]
 
 
-def readings(old: FuncOp, new: FuncOp) -> Iterator[tuple[list[int], list[int]]]:
-    """Each guess at which old results are still returned, and which are out-params.
+def signature_matches(
+    old: FuncOp, new: FuncOp
+) -> Iterator[tuple[list[int], list[int]]]:
+    """
+    Yield each way to match the new signature to the old one, as the old results that
+    are still returned and those that have become out-params.
 
     The others were dropped for being an argument's buffer.
     """
@@ -106,8 +113,8 @@ def readings(old: FuncOp, new: FuncOp) -> Iterator[tuple[list[int], list[int]]]:
 def replay(trial: Trial, function: FuncOp, rules: Rules) -> None:
     """Raise `Mismatch` or `Fault` unless `function` does what the original did."""
     first: Exception | None = None
-    guesses = readings(trial.function, function)
-    for kept, written in itertools.islice(guesses, _MAX_SIGNATURE_READINGS):
+    guesses = signature_matches(trial.function, function)
+    for kept, written in itertools.islice(guesses, _MAX_SIGNATURE_MATCHES):
         try:
             return _replay(trial, function, rules, kept, written)
         except Fault as fault:

@@ -12,7 +12,7 @@ class Failure:
     message: str
     function: str | None = None
     step: str | None = None
-    """The first pass after which the program is wrong."""
+    """This is the first pass after which the program is wrong."""
 
     def __str__(self) -> str:
         subject = self.function or "the program"
@@ -28,12 +28,17 @@ class Failure:
 
 @dataclass(frozen=True)
 class Report:
-    """True if at least one function was compared, and nothing was wrong."""
+    """
+    The outcome of a check. It is true if at least one function was compared, and
+    nothing was wrong.
+    """
 
     compared: Mapping[str, int]
-    """For each function that behaves as before, the number of runs that show it."""
+    """
+    This maps each function that behaves as before to the number of runs that show it.
+    """
     skipped: Mapping[str, str]
-    """For each function that could not be run, the reason."""
+    """This maps each function that could not be run to the reason."""
     failure: Failure | None = None
 
     def __bool__(self) -> bool:
@@ -41,7 +46,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [
-            f"{name}: same behaviour in {runs} run{'s' * (runs != 1)}"
+            f"{name}: same behaviour in {runs} run{'' if runs == 1 else 's'}"
             for name, runs in self.compared.items()
         ]
         lines += [f"{name}: not checked: {why}" for name, why in self.skipped.items()]

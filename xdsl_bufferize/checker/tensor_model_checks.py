@@ -24,18 +24,20 @@ from xdsl_bufferize.interpreter.values import (
     as_tensor,
 )
 
-from .claims import Case, Claims, Lie, changed, elements_of, name_of
+from .claims import Case, Claims, Refutation, changed, elements_of, name_of
 from .probing import Run
 
 
-def false_claims_on_tensors(claims: Claims, cases: Sequence[Case]) -> Iterator[Lie]:
+def false_claims_on_tensors(
+    claims: Claims, cases: Sequence[Case]
+) -> Iterator[Refutation]:
     for about in (_about_regions, _about_parts, _about_reads, _about_elementwise):
         for inputs, run in cases:
             yield from about(claims, inputs, run)
 
 
 def _written(write: Write, run: Run) -> Array:
-    """Which elements of its destination the write may change."""
+    """Return a mask of the elements of its destination that the write may change."""
     mask = np.zeros(run.arguments[write.operand].shape, np.bool_)
     mask[elements_of(write.part, run.known)] = True
     return mask
@@ -46,12 +48,15 @@ def _same_elements(a: Value, b: Value) -> bool:
     return not changed(first, second).any()
 
 
-def _about_parts(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator[Lie]:
+def _about_parts(
+    claims: Claims, inputs: Sequence[Tensor], run: Run
+) -> Iterator[Refutation]:
     for effect in claims.effects:
         if not isinstance(effect, Write | View | New) or effect.result is None:
             continue
         if (got := run.known.get(effect.result)) is None:
-            continue  # The argument of a block that did not run.
+            # The result is the argument of a block that did not run.
+            continue
         name = name_of(effect.result)
         if isinstance(effect, New):
             if not effect.defined and not got.holes().all():
@@ -74,7 +79,9 @@ def _about_parts(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator
                 yield claim, f"{name} has other elements there"
 
 
-def _about_reads(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator[Lie]:
+def _about_reads(
+    claims: Claims, inputs: Sequence[Tensor], run: Run
+) -> Iterator[Refutation]:
     read = {e.operand for e in claims.effects if isinstance(e, Read)}
     read |= {w.source for w in claims.writes}
     read |= {w.operand for w in claims.writes if w.reads}
@@ -106,7 +113,7 @@ def _about_reads(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator
 
 def _about_elementwise(
     claims: Claims, inputs: Sequence[Tensor], run: Run
-) -> Iterator[Lie]:
+) -> Iterator[Refutation]:
     for write, operand in claims.elementwise(inputs):
         old = inputs[operand]
         chosen = claims.random.random(old.shape) < 0.5
@@ -119,7 +126,9 @@ def _about_elementwise(
                 yield claim, "a change to one element changes another"
 
 
-def _about_regions(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterator[Lie]:
+def _about_regions(
+    claims: Claims, inputs: Sequence[Tensor], run: Run
+) -> Iterator[Refutation]:
     entered = Counter(v.block for v in run.visits if v.block.prev_block is None)
     if claims.runs is Runs.ONCE and max(entered.values(), default=0) > 1:
         yield "its regions run once", "one runs again"
@@ -144,7 +153,9 @@ def _about_regions(claims: Claims, inputs: Sequence[Tensor], run: Run) -> Iterat
 
 
 def _shows(effect: Effect, operand: int, result: SSAValue) -> bool:
-    """Whether the result shows the operand's contents without the op reading them."""
+    """
+    Return whether the result shows the operand's contents without the op reading them.
+    """
     match effect:
         case View():
             return effect.result is result and effect.operand == operand

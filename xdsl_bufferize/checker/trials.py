@@ -25,7 +25,10 @@ from xdsl_bufferize.utils.diagnostics import place
 
 MAX_STEPS = 10_000_000
 _PATIENCE = (10_000, 10_000, 10_000, 10_000, 500_000)
-"""Made-up inputs can give a loop no end. The steps allowed after each such run."""
+"""
+Random inputs can make a loop endless. Entry N is the number of steps that a run may
+take after N runs have ended without a verdict.
+"""
 _ATTEMPTS_PER_TRIAL = 10
 _SIZES = (4, 7, 3, 16, 2, 32, 1, 128)
 _FAULTS_ON_ANY_INPUT = (
@@ -44,22 +47,25 @@ class Trial:
     function: FuncOp
     seed: int
     size: int
-    """The size of every dynamic dimension."""
+    """Every dynamic dimension has this size."""
     inputs: Sequence[Tensor]
     events: Sequence[Event]
     results: Sequence[Value]
     memory: dict[str, Tensor]
-    """What its `visible_memory` held at the end."""
+    """This is what the function's `visible_memory` held at the end."""
     steps: int
     leaks: bool
 
     @property
     def step_limit(self) -> int:
-        """After which a transformed function is taken to have no end."""
+        """
+        Return the number of steps after which a transformed function is taken to be
+        endless.
+        """
         return 100 * self.steps + 100_000
 
     def note(self) -> str:
-        """A line that gives the scalar arguments, for the end of a message."""
+        """Return a line that gives the scalar arguments, for the end of a message."""
         scalars = [
             f"%{argument.name_hint or argument.index} = {value.data}"
             for argument, value in zip(self.function.args, self.inputs, strict=True)
@@ -96,7 +102,7 @@ class _OriginalMachine(SeededMachine):
 
 
 def symbols_of(module: ModuleOp, prefix: str = "") -> dict[str, Operation]:
-    """Every symbol, also of nested modules, by its path."""
+    """Map the path of every symbol, including those of nested modules, to its op."""
     found: dict[str, Operation] = {}
     modules = 0
     for op in module.ops:
@@ -116,7 +122,10 @@ def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
 def visible_memory(
     machine: Machine, function: FuncOp, arguments: Sequence[Value]
 ) -> Iterator[tuple[str, Buffer]]:
-    """What outlasts a call, by name: arguments, globals and the memrefs in them."""
+    """
+    Yield the name and the buffer of all memory that outlasts a call: arguments,
+    globals, and the memrefs that are stored in them.
+    """
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
     waiting = [(f"argument #{n}", value) for n, value in enumerate(arguments)]
@@ -136,7 +145,10 @@ def visible_memory(
 
 
 def _dynamic_sizes(function: FuncOp) -> list[int]:
-    """Sizes to try. A dynamic size often has to match a static one nearby."""
+    """
+    Return the sizes to try for dynamic dimensions. They include the function's static
+    sizes, since a dynamic size often has to match one.
+    """
     static = [
         size
         for op in function.walk()
@@ -210,15 +222,16 @@ def attempts(
         yield outcome
         if isinstance(outcome, Trial):
             suited, work = suited + 1, work + outcome.steps
-        else:
-            stalled += outcome.kind in NO_VERDICT
-        patience = len(_PATIENCE) - bool(suited)
+        elif outcome.kind in NO_VERDICT:
+            stalled += 1
+        # The last and longest run is worth its time only if no input has suited yet.
+        patience = len(_PATIENCE) - 1 if suited else len(_PATIENCE)
         if suited == count or stalled >= patience or work > MAX_STEPS:
             return
 
 
 def own_fault(function: FuncOp, faults: Collection[Fault]) -> Fault | None:
-    """A fault among those of failed attempts that our inputs did not cause."""
+    """Return a fault among those of failed attempts that our inputs did not cause."""
     for fault in faults:
         if fault.kind in _FAULTS_ON_ANY_INPUT or (
             not function.args and fault.kind not in NO_VERDICT

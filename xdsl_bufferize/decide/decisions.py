@@ -26,11 +26,13 @@ class Cause:
     """For a conflict, the later read that the write would spoil."""
     value: SSAValue | None = None
     """The tensor that is read later, or that may not be written."""
+    key: str = ""
+    """This becomes the `key` of the `Reason`."""
 
     def reason(self) -> Reason:
         write = self.write.op.location if self.write else UNKNOWN_LOC
         read = self.read.location if self.read else UNKNOWN_LOC
-        return Reason(self.text, self.remedy, write, read)
+        return Reason(self.text, self.remedy, write, read, self.key)
 
 
 @dataclass(frozen=True)

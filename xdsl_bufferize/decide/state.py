@@ -93,6 +93,7 @@ class State:
                 f"{describe(tensor)} belongs to the caller, and may not be overwritten "
                 "while the function keeps its tensor signature",
                 "pass bufferize-function-boundaries",
+                key="bufferize-function-boundaries",
                 value=tensor,
             )
         born = self.facts.program.position.get(tensor, 0)

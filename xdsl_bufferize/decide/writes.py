@@ -34,6 +34,7 @@ _MAX_CONFLICTS = 8
 SKIPPED = Cause(
     "the analysis is skipped, so each write gets its own buffer",
     "drop copy-before-write",
+    key="copy-before-write",
 )
 
 
@@ -200,6 +201,7 @@ class Writer:
                     f"the result is yielded to the next iteration of {name}, which "
                     "would overwrite it in the same destination from above the loop",
                     "compute into the iter_arg, or let `bufferize` rotate buffers",
+                    key="bufferize",
                 )
         return None
 

@@ -14,7 +14,7 @@ from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.explainer.findings import Finding, find_all, sites
 from xdsl_bufferize.explainer.listing import list_module
-from xdsl_bufferize.explainer.remedies import with_tried_remedies
+from xdsl_bufferize.explainer.remedies import remedy_tester
 from xdsl_bufferize.explainer.text import as_text, shortened
 from xdsl_bufferize.ir.read.source import decoded, parse_module
 from xdsl_bufferize.ir.read.validation import validate
@@ -67,9 +67,10 @@ class Explanation:
         for step in self._passes:
             step.apply(ctx, self.module)
         self._site = sites(lines)
-        self.findings: tuple[Finding, ...] = with_tried_remedies(
+        tried = remedy_tester(
             find_all(self.module, self._site), self._passes, self._try
         )
+        self.findings: tuple[Finding, ...] = find_all(self.module, self._site, tried)
         """Each allocation and copy that is left, in the order of `module`."""
         self._caveat = _caveat(self._passes, self.module)
 

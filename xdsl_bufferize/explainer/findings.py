@@ -131,8 +131,10 @@ def sites(lines: Mapping[tuple[str, int], str]) -> SiteOf:
     return site
 
 
-def find_all(module: ModuleOp, site: SiteOf) -> tuple[Finding, ...]:
-    """In the order of the module."""
+def find_all(
+    module: ModuleOp, site: SiteOf, revise: Callable[[Reason], Reason] | None = None
+) -> tuple[Finding, ...]:
+    """Return the findings in program order. `revise` may reword each reason."""
     loops = _Loops(module)
     slots = defaultdict[SSAValue, list[Operation]](list)
     for op in module.walk():
@@ -141,6 +143,8 @@ def find_all(module: ModuleOp, site: SiteOf) -> tuple[Finding, ...]:
 
     def finding(op: Operation, kind: Kind) -> Finding:
         reason = reason_of(op) or Reason(f"the program asks for it with {op.name}")
+        if revise is not None:
+            reason = revise(reason)
         types = op.result_types or op.operand_types
         type_ = next((t for t in types if static_bytes(t) is not None), types[0])
         loop = loops.around(op)

@@ -1,6 +1,5 @@
 """A remedy that changes the pipeline is tried first, and offered only if it helps."""
 
-import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from functools import cache, partial
 from xdsl.passes import ModulePass
 
 from xdsl_bufferize.explainer.findings import Finding
+from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -32,14 +32,13 @@ _CHANGES: dict[str, Callable[[Passes], Passes]] = {
         hoist_static_allocs=True,
         hoist_dynamic_allocs=True,
     ),
-    "`bufferize`": lambda _: [BufferizePass()],
+    "bufferize": lambda _: [BufferizePass()],
 }
-"""By the word with which a remedy names the change."""
-_CLAUSE = re.compile(rf"(?:^|, or )\w+ ({'|'.join(_CHANGES)}).*")
+"""This maps the `key` of a reason to the change that its remedy suggests."""
 
 
 def _cost(findings: Sequence[Finding]) -> tuple[int, int]:
-    """What is repeated weighs most."""
+    """Rank by the findings inside loops first, and then by all findings."""
     return sum(each.in_loop for each in findings), len(findings)
 
 
@@ -48,30 +47,37 @@ def _spelled(passes: Passes) -> str:
     return shlex.quote(text.replace("_", "-").replace("=true", ""))
 
 
-def with_tried_remedies(
+def remedy_tester(
     findings: Sequence[Finding],
     passes: Passes,
     run: Callable[[Passes], Sequence[Finding]],
-) -> tuple[Finding, ...]:
+) -> Callable[[Reason], Reason]:
+    """
+    Return a function that tries the change of pipeline that a reason suggests, and
+    rewrites the remedy to give the whole new pipeline, or to leave that change out.
+    `findings` are those of `passes`, and `run` gives those of other passes.
+    """
+
     @cache
-    def better_pipeline(word: str) -> str | None:
-        changed = _CHANGES[word](passes)
+    def better_pipeline(key: str) -> str | None:
+        changed = _CHANGES[key](passes)
         try:
             helps = _cost(run(changed)) < _cost(findings)
         except BufferizationError:
             return None
         return _spelled(changed) if helps else None
 
-    def tried(finding: Finding) -> Finding:
-        finding = replace(finding, slots=tuple(map(tried, finding.slots)))
-        if not (clause := _CLAUSE.search(finding.remedy or "")):
-            return finding
-        ways = [clause.string[: clause.start()]] if clause.start() else []
-        if pipeline := better_pipeline(clause[1]):
+    def tried(reason: Reason) -> Reason:
+        if reason.key not in _CHANGES:
+            return reason
+        # A remedy lists its alternatives, with the change of pipeline last.
+        ways = reason.remedy.split(", or ")[:-1]
+        if pipeline := better_pipeline(reason.key):
             ways.append(f"run with -p {pipeline}")
         elif not ways:
-            cause = f"{finding.cause}; changing {clause[1]} saves nothing here"
-            return replace(finding, cause=cause, remedy=None)
-        return replace(finding, remedy=", or ".join(ways))
+            name = "`bufferize`" if reason.key == "bufferize" else reason.key
+            cause = f"{reason.cause}; changing {name} saves nothing here"
+            return replace(reason, cause=cause, remedy="")
+        return replace(reason, remedy=", or ".join(ways))
 
-    return tuple(map(tried, findings))
+    return tried

@@ -20,14 +20,17 @@ _MARK = StringAttr("bufferize.reason")
 @dataclass(frozen=True)
 class Reason:
     cause: str
-    """The cause, in plain words."""
+    """This gives the cause in plain words."""
     remedy: str = ""
-    """What would remove the allocation or copy, if anything would."""
+    """This says what would remove the allocation or copy, if anything would."""
     write: LocationAttr = UNKNOWN_LOC
     read: LocationAttr = UNKNOWN_LOC
-    """For a conflict, the later read that the write would spoil."""
+    """A conflict has this later read, which the write would spoil."""
     key: str = ""
-    """Names the kind of reason, for tools that act on some kinds."""
+    """
+    This names the kind of reason, for tools that act on some kinds. If the remedy is to
+    change the pipeline, it names that change, which `explain` tries before offering it.
+    """
 
     def at(self, place: LocationAttr) -> LocationAttr:
         """Return a location that points at `place` and carries this reason."""

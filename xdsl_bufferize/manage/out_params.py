@@ -40,6 +40,7 @@ _FOR_RESULT = Reason("the caller provides the buffer for a result")
 _COPY_OUT = Reason(
     "a result is copied to the buffer that the caller provides",
     "pass hoist-static-allocs or hoist-dynamic-allocs",
+    key="hoist-static-allocs",
 )
 
 

@@ -17,6 +17,7 @@ _COPY_BACK = Reason(
     "the yielded tensor is not in its iter_arg's buffer, so "
     "scf-loop-bufferization-preprocessing copies it back there",
     "compute it into the iter_arg, or use `bufferize`, which can rotate buffers",
+    key="bufferize",
 )
 
 
@@ -24,6 +25,7 @@ _STAGED = Reason(
     "the loop yields its iter_args in another order, so one is set aside while the "
     "others are copied to their new places",
     "use `bufferize`, which passes the buffers on in that order",
+    key="bufferize",
 )
 
 
