@@ -102,10 +102,18 @@ def test_the_list_of_ops_is_the_registry():
 
 @pytest.mark.parametrize("name", [name for names in PASSES.values() for name in names])
 def test_each_pass_and_option_is_described(name):
-    manual = "".join(page.read_text() for page in PAGES)
-    assert re.search(rf"\b{name}\b", manual)
-    for field in dataclasses.fields(UNIVERSE.all_passes[name]()):
-        assert field.name.replace("_", "-") in manual
+    """An option counts only as code, in a section that also names its pass."""
+    sections = [
+        section
+        for page in PAGES
+        for section in re.split(r"(?m)^## ", page.read_text())
+        if re.search(rf"`{name}[`{{]", section)
+    ]
+    assert sections
+    code = " ".join(re.findall(r"`([^`\n]+)`", "".join(sections)))
+    described = set(re.findall(r"[\w-]+", code))
+    fields = dataclasses.fields(UNIVERSE.all_passes[name]())
+    assert {field.name.replace("_", "-") for field in fields} <= described
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

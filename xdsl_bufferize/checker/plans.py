@@ -8,10 +8,11 @@ Here a wrong plan puts `%u` in the buffer of `%t`:
     %u = tensor.insert %x into %t[0]   the buffer holds the stamps 3 4
     %y = tensor.extract %t[1]          %t expects 1 2, so the plan is wrong
 
-The tensor program runs, and beside it the buffers that the plan gives its tensors.
-They hold no numbers, but a stamp for each element written. So the verdict on a run is
-exact, and does not depend on a wrong number being printed, or differing from the right
-one. Only the plan's verdicts and the ops' declared effects are used.
+The tensor program runs, and the buffers that the plan gives its tensors are simulated
+beside it. They hold no numbers: each write puts a new stamp in each element that it may
+change. So the verdict on a run is exact, even if a wrong number is never printed or
+happens to equal the right one. Only the plan's decisions and the ops' declared effects
+are used.
 """
 
 import copy

@@ -1,0 +1,24 @@
+"""xDSL's dead code elimination keeps exactly the writes that reach a memref."""
+
+import pytest
+from outcomes import executed, function
+
+
+@pytest.mark.parametrize(("flags", "stays"), [("restrict writable", True), ("", False)])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "tensor.insert %k into %s[%c1] : $H",
+        "linalg.fill ins(%k : i32) outs(%s : $H) -> $H",
+    ],
+)
+def test_an_unused_write_to_a_slice(write, flags, stays):
+    text = function(
+        "%m: memref<4xi32>",
+        "",
+        f"""%t = bufferization.to_tensor %m {flags} : memref<4xi32> to $T
+            %s = tensor.extract_slice %t[1] [2] [1] : $T to $H
+            %unused = {write}
+            return""",
+    )
+    assert ("%unused" in executed(text, "dce")) == stays
