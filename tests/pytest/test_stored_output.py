@@ -36,7 +36,7 @@ def test_the_json_of_explain_keeps_every_field():
     for before, after in zip(old["findings"], new["findings"], strict=True):
         for field, value in before.items():
             if field in ("cause", "remedy"):
-                # Their wording may change between releases.
-                assert isinstance(after[field], str)
+                # The wording may change between releases, and a remedy may be null.
+                assert isinstance(after[field], str | None)
             else:
                 assert after[field] == value, field
