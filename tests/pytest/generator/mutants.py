@@ -61,7 +61,7 @@ MUTANTS = {
     "free-external-result": ("analysis.memrefs.call_summaries", "and bool(results)", "and False"),
     "free-raw-address": ("analysis.memrefs.aliases", "if self._outlives_block(op))", "if False)"),
     "free-returned-alias": ("manage.signatures", "aliasing = aliasing_results(graph)", "aliasing = {}"),
-    "plan-past-guard": ("manage.planning.lifetimes", "and may_be_skipped(block):", "and False:"),
+    "plan-past-guard": ("manage.planning.lifetimes", "and is_guard(block):", "and False:"),
     "plan-back-edge": ("manage.planning.lifetimes", " and self._earliest[value] > born", ""),
     "plan-aliases": ("manage.planning.lifetimes", "max(last, self._alias_last[value])", "last"),
     "plan-repeats": ("manage.planning.lifetimes", "repeat.last if repeat else flow.end[op]", "flow.end[op]"),
