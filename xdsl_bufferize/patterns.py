@@ -4,13 +4,12 @@ from xdsl_bufferize.manage.allocator import UseAllocator
 from xdsl_bufferize.manage.deallocation.early_frees import FreeEarlier
 from xdsl_bufferize.manage.deallocation.lowering import LowerClone, LowerDealloc
 from xdsl_bufferize.manage.planning.hoisting import HoistOutOfBranches, HoistOutOfLoops
+from xdsl_bufferize.prepare.destinations.assemblies import ConcatToInserts, PadToInserts
 from xdsl_bufferize.prepare.destinations.choosing import ChooseDestinations
 from xdsl_bufferize.prepare.destinations.into_memrefs import ComputeIntoMemRef
 from xdsl_bufferize.prepare.destinations.lowering import (
-    ConcatToInserts,
     EraseTensorFrees,
     GenerateToGeneric,
-    PadToInserts,
     SplatToFill,
 )
 from xdsl_bufferize.prepare.destinations.refilling import FillAgain

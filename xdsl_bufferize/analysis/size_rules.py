@@ -103,7 +103,7 @@ def shape_origins(value: SSAValue) -> list[SSAValue]:
     while slot is not None and len(inits) < _MAX_ROTATED:
         argument, (init, passed) = slot.receivers[0], slot.sent
         inits[argument] = init
-        passed = _first_of_its_shape(passed)
+        passed = first_of_its_shape(passed)
         if passed in inits:
             return list(inits.values())
         is_iter_arg = isinstance(passed, BlockArgument) and defining_op(passed) is op
@@ -111,7 +111,8 @@ def shape_origins(value: SSAValue) -> list[SSAValue]:
     return []
 
 
-def _first_of_its_shape(value: SSAValue) -> SSAValue:
+def first_of_its_shape(value: SSAValue) -> SSAValue:
+    """Follows a value back through the ops and the loops that keep its shape."""
     for _ in range(_MAX_LINKS):
         earlier = same_shaped(value)
         if earlier is None and isinstance(value.owner, scf.ForOp):

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
 
+from xdsl_bufferize.checker.tiling_checks import false_claims_on_tiles
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interpreter import Fault
 from xdsl_bufferize.interpreter.machine import SEMANTICS
@@ -70,3 +71,4 @@ def _lies(claims: Claims, sightings: Sequence[list[Tensor]]) -> Iterator[Refutat
     cases = [case for inputs in sightings for case in claims.cases(inputs)]
     yield from false_claims_on_tensors(claims, cases)
     yield from false_claims_on_buffers(claims, cases)
+    yield from false_claims_on_tiles(claims, cases)

@@ -7,6 +7,10 @@ import sys
 from collections.abc import Callable, Iterator
 
 from xdsl_bufferize.checker import check
+from xdsl_bufferize.commands.pipeline_options import (
+    add_pipeline_options,
+    chosen_pipeline,
+)
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import DEFAULT_PIPELINE, load_pipeline
 from xdsl_bufferize.ir.read.source import parse_module
@@ -28,12 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     add = parser.add_argument
     natural, positive, real = _at_least(0, int), _at_least(1, int), _at_least(0, float)
-    add(
-        "-p",
-        "--pipeline",
-        default=DEFAULT_PIPELINE,
-        help="as for xdsl-opt (%(default)s)",
-    )
+    add_pipeline_options(parser, DEFAULT_PIPELINE)
     add("--all-functions", action="store_true", help="also when there is a @main")
     add("--seed", type=natural, default=0, help="for made-up inputs (%(default)s)")
     add("--trials", type=positive, default=4, help="runs of a function (%(default)s)")
@@ -54,7 +53,7 @@ def _parts(data: bytes) -> Iterator[bytes]:
 
 
 def main(args: argparse.Namespace) -> int:
-    passes = load_pipeline(args.pipeline)
+    passes = load_pipeline(chosen_pipeline(args, DEFAULT_PIPELINE))
     data, name = read_input(args.file)
     failed = False
     for part in _parts(data) if args.split_input_file else [data]:

@@ -8,6 +8,10 @@ from pathlib import Path
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_bufferize.commands.pipeline_options import (
+    add_pipeline_options,
+    chosen_pipeline,
+)
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE
 from xdsl_bufferize.utils.progress import doing
@@ -42,7 +46,7 @@ def _bufferize(
         bufferize_for_c(
             ctx,
             module,
-            args.pipeline,
+            chosen_pipeline(args, COMPILING_PIPELINE),
             donated.get("", donated),
             index_bits,
             args.checks,
@@ -103,12 +107,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", default="-", help="the file to write (stdout)")
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
-    add(
-        "-p",
-        "--pipeline",
-        default=COMPILING_PIPELINE,
-        help="passes to apply (%(default)s)",
-    )
+    add_pipeline_options(parser, COMPILING_PIPELINE)
     add("--checks", action="store_true", help="check sizes and indices, and abort")
     add(
         "--donate",

@@ -2,14 +2,17 @@
 
 import argparse
 
+from xdsl_bufferize.commands.pipeline_options import (
+    add_pipeline_options,
+    chosen_pipeline,
+)
+
 from . import add_file, check_output, read_input, write_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
-    parser.add_argument(
-        "-p", "--pipeline", default="bufferize", help="as for xdsl-opt (%(default)s)"
-    )
+    add_pipeline_options(parser, "bufferize")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON, for tools")
     form.add_argument(
@@ -27,7 +30,7 @@ def main(args: argparse.Namespace) -> int:
     data, name = read_input(args.file)
     if args.html:
         check_output(args.html, args.file)
-    found = explain(data, args.pipeline, name=name)
+    found = explain(data, chosen_pipeline(args, "bufferize"), name=name)
     if args.html:
         write_output(args.html, found.html())
     else:

@@ -8,6 +8,10 @@ from dataclasses import asdict
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_bufferize.commands.pipeline_options import (
+    add_pipeline_options,
+    chosen_pipeline,
+)
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE, apply_passes
 from xdsl_bufferize.interpreter import interpret
@@ -54,11 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     add = parser.add_argument
     add("--target", choices=TARGETS, default=next(iter(TARGETS)), help="(%(default)s)")
-    add(
-        "-p",
-        "--pipeline",
-        help="passes to apply (bufferize{fuse}, unless interpreting)",
-    )
+    add_pipeline_options(parser, "bufferize{fuse}, unless interpreting")
     add("--counts", action="store_true", help="report the interpreter's memory counts")
     add = parser.add_argument_group("for LLVM").add_argument
     add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
@@ -73,6 +73,6 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError("error: --fastmath and --threads need --target llvm")
     ctx, default = new_context(), COMPILING_PIPELINE if compiles else ""
     module = read_module(args.file, ctx)
-    apply_passes(module, default if args.pipeline is None else args.pipeline, ctx=ctx)
+    apply_passes(module, chosen_pipeline(args, default), ctx=ctx)
     TARGETS[args.target](ctx, module, args)
     return 0

@@ -14,6 +14,7 @@ from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import Pipeline, load_pipeline, single_steps
 from xdsl_bufferize.explainer.findings import Finding, find_all, sites
 from xdsl_bufferize.explainer.listing import list_module
+from xdsl_bufferize.explainer.remarks import Remark, find_remarks
 from xdsl_bufferize.explainer.remedies import remedy_tester
 from xdsl_bufferize.explainer.text import as_text, shortened
 from xdsl_bufferize.ir.read.source import decoded, parse_module
@@ -72,6 +73,8 @@ class Explanation:
         )
         self.findings: tuple[Finding, ...] = find_all(self.module, self._site, tried)
         """Each allocation and copy that is left, in the order of `module`."""
+        self.remarks: tuple[Remark, ...] = find_remarks(self.module, self._site)
+        """What was tiled or computed twice, and what holds each function's peak up."""
         self._caveat = _caveat(self._passes, self.module)
 
     def _try(self, passes: Sequence[ModulePass]) -> Sequence[Finding]:
@@ -81,11 +84,13 @@ class Explanation:
         return find_all(module, self._site)
 
     def text(self) -> str:
-        return as_text(self._name, self.findings, self._caveat)
+        return as_text(self._name, self.findings, self.remarks, self._caveat)
 
     def json(self) -> str:
         findings = [asdict(finding) for finding in self.findings]
         report = {"file": self._name, "pipeline": self._pipeline, "findings": findings}
+        if self.remarks:
+            report["remarks"] = [asdict(remark) for remark in self.remarks]
         return json.dumps(report, indent=2)
 
     def html(self) -> str:
@@ -110,7 +115,12 @@ class Explanation:
         module = self._input.clone()
         history = record_history(module, self._passes, self._ctx, self._site)
         return render_fragment(
-            self._name, self._pipeline, self.findings, self._caveat, history
+            self._name,
+            self._pipeline,
+            self.findings,
+            self.remarks,
+            self._caveat,
+            history,
         )
 
 

@@ -9,6 +9,7 @@ from xdsl_bufferize.explainer import text
 from xdsl_bufferize.explainer.colours import PALETTE
 from xdsl_bufferize.explainer.findings import Finding
 from xdsl_bufferize.explainer.history import History
+from xdsl_bufferize.explainer.remarks import Remark
 
 
 @cache
@@ -26,6 +27,7 @@ def render_fragment(
     name: str,
     pipeline: str,
     findings: Sequence[Finding],
+    remarks: Sequence[Remark],
     caveat: str | None,
     history: History,
 ) -> str:
@@ -35,6 +37,7 @@ def render_fragment(
         name=name,
         pipeline=pipeline,
         findings=findings,
+        remarks=remarks,
         caveat=caveat,
         text=text,
         palette=PALETTE,

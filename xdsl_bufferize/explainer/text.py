@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from xdsl_bufferize.explainer.findings import Finding, Site
+from xdsl_bufferize.explainer.remarks import Remark
 
 _MAX_QUOTED = 160
 
@@ -73,7 +74,17 @@ def _lines(run: Sequence[Finding]) -> Iterator[str]:
         yield from (f"    {line}" for line in _lines(slots))
 
 
-def as_text(name: str, findings: Sequence[Finding], caveat: str | None) -> str:
+def as_text(
+    name: str,
+    findings: Sequence[Finding],
+    remarks: Sequence[Remark],
+    caveat: str | None,
+) -> str:
     paragraphs = ["\n".join(_lines(run)) for run in alike(findings)]
+    for remark in remarks:
+        fix = f"\n  fix:   {remark.remedy}" if remark.remedy else ""
+        paragraphs.append(
+            f"{remark.at or '<unknown>'}: {remark.kind}: {remark.text}{fix}"
+        )
     note = f"\nnote: {caveat}" if caveat else ""
     return "\n\n".join([*paragraphs, f"{name}: {summary(findings)}{note}"])

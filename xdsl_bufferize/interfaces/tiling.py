@@ -90,3 +90,11 @@ class Tiling:
     """
     build: Callable[[Tile], Sequence[SSAValue]] = _copied
     """Inserts the ops of a tile, and gives its results. By default it copies the op."""
+
+    def measure(self, op: Operation) -> tuple[SSAValue, Rows]:
+        """A result or an operand whose rows, divided by their step, count the steps."""
+        for number, rows in self.results.items():
+            return op.results[number], rows
+        exact = (pair for pair in self.operands.items() if pair[1].is_exact)
+        number, rows = min(exact, key=lambda pair: pair[1].step)
+        return op.operands[number], rows

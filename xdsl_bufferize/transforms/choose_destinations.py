@@ -5,13 +5,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.prepare.destinations.assemblies import ConcatToInserts, PadToInserts
 from xdsl_bufferize.prepare.destinations.choosing import ChooseDestinations
 from xdsl_bufferize.prepare.destinations.lowering import (
     AllocTensorToEmpty,
-    ConcatToInserts,
     EraseTensorFrees,
     GenerateToGeneric,
-    PadToInserts,
     SplatToFill,
 )
 from xdsl_bufferize.prepare.destinations.refilling import FillAgain
@@ -41,11 +40,10 @@ class ChooseDestinationsPass(CheckedPass):
     name = "choose-destinations"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, ConcatToInserts(), PadToInserts(), reverse=True)
         lowerings = (
             AllocTensorToEmpty(),
             SplatToFill(),
-            ConcatToInserts(),
-            PadToInserts(),
             GenerateToGeneric(),
         )
         rewrite_once(module, *lowerings, TakeTilesFromSharedOuts(), EraseTensorFrees())

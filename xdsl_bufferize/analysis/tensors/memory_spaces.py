@@ -47,5 +47,10 @@ class MemorySpaces:
             for tensor in reachable(tensors, targets)
         }
 
+    @property
+    def is_used(self) -> bool:
+        """Whether any tensor is in another space than the default one."""
+        return bool(self._spaces)
+
     def __getitem__(self, tensor: SSAValue) -> Attribute:
         return self._spaces.get(tensor, NO_SPACE)

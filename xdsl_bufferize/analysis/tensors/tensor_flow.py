@@ -56,6 +56,12 @@ def effects_of(op: Operation) -> list[Effect]:
     return list(model.effects(op)) if model else []
 
 
+def destinations_of(op: Operation) -> dict[SSAValue, int]:
+    """For each result that the op writes in an operand, that operand's index."""
+    writes = (effect for effect in effects_of(op) if isinstance(effect, Write))
+    return {write.result: write.operand for write in writes if write.result}
+
+
 def returned_by(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Each value that the callee may return, with the result that it becomes."""
     for op in returns_of(callee) if (callee := callee_of(call)) else ():

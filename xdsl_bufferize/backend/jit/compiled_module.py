@@ -47,6 +47,7 @@ from xdsl_bufferize.ir.signature_marks import (
     supplied,
     unsigned_results,
 )
+from xdsl_bufferize.manage.planning.limits import MemoryLimit
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.files import replacing
 from xdsl_bufferize.utils.options import suggestion
@@ -337,6 +338,7 @@ def jit(
     donate_argnums: Donated = (),
     input_output_aliases: Aliased | None = None,
     fuse: bool = True,
+    memory_limit: MemoryLimit = None,
     fastmath: bool = False,
     threads: int | None = None,
     ctx: Context | None = None,
@@ -350,7 +352,8 @@ def jit(
     function's name to its positions. `input_output_aliases` maps an argument to the
     result that is computed in it, and donates it.
 
-    `fuse` is the option of `bufferize`. `fastmath` lets sums be reordered, and
+    `fuse` and `memory_limit` are the options of `bufferize`; a limit is a number of
+    bytes, or a word such as `"24MB"`. `fastmath` lets sums be reordered, and
     multiplies fuse with adds. `threads` is how many a call may use: by default
     `OMP_NUM_THREADS`, or else all the cores that the process may use.
     """
@@ -366,7 +369,7 @@ def jit(
     for function in functions.values():
         _drop_layouts(function)
     with guarded(module):
-        BufferizePass(fuse=fuse).apply(ctx, module)
+        BufferizePass(fuse=fuse, memory_limit=memory_limit).apply(ctx, module)
     weights = take_weights(module)
     inline_resources(module)
     program = module.clone()

@@ -79,11 +79,15 @@ def space_name(space: Attribute) -> str:
     return "" if isinstance(space, NoneAttr) else str(space)
 
 
+def as_words(option: MemoryLimit) -> tuple[str, ...]:
+    words = [option] if isinstance(option, int | str) else option or ()
+    return tuple(map(str, words))
+
+
 def read_limits(option: MemoryLimit) -> dict[str, int]:
     """The bytes that each memory space may hold, by its name."""
     limits: dict[str, int] = {}
-    words = [option] if isinstance(option, int | str) else option or ()
-    for word in map(str, words):
+    for word in as_words(option):
         found = re.fullmatch(r"(?:(.*):)?([0-9]{1,19})([A-Za-z]*)", word)
         if not found or found[3] not in _UNITS:
             raise OptionError(

@@ -29,8 +29,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.form_builder import FormBuilder
-from xdsl_bufferize.analysis.tensors.tensor_flow import effects_of
-from xdsl_bufferize.interfaces.effects import Write
+from xdsl_bufferize.analysis.tensors.tensor_flow import destinations_of
 from xdsl_bufferize.interfaces.tiling import Rows, Tile
 from xdsl_bufferize.ir.build.folding_builder import INDEX, unit_slice
 from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
@@ -40,7 +39,7 @@ from xdsl_bufferize.ir.reasons import Reason, plain_location
 from xdsl_bufferize.ir.tiled_loops import mark_tiled_loop
 from xdsl_bufferize.prepare.footprints import VIEWS
 from xdsl_bufferize.prepare.tiling.groups import Member
-from xdsl_bufferize.prepare.tiling.measures import item_bytes, step_source
+from xdsl_bufferize.prepare.tiling.measures import item_bytes
 from xdsl_bufferize.prepare.tiling.planning import PlannedLoop
 from xdsl_bufferize.prepare.tiling.ranges import Course, Range, Ranges
 from xdsl_bufferize.prepare.tiling.remarks import loop_remark
@@ -109,12 +108,17 @@ class LoopEmitter:
         arguments: list[SSAValue] = [
             self._body.insert_arg(v.type, n) for n, v in enumerate(inits, 1)
         ]
-        self._so_far = dict(zip(group.outputs, arguments, strict=False))
+        self._so_far: dict[SSAValue, SSAValue] = dict(
+            zip(group.outputs, arguments, strict=False)
+        )
         self._carried = dict(
             zip(group.history, arguments[len(group.outputs) :], strict=True)
         )
         for output, replaced in self._plan.loop.overwritten.items():
             self._whole[replaced] = self._so_far[output]
+        # A tile can be computed in its final place only if that place is known first.
+        for member in self._tiled:
+            self._ranges.of(self._course(member))
         for member in group.members.values():
             self._inside.location = plain_location(member.op)
             self._run(member)
@@ -170,7 +174,8 @@ class LoopEmitter:
         return sizes
 
     def _steps(self, member: Member) -> Index:
-        value, axis, step = step_source(member.op, member.tiling)
+        value, measured = member.tiling.measure(member.op)
+        axis, step = measured.dimension, measured.step
         form = self._form(value, axis)
         if (exact := form.exact_quotient(Linear(step))) is not None:
             return self._index(exact)
@@ -187,7 +192,8 @@ class LoopEmitter:
     def _check_sizes(self, member: Member) -> None:
         """No tile would notice that an operand has too many rows, or too few."""
         emit, op = self._outside, member.op
-        value, axis, step = step_source(op, member.tiling)
+        value, measured = member.tiling.measure(op)
+        axis, step = measured.dimension, measured.step
         for number, rows in member.tiling.operands.items():
             have = self._form(op.operands[number], rows.dimension)
             taken = self._form(value, axis).scaled(rows.step)
@@ -232,7 +238,7 @@ class LoopEmitter:
 
     def _output_init(self, output: OpResult) -> SSAValue:
         if self._group.members[output.op].accumulates:
-            return output.op.operands[_destinations(output.op)[output]]
+            return output.op.operands[destinations_of(output.op)[output]]
         if (replaced := self._plan.loop.overwritten.get(output)) is not None:
             return replaced
         cause = (
@@ -277,7 +283,7 @@ class LoopEmitter:
             operands[number], count = self._sliced(value, rows, course, steps)
             sizes[value] = self._sizes_with(value, rows.dimension, count)
         if member.accumulates:
-            for result, number in _destinations(op).items():
+            for result, number in destinations_of(op).items():
                 operands[number] = self._so_far[result]
         made_rows: dict[OpResult, tuple[Course, Range]] = {}
         for number, rows in tiling.results.items():
@@ -383,14 +389,6 @@ class LoopEmitter:
 
 def _type_with(like: SSAValue, sizes: Sequence[Index]) -> TensorType:
     return TensorType(element_of(like.type), dimensions(sizes))
-
-
-def _destinations(op: Operation) -> dict[OpResult, int]:
-    return {
-        effect.result: effect.operand
-        for effect in effects_of(op)
-        if isinstance(effect, Write) and isinstance(effect.result, OpResult)
-    }
 
 
 def _blank_behind(value: SSAValue) -> Operation | None:

@@ -186,7 +186,7 @@ class _Work:
             return
         if self.target is None:
             obstacle = "No loop over tiles that lowers it is free of cost in time"
-            remedy = "a memory-limit allows slower loops, and computes tensors again"
+            remedy = "name a memory-limit, which allows slower loops and recomputation"
         elif planner.peak <= self.target:
             obstacle, remedy = "That is within the limit, so no more is done", ""
         else:

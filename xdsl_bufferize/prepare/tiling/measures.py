@@ -137,25 +137,16 @@ class FunctionSizes:
         )
 
 
-def step_source(op: Operation, tiling: Tiling) -> tuple[SSAValue, int, int]:
-    """The tensor and the axis that tell the number of steps, and the rows in a step."""
-    for number, rows in tiling.results.items():
-        return op.results[number], rows.dimension, rows.step
-    exact = (pair for pair in tiling.operands.items() if pair[1].is_exact)
-    number, rows = min(exact, key=lambda pair: pair[1].step)
-    return op.operands[number], rows.dimension, rows.step
-
-
 def _fits(op: Operation, tiling: Tiling) -> bool:
     """False if the static sizes contradict the tiling, which a user's model may do."""
-    value, axis, step = step_source(op, tiling)
-    if (size := shape_of(value.type)[axis]) is None:
+    value, measured = tiling.measure(op)
+    if (size := shape_of(value.type)[measured.dimension]) is None:
         return True
     slices = [(op.operands[n], rows) for n, rows in tiling.operands.items()]
     slices += [(op.results[n], rows) for n, rows in tiling.results.items()]
     for tensor, rows in slices:
         have = shape_of(tensor.type)[rows.dimension]
-        taken = size // step * rows.step + rows.offset + rows.halo
+        taken = size // measured.step * rows.step + rows.offset + rows.halo
         if have is None or rows.clipped:
             continue
         if have < taken or (rows.is_exact and have != taken):

@@ -12,7 +12,7 @@ from xdsl_bufferize.prepare.tiling.measures import Measures, item_bytes
 
 _CALL_CYCLES = 40
 """Starting one op on one tile takes this long."""
-_READ_CYCLES, _PACK_CYCLES = 1 / 16, 1 / 4
+_READ_CYCLES, _PACK_CYCLES = 1 / 16, 3 / 4
 """For each element that every tile takes again, to read it and to pack it."""
 _COPY_CYCLES = 1 / 16
 """For each byte that is carried from one iteration to the next."""

@@ -66,7 +66,7 @@ def peak_remark(planner: BlockPlanner, obstacle: str, remedy: str) -> Reason:
     if inside := planner.peak - planner.held[at]:
         parts.append(f"{inside:,} inside the op")
     cause = (
-        f"the peak of about {planner.peak:,} bytes is at {op_name(op)}: "
+        f"about {planner.peak:,} bytes are live at {op_name(op)}: "
         f"{', '.join(parts)}. {obstacle}"
     )
     return Reason(cause, remedy, write=plain_location(op), key="peak")

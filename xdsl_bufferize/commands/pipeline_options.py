@@ -1,0 +1,39 @@
+"""The options of several subcommands that adjust their pipeline's `bufferize`."""
+
+import argparse
+from dataclasses import replace
+
+from xdsl_bufferize.commands import CommandError
+from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE, Pipeline, load_pipeline
+
+
+def add_pipeline_options(parser: argparse.ArgumentParser, default: str) -> None:
+    """`default` describes the pipeline that the command runs without `-p`."""
+    parser.add_argument("-p", "--pipeline", help=f"as for xdsl-opt ({default})")
+    parser.add_argument(
+        "--memory-limit",
+        action="append",
+        default=[],
+        metavar="BYTES",
+        help="tile and recompute to fit, as in 4096, 256KiB or 24MB",
+    )
+
+
+def chosen_pipeline(args: argparse.Namespace, default: str) -> Pipeline:
+    """A memory limit asks for `bufferize{fuse}`, unless `-p` names a pipeline."""
+    if not args.memory_limit:
+        return default if args.pipeline is None else args.pipeline
+    from xdsl_bufferize.manage.planning.limits import as_words
+    from xdsl_bufferize.transforms.bufferize import BufferizePass
+
+    passes = load_pipeline(
+        COMPILING_PIPELINE if args.pipeline is None else args.pipeline
+    )
+    if not any(isinstance(step, BufferizePass) for step in passes):
+        raise CommandError("error: --memory-limit needs `bufferize` in the pipeline")
+    return [
+        replace(step, memory_limit=(*as_words(step.memory_limit), *args.memory_limit))
+        if isinstance(step, BufferizePass)
+        else step
+        for step in passes
+    ]
