@@ -26,4 +26,4 @@ class FoldViewsPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        Fuse(Fused.VIEWS).apply(module)
+        Fuse(Fused.REARRANGEMENTS).apply(module)

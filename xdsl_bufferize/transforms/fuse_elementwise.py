@@ -27,4 +27,4 @@ class FuseElementwisePass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        Fuse(Fused.VIEWS | Fused.ARITHMETIC).apply(module)
+        Fuse(Fused.REARRANGEMENTS | Fused.ARITHMETIC).apply(module)

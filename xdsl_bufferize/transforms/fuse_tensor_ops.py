@@ -28,4 +28,4 @@ class FuseTensorOpsPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        Fuse(Fused.VIEWS | Fused.ARITHMETIC | Fused.ASSEMBLIES).apply(module)
+        Fuse(Fused.REARRANGEMENTS | Fused.ARITHMETIC | Fused.ASSEMBLIES).apply(module)

@@ -26,4 +26,4 @@ class ReadThroughPadsPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        Fuse(Fused.VIEWS | Fused.ASSEMBLIES).apply(module)
+        Fuse(Fused.REARRANGEMENTS | Fused.ASSEMBLIES).apply(module)

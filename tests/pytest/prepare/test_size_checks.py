@@ -64,3 +64,24 @@ def test_xdsls_back_ends_get_no_assertion():
     assert "cf.assert" in str(transform(text, "bufferize{fuse}"))
     lowered = transform(text, "bufferize{fuse},lower-for-xdsl{riscv=false}")
     assert "cf.assert" not in str(lowered)
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_sizes_that_an_assertion_has_compared_gain_no_second_check(name):
+    assertion = """%same = arith.cmpi eq, %n, %length : index
+      cf.assert %same, "the lengths differ"
+      """
+    text = summed(assertion + MAKERS[name])
+    assert str(transform(text, "bufferize{fuse}")).count("cf.assert") == 1
+
+
+def test_an_assertion_in_a_branch_does_not_stand_in_for_a_check():
+    assertion = """%same = arith.cmpi eq, %n, %length : index
+      %is_small = arith.cmpi slt, %n, %length : index
+      scf.if %is_small {
+        cf.assert %same, "the lengths differ"
+      }
+      """
+    compiled = jit(summed(assertion + MAKERS["fill"])).f
+    with pytest.raises(ValueError, match="sizes"):
+        compiled(np.float32([1, 2, 3]), 5)

@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from xdsl_bufferize.analysis.size_rules import Dimension
 from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.decide.plan import ModulePlan
 from xdsl_bufferize.decide.planner import Planner
@@ -25,7 +26,7 @@ from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.prepare.destinations.candidates import Choice
 from xdsl_bufferize.prepare.destinations.planner import DestinationPlanner
 from xdsl_bufferize.prepare.planned import PlannedPattern
-from xdsl_bufferize.prepare.size_checks import Dimension, SizeChecks
+from xdsl_bufferize.prepare.size_checks import SizeChecks
 from xdsl_bufferize.value_types.shaped import is_static, is_tensor
 
 
@@ -112,7 +113,7 @@ class ChooseDestinations(PlannedPattern):
             own = Dimension(old, axis)
             if not any(
                 sizes.shape(value)[at] == size
-                or checks.origin(Dimension(value, at)) == checks.origin(own)
+                or checks.form(Dimension(value, at), op) == checks.form(own, op)
                 for value, at in inputs
             ):
                 checks.require_equal(op, own, Dimension(new, axis), rewriter)

@@ -1,4 +1,17 @@
-"""Replacing each op that others were fused into by one `linalg.generic`."""
+"""
+Carries out a fusion plan: each op that others were fused into becomes one
+`linalg.generic`.
+
+    %a = linalg.exp ins(%x)
+    %r = linalg.add ins(%a, %y)
+
+becomes
+
+    %r = linalg.generic ins(%x, %y) { yield exp(x) + y }
+
+An element that is read unconditionally comes from an operand. One that is read under a
+condition, such as the inside of a pad, comes from a `tensor.extract` in an `scf.if`.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,11 +28,11 @@ from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.ir.reasons import Reason, plain_location
 from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.models.insertion import builder_before
-from xdsl_bufferize.prepare.fusion.kernels import (
+from xdsl_bufferize.prepare.fusion.fused_ops import (
     Access,
     Condition,
     Evaluation,
-    Kernel,
+    FusedOp,
     Selection,
 )
 from xdsl_bufferize.prepare.fusion.loops import Point
@@ -41,9 +54,9 @@ from xdsl_bufferize.value_types.slices import Index
 _LOOP_SIZE = Reason("a fused op needs an operand as long as one of its loops")
 
 
-def _leaves(kernel: Kernel) -> Iterator[Access]:
-    """The elements that each iteration reads from memory."""
-    waiting, seen = list(reversed(kernel.root.elements.values())), set[object]()
+def _leaves(fused_op: FusedOp) -> Iterator[Access]:
+    """Yields the accesses that every iteration reads from memory."""
+    waiting, seen = list(reversed(fused_op.root.elements.values())), set[object]()
     while waiting:
         access = waiting.pop()
         match access.source:
@@ -60,7 +73,7 @@ def _leaves(kernel: Kernel) -> Iterator[Access]:
 
 
 def _origin(access: Access) -> Access | Uniform:
-    """Where an element that is only passed on comes from."""
+    """Follows an access through ops that only pass its element on."""
     if isinstance(source := access.source, Evaluation):
         view = source.nest.view
         value = terminator(view.body).operands[access.result]
@@ -72,31 +85,41 @@ def _origin(access: Access) -> Access | Uniform:
     return source if isinstance(source, Uniform) else access
 
 
-class _KernelBuilder:
-    def __init__(self, kernel: Kernel, plan: FusionPlan, rewriter: PatternRewriter):
-        self._kernel, self._plan, self._loops = kernel, plan, kernel.loops
-        self._emit = builder_before(kernel.nest.op, rewriter)
-        view, kept = kernel.nest.view, kernel.nest.kept
-        self._written = [view.indexing_maps[len(view.inputs) + i] for i in kept]
-        in_outputs = {loop for map_ in self._written for loop in map_.used_dims()}
+class _FusedOpEmitter:
+    """Builds the `linalg.generic` for one fused op."""
+
+    def __init__(self, fused_op: FusedOp, plan: FusionPlan, rewriter: PatternRewriter):
+        self._fused_op, self._plan, self._loops = fused_op, plan, fused_op.loops
+        self._builder = builder_before(fused_op.nest.op, rewriter)
+        view, kept = fused_op.nest.view, fused_op.nest.kept
+        self._output_maps = [view.indexing_maps[len(view.inputs) + i] for i in kept]
+        in_outputs = {loop for map_ in self._output_maps for loop in map_.used_dims()}
+        # The new op has the parts of each loop, but no loop of size 1 that no output
+        # needs.
         self._order = [
             part
             for loop in self._loops.originals
             if self._loops.sizes[loop] != 1 or loop.position in in_outputs
             for part in self._loops.parts(loop)
         ]
-        self._operands = OperandBuilder(self._emit, self._loops, self._order)
+        self._operands = OperandBuilder(self._builder, self._loops, self._order)
         self._values: dict[object, Sequence[SSAValue]] = {}
-        self._entry = self._emit.point.block
+        """
+        The values that have been emitted for each access, evaluation and selection.
+        """
+        self._entry = self._builder.point.block
         self._counters: dict[Symbol, SSAValue] = {}
+        """The `linalg.index` of each loop, which is emitted on first use."""
 
     def build(self) -> list[SSAValue | None]:
-        """Insert the fused op, and give what replaces each result of the old one."""
-        nest, emit = self._kernel.nest, self._emit
+        """
+        Inserts the fused op, and returns what replaces each result of the old one.
+        """
+        nest, builder = self._fused_op.nest, self._builder
         op, first = nest.op, len(nest.view.inputs)
         outputs = [
             self._operands.output(op.operands[first + number], map_.results)
-            for number, map_ in zip(nest.kept, self._written, strict=True)
+            for number, map_ in zip(nest.kept, self._output_maps, strict=True)
         ]
         inputs, argument_of = self._inputs(outputs[0])
         inputs += self._size_operands([*inputs, *outputs])
@@ -104,12 +127,12 @@ class _KernelBuilder:
         def body(arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
             self._values.update((a, [arguments[n]]) for a, n in argument_of.items())
             olds = zip(nest.kept, arguments[len(inputs) :], strict=True)
-            self._entry = emit.point.block
+            self._entry = builder.point.block
             given = {first + number: old for number, old in olds}
-            results = self._evaluate(self._kernel.root, given)
+            results = self._emit_body(self._fused_op.root, given)
             return [results[number] for number in nest.kept]
 
-        fused = emit.generic(
+        fused = builder.generic(
             [each.value for each in inputs],
             [each.value for each in outputs],
             [AffineMap(len(self._order), 0, e.indices) for e in (*inputs, *outputs)],
@@ -121,17 +144,19 @@ class _KernelBuilder:
         results: list[SSAValue | None] = [None] * len(op.results)
         for number, new in zip(nest.kept, fused.results, strict=True):
             shape = dimensions(shape_of(op.results[number].type))
-            results[number] = regrouped(emit, new, shape)
+            results[number] = regrouped(builder, new, shape)
         return results
 
     def _inputs(self, output: Mapped) -> tuple[list[Mapped], dict[Access, int]]:
-        """The operands, and the number of the one that each access gets."""
+        """
+        Returns the input operands, and the number of the one that each access reads.
+        """
         inputs: list[Mapped] = []
         argument_of: dict[Access, int] = {}
         numbers: dict[tuple[SSAValue, Point], int] = {}
-        if self._kernel.nest.contraction:
+        if self._fused_op.nest.contraction:
             return self._factors(output)
-        for access in _leaves(self._kernel):
+        for access in _leaves(self._fused_op):
             key = access.value, tuple(map(self._loops.current, access.point))
             if key not in numbers:
                 numbers[key] = len(inputs)
@@ -140,133 +165,159 @@ class _KernelBuilder:
         return inputs, argument_of
 
     def _factors(self, output: Mapped) -> tuple[list[Mapped], dict[Access, int]]:
-        """A contraction keeps one tensor for each factor, so that it stays one."""
-        accesses, inputs = self._kernel.root.elements.values(), list[Mapped]()
+        """
+        Does the work of `_inputs` for a contraction, which keeps one tensor for each
+        factor.
+
+        A uniform factor becomes a tensor of rank 0, so that the back ends still
+        recognize the op.
+        """
+        accesses, inputs = self._fused_op.root.elements.values(), list[Mapped]()
         for access in accesses:
             if isinstance(origin := _origin(access), Access):
                 point = tuple(map(self._loops.current, origin.point))
                 inputs.append(self._operands.input(origin.value, point, output))
             else:
-                scalar = self._scalar(origin)
+                scalar = self._emit_scalar(origin)
                 boxed = tensor.FromElementsOp.create(
                     operands=[scalar], result_types=[TensorType(scalar.type, ())]
                 )
-                inputs.append(Mapped(self._emit.value(boxed), ()))
+                inputs.append(Mapped(self._builder.value(boxed), ()))
         return inputs, {access: number for number, access in enumerate(accesses)}
 
     def _size_operands(self, operands: Sequence[Mapped]) -> list[Mapped]:
-        """An op takes the size of each loop from an operand that it indexes alone."""
+        """
+        Makes an empty tensor for each loop whose size no operand gives.
+
+        A linalg op takes a loop's size from a dimension that only this loop indexes.
+        """
         known = {expr for each in operands for expr in each.indices}
         made: list[Mapped] = []
         for number, loop in enumerate(self._order):
             if (expr := AffineDimExpr(number)) not in known:
                 size = self._loops.sizes[loop] or self._dynamic_size(loop)
                 type_ = TensorType(i1, dimensions([size]))
-                empty = self._emit.because(_LOOP_SIZE).empty(type_, [size])
+                empty = self._builder.because(_LOOP_SIZE).empty(type_, [size])
                 made.append(Mapped(empty, (expr,)))
         return made
 
     def _dynamic_size(self, loop: Symbol) -> Index:
-        nest, expr = self._kernel.nest, AffineDimExpr(loop.position)
+        """Emits the size of a dynamic loop, as the original op's operands give it."""
+        nest, expr = self._fused_op.nest, AffineDimExpr(loop.position)
         pairs = zip(nest.op.operands, nest.view.indexing_maps, strict=True)
         value, map_ = next(pair for pair in pairs if expr in pair[1].results)
-        sizes = self._emit.sizes(_of_same_shape(value, self._plan))
+        sizes = self._builder.sizes(_of_same_shape(value, self._plan))
         return sizes[map_.results.index(expr)]
 
-    def _index(self, index: Linear) -> SSAValue:
+    def _emit_index(self, index: Linear) -> SSAValue:
+        """Emits the value of an index in the fused op's body."""
         index = self._loops.current(index)
         total: Index = 0
         for loop, stride in index.terms:
             if loop not in self._counters:
-                with self._emit.at(InsertPoint.at_start(self._entry)):
+                with self._builder.at(InsertPoint.at_start(self._entry)):
                     counter = IndexOp(self._operands.numbers[loop])
-                    self._counters[loop] = self._emit.value(counter)
-            total = self._emit.add(
-                total, self._emit.multiply(self._counters[loop], stride)
+                    self._counters[loop] = self._builder.value(counter)
+            total = self._builder.add(
+                total, self._builder.multiply(self._counters[loop], stride)
             )
-        return self._emit.index(self._emit.add(total, index.constant))
+        return self._builder.index(self._builder.add(total, index.constant))
 
-    def _scalar(self, uniform: Uniform) -> SSAValue:
+    def _emit_scalar(self, uniform: Uniform) -> SSAValue:
+        """Returns the one element of a uniform tensor."""
         if not isinstance(element := uniform.element, SSAValue):
-            return self._emit.constant_op(element)
-        # A constant may stand in the body of an op that is about to go.
-        if type(maker := element.owner) is arith.ConstantOp:
-            return self._emit.value(maker.clone())
+            return self._builder.constant_op(element)
+        # A constant may stand in the body of an op that is about to be erased.
+        if type(producer := element.owner) is arith.ConstantOp:
+            return self._builder.value(producer.clone())
         return element
 
-    def _element(self, access: Access) -> SSAValue:
+    def _emit_element(self, access: Access) -> SSAValue:
+        """Emits the element that an access reads. Each source is computed only once."""
         if access in self._values:
             return self._values[access][0]
         match source := access.source:
             case None:
-                indices = list(map(self._index, access.point))
+                indices = list(map(self._emit_index, access.point))
                 element = element_of(access.value.type)
-                return self._emit.value(
+                return self._builder.value(
                     tensor.ExtractOp(access.value, indices, element)
                 )
             case Uniform():
-                return self._scalar(source)
+                return self._emit_scalar(source)
             case Evaluation() if source not in self._values:
-                self._values[source] = self._evaluate(source, {})
+                self._values[source] = self._emit_body(source, {})
             case Selection(branches, border) if source not in self._values:
-                self._values[source] = [self._select(branches, border)]
+                self._values[source] = [self._emit_selection(branches, border)]
             case _:
                 pass
         return self._values[source][access.result]
 
-    def _evaluate(
+    def _emit_body(
         self, evaluation: Evaluation, given: dict[int, SSAValue]
     ) -> Sequence[SSAValue]:
-        """A copy of an op's body. `given` has some of its arguments, by number."""
+        """
+        Copies an op's body, and returns what it yields.
+
+        `given` has the arguments that are known already, by their number.
+        """
         nest = evaluation.nest
         mapping: dict[SSAValue, SSAValue] = {}
         for number in nest.operands:
             access = evaluation.elements.get(number)
-            mapping[nest.view.body.args[number]] = (
-                self._element(access)
-                if access
-                else given.get(number, nest.op.operands[number])
-            )
+            argument = nest.view.body.args[number]
+            if access is not None:
+                mapping[argument] = self._emit_element(access)
+            else:
+                mapping[argument] = given.get(number, nest.op.operands[number])
         for op in nest.body:
             if type(op) is IndexOp:
-                mapping[op.result] = self._index(evaluation.point[op.dim.value.data])
+                mapping[op.result] = self._emit_index(
+                    evaluation.point[op.dim.value.data]
+                )
                 continue
-            made = self._emit.builder.insert(op.clone(mapping), self._emit.point)
+            made = self._builder.builder.insert(op.clone(mapping), self._builder.point)
             for inner in [o for o in made.walk() if type(o) is IndexOp]:
-                with self._emit.at(InsertPoint.before(inner)):
-                    index = self._index(evaluation.point[inner.dim.value.data])
+                with self._builder.at(InsertPoint.before(inner)):
+                    index = self._emit_index(evaluation.point[inner.dim.value.data])
                 inner.result.replace_all_uses_with(index)
                 inner.detach()
         return [mapping.get(v, v) for v in terminator(nest.view.body).operands]
 
-    def _select(
+    def _emit_selection(
         self,
         branches: Sequence[tuple[Sequence[Condition], Access]],
         border: SSAValue | None,
     ) -> SSAValue:
+        """Emits a chain of `scf.if` that reads the piece in which the index lies."""
         if not branches:
             assert border is not None
             return border
         (conditions, access), *others = branches
         if not conditions or (border is None and not others):
-            return self._element(access)
-        emit = self._emit
-        # Below zero, an index is huge without its sign.
-        is_inside = emit.all(
-            emit.value(arith.CmpiOp(self._index(index), emit.index(size), "ult"))
+            return self._emit_element(access)
+        builder = self._builder
+        # As an unsigned number, a negative index is huge, so one comparison tests both
+        # ends.
+        is_inside = builder.all(
+            builder.value(
+                arith.CmpiOp(self._emit_index(index), builder.index(size), "ult")
+            )
             for index, size in conditions
         )
         inside, outside = Block(), Block()
-        with emit.at(InsertPoint.at_end(inside)):
-            emit.insert(scf.YieldOp(element := self._element(access)))
-        with emit.at(InsertPoint.at_end(outside)):
-            emit.insert(scf.YieldOp(self._select(others, border)))
+        with builder.at(InsertPoint.at_end(inside)):
+            builder.insert(scf.YieldOp(element := self._emit_element(access)))
+        with builder.at(InsertPoint.at_end(outside)):
+            builder.insert(scf.YieldOp(self._emit_selection(others, border)))
         regions = Region(inside), Region(outside)
-        return emit.value(scf.IfOp(emit.flag(is_inside), [element.type], *regions))
+        return builder.value(
+            scf.IfOp(builder.flag(is_inside), [element.type], *regions)
+        )
 
 
 def _of_same_shape(value: SSAValue, plan: FusionPlan) -> SSAValue:
-    """A tensor that stays, in place of one that is fused away."""
+    """Returns a tensor that has the sizes of `value`, and is not fused away."""
     path: list[SSAValue] = []
     while value in plan.same_shape:
         path.append(value)
@@ -276,7 +327,7 @@ def _of_same_shape(value: SSAValue, plan: FusionPlan) -> SSAValue:
 
 
 def _fold_size(op: tensor.DimOp, rewriter: PatternRewriter) -> None:
-    """Otherwise an empty tensor that is only measured would be allocated."""
+    """Folds a `tensor.dim` of an empty tensor, which would else be allocated for it."""
     empty, axis = op.source.owner, constant_of(op.index)
     if type(empty) is tensor.EmptyOp and axis is not None:
         sizes = all_sizes(op.source.type, empty.operands)
@@ -290,12 +341,16 @@ def _is_unused(results: Sequence[SSAValue]) -> bool:
 
 
 class Fuse(ModulePattern):
+    """
+    Plans fusion for the given kinds of op in a whole module, and applies the plan.
+    """
+
     def __init__(self, kinds: Fused) -> None:
         self._kinds = kinds
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         plan = FusionPlan(module, Motion(module), self._kinds)
-        keep_size_checks(module, plan, rewriter)
+        keep_size_checks(plan, rewriter)
         for use in plan.shape_uses:
             if use.value in plan.same_shape:
                 set_operand(use, _of_same_shape(use.value, plan), rewriter)
@@ -303,15 +358,15 @@ class Fuse(ModulePattern):
         for op, _ in plan.shape_uses:
             if type(op) is tensor.DimOp:
                 _fold_size(op, rewriter)
-        # Backward, so that an op's body is copied before the op is erased.
+        # This goes backward, so that an op's body is copied before the op is erased.
         for op in reversed(plan.ops):
-            kernel = plan.kernels.get(op)
+            fused_op = plan.fused_ops.get(op)
             if op in plan.gone and _is_unused(op.results):
                 rewriter.erase(op)
-            elif kernel and kernel.has_changed:
-                dropped = [r for r in op.results if r.index not in kernel.nest.kept]
+            elif fused_op and fused_op.has_changed:
+                dropped = [r for r in op.results if r.index not in fused_op.nest.kept]
                 if _is_unused(dropped):
-                    results = _KernelBuilder(kernel, plan, rewriter).build()
+                    results = _FusedOpEmitter(fused_op, plan, rewriter).build()
                     rewriter.replace(op, (), results)
         for op, reason in plan.reasons.items():
             op.location = reason.at(plain_location(op))

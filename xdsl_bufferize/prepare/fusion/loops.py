@@ -1,8 +1,12 @@
 """
-The loops of a fused op, and indices as sums of them.
+The loops of a fused op, and indices as linear forms of those loops.
 
-A loop whose size is unknown only ever indexes a whole dimension, by itself. A loop of
-one iteration is in no index.
+Reading through a reshape may split a loop. If a 4x8 tensor is collapsed to 32 elements
+and read at `i`, its indices would be `i / 8` and `i % 8`. With `i = 8 * p + q`, they
+are just `p` and `q`.
+
+A loop of dynamic size only ever indexes a whole dimension, by itself. A loop of one
+iteration appears in no index.
 """
 
 from collections.abc import Iterable
@@ -26,12 +30,15 @@ Point: TypeAlias = tuple[Linear, ...]
 
 
 def is_plain_view(op: Operation) -> bool:
-    """Whether `LoopNest.through` can follow an index from the result to the source."""
+    """
+    Whether `FusedLoops.through` can follow an index from the result to the source.
+    """
     if type(op) is tensor.ExtractSliceOp:
         return len(op.operands) == 1 and is_static(op.result.type)
     if type(op) not in (tensor.CollapseShapeOp, tensor.ExpandShapeOp):
         return False
     shapes = shape_of(op.operands[0].type), shape_of(op.results[0].type)
+    # A reshape may only put dimensions of size 1 around a dynamic one.
     coarse, fine = shapes if type(op) is tensor.ExpandShapeOp else shapes[::-1]
     for size, group in zip(coarse, groups_of(op), strict=True):
         sizes = [fine[i] for i in group if fine[i] != 1]
@@ -40,39 +47,40 @@ def is_plain_view(op: Operation) -> bool:
     return 0 not in fine
 
 
-class LoopNest:
-    """A loop can be split in two, where a reshape cuts its dimension."""
+class FusedLoops:
+    """The loops of one fused op, with a record of those that were split in two."""
 
     def __init__(self, sizes: Iterable[Static]) -> None:
         self.sizes = {Symbol(number, 0): size for number, size in enumerate(sizes)}
         self.originals = list(self.sizes)
         self._halves: dict[Symbol, tuple[Symbol, Symbol]] = {}
 
-    def copy(self) -> "LoopNest":
-        other = LoopNest(())
+    def copy(self) -> "FusedLoops":
+        other = FusedLoops(())
         other.sizes, other._halves = dict(self.sizes), dict(self._halves)
         other.originals = self.originals
         return other
 
     def start(self) -> Point:
-        """Each loop of the op, as an index."""
+        """Returns the point at which each of the op's own loops is its own index."""
         return tuple(
             ZERO if self.sizes[loop] == 1 else Linear(0, ((loop, 1),))
             for loop in self.originals
         )
 
     def parts(self, loop: Symbol) -> list[Symbol]:
-        """What a loop has become, outermost first."""
+        """Returns the loops that a loop has been split into, the outermost first."""
         halves = self._halves.get(loop)
         return [p for half in halves for p in self.parts(half)] if halves else [loop]
 
     def size(self, loop: Symbol) -> int:
+        """Returns the size of a loop, which must be static."""
         size = self.sizes[loop]
         assert size is not None
         return size
 
     def current(self, index: Linear) -> Linear:
-        """The index in terms of loops that have not been split."""
+        """Rewrites an index in terms of the loops that have not been split."""
         for loop, stride in index.terms if self._halves else ():
             if halves := self._halves.get(loop):
                 outer, inner = halves
@@ -81,7 +89,7 @@ class LoopNest:
         return index
 
     def bounds(self, index: Linear) -> tuple[int, int]:
-        """Its least and its greatest value."""
+        """Returns the least and the greatest value of an index."""
         spans = [stride * (self.size(loop) - 1) for loop, stride in index.terms]
         return (
             index.constant + sum(span for span in spans if span < 0),
@@ -89,7 +97,11 @@ class LoopNest:
         )
 
     def through(self, view: Operation, point: Point, may_split: bool) -> Point | None:
-        """The index in a view's source. None if it would need a division."""
+        """
+        Turns a point of a view's result into the point of its source.
+
+        Returns None if that needs a division which no split of a loop avoids.
+        """
         source, result = shape_of(view.operands[0].type), shape_of(view.results[0].type)
         found = [ZERO] * len(source)
         if type(view) is tensor.ExtractSliceOp:
@@ -115,7 +127,11 @@ class LoopNest:
     def _divide(
         self, index: Linear, size: int, may_split: bool
     ) -> tuple[Linear, Linear] | None:
-        """The quotient and the remainder, if both are sums of loops."""
+        """
+        Returns the quotient and the remainder, if both are linear in the loops.
+
+        If they are not, and `may_split` allows it, this splits a loop and tries again.
+        """
         index = self.current(index)
         whole, rest = divmod(index.constant, size)
         remainder = Linear(rest, tuple(t for t in index.terms if t[1] % size))
@@ -134,6 +150,7 @@ class LoopNest:
         return None
 
     def _split(self, loop: Symbol, outer: int, inner: int) -> None:
+        """Replaces a loop by two nested ones, of the sizes `outer` and `inner`."""
         first, second = (Symbol(loop.position, len(self.sizes) + n) for n in range(2))
         self._halves[loop] = first, second
         self.sizes[first], self.sizes[second] = outer, inner

@@ -1,32 +1,34 @@
 """
-Finding the sizes that ops had to agree on, and that no fused op will compare.
+Keeps the comparisons of dynamic sizes that fusion would otherwise lose.
 
-A fused op still compares the tensors that it reads from memory and its destinations.
-It no longer sees a fill, or the destination of an op that was fused into it.
+    %f = linalg.fill ins(%zero) outs(%e)
+    %r = linalg.add ins(%a, %f) outs(%b)
+
+The addition fails unless `%f` is as long as `%a`. Once the fill is folded into it, it
+no longer sees `%f`, so an assertion has to compare the two. The same goes for the
+destination of an op that is fused away. A fused op still compares the tensors that it
+reads from memory, and its own destinations.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_bufferize.analysis.tensors.program import Program
-from xdsl_bufferize.analysis.tensors.sizes import Sizes
-from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS
-from xdsl_bufferize.prepare.fusion.kernels import Evaluation, Kernel
+from xdsl_bufferize.analysis.size_rules import Dimension
+from xdsl_bufferize.prepare.fusion.fused_ops import Evaluation, FusedOp
 from xdsl_bufferize.prepare.fusion.planning import FusionPlan
-from xdsl_bufferize.prepare.size_checks import Dimension, SizeChecks
+from xdsl_bufferize.prepare.size_checks import SizeChecks
 from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import shape_of
 
 
-def _evaluations(kernel: Kernel) -> Iterator[Evaluation]:
-    waiting, seen = [kernel.root], {kernel.root}
+def _evaluations(fused_op: FusedOp) -> Iterator[Evaluation]:
+    """Yields the fused op's own body, and each body that is fused into it."""
+    waiting, seen = [fused_op.root], {fused_op.root}
     while waiting:
         yield (evaluation := waiting.pop())
         for access in evaluation.elements.values():
@@ -35,10 +37,10 @@ def _evaluations(kernel: Kernel) -> Iterator[Evaluation]:
                 waiting.append(access.source)
 
 
-def _still_compared(kernel: Kernel) -> list[list[Dimension]]:
-    """For each loop of open size, the dimensions that the fused op will compare."""
+def _still_compared(fused_op: FusedOp) -> list[list[Dimension]]:
+    """Lists, for each loop, the dimensions that the fused op will compare."""
     by_loop = defaultdict[Linear, list[Dimension]](list)
-    for evaluation in _evaluations(kernel):
+    for evaluation in _evaluations(fused_op):
         for access in evaluation.elements.values():
             if access.source is None:
                 for axis, size in enumerate(shape_of(access.value.type)):
@@ -46,47 +48,39 @@ def _still_compared(kernel: Kernel) -> list[list[Dimension]]:
                         by_loop[access.point[axis]].append(
                             Dimension(access.value, axis)
                         )
-    view = kernel.nest.view
-    for number in kernel.nest.kept:
+    view = fused_op.nest.view
+    for number in fused_op.nest.kept:
         map_ = view.indexing_maps[len(view.inputs) + number]
         for axis, expr in enumerate(map_.results):
             if isinstance(expr, AffineDimExpr):
-                index = kernel.root.point[expr.position]
+                index = fused_op.root.point[expr.position]
                 by_loop[index].append(Dimension(view.outputs[number], axis))
     return list(by_loop.values())
 
 
-def keep_size_checks(
-    module: ModuleOp, plan: FusionPlan, rewriter: PatternRewriter
-) -> None:
-    """Inserts an assertion for each. Run it before the plan is carried out."""
+def keep_size_checks(plan: FusionPlan, rewriter: PatternRewriter) -> None:
+    """Asserts what the fused ops will not check. Call it before applying the plan."""
     checks = SizeChecks()
 
-    @cache
-    def sizes_in(unit: Operation) -> Sizes:
-        return Sizes(Program(unit, BUFFERIZE_SETTINGS, lambda call: ()))
-
-    def forms(op: Operation, sizes: list[Dimension]) -> dict[Hashable, Dimension]:
-        while not isinstance(op, FuncOp | ModuleOp):
-            op = op.parent_op() or module
-        return {checks.form(size, sizes_in(op)): size for size in sizes}
+    def by_form(op: Operation, sizes: list[Dimension]) -> dict[Linear, Dimension]:
+        """Keeps one of each set of sizes that are known to be equal at the op."""
+        return {checks.form(size, op): size for size in sizes}
 
     lost = defaultdict[Operation, list[list[Dimension]]](list)
-    for kernel in plan.kernels.values():
-        if not kernel.has_changed:
+    for fused_op in plan.fused_ops.values():
+        if not fused_op.has_changed:
             continue
-        compared = cache(partial(_still_compared, kernel))
-        for nest in dict.fromkeys(each.nest for each in _evaluations(kernel)):
+        compared = cache(partial(_still_compared, fused_op))
+        for nest in dict.fromkeys(each.nest for each in _evaluations(fused_op)):
             if None not in nest.sizes:
                 continue
             for indexed in nest.view.loop_dimensions():
-                sizes = [Dimension(*pair) for pair in indexed]
-                if len(set(map(checks.origin, sizes))) == 1:
+                distinct = by_form(nest.op, [Dimension(*pair) for pair in indexed])
+                if len(distinct) == 1:
                     continue
-                distinct = forms(nest.op, sizes)
                 # A reader in another block may not run at all.
-                is_compared = nest.op.parent is kernel.nest.op.parent and any(
-                    distinct.keys() <= forms(nest.op, group).keys()
+                is_compared = nest.op.parent is fused_op.nest.op.parent and any(
+                    distinct.keys() <= by_form(nest.op, group).keys()
                     for group in compared()
                 )
                 if not is_compared:

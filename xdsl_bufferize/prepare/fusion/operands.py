@@ -1,6 +1,10 @@
 """
-The operands of a fused op. An index with an offset, a stride or several loops becomes a
-slice or a reshape where it can, so that the maps stay plain and can be in place.
+Builds the operands of a fused op.
+
+An index with an offset, a stride or several loops becomes a slice or a reshape where it
+can. A read of `x[2 + 8 * i + j]`, with `j` below 8, becomes a slice of `x` from 2 on,
+which is expanded to rows of 8 and read at `[i, j]`. Such plain indexing maps let the op
+work in place.
 """
 
 from collections.abc import Sequence
@@ -15,7 +19,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from xdsl_bufferize.dialects.syntax import int_array
 from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
+from xdsl_bufferize.prepare.fusion.loops import FusedLoops, Point
 from xdsl_bufferize.value_types.linear import Linear, Symbol
 from xdsl_bufferize.value_types.shaped import (
     Static,
@@ -28,12 +32,18 @@ from xdsl_bufferize.value_types.slices import Slice
 
 
 class Mapped(NamedTuple):
+    """An operand, and the results of its indexing map."""
+
     value: SSAValue
     indices: tuple[AffineExpr, ...]
 
 
 def _groups(coarse: Sequence[int], fine: Sequence[int]) -> list[list[int]] | None:
-    """The dimensions of `fine` that make up each one of `coarse`, if there are such."""
+    """
+    Finds the reassociation that expands the shape `coarse` to `fine`, if any.
+
+    For [6, 4] and [2, 3, 4] it is [[0, 1], [2]].
+    """
     groups, axis = list[list[int]](), 0
     for size in coarse:
         groups.append([])
@@ -50,8 +60,14 @@ def _groups(coarse: Sequence[int], fine: Sequence[int]) -> list[list[int]] | Non
     return groups
 
 
-def regrouped(emit: TensorBuilder, value: SSAValue, shape: Sequence[int]) -> SSAValue:
-    """The tensor with dimensions split or joined, and ones of size 1 come or gone."""
+def regrouped(
+    builder: TensorBuilder, value: SSAValue, shape: Sequence[int]
+) -> SSAValue:
+    """
+    Reshapes a tensor by splitting or joining dimensions.
+
+    Dimensions of size 1 may also come or go.
+    """
     old = dimensions(shape_of(value.type))
     if old == list(shape):
         return value
@@ -59,7 +75,7 @@ def regrouped(emit: TensorBuilder, value: SSAValue, shape: Sequence[int]) -> SSA
     groups = _groups(old, shape) if grows else _groups(shape, old)
     if groups is None:
         return regrouped(
-            emit, regrouped(emit, value, [n for n in old if n != 1]), shape
+            builder, regrouped(builder, value, [n for n in old if n != 1]), shape
         )
     listed = (ArrayAttr(IntegerAttr(i, i64) for i in group) for group in groups)
     properties: dict[str, Attribute] = {"reassociation": ArrayAttr(listed)}
@@ -67,28 +83,29 @@ def regrouped(emit: TensorBuilder, value: SSAValue, shape: Sequence[int]) -> SSA
         properties["static_output_shape"] = int_array(shape)
     kind = tensor.ExpandShapeOp if grows else tensor.CollapseShapeOp
     type_ = TensorType(element_of(value.type), shape)
-    return emit.value(
+    return builder.value(
         kind.create(operands=[value], result_types=[type_], properties=properties)
     )
 
 
 class OperandBuilder:
-    """Inserts the views before the fused op, whose loops are `order`."""
+    """Inserts slices and reshapes before a fused op, whose loops are `order`."""
 
     def __init__(
-        self, emit: TensorBuilder, loops: LoopNest, order: Sequence[Symbol]
+        self, builder: TensorBuilder, loops: FusedLoops, order: Sequence[Symbol]
     ) -> None:
-        self._emit, self._loops = emit, loops
+        self._builder, self._loops = builder, loops
         self.numbers = {loop: number for number, loop in enumerate(order)}
 
     def expression(self, index: Linear) -> AffineExpr:
+        """Converts an index to an affine expression in the fused op's loops."""
         expr: AffineExpr = AffineConstantExpr(0)
         for loop, stride in index.terms:
             expr = AffineDimExpr(self.numbers[loop]) * stride + expr
         return expr + index.constant
 
     def output(self, value: SSAValue, indices: Sequence[AffineExpr]) -> Mapped:
-        """A destination, with the indices that the op had for it before."""
+        """Reshapes a destination to fit the split loops. `indices` is its old map."""
         exprs, shape = list[AffineExpr](), list[Static]()
         for expr, size in zip(indices, shape_of(value.type), strict=True):
             if isinstance(expr, AffineDimExpr):
@@ -100,31 +117,43 @@ class OperandBuilder:
                 shape.append(size)
         if len(shape) > len(indices) and type(value.owner) is tensor.EmptyOp:
             type_ = TensorType(element_of(value.type), dimensions(shape))
-            value = self._emit.empty(type_, dimensions(shape))
-        return Mapped(regrouped(self._emit, value, dimensions(shape)), tuple(exprs))
+            value = self._builder.empty(type_, dimensions(shape))
+        return Mapped(regrouped(self._builder, value, dimensions(shape)), tuple(exprs))
 
     def input(self, value: SSAValue, point: Point, output: Mapped) -> Mapped:
-        runs = list(map(self._run, point))
-        value = self._sliced(value, point, runs)
+        """Slices and reshapes a tensor that is read at `point`, to simplify its map."""
+        chains = list(map(self._contiguous_loops, point))
+        value = self._sliced(value, point, chains)
         exprs, shape = list[AffineExpr](), list[Static]()
-        for index, run, size in zip(point, runs, shape_of(value.type), strict=True):
-            if run and (len(run) == 1 or is_static(value.type)):
-                exprs += (AffineDimExpr(self.numbers[loop]) for loop in run)
-                shape += (self._loops.sizes[loop] for loop in run)
+        for index, chain, size in zip(point, chains, shape_of(value.type), strict=True):
+            if chain and (len(chain) == 1 or is_static(value.type)):
+                exprs += (AffineDimExpr(self.numbers[loop]) for loop in chain)
+                shape += (self._loops.sizes[loop] for loop in chain)
             else:
                 exprs.append(
-                    self.expression(index if run is None else _packed(run, self._loops))
+                    self.expression(
+                        index if chain is None else _index_in_slice(chain, self._loops)
+                    )
                 )
                 shape.append(size)
+        # An input that is indexed like the output takes the output's very shape, so
+        # that the op can overwrite it.
         wanted = shape_of(output.value.type)
-        if _long(exprs, shape) == _long(output.indices, wanted):
+        if _without_unit_axes(exprs, shape) == _without_unit_axes(
+            output.indices, wanted
+        ):
             is_alike = element_of(value.type) == element_of(output.value.type)
             if tuple(shape) == wanted or (is_alike and None not in wanted):
                 exprs, shape = list(output.indices), list(wanted)
-        return Mapped(regrouped(self._emit, value, dimensions(shape)), tuple(exprs))
+        return Mapped(regrouped(self._builder, value, dimensions(shape)), tuple(exprs))
 
-    def _run(self, index: Linear) -> list[Symbol] | None:
-        """The loops of an index, outermost first, if it takes even steps upward."""
+    def _contiguous_loops(self, index: Linear) -> list[Symbol] | None:
+        """
+        Returns an index's loops, outermost first, if together they take even steps up.
+
+        `8 * i + j` does so if `j` chains to 8. The window `i + j` does not, and gives
+        None.
+        """
         terms = sorted(index.terms, key=lambda term: -term[1])
         if terms and terms[-1][1] < 0:
             return None
@@ -134,12 +163,13 @@ class OperandBuilder:
         return [loop for loop, _ in terms]
 
     def _sliced(
-        self, value: SSAValue, point: Point, runs: Sequence[list[Symbol] | None]
+        self, value: SSAValue, point: Point, chains: Sequence[list[Symbol] | None]
     ) -> SSAValue:
+        """Slices the tensor down to the elements that evenly stepping indices reach."""
         shape, parts = shape_of(value.type), list[tuple[int, Static, int]]()
-        for index, run, size in zip(point, runs, shape, strict=True):
-            sizes = [self._loops.sizes[loop] for loop in run or ()]
-            if run is None or None in sizes:
+        for index, chain, size in zip(point, chains, shape, strict=True):
+            sizes = [self._loops.sizes[loop] for loop in chain or ()]
+            if chain is None or None in sizes:
                 parts.append((0, size, 1))
             else:
                 step = min((stride for _, stride in index.terms), default=1)
@@ -147,20 +177,20 @@ class OperandBuilder:
         if parts == [(0, size, 1) for size in shape]:
             return value
         offsets, counts, steps = zip(*parts, strict=True)
-        pairs = zip(counts, self._emit.sizes(value), strict=True)
+        pairs = zip(counts, self._builder.sizes(value), strict=True)
         extent = [whole if count is None else count for count, whole in pairs]
-        return self._emit.extract_slice(value, Slice(offsets, extent, steps))
+        return self._builder.extract_slice(value, Slice(offsets, extent, steps))
 
 
-def _packed(run: Sequence[Symbol], loops: LoopNest) -> Linear:
-    """The index of a run of loops in the slice that it covers."""
+def _index_in_slice(chain: Sequence[Symbol], loops: FusedLoops) -> Linear:
+    """Returns the row-major index of nested loops in the slice that they cover."""
     index = Linear(0)
-    for loop in run:
+    for loop in chain:
         index = Linear(0, ((loop, 1),)).plus(index, loops.size(loop))
     return index
 
 
-def _long(
+def _without_unit_axes(
     exprs: Sequence[AffineExpr], shape: Sequence[Static]
 ) -> list[tuple[AffineExpr, Static]]:
     return [pair for pair in zip(exprs, shape, strict=True) if pair[1] != 1]

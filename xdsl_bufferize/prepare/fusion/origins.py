@@ -1,4 +1,9 @@
-"""Which tensors are in memory once views, transposes and broadcasts are folded."""
+"""
+Finds the tensors that are in memory once views, transposes and broadcasts are folded.
+
+If `%t` is a transpose of a slice of `%x`, then to read `%t` is to read `%x`. So it is
+`%x` that has to stay alive and unchanged until the reader runs.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -8,18 +13,18 @@ from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.queries import terminator
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.fusion.recipes import uniform_of
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 Sources: TypeAlias = dict[SSAValue, list[SSAValue]]
-"""Each tensor in memory, with itself and the rearrangements of it that are meant."""
+"""Maps each tensor in memory to the tensors through which it is read, and itself."""
 
 _MAX_STEPS = 8
 
 
 def _passed_on(op: Operation) -> Sequence[SSAValue] | None:
-    """The tensors of which the op only rearranges elements; None if it does more."""
+    """Returns the tensors whose elements the op rearranges, or None if it computes."""
     if not op.regions or len(op.results) != 1 or (view := structured(op)) is None:
         return [] if uniform_of(op) else None
     last = terminator(view.body)
@@ -30,12 +35,14 @@ def _passed_on(op: Operation) -> Sequence[SSAValue] | None:
 
 
 class Origins:
+    """Records which tensors are views, rearrangements of another, or uniform."""
+
     def __init__(self, ops: Iterable[Operation]) -> None:
         self._bases: dict[SSAValue, SSAValue] = {}
         self._inputs: dict[SSAValue, SSAValue] = {}
         self._uniform: set[SSAValue] = set()
         for op in ops:
-            if type(op) in VIEWS:
+            if op.name in TENSOR_VIEWS:
                 self._bases[op.results[0]] = self.base(op.operands[0])
             elif (inputs := _passed_on(op)) is not None and len(inputs) <= 1:
                 if inputs and self.base(inputs[0]) not in self._uniform:
@@ -44,13 +51,15 @@ class Origins:
                     self._uniform.add(op.results[0])
 
     def base(self, value: SSAValue) -> SSAValue:
-        """The tensor that this one is, or is a view of."""
+        """Returns the tensor that `value` is a view of, or else `value` itself."""
         return self._bases.get(value, value)
 
     def is_uniform(self, op: Operation) -> bool:
+        """Whether all elements of the op's result are known to be the same."""
         return op.results[0] in self._uniform
 
     def sources(self, tensors: Iterable[SSAValue]) -> Sources:
+        """Finds the tensors in memory that a read of these tensors would touch."""
         found: Sources = {}
         for value in tensors:
             path = [self.base(value)]

@@ -1,4 +1,9 @@
-"""How the elements of an op's results follow from those of its operands."""
+"""
+Describes how an op computes the elements of its results.
+
+A recipe is a `Nest` for a linalg op, a `Uniform` for a splat, or an `Assembly` for a
+pad or a concatenation. An op that has no recipe is never fused.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +41,7 @@ _MAX_PIECES = 8
 
 @dataclass(eq=False)
 class Nest:
-    """A structured op on tensors, less what only its unused results need."""
+    """A structured op on tensors, without the ops that only its unused results need."""
 
     op: Operation
     view: Structured
@@ -45,20 +50,22 @@ class Nest:
     """The numbers of the results that are needed."""
     body: list[Operation]
     used: set[SSAValue]
+    """The values that the needed results depend on."""
 
     @property
     def operands(self) -> list[int]:
-        """The numbers of those whose elements the body uses."""
+        """The numbers of the operands whose elements the body uses."""
         return [i for i, arg in enumerate(self.view.body.args) if arg in self.used]
 
     @cached_property
     def captured(self) -> list[SSAValue]:
-        """The tensors that the body reads by itself."""
+        """The tensors that the body reads directly, as with `tensor.extract`."""
         inner = (each for op in self.body for each in op.walk())
         return [v for each in inner for v in each.operands if is_tensor(v.type)]
 
     @cached_property
     def work(self) -> list[Operation]:
+        """The ops of the body that compute something."""
         return [op for op in self.body if type(op) is not arith.ConstantOp]
 
     @property
@@ -80,7 +87,9 @@ class Nest:
 
     @cached_property
     def is_pointwise(self) -> bool:
-        """Whether each element of each result is one run of the body."""
+        """
+        Whether each element of each result comes from exactly one run of the body.
+        """
         long = [loop for loop, size in enumerate(self.sizes) if size != 1]
         maps = self.view.indexing_maps[len(self.view.inputs) :]
         return not self.reduces and all(
@@ -95,29 +104,34 @@ class Nest:
 
 
 class Uniform(NamedTuple):
-    """All elements are one scalar."""
+    """A tensor whose elements are all the same scalar."""
 
     element: SSAValue | Number
 
 
 class Piece(NamedTuple):
+    """A tensor, and where it starts in an assembly."""
+
     offsets: Sequence[int]
     value: SSAValue
 
 
 class Assembly(NamedTuple):
-    """Tensors side by side. `border` is whatever they leave uncovered."""
+    """
+    A tensor made of pieces side by side. `border` fills what they leave uncovered.
+    """
 
     pieces: Sequence[Piece]
     border: SSAValue | None = None
     first: Operation | None = None
-    """The op that takes the new tensor, if the assembly has several."""
+    """If the assembly is a chain of insertions, this is the first of them."""
 
 
 Recipe: TypeAlias = Nest | Uniform | Assembly
 
 
 def _is_plain(type_: Attribute) -> bool:
+    """Whether the type is a ranked tensor with no encoding and no size of 0."""
     return (
         isa(type_, TensorType)
         and isinstance(type_.encoding, NoneAttr)
@@ -126,7 +140,9 @@ def _is_plain(type_: Attribute) -> bool:
 
 
 def _loop_sizes(view: Structured) -> list[Static] | None:
-    """None unless each index is one that `LoopNest` can hold."""
+    """
+    Returns the sizes of the op's loops, or None if `FusedLoops` cannot hold an index.
+    """
     if (sizes := view.loop_sizes()) is None:
         return None
     for size, indexed in zip(sizes, view.loop_dimensions(), strict=True):
@@ -146,7 +162,11 @@ def _loop_sizes(view: Structured) -> list[Static] | None:
 def _needed(
     view: Structured, results: set[int]
 ) -> tuple[list[Operation], set[SSAValue]]:
-    """The ops and values that these results need. It adds the results that those do."""
+    """
+    Finds the ops and values of the body that some results depend on.
+
+    If those read the old value of another output, its number is added to `results`.
+    """
     body, first = view.body, len(view.inputs)
     last = terminator(body)
     while True:
@@ -163,7 +183,11 @@ def _needed(
 
 
 def nest_of(op: Operation, results: set[int]) -> Nest | None:
-    """None unless it is a structured op that can be rebuilt with other operands."""
+    """
+    Describes a structured op of which only `results` are needed.
+
+    Returns None unless the op can be rebuilt with other operands.
+    """
     if not op.regions or not op.results or (view := structured(op)) is None:
         return None
     types = op.operand_types
@@ -180,7 +204,7 @@ def nest_of(op: Operation, results: set[int]) -> Nest | None:
 
 
 def _inserted(last: tensor.InsertSliceOp) -> Assembly | None:
-    """A concatenation that is written as insertions into an empty tensor."""
+    """Recognizes a concatenation that is written as insertions into an empty tensor."""
     whole = dimensions(shape_of(last.result.type))
     pieces: list[Piece] = []
     op, first = last, last
@@ -195,6 +219,7 @@ def _inserted(last: tensor.InsertSliceOp) -> Assembly | None:
     if type(op) is not tensor.EmptyOp:
         return None
     pieces.sort(key=lambda piece: tuple(piece.offsets))
+    # The pieces must follow each other along one axis, and span all the others.
     for axis in range(len(whole)):
         end = 0
         for offsets, value in pieces:
@@ -210,6 +235,7 @@ def _inserted(last: tensor.InsertSliceOp) -> Assembly | None:
 
 
 def assembly_of(op: Operation) -> Assembly | None:
+    """Describes a static pad, concatenation or chain of insertions, or returns None."""
     if type(op) not in (tensor.ConcatOp, tensor.InsertSliceOp, tensor.PadOp):
         return None
     types = filter(is_tensor, (*op.operand_types, *op.result_types))
@@ -232,6 +258,7 @@ def assembly_of(op: Operation) -> Assembly | None:
 
 
 def uniform_of(op: Operation) -> Uniform | None:
+    """Describes an op whose result has one value in all elements, or returns None."""
     if type(op) is tensor.SplatOp:
         return Uniform(op.input)
     if type(op) is tensor.FromElementsOp and len({*op.elements}) == 1:

@@ -1,5 +1,5 @@
 """
-Whether fusion would put costly arithmetic in loops that are too short for vectors.
+Finds the fusions that would put costly arithmetic in loops too short for vectors.
 
 By itself, `exp` of a `tensor<1000x3xf32>` is one loop of 3,000 iterations. Fused with a
 broadcast or a sum along either dimension, it runs on rows of three, as scalars.
@@ -15,8 +15,8 @@ from xdsl_bufferize.analysis.costs import COSTLY_CYCLES, VECTOR_SPEEDUP, cost_of
 from xdsl_bufferize.analysis.size_guesses import guess_for_time, guessed_iterations
 from xdsl_bufferize.prepare.fusion.recipes import Nest, nest_of
 
-LEAST_TIMED_ELEMENTS = 4096
-"""With fewer elements, starting a second kernel costs what vectors would gain."""
+MIN_TIMED_ELEMENTS = 4096
+"""With fewer elements, starting a second loop nest costs what vectors would gain."""
 _MAX_VIEWS_FOLLOWED = 3
 
 
@@ -27,7 +27,9 @@ def wastes_vectors(row_length: int) -> bool:
 
 
 def _move_together(nest: Nest, outer: int, inner: int) -> bool:
-    """Whether each operand runs on from one loop to the other, or has neither."""
+    """
+    Whether two loops can merge: each operand has them side by side, or has neither.
+    """
     pair = AffineDimExpr(outer), AffineDimExpr(inner)
     for map_ in nest.view.indexing_maps:
         long = [
@@ -41,7 +43,7 @@ def _move_together(nest: Nest, outer: int, inner: int) -> bool:
 
 
 def _row_length(nest: Nest) -> int:
-    """The iterations of the innermost loops, as far as they can run as one."""
+    """Counts the iterations of the innermost loops that can merge into one."""
     loops = [loop for loop, size in enumerate(nest.sizes) if size != 1]
     length = guess_for_time(nest.sizes[loops[-1]]) if loops else 1
     for inner, outer in pairwise(reversed(loops)):
@@ -52,8 +54,8 @@ def _row_length(nest: Nest) -> int:
 
 
 def has_short_rows(nest: Nest, depth: int = 0) -> bool:
-    """Whether the op has such rows, or gets them once its views are folded into it."""
-    if guessed_iterations(nest.sizes) < LEAST_TIMED_ELEMENTS:
+    """Whether the op's rows waste vectors, now or once its views are folded into it."""
+    if guessed_iterations(nest.sizes) < MIN_TIMED_ELEMENTS:
         return False
     if wastes_vectors(_row_length(nest)):
         return True

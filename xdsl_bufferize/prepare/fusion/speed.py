@@ -1,4 +1,4 @@
-"""The fusions that would make a program slower, and are therefore refused."""
+"""Refuses the fusions that would make a program slower."""
 
 from enum import Flag, auto
 
@@ -9,11 +9,11 @@ from xdsl_bufferize.prepare.fusion.contiguity import (
     needs_contiguity,
     transposes,
 )
-from xdsl_bufferize.prepare.fusion.kernels import Kernel, Scope
+from xdsl_bufferize.prepare.fusion.fused_ops import FusedOp, Scope
 from xdsl_bufferize.prepare.fusion.loops import Point
 from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Recipe
 from xdsl_bufferize.prepare.fusion.short_rows import (
-    LEAST_TIMED_ELEMENTS,
+    MIN_TIMED_ELEMENTS,
     has_short_rows,
     needs_long_rows,
     wastes_vectors,
@@ -44,34 +44,41 @@ _TESTS = {
 
 
 class SpeedRules:
+    """Judges each fusion by the traits of the two ops, and remembers those traits."""
+
     def __init__(self) -> None:
         self._traits: dict[Nest, _Trait] = {}
-        """Those of a kernel's op include those of all that is fused into it."""
+        """The traits of a fused op include those of all that is fused into it."""
 
     def _traits_of(self, nest: Nest) -> _Trait:
         if nest not in self._traits:
             found = _Trait(0)
-            if guessed_iterations(nest.sizes) >= LEAST_TIMED_ELEMENTS:
+            if guessed_iterations(nest.sizes) >= MIN_TIMED_ELEMENTS:
                 for trait, test in _TESTS.items():
                     if test(nest):
                         found |= trait
             self._traits[nest] = found
         return self._traits[nest]
 
-    def note_fused(self, nest: Nest, kernel: Kernel) -> None:
-        self._traits[kernel.nest] = self._traits_of(kernel.nest) | self._traits_of(nest)
+    def note_fused(self, nest: Nest, fused_op: FusedOp) -> None:
+        """Records that the fused op has gained the traits of `nest`."""
+        self._traits[fused_op.nest] = self._traits_of(fused_op.nest) | self._traits_of(
+            nest
+        )
 
     def why_slower(
-        self, recipe: Recipe, kernel: Kernel, scope: Scope, point: Point
+        self, recipe: Recipe, fused_op: FusedOp, scope: Scope, point: Point
     ) -> str | None:
-        """The reason not to compute an element at this point of a kernel, if any."""
-        if scope.runs < LEAST_TIMED_ELEMENTS:
+        """
+        Returns a reason not to compute an element at `point` of a fused op, if any.
+        """
+        if scope.runs < MIN_TIMED_ELEMENTS:
             return None
         if isinstance(recipe, Assembly):
-            return self._why_parts_are_slower(recipe, kernel)
+            return self._why_parts_are_slower(recipe, fused_op)
         if not isinstance(recipe, Nest):
             return None
-        traits = self._traits_of(recipe) | self._traits_of(kernel.nest)
+        traits = self._traits_of(recipe) | self._traits_of(fused_op.nest)
         if _Trait.TRANSPOSES | _Trait.NEEDS_CONTIGUITY in traits:
             return "costly arithmetic would run across the rows of a transpose"
         if recipe.work:
@@ -83,20 +90,23 @@ class SpeedRules:
         if (
             point
             and repeats > _MAX_STRIDED_REPEATS
-            and loses_contiguity(kernel, recipe, point)
+            and loses_contiguity(fused_op, recipe, point)
         ):
             return "its reader reads it many times, and is faster in this order"
         return None
 
-    def _why_parts_are_slower(self, assembly: Assembly, kernel: Kernel) -> str | None:
+    def _why_parts_are_slower(
+        self, assembly: Assembly, fused_op: FusedOp
+    ) -> str | None:
+        """Returns a reason why reading the pieces where they lie is slower, if any."""
         pieces = assembly.pieces
         row = min(guessed_iterations(shape_of(p.value.type)[-1:]) for p in pieces)
-        is_costly = _Trait.NEEDS_LONG_ROWS in self._traits_of(kernel.nest)
+        is_costly = _Trait.NEEDS_LONG_ROWS in self._traits_of(fused_op.nest)
         if row < 2 * VECTOR_SPEEDUP or (is_costly and wastes_vectors(row)):
             return "the rows of its parts are short"
         # The back end cuts only the innermost loop of an elementwise op into stretches.
         is_side_by_side = any(any(piece.offsets[-1:]) for piece in pieces)
-        is_cut = is_side_by_side and not kernel.nest.reduces
+        is_cut = is_side_by_side and not fused_op.nest.reduces
         if not is_cut and len(pieces) > _MAX_TESTED_PIECES:
             return "each element would have to test which part it is in"
         return None

@@ -207,8 +207,8 @@ def test_a_tensor_is_made_when_it_is_needed():
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        (["a = abs %x : $", "r = matmul %a, %x : $"], "linalg.matmul reads it, and stays a plain product"),
-        (["a = matmul %x, %x : $", "r = matmul %a, %a : $"], "an element of it takes many steps"),
+        (["a = abs %x : $", "r = matmul %a, %x : $"], "linalg.matmul reads it, and has to stay a plain product"),
+        (["a = matmul %x, %x : $", "r = matmul %a, %a : $"], "it is the result of a reduction"),
         (["a = exp %x : $", "t = transpose %a : $ -> $ permutation = [1, 0]", "r = add %a, %t : $"], "computed 2 times"),
         ([padded("a", "%x", [0, 0], [0, 1], M, "tensor<8x9xf32>"), "%s = tensor.extract_slice %a[0, 1] [8, 8] [1, 1] : tensor<8x9xf32> to $", "r = matmul %s, %x : $"], "result of tensor.pad"),
     ],

@@ -1,4 +1,15 @@
-"""A fused op in the making: a tree of the elements that one iteration needs."""
+"""
+Describes a fused op while it is planned, as a tree of the elements that it needs.
+
+For `r[i] = exp(x[i]) + y[i]`, once `exp` is fused into the addition:
+
+    Evaluation of the addition at i
+      Access of a[i], whose source is the Evaluation of exp at i
+        Access of x[i], from memory
+      Access of y[i], from memory
+
+To fuse an op is to give a source to each access of its results.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +19,7 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.analysis.size_guesses import guessed_iterations
-from xdsl_bufferize.prepare.fusion.loops import LoopNest, Point
+from xdsl_bufferize.prepare.fusion.loops import FusedLoops, Point
 from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Uniform
 from xdsl_bufferize.value_types.affine_forms import linear_form
 from xdsl_bufferize.value_types.linear import ZERO, Linear
@@ -16,7 +27,7 @@ from xdsl_bufferize.value_types.shaped import dimensions, is_tensor, shape_of
 
 
 class Condition(NamedTuple):
-    """`0 <= position < size`"""
+    """The test `0 <= position < size`."""
 
     position: Linear
     size: int
@@ -24,9 +35,10 @@ class Condition(NamedTuple):
 
 @dataclass(eq=False)
 class Scope:
-    """A part of a kernel's body, and how often it runs."""
+    """A part of a fused op's body. It is guarded if it runs only under a condition."""
 
     runs: float
+    """An estimate of how often this part runs."""
     is_guarded: bool = False
 
 
@@ -34,15 +46,15 @@ class Scope:
 class Access:
     """One element of a tensor. It is read from memory unless it has a `source`."""
 
-    kernel: "Kernel"
+    fused_op: "FusedOp"
     scope: Scope
     value: SSAValue
     point: Point
     source: "Uniform | Evaluation | Selection | None" = None
     result: int = 0
-    """Which result of its source it is."""
+    """The number of the source's result that is this element."""
     rearrangements: int = 0
-    """How many ops in a row, up to its reader, only pass this element on."""
+    """This many ops in a row, up to the reader, only pass this element on."""
 
 
 @dataclass(eq=False)
@@ -52,23 +64,27 @@ class Evaluation:
     nest: Nest
     point: Point
     elements: dict[int, Access] = field(default_factory=dict[int, Access])
-    """By the number of the operand."""
+    """The element that it reads of each operand, by the operand's number."""
 
 
 @dataclass(eq=False)
 class Selection:
-    """The first branch whose conditions hold, or else the border."""
+    """
+    An element of an assembly: the first branch whose conditions hold, or the border.
+    """
 
     branches: list[tuple[Sequence[Condition], Access]]
     border: SSAValue | None
 
 
-class Kernel:
+class FusedOp:
+    """A structured op, together with all that has been fused into it so far."""
+
     def __init__(self, nest: Nest, position: int) -> None:
         self.nest, self.position = nest, position
-        self.loops = LoopNest(nest.sizes)
+        self.loops = FusedLoops(nest.sizes)
         self.size = 0
-        """How many ops its body has."""
+        """An estimate of the number of ops in its body."""
         self.has_changed = len(nest.kept) < len(nest.op.results)
         inputs = range(len(nest.view.inputs))
         scope = Scope(guessed_iterations(nest.sizes))
@@ -77,6 +93,9 @@ class Kernel:
     def evaluate(
         self, nest: Nest, point: Point, scope: Scope, operands: Sequence[int]
     ) -> Evaluation:
+        """
+        Adds a run of an op's body at `point`, with an access for each of `operands`.
+        """
         made = Evaluation(nest, point)
         self.size += len(nest.body) + 1
         for number in nest.operands:
@@ -90,12 +109,16 @@ class Kernel:
         return made
 
     def select(self, assembly: Assembly, point: Point, scope: Scope) -> Selection:
+        """
+        Adds a read of an assembly at `point`, with a branch for each piece in reach.
+        """
         made = Selection([], assembly.border)
         for offsets, value in assembly.pieces:
             inner = tuple(
                 index.plus(Linear(offset), -1)
                 for index, offset in zip(point, offsets, strict=True)
             )
+            # `share` is the fraction of the iterations that fall in this piece.
             conditions, share = list[Condition](), 1.0
             for index, size in zip(
                 inner, dimensions(shape_of(value.type)), strict=True
@@ -112,7 +135,7 @@ class Kernel:
 
 
 def loop_point(nest: Nest, result: int, index: Point) -> Point:
-    """The point of a pointwise op's loops at which it computes an element."""
+    """Returns the point of a pointwise op's loops at which it computes an element."""
     point = [ZERO] * len(nest.sizes)
     map_ = nest.view.indexing_maps[len(nest.view.inputs) + result]
     for expr, position in zip(map_.results, index, strict=True):
