@@ -1,1 +1,1 @@
-"""Memrefs to memrefs: where buffers are allocated, and who frees them."""
+"""The last stage works on memrefs: it decides where buffers lie, and who frees them."""

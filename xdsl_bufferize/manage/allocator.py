@@ -1,4 +1,4 @@
-"""Allocating, freeing and copying in the caller's own way."""
+"""Lets a caller replace the ops that allocate, free and copy by ops of its own."""
 
 from collections.abc import Sequence
 
@@ -13,8 +13,10 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 class Allocator:
     """
-    Subclass this to replace the ops that `bufferize` ends up with. Each method gives
-    the ops that stand for one, or None to keep it; the last op's results replace its.
+    Subclass this to replace the ops that `bufferize` ends up with.
+
+    Each method returns the new ops that stand for the given one, or None to keep it.
+    The results of the last new op replace the results of the old one.
     """
 
     def allocate(self, op: memref.AllocOp) -> Sequence[Operation] | None:
@@ -55,6 +57,7 @@ class UseAllocator(ModulePattern):
 
 
 def _check(op: Operation, ops: Sequence[Operation] | Operation) -> None:
+    """Refuses an allocator's answer that cannot replace the op."""
     if isinstance(ops, Operation) or any(each.parent is not None for each in ops):
         message = "the allocator must give a list of new ops, or None to keep this one"
         raise BufferizationError(op, message)

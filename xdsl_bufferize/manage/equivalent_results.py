@@ -1,4 +1,10 @@
-"""Dropping the results that are always an argument."""
+"""
+Drops each result that is always the same argument, which callers then use instead.
+
+    func.func private @f(%m) -> memref<4xf32> { ...  return %m }
+
+loses its result, and each use of a call's result becomes a use of the call's operand.
+"""
 
 from collections.abc import Sequence
 
@@ -38,6 +44,7 @@ def drop_equivalent_results(
 def _drop_results(
     function: func.FuncOp, calls: Sequence[func.CallOp], rewriter: PatternRewriter
 ) -> None:
+    """Drops such results from one function and from its calls."""
     returns, count = returns_of(function), len(function.function_type.outputs)
     dropped: dict[int, int] = {}
     for index in range(count):
@@ -57,7 +64,7 @@ def _drop_results(
 
 
 def _argument(function: func.FuncOp, value: SSAValue) -> int | None:
-    """Which argument the value is, casts apart."""
+    """Returns the number of the memref argument that the value is, ignoring casts."""
     value = without_casts(value)
     if isinstance(value, BlockArgument) and value.block is function.body.first_block:
         return value.index if is_buffer(value.type) else None

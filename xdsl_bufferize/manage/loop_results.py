@@ -38,7 +38,13 @@ class ForwardBufferResults(RewritePattern):
 def _forward_rotation(
     slots: list[Slot], iterations: int | None, rewriter: PatternRewriter
 ) -> None:
+    """
+    Replaces the results of an `scf.for` whose buffers only change places.
+
+    If each iteration swaps `%a` and `%b`, the results after three are `%b` and `%a`.
+    """
     by_argument = {slot.receivers[0]: slot for slot in slots}
+    # Each slot maps to the slot whose buffer it has in the next iteration.
     takes = {
         slot: by_argument[passed]
         for slot in slots

@@ -1,6 +1,18 @@
-"""Turning memref results into arguments."""
+"""
+Turns memref results into arguments, which each caller allocates.
 
-from collections.abc import Collection
+    func.func @f() -> memref<4xf32> { %m = memref.alloc() ...  return %m }
+
+becomes
+
+    func.func @f(%out: memref<4xf32>) { ...  return }
+
+The callee computes in the new argument if that can replace an allocation, and else
+copies to it. `buffer-results-to-out-params` and `static-memory` choose different
+results and allocations, and share `fill_out_param` and `provide_out_params`.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func, memref
@@ -33,6 +45,7 @@ from xdsl_bufferize.manage.signatures import (
     replace_call,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.value_types.shaped import dimensions, row_major_strides, shape_of
 
 _FOR_RESULT = Reason("the caller provides the buffer for a result")
 
@@ -46,18 +59,20 @@ _COPY_OUT = Reason(
 
 @dataclass
 class OutParam:
+    """An argument that takes the place of a result."""
+
     index: int
-    """The result that it replaces."""
+    """The number of the result that it replaces."""
     type: MemRefType
     allocation: memref.AllocOp | None = None
     """The callee's allocation that it stands in for."""
     size_arguments: tuple[int, ...] | None = None
-    """The arguments that give its dynamic sizes, if they do."""
+    """The numbers of the arguments that are its dynamic sizes, or None if unknown."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutParamConversion:
-    """The fields are the options of `buffer-results-to-out-params`."""
+    """Applies `buffer-results-to-out-params`, whose options are the fields."""
 
     add_result_attr: bool
     hoist_static_allocs: bool
@@ -81,11 +96,14 @@ class OutParamConversion:
         }
         for function, params in plans.items():
             if params:
+                entry = function.body.blocks[0]
                 for param in params:
-                    _fill(function, param, rewriter)
+                    at = len(entry.args)
+                    out = rewriter.insert_block_argument(entry, at, param.type)
+                    fill_out_param(function, param, out, _COPY_OUT, rewriter)
                 self._change_type(function, params, rewriter)
                 for call in graph.calls_to[function]:
-                    _provide(call, params, rewriter)
+                    provide_out_params(call, params, {}, rewriter)
 
     def _plan(
         self,
@@ -94,6 +112,12 @@ class OutParamConversion:
         taken: set[SSAValue],
         kept: Collection[int],
     ) -> list[OutParam]:
+        """
+        Describes an out-param for each memref result that is not among `kept`.
+
+        `taken` has the allocations that no out-param may replace, and gains those that
+        one does.
+        """
         params: list[OutParam] = []
         for index, type_ in enumerate(function.function_type.outputs):
             if not isa(type_, MemRefType) or index in kept:
@@ -114,6 +138,9 @@ class OutParamConversion:
         op: memref.AllocOp,
         taken: set[SSAValue],
     ) -> None:
+        """
+        Lets the out-param replace the returned allocation `op`, if the options allow.
+        """
         entry = function.body.first_block
         sizes = tuple(
             size.index
@@ -132,6 +159,7 @@ class OutParamConversion:
     def _change_type(
         self, op: func.FuncOp, params: list[OutParam], rewriter: PatternRewriter
     ) -> None:
+        """Moves the results, with their attributes, to the end of the arguments."""
         old = op.function_type
         mark = {"bufferize.result": UnitAttr()} if self.add_result_attr else {}
         attributes = [*(op.arg_attrs or [DictionaryAttr({})] * len(old.inputs))]
@@ -148,31 +176,57 @@ class OutParamConversion:
         )
 
 
-def _fill(function: func.FuncOp, param: OutParam, rewriter: PatternRewriter) -> None:
-    entry = function.body.blocks[0]
-    out = rewriter.insert_block_argument(entry, len(entry.args), param.type)
-    if param.allocation is not None:
-        rewriter.replace(param.allocation, (), [out])
-        return
-    for each in returns_of(function):
-        emit = MemrefBuilder.before(each, rewriter).because(_COPY_OUT)
-        emit.insert(memref.CopyOp(each.operands[param.index], out))
-
-
-def _provide(
-    call: func.CallOp, params: list[OutParam], rewriter: PatternRewriter
+def fill_out_param(
+    function: func.FuncOp,
+    param: OutParam,
+    out: SSAValue,
+    why_copied: Reason,
+    rewriter: PatternRewriter,
 ) -> None:
+    """Makes the function compute a result in the argument `out`, or copy it there."""
+    if param.allocation is None:
+        for each in returns_of(function):
+            emit = MemrefBuilder.before(each, rewriter).because(why_copied)
+            emit.insert(memref.CopyOp(each.operands[param.index], out))
+        return
+    allocated = param.allocation.memref.type
+    if allocated != out.type:
+        # The result is a reshape or a cast of the allocation, and both are dense.
+        shape = dimensions(shape_of(allocated))
+        strides = dimensions(row_major_strides(shape))
+        view = memref.ReinterpretCastOp.from_dynamic(
+            out, [0], shape, strides, allocated
+        )
+        out = MemrefBuilder.before(param.allocation, rewriter).value(view)
+    rewriter.replace(param.allocation, (), [out])
+
+
+def provide_out_params(
+    call: func.CallOp,
+    params: Sequence[OutParam],
+    held: Mapping[int, int],
+    rewriter: PatternRewriter,
+) -> None:
+    """
+    Makes a call allocate and pass its out-params, and use them as its results.
+
+    `held` maps further results to the numbers of the operands that already hold them.
+    """
     emit = MemrefBuilder.before(call, rewriter).because(_FOR_RESULT)
-    known = {
-        param.index: emit.new_buffer(
+    buffers = [
+        emit.new_buffer(
             param.type, [call.operands[i] for i in param.size_arguments or ()]
         )
         for param in params
-    }
-    replace_call(call, [*call.operands, *known.values()], known, rewriter)
+    ]
+    known = {index: call.operands[at] for index, at in held.items()}
+    for param, buffer in zip(params, buffers, strict=True):
+        known[param.index] = emit.cast(buffer, call.results[param.index].type)
+    replace_call(call, [*call.operands, *buffers], known, rewriter)
 
 
 def _check_call(call: func.CallOp, param: OutParam) -> None:
+    """Refuses an out-param that a caller could not allocate."""
     if DYNAMIC_INDEX in param.type.get_shape() and param.size_arguments is None:
         cause = "its size is not known before the call"
     elif not can_allocate(param.type):

@@ -1,4 +1,4 @@
-"""What passes that change the results of functions share."""
+"""Helpers for the passes that change the results of functions."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,11 @@ from xdsl_bufferize.prepare.public_functions import split_public
 
 
 def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
-    """Whether only plain calls depend on them, and know of no flags among them."""
+    """
+    Whether a function's results may change.
+
+    It must have a body, be used only by `func.call`, and return no ownership flags.
+    """
     return (
         not function.is_declaration
         and RELAXED not in function.attributes
@@ -25,7 +29,7 @@ def may_change_results(function: func.FuncOp, graph: CallGraph) -> bool:
 def keep_results(
     function: func.FuncOp, kept: Sequence[int], rewriter: PatternRewriter
 ) -> None:
-    """Drop all other results from the function's type and its returns."""
+    """Drops all results but `kept` from the function's type and from its returns."""
     type_ = function.function_type
     outputs = [type_.outputs.data[i] for i in kept]
     function.function_type = FunctionType.from_lists(type_.inputs.data, outputs)
@@ -46,7 +50,11 @@ def replace_call(
     known: dict[int, SSAValue],
     rewriter: PatternRewriter,
 ) -> None:
-    """Call with these operands instead, and without the results that are known."""
+    """
+    Replaces a call by one with these operands, and without the `known` results.
+
+    `known` maps the number of each dropped result to the value that replaces it.
+    """
     kept = [result for result in call.results if result.index not in known]
     new = func.CallOp.create(
         operands=operands,
@@ -67,8 +75,11 @@ def keep_aliases(
     module: ModuleOp, rewriter: PatternRewriter, public: bool = True
 ) -> dict[func.FuncOp, set[int]]:
     """
-    The private functions, with their results, that must not copy for the calling
-    convention. Each such `public` one first gets a private body for the module's calls.
+    Finds the results that calls within the module must get without a copy.
+
+    Such a result may be an argument, a global or another result, and a store through a
+    copy of it would be lost. Returns their numbers for each private function. If
+    `public` is set, a public function first gets a private body for those calls.
     """
     graph = CallGraph(module)
     aliasing = aliasing_results(graph)

@@ -10,6 +10,8 @@ becomes
 
 The planner then places and counts that buffer like any other. An op that reaches a back
 end without a workspace allocates one there.
+
+This happens under `static-memory` and `memory-limit`, which must count all memory.
 """
 
 from collections.abc import Sequence
@@ -43,10 +45,11 @@ class AttentionBlocks:
     blocked: int | None
     """The loop over queries that is cut into blocks, unless there is just one query."""
     workspace: Sequence[tuple[int, ...]]
-    """The loops of the scores, their maxima, their totals and the weighted values."""
+    """The loops that index each buffer: scores, maxima, totals and weighted values."""
 
     @staticmethod
     def of(builder: MemrefBuilder, op: Attention) -> "AttentionBlocks":
+        """Sorts the op's loops by the operands that they index."""
         operands, sizes = op.indexed(), dict[int, Index]()
         for buffer, loops in operands:
             for loop, size in zip(loops, builder.sizes(buffer), strict=True):
@@ -77,6 +80,7 @@ class AttentionBlocks:
 def _shapes(
     builder: MemrefBuilder, op: Attention | Sort
 ) -> list[tuple[Attribute, list[Index]]]:
+    """Returns the element type and the sizes of each buffer of the op's workspace."""
     if isinstance(op, Sort):
         length = builder.size(op.outputs[0], op.axis)
         return [(element_of(output.type), [length]) for output in op.outputs]
@@ -94,6 +98,7 @@ def _shapes(
 
 
 def new_workspace(builder: MemrefBuilder, op: Attention | Sort) -> list[SSAValue]:
+    """Allocates the buffers of the op's workspace."""
     return [
         builder.new_buffer(MemRefType(element, dimensions(sizes)), sizes)
         for element, sizes in _shapes(builder, op)
@@ -101,6 +106,7 @@ def new_workspace(builder: MemrefBuilder, op: Attention | Sort) -> list[SSAValue
 
 
 def reserve_workspaces(module: ModuleOp, rewriter: PatternRewriter) -> None:
+    """Gives a workspace to each sort and attention on memrefs that has none."""
     for op in [op for op in module.walk() if isinstance(op, Attention | Sort)]:
         if op.results or op.workspace:
             continue

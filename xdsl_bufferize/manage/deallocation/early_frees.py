@@ -1,4 +1,4 @@
-"""Moving each free up to the last use of its buffer."""
+"""Moves each free up to the last use of its buffer."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 
 
 class FreeEarlier(ModulePattern):
-    """All of `optimize-allocation-liveness`, as one pattern."""
+    """Applies `optimize-allocation-liveness` to a module."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         for lifetimes in all_lifetimes(module):
@@ -23,7 +23,7 @@ class FreeEarlier(ModulePattern):
 
 
 def _late_frees(lifetimes: Lifetimes) -> Iterator[tuple[Operation, Operation]]:
-    """Each deallocation that could move up, with the op that it could follow."""
+    """Yields each free that could move up, with the op that it could follow."""
     for buffer in lifetimes.buffers:
         block = buffer.op.parent
         if block is None or not buffer.traceable:

@@ -1,6 +1,8 @@
 """
-Taking over the program's frees of what external functions return. Such a result may be
-an argument, so only a comparison of addresses tells whether one free is due, or two:
+Takes over the program's frees of what external functions return.
+
+Such a result may be an argument, so only a comparison of addresses tells whether one
+free is due, or two:
 
     %a = memref.alloc()                 %a = memref.alloc()
     %r = func.call @f(%a)    becomes    %r = func.call @f(%a)
@@ -29,7 +31,7 @@ from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 def erase_doubtful_frees(module: ModuleOp, rewriter: PatternRewriter) -> None:
-    """Erase those that the plan of deallocation will then put back, with a test."""
+    """Erases the frees that deallocation will then put back under a test."""
     graph = CallGraph(module)
     if any(f.is_declaration and graph.calls_to[f] for f in graph.functions):
         functions = analyze_functions(graph, lambda _: False)
@@ -38,6 +40,12 @@ def erase_doubtful_frees(module: ModuleOp, rewriter: PatternRewriter) -> None:
 
 
 def _doubtful_frees(aliases: Aliases, graph: CallGraph) -> Iterator[memref.DeallocOp]:
+    """
+    Yields the frees of external results that might free an argument twice.
+
+    A call is left alone if the program frees all its results and arguments itself, or
+    if a result escapes.
+    """
     if RELAXED in aliases.flow.function.attributes:
         return
     frees = defaultdict[SSAValue, list[memref.DeallocOp]](list)

@@ -1,4 +1,14 @@
-"""Carries out a plan of deallocation."""
+"""
+Carries out a plan of deallocation, by inserting frees and ownership flags.
+
+A flag is an `i1` beside a memref that is owned on some paths only:
+
+    %m, %owned = scf.if %c { yield %new, %true } else { yield %argument, %false }
+    ...
+    scf.if %owned { memref.dealloc %m }
+
+`ownership.py` explains the words holder, slot and handover.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -44,10 +54,10 @@ _RETURN_COPY = Reason(
 
 
 def insert_frees(plan: DeallocationPlan, rewriter: PatternRewriter) -> None:
-    """Insert all deallocations, with the flags and copies that they need."""
+    """Inserts all deallocations, with the flags and copies that they need."""
     for function, own in plan.plans.items():
         convention = plan.conventions.get(function)
-        writer = _Writer(own, convention, rewriter)
+        writer = _FreeInserter(own, convention, rewriter)
         for call in own.aliases.flow.order:
             if isinstance(call, func.CallOp) and call in plan.at_call:
                 writer.receive_flags(call, plan.at_call[call])
@@ -62,7 +72,7 @@ def _relax(
     convention: Convention,
     rewriter: PatternRewriter,
 ) -> None:
-    """Give a function, and its calls, a flag for each result whose owner varies."""
+    """Gives a function and its calls a flag for each result whose owner varies."""
     function.attributes[RELAXED] = UnitAttr()
     old, count = function.function_type, len(convention.flagged)
     outputs = [*old.outputs, *[i1] * count]
@@ -78,7 +88,9 @@ def _relax(
 
 
 @dataclass
-class _Writer:
+class _FreeInserter:
+    """Inserts the frees and flags of one function."""
+
     plan: FunctionPlan
     convention: Convention | None
     rewriter: PatternRewriter
@@ -86,9 +98,10 @@ class _Writer:
     _last_flag: dict[Operation, SSAValue] = field(
         default_factory=dict[Operation, SSAValue]
     )
-    """For a call whose flags are computed after it, and before any free."""
+    """The last flag that is computed after each external call. Frees go after it."""
 
     def receive_flags(self, call: func.CallOp, convention: Convention) -> None:
+        """Finds or computes the ownership flags of a call's results."""
         flagged = convention.flagged
         if convention.is_external:
             self._compare_results(call, flagged)
@@ -99,7 +112,9 @@ class _Writer:
             self.flags[call.results[index]] = flag
 
     def _compare_results(self, call: func.CallOp, indices: Sequence[int]) -> None:
-        """A result is ours to free unless it is an argument or an earlier result."""
+        """
+        Computes flags: a result is owned unless it is an argument or an earlier result.
+        """
         results = [call.results[index] for index in indices]
         if self.plan.ownership.holders.isdisjoint(results):
             return
@@ -115,11 +130,12 @@ class _Writer:
             known.append(address)
 
     def write(self) -> None:
+        """Adds the flags first, and then the frees that test them."""
         ownership, flow = self.plan.ownership, self.plan.aliases.flow
-        wanted = self._find_wanted()
-        flagged = {j: self._add_flags(j, wanted) for j in flow.merges.values()}
+        needed = self._find_needed_flags()
+        flagged = {j: self._add_flags(j, needed) for j in flow.merges.values()}
         for select in sorted(ownership.choices, key=flow.start.__getitem__):
-            self._choose(select, select.result in wanted)
+            self._free_unselected(select, select.result in needed)
         for block, holders in ownership.freed_on_entry.items():
             if holders:
                 at = block.first_op or flow.function
@@ -132,26 +148,30 @@ class _Writer:
                 self._free(HeapBuilder(self.rewriter, point, op.location), holders)
         for merge, slots in flagged.items():
             for edge in merge.edges:
-                self._follow(edge, ownership.handovers.get(edge, Handover()), slots)
+                self._free_on_edge(
+                    edge, ownership.handovers.get(edge, Handover()), slots
+                )
         for op, handover in ownership.handovers.items():
             if isinstance(op, func.ReturnOp):
-                self._return(op, handover)
+                self._free_at_return(op, handover)
             elif isinstance(op, Operation):
                 self._free(HeapBuilder.before(op, self.rewriter), handover.freed)
 
     def _flag(self, holder: SSAValue) -> Flag:
+        """Returns whether the holder owns its buffer, as a constant or as its flag."""
         known = self.plan.is_owned(holder)
         return self.flags[holder] if known is None else known
 
     def _free(
         self, emit: HeapBuilder, holders: Iterable[SSAValue], when: Flag = True
     ) -> None:
+        """Frees the buffer of each holder that owns it, under the condition `when`."""
         for holder in holders:
             partial = holder in self.plan.aliases.partial
             emit.free(holder, emit.both(when, self._flag(holder)), partial)
 
-    def _find_wanted(self) -> set[SSAValue]:
-        """The holders whose flags vary, and decide about a free or a copy."""
+    def _find_needed_flags(self) -> set[SSAValue]:
+        """Finds the holders whose ownership varies, and decides on a free or a copy."""
         plan, ownership = self.plan, self.plan.ownership
         groups: list[Iterable[SSAValue]] = [
             *ownership.freed_after.values(),
@@ -171,10 +191,12 @@ class _Writer:
             {slot: varying(holders) for slot, holders in plan.feeds.items()},
         )
 
-    def _add_flags(self, merge: MergePoint, wanted: set[SSAValue]) -> list[int]:
-        """Returns the slots that got a flag."""
+    def _add_flags(self, merge: MergePoint, needed: set[SSAValue]) -> list[int]:
+        """
+        Adds a flag for each slot of a merge point that needs one, and lists those.
+        """
         slots = merge.slots
-        chosen = [i for i, slot in enumerate(slots) if slot in wanted]
+        chosen = [i for i, slot in enumerate(slots) if slot in needed]
         if chosen and merge.op is not None:
             results = merge.op.results
             added = append_results(merge.op, [i1] * len(chosen))
@@ -186,10 +208,13 @@ class _Writer:
                 self.flags[slots[i]] = flag
         return chosen
 
-    def _choose(self, op: arith.SelectOp, wanted: bool) -> None:
+    def _free_unselected(self, op: arith.SelectOp, needed: bool) -> None:
+        """
+        Frees the buffer that a select does not take, and selects the flag if needed.
+        """
         first, second = self.plan.ownership.choices[op]
         emit = HeapBuilder(self.rewriter, InsertPoint.before(op), op.location)
-        if wanted:
+        if needed:
             flags = (emit.flag(self._flag(holder)) for holder in (first, second))
             self.flags[op.result] = emit.insert(arith.SelectOp(op.cond, *flags)).result
         emit = HeapBuilder(self.rewriter, InsertPoint.after(op), op.location)
@@ -197,20 +222,27 @@ class _Writer:
         if self._flag(first) is not False:
             self._free(emit, [first], emit.negate(op.cond))
 
-    def _compare(
+    def _resolve_handover(
         self,
         emit: HeapBuilder,
         handover: Handover,
         operands: Sequence[SSAValue],
         slots: Sequence[int],
     ) -> tuple[dict[int, Flag], list[tuple[SSAValue, Flag]]]:
-        """Whether each of these slots is owned, and when to free each holder."""
+        """
+        Emits the comparisons of addresses that a handover needs.
+
+        Returns whether each of `slots` ends up owning its buffer, and each holder that
+        may have to be freed, with the condition for that.
+        """
         owned = {
             i: i in handover.exact and self._flag(handover.exact[i]) for i in slots
         }
         frees = [(holder, self._flag(holder)) for holder in handover.freed]
         addresses: dict[int, SSAValue] = {}
-        misses: dict[int, list[Flag]] = {i: [] for i in slots if owned[i] is not True}
+        not_received: dict[int, list[Flag]] = {
+            i: [] for i in slots if owned[i] is not True
+        }
         for holder, candidates in handover.compared:
             unclaimed = self._flag(holder)
             if unclaimed is False:
@@ -220,11 +252,11 @@ class _Writer:
                 if i not in addresses:
                     addresses[i] = emit.address(operands[i])
                 differs = emit.differ(address, addresses[i])
-                if i in misses:
-                    misses[i].append(emit.either(emit.negate(unclaimed), differs))
+                if i in not_received:
+                    not_received[i].append(emit.either(emit.negate(unclaimed), differs))
                 unclaimed = emit.both(unclaimed, differs)
             frees.append((holder, unclaimed))
-        for i, each in misses.items():
+        for i, each in not_received.items():
             owned[i] = emit.either(owned[i], emit.negate(emit.all(each)))
         return owned, frees
 
@@ -232,7 +264,8 @@ class _Writer:
         for holder, when in frees:
             emit.free(holder, when, holder in self.plan.aliases.partial)
 
-    def _follow(self, edge: Edge, handover: Handover, slots: list[int]) -> None:
+    def _free_on_edge(self, edge: Edge, handover: Handover, slots: list[int]) -> None:
+        """Frees what dies on an edge, and passes the flags of `slots` along it."""
         ending = (*handover.freed, *(holder for holder, _ in handover.compared))
         if not slots and all(self.plan.is_owned(holder) is False for holder in ending):
             return
@@ -240,11 +273,16 @@ class _Writer:
         if edge.successor is not None and not isinstance(op, cf.BranchOp):
             op = _split_edge(edge, edge.successor, self.rewriter)
         emit = HeapBuilder.before(op, self.rewriter)
-        owned, frees = self._compare(emit, handover, edge.operands, slots)
+        owned, frees = self._resolve_handover(emit, handover, edge.operands, slots)
         self._free_each(emit, frees)
         _append_flags(op, list(owned.values()), self.rewriter)
 
-    def _return(self, op: func.ReturnOp, handover: Handover) -> None:
+    def _free_at_return(self, op: func.ReturnOp, handover: Handover) -> None:
+        """
+        Frees what dies at a return.
+
+        A result that is not owned is copied, unless the function returns flags.
+        """
         emit, operands = HeapBuilder.before(op, self.rewriter), list(op.operands)
         known = {
             i: self.plan.is_result_owned(op, i)
@@ -252,7 +290,7 @@ class _Writer:
             if is_buffer(operand.type)
         }
         unknown = [i for i, state in known.items() if state is None]
-        owned, frees = self._compare(emit, handover, operands, unknown)
+        owned, frees = self._resolve_handover(emit, handover, operands, unknown)
         owned |= {i: state for i, state in known.items() if state is not None}
         if self.convention is None:
             copier = emit.because(_RETURN_COPY)
@@ -266,7 +304,7 @@ class _Writer:
 
 
 def _split_edge(edge: Edge, successor: int, rewriter: PatternRewriter) -> cf.BranchOp:
-    """Give an edge a block of its own, for what must happen on that edge alone."""
+    """Gives an edge a block of its own, for what must happen on that edge alone."""
     source, target = edge.op.parent, edge.op.successors[successor]
     assert source is not None
     assert source.parent is not None

@@ -1,4 +1,4 @@
-"""Inserting frees and clones."""
+"""Builds the ops that free, clone and compare heap buffers."""
 
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -30,6 +30,7 @@ _PREDICATES = {
 
 
 def can_allocate(type_: Attribute) -> bool:
+    """Whether a new buffer can be given this type's layout."""
     if not isa(type_, MemRefType):
         return False
     if (layout := strides_and_offset(type_)) is not None:
@@ -39,6 +40,7 @@ def can_allocate(type_: Attribute) -> bool:
 
 
 def can_clone(value: SSAValue) -> bool:
+    """Whether a copy of the memref can be made with the same type."""
     type_ = ranked_source(value).type
     return isinstance(type_, UnrankedMemRefType) or can_allocate(type_)
 
@@ -66,7 +68,7 @@ class HeapBuilder(MemrefBuilder):
         )
 
     def free(self, buffer: SSAValue, when: Flag = True, partial: bool = False) -> None:
-        """`partial` says that the value may be a view of the buffer to free."""
+        """Frees a buffer if `when` holds. `partial` says that it may be a view."""
         if when is False:
             return
         with self.when(when):
@@ -76,7 +78,7 @@ class HeapBuilder(MemrefBuilder):
             self.insert(memref.DeallocOp.create(operands=[buffer]))
 
     def clone(self, buffer: SSAValue, unless: Flag = False) -> SSAValue:
-        """A new buffer with the type and contents of one that `can_clone` accepts."""
+        """Copies a buffer that `can_clone` accepts, or keeps it if `unless` holds."""
         if unless is True:
             return buffer
         if unless is not False:
@@ -99,6 +101,9 @@ class HeapBuilder(MemrefBuilder):
         return Region(block)
 
     def _new_unranked(self, like: SSAValue) -> SSAValue:
+        """
+        Allocates an unranked buffer with the shape of `like`, by reshaping a flat one.
+        """
         type_ = like.type
         assert isa(type_, UnrankedMemRefType)
         rank = self.value(memref.RankOp.create(operands=[like], result_types=[INDEX]))

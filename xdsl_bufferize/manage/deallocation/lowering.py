@@ -1,4 +1,4 @@
-"""`bufferization.clone` and `dealloc` as memref ops."""
+"""Lowers `bufferization.clone` and `bufferization.dealloc` to memref ops."""
 
 from xdsl.dialects import bufferization, memref
 from xdsl.dialects.builtin import ModuleOp
@@ -39,10 +39,12 @@ class LowerDealloc(RewritePattern):
         emit = HeapBuilder.before(op, rewriter)
         buffers, conditions, retained = op.memrefs, op.conditions, op.retained
         count = len(buffers)
+        # A single buffer with nothing retained needs no comparison.
         compared = (*buffers, *retained) if count and len(op.operands) > 2 else ()
         addresses = [emit.address(buffer) for buffer in compared]
         results: list[Flag] = [False] * len(retained)
         for i, buffer in enumerate(buffers):
+            # A buffer is spared if it is retained, or is freed as an earlier operand.
             spared: Flag = False
             for k, other in enumerate(addresses[count:]):
                 same = emit.equal(addresses[i], other)

@@ -1,4 +1,10 @@
-"""The plan for freeing a module's buffers: holders, their flags, and returns."""
+"""
+Plans the frees of a module, and finds which ownership is known at compile time.
+
+Ownership is True if a holder always owns its buffer, False if it never does, and None
+if that depends on the run and so needs a flag. A slot that receives a new buffer on one
+edge and an argument on another has None.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,20 +38,22 @@ class Convention:
     """What callers know of the results of a function that never copies them."""
 
     results: int
-    """How many results it has, not counting flags."""
+    """The number of its results, not counting flags."""
     owned: dict[int, bool | None] = field(default_factory=dict[int, bool | None])
-    """By memref result: whether the caller owns it, or None if a flag says so."""
+    """Says whether the caller owns each memref result, or None if a flag tells."""
     shares: dict[int, set[int]] = field(default_factory=dict[int, set[int]])
-    """By result: the other results that may own its buffer."""
+    """Each result's buffer may be owned by these other results."""
     is_external: bool = False
-    """If so it returns no flags, and callers compare addresses."""
+    """An external function returns no flags, so its callers compare addresses."""
 
     @property
     def flagged(self) -> list[int]:
+        """The numbers of the results whose ownership varies."""
         return [index for index, owned in self.owned.items() if owned is None]
 
 
 def marked_manual(aliases: Aliases) -> list[SSAValue]:
+    """Lists the allocations that are marked `bufferization.manual_deallocation`."""
     return [
         value
         for value in aliases.allocations
@@ -54,12 +62,12 @@ def marked_manual(aliases: Aliases) -> list[SSAValue]:
 
 
 def freed_by_hand(aliases: Aliases) -> set[SSAValue]:
-    """The roots whose buffers the program itself may free."""
+    """Returns the roots whose buffers the program itself may free."""
     return aliases.behind([*aliases.freed, *marked_manual(aliases)])
 
 
 class FunctionPlan:
-    """Ownership in one function, and which of it is known at compile time."""
+    """Finds the ownership in one function, and refuses what cannot be freed."""
 
     def __init__(
         self, aliases: Aliases, conventions: dict[func.CallOp, Convention]
@@ -88,7 +96,7 @@ class FunctionPlan:
         self.ownership = Ownership(aliases, list(owned), shared)
 
         self.feeds: dict[SSAValue, list[SSAValue]] = {}
-        """For a holder, those from which it may take a buffer over."""
+        """Each holder may take a buffer over from these holders."""
         self._passes_to: dict[SSAValue, list[SSAValue]] = {}
         self._may_own, self._may_lack = self._find_flags(owned, unsure)
         # A buffer that the program manages may be returned as it is, unless it is
@@ -119,7 +127,9 @@ class FunctionPlan:
         return None if holder in self._may_lack else True
 
     def is_result_owned(self, op: func.ReturnOp, index: int) -> bool | None:
-        """Whether a returned memref can be given to the caller as it is."""
+        """
+        Whether a returned memref can go to the caller as it is; None if that varies.
+        """
         handover, root = self.ownership.handovers[op], self.aliases.root
         value, function = root[op.operands[index]], self.aliases.flow.function
         for at, held in marked(function, HOLDS).items():
@@ -144,6 +154,7 @@ class FunctionPlan:
         return None if value in self._doubtful or index in handover.shares else True
 
     def convention(self) -> Convention:
+        """Sums up what all of the function's returns give to its callers."""
         found = Convention(len(self.aliases.flow.function.function_type.outputs))
         for op in self.aliases.returns:
             for index, value in enumerate(op.operands):
@@ -159,6 +170,7 @@ class FunctionPlan:
         return found
 
     def check_clones(self) -> None:
+        """Refuses a result that may need a copy, if none of its type can be made."""
         for op in self.aliases.returns:
             for index, value in enumerate(op.operands):
                 if is_buffer(value.type) and not (
@@ -172,7 +184,9 @@ class FunctionPlan:
                     )
 
     def _tensors(self) -> list[SSAValue]:
-        """The values that cross an edge or are returned, and cannot own a buffer."""
+        """
+        Lists the values that cross an edge or are returned, but cannot own a buffer.
+        """
         flow = self.aliases.flow
         return [
             value
@@ -189,6 +203,11 @@ class FunctionPlan:
     def _find_flags(
         self, owned: Iterable[SSAValue], unsure: list[SSAValue]
     ) -> tuple[set[SSAValue], set[SSAValue]]:
+        """
+        Returns the holders that may own a buffer, and those that may lack one.
+
+        Both properties spread along handovers. A holder that has both needs a flag.
+        """
         surely: list[tuple[SSAValue, SSAValue]] = []
         maybe: list[tuple[SSAValue, SSAValue]] = []
         lacking = list(unsure)
@@ -212,7 +231,9 @@ class FunctionPlan:
         return may_own, reachable(lacking, becomes)
 
     def _check_stranded(self) -> None:
-        """Ownership travels beside memrefs, and only through the ops that we know."""
+        """
+        Refuses an owned buffer that leaves its block in a tensor or an unknown op.
+        """
         for place, handover in self.ownership.handovers.items():
             for holder in handover.stranded:
                 if self.is_owned(holder) is not False:
@@ -220,6 +241,7 @@ class FunctionPlan:
                     raise _cannot_free(holder, op, op in self.aliases.flow.edges)
 
     def _check_comparisons(self) -> None:
+        """Refuses a comparison of addresses that a `memref.view` would make wrong."""
         aliases = self.aliases
         views = aliases.ahead(aliases.shifted)
         holders = reachable(aliases.behind(aliases.shifted), self._passes_to)
@@ -240,7 +262,7 @@ class FunctionPlan:
 
 
 class DeallocationPlan:
-    """The plans of all functions. Making it changes nothing."""
+    """Holds the plans of all functions. Making it changes no IR."""
 
     def __init__(
         self,
@@ -255,6 +277,7 @@ class DeallocationPlan:
         self.at_call: dict[func.CallOp, Convention] = {}
 
         def is_strict(function: func.FuncOp | None) -> bool:
+            """Whether the function must return only buffers that its caller owns."""
             return not (
                 function is not None
                 and (dynamic_ownership or function in aliasing)
@@ -284,17 +307,20 @@ class DeallocationPlan:
                 self._agree(function, plan.convention())
 
     def _agree(self, function: func.FuncOp, convention: Convention) -> None:
+        """Records a function's convention, for itself and for each of its calls."""
         self.conventions[function] = convention
         self.at_call.update(dict.fromkeys(self.graph.calls_to[function], convention))
 
 
 def _unknown_convention(types: Sequence[Attribute]) -> Convention:
+    """Returns the convention that promises nothing: each memref result has a flag."""
     buffers = {index for index, type_ in enumerate(types) if is_buffer(type_)}
     shares = {index: buffers - {index} for index in buffers}
     return Convention(len(types), dict.fromkeys(sorted(buffers)), shares)
 
 
 def _cannot_free(holder: SSAValue, op: Operation, is_known: bool) -> BufferizationError:
+    """Makes the error for a stranded buffer. `is_known` says that `op` has edges."""
     parent = op.parent_op()
     assert parent is not None
     name = op_name(parent)

@@ -31,8 +31,10 @@ _OUTGROWN = "bufferize.outgrown"
 
 def erase_frees_of_outgrown(module: ModuleOp, rewriter: PatternRewriter) -> None:
     """
-    Take back the frees that `expand-realloc` has added. With them, the buffers would
-    count as freed by hand, and the last one of a chain would leak.
+    Erases the frees that `expand-realloc` has added.
+
+    With them, the buffers would count as freed by hand, and the last one of a chain
+    would leak.
     """
     if not any(_OUTGROWN in op.attributes for op in all_ops(module)):
         return
@@ -46,7 +48,9 @@ def erase_frees_of_outgrown(module: ModuleOp, rewriter: PatternRewriter) -> None
 
 
 def expand_unmanaged_reallocs(module: ModuleOp, rewriter: PatternRewriter) -> None:
-    """Expand those whose buffers, old and new, the program never frees itself."""
+    """
+    Expands each realloc whose buffers, old and new, the program never frees itself.
+    """
     for aliases in list(analyze_functions(CallGraph(module), lambda _: True)):
         reallocs = [op for op in aliases.flow.order if isinstance(op, ReallocOp)]
         freed = Counter(aliases.freed) - Counter(op.source for op in reallocs)
@@ -59,18 +63,22 @@ def expand_unmanaged_reallocs(module: ModuleOp, rewriter: PatternRewriter) -> No
 
 
 def _expand(op: ReallocOp, rewriter: PatternRewriter) -> None:
-    """Replace the op by an allocation and a copy, and leave the old buffer unfreed."""
+    """
+    Replaces the op by an allocation and a copy, and leaves the old buffer unfreed.
+    """
     emit = MemrefBuilder.before(op, rewriter).because(_RESIZED)
     sizes = emit.index(_new_length(op)), emit.index(emit.size(op.source, 0))
-    rewriter.replace(op, (), [_moved(op, emit.value(arith.MinUIOp(*sizes)), emit)])
+    rewriter.replace(
+        op, (), [_resized_copy(op, emit.value(arith.MinUIOp(*sizes)), emit)]
+    )
 
 
 def _new_length(op: ReallocOp) -> Index:
     return all_sizes(op.result.type, op.operands[1:])[0]
 
 
-def _moved(op: ReallocOp, kept: SSAValue, emit: MemrefBuilder) -> SSAValue:
-    """A new buffer that starts with the first `kept` elements of the old one."""
+def _resized_copy(op: ReallocOp, kept: SSAValue, emit: MemrefBuilder) -> SSAValue:
+    """Makes a new buffer that starts with the first `kept` elements of the old one."""
     new = emit.new_buffer(op.result.type, [_new_length(op)])
     if isinstance(new.owner, memref.AllocOp) and "alignment" in op.properties:
         new.owner.properties["alignment"] = op.properties["alignment"]
@@ -83,7 +91,7 @@ def _moved(op: ReallocOp, kept: SSAValue, emit: MemrefBuilder) -> SSAValue:
 
 @dataclass
 class ExpandRealloc(RewritePattern):
-    """Allocates only if the buffer grows."""
+    """Replaces `memref.realloc` by a branch that allocates only if the buffer grows."""
 
     frees_old_buffer: bool
 
@@ -97,7 +105,7 @@ class ExpandRealloc(RewritePattern):
             MemrefBuilder(rewriter, InsertPoint.at_end(region.block), op.location)
             for region in regions
         )
-        larger = _moved(op, old, growing.because(_RESIZED))
+        larger = _resized_copy(op, old, growing.because(_RESIZED))
         if self.frees_old_buffer:
             free = growing.insert(memref.DeallocOp.get(op.source))
             free.attributes[_OUTGROWN] = UnitAttr()

@@ -1,4 +1,4 @@
-"""Where the roots of a function are used, and where they are live."""
+"""Finds where the roots of a function are used, and where they are live."""
 
 from collections.abc import Iterable
 
@@ -10,11 +10,11 @@ from xdsl_bufferize.utils.graphs import bits
 
 
 class RootSets:
-    """Sets of roots as integers, with a bit for each root."""
+    """Represents sets of roots as integers, with a bit for each root."""
 
     def __init__(self) -> None:
         self.roots: list[SSAValue] = []
-        """By the number of their bit."""
+        """The root that each bit stands for."""
         self._numbers: dict[SSAValue, int] = {}
 
     def bit(self, root: SSAValue) -> int:
@@ -28,13 +28,17 @@ class RootSets:
 
 
 class Uses:
+    """Records the last use of each root in each block, and liveness between blocks."""
+
     def __init__(self, aliases: Aliases, sets: RootSets) -> None:
         self.last: dict[Block, dict[SSAValue, int]] = {}
-        """In each block, the index of the last op that uses each root."""
+        """Each block maps its roots to the index of the last op that uses them."""
         self.captured: dict[Operation, list[SSAValue]] = {}
-        """For an op whose regions matter, the roots from above that they use."""
+        """The regions of each op use these roots from above."""
         self.live: dict[Block, tuple[int, int]] = {}
-        """In a region of several blocks, the roots live into and out of each."""
+        """
+        The roots that are live into and out of each block, where a region has several.
+        """
         self._aliases = aliases
         self._sets = sets
         self._addressed = aliases.roots(aliases.addressed)
@@ -42,7 +46,7 @@ class Uses:
         self._visit_region(aliases.flow.function.body)
 
     def _visit_region(self, region: Region) -> list[SSAValue]:
-        """Gives the roots that are used in it."""
+        """Records the uses in a region, and returns the roots that it uses."""
         blocks = self._aliases.flow.blocks[region]
         used = [root for block in blocks for root in self._visit_block(block, region)]
         if len(blocks) > 1:
@@ -78,6 +82,7 @@ class Uses:
         return last
 
     def _find_live(self, blocks: list[Block]) -> None:
+        """Solves backward liveness over the blocks, by iterating to a fixed point."""
         used, defined = dict.fromkeys(blocks, 0), dict.fromkeys(blocks, 0)
         for block in blocks:
             for root in self.last[block]:

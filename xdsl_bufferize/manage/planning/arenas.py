@@ -1,4 +1,15 @@
-"""Carrying out a placement: shared allocations and arenas."""
+"""
+Carries out a placement, by sharing allocations and building arenas.
+
+    %a = memref.alloc() : memref<16xf32>
+    %b = memref.alloc() : memref<8xi64>
+
+becomes, if `%a` is dead before `%b` is first used,
+
+    %arena = memref.alloc() : memref<64xi8>
+    %a = memref.view %arena[%c0][] : memref<64xi8> to memref<16xf32>
+    %b = memref.view %arena[%c0][] : memref<64xi8> to memref<8xi64>
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -32,11 +43,13 @@ from xdsl_bufferize.value_types.shaped import byte_type
 from xdsl_bufferize.value_types.slices import Index
 
 _ROUNDS = 3
+"""Scratch memory is taken out of at most this many nested parallel loops."""
 
 
 def plan_memory(
     module: ModuleOp, arena: bool, limits: Mapping[str, int], rewriter: PatternRewriter
 ) -> None:
+    """Runs all of `plan-memory` on a module. `limits` has the bytes of each space."""
     if limits:
         reserve_workspaces(module, rewriter)
     forward_buffer_results(module, rewriter)
@@ -51,6 +64,7 @@ def plan_memory(
 
 
 def _is_open_and_nested(op: Operation) -> bool:
+    """Whether the op allocates a dynamic size inside a region that may guard it."""
     if type(op) is not memref.AllocOp or not op.operands:
         return False
     around = op.parent_op()
@@ -60,7 +74,7 @@ def _is_open_and_nested(op: Operation) -> bool:
 def _place_all(
     module: ModuleOp, arena: bool, limits: Mapping[str, int], rewriter: PatternRewriter
 ) -> bool:
-    """True if a guard keeps an allocation in a loop."""
+    """Places all buffers, and returns whether a guard keeps one of them in a loop."""
     is_held_back = False
     # Slices are allocated outside their loop, so each round frees one level.
     for _ in range(_ROUNDS):
@@ -78,11 +92,17 @@ def _place_all(
 def _place(
     lifetimes: Lifetimes, placement: Placement, rewriter: PatternRewriter
 ) -> dict[Operation, int]:
-    """Gives the new allocations that are worth slicing, with their alignments."""
+    """
+    Rewrites one function's allocations.
+
+    Returns the new allocations that are worth slicing among the iterations of a
+    parallel loop, with their alignments.
+    """
     unused = [b.op for b in lifetimes.buffers if b.op.memref.first_use is None]
     small = set(worth_slicing(placement))
     sliceable: dict[Operation, int] = {}
-    # Allocations serve as landmarks, so none goes before everything is in place.
+    # The placement names its positions by allocations, so none is erased until all are
+    # placed.
     replaced: dict[Operation, SSAValue] = {}
     for allocation in placement.allocations:
         if allocation.offsets is None:
@@ -106,6 +126,7 @@ def _share(
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
 ) -> Operation:
+    """Lets the first member's allocation serve all members, and returns it."""
     first, *others = (member.buffer for member in allocation.members)
     if lifetimes.flow.start[allocation.point] < lifetimes.flow.start[first.op]:
         hoist(lifetimes, first, allocation.point, rewriter)
@@ -121,6 +142,7 @@ def _build_arena(
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
 ) -> Operation:
+    """Allocates an arena and a view for each member, and returns the arena's op."""
     reason = Reason(
         f"an arena: one block that holds {len(allocation.members)} temporary "
         "buffers, which share space when they are not live at the same time"

@@ -1,7 +1,8 @@
 """
-Taking a large allocation out of loops without making it where the program would not.
+Takes a large allocation out of loops, but never makes it where the program would not.
 
-If it is known ahead whether its block runs, the size depends on that:
+A guard is a branch, or a loop that may not run. If it is known ahead whether the
+guarded block runs, the size depends on that:
 
     %size = arith.select %will_run, %n, %c0
     %m = memref.alloc(%size)
@@ -40,7 +41,11 @@ from xdsl_bufferize.value_types.linear import Linear
 
 
 class GuardedMove:
-    """Is made from the analysis, before anything in the function changes."""
+    """
+    The move of one allocation past its guards, to just before `point`.
+
+    It reads the analysis when it is made, so make all moves before applying any.
+    """
 
     def __init__(
         self, lifetimes: Lifetimes, buffer: Lifetime, point: Operation
@@ -48,6 +53,10 @@ class GuardedMove:
         self._buffer, self._point = buffer, point
         self._scope = lifetimes.scope[block_of(buffer.op.memref)]
         self._tests: list[tuple[Block, list[Linear]]] | None = []
+        """
+        Each guarded block has the forms of the values that decide whether it runs. This
+        is None if some of them cannot be computed at `point`.
+        """
         sizes = self._sizes = lifetimes.sizes
         start = self._start = lifetimes.flow.start[point]
         if lifetimes.asserted_at(buffer) >= start:
@@ -65,6 +74,7 @@ class GuardedMove:
         return self._tests is not None
 
     def apply(self, rewriter: PatternRewriter) -> None:
+        """Moves the allocation, unless it has rank 0 or a layout of its own."""
         op = self._buffer.op
         type_ = op.memref.type
         if not isinstance(op, memref.AllocOp) or not type_.shape:
@@ -75,9 +85,11 @@ class GuardedMove:
             self._allocate_on_first_use(op, rewriter)
             return
         emit = MemrefBuilder(rewriter, InsertPoint.before(self._point), op.location)
-        builder = FormBuilder(self._sizes, emit, self._start)
-        will_run = emit.flag(emit.all([_test(*test, builder) for test in self._tests]))
-        sizes = list(map(builder.value, self._buffer.sizes))
+        forms = FormBuilder(self._sizes, emit, self._start)
+        will_run = emit.flag(
+            emit.all([_will_run(*test, forms) for test in self._tests])
+        )
+        sizes = list(map(forms.value, self._buffer.sizes))
         shape = list(type_.get_shape())
         if not sizes:
             sizes, shape[0] = [emit.index(shape[0])], DYNAMIC_INDEX
@@ -93,6 +105,7 @@ class GuardedMove:
     def _allocate_on_first_use(
         self, op: memref.AllocOp, rewriter: PatternRewriter
     ) -> None:
+        """Carries the buffer through the loops, starting from an empty placeholder."""
         type_, rank = op.memref.type, len(op.memref.type.shape)
         carried = _shaped(type_, [DYNAMIC_INDEX] * rank)
         entry = InsertPoint.at_start(self._scope.blocks[0])
@@ -111,7 +124,12 @@ class GuardedMove:
 
 
 class _Threader:
-    """Passes a buffer, and whether it has been made, to and from its allocation."""
+    """
+    Passes a buffer, and a flag that says whether it exists, through control flow.
+
+    That pair is called the state. It is added to each loop, branch and block on the way
+    to the allocation and back.
+    """
 
     def __init__(self, allocation: memref.AllocOp, rewriter: PatternRewriter) -> None:
         self._allocation, self._rewriter = allocation, rewriter
@@ -119,6 +137,9 @@ class _Threader:
     def through_op(
         self, op: Operation, state: Sequence[SSAValue]
     ) -> Sequence[SSAValue]:
+        """
+        Passes the state through an op around the allocation, and returns the new one.
+        """
         if op is self._allocation:
             return self._make_if_missing(*state)
         if op.name in LOOPS:
@@ -134,6 +155,7 @@ class _Threader:
     def through_region(
         self, region: Region, start: Sequence[SSAValue], returns: bool
     ) -> None:
+        """Passes the state through each block. If `returns`, the region yields it."""
         for block in list(region.blocks):
             state = (
                 start if block is region.first_block else self._receive(block, start)
@@ -147,12 +169,14 @@ class _Threader:
                 append_operands(last, state, self._rewriter)
 
     def _receive(self, block: Block, like: Sequence[SSAValue]) -> list[SSAValue]:
+        """Gives the block arguments for the state, and returns them."""
         add = self._rewriter.insert_block_argument
         return [add(block, len(block.args), value.type) for value in like]
 
     def _branch_with(self, op: Operation, state: Sequence[SSAValue]) -> None:
+        """Adds the state to what a `cf` branch passes to each of its successors."""
         groups = [[*group, *state] for group in branch_operands(op)]
-        deciders = op.operands[: not isinstance(op, cf.BranchOp)]
+        deciders = [] if isinstance(op, cf.BranchOp) else [op.operands[0]]
         op.operands = [*deciders, *(value for group in groups for value in group)]
         first, *others = map(len, groups)
         if deciders:
@@ -163,6 +187,9 @@ class _Threader:
         self._rewriter.notify_op_modified(op)
 
     def _make_if_missing(self, old: SSAValue, is_made: SSAValue) -> list[SSAValue]:
+        """
+        Replaces the allocation by one that runs only if the buffer is not made yet.
+        """
         op, rewriter = self._allocation, self._rewriter
         emit = MemrefBuilder.before(op, rewriter)
         keep, make = Block([scf.YieldOp(old)]), Block()
@@ -181,6 +208,7 @@ def _shaped(type_: MemRefType, shape: Sequence[int]) -> MemRefType:
 
 
 def _blocks_between(op: Operation, point: Operation) -> Iterator[Block]:
+    """Yields the blocks around `op` that a move to `point` would leave."""
     block = op.parent
     while block is not None and block is not point.parent:
         yield block
@@ -190,7 +218,9 @@ def _blocks_between(op: Operation, point: Operation) -> Iterator[Block]:
 
 
 def _deciding_values(block: Block) -> Sequence[SSAValue]:
-    """What decides whether a block runs, if the op around it says."""
+    """
+    Returns the values that decide whether a block runs, or none if that is unknown.
+    """
     match op := block.parent_op():
         case scf.IfOp():
             return [op.cond]
@@ -200,10 +230,11 @@ def _deciding_values(block: Block) -> Sequence[SSAValue]:
             return []
 
 
-def _test(block: Block, forms: list[Linear], builder: FormBuilder) -> Flag:
-    op, emit = block.parent_op(), builder.emit
+def _will_run(block: Block, deciding: list[Linear], forms: FormBuilder) -> Flag:
+    """Emits the test of whether a block of an `scf.if` or `scf.for` will run."""
+    op, emit = block.parent_op(), forms.emit
     types = (value.type for value in _deciding_values(block))
-    values = list(map(builder.value, forms, types))
+    values = list(map(forms.value, deciding, types))
     if isinstance(op, scf.IfOp):
         return values[0] if block.parent is op.true_region else emit.negate(values[0])
     assert op is not None
@@ -212,12 +243,13 @@ def _test(block: Block, forms: list[Linear], builder: FormBuilder) -> Flag:
 
 
 def _moves(lifetimes: Lifetimes, buffers: Iterable[Lifetime]) -> list[GuardedMove]:
+    """Prepares a move for each of these buffers that only guards keep in a loop."""
     points = ((buffer, lifetimes.beyond_guards(buffer)) for buffer in buffers)
     return [GuardedMove(lifetimes, buffer, point) for buffer, point in points if point]
 
 
 def hoist_past_guards(lifetimes: Lifetimes, rewriter: PatternRewriter) -> None:
-    """Take out of loops each allocation that only guards keep there."""
+    """Takes out of loops each allocation that only guards keep there."""
     for move in _moves(lifetimes, lifetimes.buffers):
         move.apply(rewriter)
 
@@ -225,7 +257,7 @@ def hoist_past_guards(lifetimes: Lifetimes, rewriter: PatternRewriter) -> None:
 def hoist_open_sizes_past_guards(
     lifetimes: Lifetimes, rewriter: PatternRewriter
 ) -> None:
-    """The same for buffers of open size whose guards can be computed ahead."""
+    """Hoists the buffers of dynamic size whose guards can be computed ahead."""
     for move in _moves(lifetimes, (each for each in lifetimes.buffers if each.sizes)):
         if move.is_known_ahead:
             move.apply(rewriter)

@@ -1,4 +1,4 @@
-"""Moving allocations out of branches and loops."""
+"""Moves allocations out of branches and loops, as MLIR's hoisting passes do."""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -13,7 +13,9 @@ from xdsl_bufferize.manage.planning.moving import hoist
 
 
 class HoistOutOfBranches(ModulePattern):
-    """All of `buffer-hoisting`, as one pattern."""
+    """
+    Moves each allocation that leaves a branch to before it, for `buffer-hoisting`.
+    """
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         for lifetimes in all_lifetimes(module):
@@ -35,7 +37,11 @@ class HoistOutOfBranches(ModulePattern):
 
 
 def _dominating_point(flow: ControlFlow, buffer: Lifetime) -> Operation:
-    """The op before which the allocation is ahead of all its aliases, loops apart."""
+    """
+    Finds the op before which the allocation dominates all uses of its aliases.
+
+    The search stops at a loop, and where the sizes are not known yet.
+    """
     point: Operation = buffer.op
     while (block := point.parent) is not None and (region := block.parent) is not None:
         if flow.encloses(block, buffer.last) or block in flow.cycles:
@@ -55,7 +61,7 @@ def _dominating_point(flow: ControlFlow, buffer: Lifetime) -> Operation:
 
 
 class HoistOutOfLoops(ModulePattern):
-    """All of `buffer-loop-hoisting`, as one pattern."""
+    """Moves allocations out of serial loops, for `buffer-loop-hoisting`."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         is_guarded = False
@@ -65,5 +71,6 @@ class HoistOutOfLoops(ModulePattern):
             for buffer, point in points.items():
                 if point is not buffer.site:
                     hoist(lifetimes, buffer, point, rewriter)
-        for lifetimes in all_lifetimes(module) if is_guarded else ():
-            hoist_past_guards(lifetimes, rewriter)
+        if is_guarded:
+            for lifetimes in all_lifetimes(module):
+                hoist_past_guards(lifetimes, rewriter)

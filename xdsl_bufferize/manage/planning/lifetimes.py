@@ -1,4 +1,15 @@
-"""When each allocation's contents are live, and where it could be allocated."""
+"""
+Finds when each allocation's contents are live, and where it could be allocated.
+
+    1  %a = memref.alloc()
+    2  linalg.fill outs(%a)
+    3  scf.for ... {
+    4    memref.load %a[%i]
+    5  }
+
+Positions number the ops in order. `%a` is live from its first use, at 2, to 5. Its last
+use is at 4, but the loop repeats that use without repeating the allocation.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -26,10 +37,15 @@ from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of, t
 
 _NEVER = 1 << 62
 _SMALL_BYTES = 1 << 20
+"""A buffer of up to this size may be allocated on a path that never uses it."""
 
 
 class _Repeat(NamedTuple):
-    """A range that may run again and again, seen from values before `entry`."""
+    """
+    A range of positions that may run repeatedly: a loop, or a cycle of blocks.
+
+    It repeats the uses of the values that are defined before `entry`.
+    """
 
     entry: int
     first: int
@@ -38,10 +54,12 @@ class _Repeat(NamedTuple):
 
 @dataclass(eq=False)
 class Lifetime:
+    """What is known about one allocation."""
+
     op: memref.AllocOp | memref.AllocaOp
     first: int
     last: int
-    """The first and last position at which its contents matter."""
+    """Its contents matter from the position `first` to the position `last`."""
     site: Operation
     """The last op of its block before which it could be allocated."""
     block: Block
@@ -50,18 +68,20 @@ class Lifetime:
     """The forms of its dynamic sizes."""
     known_at: int
     """From this position on its sizes can be computed."""
-    most_bytes: int | None
-    """A bound on its size, if one is known at compile time."""
+    max_bytes: int | None
+    """A bound on its size in bytes, if one is known at compile time."""
     is_small: bool
-    """It is harmless to allocate it where it may never be used."""
+    """Whether it is harmless to allocate it where it may never be used."""
     traceable: bool
-    """All its uses are in sight."""
+    """
+    Whether all its uses are known: it is not stored, and its address is not taken.
+    """
     hoistable: bool
-    """It never survives into the next iteration of a loop around it."""
+    """Whether it never survives into the next iteration of a loop around it."""
     local: bool
-    """It is hoistable, and is not returned."""
+    """Whether it is hoistable and is not returned."""
     by_hand: bool
-    """The program frees it."""
+    """Whether the program itself frees it."""
 
 
 class Lifetimes:
@@ -73,7 +93,7 @@ class Lifetimes:
     """
 
     def __init__(self, aliases: Aliases, stack: bool = False) -> None:
-        """With `stack`, the results of `memref.alloca` are followed too."""
+        """If `stack` is set, the results of `memref.alloca` are followed too."""
         self.aliases = aliases
         flow = self.flow = aliases.flow
         self.scope: dict[Block, Region] = {}
@@ -95,9 +115,11 @@ class Lifetimes:
                     self.users.setdefault(aliases.root[operand], []).append(op)
 
         self.last: dict[SSAValue, int] = {}
-        """For an allocation, the last use of it or of anything that may alias it."""
+        """Each allocation's last use, counting the uses of all that may alias it."""
         self._alias_last: dict[SSAValue, int] = {}
+        """The last use of the values that are derived from each allocation."""
         self._earliest: dict[SSAValue, int] = {}
+        """The earliest definition of a value that is derived from each allocation."""
         origins = list(aliases.allocations)
         if stack:
             origins += (
@@ -110,7 +132,7 @@ class Lifetimes:
         self._hidden = aliases.behind(aliases.kept + aliases.lost + aliases.addressed)
         self.sizes = SymbolicSizes(flow).with_assertions()
         self.buffers = [
-            self._buffer(value.owner)
+            self._lifetime_of(value.owner)
             for value in origins
             if isinstance(value.owner, memref.AllocOp | memref.AllocaOp)
         ]
@@ -119,9 +141,11 @@ class Lifetimes:
         self, buffer: Lifetime, fixed_size: bool = False, past_guards: bool = False
     ) -> Operation:
         """
-        The op before which one allocation can serve the most iterations of loops. Only
-        a small one leaves a block that may not run, or passes a check of its size,
-        unless `past_guards`.
+        Finds the op before which one allocation serves the most iterations of loops.
+
+        Unless `past_guards` is set, only a small allocation leaves a block that may not
+        run, or passes a check of its size. `fixed_size` says that the buffer is
+        reserved at a bound, so that its own sizes need not be known there.
         """
         flow, best = self.flow, buffer.site
         if not buffer.hoistable or buffer.op.symbol_operands:
@@ -149,13 +173,18 @@ class Lifetimes:
         return best
 
     def asserted_at(self, buffer: Lifetime) -> int:
-        """Before a large dynamic allocation, the last op that may check its size."""
+        """
+        Returns the position of the last op that may check a large buffer's size.
+
+        That is 0 if there is no such op, or if the buffer is small or static.
+        """
         before = bisect_right(self._checks, self.flow.start[buffer.op])
         may_fail = buffer.sizes and not buffer.is_small
         return self._checks[before - 1] if before and may_fail else 0
 
     @cached_property
     def _checks(self) -> list[int]:
+        """The positions of the ops that may stop the program: assertions and calls."""
         return [
             at
             for op, at in self.flow.start.items()
@@ -171,10 +200,13 @@ class Lifetimes:
         return value in self._by_hand
 
     def is_stored(self, value: SSAValue) -> bool:
+        """Whether the buffer may be stored in memory, or kept by a callee."""
         return value in self._stored
 
-    def most_bytes(self, value: SSAValue, op: Operation) -> int | None:
-        """A bound on the bytes of a memref that this op makes or uses."""
+    def max_bytes(self, value: SSAValue, op: Operation) -> int | None:
+        """
+        Returns a bound on the bytes of a memref that this op makes or uses, if any.
+        """
         if not is_ranked(value.type):
             return None
         bound = self.sizes.bounds(self.flow.start.get(op, 0)).bound
@@ -187,25 +219,26 @@ class Lifetimes:
         return self.aliases.behind(self.aliases.kept)
 
     def beyond_guards(self, buffer: Lifetime) -> Operation | None:
-        """Its hoist point, if guards keep it from going as far."""
+        """Returns where the buffer would be hoisted to, if only guards prevent that."""
         if buffer.is_small:
             return None
         point = self.hoist_point(buffer, past_guards=True)
         return None if point is self.hoist_point(buffer) else point
 
     def held_until(self, buffer: Lifetime, point: Operation) -> int:
-        """Where the buffer can be freed, if it is allocated before `point`."""
-        repeat = self._outermost(buffer.block, self.flow.start[point] - 1)
+        """Returns where the buffer can be freed, if it is allocated before `point`."""
+        repeat = self._outermost_repeat(buffer.block, self.flow.start[point] - 1)
         return max(buffer.last, repeat.last) if repeat else buffer.last
 
     def op_at(self, block: Block, position: int) -> Operation:
-        """The op of the block that is at, or around, a position within the block."""
+        """Returns the op of the block that is at a position, or that encloses it."""
         ops = self.flow.ops[block]
         return ops[bisect_right(ops, position, key=self.flow.start.__getitem__) - 1]
 
     def _add_region(
         self, region: Region, scope: Region, repeats: tuple[_Repeat, ...]
     ) -> None:
+        """Records the scope of a region's blocks, and the ranges that repeat them."""
         flow = self.flow
         for block in flow.blocks[region]:
             self.scope[block], self._repeats[block] = scope, repeats
@@ -215,23 +248,34 @@ class Lifetimes:
                 )
                 self._repeats[block] = (*repeats, cycle)
 
-    def _outermost(self, block: Block, born: int) -> _Repeat | None:
-        """What repeats the block without repeating the position `born`."""
+    def _outermost_repeat(self, block: Block, born: int) -> _Repeat | None:
+        """
+        Finds the outermost loop that repeats the block, but not the position `born`.
+        """
         repeats = self._repeats[block]
         index = bisect_right(repeats, born, key=lambda repeat: repeat.entry)
         return repeats[index] if index < len(repeats) else None
 
     def _range(self, root: SSAValue, born: int) -> tuple[int, int]:
+        """
+        Returns the first and last use of a root, widened to the loops that repeat them.
+        """
         flow, first, last = self.flow, None, born
         for op in self.users.get(root, ()):
             assert op.parent is not None
-            repeat = self._outermost(op.parent, born)
+            repeat = self._outermost_repeat(op.parent, born)
             if first is None:
                 first = repeat.first if repeat else flow.start[op]
             last = max(last, repeat.last if repeat else flow.end[op])
         return max(first or born, born), last
 
     def _follow_aliases(self, origins: list[SSAValue]) -> None:
+        """
+        Extends each allocation's range by the ranges of the values derived from it.
+
+        Values that derive from each other in a cycle form one group. A group comes
+        after the groups that are derived from it.
+        """
         flow, derived = self.flow, self.aliases.derived
         for group in components(origins, lambda r: derived.get(r, ())):
             ahead = [other for root in group for other in derived.get(root, ())]
@@ -249,7 +293,8 @@ class Lifetimes:
             self.last.update(dict.fromkeys(group, last))
             self._earliest.update(dict.fromkeys(group, earliest))
 
-    def _buffer(self, op: memref.AllocOp | memref.AllocaOp) -> Lifetime:
+    def _lifetime_of(self, op: memref.AllocOp | memref.AllocaOp) -> Lifetime:
+        """Gathers all that is known about one allocation."""
         flow, value = self.flow, op.memref
         born, users = flow.start[op], self.users.get(value, ())
         traceable, by_hand = value not in self._hidden, value in self._by_hand
@@ -264,7 +309,7 @@ class Lifetimes:
         first, last = self._range(value, born)
         at = flow.start[op]
         sizes = tuple(self.sizes.at(self.sizes.of(n), at) for n in op.dynamic_sizes)
-        most_bytes = bytes_at_most(value.type, map(self.sizes.bounds(at).bound, sizes))
+        max_bytes = bytes_at_most(value.type, map(self.sizes.bounds(at).bound, sizes))
         # A buffer that only an assertion keeps small must not be allocated before it.
         unasserted = bytes_at_most(value.type, map(self.sizes.bounds(0).bound, sizes))
         is_small = unasserted is not None and unasserted <= _SMALL_BYTES
@@ -276,7 +321,7 @@ class Lifetimes:
             block,
             sizes,
             max(map(self.sizes.known_at, sizes), default=0),
-            most_bytes,
+            max_bytes,
             is_small,
             traceable,
             hoistable,
@@ -285,7 +330,11 @@ class Lifetimes:
         )
 
     def _starts_afresh(self, value: SSAValue) -> bool:
-        """Whether the first use overwrites it, and is in a block around all others."""
+        """
+        Whether the first use overwrites the buffer, in a block around all other uses.
+
+        Its contents then never pass from one run of that block to the next.
+        """
         flow, users = self.flow, self.users[value]
         block = users[0].parent
         assert block is not None
@@ -299,7 +348,7 @@ class Lifetimes:
 
 
 def bytes_at_most(type_: Attribute, bounds: Iterable[int | None]) -> int | None:
-    """The bytes of a buffer whose dynamic sizes are these, if all are known."""
+    """Returns a buffer's bytes, given its dynamic sizes, or None if one is unknown."""
     total = element_bytes(element_of(type_))
     for size in (*(size for size in shape_of(type_) if size is not None), *bounds):
         total = times(total, size)
@@ -312,7 +361,7 @@ def is_guard(block: Block) -> bool:
 
 
 def all_lifetimes(module: ModuleOp, stack: bool = False) -> list[Lifetimes]:
-    """The lifetimes in each function, taking callees' bodies as they are."""
+    """Finds the lifetimes in each function, looking into the bodies of callees."""
     functions = analyze_functions(CallGraph(module), lambda _: False)
     return [Lifetimes(aliases, stack) for aliases in functions]
 

@@ -16,8 +16,8 @@ from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.utils.spans import Span, peak, profile
 
 MemoryLimit: TypeAlias = int | str | tuple[str, ...] | None
-"""Bytes for the default memory space, or words such as `24MB` and `L1:256KiB`."""
-_MOST_NOTES = 20
+"""A limit is a number of bytes, or words such as `24MB` and `L1:256KiB`."""
+_MAX_NOTES = 20
 _UNITS = {
     **{"": 1, "B": 1, "kB": 10**3, "KB": 10**3, "MB": 10**6, "GB": 10**9},
     **{"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30},
@@ -49,9 +49,9 @@ class MemoryLimitError(BufferizationError):
         at_peak.sort(key=lambda pair: -pair[1])
         notes = [
             (op, f"{size} bytes are live at the peak here")
-            for op, size in at_peak[:_MOST_NOTES]
+            for op, size in at_peak[:_MAX_NOTES]
         ]
-        if rest := at_peak[_MOST_NOTES:]:
+        if rest := at_peak[_MAX_NOTES:]:
             total = sum(size for _, size in rest)
             notes.append(
                 (function, f"and {total} bytes in {len(rest)} smaller buffers")
@@ -71,7 +71,7 @@ class MemoryLimitError(BufferizationError):
 
 
 def space_name(space: Attribute) -> str:
-    """As the option writes it. The default space has the empty name."""
+    """Names a memory space as the option does. The default space has the empty name."""
     if isinstance(space, StringAttr):
         return space.data
     if isa(space, IntegerAttr):
@@ -85,7 +85,7 @@ def as_words(option: MemoryLimit) -> tuple[str, ...]:
 
 
 def read_limits(option: MemoryLimit) -> dict[str, int]:
-    """The bytes that each memory space may hold, by its name."""
+    """Parses the option into the bytes that each memory space may hold, by its name."""
     limits: dict[str, int] = {}
     for word in as_words(option):
         found = re.fullmatch(r"(?:(.*):)?([0-9]{1,19})([A-Za-z]*)", word)
@@ -100,7 +100,7 @@ def read_limits(option: MemoryLimit) -> dict[str, int]:
 
 
 def pack_within(spans: Sequence[Span], limit: int | None) -> tuple[list[int], int]:
-    """As `pack`, but with a search if that may bring the size down to the limit."""
+    """Packs the spans, and searches further if that may bring them within the limit."""
     quick = pack(spans)
     if limit is None or quick[1] <= limit or peak(spans) > limit:
         return quick
@@ -108,7 +108,7 @@ def pack_within(spans: Sequence[Span], limit: int | None) -> tuple[list[int], in
 
 
 def raise_greatest(excesses: Iterable[MemoryLimitError]) -> None:
-    """Name the function that needs most. Callers come later, and win a tie."""
+    """Raises the error of the function that needs most. A caller wins a tie."""
     if by_need := sorted(excesses, key=lambda error: error.needed):
         raise by_need[-1]
 
@@ -119,7 +119,7 @@ def plan_within(
     plan: Callable[[ModuleOp, Mapping[str, int]], None],
 ) -> None:
     """
-    Run a planner. If the module does not fit, the error gives a size that does.
+    Runs a planner. If the module does not fit, the error gives a size that does.
 
     A plan depends on its limit: with more room, a callee may take more of it. So the
     size is tried on a copy of the module, and raised until it holds.
@@ -144,6 +144,7 @@ def plan_within(
 
 
 def unbounded(op: Operation, option: str) -> BufferizationError:
+    """Makes the error for an allocation whose size `option` needs a bound on."""
     message = f"{option} needs a static bound on the size of this {op.results[0].type}"
     remedy = "give it a static shape, or bound its sizes with affine.min or arith.minsi"
     return BufferizationError(op, message, [(op, remedy)])

@@ -18,7 +18,7 @@ def move_before(op: Operation, point: Operation, rewriter: PatternRewriter) -> N
 def hoist(
     lifetimes: Lifetimes, buffer: Lifetime, point: Operation, rewriter: PatternRewriter
 ) -> None:
-    """Allocate a buffer before an op that is ahead of where it is now."""
+    """Moves an allocation up to `point`, and computes its sizes there."""
     op = buffer.op
     emit = FoldingBuilder(rewriter, InsertPoint.before(point), op.location)
     forms = FormBuilder(lifetimes.sizes, emit, lifetimes.flow.start[point])

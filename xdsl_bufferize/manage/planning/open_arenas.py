@@ -1,5 +1,5 @@
 """
-The offsets of an arena whose buffers have open sizes.
+Computes the offsets in an arena whose buffers have open, that is dynamic, sizes.
 
 The packer chooses which buffer lies above which, at typical sizes. At run time a buffer
 starts at the greatest end of those below it that are live with it, which is right for
@@ -39,8 +39,10 @@ def pack_open(
     spans: Sequence[Span], alignment: int, limit: int | None
 ) -> tuple[list[int], int, list[list[int]]]:
     """
-    Gives the offsets and the arena's bytes at typical sizes, and the buffers that each
-    one must stay clear of. With smaller sizes the arena is never larger.
+    Packs buffers at their typical sizes.
+
+    Returns their offsets, the arena's bytes, and the buffers that each one must stay
+    clear of. With smaller sizes the arena is never larger.
     """
     rounded = [
         Span(s.first, s.last, aligned(s.size, alignment), alignment) for s in spans
@@ -56,8 +58,10 @@ def stacking(
     neighbours: Sequence[Sequence[int]], offsets: Sequence[int]
 ) -> tuple[dict[int, list[int]], list[int]]:
     """
-    Gives the buffers that each one lies directly on, from the lowest buffer up, and the
-    buffers on which none lies.
+    Turns the offsets at typical sizes into an order that holds at all sizes.
+
+    Returns the buffers that each one lies directly on, from the lowest buffer up, and
+    the buffers on which none lies.
     """
     supports: dict[int, list[int]] = {}
     # Bit j of `beneath[i]` says that buffer j is somewhere under buffer i.
@@ -89,7 +93,7 @@ class OpenLayout:
         neighbours: Sequence[Sequence[int]],
         typical_offsets: Sequence[int],
     ) -> tuple[list[Index], Index]:
-        """Gives each buffer's offset, and the bytes of the whole."""
+        """Emits each buffer's offset and the arena's bytes, and returns both."""
         self._refuse_overflow(extents)
         supports, tops = stacking(neighbours, typical_offsets)
         offsets: list[Index] = [0] * len(extents)
@@ -103,12 +107,13 @@ class OpenLayout:
         return offsets, self._maximum([ends[top] for top in tops])
 
     def _size(self, form: Linear) -> SSAValue:
-        """A negative size is an error only at its buffer, so here it is 0."""
+        """Emits a size, clamped to 0. A negative one is reported at its own buffer."""
         if form not in self._sizes:
             self._sizes[form] = self._forms.natural(form)
         return self._sizes[form]
 
     def _rounded_bytes(self, extent: Extent) -> Index:
+        """Emits a buffer's bytes, rounded up to the arena's alignment."""
         if not extent.sizes:
             return aligned(extent.unit, self._alignment)
         if extent not in self._bytes:
@@ -121,6 +126,7 @@ class OpenLayout:
         return self._bytes[extent]
 
     def _maximum(self, ends: Sequence[Index]) -> Index:
+        """Emits the greatest of some offsets, with the constant ones folded."""
         key = frozenset(ends)
         if key not in self._maxima:
             emit = self._emit
@@ -136,6 +142,8 @@ class OpenLayout:
 
     def _refuse_overflow(self, extents: Sequence[Extent]) -> None:
         """
+        Emits a check that the arena's size does not overflow.
+
         No sum wraps around if each buffer takes at most its share of half the address
         space. The test divides, since a product could itself wrap.
         """
@@ -157,6 +165,7 @@ class OpenLayout:
         require(emit, emit.all(fitting), Failure.MEMORY, message)
 
     def _is_surely_small(self, extent: Extent) -> bool:
+        """Whether the extent is static, or is known to be below 2 GiB."""
         bounds = [self._forms.bounds.bound(form) for form in extent.sizes]
         known = [bound for bound in bounds if bound is not None]
         is_bounded = len(known) == len(bounds)

@@ -1,4 +1,15 @@
-"""Offsets for blocks with known lives, so that those that meet do not overlap."""
+"""
+Chooses offsets for buffers, so that those that are live together do not overlap.
+
+A span is a buffer's size and the range of time in which it is live:
+
+    a: 64 bytes, from 0 to 1        offset 0
+    b: 32 bytes, from 1 to 2        offset 64
+    c: 64 bytes, from 2 to 3        offset 0, since a is dead
+
+The best packing is NP-hard to find, so this tries several greedy ones and keeps the
+smallest. It stops early when one comes close to the peak of live bytes.
+"""
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Sequence
@@ -7,14 +18,14 @@ from heapq import heappop, heappush
 from xdsl_bufferize.utils.spans import Span, peak
 
 _NEIGHBOURS = 40
-"""Past this many neighbours for the average block, only sweeps are tried."""
+"""If the average span is live with more others than this, only sweeps are tried."""
 _EFFORT = 20_000
-"""About how many steps go into improving the best order."""
+"""Improving the best order may take about this many steps."""
 
 
 def pack(spans: Sequence[Span]) -> tuple[list[int], int]:
-    """The offset of each span, and the size of the whole."""
-    # Closer than this, only the gaps left by alignment could be won.
+    """Returns the offset of each span, and the size of the whole."""
+    # Any closer to the peak, only the gaps that alignment leaves could be gained.
     bound = peak(spans)
     enough = bound + bound // 256
     best: tuple[list[int], int] | None = None
@@ -29,19 +40,23 @@ def pack(spans: Sequence[Span]) -> tuple[list[int], int]:
 
 
 def _extent(spans: Sequence[Span], offsets: Sequence[int]) -> int:
+    """Returns the bytes that a packing takes."""
     return max(at + span.size for at, span in zip(offsets, spans, strict=True))
 
 
 def aligned(offset: int, alignment: int) -> int:
+    """Rounds an offset up to a multiple of the alignment."""
     return offset + -offset % alignment
 
 
 def _attempts(spans: Sequence[Span]) -> Iterator[list[int]]:
+    """Yields packings, the cheapest to compute first."""
     yield _sweep(spans)
     yield _sweep([span._replace(first=-span.last, last=-span.first) for span in spans])
     neighbours = neighbours_of(spans)
     if neighbours is None:
         return
+    # The orders put first the largest spans, the longest, and those of most area.
     keys: tuple[Callable[[Span], tuple[int, int]], ...] = (
         lambda s: (-s.size, s.first),
         lambda s: (s.first - s.last, -s.size),
@@ -66,7 +81,7 @@ def _attempts(spans: Sequence[Span]) -> Iterator[list[int]]:
 
 
 def neighbours_of(spans: Sequence[Span]) -> list[list[int]] | None:
-    """For each span, those that are live with it. None if there are too many."""
+    """Lists for each span those that are live with it, or returns None if too many."""
     found: list[list[int]] = [[] for _ in spans]
     budget = _NEIGHBOURS * len(spans) // 2 + _EFFORT
     live: list[tuple[int, int]] = []
@@ -86,6 +101,7 @@ def neighbours_of(spans: Sequence[Span]) -> list[list[int]] | None:
 def _lowest_fit(
     spans: Sequence[Span], neighbours: list[list[int]], order: list[int]
 ) -> list[int]:
+    """Gives each span in turn the lowest offset that is clear of its neighbours."""
     placed: dict[int, tuple[int, int]] = {}
     for i in order:
         offset, span = 0, spans[i]
@@ -103,10 +119,14 @@ class _Heap:
     def __init__(self) -> None:
         self._top = 0
         self._holes: list[tuple[int, int]] = []
+        """
+        The length and the start of each free range below the top, in sorted order.
+        """
         self._end_of: dict[int, int] = {}
         self._start_of: dict[int, int] = {}
 
     def take(self, size: int, alignment: int) -> int:
+        """Takes the smallest hole that fits, or else room at the top."""
         at = bisect_left(self._holes, (size, 0))
         for length, start in self._holes[at : at + 8]:
             offset = aligned(start, alignment)
@@ -121,6 +141,7 @@ class _Heap:
         return offset
 
     def release(self, start: int, end: int) -> None:
+        """Frees a range, and merges it with the holes on either side."""
         if start == end:
             return
         if start in self._start_of:
@@ -135,6 +156,7 @@ class _Heap:
             insort(self._holes, (end - start, start))
 
     def _close(self, start: int) -> int:
+        """Removes the hole that begins at `start`, and returns its end."""
         end = self._end_of.pop(start)
         del self._start_of[end]
         del self._holes[bisect_left(self._holes, (end - start, start))]
@@ -142,7 +164,7 @@ class _Heap:
 
 
 def _sweep(spans: Sequence[Span]) -> list[int]:
-    """Allocate and free in the order of time."""
+    """Packs as a heap would, by allocating and freeing in the order of time."""
     heap, offsets = _Heap(), [0] * len(spans)
     live: list[tuple[int, int]] = []
     for i in sorted(range(len(spans)), key=lambda i: (spans[i].first, -spans[i].last)):

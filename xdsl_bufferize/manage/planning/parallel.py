@@ -1,4 +1,10 @@
-"""Scratch memory for iterations that run at once, and so cannot share any."""
+"""
+Gives scratch memory to iterations that run at once, and so cannot share any.
+
+    scf.forall (%i) in (4) { %t = memref.alloc() : memref<64xi8> }
+
+becomes one allocation of 256 bytes before the loop, and a view at `64 * %i` in it.
+"""
 
 import math
 from collections.abc import Iterator
@@ -21,12 +27,12 @@ from xdsl_bufferize.value_types.slices import Index
 
 _FEW_BYTES = 256
 _SHARE_OF_PEAK = 0.08
-"""Slices may add a few bytes, or this much of their function's peak."""
+"""Slices may add `_FEW_BYTES`, or this share of their function's peak if more."""
 _SLICES = Reason("scratch memory, with a slice for each iteration of a parallel loop")
 
 
 def constant_ranges(loop: Operation | None) -> list[range] | None:
-    """Those of a parallel loop's variables, if they are known."""
+    """Returns the range of each variable of a parallel loop, if all are constant."""
     if isinstance(loop, ForallOp):
         rows = loop.lower_bounds, loop.upper_bounds, loop.steps
     elif isinstance(loop, scf.ParallelOp):
@@ -45,7 +51,7 @@ def constant_ranges(loop: Operation | None) -> list[range] | None:
 
 
 def worth_slicing(placement: Placement) -> Iterator[Allocation]:
-    """The allocations in `scf.forall` bodies that are small even for all iterations."""
+    """Yields the allocations in `scf.forall` that are small even for all iterations."""
     budget = max(_FEW_BYTES, placement.peak * _SHARE_OF_PEAK)
     spent: dict[Operation, int] = {}
     for allocation in placement.allocations:
@@ -65,7 +71,7 @@ def worth_slicing(placement: Placement) -> Iterator[Allocation]:
 
 
 def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> None:
-    """Turn an allocation in a parallel loop into a slice of one before it."""
+    """Turns an allocation in a parallel loop into a slice of one before the loop."""
     loop, type_ = op.parent_op(), op.results[0].type
     assert loop is not None
     assert is_buffer(type_)

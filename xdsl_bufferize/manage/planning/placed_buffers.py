@@ -1,4 +1,4 @@
-"""How far each buffer can be hoisted, and whether it can lie in an arena."""
+"""Finds how far each buffer can be hoisted, and whether it can lie in an arena."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,23 +23,28 @@ from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of
 
 _LARGE = 1024
-"""From this size on a slot is aligned to 64 bytes, and below it to 16."""
+"""A buffer of at least this many bytes is aligned to 64, and a smaller one to 16."""
 
 
 @dataclass(eq=False)
 class PlacedBuffer:
+    """A buffer, with all that placing it depends on."""
+
     buffer: Lifetime
     point: Operation
     """The op before which its memory must exist."""
     live: Span
-    """When its contents matter. An open size counts as its bound, or as a guess."""
+    """Its contents matter in this span. An open size counts as its bound or a guess."""
     held: Span
     """This is `live`, widened to the loops that the buffer is hoisted out of."""
     packable: bool
+    """Whether it may become a view of an arena."""
     bounded: bool
-    """Its size varies between iterations, so it can be hoisted only as raw bytes."""
+    """
+    Whether it is reserved at a bound on its size, as raw bytes that it is a view of.
+    """
     guard: Block | None
-    """If it is not small, a block that may not run and that it must stay in."""
+    """A large buffer must stay in this block, which may not run."""
     extent: Extent
     """The bytes that an arena reserves for it."""
     ready_at: int
@@ -47,11 +52,13 @@ class PlacedBuffer:
 
 
 def guessed_bytes(type_: Attribute) -> int:
+    """Estimates a buffer's bytes, with a guess for each dynamic size."""
     shape = shape_of(type_) if is_ranked(type_) else [None]
     return guessed_elements(shape) * (element_bytes(element_of(type_)) or 8)
 
 
 def placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> PlacedBuffer:
+    """Works out where a buffer can be allocated, and how many bytes it needs there."""
     op, flow, type_ = buffer.op, lifetimes.flow, buffer.op.memref.type
     packable = (
         arena
@@ -63,9 +70,8 @@ def placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Placed
     point, sizes, bounded = lifetimes.hoist_point(buffer), buffer.sizes, False
     if packable and sizes:
         further = lifetimes.hoist_point(buffer, fixed_size=True)
-        if reserved := _reserved_sizes(
-            lifetimes, buffer, further is not point, further
-        ):
+        size_varies = further is not point
+        if reserved := _reserved_sizes(lifetimes, buffer, size_varies, further):
             point, sizes, bounded = further, reserved, True
     guard = None if buffer.is_small else _guarded_block(point, lifetimes)
     if guard is not None and not flow.encloses(guard, buffer.last):
@@ -95,8 +101,10 @@ def _reserved_sizes(
     lifetimes: Lifetimes, buffer: Lifetime, varies: bool, point: Operation
 ) -> Sequence[Linear]:
     """
-    The bounds at which a buffer of dynamic size is allocated before `point`. There are
-    none if it should have its exact size. `varies` says that a loop changes that size.
+    Returns the bounds at which a buffer of dynamic size is reserved before `point`.
+
+    There are none if it should have its exact size. `varies` says that a loop changes
+    that size.
     """
     sizes, start = lifetimes.sizes, lifetimes.flow.start
     found: list[Linear | None] = []
@@ -113,8 +121,10 @@ def _reserved_sizes(
 
 
 def slot_alignment(lifetimes: Lifetimes, buffer: Lifetime, size: int) -> int:
+    """Returns the alignment of a buffer of `size` bytes in an arena."""
     op = buffer.op
     element = element_bytes(op.memref.type.element_type) or 1
+    # `element & -element` is the largest power of two that divides the element's size.
     alignment = max(64 if size >= _LARGE else 16, element & -element)
     asked = op.alignment.value.data if op.alignment else 0
     users = lifetimes.users.get(op.memref, ())
@@ -124,7 +134,7 @@ def slot_alignment(lifetimes: Lifetimes, buffer: Lifetime, size: int) -> int:
 
 
 def _guarded_block(op: Operation, lifetimes: Lifetimes) -> Block | None:
-    """The innermost block of the op's scope that holds the op, and may not run."""
+    """Finds the innermost block of the op's scope that holds it and may not run."""
     block = op.parent
     while block is not None and block is not lifetimes.scope[block].first_block:
         if is_guard(block):

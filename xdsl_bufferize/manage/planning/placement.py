@@ -1,4 +1,16 @@
-"""Decides which buffers share an allocation, and where that is made."""
+"""
+Decides which buffers share an allocation, and where that allocation is made.
+
+Each scope compares several plans. One only passes dead buffers on to later ones of the
+same type. Another packs all buffers into an arena. An arena is held from its first use
+to its last, so it can raise the peak:
+
+    use %a;  call @needs_much_memory();  use %b
+
+Here an arena for `%a` and `%b` is held during the call, when neither is live. So
+further plans cut the arena in two at such places. Of the plans whose peak is close to
+the lowest, the one with the fewest allocations wins.
+"""
 
 import math
 from bisect import bisect_left, bisect_right, insort
@@ -36,7 +48,7 @@ from xdsl_bufferize.utils.spans import Span, peak, profile
 from xdsl_bufferize.value_types.shaped import has_identity_layout, is_buffer
 
 _TOLERANCE = 1.04
-"""How much higher a peak is accepted for each halving of the allocations."""
+"""Each halving of the number of allocations may raise the peak by this factor."""
 
 
 @dataclass(eq=False)
@@ -62,7 +74,7 @@ class Placement:
     allocations: list[Allocation] = field(default_factory=list[Allocation])
     peak: int = 0
     live_bytes: int = 0
-    """The lower bound of `peak`."""
+    """The most bytes that are live at once, which is a lower bound on `peak`."""
     excess: MemoryLimitError | None = None
     """The error, if `peak` is over the limit."""
 
@@ -70,7 +82,11 @@ class Placement:
 def place_module(
     module: ModuleOp, arena: bool, limits: Mapping[str, int] | None = None
 ) -> dict[func.FuncOp, tuple[Lifetimes, Placement]]:
-    """Each memory space is planned by itself. `limits` bounds those that it names."""
+    """
+    Plans each function, callees first, and each memory space by itself.
+
+    `limits` bounds the spaces that it names. Past one, this raises `MemoryLimitError`.
+    """
     graph = CallGraph(module)
     plans: dict[func.FuncOp, tuple[Lifetimes, Placement]] = {}
     by_space: dict[func.FuncOp, dict[str, Placement]] = {}
@@ -86,7 +102,9 @@ def place_module(
         spaces = {*map(_space_of, aliases.allocations), *(limits or ())}
         spaces.update(*(each for each in callees.values() if each))
         found = by_space[function] = {
-            space: _place(lifetimes, callees, arena, space, (limits or {}).get(space))
+            space: _place_space(
+                lifetimes, callees, arena, space, (limits or {}).get(space)
+            )
             for space in sorted(spaces)
         }
         whole = Placement(
@@ -109,14 +127,19 @@ def _space_of(buffer: SSAValue) -> str:
     return space_name(buffer.type.memory_space)
 
 
-def _place(
+def _place_space(
     lifetimes: Lifetimes,
     callees: Mapping[func.CallOp, Mapping[str, Placement] | None],
     arena: bool,
     space: str,
     limit: int | None,
 ) -> Placement:
-    """`callees` has None for a call that may come back to this function."""
+    """
+    Plans one memory space of one function.
+
+    `callees` has the plans of each call's function, or None if the call may come back
+    to this one.
+    """
     flow, body = lifetimes.flow, lifetimes.flow.function.body
     scopes = {r: _Scope(lifetimes, r, limit) for r in lifetimes.scope.values()}
 
@@ -126,36 +149,11 @@ def _place(
 
     for buffer in lifetimes.buffers:
         if buffer.op.memref.first_use and _space_of(buffer.op.memref) == space:
-            if limit is not None and buffer.most_bytes is None:
+            if limit is not None and buffer.max_bytes is None:
                 raise unbounded(buffer.op, "memory-limit")
             scope_of(buffer.op).members.append(placed_buffer(lifetimes, buffer, arena))
-    for value in lifetimes.aliases.allocations:
-        if isinstance(op := value.owner, Operation) and not isinstance(
-            op, memref.AllocOp
-        ):
-            if _space_of(value) != space:
-                continue
-            size = lifetimes.most_bytes(value, op)
-            if limit is not None and size is None:
-                raise unbounded(op, "memory-limit")
-            first = flow.defined_at(value) + 1
-            last = max(first, lifetimes.last[value])
-            span = Span(
-                first, last, guessed_bytes(value.type) if size is None else size
-            )
-            scope_of(op).add(op, span, span.size)
-    for value in lifetimes.aliases.allocations if limit is not None else ():
-        if _space_of(value) == space and isinstance(op := value.owner, Operation):
-            for span in _also_held(lifetimes, value):
-                scope_of(op).add(op, span, span.size)
-    for op, value in _copied_results(lifetimes.aliases) if limit is not None else ():
-        if _space_of(value) == space:
-            if (size := lifetimes.most_bytes(value, op)) is None:
-                message = (
-                    f"memory-limit needs a static bound on the result {value.type}"
-                )
-                raise BufferizationError(op, message)
-            scope_of(op).add(op, Span(flow.start[op], flow.start[op], size), size)
+    for op, span in _unplaced_spans(lifetimes, space, is_limited=limit is not None):
+        scope_of(op).add(op, span, span.size)
     for call, callee in callees.items():
         scope, at = scope_of(call), flow.start[call]
         if callee is None:
@@ -165,6 +163,7 @@ def _place(
                 raise BufferizationError(call, "memory-limit cannot bound a recursion")
         elif inner := callee.get(space):
             scope.add(call, Span(at, at, inner.peak), inner.live_bytes)
+    # Inner scopes go first, since each counts as one block of memory in its parent.
     whole = Placement()
     for region in sorted(scopes, key=flow.start.__getitem__, reverse=True):
         found = scopes[region].place()
@@ -180,14 +179,58 @@ def _place(
     return whole
 
 
-def _also_held(lifetimes: Lifetimes, value: SSAValue) -> Iterator[Span]:
-    """What an allocation may hold besides one instance, up to its last use."""
+def _unplaced_spans(
+    lifetimes: Lifetimes, space: str, is_limited: bool
+) -> Iterator[tuple[Operation, Span]]:
+    """
+    Yields the memory that counts towards the peak, but that the plan cannot move.
+
+    That is what calls and clones return. A limit must hold in every run, so under one
+    this also yields what a function only may hold.
+    """
+    flow = lifetimes.flow
+    allocations = [
+        (value.owner, value)
+        for value in lifetimes.aliases.allocations
+        if isinstance(value.owner, Operation) and _space_of(value) == space
+    ]
+    for op, value in allocations:
+        if isinstance(op, memref.AllocOp):
+            continue
+        size = lifetimes.max_bytes(value, op)
+        if size is None:
+            if is_limited:
+                raise unbounded(op, "memory-limit")
+            size = guessed_bytes(value.type)
+        first = flow.defined_at(value) + 1
+        yield op, Span(first, max(first, lifetimes.last[value]), size)
+    if not is_limited:
+        return
+    for op, value in allocations:
+        for span in _further_instances(lifetimes, value):
+            yield op, span
+    for op, value in _copied_results(lifetimes.aliases):
+        if _space_of(value) == space:
+            if (size := lifetimes.max_bytes(value, op)) is None:
+                message = (
+                    f"memory-limit needs a static bound on the result {value.type}"
+                )
+                raise BufferizationError(op, message)
+            yield op, Span(flow.start[op], flow.start[op], size)
+
+
+def _further_instances(lifetimes: Lifetimes, value: SSAValue) -> Iterator[Span]:
+    """
+    Yields what an allocation may hold beyond one instance up to its last use.
+
+    A loop may still carry earlier instances, and the program may free one late.
+    """
     flow, type_ = lifetimes.flow, value.type
     is_dense = isa(type_, MemRefType) and has_identity_layout(type_)
     if lifetimes.is_stored(value) or not is_dense:
         message = "memory-limit cannot bound a buffer that is stored or has a layout"
         raise BufferizationError(defining_op(value), message)
-    size = lifetimes.most_bytes(value, defining_op(value) or flow.function) or 0
+    size = lifetimes.max_bytes(value, defining_op(value) or flow.function) or 0
     if lifetimes.is_carried(value):
         # Each block argument may hold an earlier instance.
         holders = lifetimes.aliases.ahead([value])
@@ -203,7 +246,7 @@ def _also_held(lifetimes: Lifetimes, value: SSAValue) -> Iterator[Span]:
 
 
 def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
-    """Those that deallocation may have to copy for the calling convention."""
+    """Yields the results that deallocation may copy for the calling convention."""
     function = aliases.flow.function
     if is_private(function):
         return
@@ -217,31 +260,38 @@ def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
 
 
 def _accepted_peak(plan: Placement, lowest: Placement) -> float:
+    """Returns the highest peak at which `plan` is still preferred to `lowest`."""
     ratio = len(lowest.allocations) / max(len(plan.allocations), 2)
     # Alignment alone is no reason to give up an arena.
     return lowest.peak * _TOLERANCE ** math.log2(max(ratio, 2)) + 64
 
 
 class _Scope:
+    """Places the buffers of a function's body, or of one parallel region."""
+
     def __init__(self, lifetimes: Lifetimes, region: Region, limit: int | None) -> None:
         self._flow = lifetimes.flow
         self._limit = limit
         self._region = region
         self.members: list[PlacedBuffer] = []
         self.reentries: list[int] = []
+        """The positions of recursive calls, across which no arena may be held."""
         self._others: list[Span] = []
         self._others_live: list[tuple[Operation, Span]] = []
 
     def add(self, op: Operation, span: Span, live_bytes: int) -> None:
-        """Note memory that is not this scope's to place."""
+        """
+        Counts memory that this scope holds but does not place, such as a callee's.
+        """
         self._others.append(span)
         self._others_live.append((op, span._replace(size=live_bytes)))
 
     def live(self) -> list[tuple[Operation, Span]]:
+        """Lists when each piece of memory is live, with the op that asks for it."""
         return [*self._others_live, *((t.buffer.op, t.live) for t in self.members)]
 
     def place(self) -> Placement:
-        """Of the plans whose peak is close to the lowest, that of fewest blocks."""
+        """Picks the plan of fewest allocations whose peak is close to the lowest."""
         live_bytes = peak(span for _, span in self.live())
         enough = peak([*self._others, *(t.live for t in self.members)]) * _TOLERANCE
         enough = enough if self._limit is None else min(enough, self._limit)
@@ -260,6 +310,7 @@ class _Scope:
         return min(fitting, key=lambda plan: (len(plan.allocations), plan.peak))
 
     def _candidates(self, enough: float) -> Iterator[list[Allocation]]:
+        """Yields the plans to compare. A peak of `enough` needs no further cuts."""
         yield self._reuse(self.members)
         packable = [member for member in self.members if member.packable]
         yield from self._with_arenas(packable, enough)
@@ -271,16 +322,17 @@ class _Scope:
     def _with_arenas(
         self, packable: list[PlacedBuffer], enough: float
     ) -> Iterator[list[Allocation]]:
+        """Yields plans that put these buffers in arenas: first whole, and then cut."""
         if len(packable) < 2:
             return
         packed = set(packable)
         rest = self._reuse([member for member in self.members if member not in packed])
-        arenas = self._cut(packable, self.reentries)
+        arenas = self._arenas_between_cuts(packable, self.reentries)
         yield arenas + rest
         others = [*self._others, *(allocation.held for allocation in rest)]
         if not others:
             return
-        # Let the arena go wherever it would come on top of too much else.
+        # Cut the arena wherever it would be held on top of too much other memory.
         held = list(profile([*others, *(allocation.held for allocation in arenas)]))
         highest = max(size for _, size in held)
         for limit in (max(enough, highest - 1), enough):
@@ -291,12 +343,15 @@ class _Scope:
                 for position in (first, after - 1)
             ]
             if cuts:
-                yield self._cut(packable, sorted(cuts + self.reentries)) + rest
+                yield (
+                    self._arenas_between_cuts(packable, sorted(cuts + self.reentries))
+                    + rest
+                )
 
-    def _cut(
+    def _arenas_between_cuts(
         self, members: list[PlacedBuffer], cuts: Sequence[int]
     ) -> list[Allocation]:
-        """One arena for each group of buffers that are held across the same cuts."""
+        """Makes arenas for each group of buffers that are held across the same cuts."""
         groups: dict[tuple[object, ...], list[PlacedBuffer]] = {}
         for member in members:
             first, last = member.held.first, member.held.last
@@ -311,7 +366,7 @@ class _Scope:
         return [arena for group in groups.values() for arena in self._arenas(group)]
 
     def _arenas(self, members: list[PlacedBuffer]) -> Iterator[Allocation]:
-        """One arena, and another wherever a size is not known when the last is made."""
+        """Makes one arena, and starts another for each size that is known too late."""
         if not any(member.extent.sizes for member in members):
             yield self._arena(members)
             return
@@ -331,6 +386,7 @@ class _Scope:
         yield self._arena(group)
 
     def _arena(self, members: list[PlacedBuffer]) -> Allocation:
+        """Packs buffers into one arena. A single buffer keeps its own allocation."""
         flow = self._flow
         earliest = min(members, key=lambda member: member.held.first)
         if len(members) == 1 and not earliest.bounded:
@@ -347,7 +403,9 @@ class _Scope:
         return Allocation(point, held, members, offsets, neighbours)
 
     def _arena_point(self, point: Operation, last: int) -> Operation:
-        """The op at or before `point` whose block lasts until the position `last`."""
+        """
+        Finds the op at or before `point` whose block lasts until the position `last`.
+        """
         flow = self._flow
         while (block := point.parent) is not None and not flow.encloses(block, last):
             region = block.parent
@@ -362,16 +420,23 @@ class _Scope:
         return point
 
     def _reuse(self, members: list[PlacedBuffer]) -> list[Allocation]:
-        """Pass a dead buffer on to the next of its kind, if that raises no peak."""
+        """
+        Passes each dead buffer on to the next of its kind, if that raises no peak.
+        """
         allocations: list[Allocation] = []
         busy: list[tuple[int, int, Allocation]] = []
         idle: dict[object, list[Allocation]] = {}
+        # Memory use grows at these positions. A buffer is not kept idle across one.
         growth = sorted([*self.reentries, *(span.first for span in self._others)])
         for number, member in enumerate(sorted(members, key=lambda t: t.live.first)):
             while busy and busy[0][0] < member.live.first:
                 allocation = heappop(busy)[2]
-                idle.setdefault(_kind(allocation.members[0]), []).append(allocation)
-            allocation = self._take(idle.get(_kind(member), []), member, growth)
+                idle.setdefault(_reuse_key(allocation.members[0]), []).append(
+                    allocation
+                )
+            allocation = self._take_idle(
+                idle.get(_reuse_key(member), []), member, growth
+            )
             if allocation is None:
                 allocation = self._arena([member])
                 allocations.append(allocation)
@@ -384,9 +449,10 @@ class _Scope:
                 heappush(busy, (member.live.last, number, allocation))
         return allocations
 
-    def _take(
+    def _take_idle(
         self, idle: list[Allocation], member: PlacedBuffer, growth: list[int]
     ) -> Allocation | None:
+        """Takes an idle allocation that `member` can see, and that adds to no peak."""
         buffer = member.buffer
         while idle and not (buffer.by_hand or member.bounded):
             allocation = idle.pop()
@@ -402,7 +468,8 @@ class _Scope:
         return None
 
 
-def _kind(member: PlacedBuffer) -> object:
+def _reuse_key(member: PlacedBuffer) -> object:
+    """Two buffers with equal keys can use the same allocation."""
     op = member.buffer.op
     extras = tuple(op.symbol_operands), tuple(op.attributes.items()), op.alignment
     return op.memref.type, member.buffer.sizes, extras

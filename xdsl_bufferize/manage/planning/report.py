@@ -12,13 +12,18 @@ from xdsl_bufferize.value_types.element_sizes import static_bytes
 
 @dataclass(frozen=True)
 class BufferReport:
+    """Describes one buffer of a memory plan."""
+
     op: Operation
     """A copy of the allocation, with its type and its location."""
     size: int | None
-    """In bytes. None if it is not known at compile time."""
+    """Its size in bytes, or None if that is not known at compile time."""
     first: int
     last: int
-    """Its live range, both ends included, in steps that rise through its function."""
+    """
+    It is live from `first` to `last` inclusive, in steps that rise through its
+    function.
+    """
     allocation: int
     """The number of the allocation that it lives in, within its function."""
     offset: int
@@ -26,7 +31,11 @@ class BufferReport:
 
 @dataclass(frozen=True)
 class FunctionMemory:
-    """Totals include callees, not arguments; they count a `?` as 128."""
+    """
+    Describes one function's memory plan.
+
+    The totals include callees but not arguments, and count a dynamic size as 128.
+    """
 
     name: str
     buffers: tuple[BufferReport, ...]
@@ -36,7 +45,7 @@ class FunctionMemory:
 
 
 def describe_memory(module: ModuleOp, arena: bool = True) -> list[FunctionMemory]:
-    """What `plan-memory` would do with each function. The module is not changed."""
+    """Reports what `plan-memory` would do with each function, and changes nothing."""
     module = module.clone()
     forward_buffer_results(module)
     found: list[FunctionMemory] = []

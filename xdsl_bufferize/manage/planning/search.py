@@ -1,5 +1,11 @@
 """
-A search for offsets that fit a limit, where the quick orders of `packing` do not.
+Searches for offsets that fit a limit, where the quick orders of `packing` do not.
+
+Picture time running from left to right, and offsets upward. Each buffer is a block, and
+the tops of the placed blocks form a skyline:
+
+    offset 64            b b b b
+    offset 0       a a a a     c c c c
 
 Time is cut into sections, in each of which a fixed set of blocks is live. An order of
 the blocks is packed by always filling the lowest stretch of the skyline with an early
@@ -14,16 +20,20 @@ from xdsl_bufferize.manage.planning.packing import aligned
 from xdsl_bufferize.utils.spans import Span
 
 _STEPS = 400_000_000
-"""The budget, in blocks placed times sections: about half a minute."""
-_MOST_ORDERS_A_BLOCK = 40
+"""The search ends when blocks placed times sections reach this: half a minute."""
+_MAX_ORDERS_PER_BLOCK = 40
 _WORSE_ACCEPTED = 0.1
-_MOST_MOVES = 8
+"""A change is kept if the excess grows by at most a random part of this share."""
+_MAX_MOVES = 8
+"""One change moves at most this many blocks."""
 _WALL_BONUS = 0.4
-"""In places of the order, as a share of all blocks."""
+"""A block that touches a wall moves up the order by this share of all blocks."""
 _WALL = 1 << 62
 
 
 class _Skyline:
+    """Packs blocks in a given order. Block `i` covers `starts[i]` up to `ends[i]`."""
+
     def __init__(self, spans: Sequence[Span]) -> None:
         self.spans = spans
         self.starts, self.ends, self.sections = [0] * len(spans), [0] * len(spans), 0
@@ -31,14 +41,16 @@ class _Skyline:
         events += ((s.last, True, i) for i, s in enumerate(spans))
         is_rising = False
         for _, is_end, i in sorted(events):
-            self.sections += is_end and is_rising
+            # A section ends at the first end that follows a start.
+            if is_end and is_rising:
+                self.sections += 1
             (self.ends if is_end else self.starts)[i] = self.sections
             is_rising = not is_end
 
     def pack(self, order: Sequence[int]) -> tuple[list[int], list[int]]:
-        """The offset of each block, and the top of each section."""
+        """Returns the offset of each block, and the top of each section."""
         count = self.sections
-        # The last wall stands on both sides of the floor.
+        # Index -1 wraps to the sentinel at the end, so both ends need no special case.
         floor, tops, offsets = [*[0] * count, _WALL], [0] * count, [0] * len(order)
         waiting: list[list[tuple[int, int]]] = [[] for _ in tops]
         for rank, i in enumerate(order):
@@ -51,14 +63,14 @@ class _Skyline:
                     right += 1
                 if chosen := self._best_within(left, right, floor, waiting):
                     break
-                floor[left:right] = [min(floor[left - 1], floor[right])] * (
-                    right - left
-                )
-            span, start, end = self.spans[i := chosen[1]], self.starts[i], self.ends[i]
+                # Nothing fits in this stretch, so it is raised to its lower neighbour.
+                lower_wall = min(floor[left - 1], floor[right])
+                floor[left:right] = [lower_wall] * (right - left)
+            _, i = chosen
+            span, start, end = self.spans[i], self.starts[i], self.ends[i]
             offsets[i] = aligned(height, span.alignment)
-            floor[start:end] = tops[start:end] = [offsets[i] + span.size] * (
-                end - start
-            )
+            top = offsets[i] + span.size
+            floor[start:end] = tops[start:end] = [top] * (end - start)
             waiting[start].remove(chosen)
         return offsets, tops
 
@@ -69,28 +81,34 @@ class _Skyline:
         floor: list[int],
         waiting: list[list[tuple[int, int]]],
     ) -> tuple[int, int] | None:
-        """An early block, or one that touches a wall, best of all level with it."""
+        """
+        Picks the block for a stretch, and returns its rank and its number.
+
+        Early blocks are preferred. So are those that touch a wall of the stretch, and
+        twice as much if their top is level with that wall.
+        """
         best, lowest, bonus = None, _WALL, _WALL_BONUS * len(self.spans)
         for start in range(left, right):
             for rank, i in waiting[start]:
                 if (end := self.ends[i]) <= right:
                     top, score = floor[left] + self.spans[i].size, float(rank)
                     if start == left:
-                        score -= bonus * (1 + (floor[left - 1] == top))
+                        score -= 2 * bonus if floor[left - 1] == top else bonus
                     if end == right:
-                        score -= bonus * (1 + (floor[right] == top))
+                        score -= 2 * bonus if floor[right] == top else bonus
                     if score < lowest:
                         best, lowest = (rank, i), score
                     break
         return best
 
-    def meeting(self, start: int, end: int) -> list[int]:
+    def live_between(self, start: int, end: int) -> list[int]:
+        """Lists the blocks that are live in some section from `start` up to `end`."""
         pairs = enumerate(zip(self.starts, self.ends, strict=True))
         return [i for i, (first, last) in pairs if first < end and start < last]
 
 
 def search(spans: Sequence[Span], limit: int) -> tuple[list[int], int]:
-    """The best offsets found, and their size. The same spans give the same answer."""
+    """Returns the best offsets found and their size. The answer is deterministic."""
     skyline, random = _Skyline(spans), Random(0)
     starts, ends = skyline.starts, skyline.ends
     order = sorted(
@@ -103,15 +121,15 @@ def search(spans: Sequence[Span], limit: int) -> tuple[list[int], int]:
         return sum(height - limit for height in heights if height > limit)
 
     budget = _STEPS // (len(spans) * skyline.sections)
-    for _ in range(min(budget, _MOST_ORDERS_A_BLOCK * len(spans))):
+    for _ in range(min(budget, _MAX_ORDERS_PER_BLOCK * len(spans))):
         if best[1] <= limit:
             break
         changed, too_high = order[:], [s for s, top in enumerate(tops) if top > limit]
-        for _ in range(random.randint(1, _MOST_MOVES)):
+        for _ in range(random.randint(1, _MAX_MOVES)):
             section = random.choice(too_high)
-            i = random.choice(skyline.meeting(section, section + 1))
+            i = random.choice(skyline.live_between(section, section + 1))
             if random.random() < 0.5:
-                i = random.choice(skyline.meeting(starts[i], ends[i]))
+                i = random.choice(skyline.live_between(starts[i], ends[i]))
             at = changed.index(i)
             changed.insert(random.randint(0, at), changed.pop(at))
         offsets, heights = skyline.pack(changed)

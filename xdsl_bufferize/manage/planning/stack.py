@@ -1,4 +1,4 @@
-"""Moving small allocations to the stack."""
+"""Moves small allocations that do not escape to the stack."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from xdsl_bufferize.value_types.element_sizes import static_bytes
 
 @dataclass(frozen=True, kw_only=True)
 class StackPromotion:
-    """The fields are the options of `promote-buffers-to-stack`."""
+    """Applies `promote-buffers-to-stack`, whose options are the fields."""
 
     max_alloc_size_in_bytes: int
     max_rank_of_allocated_memref: int
@@ -37,7 +37,9 @@ class StackPromotion:
             rewriter.replace(op, (), alloca.results)
 
     def _promotions(self, module: ModuleOp) -> Iterator[tuple[Operation, Operation]]:
-        """Each allocation to promote, with the op before which its alloca goes."""
+        """
+        Yields each allocation to promote, with the op before which its alloca goes.
+        """
         total, limit = 0, self.max_total_bytes
         for lifetimes in all_lifetimes(module):
             for buffer in lifetimes.buffers:
@@ -47,6 +49,7 @@ class StackPromotion:
                         yield buffer.op, point
 
     def _is_small(self, op: Operation) -> bool:
+        """Whether the op is an allocation that the options allow on the stack."""
         if type(op) is not memref.AllocOp:
             return False
         if not op.dynamic_sizes:
@@ -58,7 +61,7 @@ class StackPromotion:
 
 
 def _point(lifetimes: Lifetimes, buffer: Lifetime) -> Operation | None:
-    """A place in the function's entry block that can stand for the allocation's."""
+    """Finds the op of the entry block before which the buffer's alloca can go."""
     flow, op = lifetimes.flow, buffer.op
     body = flow.function.body
     if not buffer.local or op.parent is None or lifetimes.scope[op.parent] is not body:

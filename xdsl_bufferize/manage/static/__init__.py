@@ -1,1 +1,1 @@
-"""Memory for targets with no heap: every buffer is a part of an argument."""
+"""Static memory serves targets with no heap: each buffer is a part of an argument."""

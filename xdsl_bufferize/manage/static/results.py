@@ -1,4 +1,6 @@
-"""Making results arguments, so that no function returns memory of its own."""
+"""
+Chooses the out-params of `static-memory`, so that no function returns its own memory.
+"""
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
@@ -7,26 +9,26 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
 from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, marked, set_mark
+from xdsl_bufferize.manage.out_params import (
+    OutParam,
+    fill_out_param,
+    provide_out_params,
+)
 from xdsl_bufferize.manage.signatures import (
     keep_aliases,
     keep_results,
-    replace_call,
 )
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import (
     can_cast,
     contiguous,
-    dimensions,
     has_identity_layout,
     is_buffer,
     is_static,
-    row_major_strides,
-    shape_of,
 )
 
 _RESHAPES = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
@@ -37,7 +39,11 @@ _COPY_OUT = Reason(
 
 
 def results_to_arguments(module: ModuleOp, rewriter: PatternRewriter) -> None:
-    """A private function keeps the results that are dynamic, or have other names."""
+    """
+    Turns each memref result into an argument, callees first.
+
+    A private function keeps the results that are dynamic, or that may alias others.
+    """
     aliasing, graph = keep_aliases(module, rewriter), CallGraph(module)
     for function in (function for group in graph.groups for function in group):
         outputs = function.function_type.outputs.data
@@ -57,21 +63,21 @@ def results_to_arguments(module: ModuleOp, rewriter: PatternRewriter) -> None:
                     next(iter(returns_of(function)), function), message
                 )
         check_is_only_called(function, graph)
-        added = [index for index in moved if index not in held]
-        for index in added:
-            _fill(function, index, rewriter)
+        params = [
+            _add_out_param(function, index, rewriter)
+            for index in moved
+            if index not in held
+        ]
         keep_results(
             function, [i for i in range(len(outputs)) if i not in moved], rewriter
         )
-        for call in graph.calls_to[function] if moved else ():
-            emit = MemrefBuilder.before(call, rewriter)
-            made = {i: emit.new_buffer(_dense(outputs[i])) for i in added}
-            known = {i: emit.cast(buffer, outputs[i]) for i, buffer in made.items()}
-            known |= {index: call.operands[at] for index, at in held.items()}
-            replace_call(call, [*call.operands, *made.values()], known, rewriter)
+        if moved:
+            for call in graph.calls_to[function]:
+                provide_out_params(call, params, held, rewriter)
 
 
 def check_is_only_called(function: FuncOp, graph: CallGraph) -> None:
+    """Refuses a function whose callers cannot all be given new arguments."""
     if not graph.is_only_called(function):
         message = "static-memory cannot add arguments to a function that is a value"
         raise BufferizationError(function, message)
@@ -84,6 +90,7 @@ def add_argument(
     number: int,
     rewriter: PatternRewriter,
 ) -> SSAValue:
+    """Appends an argument that has the attribute `mark = number`, and returns it."""
     entry, old = function.body.blocks[0], function.function_type
     argument = rewriter.insert_block_argument(entry, len(entry.args), type_)
     function.function_type = FunctionType.from_lists(
@@ -94,42 +101,30 @@ def add_argument(
 
 
 def _dense(type_: Attribute) -> MemRefType:
-    """The type itself if it has a layout that a dense buffer lacks."""
+    """Returns the type with the identity layout, if that can be cast to the type."""
     assert isa(type_, MemRefType)
     dense = contiguous(type_, type_.memory_space)
     assert isa(dense, MemRefType)
     return dense if can_cast(dense, type_) else type_
 
 
-def _fill(function: FuncOp, index: int, rewriter: PatternRewriter) -> None:
-    """Compute the result in its new argument, or else copy it there."""
-    type_ = _dense(function.function_type.outputs.data[index])
-    out = add_argument(function, type_, RESULT, index, rewriter)
+def _add_out_param(function: FuncOp, index: int, rewriter: PatternRewriter) -> OutParam:
+    """Adds the argument for one result, and makes the function fill it."""
+    param = OutParam(index, _dense(function.function_type.outputs.data[index]))
+    values = {each.operands[index] for each in returns_of(function)}
+    if len(values) == 1 and has_identity_layout(param.type):
+        allocation = _whole_allocation(values.pop())
+        # An allocation in a later block may run many times.
+        if allocation and allocation.parent is function.body.first_block:
+            param.allocation = allocation
+    out = add_argument(function, param.type, RESULT, index, rewriter)
     out.name_hint = "result"
-    returns = returns_of(function)
-    values = {each.operands[index] for each in returns}
-    maker = _whole_allocation(values.pop()) if len(values) == 1 else None
-    if (
-        maker
-        and maker.parent is function.body.first_block
-        and has_identity_layout(type_)
-    ):
-        wanted = maker.memref.type
-        if wanted != type_:
-            shape = dimensions(shape_of(wanted))
-            strides = dimensions(row_major_strides(shape))
-            view = memref.ReinterpretCastOp.from_dynamic(
-                out, [0], shape, strides, wanted
-            )
-            out = MemrefBuilder.before(maker, rewriter).value(view)
-        rewriter.replace(maker, (), [out])
-        return
-    for each in returns:
-        emit = MemrefBuilder.before(each, rewriter).because(_COPY_OUT)
-        emit.insert(memref.CopyOp(each.operands[index], out))
+    fill_out_param(function, param, out, _COPY_OUT, rewriter)
+    return param
 
 
 def _whole_allocation(buffer: SSAValue) -> memref.AllocOp | None:
+    """Finds the static, dense allocation of which the buffer is a reshape or a cast."""
     op: object = buffer.owner
     while isinstance(op, _RESHAPES):
         op = op.operands[0].owner

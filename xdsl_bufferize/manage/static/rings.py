@@ -1,4 +1,12 @@
-"""Fixed places for an allocation that the next iteration of a loop may still see."""
+"""
+Gives fixed places to an allocation that a later iteration of a loop may still see.
+
+    scf.for ... iter_args(%old = %init) {
+      %new = memref.alloc()
+      scf.yield %new
+
+needs two places. Each iteration compares addresses, and takes one that is not `%old`.
+"""
 
 from collections.abc import Iterator
 
@@ -18,8 +26,10 @@ from xdsl_bufferize.value_types.shaped import byte_type, is_buffer
 
 class Ring:
     """
-    Earlier instances live on only in the block arguments above the allocation. With
-    one place more than those, a place that none of them has is always free.
+    The places that take turns in standing for one allocation.
+
+    Earlier instances live on only in the block arguments that the allocation can see.
+    With one place more than there are such arguments, one place is always free.
     """
 
     def __init__(self, lifetimes: Lifetimes, buffer: Lifetime) -> None:
@@ -34,7 +44,10 @@ class Ring:
             raise BufferizationError(buffer.op, message, [(buffer.op, note)])
 
     def build(self, rewriter: PatternRewriter) -> None:
-        op, size = self._buffer.op, self._buffer.most_bytes or 0
+        """
+        Allocates the places at the scope's entry, and selects a free one at the op.
+        """
+        op, size = self._buffer.op, self._buffer.max_bytes or 0
         type_ = op.memref.type
         early = HeapBuilder(rewriter, InsertPoint.at_start(self._entry), op.location)
         emit = HeapBuilder.before(op, rewriter)
@@ -58,7 +71,11 @@ class Ring:
 def _holds_any(
     whole: SSAValue, size: int, addresses: list[SSAValue], emit: HeapBuilder
 ) -> Flag:
-    """A `memref.view`, which only bytes can have, starts anywhere within its source."""
+    """
+    Emits the test of whether one of the addresses belongs to the buffer `whole`.
+
+    A buffer of bytes may have a `memref.view`, which can start anywhere within it.
+    """
     assert is_buffer(whole.type)
     start, space = emit.address(whole), whole.type.memory_space
     if whole.type != byte_type(size, space):
@@ -77,7 +94,7 @@ def _holds_any(
 
 
 def _carriers(lifetimes: Lifetimes, buffer: Lifetime) -> Iterator[SSAValue]:
-    """The block arguments that the allocation can see, and that may be its buffer."""
+    """Yields the block arguments that the allocation can see and that may hold it."""
     aliases, block = lifetimes.aliases.ahead([buffer.op.memref]), buffer.op.parent
     while block is not None and block in lifetimes.scope and block.parent is not None:
         tree = dominator_tree(block.parent)

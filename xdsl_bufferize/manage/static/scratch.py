@@ -1,4 +1,15 @@
-"""Giving every allocation a fixed place in its function's scratch argument."""
+"""
+Gives every allocation a fixed place in its function's scratch argument.
+
+    func.func @f() { %t = memref.alloc() : memref<4xf32> ... }
+
+becomes
+
+    func.func @f(%scratch: memref<16xi8>) { %t = memref.view %scratch[%c0][] ... }
+
+Callees go first. Each call then allocates its callee's scratch, and that allocation is
+placed in the caller's scratch like any other.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -54,6 +65,9 @@ _OPTION = "static-memory"
 def assign_static_memory(
     module: ModuleOp, limits: Mapping[str, int], rewriter: PatternRewriter
 ) -> None:
+    """
+    Removes every heap allocation from the module, or raises an error that says why not.
+    """
     reserve_workspaces(module, rewriter)
     lower_clones_and_deallocs(module, rewriter)
     _drop_frees(module, rewriter)
@@ -86,7 +100,9 @@ def _allocates(buffers: Sequence[SSAValue]) -> bool:
 
 
 def _drop_frees(module: ModuleOp, rewriter: PatternRewriter) -> None:
-    """Those of the module's own buffers, which are about to leave the heap."""
+    """
+    Erases the frees of the module's own buffers, which are about to leave the heap.
+    """
     if not any(isinstance(op, memref.DeallocOp) for op in module.walk()):
         return
     graph = CallGraph(module)
@@ -110,6 +126,7 @@ def _drop_frees(module: ModuleOp, rewriter: PatternRewriter) -> None:
 
 
 def _make_dense(op: memref.AllocOp, rewriter: PatternRewriter) -> None:
+    """Replaces an allocation that has a layout by a view of a dense one."""
     type_ = op.memref.type
     if not has_identity_layout(type_):
         if op.symbol_operands or strides_and_offset(type_) is None:
@@ -121,11 +138,12 @@ def _make_dense(op: memref.AllocOp, rewriter: PatternRewriter) -> None:
 
 
 def _check(lifetimes: Lifetimes, graph: CallGraph) -> None:
+    """Refuses a function in which some buffer can have no fixed place."""
     aliases, function = lifetimes.aliases, lifetimes.flow.function
     check_is_only_called(function, graph)
     out_of_sight = aliases.behind(aliases.kept + aliases.lost + aliases.freed)
     for buffer in lifetimes.buffers:
-        if buffer.most_bytes is None:
+        if buffer.max_bytes is None:
             raise unbounded(buffer.op, _OPTION)
         if function in graph.recursive:
             cause = "each level of the recursion needs one of its own"
@@ -139,6 +157,8 @@ def _check(lifetimes: Lifetimes, graph: CallGraph) -> None:
 
 
 class _Round:
+    """One step in placing a function's buffers. Its analysis is stale afterwards."""
+
     def __init__(
         self,
         lifetimes: Lifetimes,
@@ -154,6 +174,11 @@ class _Round:
         self._function = lifetimes.flow.function
 
     def run(self) -> None:
+        """
+        Builds the rings if any are needed, and else the arenas of the inner scopes.
+
+        The function's own arena is built once no inner scope has buffers left.
+        """
         lifetimes = self._lifetimes
         if rings := [
             Ring(lifetimes, b)
@@ -171,11 +196,8 @@ class _Round:
             spaces = scopes.setdefault(lifetimes.scope[block_of(buffer.op.memref)], {})
             spaces.setdefault(buffer.op.memref.type.memory_space, []).append(buffer)
         # An outer scope waits for what the inner ones add to it.
-        scopes = {
-            r: spaces
-            for r, spaces in scopes.items()
-            if len(scopes) == 1 or r is not self._function.body
-        }
+        if len(scopes) > 1:
+            scopes.pop(self._function.body, None)
         for region, spaces in scopes.items():
             # `1 : i32` and `1 : i64` need an arena each, but share one limit.
             for _, spellings in groupby(sorted(spaces, key=space_name), space_name):
@@ -186,7 +208,11 @@ class _Round:
     def _place(
         self, region: Region, space: Attribute, buffers: list[Lifetime], taken: int
     ) -> int:
-        """Returns the arena's size. `taken` bytes of the limit are gone already."""
+        """
+        Packs one memory space's buffers into an arena, and returns its size.
+
+        Other arenas have used `taken` bytes of the limit already.
+        """
         spans, name = list(map(self._span, buffers)), space_name(space)
         limit = self._limits.get(name)
         offsets, size = pack_within(spans, None if limit is None else limit - taken)
@@ -216,7 +242,7 @@ class _Round:
         return size
 
     def _span(self, buffer: Lifetime) -> Span:
-        size, flow = buffer.most_bytes or 0, self._lifetimes.flow
+        size, flow = buffer.max_bytes or 0, self._lifetimes.flow
         # Nobody knows for how long a raw address is used.
         last = buffer.last if buffer.traceable else flow.end[self._function.body]
         return Span(
@@ -224,7 +250,7 @@ class _Round:
         )
 
     def _take_from_callers(self, request: memref.AllocOp, alignment: int) -> SSAValue:
-        """Each call gets an allocation, which its own function then places."""
+        """Adds the scratch argument, and makes each call allocate a buffer for it."""
         for call in self._graph.calls_to[self._function]:
             scratch = MemrefBuilder.before(call, self._rewriter).value(request.clone())
             append_operands(call, [scratch], self._rewriter)
@@ -238,6 +264,7 @@ class _Round:
     def _take_from_loop(
         self, request: memref.AllocOp, region: Region, first: Lifetime
     ) -> SSAValue:
+        """Allocates the arena in a parallel loop's body, ready to be sliced."""
         loop = region.parent
         assert loop is not None
         if constant_ranges(loop) is None:

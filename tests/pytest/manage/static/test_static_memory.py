@@ -333,10 +333,27 @@ def test_our_tools_return_a_result_that_static_memory_leaves_in_its_argument():
     assert jit(module).f(*arguments).sum() == 4
 
 
-def test_two_spellings_of_a_space_get_an_arena_each():
-    types = "memref<4xi32, 1 : i32>", "memref<4xi32, 1 : i64>"
-    body = f"""%a = memref.alloc() : {types[0]}
-        %b = memref.alloc() : {types[1]}
-        memref.copy %a, %b : {types[0]} to {types[1]}
-        return"""
-    executed(function("", "", body), "bufferize")
+@pytest.mark.parametrize("pipeline", ["plan-memory", "assign-static-memory"])
+def test_two_spellings_of_a_space_get_an_arena_each(pipeline):
+    narrow, wide = "memref<64xi8, 1 : i32>", "memref<64xi8, 1 : i64>"
+    text = f"""func.func @f(%x: i8, %i: index) -> i8 {{
+      %a = memref.alloc() : {narrow}
+      %b = memref.alloc() : {narrow}
+      %c = memref.alloc() : {wide}
+      %d = memref.alloc() : {wide}
+      memref.store %x, %a[%i] : {narrow}
+      memref.copy %a, %c : {narrow} to {wide}
+      memref.copy %c, %d : {wide} to {wide}
+      memref.copy %a, %b : {narrow} to {narrow}
+      %y = memref.load %b[%i] : {narrow}
+      %z = memref.load %d[%i] : {wide}
+      %sum = arith.addi %y, %z : i8
+      return %sum : i8
+    }}"""
+    module = transform(text, pipeline)
+    views = [op for op in module.walk() if op.name == "memref.view"]
+    assert len(views) == 4
+    assert len({view.source for view in views}) == 2
+    for view in views:
+        assert view.source.type.memory_space == view.result.type.memory_space
+    assert list(interpret(module, "f", [7, 3]).results) == [14]
