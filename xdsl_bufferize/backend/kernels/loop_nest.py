@@ -1,5 +1,5 @@
 """
-Describes a linalg op as loops that each by_loop its operands by constant strides.
+Describes a linalg op as loops that each move its operands by constant strides.
 
 Take `c[i, j] = a[j, i]`, where `c` is 4x8 and `a` is 8x4. The operands are `c` and `a`,
 outputs first. Loop `i` has size 4 and strides (8, 1), and loop `j` has size 8 and
@@ -36,17 +36,17 @@ from xdsl_bufferize.value_types.slices import Index
 class Loop:
     size: Index
     strides: tuple[Index, ...]
-    """An iteration operand_strides each operand of the nest by this many elements."""
+    """An iteration moves each operand of the nest by this many elements."""
     reduces: bool = False
     """
-    Whether the loop operand_strides no output, so that its iterations must keep their
+    Whether the loop moves no output, so that its iterations must keep their
     order.
     """
 
 
 @dataclass(frozen=True)
 class StridedOperand:
-    """Something that the loops by_loop: a memref, or the value of a `linalg.index`."""
+    """Something that the loops move: a memref, or the value of a `linalg.index`."""
 
     buffer: SSAValue | None
     number: int
@@ -113,7 +113,7 @@ def loop_nest(
     sizes, arguments = loop_sizes(builder, op, view), view.body.args
     operands, first_output = (*view.inputs, *view.outputs), len(view.inputs)
     strided, scalars = list[StridedOperand](), dict[int, SSAValue]()
-    # Each operand has a stride for each loop that operand_strides it, and its offset
+    # Each operand has a stride for each loop that moves it, and its offset
     # under None.
     operand_strides: list[dict[int | None, Index]] = []
     for n in (*range(first_output, len(operands)), *range(first_output)):
@@ -168,7 +168,7 @@ def merged(builder: KernelBuilder, loops: Iterable[Loop]) -> list[Loop]:
 
 def _continues(outer: Loop, inner: Loop) -> bool:
     """
-    Whether a step of `outer` operand_strides each operand as far as all of `inner`
+    Whether a step of `outer` moves each operand as far as all of `inner`
     does.
     """
     return all(

@@ -371,8 +371,8 @@ class PackedProduct:
                 builder.invoke(name, *parts, start, count, room)
                 return room
 
-            # Choose the max_width block that leaves the panel room for `_MIN_DEPTH`
-            # values of k, and then the max_depth one that fits.
+            # Choose the widest block that leaves the panel room for `_MIN_DEPTH`
+            # values of k, and then the deepest one that fits.
             room = _PANEL_BYTES // self.item
             max_width = builder.quotient(
                 room // self.columns, builder.least(whole_depth, _MIN_DEPTH)

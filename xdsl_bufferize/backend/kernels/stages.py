@@ -108,7 +108,7 @@ def stages_of(
 
     `sums` are the arguments that the loop carries, and `is_ordered` says that they must
     be added in order, and so cannot vectorize. `rows` copies of the loop run side by
-    side, and each needs its stage_ops buffers.
+    side, and each needs its own buffers.
     """
     *ops, _ = body.ops
     everywhere = [op for op in ops if isinstance(op, arith.ConstantOp | IndexOp)]

@@ -383,7 +383,7 @@ class Ownership:
         """
         Sorts the `leaving` holders by what becomes of them.
 
-        `can_own` says for each operand whether its receiver is can_own to own a buffer.
+        `can_own` says for each operand whether its receiver can own a buffer.
         """
         handover = Handover()
         roots = [self.aliases.root.get(value) if value else None for value in operands]

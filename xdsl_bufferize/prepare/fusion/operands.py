@@ -151,7 +151,7 @@ class OperandBuilder:
         """
         Returns an index's loops, outermost first, if together they take even steps up.
 
-        `8 * i + j` does so if `j` chains to 8. The window `i + j` does not, and gives
+        `8 * i + j` does so if `j` runs to 8. The window `i + j` does not, and gives
         None.
         """
         terms = sorted(index.terms, key=lambda term: -term[1])

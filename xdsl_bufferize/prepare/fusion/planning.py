@@ -12,7 +12,7 @@ which now reads `%x`. An op is fused into all of its readers or into none.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import NamedTuple
@@ -167,7 +167,10 @@ class FusionPlan:
         count, totals = len(self.ops) - position, self._bytes_made
         while len(totals) <= count:
             op = self.ops[-len(totals)]
-            made = () if op in self.gone else MemoryGraph([op]).tasks[0].makes
+            made: Iterable[SSAValue] = ()
+            # A fill is not counted, since the op that writes over it is.
+            if op.results and op not in self.gone and not self._origins.is_uniform(op):
+                made = MemoryGraph([op]).tasks[0].makes
             totals.append(totals[-1] + sum(map(nominal_bytes, made)))
         return totals[count]
 
