@@ -1,4 +1,4 @@
-"""What a model says of one op, and inputs on which to test that."""
+"""Holds what a model says of one op, and inputs on which to test that."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -67,7 +67,7 @@ class _Memory:
 
 @dataclass
 class _Place:
-    """Where a tensor's elements are, and the stamps that they must have there."""
+    """Says where a tensor's elements are, and the stamps that they must have there."""
 
     memory: _Memory
     cells: Array

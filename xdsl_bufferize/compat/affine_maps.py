@@ -49,7 +49,7 @@ def _combine(
         parser.raise_error(f"{message}, which is the limit", token.span)
     if token.text not in "+-" and rhs.used_dims():
         if token.text != "*" or lhs.used_dims():
-            message = "a divisor, and one of two factors, must be free of dimensions"
+            message = "a divisor, or both factors of a product, cannot use dimensions"
             parser.raise_error(message, token.span)
     made = stock(parser, lhs, rhs, token)
     seen[id(made)] = depth, made

@@ -1,6 +1,6 @@
 """
-What the ops of torch-mlir's `tm_tensor` and IREE's `iree_linalg_ext` share. Each takes
-inputs and then destinations, which are all tensors or all memrefs.
+Holds what the ops of torch-mlir's `tm_tensor` and IREE's `iree_linalg_ext` share. Each
+takes inputs and then destinations, which are all tensors or all memrefs.
 """
 
 from collections.abc import Sequence
@@ -132,7 +132,7 @@ class FrontEndOperation(IRDLOperation):
         ranks = [len(dimensions_of(each.type)) for each in self.workspace]
         require(
             not ranks or (not self.results and self.takes_workspace(ranks)),
-            "it cannot use this workspace",
+            "its workspace operands do not fit",
         )
 
     def takes_workspace(self, ranks: Sequence[int]) -> bool:

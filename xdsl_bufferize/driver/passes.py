@@ -1,4 +1,4 @@
-"""What all of the package's passes share."""
+"""Holds what all of the package's passes share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator

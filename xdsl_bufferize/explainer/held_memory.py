@@ -84,7 +84,7 @@ def _total(held: Held) -> int:
     return sum(buffer.size or 0 for buffer in held)
 
 
-class Runs:
+class MemoryTracer:
     """Follows each function of a module once."""
 
     def __init__(self, listing: Listing) -> None:
@@ -112,8 +112,8 @@ class Runs:
 
 
 class _Run:
-    def __init__(self, runs: Runs, function: func.FuncOp) -> None:
-        self.runs, self.listing = runs, runs.listing
+    def __init__(self, tracer: MemoryTracer, function: func.FuncOp) -> None:
+        self.tracer, self.listing = tracer, tracer.listing
         self.found = HeldMemory(function, Peak(0, function, ()))
         self.values: dict[SSAValue, Value] = {}
         self.held: Held = {}
@@ -173,7 +173,8 @@ class _Run:
         while waiting:
             block, arguments, held = waiting.pop()
             visits[block] = visits.get(block, 0) + 1
-            if visits[block] > 1 + (self.steps_left > 0):
+            # A second visit shows what a cycle keeps, if the work limit allows it.
+            if visits[block] > (2 if self.steps_left > 0 else 1):
                 continue
             self.resume(held)
             passed, end = self.block(block, arguments), block.last_op
@@ -260,7 +261,9 @@ class _Run:
                 return self.call(op, operands)
             case arith.ConstantOp():
                 number = constant_of(op.result)
-                return [int(bool(number)) if op.result.type == i1 else number]
+                if op.result.type == i1:
+                    return [1 if number else 0]
+                return [number]
             case memref.ExtractAlignedPointerAsIndexOp() if first is not None:
                 return [id(first)]
             case arith.SelectOp():
@@ -269,7 +272,9 @@ class _Run:
                     no if flag == 0 else yes if flag or yes == no else _held(yes, no)
                 ]
             case arith.CmpiOp() if None not in operands and op.predicate.value.data < 2:
-                return [int(operands[0] == operands[1]) ^ op.predicate.value.data]
+                # The predicates 0 and 1 are `eq` and `ne`.
+                wants_equal = op.predicate.value.data == 0
+                return [1 if (operands[0] == operands[1]) == wants_equal else 0]
             case _ if op.name in VIEWS:
                 return [first, *[None] * (len(op.results) - 1)]
             case _ if type(op) in _LOGIC:
@@ -282,7 +287,7 @@ class _Run:
 
     def call(self, op: func.CallOp, operands: list[Value]) -> Sequence[Value]:
         function = callee_of(op)
-        if function is None or (callee := self.runs.of(function)) is None:
+        if function is None or (callee := self.tracer.of(function)) is None:
             self.found.is_recursive |= bool(function and not function.is_declaration)
             return [Buffer(r) if is_buffer(r.type) else None for r in op.results]
         self.found.stack |= callee.stack
@@ -310,7 +315,7 @@ class _Run:
     def nested(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         start, before = self.row, len(self.touched)
         results: Sequence[Value] = ()
-        if not self.runs.matters(op):
+        if not self.tracer.matters(op):
             for inner in op.walk():
                 used = self.all(inner.operands)
                 self.touched += (each for each in used if isinstance(each, Buffer))

@@ -14,7 +14,7 @@ from xdsl_bufferize.explainer.colours import Colours, choose_shades
 from xdsl_bufferize.explainer.findings import SiteOf
 from xdsl_bufferize.explainer.listing import list_module
 from xdsl_bufferize.explainer.stages import Stage, make_stage, settings_for
-from xdsl_bufferize.explainer.timeline import Timeline, make_timelines
+from xdsl_bufferize.explainer.timeline import MemoryTimeline, make_timelines
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class History:
     """The stage that `one-shot-bufferize` decides on, or else the input."""
     idle: list[str]
     """The passes that changed nothing, which have no stage."""
-    timelines: list[Timeline]
+    timelines: list[MemoryTimeline]
     """Of the last stage."""
     shades: dict[int, int]
     """For each buffer's number, an entry of the palette."""

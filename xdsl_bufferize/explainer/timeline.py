@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xdsl_bufferize.explainer.colours import Colour
 from xdsl_bufferize.explainer.findings import Site, SiteOf
-from xdsl_bufferize.explainer.held_memory import Buffer, HeldMemory, Runs
+from xdsl_bufferize.explainer.held_memory import Buffer, HeldMemory, MemoryTracer
 from xdsl_bufferize.explainer.listing import Listing
 from xdsl_bufferize.ir.queries import defining_op
 
@@ -35,7 +35,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class MemoryTimeline:
     function: str
     rows: range
     peak: int | None
@@ -84,7 +84,7 @@ def _timeline(
     listing: Listing,
     colours: Mapping[SSAValue, Colour],
     site: SiteOf,
-) -> Timeline:
+) -> MemoryTimeline:
     function, peak = memory.function, memory.peak
     rows = range(listing.row_of[function], listing.end_of[function] + 1)
 
@@ -119,18 +119,18 @@ def _timeline(
     caveats = {
         "all sizes are dynamic": is_all_dynamic,
         "a loop allocates on each iteration, and nothing frees that": memory.grows,
-        "buffers of dynamic size come on top": memory.has_dynamic_sizes and total,
-        "each recursive call comes on top": memory.is_recursive,
+        "buffers of dynamic size are not counted": memory.has_dynamic_sizes and total,
+        "recursive calls are not counted": memory.is_recursive,
     }
     is_known = not (is_all_dynamic or memory.grows)
-    return Timeline(
+    return MemoryTimeline(
         function=function.sym_name.data,
         rows=rows,
         peak=total if is_known else None,
         peak_row=peak_row,
         at_peak=list(map(bar, at_peak if is_known else buffers)),
         slots_at_peak=list(map(bar, sorted(slots, key=largest_first))),
-        callee=_callee(peak.op, peak.in_callee * is_known),
+        callee=_callee(peak.op, peak.in_callee) if is_known else None,
         caveats=[text for text, holds in caveats.items() if holds],
         bars=sorted(map(bar, buffers[:_MAX_BARS]), key=lambda b: (b.first, b.row)),
         left_out=len(buffers[_MAX_BARS:]),
@@ -146,10 +146,10 @@ def _callee(op: Operation, size: int) -> tuple[str, int] | None:
 
 def make_timelines(
     module: ModuleOp, listing: Listing, colours: Mapping[SSAValue, Colour], site: SiteOf
-) -> list[Timeline]:
+) -> list[MemoryTimeline]:
     """For the functions that hold any memory."""
-    runs = Runs(listing)
-    found = (runs.of(op) for op in module.walk() if isinstance(op, func.FuncOp))
+    tracer = MemoryTracer(listing)
+    found = (tracer.of(op) for op in module.walk() if isinstance(op, func.FuncOp))
     return [
         _timeline(memory, listing, colours, site)
         for memory in found

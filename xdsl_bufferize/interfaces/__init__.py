@@ -1,1 +1,1 @@
-"""What an op declares to the bufferizer."""
+"""Defines what an op declares to the bufferizer."""

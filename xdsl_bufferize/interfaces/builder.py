@@ -1,4 +1,4 @@
-"""What an op's model uses to emit its memref form."""
+"""Defines what an op's model uses to emit its memref form."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ OpT = TypeVar("OpT", bound=Operation)
 
 @dataclass
 class RewriteContext:
-    """What the builders of one module take from its plan, and what they share."""
+    """Holds what the builders of one module take from its plan, and what they share."""
 
     settings: Settings
     type_of: Callable[[SSAValue], BufferType]

@@ -26,7 +26,7 @@ class Part(Enum):
 
 
 class Runs(Enum):
-    """How an op runs its regions."""
+    """Says how an op runs its regions."""
 
     ONCE = auto()
     ONE_OF = auto()

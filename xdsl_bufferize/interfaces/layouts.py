@@ -1,4 +1,4 @@
-"""What a model may ask about the memref types of a plan."""
+"""Defines what a model may ask about the memref types of a plan."""
 
 from typing import Protocol
 

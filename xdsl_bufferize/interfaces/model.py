@@ -1,4 +1,4 @@
-"""What an op tells the bufferizer, and how it registers."""
+"""Defines what an op tells the bufferizer, and how it registers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
@@ -15,7 +15,9 @@ OpT = TypeVar("OpT", bound=Operation)
 
 
 class Model(Generic[OpT]):
-    """How one kind of op is analysed and bufferized. Only `effects` is required."""
+    """
+    Says how one kind of op is analysed and bufferized. Only `effects` is required.
+    """
 
     runs: Runs = Runs.ONCE
     sealed: bool = False

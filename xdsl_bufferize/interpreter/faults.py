@@ -1,4 +1,4 @@
-"""What can go wrong while a program runs."""
+"""Lists what can go wrong while a program runs."""
 
 from collections.abc import Sequence
 from enum import Enum

@@ -45,7 +45,7 @@ class Storage(Enum):
 
 @dataclass
 class Counts:
-    """What a run cost."""
+    """Counts what a run cost."""
 
     allocations: int = 0
     """This counts the heap allocations."""

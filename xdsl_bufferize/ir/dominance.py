@@ -1,4 +1,4 @@
-"""Which blocks of a region dominate which."""
+"""Finds which blocks of a region dominate which."""
 
 from functools import reduce
 

@@ -36,8 +36,10 @@ def is_size_check(op: Operation) -> bool:
     return type(op) is cf.AssertOp and failure_of(op) == Failure.SIZE
 
 
-def require(emit: FoldingBuilder, flag: Flag, failure: Failure, message: str) -> None:
+def require(
+    builder: FoldingBuilder, flag: Flag, failure: Failure, message: str
+) -> None:
     """Insert an assertion that stops the program unless the flag holds."""
     if flag is not True:
-        check = emit.insert(cf.AssertOp(emit.flag(flag), message))
+        check = builder.insert(cf.AssertOp(builder.flag(flag), message))
         check.attributes[FAILURE] = IntegerAttr(failure.value, i32)

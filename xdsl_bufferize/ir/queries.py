@@ -190,7 +190,7 @@ def slice_of(op: Operation) -> Slice:
 
 
 def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
-    """How much is added before and after, in each dimension."""
+    """Return how much is added before and after the source, in each dimension."""
     return (
         join_indices(op.static_low.get_values(), op.low),
         join_indices(op.static_high.get_values(), op.high),
@@ -198,7 +198,9 @@ def padding(op: tensor.PadOp) -> tuple[list[Index], list[Index]]:
 
 
 def uniform_element(body: Block) -> SSAValue | None:
-    """What a body yields for every index, if it does nothing else."""
+    """
+    Return the value that a body yields for every index, if the body does nothing else.
+    """
     last = terminator(body)
     element = last.operands[0]
     return element if last is body.first_op and element.owner is not body else None

@@ -1,6 +1,7 @@
 """
-What loops and branches pass into, around and out of their regions. xDSL takes linear
-time to change one operand or argument, so the functions that edit change many at once.
+Finds what loops and branches pass into, around and out of their regions. xDSL takes
+linear time to change one operand or argument, so the functions that edit change many at
+once.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,1 +1,1 @@
-"""What each op declares, and its memref form. `registry` has the table."""
+"""Says what each op declares, and its memref form. `registry` has the table."""

@@ -1,4 +1,4 @@
-"""Where new ops may go, given that the regions of some ops are sealed."""
+"""Says where new ops may go, given that the regions of some ops are sealed."""
 
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter

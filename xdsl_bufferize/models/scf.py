@@ -15,7 +15,7 @@ from xdsl_bufferize.models.common import forwards
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 
-class Structured(Model[Operation]):
+class RegionBranch(Model[Operation]):
     """Passes tensors through its regions, as `region_successors` says."""
 
     def effects(self, op: Operation) -> Iterable[Effect]:
@@ -33,11 +33,11 @@ class Structured(Model[Operation]):
                 yield from forwards(sender, first, successor.results)
 
 
-class Loop(Structured):
+class Loop(RegionBranch):
     runs = Runs.REPEATEDLY
 
 
-class Choice(Structured):
+class Choice(RegionBranch):
     runs = Runs.ONE_OF
 
 
@@ -88,11 +88,11 @@ MODELS: dict[str, Model[Any]] = {
     scf.WhileOp.name: Loop(),
     "scf.if": Choice(),
     "scf.index_switch": Choice(),
-    "scf.execute_region": Structured(),
+    "scf.execute_region": RegionBranch(),
     "affine.for": Loop(),
     "affine.if": Choice(),
-    "shape.assuming": Structured(),
-    "memref.alloca_scope": Structured(),
+    "shape.assuming": RegionBranch(),
+    "memref.alloca_scope": RegionBranch(),
     ForallOp.name: Forall(),
     InParallelOp.name: InParallel(),
 }

@@ -33,7 +33,7 @@ from xdsl_bufferize.value_types.shaped import (
 )
 
 _GATHERED = Reason(
-    "a buffer whose layout has no strides has no views, so the slice is copied out"
+    "the buffer's layout is not strided and allows no subview, so the slice is copied"
 )
 
 

@@ -1,4 +1,6 @@
-"""Which versions of xDSL we work with. This file must load beside any of them."""
+"""
+States which versions of xDSL we work with. This file must load beside any of them.
+"""
 
 import re
 from importlib.metadata import version

@@ -42,8 +42,8 @@ def linear_form(
 
 def form_in_loops(expr: AffineExpr) -> Linear | None:
     """
-    The linear form of one result of an indexing map. The `position` of each symbol in
-    it is the number of a loop. There is none if the map multiplies two loops.
+    Return the linear form of one result of an indexing map. The `position` of each
+    symbol in it is the number of a loop. There is none if the map multiplies two loops.
     """
     count = max(expr.used_dims(), default=-1) + 1
     loops = [Linear(0, ((Symbol(loop, 0), 1),)) for loop in range(count)]

@@ -1,4 +1,4 @@
-"""How many bytes elements and buffers take."""
+"""Computes how many bytes elements and buffers take."""
 
 import math
 

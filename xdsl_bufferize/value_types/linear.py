@@ -14,7 +14,10 @@ from typing import NamedTuple
 
 class Symbol(NamedTuple):
     position: int
-    """Where it gets its value. Inside a loop, each iteration may give it another."""
+    """
+    The symbol gets its value at this position. Inside a loop, each iteration may give
+    it another.
+    """
     serial: int
     factors: tuple[Symbol, ...] = ()
     """If it is a product, these are the symbols that are multiplied, in order."""
@@ -34,12 +37,12 @@ class Linear(NamedTuple):
 
     @property
     def position(self) -> int:
-        """The position of the last symbol."""
+        """Return the position of the last symbol."""
         return self.terms[-1][0].position if self.terms else 0
 
     @property
     def symbols(self) -> list[Symbol]:
-        """The unknowns in it, with each product taken apart."""
+        """Return the symbols that occur in the form, with each product taken apart."""
         return [each for symbol, _ in self.terms for each in factors_of(symbol)]
 
     def plus(self, other: Linear, factor: int = 1) -> Linear:
@@ -87,12 +90,15 @@ class Linear(NamedTuple):
         return quotient
 
     def _products(self) -> list[tuple[tuple[Symbol, ...], int]]:
-        """Each summand's factors and coefficient. The constant has no factors."""
+        """
+        Return the factors and the coefficient of each summand. The constant has no
+        factors.
+        """
         products = [(factors_of(symbol), number) for symbol, number in self.terms]
         return [*products, ((), self.constant)] if self.constant else products
 
     def at_most(self, other: Linear) -> bool:
-        """Whether that holds for all values of the symbols."""
+        """Return whether this is at most `other` for all values of the symbols."""
         return self.terms == other.terms and self.constant <= other.constant
 
 
@@ -101,7 +107,7 @@ ONE = Linear(1)
 
 
 def monomial(symbols: Iterable[Symbol]) -> Linear:
-    """The product of symbols that are not products themselves."""
+    """Return the product of symbols that are not products themselves."""
     factors = tuple(sorted(symbols))
     if not factors:
         return ONE

@@ -46,7 +46,7 @@ class TypeFn(StrEnum):
 
 @irdl_attr_definition
 class TypeFnAttr(BracketedEnum[TypeFn]):
-    """How an op converts its inputs to the output's element type."""
+    """Says how an op converts its inputs to the output's element type."""
 
     name = "linalg.type_fn"
 

@@ -1,5 +1,5 @@
 """
-What each of linalg's named ops computes: one line for each op.
+Says what each of linalg's named ops computes: one line for each op.
 
 A signature names the index of each dimension of each operand, as in an einsum. `h+H` is
 a sliding window, `h * stride + H * dilation`. An empty operand is a scalar, and `*`

@@ -67,7 +67,7 @@ class Punctuation(StrEnum):
 
 @irdl_attr_definition
 class PunctuationAttr(BracketedEnum[Punctuation]):
-    """What `vector.print` prints after its value."""
+    """Says what `vector.print` prints after its value."""
 
     name = "vector.punctuation"
 

@@ -1,4 +1,4 @@
-"""What the ops of the complex dialect compute, on scalars or on arrays of them."""
+"""Says what the ops of the complex dialect compute, on scalars or on arrays of them."""
 
 import operator
 from collections.abc import Callable

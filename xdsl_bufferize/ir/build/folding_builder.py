@@ -53,7 +53,7 @@ class FoldingBuilder:
 
     @classmethod
     def before(cls, op: Operation, rewriter: PatternRewriter) -> Self:
-        """For ops that stand for this one."""
+        """Return a builder that inserts before `op`, and gives new ops its location."""
         return cls(rewriter, InsertPoint.before(op), plain_location(op))
 
     def insert(self, op: OpT) -> OpT:
@@ -67,10 +67,12 @@ class FoldingBuilder:
         self.point = outer
 
     def because(self, reason: Reason) -> Self:
-        """An emitter whose ops give this reason for what they allocate or copy."""
-        emitter = copy(self)
-        emitter.location = reason.at(self.location)
-        return emitter
+        """
+        Return a builder whose ops give this reason for what they allocate or copy.
+        """
+        builder = copy(self)
+        builder.location = reason.at(self.location)
+        return builder
 
     def value(self, op: Operation) -> SSAValue:
         """Insert an op, and give its result."""
@@ -164,7 +166,7 @@ class FoldingBuilder:
     def each_element(
         self, destination: SSAValue, compute: Callable[[list[SSAValue]], SSAValue]
     ) -> Operation:
-        """A `linalg.generic` that computes each element from its indices."""
+        """Insert a `linalg.generic` that computes each element from its indices."""
         rank = len(shape_of(destination.type))
 
         def element(_: Sequence[SSAValue]) -> list[SSAValue]:
@@ -213,7 +215,7 @@ class FoldingBuilder:
             yield
 
     def slice_within(self, whole: Attribute, part: Slice) -> Slice:
-        """The same slice, in a form that MLIR accepts even if it is empty."""
+        """Return the same slice, in a form that MLIR accepts even if it is empty."""
         pairs = zip(part.offsets, shape_of(whole), strict=True)
         offsets = [
             self.index(at) if is_past_end(at, size) else at for at, size in pairs
@@ -223,7 +225,9 @@ class FoldingBuilder:
     def side_by_side(
         self, pieces: Sequence[Sequence[Index]], axis: int
     ) -> tuple[list[Index], list[Slice]]:
-        """The sizes of the concatenation of these shapes, and the slice of each."""
+        """
+        Return the sizes of the concatenation of these shapes, and the slice of each.
+        """
         parts: list[Slice] = []
         end: Index = 0
         for piece in pieces:

@@ -1,4 +1,4 @@
-"""How to get from the dialects of front ends to the ops that we take."""
+"""Says how to get from the dialects of front ends to the ops that we take."""
 
 _TOSA = (
     "mlir-opt --pass-pipeline='builtin.module(func.func("

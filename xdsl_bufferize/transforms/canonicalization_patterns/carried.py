@@ -180,16 +180,16 @@ class SinkLastSnapshots(RewritePattern):
 
 
 def _guard(
-    loop: scf.ForOp, emit: FoldingBuilder, snapshots: list[tuple[Slot, ToTensorOp]]
+    loop: scf.ForOp, builder: FoldingBuilder, snapshots: list[tuple[Slot, ToTensorOp]]
 ) -> scf.IfOp:
     """
     Insert an `scf.if` that gives the snapshots if the loop ran, and its inits
     otherwise.
     """
     less = "ult" if "unsignedCmp" in loop.properties else "slt"
-    has_run = emit.value(arith.CmpiOp(loop.lb, loop.ub, less))
+    has_run = builder.value(arith.CmpiOp(loop.lb, loop.ub, less))
     taken = [snapshot.clone() for _, snapshot in snapshots]
     inits = [slot.sent[0] for slot, _ in snapshots]
     then = Region(Block([*taken, scf.YieldOp(*taken)]))
     otherwise = Region(Block([scf.YieldOp(*inits)]))
-    return emit.insert(scf.IfOp(has_run, [v.type for v in inits], then, otherwise))
+    return builder.insert(scf.IfOp(has_run, [v.type for v in inits], then, otherwise))
