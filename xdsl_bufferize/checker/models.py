@@ -54,7 +54,7 @@ def check_models(
             note = f"{place(op)}: note: its semantics raised that, and no run got past"
             return Failure("model", f"{crashes[op]}\n{note}")
         if not sightings:
-            skipped[f"{subject} at {place(op)}"] = "no run that ended has reached it"
+            skipped[f"{subject} at {place(op)}"] = "no complete run reached the op"
             continue
         try:
             lie = next(_lies(Claims(op, tolerance), sightings), None)

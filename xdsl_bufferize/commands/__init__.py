@@ -44,7 +44,7 @@ def add_file(parser: argparse.ArgumentParser) -> None:
 
 
 def read_input(file: str) -> tuple[bytes, str]:
-    """The contents of a file, and its name for messages."""
+    """Return the contents of a file, and its name for messages."""
     try:
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
@@ -53,7 +53,10 @@ def read_input(file: str) -> tuple[bytes, str]:
 
 
 def split_input(data: bytes, split: bool) -> list[tuple[bytes, int]]:
-    """The parts between `// -----`, or the whole, each with its first line's number."""
+    """
+    Split the input at `// -----` if `split` is set, and return each part with the
+    number of its first line.
+    """
     parts, line = list[tuple[bytes, int]](), 1
     for part in data.split(b"// -----") if split else [data]:
         parts.append((part, line))
@@ -84,7 +87,10 @@ class HeldText(StringIO):
         return self.pieces
 
     def close(self) -> None:
-        """Keep the text: `xdsl-opt` closes its output also after an error."""
+        """
+        Do nothing, so that the text is kept. `xdsl-opt` closes its output even after an
+        error.
+        """
 
 
 def check_output(output: str, file: str) -> None:
@@ -113,7 +119,8 @@ def write_output(output: str, data: bytes | str | Sequence[str]) -> None:
 
 
 def _write(file: BinaryIO, data: bytes | str | Sequence[str]) -> None:
-    # In pieces, since a module with its weights is too large to encode as a whole.
+    # The text is written in pieces, since a module with its weights is too large to
+    # encode as a whole.
     for part in [data] if isinstance(data, bytes | str) else data:
         for start in range(0, len(part), _PIECE):
             piece = part[start : start + _PIECE]
@@ -123,7 +130,10 @@ def _write(file: BinaryIO, data: bytes | str | Sequence[str]) -> None:
 
 
 def abandon_stdout() -> None:
-    """After a failed write, Python would try once more at its exit, and complain."""
+    """
+    Discard the unwritten output. Otherwise Python would try to write it again at exit,
+    and print another error.
+    """
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -135,7 +145,8 @@ def read_module(file: str, ctx: Context) -> ModuleOp:
 def reporting_errors(command: Callable[[], int], *expected: type[Exception]) -> int:
     """Run a command. Bad input ends it with a message and status 1."""
     if isinstance(stream := cast(object, sys.stdout), TextIOWrapper):
-        # We quote the input and its name, which the locale may have no bytes for.
+        # Messages quote the input and its name, which the locale may be unable to
+        # encode.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         try:

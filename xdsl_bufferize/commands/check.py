@@ -33,9 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     natural, positive, real = _at_least(0, int), _at_least(1, int), _at_least(0, float)
     add_pipeline_options(parser, DEFAULT_PIPELINE)
-    add("--all-functions", action="store_true", help="also when there is a @main")
+    add(
+        "--all-functions",
+        action="store_true",
+        help="run all functions, even with a @main",
+    )
     add("--seed", type=natural, default=0, help="for made-up inputs (%(default)s)")
-    add("--trials", type=positive, default=4, help="runs of a function (%(default)s)")
+    add(
+        "--trials", type=positive, default=4, help="runs of each function (%(default)s)"
+    )
     add("--tolerance", type=real, default=1e-4, help="for floats (%(default)s)")
     add(
         "--split-input-file",
@@ -45,7 +51,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _parts(data: bytes) -> Iterator[bytes]:
-    """Each is preceded by empty lines, so that messages name the file's own."""
+    """
+    Yield each part of the input, padded with empty lines so that messages give the line
+    numbers of the whole file.
+    """
     lines = 0
     for part in re.split(rb"(?m)^// -----+[ \t]*(?=\r?$)", data):
         yield b"\n" * lines + part

@@ -41,7 +41,7 @@ def _bufferize(
     for name, positions in args.donate:
         donated.setdefault(name, []).extend(positions)
     if "" in donated and len(donated) > 1:
-        raise CommandError("error: --donate: name a function each time, or never")
+        raise CommandError("error: --donate: name a function in every use or in none")
     try:
         bufferize_for_c(
             ctx,
@@ -99,7 +99,7 @@ TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], bytes]] = {
     "llvm": _llvm,
     "riscv": _riscv,
 }
-"""The first is the default."""
+"""The first target is the default."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -48,7 +48,7 @@ _UPSTREAM = {"builtin", "llvm", "ub", *EXTENDED} - {"riscv"}
 _PIPELINE_TOKEN = re.compile(rf"\s*([\w.-]+)\s*(\(|{BRACED_OPTIONS})?|\s*([,)])")
 
 Step = tuple[int, ModulePass]
-"""A pass, and how many modules deep it runs."""
+"""A step is a pass, and the nesting depth of the modules that it runs on."""
 
 
 @dataclass
@@ -71,7 +71,10 @@ def _load(name: str, options: str, passes: PassFactories) -> ModulePass:
 
 
 def _read_pipeline(text: str, passes: PassFactories) -> Iterator[Step]:
-    """`builtin.module(pass{options}, func.func(pass))`"""
+    """
+    Read a pipeline in MLIR's syntax, such as `builtin.module(pass{options},
+    func.func(pass))`.
+    """
     anchors, position, text = list[str](), 0, text.strip()
     while position < len(text):
         if (found := _PIPELINE_TOKEN.match(text, position)) is None:
@@ -86,7 +89,7 @@ def _read_pipeline(text: str, passes: PassFactories) -> Iterator[Step]:
         elif mark == ")":
             anchors.pop()
         elif name:
-            # A pass on each function is one on the module that holds them.
+            # A pass that is anchored on functions runs on the module that holds them.
             depth = anchors[1:].count("builtin.module")
             yield depth, _load(name, (rest or "{}")[1:-1], passes)
     if anchors:

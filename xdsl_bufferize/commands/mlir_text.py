@@ -25,7 +25,9 @@ class CallerParser(SourceParser):
 
 
 def rename_to_memref(module: ModuleOp) -> None:
-    """Give each `to_buffer` its older name. Only printing may follow."""
+    """
+    Give each `to_buffer` its older name. After this the module can only be printed.
+    """
     for op in module.walk():
         if isinstance(op, ToBufferOp):
             assign(op, "name", _TO_MEMREF)

@@ -51,7 +51,7 @@ TARGETS: dict[str, Callable[[Context, ModuleOp, argparse.Namespace], None]] = {
     "riscv": _riscv,
     "interpreter": _interpret,
 }
-"""The first is the default."""
+"""The first target is the default."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--counts", action="store_true", help="report the interpreter's memory counts")
     add = parser.add_argument_group("for LLVM").add_argument
     add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
-    add("--threads", type=int, help="how many to use (OMP_NUM_THREADS, or all cores)")
+    add("--threads", type=int, help="how many threads (OMP_NUM_THREADS, or all cores)")
 
 
 def main(args: argparse.Namespace) -> int:

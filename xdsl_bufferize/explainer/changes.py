@@ -1,4 +1,7 @@
-"""Which lines a pass has removed and added. A new number for a value is no change."""
+"""
+Finds the lines that a pass has removed and added. Renumbering a value does not count as
+a change.
+"""
 
 from collections.abc import Hashable
 from difflib import SequenceMatcher
@@ -9,7 +12,10 @@ from xdsl_bufferize.explainer.listing import Listing
 
 
 def _keys(listing: Listing, other: Listing) -> list[Hashable]:
-    """Each line without its names, and with its op if both listings have that."""
+    """
+    Return a key for comparing each line: its text without value names, and its op if
+    both listings have that op.
+    """
     ops = {row: op for op, row in listing.row_of.items() if op in other.row_of}
     keys: list[Hashable] = []
     for row, line in enumerate(listing.lines):
@@ -24,7 +30,9 @@ def _values(listing: Listing) -> set[SSAValue]:
 
 
 def changed_rows(old: Listing, new: Listing) -> tuple[set[int], set[int]]:
-    """The rows of `old` that are gone, and those of `new` that have come."""
+    """
+    Return the rows of `old` that were removed, and the rows of `new` that were added.
+    """
     matcher = SequenceMatcher(None, _keys(old, new), _keys(new, old))
     removed, added = set(range(len(old.lines))), set(range(len(new.lines)))
     inherited = _values(old) & _values(new)
@@ -33,7 +41,8 @@ def changed_rows(old: Listing, new: Listing) -> tuple[set[int], set[int]]:
     def is_same(was: SSAValue, now: SSAValue) -> bool:
         if was in successor:
             return successor[was] is now
-        # An op that was made anew has new values for its old ones.
+        # An op that was rebuilt has new values, which are matched to the old ones by
+        # name.
         if now in inherited or was.name_hint != now.name_hint:
             return False
         successor[was] = now

@@ -27,20 +27,25 @@ PALETTE = (
     *((0, hue) for hue in (250, 70, 150, 340, 200, 25, 295, 110)),
     *((1, hue) for hue in (250, 70, 150, 340, 200, 25, 295, 110)),
 )
-"""Whether a shade is the stronger of two, and its hue in OKLCH."""
+"""Each shade is a strength, 0 or 1, and a hue in OKLCH."""
 _POINTS = [(strong, cos(radians(hue)), sin(radians(hue))) for strong, hue in PALETTE]
 _DISTINCT = 1.0
-"""Between points: hues that are 60 degrees apart, or the two strengths."""
+"""
+Two shades are easy to tell apart at this distance, which is that of hues 60 degrees
+apart, or of the two strengths.
+"""
 
 
 class Colour(NamedTuple):
     buffer: int
     is_unsure: bool = False
-    """Whether the value may also be in another buffer."""
+    """This is true if the value may also be in another buffer."""
 
 
 def _sources(value: SSAValue) -> Sequence[SSAValue]:
-    """The values whose buffer this one has. For an iter_arg, the init comes first."""
+    """
+    Return the values whose buffer this one has. For an iter_arg, the init comes first.
+    """
     op = defining_op(value)
     if isinstance(op, bufferization.ToTensorOp | bufferization.ToBufferOp):
         return () if reason_of(op) else op.operands
@@ -55,8 +60,8 @@ def _sources(value: SSAValue) -> Sequence[SSAValue]:
 
 class Colours:
     """
-    A buffer is known by where in the input it comes from and by its shape, which an
-    allocation has in common with the tensor that it was made for.
+    Numbers buffers. A buffer is identified by its shape and the place in the input that
+    it comes from, which an allocation shares with the tensor that it was made for.
     """
 
     def __init__(self) -> None:
@@ -74,7 +79,10 @@ class Colours:
         return self._numbers.setdefault((key, seen[key]), len(self._numbers))
 
     def of(self, module: Operation, states: list[State]) -> dict[SSAValue, Colour]:
-        """A value that may be in several buffers gets the number of the first."""
+        """
+        Return the colour of each value. One that may be in several buffers gets the
+        colour of the first.
+        """
         origins: dict[SSAValue, list[SSAValue | Operand]] = {
             tensor: [buffer.origin for buffer in buffers_of(state, tensor)]
             for state in states
@@ -115,7 +123,10 @@ class Colours:
 
 
 def choose_shades(lines: Iterable[Sequence[int]]) -> dict[int, int]:
-    """Buffers that meet on a line get shades far apart, and others the least used."""
+    """
+    Give each buffer a shade. Buffers that share a line get shades that are far apart,
+    and ties go to the least used shade.
+    """
     neighbours = defaultdict[int, set[int]](set)
     for line in lines:
         for position, buffer in enumerate(line):

@@ -27,7 +27,7 @@ _LONGEST_LINE = 2000
 
 
 def _lines(text: str) -> Iterator[str]:
-    """Each line, cut short if it is long: it may hold a model's weights."""
+    """Yield each line, cut short if it is long, since it may hold a model's weights."""
     start = 0
     while start <= len(text):
         end = found if (found := text.find("\n", start)) >= 0 else len(text)
@@ -37,7 +37,10 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _caveat(passes: Sequence[ModulePass], result: ModuleOp) -> str | None:
-    """Why the list says little, if the pipeline ends too early or too late."""
+    """
+    Return a warning if the pipeline stops too early or too late for the findings to
+    mean much.
+    """
     names = {step.name for step, _ in single_steps(passes)}
     if "lower-memrefs-to-pointers" in names:
         return "lowering to pointers hides allocations and copies; stop before it"
@@ -49,7 +52,9 @@ def _caveat(passes: Sequence[ModulePass], result: ModuleOp) -> str | None:
 
 
 class Explanation:
-    """What `explain`, which makes it, found. It prints, and shows itself in Jupyter."""
+    """
+    The result of `explain`. It prints as text, and shows itself as a page in Jupyter.
+    """
 
     def __init__(
         self,
@@ -64,7 +69,7 @@ class Explanation:
         specs = (str(step.spec()) for step in self._passes)
         self._pipeline = pipeline if isinstance(pipeline, str) else ",".join(specs)
         self.module = module.clone()
-        """The program after the pipeline."""
+        """This is the program after the pipeline."""
         for step in self._passes:
             step.apply(ctx, self.module)
         self._site = sites(lines)
@@ -72,7 +77,9 @@ class Explanation:
             find_all(self.module, self._site), self._passes, self._try
         )
         self.findings: tuple[Finding, ...] = find_all(self.module, self._site, tried)
-        """Each allocation and copy that is left, in the order of `module`."""
+        """
+        These are the allocations and copies that are left, in the order of `module`.
+        """
         self.remarks: tuple[Remark, ...] = find_remarks(self.module, self._site)
         """What was tiled or computed twice, and what holds each function's peak up."""
         self._caveat = _caveat(self._passes, self.module)
@@ -94,7 +101,7 @@ class Explanation:
         return json.dumps(report, indent=2)
 
     def html(self) -> str:
-        """A whole page, which needs no other file."""
+        """Return a whole page, which needs no other file."""
         from xdsl_bufferize.explainer.page import render_page
 
         return render_page(self._name, self._fragment)

@@ -31,7 +31,7 @@ class Site:
     line: int
     column: int
     source: str
-    """The text of that line."""
+    """This is the text of that line."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
@@ -44,21 +44,24 @@ class Finding:
     kind: Kind
     function: str | None
     type: str
-    """The memref type; for a copy, that of the side whose size is known, if any."""
+    """
+    This is the memref type. For a copy, it is the type of a side whose size is static,
+    if there is one.
+    """
     bytes: int | None
-    """None if the size is known only at run time."""
+    """This is None if the size is known only at run time."""
     in_loop: bool
-    """Also true if its function is called from a loop."""
+    """This is also true if the op's function is called from a loop."""
     loop: Site | None
     at: Site | None
-    """The op of the input that it stands for."""
+    """This is the op of the input that the finding stands for."""
     cause: str
     remedy: str | None
     write: Site | None
     read: Site | None
-    """For a conflict, the later read that the write would spoil."""
+    """A conflict has this later read, which the write would spoil."""
     slots: tuple["Finding", ...] = ()
-    """For an arena, the buffers that it holds."""
+    """An arena lists here the buffers that it holds."""
 
 
 def function_name(op: Operation | None) -> str | None:
@@ -119,7 +122,10 @@ SiteOf = Callable[[Attribute], Site | None]
 
 
 def sites(lines: Mapping[tuple[str, int], str]) -> SiteOf:
-    """From a location to its place. `lines` has the text at a file and a line."""
+    """
+    Return a function that maps a location to its `Site`. `lines` maps a file and a line
+    number to the text there.
+    """
 
     def site(location: Attribute) -> Site | None:
         if (at := file_location(location)) is None:

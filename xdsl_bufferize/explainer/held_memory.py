@@ -1,5 +1,16 @@
 """
-Which buffers a bufferized function holds at each line, and when it holds the most.
+Finds which buffers a bufferized function holds at each line, and when it holds the
+most.
+
+It interprets one run abstractly. Memrefs, constants and ownership flags have their
+values, and all other values are unknown. A loop of unknown length is followed for a few
+iterations, and an unknown condition takes the branch that holds more memory.
+
+    %a = memref.alloc() : memref<8xi8>      8 bytes are held
+    scf.if %unknown {
+      %b = memref.alloc() : memref<4xi8>   12 bytes are held, which is the peak
+      memref.dealloc %b                     8 bytes are held
+    }
 
 It follows one run on paper. Memrefs, constants and ownership flags have their values,
 and all else is unknown: a loop then repeats, and a branch goes its costlier way.
@@ -55,29 +66,29 @@ class Peak(NamedTuple):
     op: Operation
     buffers: Sequence[Buffer]
     in_callee: int = 0
-    """If `op` is a call, what its callee holds besides."""
+    """If `op` is a call, its callee holds this many bytes in addition."""
 
 
 @dataclass
 class HeldMemory:
     function: func.FuncOp
     peak: Peak
-    """On the heap."""
+    """This is the peak of the heap alone."""
     stack: dict[SSAValue, Buffer] = field(default_factory=dict[SSAValue, Buffer])
-    """These, of callees too, count as held throughout."""
+    """Stack buffers, including those of callees, count as held throughout."""
     spans: dict[SSAValue, tuple[Buffer, int, int]] = field(
         default_factory=dict[SSAValue, tuple[Buffer, int, int]]
     )
-    """The first and the last row of each allocation and each slot."""
+    """This gives the first and the last row of each allocation and each slot."""
     at_row: dict[int, int] = field(default_factory=dict[int, int])
-    """The bytes that are held from a row on."""
+    """This maps a row to the bytes that are held from that row on."""
     during_row: dict[int, int] = field(default_factory=dict[int, int])
     results: Sequence[Value] = ()
     kept: Held = field(default_factory=Held)
     has_dynamic_sizes: bool = False
     is_recursive: bool = False
     grows: bool = False
-    """Whether a loop of unknown length keeps more on each iteration."""
+    """This is true if a loop of unknown length holds more memory on each iteration."""
 
 
 def _total(held: Held) -> int:
@@ -93,7 +104,10 @@ class MemoryTracer:
         self._matters: dict[Operation, bool] = {}
 
     def of(self, function: func.FuncOp) -> HeldMemory | None:
-        """None for a declaration, and for a function that is being followed."""
+        """
+        Return the memory that a function holds, or None for a declaration or a
+        recursive call.
+        """
         if function not in self._done:
             self._done[function] = None
             if not function.is_declaration:
@@ -163,7 +177,10 @@ class _Run:
         self.held, self.total = dict(held), _total(held)
 
     def region(self, region: Region, arguments: Sequence[Value]) -> Sequence[Value]:
-        """What the region yields, on the way out that leaves the most bytes held."""
+        """
+        Follow a region, and return what it yields at the exit that leaves the most
+        bytes held.
+        """
         if region.first_block is None:
             return ()
         if region.first_block is region.last_block:
@@ -206,7 +223,10 @@ class _Run:
         return [self.values.get(value) for value in values]
 
     def bind(self, names: Sequence[SSAValue], values: Sequence[Value]) -> None:
-        """The values go to the last names: a loop's first are its variables."""
+        """
+        Bind the values to the last of the names. Any names before those are a loop's
+        induction variables, which stay unknown.
+        """
         padded = [*[None] * len(names), *values][len(values) :]
         self.values.update(zip(names, padded, strict=True))
 
@@ -328,7 +348,7 @@ class _Run:
             for region in op.regions:
                 self.region(region, ())
             self.found.grows |= self.total > total
-        # What a loop uses from above is live to its end.
+        # A buffer that a loop uses from above is live until the loop ends.
         self.row, used = self.listing.end_of.get(op, start), self.touched[before:]
         del self.touched[before:]
         for buffer in dict.fromkeys(used):
@@ -340,7 +360,8 @@ class _Run:
         if isinstance(op, scf.IfOp) and operands[0] is not None:
             return self.region(op.regions[0 if operands[0] else 1], ())
         if isinstance(op, scf.IfOp) and _only_frees(op):
-            # Whichever flag holds, each buffer is freed once.
+            # Each buffer is freed once, whichever ownership flag holds, so take the
+            # branch.
             return self.region(op.true_region, ())
         held, ways = self.held, list[tuple[Held, Sequence[Value]]]()
         for region in op.regions:
@@ -358,7 +379,8 @@ class _Run:
 
     def loop(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         count = trip_count(op) if isinstance(op, scf.ForOp) else None
-        # Ownership takes a few iterations to go round; where it ends is by parity.
+        # Ownership takes a few iterations to pass round the iter_args, and where it
+        # ends depends on whether the trip count is odd.
         followed = 4 if count is None else min(count, 4 + count % 2)
         is_while = isinstance(op, scf.WhileOp)
         carried = operands if is_while else operands[len(operands) - len(op.results) :]

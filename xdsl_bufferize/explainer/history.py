@@ -21,19 +21,22 @@ from xdsl_bufferize.explainer.timeline import MemoryTimeline, make_timelines
 class History:
     stages: list[Stage]
     before: int
-    """The stage that `one-shot-bufferize` decides on, or else the input."""
+    """
+    This is the index of the stage that `one-shot-bufferize` decides on, or else of the
+    input.
+    """
     idle: list[str]
-    """The passes that changed nothing, which have no stage."""
+    """These passes changed nothing, and so have no stage."""
     timelines: list[MemoryTimeline]
-    """Of the last stage."""
+    """The timelines show the memory of the last stage."""
     shades: dict[int, int]
-    """For each buffer's number, an entry of the palette."""
+    """This maps each buffer's number to an entry of the palette."""
 
 
 def record_history(
     module: ModuleOp, passes: Sequence[ModulePass], ctx: Context, site: SiteOf
 ) -> History:
-    """Apply the passes to the module."""
+    """Apply the passes to the module, and record it after each step."""
     steps = [step for step, _ in single_steps(passes)]
     colours, listing = Colours(), list_module(module)
     stages = [make_stage("input", module, listing, settings_for(steps), colours)]

@@ -12,13 +12,15 @@ from xdsl_bufferize.compat.dense import ElidingPrinter
 class Listing:
     lines: list[str] = field(default_factory=list[str])
     row_of: dict[Operation, int] = field(default_factory=dict[Operation, int])
-    """The line on which each op starts, from 0."""
+    """This gives the line on which each op starts, counted from 0."""
     end_of: dict[Operation, int] = field(default_factory=dict[Operation, int])
     names: dict[SSAValue, str] = field(default_factory=dict[SSAValue, str])
     mentions: dict[int, list[tuple[int, int, SSAValue]]] = field(
         default_factory=dict[int, list[tuple[int, int, SSAValue]]]
     )
-    """For each line, the columns at which each value's name starts and ends."""
+    """
+    This gives, for each line, the columns at which each value's name starts and ends.
+    """
 
     def name_of(self, value: SSAValue) -> str:
         return f"%{self.names.get(value, value.name_hint)}"

@@ -22,25 +22,31 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_LANES = 6
 _MAPS = re.compile(r"indexing_maps = \[.*?\], iterator_types = \[.*?\]")
-"""These would push the operands of `linalg.generic` out of sight."""
+"""
+These attributes are hidden, since they would push the operands of `linalg.generic` out
+of sight.
+"""
 
 
 @dataclass
 class Line:
     pieces: list[tuple[str, Colour | None]]
-    """Its text, with a colour for each piece that names a buffer."""
+    """
+    The line's text is split into pieces, and each piece that names a buffer has a
+    colour.
+    """
     origin: str = ""
-    """The `FILE:LINE:COL` that its op comes from."""
+    """The line's op comes from this `FILE:LINE:COL`."""
     function: str | None = None
-    """The function that starts here."""
+    """A function of this name starts on this line."""
     is_copy: bool = False
     notes: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
-    """Its part in each conflict, and what that conflict is."""
+    """Each note gives the line's part in a conflict, and describes that conflict."""
 
 
 @dataclass(frozen=True)
 class Arrow:
-    """From a write to the later read that it would spoil."""
+    """An arrow from a write to the later read that it would spoil."""
 
     write: int
     read: int
@@ -54,13 +60,16 @@ class Stage:
     lines: list[Line]
     arrows: list[Arrow]
     added: set[int] = field(default_factory=set[int])
-    """The rows that the stage before lacks."""
+    """The stage before lacks these rows."""
     removed: set[int] = field(default_factory=set[int])
-    """The rows that the next stage lacks."""
+    """The next stage lacks these rows."""
 
 
 def settings_for(later: Sequence[ModulePass]) -> Settings:
-    """Those of the next analysis, but such that it draws what it would refuse."""
+    """
+    Return the settings of the next `one-shot-bufferize`, relaxed so that a program
+    which it would refuse can still be drawn.
+    """
     found = (step for step in later if isinstance(step, OneShotBufferizePass))
     if (step := next(found, None)) is None:
         return BUFFERIZE_SETTINGS
@@ -103,13 +112,16 @@ def _conflicts(
         for state in states
         for cause in state.causes()
         if cause.write and cause.read
-        # Printers leave out a terminator that says nothing.
+        # Printers leave out a terminator without operands, so an op may have no row.
         if cause.write.op in row_of and cause.read in row_of
     }
 
 
 def _arrows(conflicts: dict[tuple[int, int], str]) -> list[Arrow]:
-    """Each arrow takes the lane nearest to the text that is free, if one is."""
+    """
+    Give each arrow the free lane that is nearest to the text, or the first to become
+    free if all are taken.
+    """
     busy_until = [-1] * _MAX_LANES
     arrows: list[Arrow] = []
     for rows in sorted(conflicts, key=lambda rows: (min(rows), max(rows))):

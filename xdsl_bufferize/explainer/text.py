@@ -16,11 +16,13 @@ def shortened(line: str, width: int = _MAX_QUOTED) -> str:
 def size(count: int | None) -> str:
     if count is None:
         return "dynamic size"
-    return f"{count:,} byte{'s' * (count != 1)}"
+    return f"{count:,} byte{'' if count == 1 else 's'}"
 
 
 def quotes(finding: Finding) -> list[tuple[str, Site]]:
-    """The lines of the input to show with a finding, each with its part in it."""
+    """
+    Return the lines of the input to show with a finding, each with its part in it.
+    """
     found = [("write", finding.write), ("read", finding.read)]
     if finding.at != finding.write and not finding.slots:
         found.insert(0, ("at", finding.at))
@@ -49,7 +51,10 @@ def where(finding: Finding) -> str:
 
 
 def alike(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """Runs of findings with one reason, such as an allocation and the copy into it."""
+    """
+    Group consecutive findings that have one reason, such as an allocation and the copy
+    into it.
+    """
     runs = groupby(
         findings, lambda f: (f.at, f.cause, f.remedy, f.write, f.read, f.slots)
     )

@@ -25,11 +25,11 @@ class Bar:
     size: int | None
     colour: Colour | None
     row: int
-    """Of the op that makes it, in the result."""
+    """The op that makes the buffer is on this row of the result."""
     at: Site | None
-    """The op of the input that asks for it."""
+    """This op of the input asks for the buffer."""
     place: str = ""
-    """Where it is, if not on the heap."""
+    """This says where the buffer is, unless it is on the heap."""
     first: int = 0
     last: int = 0
 
@@ -39,20 +39,24 @@ class MemoryTimeline:
     function: str
     rows: range
     peak: int | None
-    """None if it is known only at run time; `caveats` then say why."""
+    """This is None if the peak is known only at run time. `caveats` then says why."""
     peak_row: int
     at_peak: list[Bar]
-    """Largest first."""
+    """These buffers are held at the peak. The largest comes first."""
     slots_at_peak: list[Bar]
-    """What the arenas among them hold then."""
+    """The arenas hold these buffers at the peak."""
     callee: tuple[str, int] | None
-    """The function that is being called at the peak, and what it holds then."""
+    """
+    If the peak is within a call, this gives the callee and the bytes that it holds.
+    """
     caveats: list[str]
     bars: list[Bar]
     left_out: int
-    """How many smaller buffers have no bar. They count all the same."""
+    """This many smaller buffers have no bar. They still count towards the totals."""
     held: list[tuple[int, int]]
-    """Each row at which the bytes held change, and how many they are from there on."""
+    """
+    Each entry is a row at which the bytes held change, and their number from there on.
+    """
 
 
 def _held(memory: HeldMemory, on_stack: int, start: int) -> list[tuple[int, int]]:
@@ -64,7 +68,10 @@ def _held(memory: HeldMemory, on_stack: int, start: int) -> list[tuple[int, int]
 
 
 def _fullest(memory: HeldMemory, listing: Listing) -> tuple[int, list[Buffer]]:
-    """The row of the peak at which its arenas are fullest, and their slots then."""
+    """
+    Return the row within the peak at which the arenas are fullest, and the buffers that
+    they hold then.
+    """
     peak, spans = memory.peak, memory.spans
     row, held = listing.row_of[peak.op], {each.value for each in peak.buffers}
     slots = [s for s in spans.values() if s[0].arena and s[0].arena.value in held]
@@ -147,7 +154,7 @@ def _callee(op: Operation, size: int) -> tuple[str, int] | None:
 def make_timelines(
     module: ModuleOp, listing: Listing, colours: Mapping[SSAValue, Colour], site: SiteOf
 ) -> list[MemoryTimeline]:
-    """For the functions that hold any memory."""
+    """Return a timeline for each function that holds any memory."""
     tracer = MemoryTracer(listing)
     found = (tracer.of(op) for op in module.walk() if isinstance(op, func.FuncOp))
     return [
