@@ -120,7 +120,7 @@ def test_semantics_that_always_raise_are_blamed():
 
 def test_a_model_that_no_run_reaches_is_listed():
     semantics("mistakes.unreached")(lambda machine, op, operands: operands[:1])
-    assert "has reached it" in str(check(looping("mistakes.unreached", "%c0")))
+    assert "reached the op" in str(check(looping("mistakes.unreached", "%c0")))
 
 
 def test_the_passes_are_not_blamed_for_a_model_without_semantics():
