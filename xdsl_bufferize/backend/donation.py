@@ -1,4 +1,9 @@
-"""A caller's tensors keep their values, unless the caller donates them."""
+"""
+Keeps a caller's tensors unchanged, unless the caller donates them.
+
+To donate an argument is to let the function use its memory as scratch space. Every
+other tensor argument is marked as not writable before bufferization.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -34,19 +39,28 @@ from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 Positions = int | Sequence[int]
 Donated = Positions | Mapping[str, Positions]
-"""Positions in all public functions, or those in each function by its name."""
+"""
+The positions of the donated arguments. They hold for all public functions, or are given
+for each function by its name.
+"""
 Aliased = Mapping[int, int] | Mapping[str, Mapping[int, int]]
-"""A result for each argument, in all public functions or in each by its name."""
+"""
+Maps an argument's position to the result that is computed in it. The map holds for all
+public functions, or is given for each function by its name.
+"""
 
 
 class DonationError(ValueError):
-    """There is no such function or argument."""
+    """A donation names a function or an argument that does not exist."""
 
 
 def _donations(
     functions: dict[str, func.FuncOp], wanted: Donated
 ) -> dict[str, set[int]]:
+    """Return the positions of the donated arguments of each function."""
+
     def positions(given: Positions, count: int, owner: str) -> set[int]:
+        """Return the positions as a set, after checking that all are below `count`."""
         numbers = set(given) if isinstance(given, Iterable) else {given}
         if wrong := numbers.difference(range(count)):
             message = f"{owner} has no argument {wrong.pop()!r}"
@@ -54,8 +68,9 @@ def _donations(
         return numbers
 
     if not isinstance(wanted, Mapping):
-        most = max((len(function.args) for function in functions.values()), default=0)
-        return dict.fromkeys(functions, positions(wanted, most, "the module"))
+        counts = [len(function.args) for function in functions.values()]
+        everywhere = positions(wanted, max(counts, default=0), "the module")
+        return dict.fromkeys(functions, everywhere)
     for name in wanted:
         if name not in functions:
             message = (
@@ -69,7 +84,7 @@ def _donations(
 
 
 def alias_results(module: ModuleOp, wanted: Aliased) -> None:
-    """Mark each argument as JAX does, with the result that is to be put in it."""
+    """Mark each aliased argument with the result to put in it, as JAX marks it."""
     functions = public_functions(module)
     for key, given in wanted.items():
         if isinstance(key, str) and isinstance(given, Mapping) and key in functions:
@@ -90,6 +105,7 @@ def alias_results(module: ModuleOp, wanted: Aliased) -> None:
 
 
 def _can_hold(function: func.FuncOp, at: int, index: int) -> bool:
+    """Whether argument `at` and result `index` exist, and are tensors of one type."""
     inputs, outputs = function.function_type.inputs, function.function_type.outputs
     if at not in range(len(inputs)) or index not in range(len(outputs)):
         return False
@@ -97,7 +113,11 @@ def _can_hold(function: func.FuncOp, at: int, index: int) -> bool:
 
 
 def protect_arguments(module: ModuleOp, wanted: Donated) -> dict[str, set[int]]:
-    """Forbid writes to the tensors that are not donated; gives those that are."""
+    """
+    Forbid writes to the tensor arguments that are not donated.
+
+    Returns the positions of the donated arguments of each public function.
+    """
     functions = public_functions(module)
     donations = {
         name: given | donated_to(functions[name]).keys()
@@ -115,7 +135,7 @@ def protect_arguments(module: ModuleOp, wanted: Donated) -> dict[str, set[int]]:
     return donations
 
 
-def _separate(
+def _overlap_wrapper(
     function: func.FuncOp,
     inner: str,
     tensors: set[int],
@@ -124,8 +144,17 @@ def _separate(
     may_allocate: bool,
 ) -> func.FuncOp:
     """
-    A function that copies each tensor which overlaps written memory, then calls. If it
-    may not allocate, such a tensor stops the run.
+    Build a wrapper that calls `inner` on arguments that do not overlap.
+
+    `tensors` and `written` are the positions of the arguments that were tensors, and of
+    those that may be written. If argument 0 was a tensor and argument 1 is written, the
+    wrapper does this:
+
+        copy = a if apart(a, b) else clone(a)
+        results = inner(copy, b)
+        free the copy, if one was made and is not returned
+
+    If the wrapper may not allocate, an overlap stops the run instead.
     """
     outer = function.clone_without_regions()
     outer.body.add_block(body := Block(arg_types=function.function_type.inputs))
@@ -166,10 +195,12 @@ def bufferize_for_c(
     checks: bool = False,
 ) -> None:
     """
-    Run the pipeline, for callers that may pass one array several times.
+    Run the pipeline, for callers that may pass one array as several arguments.
 
-    Static memory has no room for a copy, so there the caller must keep written
-    arguments apart from all others, and `checks` tests that.
+    Bufferization assumes that a tensor argument overlaps nothing that is written, so
+    each public function gets a wrapper that copies such an argument. Static memory has
+    no room for a copy. There the caller must keep written arguments apart from all
+    others, and with `checks` the wrapper tests that.
     """
     pipeline = load_pipeline(pipeline)
     is_static = any(
@@ -189,16 +220,20 @@ def bufferize_for_c(
     for name, function in public_functions(module).items():
         buffers = {arg.index for arg in function.args if is_buffer(arg.type)}
         tensors = buffers & were_tensors.get(name, set())
-        written = buffers - (tensors - donations.get(name, set()))
+        read_only = tensors - donations.get(name, set())
+        written = buffers - read_only
         if tensors and written and len(buffers) > 1:
             inner = renamed[name] = names.fresh(f"{name}.apart")
-            outer = _separate(
+            outer = _overlap_wrapper(
                 function, inner, tensors, written, index_bits, not is_static
             )
             module.body.block.insert_op_before(outer, function)
             function.sym_name = StringAttr(inner)
             function.sym_visibility = StringAttr("private")
-    # The analysis has already kept apart the arguments of the module's own calls.
-    for op in module.walk() if renamed else ():
+    if not renamed:
+        return
+    # Calls within the module skip the wrappers, since the analysis has already kept
+    # their arguments apart.
+    for op in module.walk():
         if isinstance(op, func.CallOp) and op.callee.string_value() in renamed:
             op.callee = SymbolRefAttr(renamed[op.callee.string_value()])

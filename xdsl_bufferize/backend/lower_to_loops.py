@@ -1,6 +1,8 @@
+"""The pipeline that takes bufferized IR to scalar loops, for any target."""
+
 from dataclasses import dataclass
 
-from xdsl_bufferize.backend.core.lowering_passes import Lowering
+from xdsl_bufferize.backend.core.lowering_passes import Lowering, enabled
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
 )
@@ -58,22 +60,24 @@ class LowerToLoopsPass(Lowering):
     checks: bool = False
 
     def steps(self) -> tuple[CheckedPass, ...]:
-        return (
+        bits = self.index_bits
+        return enabled(
             ConvertBufferizationToMemrefPass(),
+            # This comes early, so that later steps see every callee.
             LowerFunctionValuesPass(),
             LowerFrontEndOpsPass(),
+            # This makes `scf.parallel` and vector ops, which the next two lower.
             ExpandCompositeOpsPass(),
             SimplifyControlFlowPass(),
             LowerVectorsToLoopsPass(),
             LowerUnrankedMemrefsPass(),
-            ExpandScalarOpsPass(index_bits=self.index_bits),
-            *(
-                [InsertRuntimeChecksPass(index_bits=self.index_bits)]
-                if self.checks
-                else []
-            ),
+            ExpandScalarOpsPass(index_bits=bits),
+            # A linalg op that is still whole is checked once, not at each element.
+            InsertRuntimeChecksPass(index_bits=bits) if self.checks else None,
             LowerLinalgToLoopsPass(),
-            LowerMemrefsToPointersPass(index_bits=self.index_bits),
+            LowerMemrefsToPointersPass(index_bits=bits),
+            # The last two change types, so they need memory to be untyped addresses.
+            # The parts of a complex number may themselves be narrow floats.
             LowerComplexToRealsPass(),
             EmulateNarrowFloatsPass(),
         )

@@ -1,3 +1,1 @@
-"""
-What every lowering and target builds on: the scalar builder, the runtime and symbols.
-"""
+"""The builders, the runtime's names and the helpers that every lowering shares."""

@@ -1,4 +1,7 @@
-"""What the ops in the body of a loop do, and what they take from around it."""
+"""
+Queries on a loop's body: whether threads may share it, which values it captures from
+outside, and whether it equals another body.
+"""
 
 import struct
 from collections.abc import Hashable
@@ -23,28 +26,33 @@ _COMPUTING = (
     "scf",
     "ub",
 )
+"""The ops of these dialects have no effects other than on memory."""
 
 
 class Reach:
-    """Judges ops together with the functions that they call."""
+    """Tells whether threads may share a block. It follows calls into their callees."""
 
     def __init__(self) -> None:
         self._verdicts: dict[tuple[Operation, bool], bool] = {}
 
     def may_share(self, block: Block, writes: bool) -> bool:
         """
-        Whether threads may run the block at once: it prints nothing, calls no C, and
-        has no atomics. It may write memory only if `writes` says so.
+        Whether several threads may run the block at once.
+
+        The block must not print, call C or use atomics. It may allocate and write
+        memory only if `writes` is true.
         """
         return all(self._allows(op, writes) for op in block.walk())
 
     def _allows(self, op: Operation, writes: bool) -> bool:
+        """Answer `may_share` for one op, without the ops in its regions."""
         if isinstance(op, func.CallOp):
             callee = callee_of(op)
             if callee is None or not callee.body.blocks:
                 return False
             if (key := (callee, writes)) not in self._verdicts:
-                self._verdicts[key] = False  # For recursion.
+                # A recursive call finds this entry, and so is refused.
+                self._verdicts[key] = False
                 self._verdicts[key] = all(
                     self.may_share(block, writes) for block in callee.body.blocks
                 )
@@ -67,43 +75,49 @@ def is_constant(value: SSAValue) -> bool:
 
 
 def captured_by(block: Block) -> list[SSAValue]:
-    """The values from outside that the block uses, in the order of their first use."""
+    """Return the outside values that the block uses, in the order of first use."""
     if block.parent is None:
         return []
     return list(dict.fromkeys(iter_used_values_defined_above(block.parent)))
 
 
-def _exactly(attribute: Attribute) -> Hashable:
-    # As attributes, 0.0 may equal -0.0.
+def _exact_key(attribute: Attribute) -> Hashable:
+    """Return a key that tells 0.0 from -0.0, which may be equal as attributes."""
     if isa(attribute, FloatAttr):
         return attribute.type, struct.pack("d", attribute.value.data)
     return attribute
 
 
 def fingerprint(block: Block) -> Hashable:
-    """Equal for blocks that compute the same from their arguments and captures."""
+    """
+    Return a key that is equal for blocks that compute the same thing.
+
+    Values are numbered in the order in which they appear, so `%x = addf %a, %b` and `%y
+    = addf %c, %d` get one key. A captured constant counts with its value, and any other
+    captured value only with its type.
+    """
     numbers: dict[SSAValue | Block, int] = {}
 
     def number(thing: SSAValue | Block) -> int:
         return numbers.setdefault(thing, len(numbers))
 
-    def of_op(op: Operation) -> Hashable:
+    def op_key(op: Operation) -> Hashable:
         named = (*op.properties.items(), *op.attributes.items())
         return (
             op.name,
             tuple(map(number, (*op.operands, *op.results, *op.successors))),
             tuple(op.result_types),
-            tuple((name, _exactly(value)) for name, value in named),
-            tuple(tuple(map(of_block, region.blocks)) for region in op.regions),
+            tuple((name, _exact_key(value)) for name, value in named),
+            tuple(tuple(map(block_key, region.blocks)) for region in op.regions),
         )
 
-    def of_block(block: Block) -> Hashable:
+    def block_key(block: Block) -> Hashable:
         arguments = tuple((number(arg), arg.type) for arg in block.args)
-        return number(block), arguments, tuple(map(of_op, block.ops))
+        return number(block), arguments, tuple(map(op_key, block.ops))
 
-    return of_block(block), tuple(
-        _exactly(value.op.value)
-        if isinstance(value, OpResult) and isinstance(value.op, arith.ConstantOp)
-        else value.type
-        for value in captured_by(block)
-    )
+    def capture_key(value: SSAValue) -> Hashable:
+        if isinstance(value.owner, arith.ConstantOp):
+            return _exact_key(value.owner.value)
+        return value.type
+
+    return block_key(block), tuple(map(capture_key, captured_by(block)))

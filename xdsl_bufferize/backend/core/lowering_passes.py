@@ -1,4 +1,4 @@
-"""What the passes that lower bufferized IR share."""
+"""Base classes and helpers for the passes that lower bufferized IR."""
 
 from dataclasses import dataclass
 
@@ -15,13 +15,19 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 def _is_schedule(op: Operation) -> bool:
-    """Whether a top-level op only says how to transform the program."""
+    """Whether a top-level op is a transform script, and so no part of the program."""
     if isinstance(op, ModuleOp):
         return all(map(_is_schedule, op.ops))
     return op_name(op).startswith("transform.")
 
 
+def enabled(*steps: CheckedPass | None) -> tuple[CheckedPass, ...]:
+    """Return the steps of a pipeline, in which None is a step that is turned off."""
+    return tuple(step for step in steps if step is not None)
+
+
 def refuse_tensors(module: ModuleOp) -> None:
+    """Raise an error at the first op that still has a tensor."""
     for op in module.walk():
         types = [*op.operand_types, *op.result_types]
         if isinstance(op, func.FuncOp):
@@ -44,7 +50,9 @@ class SizedPass(CheckedPass):
 
 @dataclass(frozen=True, kw_only=True)
 class Lowering(CheckedPass):
-    """Runs its `steps` on a module that has no tensors."""
+    """
+    A pipeline that drops transform scripts, refuses tensors, and runs its `steps`.
+    """
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         for op in list(filter(_is_schedule, module.ops)):

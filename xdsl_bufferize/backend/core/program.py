@@ -1,4 +1,4 @@
-"""What each target asks of the program that it is given."""
+"""Queries on a whole module that every target needs: its symbols and its `@main`."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ Symbol = func.FuncOp | memref.GlobalOp
 
 
 def own_module(source: object, ctx: Context) -> ModuleOp:
-    """A valid module that may be changed: parsed from text, or a copy of `source`."""
+    """Return a valid module that we may change: parsed text, or a copy of `source`."""
     if isinstance(source, ModuleOp):
         validate(source)
         return source.clone()
@@ -37,7 +37,7 @@ def own_module(source: object, ctx: Context) -> ModuleOp:
 
 
 def symbols_of(module: ModuleOp) -> list[Symbol]:
-    """The module's ops, which have to be functions and globals."""
+    """Return the module's functions and globals. Any other top-level op is refused."""
     symbols: list[Symbol] = []
     for op in module.ops:
         if not isinstance(op, Symbol):
@@ -51,6 +51,7 @@ def is_public(symbol: Symbol) -> bool:
 
 
 def public_functions(module: ModuleOp) -> dict[str, func.FuncOp]:
+    """Return the public functions that have a body, by their names."""
     return {
         op.sym_name.data: op
         for op in module.ops
@@ -59,19 +60,22 @@ def public_functions(module: ModuleOp) -> dict[str, func.FuncOp]:
 
 
 def is_defined(symbol: Symbol) -> bool:
+    """Whether a function has a body, or a global has an initial value."""
     if isinstance(symbol, func.FuncOp):
         return bool(symbol.body.blocks)
     return "initial_value" in symbol.properties
 
 
 def external_uses(module: ModuleOp) -> Iterator[tuple[Operation, Symbol]]:
-    """Each op that refers to a symbol which is only declared, with that symbol."""
+    """Yield each op that refers to a symbol that is only declared, with that symbol."""
     declared = {
         op.sym_name.data: op
         for op in module.ops
         if isinstance(op, Symbol) and not is_defined(op)
     }
-    for op in module.walk() if declared else ():
+    if not declared:
+        return
+    for op in module.walk():
         if isinstance(op, func.CallOp | memref.GetGlobalOp):
             name = op.callee if isinstance(op, func.CallOp) else op.name_
             if symbol := declared.get(name.string_value()):
@@ -79,6 +83,11 @@ def external_uses(module: ModuleOp) -> Iterator[tuple[Operation, Symbol]]:
 
 
 def main_function(module: ModuleOp) -> func.FuncOp:
+    """
+    Return a `@main` that can be called without arguments, or raise an error.
+
+    If `static-memory` has given `@main` arguments, a wrapper is added to the module.
+    """
     main = SymbolTable.lookup_symbol(module, "main")
     if not isinstance(main, func.FuncOp) or not main.body.blocks:
         raise BufferizationError(module, "there is no function @main")
@@ -88,7 +97,11 @@ def main_function(module: ModuleOp) -> func.FuncOp:
 
 
 def _supply_arguments(module: ModuleOp, main: func.FuncOp) -> func.FuncOp:
-    """A new @main, which passes globals for what `static-memory` has made arguments."""
+    """
+    Rename `@main`, and add a new one that passes it a global for each argument.
+
+    The arguments are the scratch and result buffers that `static-memory` has added.
+    """
     names, block = SymbolNames(module), Block()
     alignments, inner = marked(main, SCRATCH), names.fresh("main.supplied")
     for call in CallGraph(module).calls_to[main]:

@@ -1,4 +1,11 @@
-"""The functions that lowered code calls, and that each target provides."""
+"""
+The names of the runtime's functions, and of the attributes that passes leave for the
+targets.
+
+Lowered code allocates, prints and fails by calling the runtime, which each target
+provides in its own way. Code is *hosted* if it is loaded into this process, as by
+`jit`, and not linked into a C program.
+"""
 
 from collections.abc import Iterable
 
@@ -20,7 +27,10 @@ from xdsl.ir import Attribute, Region
 from xdsl.utils.hints import isa
 
 ALLOC = "__xb_alloc"
-"""Takes a number of bytes, which may be zero, and an alignment. Never gives null."""
+"""
+This takes a number of bytes, which may be zero, and an alignment. It never returns
+null.
+"""
 FREE = "__xb_free"
 PRINT_SIGNED = "__xb_print_i64"
 PRINT_UNSIGNED = "__xb_print_u64"
@@ -28,18 +38,20 @@ PRINT_F32 = "__xb_print_f32"
 PRINT_F64 = "__xb_print_f64"
 PRINT_BYTE = "__xb_print_byte"
 CHECK_STACK = "__xb_check_stack"
-"""Fails unless the stack has room for this many bytes and some more calls."""
+"""This fails unless the stack has room for the given bytes and some more calls."""
 SAVE_STACK = "__xb_save_stack"
 RESTORE_STACK = "__xb_restore_stack"
-"""Frees the stack buffers made since `SAVE_STACK`. Targets emit these two inline."""
+"""This frees the stack buffers made since `SAVE_STACK`. Targets emit both inline."""
 FAIL = "__xb_fail"
-"""Takes a `Failure` and a C string, and does not return."""
+"""This takes a `Failure` and a C string, and does not return."""
 TEXT = "__xb_text"
-"""Gives the `text` attribute of its call as a C string. Only LLVM has it."""
+"""This returns the `text` attribute of its call as a C string. Only LLVM has it."""
 COMPARE_EXCHANGE = {size: f"__xb_compare_exchange_{size}" for size in (1, 2, 4, 8)}
 """
-For each size in bytes. In one step, it reads an address, and stores its third operand
-there if it has read the second. It gives what it has read. Only LLVM has these.
+The atomic compare-and-exchange for each size in bytes. Only LLVM has these.
+
+Each takes an address, an expected value and a new one. It stores the new value if the
+address holds the expected one, and returns what the address held.
 """
 
 SIGNATURES = {
@@ -64,7 +76,7 @@ SIGNATURES = {
 }
 
 MAY_FAIL = (ALLOC, FREE, CHECK_STACK)
-"""Hosted code passes these one more argument: the place of the call, as a C string."""
+"""Hosted code passes these one more argument: the call's source position, as text."""
 
 INDEPENDENT = "independent_iterations"
 """Marks a loop in which no iteration touches memory that another iteration writes."""
@@ -78,8 +90,10 @@ C_HEAP = "c_heap"
 """Marks a hosted module whose allocations must be ones that C's `free` takes."""
 PARALLEL = "parallel"
 """
-Marks a call whose first two operands are a range of iterations that starts at 0. Parts
-of it may run at once. The third is an estimate of the cycles that all of them take.
+Marks a call that the runtime may split among threads.
+
+The first two operands are a range of iterations that starts at 0, whose parts may run
+at once. The third is an estimate of the cycles that the whole range takes.
 """
 MEMREF_SIGNATURE = "memref_signature"
 """The attribute that keeps a function's type from before memrefs were taken apart."""
@@ -88,7 +102,12 @@ MEMREF_SIGNATURE = "memref_signature"
 def extensions(
     types: Iterable[Attribute], attributes: Iterable[DictionaryAttr] | None
 ) -> list[str | None]:
-    """`signext` or `zeroext` for each argument, or result, that C expects extended."""
+    """
+    Say how C expects each argument, or each result, to be widened to a register.
+
+    An entry is `"signext"`, `"zeroext"` or None. An attribute such as `llvm.signext`
+    decides. Without one, a narrow integer's signedness does, and an `i1` gets zeros.
+    """
     found: list[str | None] = []
     rest = iter(attributes or ())
     for type_ in types:
@@ -107,11 +126,12 @@ def extensions(
 
 
 def called_names(module: ModuleOp) -> set[str]:
+    """Return the name of each function that the module calls directly."""
     return {op.callee.string_value() for op in module.walk() if type(op) is func.CallOp}
 
 
 def declare_runtime(module: ModuleOp) -> None:
-    """Declare those of the functions above that the module calls."""
+    """Declare the runtime's functions that the module calls but does not have yet."""
     called = called_names(module)
     called -= {op.sym_name.data for op in module.ops if isinstance(op, func.FuncOp)}
     for name, signature in SIGNATURES.items():

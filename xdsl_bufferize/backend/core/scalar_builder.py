@@ -1,4 +1,4 @@
-"""Emitting scalar code. Index arithmetic on known numbers is folded."""
+"""A builder of scalar code: arithmetic, addresses, loops and calls of the runtime."""
 
 import operator
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
     Signedness,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -42,13 +42,13 @@ from xdsl_bufferize.value_types.slices import Index
 
 
 def known(value: Index) -> Index:
-    """The number that a value holds if it is an integer constant, else the value."""
+    """Return the Python number that an integer constant holds, or else the value."""
     number = value if isinstance(value, int) else constant_of(value)
     return value if number is None else number
 
 
 def width_of(type_: Attribute, index_bits: int = 64) -> int:
-    """The bits of a number type."""
+    """Return the width in bits of an integer, index or float type."""
     if isinstance(type_, IndexType):
         return index_bits
     assert isinstance(type_, IntegerType | AnyFloat)
@@ -60,10 +60,16 @@ def is_unsigned(type_: Attribute) -> bool:
 
 
 class ScalarBuilder(MemrefBuilder):
-    """Where an `Index` is a Python number, it stands for a constant of type `index`."""
+    """
+    Inserts scalar ops, and folds index arithmetic on numbers that are known.
+
+    An `Index` is an SSA value or a Python number. So `add(2, 3)` is 5 and inserts
+    nothing, while `add(%i, 3)` inserts a constant and an `arith.addi`.
+    """
 
     @classmethod
     def at_end(cls, block: Block, like: Operation) -> Self:
+        """Return a builder that appends to the block, with the location of `like`."""
         point = InsertPoint.at_end(block)
         return cls(Builder(point), point, like.location)
 
@@ -76,13 +82,13 @@ class ScalarBuilder(MemrefBuilder):
     def convert(
         self, kind: type[Operation], value: SSAValue, type_: Attribute
     ) -> SSAValue:
-        """An op with one operand, and a result of another type; or no op."""
+        """Cast a value to a type with an op of this kind, unless it has that type."""
         if value.type == type_:
             return value
         return self.value(kind.create(operands=[value], result_types=[type_]))
 
     def resize(self, integer: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
-        """Converts between `index` and signless integers of any widths."""
+        """Convert an integer between `index` and signless types of any widths."""
         if INDEX in (integer.type, type_):
             kind = arith.IndexCastOp if signed else IndexCastUIOp
         elif width_of(type_) < width_of(integer.type):
@@ -115,20 +121,24 @@ class ScalarBuilder(MemrefBuilder):
         return reduce(self.multiply, factors, 1)
 
     def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index) -> Index:
+        """Return `start + left[0] * right[0] + left[1] * right[1] + ...`."""
         return reduce(self.add, map(self.multiply, left, right), start)
 
     def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
+        """Return the address that lies `distance` bytes after the pointer."""
         if distance == 0:
             return pointer
         return self.value(ptr.PtrAddOp(pointer, self.index(distance)))
 
     def row_major(self, sizes: Sequence[Index]) -> list[Index]:
+        """Return the strides of a contiguous array: [12, 4, 1] for [2, 3, 4]."""
         strides: list[Index] = [1] if sizes else []
         for size in sizes[:0:-1]:
             strides.append(self.multiply(strides[-1], size))
         return strides[::-1]
 
     def strides(self, buffer: SSAValue) -> Sequence[Index]:
+        """Return a memref's strides in elements, as numbers where they are static."""
         assert isa(buffer.type, MemRefType)
         if has_identity_layout(buffer.type):
             return self.row_major(self.sizes(buffer))
@@ -151,19 +161,46 @@ class ScalarBuilder(MemrefBuilder):
             return self.typed(a, b)[not flag]
         return self.value(arith.SelectOp(flag, *self.typed(a, b)))
 
+    def if_else(
+        self,
+        flag: Flag,
+        then: Callable[[], Sequence[SSAValue]],
+        otherwise: Callable[[], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """
+        Build an `scf.if`, and return its results.
+
+        Each function inserts the ops of one branch, and returns what that yields. If
+        the flag is known, only the chosen function runs, and there is no `scf.if`.
+        """
+        if isinstance(flag, bool):
+            return then() if flag else otherwise()
+        blocks = Block(), Block()
+        yielded: Sequence[SSAValue] = ()
+        for block, branch in zip(blocks, (then, otherwise), strict=True):
+            with self.at(InsertPoint.at_end(block)):
+                yielded = branch()
+                self.insert(scf.YieldOp(*yielded))
+        types = [value.type for value in yielded]
+        choice = scf.IfOp(flag, types, Region(blocks[0]), Region(blocks[1]))
+        return self.insert(choice).results
+
     def rounded_quotient(self, a: Index, b: Index, up: bool) -> SSAValue:
-        """Signed division that rounds down or up instead of towards zero."""
+        """Divide signed integers, rounding up or down instead of towards zero."""
         quotient = self.apply(arith.DivSIOp, a, b)
         rest = self.apply(arith.RemSIOp, a, b)
         signs = self.apply(arith.XOrIOp, rest, b)
-        positive = self.compare("sge" if up else "slt", signs, 0)
-        moved = self.apply(arith.AddiOp, quotient, 1 if up else -1)
-        return self.select(
-            self.all([self.compare("ne", rest, 0), positive]), moved, quotient
-        )
+        # Division has rounded a positive quotient down, and a negative one up.
+        went_wrong_way = self.compare("sge" if up else "slt", signs, 0)
+        corrected = self.apply(arith.AddiOp, quotient, 1 if up else -1)
+        is_inexact = self.compare("ne", rest, 0)
+        return self.select(self.both(is_inexact, went_wrong_way), corrected, quotient)
 
     def affine(self, expr: AffineExpr, dims: Sequence[Index], symbols: int) -> Index:
-        """An expression's value. The symbols start at `dims[symbols]`."""
+        """
+        Evaluate an affine expression. `dims` holds the values of its dimensions, and
+        from position `symbols` on those of its symbols.
+        """
         match expr:
             case AffineDimExpr(position):
                 return dims[position]
@@ -184,9 +221,11 @@ class ScalarBuilder(MemrefBuilder):
         return quotient
 
     def mapped(self, map_: AffineMap, operands: Sequence[Index]) -> list[Index]:
+        """Evaluate each result of an affine map on these dimensions and symbols."""
         return [self.affine(expr, operands, map_.num_dims) for expr in map_.results]
 
     def extreme(self, kind: Callable[..., Operation], of: Sequence[Index]) -> SSAValue:
+        """Return the minimum or the maximum of the values, as the op `kind` says."""
         return self.index(reduce(lambda a, b: self.apply(kind, a, b), of))
 
     def call(self, name: str, *operands: Index) -> Operation:
@@ -195,12 +234,18 @@ class ScalarBuilder(MemrefBuilder):
         return self.insert(func.CallOp(name, list(map(self.index, operands)), results))
 
     def require(self, flag: Flag, failure: Failure, message: str) -> None:
+        """Stop the program with this message unless the flag holds."""
         require(self, flag, failure, message)
 
     @contextmanager
     def loop(
         self, start: Index, end: Index, step: Index = 1, independent: bool = False
     ) -> Generator[SSAValue]:
+        """
+        Within this, ops go into the body of a new `scf.for`. It yields the index.
+
+        `independent` marks the loop with `runtime.INDEPENDENT`.
+        """
         body = Block([last := scf.YieldOp()], arg_types=[INDEX])
         start, end, step = map(self.index, (start, end, step))
         loop = self.insert(scf.ForOp(start, end, step, (), body))
@@ -213,17 +258,22 @@ class ScalarBuilder(MemrefBuilder):
     def loops(
         self, sizes: Sequence[Index], independent: bool = False
     ) -> Generator[list[Index]]:
-        """A nest over a shape. `independent` is said of the innermost loop."""
+        """
+        Within this, ops go into a nest of loops over a shape. It yields the indices.
+
+        A size that is the number 1 gets no loop. `independent` marks the innermost
+        loop.
+        """
         last = max((d for d, size in enumerate(sizes) if size != 1), default=None)
         with ExitStack() as nest:
-            yield [
-                0
-                if size == 1
-                else nest.enter_context(
-                    self.loop(0, size, 1, independent and dim == last)
-                )
-                for dim, size in enumerate(sizes)
-            ]
+            indices: list[Index] = []
+            for dim, size in enumerate(sizes):
+                if size == 1:
+                    indices.append(0)
+                else:
+                    loop = self.loop(0, size, 1, independent and dim == last)
+                    indices.append(nest.enter_context(loop))
+            yield indices
 
     def fold(
         self,
@@ -231,9 +281,16 @@ class ScalarBuilder(MemrefBuilder):
         initial: Sequence[SSAValue],
         iteration: Callable[[list[Index], Sequence[SSAValue]], Sequence[SSAValue]],
     ) -> Sequence[SSAValue]:
-        """A loop nest; `iteration` takes the indices and the carried values."""
+        """
+        Build a nest of loops that carry values, and return their final values.
+
+        `bounds` has the start, the end and the step of each loop. `iteration` builds
+        the innermost body: it takes the indices and the carried values, and returns the
+        next ones.
+        """
 
         def level(point: list[Index], carried: Sequence[SSAValue]):
+            """Build the loops inside those whose indices are in `point`."""
             if len(point) == len(bounds):
                 return iteration(point, carried)
             body = Block(arg_types=[INDEX, *(value.type for value in carried)])
@@ -246,7 +303,10 @@ class ScalarBuilder(MemrefBuilder):
         return level([], initial)
 
     def inline(self, block: Block, arguments: Sequence[Index]) -> Sequence[SSAValue]:
-        """Move a block's ops here, and give what its terminator yields."""
+        """
+        Move a block's ops here, with these values for its arguments, and return what
+        its terminator yields.
+        """
         for argument, value in zip(block.args, arguments, strict=True):
             if argument.first_use is not None:
                 argument.replace_all_uses_with(self.index(value))

@@ -1,4 +1,14 @@
-"""Rebuilding a function op by op, for lowerings that change the types of values."""
+"""
+Rebuilds a function op by op, for lowerings that change the types of values.
+
+Lowering complex numbers, for example, makes two values of one:
+
+    func.func @f(%z: complex<f32>)  ->  func.func @f(%re: f32, %im: f32)
+
+A subclass of `Translation` says which new values, or *parts*, carry an old one, and
+translates the ops that compute on it. Calls, branches and yields only pass parts on, so
+they are handled here.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,13 +36,18 @@ V = TypeVar("V")
 
 
 def unsupported(op: Operation, what: str = "") -> BufferizationError:
-    return BufferizationError(op, f"cannot compile {op.name}{what and ' '}{what}")
+    """Return the error "cannot compile OP", followed by `what` if that is given."""
+    message = f"cannot compile {op.name}"
+    return BufferizationError(op, f"{message} {what}" if what else message)
 
 
 class Translation(ABC, Generic[V]):
     """
-    Builds a new body for one function. Each old value stands for a `V`, which
-    crosses calls, branches and yields as any number of new values.
+    Builds a new body for one function.
+
+    `values` maps each old value to a `V`, which is the subclass's own record of it. To
+    cross a call, a branch or a yield, `send` turns that record into a list of new
+    values, and `receive` turns the list into a record again.
     """
 
     def __init__(self, function: func.FuncOp) -> None:
@@ -45,19 +60,19 @@ class Translation(ABC, Generic[V]):
 
     @abstractmethod
     def types(self, type_: Attribute) -> Sequence[Attribute]:
-        """The types of the values that carry a value of this type."""
+        """Return the types of the parts that carry a value of this type."""
 
     @abstractmethod
     def send(self, value: SSAValue) -> Sequence[SSAValue]:
-        """The new values that carry an old one."""
+        """Return the parts that carry an old value."""
 
     @abstractmethod
     def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> V:
-        """Take from `parts` what `send` gives for a value of this type."""
+        """Consume the parts of one value of this type, and return its record."""
 
     @abstractmethod
     def translate(self, op: Operation) -> None:
-        """Emit what stands for an op, and record its results in `values`."""
+        """Emit the new form of an op, and record its results in `values`."""
 
     def all_types(self, types: Iterable[Attribute]) -> list[Attribute]:
         return [part for type_ in types for part in self.types(type_)]
@@ -66,18 +81,24 @@ class Translation(ABC, Generic[V]):
         return [part for value in values for part in self.send(value)]
 
     def receive_all(self, values: Iterable[SSAValue], new: Iterable[SSAValue]) -> None:
+        """Record the old values, given all their parts in one flat sequence."""
         parts = iter(new)
         for value in values:
             self.values[value] = self.receive(value.type, parts)
 
     def new_blocks(self, region: Region) -> list[Block]:
-        """Make an empty block for each reachable one, and give the old ones."""
+        """
+        Make an empty new block for each reachable block of the region.
+
+        Returns the old blocks, in an order that has each definition before its uses.
+        """
         order = reverse_postorder(region)
         for block in order:
             self.blocks[block] = Block(arg_types=self.all_types(block.arg_types))
         return order
 
     def fill(self, order: Sequence[Block]) -> None:
+        """Translate the ops of these old blocks into their new blocks."""
         outer = self.op
         for block in order:
             with self.code.at(InsertPoint.at_end(self.blocks[block])):
@@ -88,13 +109,14 @@ class Translation(ABC, Generic[V]):
         self.op, self.code.location = outer, outer.location
 
     def region(self, region: Region) -> Region:
+        """Return the translation of a region."""
         order = self.new_blocks(region)
         made = Region([self.blocks[block] for block in order])
         self.fill(order)
         return made
 
     def copy(self, op: Operation) -> None:
-        """The same op, on the values that carry its operands."""
+        """Emit the same op on the parts of its operands, and translate its regions."""
         if isinstance(op, cf.ConditionalBranchOp):
             made = cf.ConditionalBranchOp(
                 self.send(op.cond)[0],
@@ -115,6 +137,7 @@ class Translation(ABC, Generic[V]):
         self.receive_all(op.results, self.code.insert(made).results)
 
     def signature(self) -> FunctionType:
+        """Return the type of the new function."""
         old = self.function.function_type
         return FunctionType.from_lists(
             self.all_types(old.inputs), self.all_types(old.outputs)
@@ -123,15 +146,20 @@ class Translation(ABC, Generic[V]):
     def kept_attributes(
         self, given: Iterable[DictionaryAttr], types: Iterable[Attribute], count: int
     ) -> ArrayAttr[DictionaryAttr]:
-        """Those of the arguments, or results, whose type stays."""
+        """
+        Return the attributes of the `count` new arguments, or results.
+
+        A value whose type has not changed keeps its attributes. All others get none.
+        """
         kept, none = list[DictionaryAttr](), DictionaryAttr({})
         for attributes, type_ in zip(given, types, strict=True):
             parts = list(self.types(type_))
             kept += [attributes] if parts == [type_] else [none] * len(parts)
-        return ArrayAttr([*kept, *[none] * count][:count])
+        padding = [none] * (count - len(kept))
+        return ArrayAttr([*kept[:count], *padding])
 
     def rebuilt(self) -> Operation:
-        """The new function."""
+        """Translate the whole function, and return the new one."""
         old = self.function
         signature = self.signature()
         properties = {**old.properties, "function_type": signature}
@@ -152,6 +180,7 @@ class Translation(ABC, Generic[V]):
 
     @property
     def entry(self) -> Block:
+        """The entry block of the new function."""
         return self.blocks[self.function.body.blocks[0]]
 
 
@@ -169,11 +198,14 @@ class OneToOne(Translation[SSAValue]):
 
 
 class OneToMany(Translation[Sequence[SSAValue]]):
-    """A translation in which each old value stands for the values that carry it."""
+    """A translation whose record of an old value is simply the list of its parts."""
 
     @abstractmethod
     def results(self, op: Operation) -> Sequence[SSAValue] | None:
-        """The parts of all the op's results, or None if it only passes values on."""
+        """
+        Emit the op, and return the parts of all its results. Return None for an op that
+        only passes values on, which is then copied.
+        """
 
     def send(self, value: SSAValue) -> Sequence[SSAValue]:
         return self.values[value]
@@ -196,7 +228,7 @@ class OneToMany(Translation[Sequence[SSAValue]]):
 
 @dataclass
 class RebuildFunctions(RewritePattern):
-    """Replaces each function by what `rebuild` makes of it, if that is anything."""
+    """Replaces each function by the ops that `rebuild` returns, unless that is None."""
 
     rebuild: Callable[[func.FuncOp], Sequence[Operation] | None]
 
@@ -207,6 +239,7 @@ class RebuildFunctions(RewritePattern):
 
 
 def uses_type(function: func.FuncOp, is_wanted: Callable[[Attribute], bool]) -> bool:
+    """Whether the function's signature or any of its ops has such a type."""
     signature = function.function_type
     return any(map(is_wanted, (*signature.inputs, *signature.outputs))) or any(
         is_wanted(value.type)
@@ -220,7 +253,11 @@ def rebuild_functions_with(
     is_wanted: Callable[[Attribute], bool],
     translation: Callable[[func.FuncOp], Translation[V]],
 ) -> None:
-    """Translate the functions that use such a type. Each keeps its former signature."""
+    """
+    Translate each function that uses a type for which `is_wanted` holds.
+
+    The new function remembers its former type, from which its C interface is made.
+    """
 
     def rebuild(function: func.FuncOp) -> list[Operation] | None:
         if not uses_type(function, is_wanted):

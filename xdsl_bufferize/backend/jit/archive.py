@@ -1,4 +1,4 @@
-"""A compiled module as a ZIP file."""
+"""Writes a compiled module to a ZIP file, and reads it back."""
 
 import json
 import re
@@ -17,7 +17,8 @@ from xdsl_bufferize.backend.jit.linking import runtime_text
 from xdsl_bufferize.backend.jit.weights import Weight
 from xdsl_bufferize.backend.llvm import native
 
-# A wrong bit in a ZIP's directory may ask for a password, a seek or another codec.
+# Reading a damaged file may raise any of these. One wrong bit in a ZIP's directory can
+# ask for a password, an impossible seek or another codec.
 _DAMAGE = (
     *(BadZipFile, EOFError, OSError, RuntimeError, zlib.error),
     *(KeyError, TypeError, ValueError),
@@ -26,9 +27,11 @@ _FORMAT = "xdsl-bufferize compiled module 1"
 _LOST_CONSTANT = re.compile(
     r"(?:arith\.constant|memref\.global)\b.*?(dense_resource<.*?>)"
 )
+"""Matches a constant whose data release 0.1.0 left out of the saved program."""
 
 
 def _fingerprint(own_version: str, compiler: str) -> str:
+    """Hash a version and source of ours, with the versions of our tools and the CPU."""
     binding = native.llvmlite()
     parts = [
         own_version,
@@ -42,7 +45,10 @@ def _fingerprint(own_version: str, compiler: str) -> str:
 
 
 def source_digest(package: Path) -> str:
-    """A checkout, or a patched install, may have another's version number."""
+    """
+    Hash the package's source. Its version number is not enough, since a checkout or a
+    patched install may share that with other code.
+    """
     digest = sha256()
     for path in sorted(package.rglob("*")):
         if path.suffix in (".py", ".ll"):
@@ -57,27 +63,33 @@ _SOURCE_DIGEST = source_digest(Path(__file__).parents[2])
 
 @cache
 def fingerprint() -> str:
-    """A hash of all that machine code depends on, besides its program."""
+    """Return a hash of all that machine code depends on, besides its program."""
     return _fingerprint(version("xdsl-bufferize"), _SOURCE_DIGEST)
 
 
 def first_fingerprint() -> str:
     """
-    What the first release wrote on this machine. It left small resources out of the
-    program, so such a file can run only as the machine code that it has. That code
-    needs the runtime of that release, which is still ours.
+    Return the fingerprint that release 0.1.0 would write on this machine.
+
+    That release left small resources out of the program, so such a file cannot be
+    compiled again, and runs only as the machine code that it holds. That code needs the
+    runtime of 0.1.0, which is still ours.
     """
     return _fingerprint("0.1.0", runtime_text())
 
 
 @dataclass(frozen=True)
 class Archive:
+    """The contents of a saved module."""
+
     program: str
-    """Bufferized, and without its weights."""
+    """The text of the bufferized program, without its weights."""
     weights: Mapping[str, Weight]
     settings: Mapping[str, Any]
     image: Image | None
-    """None if it was made by another compiler, or for another CPU."""
+    """
+    The machine code, or None if it was made by another compiler or for another CPU.
+    """
 
     def write(self, file: BinaryIO) -> None:
         assert self.image is not None
@@ -99,6 +111,7 @@ class Archive:
 
     @staticmethod
     def read(file: BinaryIO, label: str) -> "Archive":
+        """Read a saved module, or raise a `ValueError` that calls the file `label`."""
         try:
             with ZipFile(file) as archive:
                 index = json.loads(archive.read("index.json"))

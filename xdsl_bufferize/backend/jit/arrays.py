@@ -1,4 +1,9 @@
-"""NumPy values as the arguments and results of compiled functions."""
+"""
+Converts between NumPy values and the arguments and results of compiled functions.
+
+A call passes them in a *frame*: an array with one word of 8 bytes for each lowered
+argument, and then for each lowered result.
+"""
 
 import cmath
 from collections.abc import Iterator
@@ -14,7 +19,7 @@ from xdsl.dialects.builtin import IndexType, IntegerType, f32, f64
 from xdsl.ir import Attribute, Operation
 
 from xdsl_bufferize.backend.core.scalar_builder import is_unsigned, width_of
-from xdsl_bufferize.backend.jit.engine import SLOT_BYTES, Allocation
+from xdsl_bufferize.backend.jit.engine import WORD_BYTES, Allocation
 from xdsl_bufferize.backend.llvm.builder import FLOATS
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     MOST_RANK,
@@ -30,6 +35,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def dtype_of(type_: Attribute) -> np.dtype[Any] | None:
+    """Return NumPy's dtype for an element type, or None if it has none."""
     if isinstance(type_, IndexType):
         return np.dtype(np.int64)
     if isinstance(type_, FLOATS):
@@ -37,6 +43,7 @@ def dtype_of(type_: Attribute) -> np.dtype[Any] | None:
     if is_complex(type_) and type_.element_type in (f32, f64):
         return np.dtype(f"complex{2 * width_of(type_.element_type)}")
     if is_emulated(type_):
+        # MLIR's `f8E4M3FN` is `float8_e4m3fn` in ml_dtypes.
         name = (
             "bfloat16"
             if type_.name == "bf16"
@@ -51,6 +58,10 @@ def dtype_of(type_: Attribute) -> np.dtype[Any] | None:
 
 
 def _is_convertible(value: Any, dtype: np.dtype[Any]) -> bool:
+    """
+    Whether the dtype takes this kind of number. A float is no integer, and a boolean
+    goes only with `bool`.
+    """
     if isinstance(value, bool | np.bool_) or dtype.kind == "b":
         return isinstance(value, bool | np.bool_) and dtype.kind == "b"
     if type(value) is dtype.type:
@@ -60,7 +71,7 @@ def _is_convertible(value: Any, dtype: np.dtype[Any]) -> bool:
     )
 
 
-def _slots(*numbers: int) -> bytes:
+def _as_words(*numbers: int) -> bytes:
     return np.array(numbers, np.int64).tobytes()
 
 
@@ -69,7 +80,7 @@ def _row_major(sizes: list[int]) -> list[int]:
 
 
 class _Memory:
-    """What NumPy takes as the base of a result; it keeps the allocation alive."""
+    """The `base` of a result array. It keeps the result's allocation alive."""
 
     def __init__(self, owner: Allocation | None, interface: dict[str, Any]) -> None:
         self._owner = owner
@@ -81,9 +92,10 @@ class Port:
     """One argument or result of a compiled function."""
 
     label: str
+    """The name by which error messages call it."""
     dtype: np.dtype[Any]
     layout: Layout | None
-    """None for a scalar; for an unranked memref, that of its padded form."""
+    """The memref's layout, padded if it is unranked, or None for a scalar."""
     unranked: bool
     signless: bool
 
@@ -98,20 +110,24 @@ class Port:
         return Port(label, dtype, layout, unranked, signless)
 
     @property
-    def slots(self) -> int:
+    def words(self) -> int:
+        """The number of words that it takes in a frame."""
         if self.layout is None:
             return 2 if self.dtype.kind == "c" else 1
-        return self.unranked + 2 + len(self.layout.carried)
+        rank_words = 1 if self.unranked else 0
+        return rank_words + 2 + len(self.layout.carried)
 
     def _without_sign(self, array: Array) -> Array:
-        """A signless integer is its bits, so an unsigned one of its width will do."""
+        """View an unsigned array as signed, if the port is signless and as wide."""
         dtype = array.dtype
         if self.signless and (dtype.kind, dtype.itemsize) == ("u", self.dtype.itemsize):
             return array.view(self.dtype.newbyteorder(dtype.byteorder))
         return array
 
     def _number(self, given: Any) -> Array:
-        """It is converted if it fits."""
+        """
+        Convert a number to the port's dtype, or raise an error if it does not fit.
+        """
         value: Any = given
         if hasattr(given, "__array__"):
             value = self._without_sign(np.asarray(given))[()]
@@ -130,12 +146,13 @@ class Port:
         return number
 
     def scalar(self, given: Any) -> bytes:
+        """Check a scalar argument, and return its words for the frame."""
         number: Any = self._number(given)
         parts = [number.real, number.imag] if self.dtype.kind == "c" else [number]
-        return b"".join(part.tobytes().ljust(SLOT_BYTES, b"\0") for part in parts)
+        return b"".join(part.tobytes().ljust(WORD_BYTES, b"\0") for part in parts)
 
     def array(self, given: Any) -> Array:
-        """The argument as an array, checked against the type."""
+        """Check an argument's dtype, rank and shape, and return it as an array."""
         assert self.layout is not None
         sizes = self.layout.sizes
         if (
@@ -154,7 +171,9 @@ class Port:
                 f"{self.label} must have dtype {self.dtype}, not {array.dtype}"
             )
         if array.ndim > len(sizes) or (array.ndim < len(sizes) and not self.unranked):
-            wanted = f"{'at most ' * self.unranked}rank {len(sizes)}"
+            wanted = f"rank {len(sizes)}"
+            if self.unranked:
+                wanted = f"at most {wanted}"
             raise ValueError(f"{self.label} must have {wanted}, not {array.ndim}")
         if any(
             size not in (None, n) for size, n in zip(sizes, array.shape, strict=False)
@@ -164,7 +183,7 @@ class Port:
         return array
 
     def takes(self, array: Array) -> bool:
-        """Whether compiled code can work on the array where it lies."""
+        """Whether compiled code can work on the array itself, without a copy."""
         assert self.layout is not None
         if not (array.flags.aligned and array.dtype.isnative):
             return False
@@ -179,7 +198,7 @@ class Port:
         )
 
     def blank(self, alignment: int) -> Array:
-        """A new array of the port's static shape."""
+        """Return an aligned, uninitialized array of the port's static shape."""
         assert self.layout is not None
         shape = [size or 0 for size in self.layout.sizes]
         length = prod(shape) * self.dtype.itemsize
@@ -188,10 +207,11 @@ class Port:
         return raw[start : start + length].view(self.dtype).reshape(shape)
 
     def copy_of(self, array: Array) -> Array:
+        """Return a contiguous copy of the array, in this machine's byte order."""
         return np.array(array, self.dtype, order="C")
 
     def described(self, array: Array) -> bytes:
-        """The slots for an array."""
+        """Return the words that describe an array argument in the frame."""
         layout = self.layout
         assert layout is not None
         if not self.takes(array):
@@ -203,28 +223,37 @@ class Port:
         strides = _row_major(sizes) if array.flags.c_contiguous else strides
         numbers = [layout.offset or 0, *sizes, *strides]
         start = array.ctypes.data - numbers[0] * array.itemsize
-        rank = [array.ndim] * self.unranked
-        return _slots(*rank, start, start, *(numbers[n] for n in layout.carried))
+        rank = [array.ndim] if self.unranked else []
+        return _as_words(*rank, start, start, *(numbers[n] for n in layout.carried))
 
     def result(
-        self, slots: Iterator[np.int64], live: dict[int, Allocation], home: Array | None
+        self,
+        words: Iterator[np.int64],
+        live: dict[int, Allocation],
+        argument: Array | None,
     ) -> Any:
-        """`home` is the argument that the result is, if it is one."""
+        """
+        Consume one result's words from the frame, and return its NumPy value.
+
+        `live` has the allocations that the call has left, by address. An array takes
+        its own out of there, and frees it when it dies. If the result was computed in
+        an argument, `argument` is that array, and is returned.
+        """
         item = self.dtype.itemsize
         if (layout := self.layout) is None:
             parts = [
-                next(slots).tobytes()[: item // self.slots] for _ in range(self.slots)
+                next(words).tobytes()[: item // self.words] for _ in range(self.words)
             ]
             return np.frombuffer(b"".join(parts), self.dtype)[0]
-        numbers = map(int, slots)
+        numbers = map(int, words)
         padding = MOST_RANK - next(numbers) if self.unranked else 0
         allocated, start = next(numbers), next(numbers)
         offset, *sizes = filled([layout.offset, *layout.sizes], numbers)
         strides = (
             _row_major(sizes) if layout.identity else filled(layout.strides, numbers)
         )
-        if home is not None:
-            return home
+        if argument is not None:
+            return argument
         owner = live.pop(allocated, None)
         interface = {
             "version": 3,
@@ -234,7 +263,9 @@ class Port:
             "data": (start + offset * item, False),
         }
         array: Array = np.asarray(_Memory(owner, interface))
-        if array.dtype != self.dtype:  # The interface cannot name those of ml_dtypes.
+        # NumPy's array interface cannot name the dtypes of ml_dtypes.
+        if array.dtype != self.dtype:
             array = array.view(self.dtype)
-        # Only memref code can return what it does not own.
+        # Code written on memrefs may return memory that it does not own, such as an
+        # argument. That is copied.
         return array if owner else array.copy()

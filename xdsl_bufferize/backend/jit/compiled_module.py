@@ -1,4 +1,4 @@
-"""Calling tensor programs from Python."""
+"""`jit`, and the module and function objects through which Python calls its code."""
 
 import gc
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ from xdsl_bufferize.backend.jit.archive import Archive
 from xdsl_bufferize.backend.jit.arrays import Port, dtype_of
 from xdsl_bufferize.backend.jit.cores import thread_count
 from xdsl_bufferize.backend.jit.engine import (
-    SLOT_BYTES,
+    WORD_BYTES,
     Allocation,
     Engine,
 )
@@ -67,14 +67,20 @@ class _Signature:
     labels: Sequence[str]
     donated: Sequence[int]
     memrefs: Sequence[int]
-    """The arguments that were memrefs before bufferization."""
+    """The positions of the arguments that were memrefs before bufferization."""
     foreign: str | None
-    """A type of it that NumPy lacks."""
+    """
+    A type in the signature that NumPy lacks, if any. It makes the function uncallable.
+    """
     unsigned: Sequence[int] = ()
-    """The results that were unsigned before the front end made them signless."""
+    """
+    The positions of the results that were unsigned before the front end made them
+    signless.
+    """
 
     @staticmethod
     def of(function: func.FuncOp, donated: set[int]) -> "_Signature":
+        """Describe a function that has not been bufferized yet."""
         labels = [
             f"argument {arg.index}{f' (%{arg.name_hint})' if arg.name_hint else ''}"
             for arg in function.args
@@ -101,7 +107,9 @@ class _Signature:
         )
 
     def ports(self, function: func.FuncOp) -> tuple[list[Port], list[Port]]:
-        """Those of the arguments and the results of the bufferized function."""
+        """
+        Return the ports of the bufferized function's arguments, and of its results.
+        """
         if self.foreign:
             return [], []
         types = function.function_type
@@ -112,12 +120,15 @@ class _Signature:
         return inputs, [Port.of(function, "a result", type_) for type_ in types.outputs]
 
     def tensor_pointers(self, function: func.FuncOp) -> list[int]:
-        """The lowered arguments that point at what were tensors."""
-        pointers, slot = list[int](), 0
+        """
+        Return the position, among the lowered arguments, of each tensor's data pointer.
+        """
+        pointers, word = list[int](), 0
         for n, port in enumerate(self.ports(function)[0]):
             if port.layout and n not in self.memrefs:
-                pointers.append(slot + port.unranked + 1)
-            slot += port.slots
+                # The aligned pointer follows the rank, if any, and the allocated one.
+                pointers.append(word + (2 if port.unranked else 1))
+            word += port.words
         return pointers
 
 
@@ -138,12 +149,15 @@ class CompiledFunction:
         return f"<compiled function @{self._signature.name}>"
 
     def __call__(self, *arguments: Any) -> Any:
+        """Check the arguments, run the machine code, and return its results."""
         signature = self._signature
         name, (inputs, outputs) = signature.name, self._ports
         if signature.foreign:
             raise TypeError(f"@{name} uses {signature.foreign}, which NumPy lacks")
-        if not (least := len(inputs) - self._optional) <= len(arguments) <= len(inputs):
-            raise TypeError(f"@{name} takes {least} arguments, not {len(arguments)}")
+        required = len(inputs) - self._optional
+        if not required <= len(arguments) <= len(inputs):
+            raise TypeError(f"@{name} takes {required} arguments, not {len(arguments)}")
+        # The optional arguments are scratch and result buffers, which we can supply.
         missing = range(len(arguments), len(inputs))
         arguments += tuple(
             inputs[n].blank(self._alignments.get(n, 64)) for n in missing
@@ -158,13 +172,14 @@ class CompiledFunction:
                 port.described(staged[n]) if port.layout else port.scalar(arguments[n])
             )
         start = len(frame)
-        frame += bytes(SLOT_BYTES * sum(port.slots for port in outputs))
+        frame += bytes(WORD_BYTES * sum(port.words for port in outputs))
 
         def collect(live: dict[int, Allocation]) -> list[Any]:
+            """Turn the frame's result words into NumPy values."""
             # Two results of memref code may be one allocation.
-            slots, alive = iter(np.frombuffer(frame[start:], np.int64)), dict(live)
+            words, alive = iter(np.frombuffer(frame[start:], np.int64)), dict(live)
             results = [
-                port.result(slots, alive, staged.get(self._held.get(index, -1)))
+                port.result(words, alive, staged.get(self._held.get(index, -1)))
                 for index, port in enumerate(outputs)
             ]
             for allocation in alive.values():
@@ -192,6 +207,7 @@ class CompiledFunction:
 
 
 def _text_of(program: ModuleOp | str) -> str:
+    """Print a program with its source locations, unless it is text already."""
     if isinstance(program, str):
         return program
     Printer(text := StringIO(), print_debuginfo=True).print_op(program)
@@ -201,6 +217,9 @@ def _text_of(program: ModuleOp | str) -> str:
 def _compiled(
     ctx: Context, module: ModuleOp, signatures: Sequence[_Signature], fastmath: bool
 ) -> Image:
+    """
+    Compile a bufferized module, with an entry for each function that can be called.
+    """
     functions = public_functions(module)
     entries = {
         signature.name: signature.tensor_pointers(functions[signature.name])
@@ -213,8 +232,9 @@ def _compiled(
 
 class CompiledModule:
     """
-    Has each public function as an attribute, and as `module["name"]`. It can be saved
-    and pickled, with the present values of its globals.
+    A compiled program, which has each public function as an attribute and as
+    `module["name"]`. It can be saved and pickled, with the present values of its
+    globals.
     """
 
     def __init__(
@@ -278,6 +298,7 @@ class CompiledModule:
 
 @in_passing()
 def _restored(archive: Archive) -> CompiledModule:
+    """Load a saved module, and compile it again if its machine code cannot be used."""
     ctx, settings, image = new_context(), archive.settings, archive.image
     if image is None:
         signatures = [_Signature(**each) for each in settings["signatures"]]
@@ -296,14 +317,18 @@ def unpickle(data: bytes) -> CompiledModule:
 unpickle.__module__ = "xdsl_bufferize.backend.llvm.jit"
 
 
-def _marks(function: func.FuncOp) -> ArrayAttr[DictionaryAttr]:
+def _calling_marks(function: func.FuncOp) -> ArrayAttr[DictionaryAttr]:
+    """Return those attributes of each argument that a `CompiledFunction` needs."""
     rows = (each.data.items() for each in function.arg_attrs or ())
     kept = ({k: v for k, v in row if k in (HOLDS, RESULT, SCRATCH)} for row in rows)
     return ArrayAttr(map(DictionaryAttr, kept))
 
 
 def _drop_layouts(function: func.FuncOp) -> None:
-    """A tensor comes as a contiguous array, whatever its attributes ask."""
+    """
+    Drop the layouts that tensor arguments ask for, since `jit` passes each tensor as a
+    contiguous array.
+    """
     function.arg_attrs = ArrayAttr(
         DictionaryAttr(
             {
@@ -318,7 +343,10 @@ def _drop_layouts(function: func.FuncOp) -> None:
 
 @contextmanager
 def _without_collection() -> Generator[None]:
-    """IR is one large cycle that stays alive, so collections would only rescan it."""
+    """
+    Pause Python's garbage collector. The IR is one large cycle that stays alive, so a
+    collection would only scan it again.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -380,7 +408,7 @@ def jit(
                 function.function_type,
                 Region(),
                 "private",
-                arg_attrs=_marks(function),
+                arg_attrs=_calling_marks(function),
             )
             for name, function in public_functions(module).items()
         ]

@@ -1,4 +1,4 @@
-"""How many threads a call may use."""
+"""Decides how many threads a call may use."""
 
 import math
 import os
@@ -14,7 +14,7 @@ _MOST_THREADS = 256
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
-    """The cores that each control group around this process allows, rounded up."""
+    """Yield the cores, rounded up, that each control group of this process allows."""
     memberships: list[str] = []
     with suppress(OSError):
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
@@ -40,16 +40,21 @@ def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
 
 
 def _usable_cores() -> int:
+    """Count the cores that this process may use, within its affinity and its quotas."""
     if sys.platform != "linux":
         return os.cpu_count() or 1
     return min([len(os.sched_getaffinity(0)), *cpu_quotas()])
 
 
 def thread_count(wanted: object) -> int:
-    """None stands for `OMP_NUM_THREADS`, or else for all the cores that we may use."""
+    """
+    Check the option `threads`, and return the number to use. None stands for
+    `OMP_NUM_THREADS`, or else for all usable cores.
+    """
     if wanted is None:
         first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        wanted = (first.isdecimal() and int(first)) or _usable_cores()
+        is_set = first.isdecimal() and int(first) > 0
+        wanted = int(first) if is_set else _usable_cores()
     if not isinstance(wanted, Integral) or wanted < 1:
         raise OptionError(f"error: threads must be a positive integer, not {wanted!r}")
     return min(int(wanted), _MOST_THREADS)

@@ -1,4 +1,9 @@
-"""Calling compiled code without risk to this process."""
+"""
+Runs compiled code in this process, and turns its failures into exceptions.
+
+The other half of this is `runtime.ll`. It keeps a list of each call's allocations, so
+that they can be freed if the call fails.
+"""
 
 import ctypes
 import os
@@ -25,17 +30,24 @@ EXCEPTIONS: dict[int, type[Exception]] = {
     Failure.MEMORY: MemoryError,
     Failure.STACK: RecursionError,
 }
-SLOT_BYTES = 8
-"""A frame has a slot of this size for each lowered argument, and then each result."""
+WORD_BYTES = 8
+"""A frame has a word of this size for each lowered argument, and then each result."""
 
 _STACK_MARGIN = 128 << 10
+"""Compiled code leaves this much of the stack for the functions that it calls."""
 _ASSUMED_STACK = 384 << 10
+"""This much stack is taken to be free where the system does not tell."""
 _Print = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_double)
 _Run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_char_p)
 _thread = threading.local()
 
 
 class _Call(ctypes.Structure):
+    """
+    The state of one call, laid out as in `runtime.ll`. `next` and `previous` make it
+    the head of a circular list of `_Header`s.
+    """
+
     _fields_ = (
         ("next", ctypes.c_void_p),
         ("previous", ctypes.c_void_p),
@@ -49,6 +61,11 @@ class _Call(ctypes.Structure):
 
 
 class _Header(ctypes.Structure):
+    """
+    The runtime's record of one allocation. `raw` is the address to free, and `start`
+    the aligned one that the program sees.
+    """
+
     _fields_ = tuple(
         (name, ctypes.c_void_p) for name in ("next", "previous", "raw", "start")
     )
@@ -63,8 +80,8 @@ class Allocation:
 
     def leave_to_program(self) -> None:
         """
-        Keep memory that the program may have given away. Only a module that uses C's
-        heap can do that, so no other block is still of use to anyone.
+        Do not free this memory if it is a block of C's heap, which the program may have
+        given away. Any other block is of no more use, and is still freed.
         """
         if self._is_c_block:
             self._raw = None
@@ -74,7 +91,7 @@ class Allocation:
 
 
 def _stack_limit(top: int) -> int:
-    """The address below which this thread's stack should not grow."""
+    """Return the address below which this thread's stack should not grow."""
     process = this_process()
     if not hasattr(_thread, "lowest"):
         _thread.lowest = None
@@ -101,17 +118,23 @@ class _Printer:
         self.error: BaseException | None = None
 
     def __call__(self, kind: int, integer: int, number: float) -> int:
+        """
+        Print one item, and return 0 to stop the program if that raises.
+
+        `kind` is a letter as in C's `printf`: "c" for a byte, "g" for a float, "u" for
+        an unsigned integer, and any other for a signed one.
+        """
         try:
             if kind == ord("c"):
                 self.line.append(integer)
                 if integer == ord("\n"):
                     self.flush()
-            elif kind != ord("g"):
-                self.line += b"%d" % (
-                    integer % (1 << 64) if kind == ord("u") else integer
-                )
-            else:
+            elif kind == ord("g"):
                 self.line += b"%g" % number
+            elif kind == ord("u"):
+                self.line += b"%d" % (integer % (1 << 64))
+            else:
+                self.line += b"%d" % integer
         except BaseException as error:
             self.error = error
             return 0
@@ -124,6 +147,7 @@ class _Printer:
 
 
 def _take_allocations(call: _Call) -> dict[int, Allocation]:
+    """Take over the memory that a call has not freed, keyed by its aligned address."""
     live: dict[int, Allocation] = {}
     end, node = ctypes.addressof(call), call.next
     while node not in (end, None):
@@ -137,7 +161,10 @@ def _take_allocations(call: _Call) -> dict[int, Allocation]:
 
 
 class Engine:
-    """An image in this process. Calls run side by side, unless they share globals."""
+    """
+    Machine code that is loaded into this process. Its calls may run side by side,
+    unless the module has mutable globals.
+    """
 
     def __init__(
         self, image: Image, weights: Mapping[str, Weight], threads: int
@@ -157,15 +184,19 @@ class Engine:
     def call(
         self, name: str, frame: bytearray, collect: Callable[[dict[int, Allocation]], T]
     ) -> T:
-        """Run a function. `collect` is given the live allocations, by their address."""
-        slots = (ctypes.c_char * len(frame)).from_buffer(frame)
+        """
+        Run a function on a frame, and raise its failure if it has one.
+
+        Otherwise, return what `collect` makes of the allocations that are still live.
+        """
+        words = (ctypes.c_char * len(frame)).from_buffer(frame)
         (symbol, place), printer = self.image.entries[name], _Printer()
         entry, start = self._library[symbol], place.encode()
         call = _Call(print=_Print(printer), threads=self._threads)
         with self.lock:
             try:
                 limit = _stack_limit(self._top())
-                self._run(ctypes.addressof(call), entry, slots, limit, start)
+                self._run(ctypes.addressof(call), entry, words, limit, start)
             finally:
                 live = _take_allocations(call)
             if call.failure and call.failure not in EXCEPTIONS:
@@ -182,7 +213,7 @@ _stateful = WeakSet[Engine]()
 
 
 def _renew_locks() -> None:
-    """A forked child lacks the threads that would have released them."""
+    """Give a forked child new locks, as it lacks the threads that hold the old ones."""
     for engine in _stateful:
         engine.lock = threading.RLock()
 

@@ -1,4 +1,4 @@
-"""From a bufferized module to machine code that this process can load."""
+"""Compiles a bufferized module to machine code that this process can load."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,14 +24,17 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 @dataclass(frozen=True)
 class Image:
+    """The machine code of one module."""
+
     code: bytes
     """An object file. It imports the runtime and the weights."""
     entries: Mapping[str, Sequence[str]]
-    """For each function that can be called, its entry's symbol and its place."""
+    """Maps each callable function to its entry's symbol and its source position."""
     is_from_first_release: bool = False
 
 
 def _refuse_unresolved(module: ModuleOp) -> None:
+    """Raise an error at the first use of a symbol that no loaded library has."""
     for op, declaration in external_uses(module):
         if (name := declaration.sym_name.data) in runtime.SIGNATURES:
             continue
@@ -44,7 +47,10 @@ def _refuse_unresolved(module: ModuleOp) -> None:
 
 
 def _may_give_memory_away(module: ModuleOp) -> bool:
-    """Whether it passes a memref to C, or does more with an address than compare it."""
+    """
+    Whether the module passes a memref to C, or does more with an address than compare
+    it.
+    """
     return any(has_buffers(op) for op, _ in external_uses(module)) or any(
         not isinstance(use.operation, arith.CmpiOp)
         for op in module.walk()
@@ -56,7 +62,13 @@ def _may_give_memory_away(module: ModuleOp) -> bool:
 def _add_entry(
     module: Any, name: str, number: int, distinct: Sequence[int] | None
 ) -> str:
-    """A function that calls a body on the slots of a frame. It ignores its range."""
+    """
+    Add the function through which the runtime calls `name`, and return its symbol.
+
+    The entry loads the arguments from a frame, and stores the results after them. It
+    also takes a range, as every task of the runtime does, and ignores it. `distinct` is
+    as in `compile_image`.
+    """
     ir = native.llvmlite("llvmlite.ir")
     body, pointer = module.get_global(inner_name(name)), ir.PointerType()
     signature = ir.FunctionType(ir.VoidType(), [pointer, *[ir.IntType(64)] * 2])
@@ -68,27 +80,36 @@ def _add_entry(
         call.args[position].add_attribute("noalias")
     inner = ir.IRBuilder(call.append_basic_block())
     result = inner.call(body, call.args)
-    nothing = isinstance(result.type, ir.VoidType)
-    inner.ret_void() if nothing else inner.ret(result)
-    builder, slots = ir.IRBuilder(entry.append_basic_block()), count()
+    is_void = isinstance(result.type, ir.VoidType)
+    if is_void:
+        inner.ret_void()
+    else:
+        inner.ret(result)
+    builder, words = ir.IRBuilder(entry.append_basic_block()), count()
 
-    def slot() -> Any:
-        index = ir.IntType(64)(next(slots))
+    def next_word() -> Any:
+        index = ir.IntType(64)(next(words))
         return builder.gep(entry.args[0], [index], source_etype=ir.IntType(64))
 
-    result = builder.call(call, [builder.load(slot(), typ=a.type) for a in call.args])
-    parts = [] if nothing else [result]
-    if isinstance(result.type, ir.LiteralStructType):
+    result = builder.call(
+        call, [builder.load(next_word(), typ=a.type) for a in call.args]
+    )
+    if is_void or distinct is None:
+        parts = []
+    elif isinstance(result.type, ir.LiteralStructType):
         parts = [builder.extract_value(result, n) for n in range(len(result.type))]
-    for part in parts if distinct is not None else ():
+    else:
+        parts = [result]
+    for part in parts:
         if isinstance(part.type, ir.IntType) and part.type.width < 64:
             part = builder.zext(part, ir.IntType(64))
-        builder.store(part, slot())
+        builder.store(part, next_word())
     builder.ret_void()
     return entry.name
 
 
 def _describe_runtime(module: Any) -> None:
+    """Tell LLVM that allocations are fresh and aligned, and that failures are rare."""
     if allocate := module.globals.get(runtime.ALLOC):
         allocate.return_value.add_attribute("noalias")
         allocate.return_value.add_attribute("nonnull")
@@ -105,9 +126,11 @@ def compile_image(
     fastmath: bool,
 ) -> Image:
     """
-    `entries` are the functions to call. Each has the positions of the lowered
-    arguments whose memory is not written, or is reached through no other one; or
-    None, to drop its results. The module is used up.
+    Compile a module, which cannot be used afterwards.
+
+    `entries` names the functions that will be called. For each, it lists the lowered
+    arguments that LLVM may treat as `noalias`: their memory is not written, or no other
+    argument reaches it. None in place of the list drops the function's results.
     """
     machine = native.target_machine()
     define_runner_utils(module)

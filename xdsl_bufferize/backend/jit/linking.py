@@ -1,4 +1,4 @@
-"""Linking machine code into this process."""
+"""Links machine code into this process."""
 
 import ctypes
 import threading
@@ -17,6 +17,7 @@ _linking, _starting, _libraries = threading.Lock(), threading.Lock(), count()
 
 @cache
 def this_process() -> ctypes.CDLL:
+    """Return a handle on the symbols of this process, with libm and libgcc loaded."""
     # LLVM calls these for math and for conversions that the CPU lacks.
     for name in ("libm.so.6", "libgcc_s.so.1"):
         with suppress(OSError):
@@ -59,9 +60,10 @@ def runtime_text() -> str:
 
 def runtime_library() -> tuple[Any, dict[str, int]]:
     """
-    The runtime, and the address of each of its functions. Programs are optimized
-    without it: LLVM would find that freeing a buffer only reads through its pointer,
-    and move loads of the buffer past the free.
+    Return the loaded runtime, and the address of each of its functions.
+
+    It is compiled apart from programs. If LLVM saw both, it would find that freeing a
+    buffer only reads through its pointer, and move loads of the buffer past the free.
     """
     with _starting:
         return _started_runtime()
@@ -69,6 +71,7 @@ def runtime_library() -> tuple[Any, dict[str, int]]:
 
 @cache
 def _started_runtime() -> tuple[Any, dict[str, int]]:
+    """Compile, load and initialize the runtime, once for the process."""
     machine = native.target_machine(level=1)
     code = native.parsed(machine, runtime_text())
     names = [

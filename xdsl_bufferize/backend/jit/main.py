@@ -1,4 +1,4 @@
-"""Running a bufferized program's `@main`."""
+"""Runs a bufferized program's `@main` in this process."""
 
 import signal
 import threading
@@ -16,15 +16,16 @@ from xdsl_bufferize.backend.jit.weights import take_weights
 def run_main(
     ctx: Context, module: ModuleOp, fastmath: bool, threads: int | None
 ) -> str | None:
-    """Gives the message of the failure that stopped the program, if one did."""
+    """Compile and run `@main`. Return the message of its failure, or None."""
     main_function(module)
     threads, weights = thread_count(threads), take_weights(module)
     engine = Engine(
         compile_image(ctx, module, {"main": None}, fastmath), weights, threads
     )
-    # Python's handler would wait for the program to end.
-    in_charge = threading.current_thread() is threading.main_thread()
-    handler = signal.signal(signal.SIGINT, signal.SIG_DFL) if in_charge else None
+    # Ctrl-C gets its default action, since Python's own handler would wait for the
+    # program to end.
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL) if is_main_thread else None
     try:
         engine.call("main", bytearray(), lambda _: None)
     except tuple(EXCEPTIONS.values()) as failure:

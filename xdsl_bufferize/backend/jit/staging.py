@@ -1,4 +1,4 @@
-"""Which arrays compiled code works on where they lie, and which through a copy."""
+"""Decides which arrays compiled code works on directly, and which through a copy."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -10,11 +10,21 @@ _OVERLAP = "overlaps another argument, and one of them does not have its type's 
 
 
 def _view_of(array: Array) -> tuple[object, ...]:
+    """
+    Return a key that is equal for arrays that show the same memory in the same way.
+    """
     return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 class Staging:
-    """The arrays of one call. A memref's copy goes back to its array afterwards."""
+    """
+    Holds the arrays that one call works on, in `arrays`, by argument position.
+
+    A tensor is copied if its layout does not fit, if a write to another argument could
+    change it, or if it is donated but read-only or shared. A memref is copied if its
+    layout does not fit or it is read-only, and `write_back` returns the copy's
+    contents.
+    """
 
     def __init__(
         self,
@@ -26,7 +36,7 @@ class Staging:
         self._ports, self._given, self._donated = ports, given, donated
         self.arrays = dict(given)
         self._frozen: dict[int, str] = {}
-        """The memrefs whose arrays cannot take a write, and why."""
+        """The copied memrefs whose arrays cannot take a write, each with the reason."""
         for n, array in given.items():
             if n not in memrefs:
                 rivals = given if n in donated else memrefs
@@ -44,24 +54,30 @@ class Staging:
             self.arrays[n] = copies[view]
 
     def _memrefs_to_copy(self, memrefs: Collection[int]) -> list[int]:
+        """Return the positions of the memrefs to copy, and fill in `_frozen`."""
         given = self._given
         copied = [
             n
             for n in memrefs
             if not (given[n].flags.writeable and self._ports[n].takes(given[n]))
         ]
-        for n in copied:  # It grows: what overlaps a copied array is copied too.
+        # The list grows during the loop: what overlaps a copied array is copied too.
+        for n in copied:
             if not given[n].flags.writeable and n not in self._donated:
                 self._frozen[n] = "is read-only"
             for other in memrefs:
                 if other != n and np.shares_memory(given[n], given[other]):
-                    copied += [other] * (other not in copied)
+                    if other not in copied:
+                        copied.append(other)
                     if _view_of(given[n]) != _view_of(given[other]):
                         self._frozen[n] = _OVERLAP
         return copied
 
     def write_back(self) -> None:
-        """If one array cannot take the function's writes, none does."""
+        """
+        Copy each copied memref back to its array. If one of them was changed and its
+        array cannot take the write, raise an error and copy none.
+        """
         for n, reason in self._frozen.items():
             port = self._ports[n]
             if self.arrays[n].tobytes() != port.copy_of(self._given[n]).tobytes():

@@ -1,4 +1,4 @@
-"""Globals of code that runs in this process. LLVM sees only their names."""
+"""Keeps the data of globals in NumPy arrays, so that LLVM sees only their names."""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -37,7 +37,10 @@ class Weight:
 
     @staticmethod
     def of(pattern: bytes, size: int, alignment: int, mutable: bool) -> "Weight":
-        """`size` bytes that repeat the pattern. A constant stays where it lies."""
+        """
+        Make a weight of `size` bytes that repeat the pattern. A constant that is
+        already whole and aligned is not copied.
+        """
         data = np.frombuffer(pattern, np.uint8)
         if mutable or data.size != size or data.ctypes.data % alignment:
             room = np.zeros(size + alignment, np.uint8)
@@ -49,8 +52,10 @@ class Weight:
 
 def take_weights(module: ModuleOp) -> dict[str, Weight]:
     """
-    Take the data out of these globals, and mark them as imported. A constant gets the
-    alignment that it asks for only if the program could tell.
+    Take the data out of large or mutable globals, and mark those as imported.
+
+    A weight gets the alignment that it asks for only if the program can see addresses,
+    since aligning it may take a copy.
     """
     shows_addresses = any(external_uses(module)) or any(
         isinstance(op, memref.ExtractAlignedPointerAsIndexOp) for op in module.walk()
@@ -79,7 +84,10 @@ def take_weights(module: ModuleOp) -> dict[str, Weight]:
 
 
 def inline_resources(module: ModuleOp) -> None:
-    """Spell out the remaining constants, so that the text holds their data."""
+    """
+    Turn each remaining `dense_resource` into a `dense`, so that the module's text holds
+    its data.
+    """
     for op in module.walk():
         if isinstance(op, memref.GlobalOp):
             if (literal := literal_of(op)) is not None:

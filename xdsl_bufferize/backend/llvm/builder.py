@@ -1,4 +1,4 @@
-"""Emitting ops of xDSL's llvm dialect, and the symbols that they need."""
+"""A builder for xDSL's llvm dialect, and the module-level symbols that it needs."""
 
 import struct
 from collections.abc import Sequence
@@ -37,6 +37,7 @@ FLOATS = (Float16Type, Float32Type, Float64Type)
 
 @cache
 def _converted(type_: Attribute) -> Attribute | None:
+    """Return the LLVM form of a type, or None if it has none."""
     if isinstance(type_, IndexType):
         return i64
     if isinstance(type_, IntegerType):
@@ -56,13 +57,17 @@ def _position(number: int) -> DenseArrayBase:
 
 
 def llvm_type(op: Operation, type_: Attribute) -> Attribute:
+    """Return the LLVM form of a type, or raise an error at the op that uses it."""
     if (converted := _converted(type_)) is None:
         raise unsupported(op, f"with the type {type_}")
     return converted
 
 
 def packed(types: Sequence[Attribute]) -> Attribute | None:
-    """The one type in which a function returns all of these."""
+    """
+    Return the LLVM result type of a function that has these results. It is None for no
+    result, and a struct for several.
+    """
     if len(types) > 1:
         return llvm.LLVMStructType.from_type_list(types)
     return types[0] if types else None
@@ -77,13 +82,14 @@ def new_function(
     exported: bool = True,
     variadic: bool = False,
 ) -> llvm.FuncOp:
+    """Make an `llvm.func`. Without a body, it is a declaration."""
     signature = llvm.LLVMFunctionType(inputs, output, variadic)
     linkage = llvm.LinkageAttr("external" if exported else "internal")
     return llvm.FuncOp(name, signature, linkage, body=body or Region())
 
 
 class Symbols:
-    """The declarations and strings that a module's functions need."""
+    """Collects the declarations and strings that are to be added to the module."""
 
     def __init__(self, exported: dict[str, Operation], hosted: bool) -> None:
         self._exported, self.hosted = exported, hosted
@@ -91,17 +97,18 @@ class Symbols:
         self.strings: dict[str, llvm.GlobalOp] = {}
 
     def declare(self, user: Operation, function: llvm.FuncOp) -> None:
+        """Declare an outside function for the op `user`, unless its name clashes."""
         name = function.sym_name.data
         if name in self._exported:
             message = f"@{name} hides a function of the C library; rename it"
             notes = [(user, "that one is needed here")]
             raise BufferizationError(self._exported[name], message, notes)
-        if self.functions.setdefault(name, function).function_type != (
-            function.function_type
-        ):
+        declared = self.functions.setdefault(name, function)
+        if declared.function_type != function.function_type:
             raise BufferizationError(user, f"@{name} is needed with two types")
 
     def string(self, text: str) -> str:
+        """Return the name of a global that holds the text as a C string."""
         if text not in self.strings:
             self.strings[text] = llvm.GlobalOp(
                 llvm.LLVMArrayType(len(text.encode()) + 1, i8),
@@ -114,25 +121,31 @@ class Symbols:
 
 
 class LLVMBuilder:
-    """Emits through `code`, into a function with this entry block."""
+    """
+    Inserts ops of the llvm dialect into the function that has this entry block.
+
+    The builder `base` holds the insertion point and the location.
+    """
 
     def __init__(
-        self, code: FoldingBuilder, entry: Block, symbols: Symbols, source: Operation
+        self, base: FoldingBuilder, entry: Block, symbols: Symbols, source: Operation
     ) -> None:
-        self.code, self.entry, self.symbols = code, entry, symbols
+        self.base, self.entry, self.symbols = base, entry, symbols
         self.source = source
         """The op that errors point at."""
         self._constants: dict[tuple[bytes | int, Attribute], SSAValue] = {}
 
     def value(self, op: Operation) -> SSAValue:
-        return self.code.value(op)
+        return self.base.value(op)
 
     def in_entry(self, op: Operation) -> SSAValue:
-        op.location = self.code.location
-        return self.code.builder.insert(op, InsertPoint.at_start(self.entry)).results[0]
+        """Insert an op at the start of the function, and return its result."""
+        with self.base.at(InsertPoint.at_start(self.entry)):
+            return self.value(op)
 
     def constant(self, number: float, type_: Attribute = i64) -> SSAValue:
-        # Only their bytes tell all zeros and all NaNs apart.
+        """Return a constant. Each is made once, at the start of the function."""
+        # A float's key is its bytes, since 0.0 equals -0.0 and no NaN equals itself.
         bits = struct.pack("d", number) if isinstance(number, float) else number
         if (key := (bits, type_)) not in self._constants:
             if isinstance(type_, FLOATS):
@@ -144,10 +157,14 @@ class LLVMBuilder:
         return self._constants[key]
 
     def opaque(self, op: Operation) -> SSAValue:
-        """The address of a global or an alloca, to which llvmlite would give a type."""
+        """
+        Insert an op that gives the address of a global or an alloca, and cast that to
+        an opaque pointer. Without the cast, llvmlite would give it a typed pointer.
+        """
         return self.value(llvm.BitcastOp(self.value(op), POINTER))
 
     def string(self, text: str) -> SSAValue:
+        """Return the address of a C string that holds the text."""
         return self.opaque(llvm.AddressOfOp(self.symbols.string(text), POINTER))
 
     def compare(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
@@ -155,6 +172,7 @@ class LLVMBuilder:
         return self.value(llvm.ICmpOp(a, b, IntegerAttr(number, i64)))
 
     def resized(self, value: SSAValue, type_: Attribute, signed: bool) -> SSAValue:
+        """Truncate or extend an integer, or each lane of a vector, to this type."""
         old, new = (width_of(scalar_of(each)) for each in (value.type, type_))
         if new < old:
             return self.value(llvm.TruncOp(value, type_))
@@ -165,7 +183,8 @@ class LLVMBuilder:
     def call(
         self, name: str, operands: Sequence[SSAValue], results: Sequence[Attribute] = ()
     ) -> Sequence[SSAValue]:
-        made = self.code.insert(
+        """Call a function, and return its results, unpacked if there are several."""
+        made = self.base.insert(
             llvm.CallOp(name, *operands, return_type=packed(results))
         )
         return self.fields(made.results[0]) if len(results) > 1 else made.results
@@ -173,7 +192,9 @@ class LLVMBuilder:
     def library(
         self, name: str, operands: Sequence[SSAValue], *results: Attribute
     ) -> Sequence[SSAValue]:
-        """Call a function from outside the module."""
+        """
+        Declare a function from outside the module, call it, and return its results.
+        """
         inputs = [operand.type for operand in operands]
         self.symbols.declare(self.source, new_function(name, inputs, packed(results)))
         return self.call(name, operands, results)
@@ -185,14 +206,18 @@ class LLVMBuilder:
         result: Attribute,
         *suffix: Attribute,
     ) -> SSAValue:
+        """
+        Call an LLVM intrinsic. Its full name has the result's type, then `suffix`.
+        """
         full = intrinsic_name(name, result, *suffix)
         return self.value(llvm.CallIntrinsicOp(full, operands, [result]))
 
     def field(self, whole: SSAValue, position: int, type_: Attribute) -> SSAValue:
+        """Return one member of a struct or an array."""
         return self.value(llvm.ExtractValueOp(_position(position), whole, type_))
 
     def fields(self, whole: SSAValue) -> list[SSAValue]:
-        """The members of a struct or an array."""
+        """Return all members of a struct or an array."""
         type_ = whole.type
         if isinstance(type_, llvm.LLVMArrayType):
             return [self.field(whole, n, type_.type) for n in range(type_.size.data)]
@@ -200,25 +225,31 @@ class LLVMBuilder:
         return [self.field(whole, n, member) for n, member in enumerate(type_.types)]
 
     def aggregate(self, type_: Attribute, members: Sequence[SSAValue]) -> SSAValue:
+        """Build a struct or an array from its members."""
         whole = self.value(llvm.UndefOp(type_))
         for position, member in enumerate(members):
             whole = self.value(llvm.InsertValueOp(_position(position), whole, member))
         return whole
 
     def pack(self, values: Sequence[SSAValue]) -> SSAValue | None:
+        """Join a function's results into one value, of the type that `packed` gives."""
         type_ = packed([value.type for value in values])
         if type_ is None or len(values) == 1:
             return values[0] if values else None
         return self.aggregate(type_, values)
 
     def return_(self, values: Sequence[SSAValue]) -> None:
-        self.code.insert(llvm.ReturnOp(self.pack(values)))
+        self.base.insert(llvm.ReturnOp(self.pack(values)))
 
     def unless(self, condition: SSAValue) -> Block:
-        """Go on in a new block if the condition holds; gives the other block."""
-        here, then, otherwise = self.code.point.block, Block(), Block()
+        """
+        Branch on the condition, and go on inserting where it holds.
+
+        Returns the empty block that runs if it does not hold, for the caller to fill.
+        """
+        here, then, otherwise = self.base.point.block, Block(), Block()
         assert here.parent is not None
         here.parent.insert_block_after([otherwise, then], here)
-        self.code.insert(llvm.CondBrOp(condition, then, (), otherwise, ()))
-        self.code.point = InsertPoint.at_end(then)
+        self.base.insert(llvm.CondBrOp(condition, then, (), otherwise, ()))
+        self.base.point = InsertPoint.at_end(then)
         return otherwise

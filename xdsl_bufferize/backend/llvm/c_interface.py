@@ -1,4 +1,13 @@
-"""MLIR's two calling conventions, to and from the lowered functions."""
+"""
+Wrappers between MLIR's two C calling conventions and our lowered functions.
+
+A lowered function takes only what a memref's type leaves open. C passes it all:
+
+    @f(%m: memref<?xf32>)                          the program's function
+    xb.body.f(allocated, aligned, size)            its lowered form
+    f(allocated, aligned, offset, size, stride)    the expanded convention
+    _mlir_ciface_f(&descriptor)                    the convention by pointer
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -30,6 +39,7 @@ C_PREFIX = "_mlir_ciface_"
 
 
 def memref_signature(function: func.FuncOp) -> FunctionType:
+    """Return the type that the function had before it was lowered."""
     signature = function.attributes.get(runtime.MEMREF_SIGNATURE)
     return signature if isinstance(signature, FunctionType) else function.function_type
 
@@ -39,7 +49,12 @@ def _extensions(
     types: Iterable[Attribute],
     given: Iterable[DictionaryAttr] | None,
 ) -> list[DictionaryAttr]:
-    """The attributes of each value, from those of the lowered function."""
+    """
+    Return the `signext` or `zeroext` attribute, if any, of each C value.
+
+    `types` and `given` describe the lowered values. The first one of each C value
+    decides.
+    """
     names = runtime.extensions(types, given)
     starts = [0, *accumulate(value.lowered_count for value in values)][:-1]
     return [
@@ -49,7 +64,9 @@ def _extensions(
 
 
 class Interface:
-    """Makes the functions through which C and a lowered function call each other."""
+    """
+    Makes the wrappers through which C and the lowered function `inner` call each other.
+    """
 
     def __init__(self, function: func.FuncOp, inner: str, symbols: Symbols) -> None:
         signature = memref_signature(function)
@@ -65,9 +82,14 @@ class Interface:
         )
 
     def _extended(self, made: llvm.FuncOp, by_pointer: bool) -> llvm.FuncOp:
-        """Say how narrow integers fill their registers."""
+        """
+        Give a wrapper the attributes that say how its narrow integers are widened.
+        """
         function, types = self.function, self.function.function_type
-        inputs = [DictionaryAttr({})] * (by_pointer and self.result_in_memory)
+        inputs: list[DictionaryAttr] = []
+        if by_pointer and self.result_in_memory:
+            # The first argument points at the results.
+            inputs.append(DictionaryAttr({}))
         each = _extensions(self.inputs, types.inputs, function.arg_attrs)
         for value, attributes in zip(self.inputs, each, strict=True):
             inputs += [attributes] * (1 if by_pointer else len(value.field_types))
@@ -79,6 +101,7 @@ class Interface:
         return made
 
     def _start(self, inputs: Sequence[Attribute]) -> LLVMBuilder:
+        """Begin the body of a wrapper that has these argument types."""
         Region(entry := Block(arg_types=inputs))
         code = ScalarBuilder.at_end(entry, self.function)
         return LLVMBuilder(code, entry, self.symbols, self.function)
@@ -86,7 +109,8 @@ class Interface:
     def _finish(
         self, b: LLVMBuilder, name: str, result: SSAValue | None, exported: bool = True
     ) -> llvm.FuncOp:
-        b.code.insert(llvm.ReturnOp(result))
+        """End the body with a return of `result`, and make a function of it."""
+        b.base.insert(llvm.ReturnOp(result))
         output = None if result is None else result.type
         made = new_function(
             name, b.entry.arg_types, output, b.entry.parent, exported=exported
@@ -97,6 +121,10 @@ class Interface:
     def _call_in(
         self, b: LLVMBuilder, fields: Sequence[Sequence[SSAValue]]
     ) -> SSAValue | None:
+        """
+        Call the lowered function on the fields of each C argument, and return its
+        results as one C value.
+        """
         pairs = zip(self.inputs, fields, strict=True)
         operands = [part for value, each in pairs for part in value.lowered(b, each)]
         results = iter(b.call(self.inner, operands, self.lowered_outputs))
@@ -105,7 +133,7 @@ class Interface:
         )
 
     def expanded(self) -> llvm.FuncOp:
-        """`@f`, which takes each field of a memref as an argument."""
+        """Make the wrapper `@f`, which takes each field of a memref as an argument."""
         b = self._start([type_ for value in self.inputs for type_ in value.field_types])
         arguments = iter(b.entry.args)
         fields = [[next(arguments) for _ in value.field_types] for value in self.inputs]
@@ -113,42 +141,45 @@ class Interface:
         return self._extended(made, by_pointer=False)
 
     def by_pointer(self) -> llvm.FuncOp:
-        """`@_mlir_ciface_f`, which takes pointers: to its results, then to memrefs."""
+        """
+        Make the wrapper `@_mlir_ciface_f`, which takes each memref by a pointer.
+
+        If the results form a struct, a first argument points at the room for them.
+        """
         inputs = [POINTER if value.by_pointer else value.type for value in self.inputs]
-        b = self._start([POINTER] * self.result_in_memory + inputs)
-        arguments = b.entry.args[self.result_in_memory :]
-        fields = [
-            value.split(
-                b,
-                b.value(llvm.LoadOp(given, value.type)) if value.by_pointer else given,
-            )
-            for value, given in zip(self.inputs, arguments, strict=True)
-        ]
+        result_pointer = [POINTER] if self.result_in_memory else []
+        b = self._start([*result_pointer, *inputs])
+        arguments = b.entry.args[len(result_pointer) :]
+        fields: list[Sequence[SSAValue]] = []
+        for value, argument in zip(self.inputs, arguments, strict=True):
+            if value.by_pointer:
+                argument = b.value(llvm.LoadOp(argument, value.type))
+            fields.append(value.split(b, argument))
         result = self._call_in(b, fields)
         if result is not None and self.result_in_memory:
-            b.code.insert(llvm.StoreOp(result, b.entry.args[0]))
+            b.base.insert(llvm.StoreOp(result, b.entry.args[0]))
             result = None
         elif result is not None and result.type == i1:
-            result = b.resized(result, i8, signed=False)  # As C's bool.
+            # C's `bool` is a whole byte.
+            result = b.resized(result, i8, signed=False)
         made = self._finish(b, C_PREFIX + self.name, result)
         return self._extended(made, by_pointer=True)
 
     def outward(self) -> llvm.FuncOp:
-        """The lowered form of a declared function. It calls the real one."""
+        """Make the lowered form of a declared function, which calls the C function."""
         b = self._start(self.lowered_inputs)
         arguments = iter(b.entry.args)
         fields = [value.fields(b, arguments) for value in self.inputs]
         results = [self.result] if self.result else []
         by_pointer = "llvm.emit_c_interface" in self.function.attributes
-        if not by_pointer:
-            whole = b.library(
-                self.name, [each for of in fields for each in of], *results
-            )
-        else:
+        if by_pointer:
+            callee = C_PREFIX + self.name
             whole = self._call_by_pointer(b, fields, results)
-        self._extended(
-            self.symbols.functions[C_PREFIX * by_pointer + self.name], by_pointer
-        )
+        else:
+            callee = self.name
+            operands = [field for argument in fields for field in argument]
+            whole = b.library(callee, operands, *results)
+        self._extended(self.symbols.functions[callee], by_pointer)
         parts = b.fields(whole[0]) if len(self.outputs) > 1 else whole
         lowered = [
             out.lowered(b, out.split(b, part), owned=True)
@@ -160,7 +191,12 @@ class Interface:
         return self._finish(b, self.inner, result, exported=False)
 
     def _adopt(self, b: LLVMBuilder, results: Sequence[Sequence[SSAValue]]) -> None:
-        """The runtime frees only what it knows. An argument is no new block."""
+        """
+        Register each memref that C returns with the runtime, so that it can be freed.
+
+        A result that is one of the arguments is no new allocation, so null is passed in
+        its place.
+        """
         lent = [value for value in b.entry.args if value.type == POINTER]
         for out, values in zip(self.outputs, results, strict=True):
             if out.by_pointer:
@@ -178,12 +214,13 @@ class Interface:
         fields: Sequence[Sequence[SSAValue]],
         results: Sequence[Attribute],
     ) -> Sequence[SSAValue]:
+        """Call a `_mlir_ciface_` function, with its descriptors on our stack."""
         operands: list[SSAValue] = []
         for value, each in zip(self.inputs, fields, strict=True):
             operand = whole = value.joined(b, each)
             if value.by_pointer:
                 operand = b.value(llvm.AllocaOp(b.constant(1), value.type))
-                b.code.insert(llvm.StoreOp(whole, operand))
+                b.base.insert(llvm.StoreOp(whole, operand))
             operands.append(operand)
         if not self.result_in_memory:
             return b.library(C_PREFIX + self.name, operands, *results)

@@ -1,6 +1,12 @@
 """
-An argument or a result in its three forms: the values of the lowered function, the
-fields that MLIR passes one by one, and the one value that MLIR returns or points at.
+Converts an argument or a result among its three forms. For `memref<?xf32>` they are:
+
+    lowered    allocated, aligned, size
+    fields     allocated, aligned, offset, size, stride
+    whole      { allocated, aligned, offset, [size], [stride] }
+
+Our own functions take the lowered form. MLIR's C convention passes the fields one by
+one, and returns the whole value or points at it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,32 +31,47 @@ Values = Sequence[SSAValue]
 
 
 class CValue:
-    """As it stands, a scalar."""
+    """
+    The three forms of one type. This base class serves scalars, whose forms are all the
+    same.
+    """
 
     by_pointer = False
-    """Whether `_mlir_ciface_` functions take its address."""
+    """Whether `_mlir_ciface_` functions take the value by its address."""
 
     def __init__(self, type_: Attribute) -> None:
         self.type, self.field_types, self.lowered_count = type_, [type_], 1
 
     def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
-        """`owned` is for a result, whose descriptor belongs to the caller."""
+        """
+        Convert the fields to the lowered form.
+
+        `owned` is true for a result, whose descriptor the caller has to free.
+        """
         return fields
 
     def fields(
         self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
     ) -> Values:
+        """
+        Consume this value's lowered form from the iterator, and return its fields.
+        """
         return [next(lowered)]
 
     def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
+        """Convert the fields to the whole value."""
         return fields[0]
 
     def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
+        """Convert the whole value to its fields."""
         return [whole]
 
 
 class _BrainFloat(CValue):
-    """xDSL cannot emit LLVM's `bfloat`, which travels in the registers of a `half`."""
+    """
+    A `bf16`, which is lowered to an `i16`. xDSL cannot emit LLVM's `bfloat`, so C sees
+    a `half`, which travels in the same registers.
+    """
 
     def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
         return [b.value(llvm.BitcastOp(fields[0], i16))]
@@ -62,6 +83,10 @@ class _BrainFloat(CValue):
 
 
 class _Complex(CValue):
+    """
+    A complex number, which C sees as one struct and which is lowered to two parts.
+    """
+
     def __init__(self, part: CValue) -> None:
         super().__init__(llvm.LLVMStructType.from_type_list([part.type] * 2))
         self.part, self.lowered_count = part, 2
@@ -77,6 +102,8 @@ class _Complex(CValue):
 
 
 class _Ranked(CValue):
+    """A ranked memref. Its lowered form leaves out the numbers that its type gives."""
+
     by_pointer = True
 
     def __init__(self, layout: Layout) -> None:
@@ -97,16 +124,20 @@ class _Ranked(CValue):
         for position, number in reversed(list(enumerate(layout.numbers))):
             if number is not None:
                 given[position] = b.constant(number)
+        # The strides that are still missing are those of the identity layout. Each
+        # is the next stride times the next size.
         for position in range(2 * rank, rank, -1):
             if position not in given:
-                inner = given[position + 1], given[position + 1 - rank]
-                given[position] = b.value(llvm.MulOp(*inner))
+                stride, size = given[position + 1], given[position + 1 - rank]
+                given[position] = b.value(llvm.MulOp(stride, size))
         return fields + [given[position] for position in sorted(given)]
 
     def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
         members, rank = list(fields[:3]), len(self.layout.sizes)
-        for part in (fields[3 : 3 + rank], fields[3 + rank :]) if rank else ():
-            members.append(b.aggregate(llvm.LLVMArrayType(rank, i64), part))
+        if rank:
+            sizes, strides = fields[3 : 3 + rank], fields[3 + rank :]
+            array = llvm.LLVMArrayType(rank, i64)
+            members += [b.aggregate(array, sizes), b.aggregate(array, strides)]
         return b.aggregate(self.type, members)
 
     def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
@@ -115,7 +146,10 @@ class _Ranked(CValue):
 
 
 class _Unranked(CValue):
-    """A rank, and the address of a ranked memref's struct."""
+    """
+    An unranked memref. C sees a rank and the address of a ranked memref's struct. The
+    lowered form is the rank and a memref that is padded to `MOST_RANK` dimensions.
+    """
 
     by_pointer = True
     _HEAD = (POINTER, POINTER, i64)
@@ -129,7 +163,12 @@ class _Unranked(CValue):
     def _words(
         self, b: LLVMBuilder, rank: SSAValue, struct: SSAValue
     ) -> list[tuple[SSAValue, SSAValue | None]]:
-        """Each lowered value's address, and for a size or stride whether it has one."""
+        """
+        Return the address in the struct of each lowered value after the rank.
+
+        A size or a stride comes with a flag that is false if its dimension is only
+        padding. Its address is then that of the struct's first word.
+        """
 
         def address(word: SSAValue) -> SSAValue:
             return b.value(llvm.GEPOp(struct, [llvm.GEP_USE_SSA_VAL], i64, [word]))
@@ -158,11 +197,9 @@ class _Unranked(CValue):
             types, self._words(b, rank, struct), strict=True
         ):
             value = b.value(llvm.LoadOp(address, type_))
-            values.append(
-                b.value(llvm.SelectOp(exists, value, b.constant(1)))
-                if exists
-                else value
-            )
+            if exists is not None:
+                value = b.value(llvm.SelectOp(exists, value, b.constant(1)))
+            values.append(value)
         if owned:
             b.library("free", [struct])
         return values
@@ -178,9 +215,9 @@ class _Unranked(CValue):
         stores = [
             llvm.StoreOp(next(lowered), at) for at, _ in self._words(b, rank, struct)
         ]
-        # The padding goes to the first word, so that one is written last.
+        # Padding is stored to the first word, so that word's own value is stored last.
         for store in reversed(stores):
-            b.code.insert(store)
+            b.base.insert(store)
         return [rank, struct]
 
     def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
@@ -191,6 +228,7 @@ class _Unranked(CValue):
 
 
 def c_value(function: func.FuncOp, type_: Attribute) -> CValue:
+    """Return the converter for one argument or result type of the function."""
     if is_unranked(type_):
         return _Unranked()
     if is_buffer(type_):

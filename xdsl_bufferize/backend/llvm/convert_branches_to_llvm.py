@@ -1,3 +1,5 @@
+"""The last step for LLVM: from branches and scalar ops to the llvm dialect."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -63,10 +65,11 @@ _INTRINSICS = {
     runtime.RESTORE_STACK: "llvm.stackrestore.p0",
 }
 _LARGEST_SPLAT = 1 << 28
+"""A global that repeats one value other than zero may have this many bytes."""
 
 
 def _refuse_huge_splat(op: memref.GlobalOp, value: Attribute | None) -> None:
-    """A few bytes of text would become gigabytes of LLVM IR."""
+    """Refuse a splat whose few bytes of text would become gigabytes of LLVM IR."""
     if not isinstance(value, DenseIntOrFPElementsAttr):
         return
     pattern, count = repeats_of(value.data) or (b"", 0)
@@ -77,34 +80,40 @@ def _refuse_huge_splat(op: memref.GlobalOp, value: Attribute | None) -> None:
 
 
 def inner_name(name: str) -> str:
-    """The name of a function's body, which no C function can have."""
+    """Return the symbol of a lowered function. No C function can have that name."""
     return f"xb.body.{name}"
 
 
 def data_name(name: str) -> str:
-    """The name of a global that the module does not export."""
+    """Return the symbol of a global that the module does not export."""
     return f"xb.data.{name}"
 
 
 class _Function(OneToOne):
+    """Translates one function to the llvm dialect."""
+
     def __init__(self, function: func.FuncOp, module: "ConvertToLLVM") -> None:
         super().__init__(function)
         self.module = module
         self.order = self.new_blocks(function.body)
-        self.b = LLVMBuilder(self.code, self.entry, module.symbols, function)
+        self.llvm_builder = LLVMBuilder(self.code, self.entry, module.symbols, function)
 
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         return (llvm_type(self.op, type_),)
 
     def require(self, op: Operation, condition: SSAValue, message: str) -> None:
+        """
+        Stop the program, with the op's source position, unless the condition holds.
+        """
         message = f"{place(op)}: error: {message}"
-        libc.require(self.b, condition, failure_of(op), message)
+        libc.require(self.llvm_builder, condition, failure_of(op), message)
 
     def branch(self, op: cf.ConditionalBranchOp) -> None:
         then, otherwise = (self.blocks[block] for block in op.successors)
         passed = self.send_all(op.else_arguments)
         if then is otherwise:
-            # LLVM cannot tell two edges between the same blocks apart.
+            # LLVM cannot tell two edges between the same blocks apart, so one of them
+            # goes through a block of its own.
             otherwise, passed = Block([llvm.BrOp(then, *passed)]), []
             here = self.code.point.block
             assert here.parent is not None
@@ -115,61 +124,84 @@ class _Function(OneToOne):
             made.attributes[runtime.INDEPENDENT] = UnitAttr()
 
     def call(self, op: func.CallOp, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        """
+        Emit a call of the program's own function or of the runtime, and return its
+        results.
+        """
         name, results = op.callee.string_value(), self.all_types(op.result_types)
-        if runtime.PARALLEL in op.attributes and self.b.symbols.hosted:
+        if runtime.PARALLEL in op.attributes and self.llvm_builder.symbols.hosted:
             inputs = [operand.type for operand in operands]
-            return self.b.call(sharing(self.b, inner_name(name), inputs), operands)
+            return self.llvm_builder.call(
+                sharing(self.llvm_builder, inner_name(name), inputs), operands
+            )
         if name == runtime.TEXT:
-            return [self.b.string(cast(StringAttr, op.attributes["text"]).data)]
+            return [
+                self.llvm_builder.string(cast(StringAttr, op.attributes["text"]).data)
+            ]
         if name not in runtime.SIGNATURES:
-            return self.b.call(inner_name(name), operands, results)
+            return self.llvm_builder.call(inner_name(name), operands, results)
         if name in _INTRINSICS:
             made = llvm.CallIntrinsicOp(_INTRINSICS[name], operands, results)
             return self.code.insert(made).results
         if name in runtime.COMPARE_EXCHANGE.values():
-            return [libc.compare_exchange(self.b, operands)]
+            return [libc.compare_exchange(self.llvm_builder, operands)]
         if name == runtime.ALLOC and self.module.uses_c_heap:
-            start = libc.allocate(self.b, operands[0], operands[1], place(op))
-            self.b.library("__xb_adopt", [start])
+            start = libc.allocate(
+                self.llvm_builder, operands[0], operands[1], place(op)
+            )
+            self.llvm_builder.library("__xb_adopt", [start])
             return [start]
-        if not self.b.symbols.hosted:
-            return libc.call_runtime(self.b, name, operands, place(op))
+        if not self.llvm_builder.symbols.hosted:
+            return libc.call_runtime(self.llvm_builder, name, operands, place(op))
         if name in runtime.MAY_FAIL:
-            operands = [*operands, self.b.string(place(op))]
-        return self.b.library(name, operands, *results)
+            operands = [*operands, self.llvm_builder.string(place(op))]
+        return self.llvm_builder.library(name, operands, *results)
 
-    def results(self, op: Operation, x: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        b = self.b
+    def results(
+        self, op: Operation, operands: Sequence[SSAValue]
+    ) -> Sequence[SSAValue]:
+        """Emit one op on its translated operands, and return its results."""
+        b = self.llvm_builder
         if op.dialect_name() in ("arith", "math"):
-            return [lower_on_rows(b, op, x) or lower_scalar(b, op, x)]
+            return [lower_on_rows(b, op, operands) or lower_scalar(b, op, operands)]
         if op.dialect_name() == "vector":
-            return lower_vector_op(b, op, x)
+            return lower_vector_op(b, op, operands)
         match op:
             case ptr.PtrAddOp():
                 at = [llvm.GEP_USE_SSA_VAL]
-                return [b.value(llvm.GEPOp(x[0], at, i8, x[1:], inbounds=True))]
+                return [
+                    b.value(
+                        llvm.GEPOp(operands[0], at, i8, operands[1:], inbounds=True)
+                    )
+                ]
             case ptr.LoadOp():
                 type_ = llvm_type(op, op.res.type)
-                return [b.value(llvm.LoadOp(x[0], type_, memory_alignment(type_)))]
+                return [
+                    b.value(llvm.LoadOp(operands[0], type_, memory_alignment(type_)))
+                ]
             case ptr.StoreOp():
-                self.code.insert(llvm.StoreOp(x[1], x[0], memory_alignment(x[1].type)))
+                self.code.insert(
+                    llvm.StoreOp(
+                        operands[1], operands[0], memory_alignment(operands[1].type)
+                    )
+                )
             case llvm.CallIntrinsicOp():
                 results = self.all_types(op.result_types)
                 return self.code.insert(
-                    llvm.CallIntrinsicOp(op.intrin, x, results)
+                    llvm.CallIntrinsicOp(op.intrin, operands, results)
                 ).results
             case ptr.ToPtrOp():
-                return x
+                return operands
             case func.CallOp():
-                return self.call(op, x)
+                return self.call(op, operands)
             case func.ReturnOp():
-                b.return_(x)
+                b.return_(operands)
             case cf.BranchOp():
-                self.code.insert(llvm.BrOp(self.blocks[op.successor], *x))
+                self.code.insert(llvm.BrOp(self.blocks[op.successor], *operands))
             case cf.ConditionalBranchOp():
                 self.branch(op)
             case cf.AssertOp():
-                self.require(op, x[0], op.msg.data)
+                self.require(op, operands[0], op.msg.data)
             case ub.UnreachableOp():
                 self.require(op, b.constant(0, i1), "ub.unreachable was reached")
                 self.code.insert(llvm.UnreachableOp())
@@ -177,26 +209,27 @@ class _Function(OneToOne):
                 op.alignment and op.memref.type.element_type == i8
             ):
                 count = op.memref.type.element_count()
-                size = x[0] if x else b.constant(count)
+                size = operands[0] if operands else b.constant(count)
                 if not is_in_frame(op) or count > FRAME_BYTES:
-                    # Knowing the size, LLVM would take the room before it is checked.
+                    # If LLVM knew the size, it would take the room on entry, before the
+                    # stack is checked. Empty inline assembly hides it.
                     size = b.value(llvm.InlineAsmOp("", "=r,0", [size], [i64], 0, True))
                 return [b.opaque(llvm.AllocaOp(size, i8, op.alignment.value.data))]
             case memref.GetGlobalOp():
                 name = self.module.global_names[op.name_.string_value()]
                 return [b.opaque(llvm.AddressOfOp(name, POINTER))]
-            case UnrealizedConversionCastOp() if len(x) == len(op.results) == 1:
-                if x[0].type == POINTER:
-                    x = [b.value(llvm.PtrToIntOp(x[0]))]
-                if x[0].type != llvm_type(op, op.result_types[0]):
+            case UnrealizedConversionCastOp() if len(operands) == len(op.results) == 1:
+                if operands[0].type == POINTER:
+                    operands = [b.value(llvm.PtrToIntOp(operands[0]))]
+                if operands[0].type != llvm_type(op, op.result_types[0]):
                     raise unsupported(op)
-                return x
+                return operands
             case _:
                 raise unsupported(op)
         return ()
 
     def translate(self, op: Operation) -> None:
-        self.b.source = op
+        self.llvm_builder.source = op
         self.receive_all(op.results, self.results(op, self.send_all(op.operands)))
 
     def rebuilt(self) -> Operation:
@@ -214,6 +247,8 @@ class _Function(OneToOne):
 
 
 class ConvertToLLVM(RewritePattern):
+    """Converts each function and global, and holds what they share."""
+
     def __init__(self, module: ModuleOp, hosted: bool) -> None:
         self.called = runtime.called_names(module)
         self.uses_c_heap = hosted and runtime.C_HEAP in module.attributes
@@ -229,6 +264,7 @@ class ConvertToLLVM(RewritePattern):
         self.symbols, self.exported = Symbols(exported, hosted), exported
 
     def function(self, op: func.FuncOp) -> list[Operation]:
+        """Return the lowered function, with the C wrappers that it needs."""
         name = op.sym_name.data
         if not op.body.blocks:
             if name in runtime.SIGNATURES or name not in self.called:
@@ -241,6 +277,7 @@ class ConvertToLLVM(RewritePattern):
         return made
 
     def global_(self, op: memref.GlobalOp) -> llvm.GlobalOp:
+        """Return the global as a flat LLVM array."""
         type_ = op.type
         element, count = llvm_type(op, type_.element_type), type_.element_count()
         name, value = self.global_names[op.sym_name.data], literal_of(op)
@@ -249,11 +286,11 @@ class ConvertToLLVM(RewritePattern):
         elif isinstance(value, UnitAttr):
             value = dense_of(element, (count,), bytes(item_bytes(op, type_, 64)))
         _refuse_huge_splat(op, value)
-        # A stray store to read-only memory would end the host. LLVM still finds
-        # which of its own globals nothing stores to.
-        is_fixed = op.constant is not None and not (
-            self.symbols.hosted and value is not None
-        )
+        # Hosted constants stay writable, since a stray store to read-only memory would
+        # end the Python process. LLVM still finds which of its own globals nothing
+        # stores to.
+        stays_writable = self.symbols.hosted and value is not None
+        is_fixed = op.constant is not None and not stays_writable
         made = llvm.GlobalOp(
             llvm.LLVMArrayType(count, element),
             name,

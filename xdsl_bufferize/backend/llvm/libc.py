@@ -1,4 +1,4 @@
-"""The runtime in terms of the C library, for code that is linked on its own."""
+"""Implements the runtime with the C library, for code that is linked on its own."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,7 @@ _SEQUENTIALLY_CONSISTENT = 5
 
 
 def _abort(b: LLVMBuilder, message: SSAValue) -> None:
+    """Flush all output, write the message to stderr, and abort."""
     everything = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
     b.library("fflush", [everything], i32)
     for text in (message, b.string("\n")):
@@ -33,17 +34,24 @@ def _abort(b: LLVMBuilder, message: SSAValue) -> None:
 
 
 def require(b: LLVMBuilder, condition: SSAValue, failure: int, message: str) -> None:
-    """A failure goes to the host if there is one, and else prints and aborts."""
-    with b.code.at(InsertPoint.at_end(b.unless(condition))):
+    """
+    Stop the program unless the condition holds.
+
+    Hosted code reports the failure to its host. Other code prints the message and
+    aborts.
+    """
+    with b.base.at(InsertPoint.at_end(b.unless(condition))):
         if b.symbols.hosted:
             b.library(runtime.FAIL, [b.constant(failure, i32), b.string(message)])
         else:
             _abort(b, b.string(message))
-        b.code.insert(llvm.UnreachableOp())
+        b.base.insert(llvm.UnreachableOp())
 
 
 def allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
-    # C asks for a multiple of the alignment, and lets no bytes give null.
+    """Call `aligned_alloc`, and stop the program if it returns null."""
+    # C wants a multiple of the alignment, and may return null for zero bytes. So the
+    # size becomes `((max(size, 1) - 1) | (alignment - 1)) + 1`.
     spare = b.value(llvm.SubOp(alignment, one := b.constant(1)))
     last = b.value(llvm.SubOp(b.intrinsic("umax", [size, one], i64), one))
     size = b.value(llvm.AddOp(b.value(llvm.OrOp(last, spare)), one))
@@ -55,29 +63,39 @@ def allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
 
 def compare_exchange_name(size: int) -> str:
     """
-    xDSL cannot emit an atomic instruction, so this function of libatomic stands for
-    one. `native.emit` gives it a body.
+    Return the name of libatomic's compare-and-exchange on this many bytes.
+
+    xDSL cannot emit an atomic instruction, so a call of this function stands for one.
+    `native.emit` gives it a body.
     """
     return f"__atomic_compare_exchange_{size}"
 
 
 def compare_exchange(b: LLVMBuilder, operands: Sequence[SSAValue]) -> SSAValue:
+    """
+    Emit `runtime.COMPARE_EXCHANGE`, and return the value that was found.
+
+    libatomic takes the expected value by its address, and writes there what it found.
+    """
     address, expected, new = operands
     one = llvm.ConstantOp(IntegerAttr(1, i64), i64)
     room = b.in_entry(llvm.AllocaOp(one, expected.type))
     b.in_entry(one)
-    slot = b.value(llvm.BitcastOp(room, POINTER))
-    b.code.insert(llvm.StoreOp(expected, slot))
+    expected_at = b.value(llvm.BitcastOp(room, POINTER))
+    b.base.insert(llvm.StoreOp(expected, expected_at))
     order = b.constant(_SEQUENTIALLY_CONSISTENT, i32)
     name = compare_exchange_name(width_of(new.type) // 8)
-    b.library(name, [address, slot, new, order, order], i1)
-    return b.value(llvm.LoadOp(slot, expected.type))
+    b.library(name, [address, expected_at, new, order, order], i1)
+    return b.value(llvm.LoadOp(expected_at, expected.type))
 
 
 def call_runtime(
     b: LLVMBuilder, name: str, operands: Sequence[SSAValue], place: str
 ) -> Sequence[SSAValue]:
-    """What stands for a call of the runtime. The stack is not checked."""
+    """
+    Emit C library calls in place of one call of the runtime, and return its results. A
+    check of the stack is dropped.
+    """
     if name == runtime.ALLOC:
         return [allocate(b, operands[0], operands[1], place)]
     if name == runtime.FREE:
@@ -92,7 +110,7 @@ def call_runtime(
             b.source, new_function("printf", [POINTER], i32, variadic=True)
         )
         text = b.string(_FORMATS[name])
-        b.code.insert(
+        b.base.insert(
             llvm.CallOp("printf", text, value, return_type=i32, variadic_args=1)
         )
     return ()

@@ -1,7 +1,8 @@
-from collections.abc import Sequence
+"""The pipeline that takes bufferized IR to xDSL's llvm dialect."""
+
 from dataclasses import dataclass
 
-from xdsl_bufferize.backend.core.lowering_passes import Lowering
+from xdsl_bufferize.backend.core.lowering_passes import Lowering, enabled
 from xdsl_bufferize.backend.kernels.allow_fastmath import AllowFastmathPass
 from xdsl_bufferize.backend.kernels.approximate_math import ApproximateMathPass
 from xdsl_bufferize.backend.kernels.decompose_softmax import DecomposeSoftmaxPass
@@ -15,7 +16,6 @@ from xdsl_bufferize.backend.kernels.outline_parallel_loops import (
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
-from xdsl_bufferize.backend.lower_to_loops import LowerToLoopsPass
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
 )
@@ -23,6 +23,9 @@ from xdsl_bufferize.backend.lowering.control.guard_overlapping_ops import (
     GuardOverlappingOpsPass,
 )
 from xdsl_bufferize.backend.lowering.control.lower_atomics import LowerAtomicsPass
+from xdsl_bufferize.backend.lowering.control.lower_function_values import (
+    LowerFunctionValuesPass,
+)
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     LowerLinalgToLoopsPass,
 )
@@ -32,11 +35,32 @@ from xdsl_bufferize.backend.lowering.control.lower_loops_to_branches import (
 from xdsl_bufferize.backend.lowering.control.simplify_control_flow import (
     SimplifyControlFlowPass,
 )
-from xdsl_bufferize.backend.vectors.lower_vectors_to_loops import (
-    LowerVectorsToLoopsPass,
+from xdsl_bufferize.backend.lowering.front_ends.lower_front_end_ops import (
+    LowerFrontEndOpsPass,
+)
+from xdsl_bufferize.backend.lowering.insert_runtime_checks import (
+    InsertRuntimeChecksPass,
+)
+from xdsl_bufferize.backend.lowering.memrefs.lower_memrefs_to_pointers import (
+    LowerMemrefsToPointersPass,
+)
+from xdsl_bufferize.backend.lowering.memrefs.lower_unranked_memrefs import (
+    LowerUnrankedMemrefsPass,
+)
+from xdsl_bufferize.backend.lowering.numbers.emulate_narrow_floats import (
+    EmulateNarrowFloatsPass,
+)
+from xdsl_bufferize.backend.lowering.numbers.expand_scalar_ops import (
+    ExpandScalarOpsPass,
+)
+from xdsl_bufferize.backend.lowering.numbers.lower_complex_to_reals import (
+    LowerComplexToRealsPass,
 )
 from xdsl_bufferize.backend.vectors.lower_vectors_to_rows import LowerVectorsToRowsPass
 from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
+    ConvertBufferizationToMemrefPass,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,27 +78,37 @@ class LowerToLlvmPass(Lowering, VectorPass):
     hosted: bool = False
     fastmath: bool = False
     fma: bool = False
-    """The target has a fused multiply-add, which `approximate-math` then uses."""
+    """Whether the target has a fused multiply-add for `approximate-math` to use."""
 
     def steps(self) -> tuple[CheckedPass, ...]:
-        fastmath = [AllowFastmathPass()] if self.fastmath else []
-        threads = [OutlineParallelLoopsPass()] if self.hosted else []
-        kernels = OutlineKernelsPass(vector_bits=self.vector_bits)
-        before: dict[type[CheckedPass], Sequence[CheckedPass]] = {
-            # Afterwards, atomics can no longer be told from stores.
-            ExpandCompositeOpsPass: [*threads, LowerAtomicsPass()],
-            SimplifyControlFlowPass: [DecomposeSoftmaxPass()],
-            LowerLinalgToLoopsPass: [*fastmath, GuardOverlappingOpsPass(), kernels],
-        }
-        steps: list[CheckedPass] = []
-        for step in LowerToLoopsPass(checks=self.checks).steps():
-            if isinstance(step, LowerVectorsToLoopsPass):
-                step = LowerVectorsToRowsPass(
-                    checks=self.checks, fastmath=self.fastmath
-                )
-            steps += [*before.get(type(step), ()), step]
-        return (
-            *steps,
+        return enabled(
+            ConvertBufferizationToMemrefPass(),
+            # This comes early, so that later steps see every callee.
+            LowerFunctionValuesPass(),
+            LowerFrontEndOpsPass(),
+            # A loop that has atomics stays on one thread, so they must still show.
+            OutlineParallelLoopsPass() if self.hosted else None,
+            # `expand-composite-ops` would make an atomic a plain load and store.
+            LowerAtomicsPass(),
+            ExpandCompositeOpsPass(),
+            DecomposeSoftmaxPass(),
+            SimplifyControlFlowPass(),
+            LowerVectorsToRowsPass(checks=self.checks, fastmath=self.fastmath),
+            LowerUnrankedMemrefsPass(),
+            ExpandScalarOpsPass(),
+            # A linalg op that is still whole is checked once, not at each element.
+            InsertRuntimeChecksPass() if self.checks else None,
+            # Kernels read the flags of the first pass, and reorder the iterations of
+            # any op that the second has left.
+            AllowFastmathPass() if self.fastmath else None,
+            GuardOverlappingOpsPass(),
+            OutlineKernelsPass(vector_bits=self.vector_bits),
+            # The ops that have not become kernels become plain loops.
+            LowerLinalgToLoopsPass(),
+            LowerMemrefsToPointersPass(),
+            LowerComplexToRealsPass(),
+            EmulateNarrowFloatsPass(),
+            # The two passes above make calls of `exp` and `log` of their own.
             ApproximateMathPass(fma=self.fma),
             LowerLoopsToBranchesPass(),
             ConvertBranchesToLlvmPass(hosted=self.hosted),

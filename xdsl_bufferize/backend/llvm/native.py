@@ -1,4 +1,4 @@
-"""From the llvm dialect to optimized LLVM IR and object code, with llvmlite."""
+"""Turns the llvm dialect into optimized LLVM IR and object code, with llvmlite."""
 
 from collections.abc import Iterable
 from importlib import import_module
@@ -16,14 +16,19 @@ from xdsl_bufferize.utils.options import OptionError
 from xdsl_bufferize.utils.progress import doing
 
 _INTERLEAVED = 4
+"""A loop that evaluates a polynomial works on this many vectors at once."""
 LARGE_TABLE = 128
-"""A global of more bytes is not spelled out as numbers."""
-# What Linux distributions build for, where LLVM's default has no floats.
+"""A global of more bytes than this is emitted as raw bytes, not as numbers."""
+# LLVM's default CPU for these targets has no floats, so they get the features and the
+# ABI that Linux distributions build for.
 _BASELINES = {"riscv64": ("+m,+a,+f,+d,+c", "lp64d")}
 
 
 def llvmlite(module: str = "llvmlite.binding") -> Any:
-    """A module that needs llvmlite, which has no type annotations."""
+    """
+    Import a module that needs llvmlite, or say how to install it. The result is
+    untyped, since llvmlite has no annotations.
+    """
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -35,7 +40,10 @@ def llvmlite(module: str = "llvmlite.binding") -> Any:
 
 
 def target_machine(triple: str | None = None, level: int = 3) -> Any:
-    """Without a triple, this machine, with all the features of its CPU."""
+    """
+    Return LLVM's description of a 64-bit target. Without a triple, the target is this
+    machine, with all the features of its CPU.
+    """
     binding = llvmlite()
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -58,12 +66,17 @@ def target_machine(triple: str | None = None, level: int = 3) -> Any:
 
 
 def vector_bits(triple: str | None = None) -> int:
-    """The width that suits the target's vector registers. AArch64's go in pairs."""
+    """
+    Return the vector width that kernels should use on the target. AArch64's registers
+    have 128 bits, and are used in pairs.
+    """
     binding = llvmlite()
     if (triple or binding.get_process_triple()).startswith(("aarch64", "arm64")):
         return 256
     features: dict[str, bool] = {} if triple else binding.get_host_cpu_features()
-    return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    if features.get("avx512f"):
+        return 512
+    return 256 if features.get("avx") else 128
 
 
 def has_fma(triple: str | None = None) -> bool:
@@ -81,6 +94,8 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
     values = llvmlite("llvmlite.ir.values")
 
     class Distinct(values.MDValue):
+        """A metadata node that is never merged with an equal one, as loop IDs need."""
+
         def descr(self, buf: list[str]) -> None:
             buf.append("distinct ")
             values.MDValue.descr(self, buf)
@@ -94,7 +109,8 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
         loop.operands = (loop, fact)
         callees = (each.callee for each in block.instructions if each.opname == "call")
         if any("alwaysinline" in getattr(each, "attributes", ()) for each in callees):
-            # A polynomial is one long chain, which leaves the processor idle.
+            # A polynomial is one long chain of dependent steps. Several chains side by
+            # side keep the processor busy.
             count = llvmlite("llvmlite.ir").IntType(32)(_INTERLEAVED)
             loop.operands += (
                 module.add_metadata(["llvm.loop.interleave.count", count]),
@@ -106,20 +122,24 @@ def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
 
 
 def _define_atomics(module: Any) -> None:
-    """Give each function that stands for an atomic instruction that instruction."""
+    """Give each libatomic function that the module calls a body with a `cmpxchg`."""
     for size in runtime.COMPARE_EXCHANGE:
         if function := module.globals.get(compare_exchange_name(size)):
             function.linkage = "internal"
-            address, slot, new, *_ = function.args
+            address, expected_at, new, *_ = function.args
             builder = llvmlite("llvmlite.ir").IRBuilder(function.append_basic_block())
-            expected = builder.load(slot, typ=new.type)
+            expected = builder.load(expected_at, typ=new.type)
             outcome = builder.cmpxchg(address, expected, new, "seq_cst")
-            builder.store(builder.extract_value(outcome, 0), slot)
+            builder.store(builder.extract_value(outcome, 0), expected_at)
             builder.ret(builder.extract_value(outcome, 1))
 
 
 def _take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, tuple[bytes, int]]:
-    """Remove the data of large globals. Give it as little-endian bytes and a count."""
+    """
+    Remove the data from large globals, and return it.
+
+    Each global gets a pattern of little-endian bytes, and how often that repeats.
+    """
     tables: dict[llvm.GlobalOp, tuple[bytes, int]] = {}
     for op in module.ops:
         data = op.properties.get("value")
@@ -131,11 +151,63 @@ def _take_tables(module: ModuleOp) -> dict[llvm.GlobalOp, tuple[bytes, int]]:
     return tables
 
 
+def _complete_global(
+    op: llvm.GlobalOp, variable: Any, table: tuple[bytes, int] | None
+) -> None:
+    """Give an emitted global its alignment, its linkage and the data of its table."""
+    ir = llvmlite("llvmlite.ir")
+    variable.align = op.alignment.value.data if op.alignment else None
+    if table is not None:
+        pattern, count = table
+        variable.value_type = ir.ArrayType(ir.IntType(8), len(pattern) * count)
+        # None becomes `zeroinitializer`, so zeros are not spelled out.
+        data = bytearray(pattern * count) if any(pattern) else None
+        variable.initializer = variable.value_type(data)
+        variable.align = max(variable.align or 0, 16)
+    if variable.linkage == "external":
+        variable.linkage = ""
+
+
+def _add_attributes(op: llvm.FuncOp, function: Any) -> None:
+    """Give an emitted function its linkage and its attributes."""
+    for name in (name for each in op.res_attrs or () for name in each.data):
+        function.return_value.add_attribute(name.removeprefix("llvm."))
+    if not op.body.blocks:
+        if op.sym_name.data in C_MATH and op.function_type.output in (f32, f64):
+            # LLVM would fold a call on constants, to other bits than libm gives.
+            for name in ("nobuiltin", "nounwind", "readnone"):
+                function.attributes.add(name)
+        return
+    function.attributes.add("nounwind")
+    if op.linkage.linkage.data == "internal":
+        function.linkage = "internal"
+    if op.no_inline:
+        function.attributes.add("noinline")
+    if runtime.ALWAYS_INLINE in op.attributes:
+        function.attributes.add("alwaysinline")
+
+
+def _independent_loops(op: llvm.FuncOp, function: Any) -> list[Any]:
+    """Return the emitted blocks that are whole loops with independent iterations."""
+    return [
+        emitted
+        for block, emitted in zip(op.body.blocks, function.blocks, strict=True)
+        if (last := block.last_op) is not None
+        and runtime.INDEPENDENT in last.attributes
+        and last.successors[0] is block
+    ]
+
+
 def emit(module: ModuleOp, machine: Any) -> Any:
-    """xDSL's LLVM IR for a module, which is used up, with the facts that xDSL drops."""
-    # As bytes, a table is far quicker to emit.
+    """
+    Convert a module to llvmlite's IR. The module cannot be used afterwards.
+
+    xDSL does the conversion. It drops alignments, linkage, attributes and the marks on
+    loops, so those are added afterwards.
+    """
+    # A large table is far quicker to emit as bytes than as numbers.
     little_endian = str(machine.target_data).startswith("e")
-    ir, tables = llvmlite("llvmlite.ir"), _take_tables(module) if little_endian else {}
+    tables = _take_tables(module) if little_endian else {}
     made = llvmlite("xdsl.backend.llvm.convert").convert_module(
         module,
         fallback_target_triple=machine.triple,
@@ -144,47 +216,18 @@ def emit(module: ModuleOp, machine: Any) -> Any:
     loops: list[Any] = []
     for op in module.ops:
         if isinstance(op, llvm.GlobalOp) and (op.value is not None or op in tables):
-            variable = made.get_global(op.sym_name.data)
-            variable.align = op.alignment.value.data if op.alignment else None
-            if op in tables:
-                pattern, count = tables[op]
-                variable.value_type = ir.ArrayType(ir.IntType(8), len(pattern) * count)
-                # LLVM takes zeros without their being spelled out.
-                data = bytearray(pattern * count) if any(pattern) else None
-                variable.initializer = variable.value_type(data)
-                variable.align = max(variable.align or 0, 16)
-            if variable.linkage == "external":
-                variable.linkage = ""
+            _complete_global(op, made.get_global(op.sym_name.data), tables.get(op))
         elif isinstance(op, llvm.FuncOp):
             function = made.get_global(op.sym_name.data)
-            for name in (name for each in op.res_attrs or () for name in each.data):
-                function.return_value.add_attribute(name.removeprefix("llvm."))
-            if not op.body.blocks:
-                if op.sym_name.data in C_MATH and op.function_type.output in (f32, f64):
-                    # LLVM would fold calls on constants, to other bits than libm's.
-                    for name in ("nobuiltin", "nounwind", "readnone"):
-                        function.attributes.add(name)
-                continue
-            function.attributes.add("nounwind")
-            if op.linkage.linkage.data == "internal":
-                function.linkage = "internal"
-            if op.no_inline:
-                function.attributes.add("noinline")
-            if runtime.ALWAYS_INLINE in op.attributes:
-                function.attributes.add("alwaysinline")
-            loops += [
-                emitted
-                for block, emitted in zip(op.body.blocks, function.blocks, strict=True)
-                if (last := block.last_op) is not None
-                and runtime.INDEPENDENT in last.attributes
-                and last.successors[0] is block
-            ]
+            _add_attributes(op, function)
+            loops += _independent_loops(op, function)
     _mark_independent(made, loops)
     _define_atomics(made)
     return made
 
 
 def parsed(machine: Any, text: str, context: Any = None) -> Any:
+    """Parse and verify the text of LLVM IR, as a module for this target."""
     binding = llvmlite()
     module = binding.parse_assembly(
         text, binding.create_context() if context is None else context
@@ -196,7 +239,7 @@ def parsed(machine: Any, text: str, context: Any = None) -> Any:
 
 @doing("optimizing with LLVM")
 def optimize(module: Any, machine: Any, level: int, unroll: bool = False) -> None:
-    """Run LLVM's pipeline of this level."""
+    """Run LLVM's standard pipeline on the module, at this optimization level."""
     binding = llvmlite()
     options = binding.PipelineTuningOptions(speed_level=level)
     options.slp_vectorization = level > 1

@@ -1,4 +1,4 @@
-"""arith and math, in those ops of the llvm dialect that xDSL can emit."""
+"""Lowers arith and math to those ops of the llvm dialect that xDSL can emit."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,8 +10,9 @@ from xdsl_bufferize.backend.core.scalar_builder import width_of
 from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.llvm.builder import LLVMBuilder, llvm_type
 
-# Flags that make poison are dropped: a check that depends on poison could be removed.
-_SAME: dict[str, Callable[..., Operation]] = {
+# Each of these ops has a direct counterpart. Flags that can make poison are dropped,
+# since LLVM may remove a check that depends on poison.
+_DIRECT: dict[str, Callable[..., Operation]] = {
     "addi": llvm.AddOp,
     "subi": llvm.SubOp,
     "muli": llvm.MulOp,
@@ -62,6 +63,10 @@ _INTRINSICS = {
     },
 }
 _DEFINED_AT_EDGE = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
+"""
+These intrinsics take a flag that would make zero, or the least integer, give poison. We
+pass false.
+"""
 _LIBM = {
     "powf": "pow",
     **{
@@ -74,52 +79,73 @@ _LIBM = {
     },
 }
 C_MATH = frozenset(name + suffix for name in _LIBM.values() for suffix in ("", "f"))
-"""The functions of the C library that round their results as they like."""
+"""The C library's math functions whose last digit depends on the library."""
 _NEVER, _ALWAYS = 0, 15
-"""Predicates of `arith.cmpf` that xDSL cannot emit."""
+"""
+These are the predicates `false` and `true` of `arith.cmpf`, which xDSL cannot emit.
+"""
 
 
 def _as_float(b: LLVMBuilder, value: SSAValue, type_: Attribute) -> SSAValue:
+    """Extend or truncate a float to this type."""
     if value.type == type_:
         return value
     wider = width_of(type_) > width_of(value.type)
     return b.value((llvm.FPExtOp if wider else llvm.FPTruncOp)(value, type_))
 
 
-def lower_scalar(b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]) -> SSAValue:
+def lower_scalar(
+    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
+) -> SSAValue:
+    """Emit one arith or math op on its translated operands, and return its result."""
     name, type_ = op.name.partition(".")[2], llvm_type(op, op.result_types[0])
     if isinstance(op, arith.ConstantOp):
         literal: Attribute = op.properties["value"]
         if isinstance(literal, IntegerAttr | FloatAttr):
             return b.constant(literal.value.data, type_)
-    if name in _SAME:
-        return b.value(_SAME[name](*x))
+    if name in _DIRECT:
+        return b.value(_DIRECT[name](*operands))
     if name in _FLOAT:
         given = op.properties.get("fastmath")
         flags = given.data if isinstance(given, arith.FastMathFlagsAttr) else ()
         safe = [flag for flag in flags if flag.value not in ("nnan", "ninf")]
-        return b.value(_FLOAT[name](*x, llvm.FastMathAttr(safe)))
+        return b.value(_FLOAT[name](*operands, llvm.FastMathAttr(safe)))
     if isinstance(op, arith.CmpiOp):
-        return b.value(llvm.ICmpOp(x[0], x[1], IntegerAttr(op.predicate.value, i64)))
+        return b.value(
+            llvm.ICmpOp(operands[0], operands[1], IntegerAttr(op.predicate.value, i64))
+        )
     if isinstance(op, arith.CmpfOp):
         if (predicate := op.predicate.value.data) in (_NEVER, _ALWAYS):
             return b.constant(predicate == _ALWAYS, i1)
-        return b.value(llvm.FCmpOp(x[0], x[1], IntegerAttr(predicate, i64)))
+        return b.value(
+            llvm.FCmpOp(operands[0], operands[1], IntegerAttr(predicate, i64))
+        )
     if name in _RESIZES:
-        return b.resized(x[0], type_, signed=not name.endswith("ui"))
+        return b.resized(operands[0], type_, signed=not name.endswith("ui"))
     if name in _CASTS:
-        return x[0] if x[0].type == type_ else b.value(_CASTS[name](x[0], type_))
+        return (
+            operands[0]
+            if operands[0].type == type_
+            else b.value(_CASTS[name](operands[0], type_))
+        )
     if name in _INTRINSICS:
-        return b.intrinsic(_INTRINSICS[name], x, type_)
+        return b.intrinsic(_INTRINSICS[name], operands, type_)
     if name in _DEFINED_AT_EDGE:
-        return b.intrinsic(_DEFINED_AT_EDGE[name], [x[0], b.constant(0, i1)], type_)
+        return b.intrinsic(
+            _DEFINED_AT_EDGE[name], [operands[0], b.constant(0, i1)], type_
+        )
     if name in ("fptosi", "fptoui"):
-        return b.intrinsic(f"{name}.sat", x, type_, x[0].type)
+        return b.intrinsic(f"{name}.sat", operands, type_, operands[0].type)
     if name == "uitofp":
-        wider = b.resized(x[0], IntegerType(2 * width_of(x[0].type)), signed=False)
+        # A signed integer of twice the width holds the same number.
+        wider = b.resized(
+            operands[0], IntegerType(2 * width_of(operands[0].type)), signed=False
+        )
         return b.value(llvm.SIToFPOp(wider, type_))
     if name in _LIBM:
         name, wide = (_LIBM[name], f64) if type_ == f64 else (f"{_LIBM[name]}f", f32)
-        (result,) = b.library(name, [_as_float(b, each, wide) for each in x], wide)
+        (result,) = b.library(
+            name, [_as_float(b, each, wide) for each in operands], wide
+        )
         return _as_float(b, result, type_)
     raise unsupported(op)

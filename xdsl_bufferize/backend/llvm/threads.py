@@ -1,4 +1,4 @@
-"""A call that the runtime shares among threads."""
+"""Wrappers that hand a call to the runtime, to be split among threads."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,14 @@ from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, new_functi
 
 def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> str:
     """
-    A function that stands in for the callee. It gives the runtime a struct of the
-    arguments after the first three, and a function that takes it and a range.
+    Define a function that runs `callee` on several threads, and return its name.
+
+    It takes the callee's own arguments, as `runtime.PARALLEL` describes them:
+
+        xb.share.f(0, count, cycles, a, b):
+            __xb_parallel(xb.range.f, &{a, b}, count, cycles)
+        xb.range.f(&{a, b}, start, end):
+            f(start, end, 0, a, b)
     """
     name, on_range = f"xb.share.{callee}", f"xb.range.{callee}"
     symbols, source = caller.symbols, caller.source
@@ -22,6 +28,7 @@ def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> st
     struct = llvm.LLVMStructType.from_type_list(inputs[3:])
 
     def define(name: str, inputs: Sequence[Attribute]) -> LLVMBuilder:
+        """Add an empty function to the module, and return a builder for its body."""
         body = Region(entry := Block(arg_types=inputs))
         made = symbols.functions[name] = new_function(
             name, inputs, None, body, exported=False
@@ -30,14 +37,14 @@ def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> st
         return LLVMBuilder(ScalarBuilder.at_end(entry, source), entry, symbols, source)
 
     b = define(on_range, [POINTER, i64, i64])
-    start, *ends = b.entry.args
-    others = b.fields(b.value(llvm.LoadOp(start, struct)))
+    packed_at, *ends = b.entry.args
+    others = b.fields(b.value(llvm.LoadOp(packed_at, struct)))
     b.return_(b.call(callee, [*ends, b.constant(0), *others]))
 
     b = define(name, inputs)
     _, count, cycles, *others = b.entry.args
-    start = b.opaque(llvm.AllocaOp(b.constant(1), struct))
-    b.code.insert(llvm.StoreOp(b.aggregate(struct, others), start))
+    packed_at = b.opaque(llvm.AllocaOp(b.constant(1), struct))
+    b.base.insert(llvm.StoreOp(b.aggregate(struct, others), packed_at))
     function = b.opaque(llvm.AddressOfOp(on_range, POINTER))
-    b.return_(b.library("__xb_parallel", [function, start, count, cycles]))
+    b.return_(b.library("__xb_parallel", [function, packed_at, count, cycles]))
     return name

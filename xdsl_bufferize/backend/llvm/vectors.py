@@ -1,4 +1,4 @@
-"""Ops on vectors of one dimension, in the llvm dialect."""
+"""Lowers ops on vectors of one dimension, called rows, to the llvm dialect."""
 
 from collections.abc import Sequence
 
@@ -16,25 +16,37 @@ from xdsl_bufferize.value_types.element_sizes import element_bytes
 
 
 def memory_alignment(type_: Attribute) -> int | None:
-    """A vector in memory is aligned only as its lanes are."""
+    """
+    Return the alignment for a load or a store of this type, or None for LLVM's default.
+    A vector in memory is aligned only as its lanes are.
+    """
     return element_bytes(type_.element_type) if is_vector(type_) else None
 
 
-def _shuffle(b: LLVMBuilder, x: Sequence[SSAValue], picks: Sequence[int]) -> SSAValue:
-    type_ = VectorType(scalar_of(x[0].type), [len(picks)])
+def _shuffle(
+    b: LLVMBuilder, operands: Sequence[SSAValue], picks: Sequence[int]
+) -> SSAValue:
+    """Pick lanes from one row, or from two whose lanes are numbered in sequence."""
+    type_ = VectorType(scalar_of(operands[0].type), [len(picks)])
     mask = DenseArrayBase.from_list(i32, picks)
-    return b.value(llvm.ShuffleVectorOp(x[0], x[-1], mask, type_))
+    return b.value(llvm.ShuffleVectorOp(operands[0], operands[-1], mask, type_))
 
 
 def _lane(b: LLVMBuilder, row: SSAValue, number: int) -> SSAValue:
-    """xDSL has no `extractelement`."""
+    """Extract one lane, by a shuffle and a bitcast, as xDSL lacks `extractelement`."""
     return b.value(llvm.BitcastOp(_shuffle(b, [row], [number]), scalar_of(row.type)))
 
 
 def lower_on_rows(
-    b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]
+    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
 ) -> SSAValue | None:
-    """Those ops whose llvm forms take no vectors in xDSL. LLVM finds them again."""
+    """
+    Emit a constant, a select or a float comparison on rows. Return None for any other
+    op.
+
+    xDSL's llvm ops for these take no vectors, so they are spelled in other ops, which
+    LLVM's optimizer recognizes.
+    """
     if not is_vector(op.result_types[0]):
         return None
     type_, (lanes,) = llvm_type(op, op.result_types[0]), lanes_of(op.results[0])
@@ -42,17 +54,22 @@ def lower_on_rows(
         case arith.ConstantOp():
             return b.value(llvm.ConstantOp(op.value, type_))
         case arith.SelectOp() if is_vector(op.cond.type):
+            # The result is `otherwise ^ ((then ^ otherwise) & mask)`.
             bits = VectorType(IntegerType(width_of(scalar_of(type_))), [lanes])
-            then, otherwise = (b.value(llvm.BitcastOp(each, bits)) for each in x[1:])
+            then, otherwise = (
+                b.value(llvm.BitcastOp(each, bits)) for each in operands[1:]
+            )
             change = b.value(llvm.XOrOp(then, otherwise))
-            change = b.value(llvm.AndOp(change, b.resized(x[0], bits, signed=True)))
+            change = b.value(
+                llvm.AndOp(change, b.resized(operands[0], bits, signed=True))
+            )
             return b.value(
                 llvm.BitcastOp(b.value(llvm.XOrOp(otherwise, change)), type_)
             )
         case arith.CmpfOp():
             flags = b.value(llvm.UndefOp(type_))
             for lane in range(lanes):
-                flag = lower_scalar(b, op, [_lane(b, row, lane) for row in x])
+                flag = lower_scalar(b, op, [_lane(b, row, lane) for row in operands])
                 flags = b.value(llvm.InsertElementOp(flags, flag, b.constant(lane)))
             return flags
         case _:
@@ -60,19 +77,24 @@ def lower_on_rows(
 
 
 def lower_vector_op(
-    b: LLVMBuilder, op: Operation, x: Sequence[SSAValue]
+    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
+    """Emit one op of the vector dialect on rows, and return its results."""
     match op:
         case vector.BroadcastOp() if not is_vector(op.source.type):
             empty = b.value(llvm.UndefOp(llvm_type(op, op.vector.type)))
-            first = b.value(llvm.InsertElementOp(empty, x[0], b.constant(0)))
+            first = b.value(llvm.InsertElementOp(empty, operands[0], b.constant(0)))
             return [_shuffle(b, [first], [0] * op.vector.type.element_count())]
-        case vector.InsertOp() if len(x) == 2:
+        case vector.InsertOp() if len(operands) == 2:
             (lane,) = op.static_position.get_values()
-            return [b.value(llvm.InsertElementOp(x[1], x[0], b.constant(lane)))]
-        case vector.ExtractOp() if len(x) == 1:
-            return [_lane(b, x[0], *op.static_position.get_values())]
+            return [
+                b.value(
+                    llvm.InsertElementOp(operands[1], operands[0], b.constant(lane))
+                )
+            ]
+        case vector.ExtractOp() if len(operands) == 1:
+            return [_lane(b, operands[0], *op.static_position.get_values())]
         case vector.ShuffleOp():
-            return [_shuffle(b, x, op.mask.get_values())]
+            return [_shuffle(b, operands, op.mask.get_values())]
         case _:
             raise unsupported(op, "on vectors")

@@ -1,1 +1,1 @@
-"""From memrefs and linalg to scalar loops over flat addresses, for every target."""
+"""Lowers memrefs and linalg to scalar loops over flat addresses, for every target."""

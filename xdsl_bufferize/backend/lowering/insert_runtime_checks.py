@@ -1,3 +1,5 @@
+"""Inserts the assertions that turn a bad index or size into an error, not a crash."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -36,7 +38,7 @@ from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import Flag
-from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.failures import Failure
 from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
 from xdsl_bufferize.ir.views import viewed
@@ -51,9 +53,11 @@ from xdsl_bufferize.value_types.shaped import (
 from xdsl_bufferize.value_types.slices import Index
 
 _TOO_MANY_BYTES = {32: (1 << 31, "2 GiB"), 64: (1 << 60, "1 EiB")}
+"""For each width of `index`, the buffer size that is refused, and its name."""
 
 
-def _within(code: ScalarBuilder, index: Index, size: Index) -> Flag:
+def _is_in_bounds(code: ScalarBuilder, index: Index, size: Index) -> Flag:
+    """Test `0 <= index < size`. A loop with fitting static bounds needs no test."""
     if isinstance(index, BlockArgument) and index.index == 0 and isinstance(size, int):
         loop = index.block.parent_op()
         if isinstance(loop, scf.ForOp):
@@ -64,17 +68,23 @@ def _within(code: ScalarBuilder, index: Index, size: Index) -> Flag:
     return code.compare("ult", index, size)
 
 
-def _same_sizes(
+def _require_same_sizes(
     code: ScalarBuilder, a: Sequence[Index], b: Sequence[Index], what: str
 ) -> None:
+    """Assert that two shapes are equal. `what` names them in the message."""
     equal = [code.compare("eq", x, y) for x, y in zip(a, b, strict=True) if x is not y]
     code.require(code.all(equal), Failure.SIZE, f"{what} disagree")
 
 
-def _range(
+def _value_range(
     code: ScalarBuilder, expr: AffineExpr, sizes: Sequence[Index]
 ) -> tuple[Index, Index] | None:
-    """The least and the greatest value of a linear expression over the loops."""
+    """
+    Return the minimum and the maximum of an expression over loops of these sizes.
+
+    For `2 * i - j` and sizes [4, 3], they are -2 and 6. The result is None if the
+    expression is not linear.
+    """
     if (form := form_in_loops(expr)) is None:
         return None
     low: Index = form.constant
@@ -88,7 +98,8 @@ def _range(
     return low, high
 
 
-def _structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
+def _check_structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
+    """Assert that the loops of a linalg op stay within each of its operands."""
     loops = loop_sizes(code, op, view)
     for buffer, map_ in buffer_operands(view):
         number = op.operands.index(buffer)
@@ -98,30 +109,39 @@ def _structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
                 fits = code.compare("eq", size, loops[expr.position])
                 code.require(fits, Failure.SIZE, message)
                 continue
-            idle = code.any(code.compare("eq", iterations, 0) for iterations in loops)
-            if ends := _range(code, expr, loops):
+            has_no_iterations = code.any(
+                code.compare("eq", iterations, 0) for iterations in loops
+            )
+            if ends := _value_range(code, expr, loops):
                 fits = code.all(code.compare("ult", end, size) for end in ends)
-                code.require(code.any([idle, fits]), Failure.SIZE, message)
+                code.require(code.any([has_no_iterations, fits]), Failure.SIZE, message)
                 continue
+            # An expression that is not linear is checked at each of its points.
             used = expr.used_dims()
             with code.loops([n if d in used else 1 for d, n in enumerate(loops)]) as at:
                 fits = code.compare("ult", code.affine(expr, at, len(at)), size)
-                code.require(code.any([idle, fits]), Failure.SIZE, message)
+                code.require(code.any([has_no_iterations, fits]), Failure.SIZE, message)
 
 
-def _subview(code: ScalarBuilder, op: memref.SubviewOp) -> None:
+def _check_subview(code: ScalarBuilder, op: memref.SubviewOp) -> None:
+    """
+    Assert that the slice, along each dimension, is empty or has its first and its last
+    element inside the source.
+    """
     fits: list[Flag] = []
     for start, size, step, whole in zip(
         *slice_of(op), code.sizes(op.source), strict=True
     ):
         start, size, step = known(start), known(size), known(step)
         last = code.add(start, code.multiply(code.sub(size, 1), step))
-        inside = [_within(code, start, whole)]
+        inside = [_is_in_bounds(code, start, whole)]
         if last is not start:
-            # These two keep the product above from wrapping around.
+            # Bounding the size and the step keeps the product in `last` from wrapping
+            # around.
             short = [code.compare("eq", step, 0), code.compare("ule", size, whole)]
             inside += [code.compare("ult", last, whole), code.any(short)]
             if not isinstance(step, int):
+                # As one unsigned comparison, this tests `abs(step) <= whole`.
                 near = code.compare(
                     "ule", code.add(step, whole), code.multiply(whole, 2)
                 )
@@ -131,7 +151,8 @@ def _subview(code: ScalarBuilder, op: memref.SubviewOp) -> None:
     code.require(code.all(fits), Failure.BOUNDS, "a slice is out of bounds")
 
 
-def _cast(code: ScalarBuilder, op: memref.CastOp) -> None:
+def _check_cast(code: ScalarBuilder, op: memref.CastOp) -> None:
+    """Assert the sizes, the strides and the offset that a cast makes static."""
     source, target = op.source.type, op.dest.type
     if not (isa(source, MemRefType) and isa(target, MemRefType)):
         return
@@ -139,10 +160,11 @@ def _cast(code: ScalarBuilder, op: memref.CastOp) -> None:
     wanted = [
         a if b is None else b for a, b in zip(sizes, shape_of(target), strict=True)
     ]
-    _same_sizes(code, sizes, wanted, f"a buffer's sizes and those of {target}")
+    _require_same_sizes(code, sizes, wanted, f"a buffer's sizes and those of {target}")
     have, want = strides_and_offset(source), strides_and_offset(target)
     if not (have and want):
         return
+    # Position 0 is the offset, and the others are the strides.
     claims = [
         (number, claim)
         for number, (fact, claim) in enumerate(
@@ -152,6 +174,8 @@ def _cast(code: ScalarBuilder, op: memref.CastOp) -> None:
     ]
     if claims:
         parts = code.insert(memref.ExtractStridedMetaDataOp(op.source))
+        # The stride of a dimension of size 1 does not matter. The offset always
+        # does, so it is paired with the size 2.
         actual, spans = (parts.offset, *parts.strides), (2, *sizes)
         fits = code.all(
             code.any(
@@ -164,10 +188,13 @@ def _cast(code: ScalarBuilder, op: memref.CastOp) -> None:
         code.require(code.any([fits, *empty]), Failure.SIZE, message)
 
 
-def _sizes_exist(
+def _require_valid_sizes(
     code: ScalarBuilder, sizes: Sequence[Index], index_bits: int, item: int = 1
 ) -> None:
-    """None is negative, and their product does not wrap around."""
+    """
+    Assert that no size is negative, and that a buffer of these sizes, with `item` bytes
+    an element, is small enough for `index` to address.
+    """
     dynamic = [size for size in sizes if not isinstance(size, int)]
     if not dynamic:
         return
@@ -178,8 +205,8 @@ def _sizes_exist(
     for size in dynamic:
         size = code.resize(size, IntegerType(index_bits), signed=True)
         total = code.apply(arith.MulfOp, total, code.value(arith.SIToFPOp(size, f64)))
-    most, text = _TOO_MANY_BYTES[index_bits]
-    small = code.value(arith.CmpfOp(total, code.constant(most, f64), "olt"))
+    limit, text = _TOO_MANY_BYTES[index_bits]
+    small = code.value(arith.CmpfOp(total, code.constant(limit, f64), "olt"))
     code.require(
         small,
         Failure.MEMORY,
@@ -187,9 +214,10 @@ def _sizes_exist(
     )
 
 
-def _division(
+def _check_division(
     code: ScalarBuilder, a: SSAValue, b: SSAValue, signed: bool, bits: int
 ) -> None:
+    """Assert that `a / b` neither divides by zero nor overflows."""
     code.require(code.compare("ne", b, 0), Failure.DIVISION, "division by zero")
     divisor = known(b)
     if signed and (not isinstance(divisor, int) or divisor == -1):
@@ -200,76 +228,89 @@ def _division(
 def check_new_buffer(
     code: ScalarBuilder, op: Operation, dynamic: Sequence[SSAValue], index_bits: int
 ) -> Index:
-    """Check the sizes of a buffer that an op makes, and give its bytes."""
+    """Check the sizes of the buffer that an op makes, and return its size in bytes."""
     type_ = op.result_types[0]
     sizes, item = all_sizes(type_, dynamic), item_bytes(op, type_, index_bits)
-    _sizes_exist(code, sizes, index_bits, item)
+    _require_valid_sizes(code, sizes, index_bits, item)
     return code.product([item, *sizes])
 
 
-def _expand(code: ScalarBuilder, op: memref.ExpandShapeOp, index_bits: int) -> None:
+def _check_expand_shape(
+    code: ScalarBuilder, op: memref.ExpandShapeOp, index_bits: int
+) -> None:
+    """Assert that each group of new sizes multiplies to the size that it splits."""
     sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
-    _sizes_exist(code, sizes, index_bits)
+    _require_valid_sizes(code, sizes, index_bits)
     joined = [code.product(sizes[dim] for dim in group) for group in groups_of(op)]
-    _same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
+    _require_same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
 
 
-def _collapse(code: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
+def _check_collapse_shape(code: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
+    """Assert that each group of dimensions has the result's size and is contiguous."""
     sizes = code.sizes(op.src)
     for group, size in zip(groups_of(op), shape_of(op.result.type), strict=True):
         if size is not None:
             joined = [code.product(sizes[dim] for dim in group)]
-            _same_sizes(code, joined, [size], "the sizes of a reshape")
+            _require_same_sizes(code, joined, [size], "the sizes of a reshape")
     if not isa(op.src.type, MemRefType) or has_identity_layout(op.src.type):
         return
     strides, fits = code.strides(op.src), list[Flag]()
     for group in groups_of(op):
-        # The dimensions that have several elements must each step over the next one.
+        # Going outwards, each stride must equal the span of the dimension before it.
+        # Dimensions of size 1 are skipped.
         span: Index = 0
-        begun: Flag = False
+        has_inner: Flag = False
         for dim in reversed(group):
-            counts = code.compare("ne", sizes[dim], 1)
+            is_long = code.compare("ne", sizes[dim], 1)
             follows = code.compare("eq", strides[dim], span)
-            fits.append(code.either(code.negate(code.both(begun, counts)), follows))
-            span = known(
-                code.select(counts, code.multiply(strides[dim], sizes[dim]), span)
+            fits.append(
+                code.either(code.negate(code.both(has_inner, is_long)), follows)
             )
-            begun = code.either(begun, counts)
+            span = known(
+                code.select(is_long, code.multiply(strides[dim], sizes[dim]), span)
+            )
+            has_inner = code.either(has_inner, is_long)
     empty = [code.compare("eq", size, 0) for size in sizes]
     message = "the dimensions that are collapsed are not contiguous"
     code.require(code.any([code.all(fits), *empty]), Failure.SIZE, message)
 
 
-def _reshape(code: ScalarBuilder, op: ReshapeOp, index_bits: int) -> None:
+def _check_reshape(code: ScalarBuilder, op: ReshapeOp, index_bits: int) -> None:
+    """Assert that the new shape is valid, and has as many elements as the old one."""
     sizes = [
         code.as_index(code.load(op.shape, [dim])) if size is None else size
         for dim, size in enumerate(shape_of(op.result.type))
     ]
-    _sizes_exist(code, sizes, index_bits)
+    _require_valid_sizes(code, sizes, index_bits)
     new, old = code.product(sizes), code.product(code.sizes(op.source))
-    _same_sizes(code, [new], [old], "the sizes of a reshape")
+    _require_same_sizes(code, [new], [old], "the sizes of a reshape")
 
 
 def _check(code: ScalarBuilder, op: Operation, index_bits: int) -> None:
+    """Insert whichever checks this op needs."""
     match op:
         case memref.LoadOp() | memref.StoreOp():
             pairs = zip(op.indices, code.sizes(op.memref), strict=True)
-            fits = code.all(_within(code, *pair) for pair in pairs)
+            fits = code.all(_is_in_bounds(code, *pair) for pair in pairs)
             code.require(fits, Failure.BOUNDS, "an index is out of bounds")
         case arith.DivSIOp() | arith.DivUIOp() | arith.RemSIOp() | arith.RemUIOp():
             signed = isinstance(op, arith.DivSIOp | arith.RemSIOp)
-            _division(code, op.lhs, op.rhs, signed, width_of(op.lhs.type, index_bits))
+            _check_division(
+                code, op.lhs, op.rhs, signed, width_of(op.lhs.type, index_bits)
+            )
         case scf.ForOp():
             unsigned = "unsignedCmp" in op.properties
             positive = code.compare("ugt" if unsigned else "sgt", op.step, 0)
             code.require(positive, Failure.SIZE, "a loop's step is not positive")
         case memref.SubviewOp():
-            _subview(code, op)
+            _check_subview(code, op)
         case memref.CastOp():
-            _cast(code, op)
+            _check_cast(code, op)
         case memref.CopyOp() | SoftmaxOp():
             source, target = map(code.sizes, op.operands)
-            _same_sizes(code, source, target, "the sizes of a source and its target")
+            _require_same_sizes(
+                code, source, target, "the sizes of a source and its target"
+            )
         case memref.AllocOp():
             check_new_buffer(code, op, op.dynamic_sizes, index_bits)
         case ReallocOp():
@@ -286,20 +327,23 @@ def _check(code: ScalarBuilder, op: Operation, index_bits: int) -> None:
             fits = code.all(code.compare("ule", at, room) for at in (start, end))
             code.require(fits, Failure.BOUNDS, "a view is out of bounds")
         case memref.ExpandShapeOp():
-            _expand(code, op, index_bits)
+            _check_expand_shape(code, op, index_bits)
         case memref.CollapseShapeOp():
-            _collapse(code, op)
+            _check_collapse_shape(code, op)
         case ReshapeOp() if is_ranked(op.source.type) and is_ranked(op.result.type):
-            _reshape(code, op, index_bits)
+            _check_reshape(code, op, index_bits)
         case memref.DimOp() if is_ranked(op.source.type):
             fits = code.compare("ult", op.index, len(shape_of(op.source.type)))
             code.require(fits, Failure.BOUNDS, "there is no such dimension")
         case _:
             if view := structured(op):
-                _structured(code, op, view)
+                _check_structured(code, op, view)
 
 
-def _keep_constants(code: ScalarBuilder, op: Operation, constants: set[str]) -> None:
+def _check_constant_writes(
+    code: ScalarBuilder, op: Operation, constants: set[str]
+) -> None:
+    """Assert that the op writes no element of a constant global, or of its views."""
     if not has_buffers(op) or (effects := memory_effects(op)).unknown:
         return
     for buffer in effects.written:
@@ -316,8 +360,9 @@ def _keep_constants(code: ScalarBuilder, op: Operation, constants: set[str]) -> 
 
 
 def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
+    """Move to the heap the static stack buffers that exceed `FRAME_BYTES` in total."""
     room, entry = FRAME_BYTES, function.body.blocks[0]
-    ends = [block.last_op for block in function.body.blocks]
+    returns = returns_of(function)
     for op in list(entry.ops):
         if not isinstance(op, memref.AllocaOp) or op.operands:
             continue
@@ -329,15 +374,17 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
         code = ScalarBuilder(rewriter, InsertPoint.before(op), op.location)
         buffer = code.value(memref.AllocOp((), (), type_, op.alignment))
         rewriter.replace(op, (), [buffer])
-        for end in ends:
-            if isinstance(end, func.ReturnOp):
-                ScalarBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
+        for end in returns:
+            ScalarBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
 
 
 @dataclass
 class InsertRuntimeChecks(RewritePattern):
+    """Checks each op, and checks the stack on entry to each recursive function."""
+
     recursive: set[func.FuncOp]
     constants: set[str]
+    """The names of the module's constant globals."""
     index_bits: int
     has_heap: bool
 
@@ -346,7 +393,7 @@ class InsertRuntimeChecks(RewritePattern):
             code = ScalarBuilder.before(op, rewriter)
             _check(code, op, self.index_bits)
             if self.constants and not isinstance(op, memref.DeallocOp):
-                _keep_constants(code, op, self.constants)
+                _check_constant_writes(code, op, self.constants)
         elif entry := op.body.first_block:
             if self.has_heap:
                 _shrink_frame(op, rewriter)

@@ -1,4 +1,4 @@
-"""Bodies for the printing functions of MLIR's runner library, which `run` provides."""
+"""Defines the printing functions of MLIR's runner library, such as `printMemrefF32`."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,10 @@ from xdsl_bufferize.value_types.slices import Index
 
 
 class _Printer(ScalarBuilder):
+    """Builds code that prints in the format of MLIR's runner library."""
+
     def write(self, *items: str | SSAValue) -> None:
+        """Print strings and numbers, with nothing between them."""
         for item in items:
             if isinstance(item, str):
                 properties = {"stringLiteral": StringAttr(item)}
@@ -43,6 +46,7 @@ class _Printer(ScalarBuilder):
                 self.insert(vector.PrintOp.create(operands=[item], properties=mark))
 
     def signed(self, number: SSAValue) -> SSAValue:
+        """Cast to `i64`, since an `index` would print as unsigned."""
         return self.resize(number, IntegerType(64), signed=True)
 
     def repeat(self, text: str, times: Index) -> None:
@@ -50,9 +54,10 @@ class _Printer(ScalarBuilder):
             self.write(text)
 
     def hexadecimal(self, number: SSAValue) -> None:
+        """Print a number in hexadecimal, without leading zeros."""
         wide = self.resize(number, IntegerType(64), signed=False)
-        with self.loop(0, 16) as place:
-            shift = self.index(self.multiply(self.sub(15, place), 4))
+        with self.loop(0, 16) as position:
+            shift = self.index(self.multiply(self.sub(15, position), 4))
             rest = self.apply(arith.ShRUIOp, wide, self.signed(shift))
             digit = self.resize(self.apply(arith.AndIOp, rest, 15), i32, signed=False)
             letters = self.apply(arith.AddiOp, digit, ord("a") - 10)
@@ -64,34 +69,42 @@ class _Printer(ScalarBuilder):
                 )
 
     def listed(self, numbers: Sequence[SSAValue], rank: SSAValue) -> None:
-        """The last `rank` of the numbers."""
+        """Print the last `rank` of the numbers, with commas between them."""
         for position, number in enumerate(numbers):
             with self.when(self.compare("uge", rank, len(numbers) - position)):
-                self.write(self.signed(number), ", " * (position + 1 < len(numbers)))
+                separator = ", " if position + 1 < len(numbers) else ""
+                self.write(self.signed(number), separator)
 
     def elements(self, buffer: SSAValue, rank: SSAValue) -> None:
+        """Print the elements in nested brackets, with one row on each line."""
         sizes, depth = self.sizes(buffer), self.apply(arith.MaxSIOp, rank, 1)
         self.repeat("[", depth)
         with self.loops(sizes) as point:
-            # The number of innermost dimensions that start anew at this element.
-            starts: Flag = True
-            anew: Index = 0
+            # Count the innermost dimensions whose index is 0 at this element. That many
+            # brackets close and open again before it.
+            is_first: Flag = True
+            restarted: Index = 0
             for index in reversed(point):
-                starts = self.both(starts, self.compare("eq", index, 0))
-                anew = self.add(anew, self.select(starts, 1, 0))
-            with self.when(self.negate(starts)):
-                self.repeat("]", anew)
+                is_first = self.both(is_first, self.compare("eq", index, 0))
+                restarted = self.add(restarted, self.select(is_first, 1, 0))
+            with self.when(self.negate(is_first)):
+                self.repeat("]", restarted)
                 self.write(", ")
-                with self.when(self.compare("ne", anew, 0)):
+                with self.when(self.compare("ne", restarted, 0)):
                     self.write("\n")
-                self.repeat(" ", self.sub(rank, anew))
-                self.repeat("[", anew)
+                self.repeat(" ", self.sub(rank, restarted))
+                self.repeat("[", restarted)
             element = self.load(buffer, point)
             self.write(self.signed(element) if element.type == INDEX else element)
         self.repeat("]", depth)
 
     def memref(self, buffer: SSAValue, with_data: bool) -> None:
-        self.write("Unranked " * is_unranked(buffer.type), "Memref base@ = 0x")
+        """
+        Print a memref's address, rank, offset, sizes and strides, and maybe its data.
+        """
+        if is_unranked(buffer.type):
+            self.write("Unranked ")
+        self.write("Memref base@ = 0x")
         buffer = self.cast(
             buffer, UnrankedMemRefType.from_type(element_of(buffer.type))
         )
@@ -117,6 +130,7 @@ class _Printer(ScalarBuilder):
 
 
 def define_runner_utils(module: ModuleOp) -> None:
+    """Give a body to each printing function that the module only declares."""
     for function in module.ops:
         if not isinstance(function, func.FuncOp) or not (kind := printing_of(function)):
             continue

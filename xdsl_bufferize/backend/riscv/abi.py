@@ -1,4 +1,4 @@
-"""Where arguments go, and the functions that compiled code expects to find."""
+"""The calling convention, and the functions that compiled code expects to find."""
 
 from collections.abc import Iterable
 
@@ -17,10 +17,10 @@ MATH = {
     **dict.fromkeys(("floor", "ceil", "trunc", "round", "rint"), 1),
     **dict.fromkeys(("pow", "atan2", "fmod"), 2),
 }
-"""Functions of C's libm, with their numbers of arguments."""
+"""The functions of C's libm that we call, each with its number of arguments."""
 
 STACK_FUNCTIONS = (runtime.SAVE_STACK, runtime.RESTORE_STACK, runtime.CHECK_STACK)
-"""The functions of the runtime that need no call."""
+"""These functions of the runtime are emitted inline, or dropped."""
 
 Signature = tuple[tuple[Attribute, ...], tuple[Attribute, ...]]
 
@@ -40,13 +40,16 @@ LIBRARY: dict[str, Signature] = {
     **{f"__{n}disf": ((i64,), (f32,)) for n in ("float", "floatun")},
     **{f"__{n}didf": ((i64,), (f64,)) for n in ("float", "floatun")},
 }
+"""The argument and result types of each function that compiled code may call."""
 
 
 def bits_of(type_: Attribute) -> int:
+    """Return the width of a scalar. An `index` and a pointer have 32 bits."""
     return type_.bitwidth if isinstance(type_, IntegerType | AnyFloat) else 32
 
 
 def check_type(op: Operation, type_: Attribute) -> None:
+    """Refuse the op unless this target can hold a value of the type."""
     fits = 0 < bits_of(type_) <= 64
     is_integer = isinstance(type_, IntegerType | IndexType | PtrType)
     if not (is_integer and fits) and type_ not in (f32, f64):
@@ -54,7 +57,10 @@ def check_type(op: Operation, type_: Attribute) -> None:
 
 
 def parts_of(types: Iterable[Attribute]) -> list[Attribute]:
-    """What each register holds: a float, or one word of an integer, low word first."""
+    """
+    Split types into parts of one register each: [i64, f32] gives [i32, i32, f32]. The
+    low word of an integer comes first.
+    """
     parts: list[Attribute] = []
     for type_ in types:
         words = [i32] * (1 if bits_of(type_) <= 32 else 2)
@@ -62,16 +68,19 @@ def parts_of(types: Iterable[Attribute]) -> list[Attribute]:
     return parts
 
 
-def places(parts: Iterable[Attribute]) -> tuple[list[RISCVRegisterType | int], int]:
-    """A register or an offset from `sp` for each part, and the bytes of stack used."""
+def locations(parts: Iterable[Attribute]) -> tuple[list[RISCVRegisterType | int], int]:
+    """
+    Assign each part a register, or an offset from `sp` once the registers run out. Also
+    return the bytes of stack that this takes.
+    """
     words, floats = iter(Registers.A), iter(Registers.FA)
     found: list[RISCVRegisterType | int] = []
     end = 0
     for part in parts:
-        place = next(words if part == i32 else floats, None)
-        if place is None:
+        location = next(words if part == i32 else floats, None)
+        if location is None:
             size = bits_of(part) // 8
-            place = end + -end % size
-            end = place + size
-        found.append(place)
+            location = end + -end % size
+            end = location + size
+        found.append(location)
     return found, end + -end % 16

@@ -1,3 +1,5 @@
+"""Refuses programs whose indices do not fit the 32 bits of RISC-V's `index`."""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -30,15 +32,18 @@ from xdsl_bufferize.value_types.shaped import element_of, shape_of
 
 
 def check_index(op: Operation, number: int) -> None:
+    """Refuse the op if the number does not fit a signed 32-bit index."""
     if not -(1 << 31) <= number < 1 << 31:
         raise unsupported(op, f"for RISC-V: {number} does not fit a 32-bit index")
 
 
 def _static_count(type_: Attribute) -> int:
+    """Return the product of a memref type's static sizes."""
     return prod(size for size in shape_of(type_) if size is not None)
 
 
 def _literals(literal: Attribute | None) -> Iterator[int]:
+    """Yield the numbers in a constant, if its elements are of the type `index`."""
     if isinstance(literal, IntegerAttr):
         typed = cast(IntegerAttr, literal)
         if isinstance(typed.type, IndexType):
@@ -50,6 +55,7 @@ def _literals(literal: Attribute | None) -> Iterator[int]:
 
 
 def _indices(op: Operation) -> Iterator[int]:
+    """Yield each static number of the op that must fit an index."""
     types = list(op.result_types)
     match op:
         case arith.ConstantOp():
@@ -68,6 +74,8 @@ def _indices(op: Operation) -> Iterator[int]:
 
 
 class CheckDynamicSizes(RewritePattern):
+    """Asserts before each allocation of a dynamic size that its bytes fit an index."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self,

@@ -1,3 +1,5 @@
+"""Selects RISC-V instructions for branches and scalar ops, on virtual registers."""
+
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -56,11 +58,12 @@ from xdsl_bufferize.ir.failures import Failure, failure_of
 from xdsl_bufferize.ir.queries import reverse_postorder
 
 _NARROW = {8: "b", 16: "h"}
+"""The suffix of the load and store instructions for each narrow width."""
 _BYTES_A_LINE = 32
 
 
 def _symbol(op: Symbol, position: int) -> tuple[str, bool]:
-    """The name in the assembly, and whether other files share it."""
+    """Return the op's name in the assembly, and whether other files can see it."""
     name = op.sym_name.data
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
     is_c_name = plain == name and name.isidentifier()
@@ -76,18 +79,24 @@ def _symbol(op: Symbol, position: int) -> tuple[str, bool]:
 def _data(
     section: str, label: str, alignment: int, content: Iterable[Operation]
 ) -> Operation:
+    """Return a section that holds this content, aligned and under a label."""
     start = [riscv.DirectiveOp(".balign", str(alignment)), riscv.LabelOp(label)]
     return riscv.AssemblySectionOp(section, Region(Block([*start, *content])))
 
 
 def _bytes(data: bytes) -> Iterator[Operation]:
+    """Yield the `.byte` directives that spell out the data."""
     for start in range(0, len(data), _BYTES_A_LINE):
         numbers = map(str, data[start : start + _BYTES_A_LINE])
         yield riscv.DirectiveOp(".byte", ",".join(numbers))
 
 
 class _Function:
-    """`s0` holds the `sp` of the call, so `sp` is free to move."""
+    """
+    Translates one function. Each old value stands for one or two words.
+
+    `s0` keeps the value that `sp` had on entry, so `sp` is free to move.
+    """
 
     def __init__(self, function: func.FuncOp, module: "ConvertToRiscv") -> None:
         self.function, self.module = function, module
@@ -96,6 +105,7 @@ class _Function:
         self.blocks: dict[Block, Block] = {}
 
     def words(self, value: SSAValue) -> Words:
+        """Return the words that hold an old value."""
         # A constant is made anew at each use, so that it ties up no register.
         if isinstance(value.owner, arith.ConstantOp):
             return constant(self.code, value.owner)
@@ -105,12 +115,15 @@ class _Function:
         return [word for value in values for word in self.words(value)]
 
     def define(self, values: Iterable[SSAValue], words: Iterable[Word]) -> None:
+        """Record the old values, given all their words in one flat sequence."""
         rest = iter(words)
         for value in values:
             self.values[value] = list(islice(rest, len(abi.parts_of([value.type]))))
 
     def receive(self, values: Sequence[SSAValue], words: Words) -> None:
-        """As `define`, for what C may have extended in another way."""
+        """
+        Record values that may come from C, and extend narrow integers in our own way.
+        """
         self.define(values, words)
         for value in values:
             if not isinstance(value.type, AnyFloat):
@@ -120,7 +133,9 @@ class _Function:
     def extended(
         self, values: Sequence[SSAValue], attributes: Iterable[DictionaryAttr] | None
     ) -> Words:
-        """The words of arguments or results, with narrow integers as C expects them."""
+        """
+        Return the words of arguments or results, with narrow integers as C wants them.
+        """
         words: list[Word] = []
         names = runtime.extensions((value.type for value in values), attributes)
         for value, name in zip(values, names, strict=True):
@@ -144,11 +159,13 @@ class _Function:
             self.code.store_part(part, words[n], address, 4 * n)
 
     def stored_parts(self, op: Operation, type_: Attribute) -> list[Attribute]:
+        """Return the parts in which a value of 32 or 64 bits is loaded and stored."""
         if bits_of(type_) % 32:
             raise unsupported(op, f"of {type_}")
         return abi.parts_of([type_])
 
     def alloca(self, op: memref.AllocaOp) -> Words:
+        """Lower `sp` by the buffer's size, align it, and return the new address."""
         code, type_ = self.code, op.memref.type
         (size,) = self.all_words(op.operands) or [type_.element_count()]
         alignment = max(16, op.alignment.value.data if op.alignment else 0)
@@ -156,12 +173,15 @@ class _Function:
         end = code.fixed(Registers.SP)
         start = code.register(code.op("and", code.op("sub", end, size), -alignment))
         code.set_stack_pointer(start)
-        # Past the end of the stack, fault here and now.
+        # Touch the new buffer, so that an overflow of the stack faults at this op.
         code.emit(SpelledOp("lw zero, 0($0)", [start]))
         return [start]
 
     def on_stack(self, name: str, op: func.CallOp) -> None:
-        """The stack needs no check, since a step past its end faults at once."""
+        """
+        Emit a save or a restore of the stack pointer. A check of the stack is dropped,
+        since a step past its end faults at once.
+        """
         code = self.code
         if name == runtime.SAVE_STACK:
             self.define(op.results, [code.value(move(code.fixed(Registers.SP), INT))])
@@ -174,7 +194,7 @@ class _Function:
             return self.on_stack(name, op)
         signature = tuple(op.operand_types), tuple(op.result_types)
         if name in self.module.external:
-            on_stack = abi.places(abi.parts_of(op.operand_types))[1]
+            on_stack = abi.locations(abi.parts_of(op.operand_types))[1]
             if on_stack or len(op.results) > 1:
                 why = "takes its arguments in registers, and has at most one result"
                 raise unsupported(op, f"for RISC-V: an external function {why}")
@@ -191,6 +211,9 @@ class _Function:
         code.jump(otherwise, self.all_words(op.else_arguments))
 
     def on_buffers(self, op: Operation) -> Words | None:
+        """
+        Emit an op that gives a buffer's address and return that, or None for others.
+        """
         match op:
             case memref.AllocaOp() if op.memref.type.element_type == i8:
                 return self.alloca(op) if op.memref.type.get_num_dims() == 1 else None
@@ -203,6 +226,7 @@ class _Function:
                 return None
 
     def translate(self, op: Operation) -> None:
+        """Emit the instructions for one op, and record its results."""
         code, words = self.code, self.on_buffers(op)
         if words is not None:
             self.values[op.results[0]] = words
@@ -243,6 +267,7 @@ class _Function:
                 raise unsupported(op, "for RISC-V")
 
     def rebuilt(self) -> Operation:
+        """Translate the whole function, and return the new one."""
         old, code = self.function, self.code
         entry, *others = order = reverse_postorder(old.body)
         for type_ in entry.arg_types:
@@ -267,6 +292,7 @@ class _Function:
 
 
 def _keeps_bits(op: Operation) -> bool:
+    """Whether a cast keeps each value's width and kind of register, and so is free."""
     old, new = (
         [(isinstance(type_, AnyFloat), bits_of(type_)) for type_ in types]
         for types in (op.operand_types, op.result_types)
@@ -275,6 +301,8 @@ def _keeps_bits(op: Operation) -> bool:
 
 
 class ConvertToRiscv(RewritePattern):
+    """Converts each function and global, and holds the names that they share."""
+
     def __init__(self, module: ModuleOp) -> None:
         self.labels = Labels()
         self.symbols: dict[str, tuple[str, bool]] = {}
@@ -290,6 +318,7 @@ class ConvertToRiscv(RewritePattern):
                 self.external.add(op.sym_name.data)
 
     def global_(self, op: memref.GlobalOp) -> list[Operation]:
+        """Return the section that holds a global's data. A declaration needs none."""
         if (value := literal_of(op)) is None:
             return []
         type_ = op.type

@@ -1,4 +1,9 @@
-"""Assembling and linking with Zig's clang and lld, and running on Unicorn."""
+"""
+Assembles and links a program with Zig's clang and lld, and runs it on Unicorn.
+
+Each library function is a stub of one `ret` instruction. A hook on its address runs the
+Python function of `host.py` first.
+"""
 
 import struct
 import subprocess
@@ -31,8 +36,9 @@ _PAGE = 0x1000
 _ROOM_FOR_RESULTS = 0x10000
 _RET = struct.pack("<I", 0x00008067)
 _FLOATS_ON = 0x6000
-"""The field of `mstatus` that enables the F and D extensions."""
+"""These bits of `mstatus` enable the F and D extensions."""
 _NAN_BOX = 0xFFFF_FFFF << 32
+"""An f32 in a 64-bit float register has all its upper bits set."""
 
 _STUB_OF = {name: _STUBS.start + 4 * n for n, name in enumerate(abi.LIBRARY)}
 _LINKER_SCRIPT = f"""
@@ -51,6 +57,7 @@ ASSERT(xb.end <= {_IMAGE.stop}, "code and globals take over {len(_IMAGE) >> 20} 
 
 
 def require_extra() -> None:
+    """Say what to install if the emulator or the assembler is missing."""
     if missing := [name for name in ("unicorn", "ziglang") if find_spec(name) is None]:
         raise MissingExtraError(
             f"error: running on RISC-V needs {' and '.join(missing)}: "
@@ -59,7 +66,10 @@ def require_extra() -> None:
 
 
 def _link(assembly: str) -> bytes:
-    """The program's memory, which starts with the four addresses of the script."""
+    """
+    Assemble and link, and return the program's memory image. It starts with the
+    addresses of `main`, the constants, the variables and its own end.
+    """
     commands = (
         "clang --target=riscv32 -march=rv32imfd -mabi=ilp32d -mno-relax -c program.s",
         "ld.lld -T layout.ld -e main --oformat=binary program.o -o program",
@@ -81,6 +91,11 @@ def _link(assembly: str) -> bytes:
 
 
 class _Machine:
+    """
+    An emulated CPU with one program loaded. `places` has the source position of each
+    run of instructions, and `write` takes what the program prints.
+    """
+
     def __init__(
         self, image: bytes, places: Sequence[str], write: Callable[[bytes], object]
     ) -> None:
@@ -92,7 +107,7 @@ class _Machine:
         self.starts = struct.unpack_from(
             f"<{len(places)}I", image, constants - _IMAGE.start
         )
-        """The address at which the code of each place starts."""
+        """The address at which each run of instructions starts."""
         read = unicorn.UC_PROT_READ
         code, data = read | unicorn.UC_PROT_EXEC, read | unicorn.UC_PROT_WRITE
         for span, rights in (
@@ -122,17 +137,21 @@ class _Machine:
         self.cpu.reg_write(getattr(self.names, f"UC_RISCV_REG_{register}"), bits)
 
     def failure(self, address: int, message: str) -> EmulationError:
-        """With the place of the instruction at this address."""
+        """
+        Return an error with the source position of the instruction at this address.
+        """
         place = self.places[max(bisect_right(self.starts, address) - 1, 0)]
         return EmulationError(f"{place}: {message}")
 
     def string_at(self, address: int) -> str:
+        """Read a C string from the program's memory."""
         text = bytearray()
         while (byte := self.cpu.mem_read(address + len(text), 1)) != b"\0":
             text += byte
         return text.decode(errors="replace")
 
     def arguments(self, types: tuple[Attribute, ...]) -> list[float]:
+        """Read a library function's arguments from the registers."""
         words = (self.get(f"A{n}") for n in range(8))
         floats = (self.get(f"FA{n}").to_bytes(8, "little") for n in range(8))
         found: list[float] = []
@@ -147,6 +166,9 @@ class _Machine:
         return found
 
     def call(self, _cpu: object, address: int, *_: object) -> None:
+        """
+        Run the library function whose stub was reached, and set its result registers.
+        """
         inputs, outputs = abi.LIBRARY[name := self.stubs[address]]
         try:
             result = self.functions[name](*self.arguments(inputs))
@@ -163,11 +185,13 @@ class _Machine:
             self.set("A1", result >> 32 & 0xFFFF_FFFF)
 
     def bad_access(self, _cpu: object, _kind: int, address: int, *_: object) -> bool:
+        """Remember the first invalid address. Returning False stops the emulation."""
         if self.bad_address is None:
             self.bad_address = address
         return False
 
     def run(self) -> None:
+        """Run `main` to its end, and turn a fault into an `EmulationError`."""
         finish = _STUBS.stop - len(_RET)
         self.set("MSTATUS", _FLOATS_ON)
         self.set("SP", _STACK.stop - _ROOM_FOR_RESULTS)

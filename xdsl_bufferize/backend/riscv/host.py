@@ -1,4 +1,4 @@
-"""The functions of `abi.LIBRARY`, for a program in the emulator."""
+"""Implements the functions of `abi.LIBRARY` in Python, for the emulator."""
 
 import math
 from bisect import bisect_left, insort
@@ -23,14 +23,16 @@ class EmulationError(RuntimeError):
 
 
 class Heap:
-    """First fit, with its books outside the program's memory."""
+    """A first-fit allocator, whose records lie outside the program's memory."""
 
     def __init__(self, start: int, end: int) -> None:
         self.start, self.end = start, end
         self.blocks: list[tuple[int, int]] = []
 
     def _gaps(self) -> Iterator[tuple[int, int]]:
-        # Among many blocks, searching for each allocation would take quadratic time.
+        """Yield the start and the end of each free range, in the order to try them."""
+        # With many blocks the space after the last is tried first, since a search for
+        # each allocation would take quadratic time.
         if len(self.blocks) > _FEW_BLOCKS:
             yield self.blocks[-1][1], self.end
         free = self.start
@@ -59,16 +61,20 @@ class Heap:
 
 
 def _quotient(a: int, b: int) -> int:
+    """Divide as C does, rounding towards zero."""
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-def _saturated(least: int, x: float) -> int:
-    return 0 if math.isnan(x) else int(min(max(x, least), least + (1 << 64) - 1))
+def _saturated(lowest: int, x: float) -> int:
+    """Convert a float to a 64-bit integer from `lowest` up, clamping. NaN gives 0."""
+    return 0 if math.isnan(x) else int(min(max(x, lowest), lowest + (1 << 64) - 1))
 
 
 def _round_away(x: Any) -> Any:
+    """Round to the nearest whole number, with ties away from zero, as C's `round`."""
     whole = np.trunc(x)
-    return whole + np.copysign(abs(x - whole) >= 0.5, x)
+    step = 1.0 if abs(x - whole) >= 0.5 else 0.0
+    return whole + np.copysign(step, x)
 
 
 _SPECIAL: dict[str, Callable[..., Any]] = {
@@ -89,12 +95,16 @@ _INTEGER: dict[str, Callable[[int, int], int]] = {
 
 
 def _libm(name: str, *operands: float) -> float:
+    """Compute the libm function of this name. NumPy spells `asin` as `arcsin`."""
     spelled = f"arc{name[1:]}" if name.startswith("a") else name
     return float((_SPECIAL.get(name) or getattr(np, spelled))(*operands))
 
 
 def _to_float(type_: Any, is_signed: bool, number: int) -> float:
-    """Rounds once: a Python float on the way to 32 bits would round twice."""
+    """
+    Convert a 64-bit integer to a float type in one rounding. Going through a Python
+    float would round an f32 twice.
+    """
     whole = np.array(number, np.uint64)
     return float((whole.view(np.int64) if is_signed else whole).astype(type_))
 
@@ -102,7 +112,10 @@ def _to_float(type_: Any, is_signed: bool, number: int) -> float:
 def library(
     heap: Heap, write: Callable[[bytes], object], string_at: Callable[[int], str]
 ) -> dict[str, Callable[..., Any]]:
-    """Each function takes Python floats and unsigned integers."""
+    """
+    Return each library function by its name. They take floats, and integers as unsigned
+    numbers.
+    """
 
     def fail(_failure: int, message: int) -> None:
         raise EmulationError(string_at(message))

@@ -1,4 +1,4 @@
-"""Emitting instructions on virtual registers."""
+"""A builder of RISC-V instructions on virtual registers."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
@@ -26,9 +26,10 @@ INT, FLOAT = Registers.UNALLOCATED_INT, Registers.UNALLOCATED_FLOAT
 Word = SSAValue | int
 """A register, or a number that is loaded only where it is needed."""
 
-_STOCK: dict[str, Callable[..., Operation]] = {
+_XDSL_OPS: dict[str, Callable[..., Operation]] = {
     op.name.partition(".")[2]: op for op in (*RISCV.operations, *rv32.RV32.operations)
 }
+"""The instructions that xDSL has an op for, by their names in assembly."""
 _WITH_IMMEDIATE = {
     **{name: f"{name}i" for name in ("add", "and", "or", "xor", "slt")},
     **{name: f"{name}i" for name in ("sll", "srl", "sra")},
@@ -39,6 +40,7 @@ _ZERO_IS_NEUTRAL = ("add", "sub", "or", "xor", "sll", "srl", "sra")
 
 
 def signed(number: int, bits: int = 32) -> int:
+    """Read the low bits of a number as a signed integer."""
     half = 1 << bits - 1
     return (number + half) % (2 * half) - half
 
@@ -48,10 +50,12 @@ def fits_immediate(number: int) -> bool:
 
 
 def class_of(part: Attribute) -> RISCVRegisterType:
+    """Return the virtual register type for a part: integer or float."""
     return INT if part == i32 else FLOAT
 
 
 def read_register(register: RISCVRegisterType) -> Operation:
+    """Return an op that stands for the present value of a physical register."""
     if isinstance(register, FloatRegisterType):
         return riscv.GetFloatRegisterOp(register)
     assert isinstance(register, IntRegisterType)
@@ -59,9 +63,9 @@ def read_register(register: RISCVRegisterType) -> Operation:
 
 
 def move(source: SSAValue, target: Attribute) -> Operation:
-    """`fmv.d` also keeps every bit of a single-precision number."""
+    """Return a move into a register. `fmv.d` also keeps every bit of an f32."""
     name = "fmv.d" if isinstance(target, FloatRegisterType) else "mv"
-    return _STOCK[name](source, rd=target)
+    return _XDSL_OPS[name](source, rd=target)
 
 
 class Labels:
@@ -75,6 +79,7 @@ class Labels:
         return f".L{next(self.numbers)}"
 
     def of(self, data: bytes) -> str:
+        """Return the label of these constant bytes, which are stored only once."""
         if data not in self.constants:
             self.constants[data] = self.fresh()
         return self.constants[data]
@@ -95,28 +100,38 @@ class Instructions:
         return self.emit(op).results[0]
 
     def fixed(self, register: RISCVRegisterType) -> SSAValue:
+        """Return the value of a physical register."""
         return self.value(read_register(register))
 
     def register(self, word: Word) -> SSAValue:
+        """Put a word in a register. The number 0 is the register `zero`."""
         if not isinstance(word, int):
             return word
         return self.virtual(word) if word else self.fixed(Registers.ZERO)
 
     def virtual(self, word: Word) -> SSAValue:
+        """Put a word in a virtual register, even if it is 0."""
         return self.value(rv32.LiOp(signed(word))) if isinstance(word, int) else word
 
     def spelled(self, text: str, *inputs: Word, into: Attribute = INT) -> SSAValue:
+        """
+        Emit an instruction as text, in which `$0` is the result and `$1` onwards are
+        the inputs.
+        """
         return self.value(SpelledOp(text, list(map(self.register, inputs)), [into]))
 
     def plain(self, name: str, *inputs: Word, into: Attribute = INT) -> SSAValue:
-        """An instruction with one result, and only registers as operands."""
-        if name in _STOCK:
-            return self.value(_STOCK[name](*map(self.register, inputs), rd=into))
+        """Emit an instruction that has one result, and only registers as operands."""
+        if name in _XDSL_OPS:
+            return self.value(_XDSL_OPS[name](*map(self.register, inputs), rd=into))
         operands = ", ".join(f"${n}" for n in range(1 + len(inputs)))
         return self.spelled(f"{name} {operands}", *inputs, into=into)
 
     def op(self, name: str, a: Word, b: Word) -> Word:
-        """A binary instruction on words, in its cheapest form."""
+        """
+        Emit a binary instruction in its cheapest form: as nothing, as a shift, or with
+        an immediate operand.
+        """
         if isinstance(a, int) and name in _COMMUTATIVE:
             a, b = b, a
         if isinstance(b, int):
@@ -126,29 +141,32 @@ class Instructions:
             if name == "mul" and b > 0 and b.bit_count() == 1:
                 return self.op("sll", a, b.bit_length() - 1)
             if name in _WITH_IMMEDIATE and fits_immediate(b):
-                return self.value(_STOCK[_WITH_IMMEDIATE[name]](self.register(a), b))
+                return self.value(_XDSL_OPS[_WITH_IMMEDIATE[name]](self.register(a), b))
         return self.plain(name, a, b)
 
     def address_of(self, label: str) -> SSAValue:
         return self.spelled(f"lla $0, {label}")
 
-    def _reach(self, base: Word, offset: int) -> tuple[SSAValue, int]:
+    def _base_and_offset(self, base: Word, offset: int) -> tuple[SSAValue, int]:
+        """
+        Return a base register and an offset that is small enough for an immediate.
+        """
         if not fits_immediate(offset):
             base, offset = self.op("add", base, offset), 0
         return self.register(base), offset
 
     def load(self, name: str, base: Word, offset: int = 0) -> SSAValue:
-        base, offset = self._reach(base, offset)
+        base, offset = self._base_and_offset(base, offset)
         if name in ("lb", "lh"):
             return self.spelled(f"{name} $0, {offset}($1)", base)
-        return self.value(_STOCK[name](base, offset))
+        return self.value(_XDSL_OPS[name](base, offset))
 
     def store(self, name: str, word: Word, base: Word, offset: int = 0) -> None:
-        word, (base, offset) = self.register(word), self._reach(base, offset)
+        word, (base, offset) = self.register(word), self._base_and_offset(base, offset)
         if name in ("sb", "sh"):
             self.emit(SpelledOp(f"{name} $0, {offset}($1)", [word, base]))
         else:
-            self.emit(_STOCK[name](base, word, offset))
+            self.emit(_XDSL_OPS[name](base, word, offset))
 
     def load_part(self, part: Attribute, base: Word, offset: int) -> SSAValue:
         name = "lw" if part == i32 else "flw" if part == f32 else "fld"
@@ -163,14 +181,14 @@ class Instructions:
 
     @contextmanager
     def stack_space(self, size: int) -> Generator[None]:
-        """Within this, `sp` points at so many free bytes."""
+        """Within this, `sp` points at `size` free bytes."""
         if size:
             self.set_stack_pointer(self.op("add", self.fixed(Registers.SP), -size))
         yield
         if size:
             self.set_stack_pointer(self.op("add", self.fixed(Registers.SP), size))
 
-    def give(
+    def pass_values(
         self,
         types: Sequence[Attribute],
         words: Sequence[Word],
@@ -178,7 +196,7 @@ class Instructions:
     ) -> None:
         """Put arguments or results in registers, and the rest where `stack` points."""
         parts = abi.parts_of(types)
-        for part, word, at in zip(parts, words, abi.places(parts)[0], strict=True):
+        for part, word, at in zip(parts, words, abi.locations(parts)[0], strict=True):
             if isinstance(at, int):
                 self.store_part(part, word, self.fixed(stack), at)
             elif isinstance(word, int) and isinstance(at, IntRegisterType):
@@ -186,26 +204,33 @@ class Instructions:
             else:
                 self.emit(move(self.register(word), at))
 
-    def take(self, types: Sequence[Attribute], stack: RISCVRegisterType) -> list[Word]:
+    def receive_values(
+        self, types: Sequence[Attribute], stack: RISCVRegisterType
+    ) -> list[Word]:
+        """Read arguments or results from where `pass_values` has put them."""
         parts = abi.parts_of(types)
         return [
             self.load_part(part, self.fixed(stack), at)
             if isinstance(at, int)
             else self.value(move(self.fixed(at), class_of(part)))
-            for part, at in zip(parts, abi.places(parts)[0], strict=True)
+            for part, at in zip(parts, abi.locations(parts)[0], strict=True)
         ]
 
     def call(
         self, name: str, words: Sequence[Word], signature: abi.Signature | None = None
     ) -> list[Word]:
-        """Without a signature, `name` is a function of the library."""
+        """
+        Emit a call, and return its result words. Without a signature, `name` must be in
+        `abi.LIBRARY`.
+        """
         inputs, outputs = signature or abi.LIBRARY[name]
-        size = max(abi.places(abi.parts_of(types))[1] for types in (inputs, outputs))
+        size = max(abi.locations(abi.parts_of(types))[1] for types in (inputs, outputs))
         with self.stack_space(size):
-            self.give(inputs, words, Registers.SP)
-            # xDSL's call holds few arguments, so it is shown none.
+            self.pass_values(inputs, words, Registers.SP)
+            # xDSL's call op takes few arguments, so it is given none. They are already
+            # in their registers.
             self.emit(riscv_func.CallOp(name, (), ()))
-            return self.take(outputs, Registers.SP)
+            return self.receive_values(outputs, Registers.SP)
 
     def new_block(self, arg_types: Sequence[Attribute] = ()) -> Block:
         return Block([riscv.LabelOp(self.labels.fresh())], arg_types=arg_types)
@@ -214,23 +239,31 @@ class Instructions:
         self.emit(riscv_cf.JOp(list(map(self.virtual, words)), target))
 
     def jump_if(self, flag: Word, target: Block, words: Sequence[Word] = ()) -> None:
-        """What is emitted next runs if the flag is zero."""
+        """
+        Branch to the target unless the flag is zero. What is emitted next runs if it is
+        zero.
+        """
         flag, passed = self.register(flag), list(map(self.virtual, words))
         otherwise = self.new_block()
         self.emit(riscv_cf.BnezOp(flag, passed, (), target, otherwise))
         self.continue_in(otherwise)
 
     def continue_in(self, block: Block) -> None:
+        """Put a block after the present one, and append to it from now on."""
         assert self.block.parent is not None
         self.block.parent.insert_block_after(block, self.block)
         self.block = block
 
     def fail(self, failure: int, message: str) -> None:
+        """
+        Call the runtime to stop the program, with the source position and a message.
+        """
         text = f"{place(self.source)}: error: {message}\0".encode(errors="replace")
         self.call(runtime.FAIL, [failure, self.address_of(self.labels.of(text))])
         self.emit(SpelledOp("unimp"))
 
     def require(self, flag: Word, failure: int, message: str) -> None:
+        """Stop the program if the flag is zero."""
         if not isinstance(flag, int) or not flag:
             self.jump_if(flag, after := self.new_block())
             self.fail(int(failure), message)
@@ -238,7 +271,10 @@ class Instructions:
             self.continue_in(after)
 
     def choose(self, flag: Word, a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
-        """`a` if the flag is one, and `b` if it is zero."""
+        """
+        Return the words `a` if the flag is 1, and `b` if it is 0. Floats take a branch,
+        and integers a mask.
+        """
         if isinstance(flag, int):
             return list(a if flag else b)
         if not isinstance(a[0], int) and a[0].type == FLOAT:

@@ -1,6 +1,8 @@
 """
-Integers of up to 64 bits, in one word or two. An `i1` is 0 or 1; any other integer is
-sign-extended to the end of its last word.
+Arithmetic on integers of up to 64 bits, which take one word or two.
+
+The low word comes first. An `i1` is 0 or 1. Any other integer is kept sign-extended to
+the end of its last word.
 """
 
 from collections.abc import Sequence
@@ -27,7 +29,7 @@ _EXTREMES = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
 
 @dataclass(frozen=True)
 class Integers:
-    """Arithmetic at one width."""
+    """Emits arithmetic on integers that have `bits` bits."""
 
     code: Instructions
     bits: int
@@ -37,22 +39,28 @@ class Integers:
         return [number] if self.bits <= 32 else [signed(number), number >> 32]
 
     def _extended(self, x: Words, shift: str) -> Words:
+        """
+        Fill the spare bits of the last word: "sra" with the sign, "srl" with zeros.
+        """
         spare, op = -self.bits % 32, self.code.op
         return [*x[:-1], op(shift, op("sll", x[-1], spare), spare)]
 
     def wrapped(self, x: Words) -> Words:
-        """The integer whose bits are the low ones of these words."""
+        """
+        Cut a result down to this width, and extend it as this module keeps integers.
+        """
         if self.bits == 1:
             return [self.code.op("and", x[0], 1)]
         return self._extended(x[: 1 if self.bits <= 32 else 2], "sra")
 
     def filled(self, x: Words, is_signed: bool) -> Words:
-        """Words that hold the same signed or unsigned number."""
+        """Return whole words that hold the integer's signed or unsigned value."""
         if self.bits == 1:
             return [self.code.op("sub", 0, x[0])] if is_signed else x
         return x if is_signed else self._extended(x, "srl")
 
     def resized(self, x: Words, bits: int, is_signed: bool) -> Words:
+        """Truncate or extend the integer to another width."""
         if bits <= self.bits:
             return x if bits == self.bits else Integers(self.code, bits).wrapped(x)
         x = self.filled(x, is_signed)
@@ -61,14 +69,17 @@ class Integers:
         return x
 
     def _any_bit(self, x: Words) -> Word:
+        """Return a word that is zero only if all these words are."""
         return x[0] if len(x) == 1 else self.code.op("or", *x)
 
     def _bitwise(self, name: str, x: Words, y: Words) -> Words:
         return [self.code.op(name, a, b) for a, b in zip(x, y, strict=True)]
 
     def _less(self, x: Words, y: Words, is_signed: bool) -> Word:
+        """Test `x < y`. The high words decide, and the low ones if those are equal."""
         code = self.code
         if self.bits == 1 and is_signed:
+            # A signed `i1` that holds 1 means -1, so the order is reversed.
             x, y = y, x
         # Sign extension keeps the unsigned order too.
         less = code.op("slt" if is_signed else "sltu", x[-1], y[-1])
@@ -78,6 +89,7 @@ class Integers:
         return code.op("or", less, code.op("and", tie, code.op("sltu", x[0], y[0])))
 
     def compare(self, predicate: str, x: Words, y: Words) -> Word:
+        """Emit a predicate of `arith.cmpi`, and return a word that is 0 or 1."""
         if predicate in ("eq", "ne"):
             difference = self._any_bit(self._bitwise("xor", x, y))
             return self.code.plain(f"s{predicate}z", difference)
@@ -87,7 +99,10 @@ class Integers:
         less = self._less(x, y, predicate[0] == "s")
         return less if order in ("lt", "gt") else self.code.op("xor", less, 1)
 
-    def _ring(self, name: str, x: Words, y: Words) -> Words:
+    def _add_sub_or_mul(self, name: str, x: Words, y: Words) -> Words:
+        """
+        Add, subtract or multiply, with the carry from the low word to the high one.
+        """
         op = self.code.op
         low = op(name, x[0], y[0])
         if len(x) == 1:
@@ -99,7 +114,8 @@ class Integers:
         return [low, op(name, op(name, x[1], y[1]), carry)]
 
     def _divide(self, name: str, x: Words, y: Words) -> Words:
-        # The hardware would give all ones, and go on.
+        """Emit a division or a remainder. One of two words calls libgcc."""
+        # RISC-V does not trap on a division by zero, so the divisor is checked.
         if not any(isinstance(word, int) and word for word in y):
             self.code.require(self._any_bit(y), Failure.DIVISION, "division by zero")
         x, y = (self.filled(each, name.endswith("si")) for each in (x, y))
@@ -109,6 +125,7 @@ class Integers:
         return self.code.call(function, [*x, *y])
 
     def _shift(self, name: str, x: Words, y: Words) -> Words:
+        """Emit a shift. One of two words calls libgcc."""
         x = x if name == "shli" else self.filled(x, name == "shrsi")
         instruction, function = _SHIFTS[name]
         if len(x) == 1:
@@ -117,15 +134,17 @@ class Integers:
 
     def absolute(self, x: Words) -> Words:
         zero = self.constant(0)
-        negated = self.wrapped(self._ring("sub", zero, x))
+        negated = self.wrapped(self._add_sub_or_mul("sub", zero, x))
         return self.code.choose(self.compare("slt", x, zero), negated, x)
 
     def binary(self, name: str, x: Words, y: Words) -> Words | None:
-        """The result of the arith op of this name, if it is one of those here."""
+        """
+        Emit the binary arith op of this name, or return None if it is not known here.
+        """
         if name in ("andi", "ori", "xori"):
             return self._bitwise(name[:-1], x, y)
         if name in ("addi", "subi", "muli"):
-            return self.wrapped(self._ring(name[:-1], x, y))
+            return self.wrapped(self._add_sub_or_mul(name[:-1], x, y))
         if name in _EXTREMES:
             return self.code.choose(self.compare(_EXTREMES[name], x, y), x, y)
         if name in _DIVISIONS:

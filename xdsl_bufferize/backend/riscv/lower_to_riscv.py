@@ -1,3 +1,5 @@
+"""The pipeline that takes bufferized IR to RISC-V instructions."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -19,7 +21,7 @@ from xdsl_bufferize.driver.passes import CheckedPass
 
 @dataclass(frozen=True, kw_only=True)
 class _AllocateRegisters(CheckedPass):
-    """xDSL's own pass, as a step."""
+    """Wraps xDSL's register allocator, so that it can be a step of our pipeline."""
 
     name = RISCVAllocateRegistersPass.name
 
@@ -40,10 +42,12 @@ class LowerToRiscvPass(Lowering):
 
     def steps(self) -> tuple[CheckedPass, ...]:
         return (
+            # This comes first, while sizes are still visible in the memref types.
             CheckRiscvIndicesPass(),
-            *LowerToLoopsPass(index_bits=32, checks=self.checks).steps(),
+            LowerToLoopsPass(index_bits=32, checks=self.checks),
             LowerLoopsToBranchesPass(),
             ConvertBranchesToRiscvPass(),
+            # xDSL's allocator cannot spill, so it gets only the values that fit.
             SpillRiscvRegistersPass(),
             _AllocateRegisters(),
         )

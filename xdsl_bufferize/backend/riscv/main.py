@@ -1,4 +1,4 @@
-"""From a bufferized module to its assembly, and to what its `@main` prints."""
+"""Compiles a bufferized module to RISC-V assembly, and runs its `@main`."""
 
 from collections.abc import Callable
 
@@ -18,12 +18,15 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 
 def assembly_of(ctx: Context, module: ModuleOp, checks: bool = False) -> str:
-    """The module is used up."""
+    """Return the module's assembly. The module cannot be used afterwards."""
     LowerToRiscvPass(checks=checks).run(ctx, module)
     return riscv_code(module)
 
 
 def _refuse_unresolved(module: ModuleOp) -> None:
+    """
+    Raise an error at the first use of a symbol that the emulator does not provide.
+    """
     for op, declaration in external_uses(module):
         name = declaration.sym_name.data
         if abi.LIBRARY.get(name) != (tuple(op.operand_types), tuple(op.result_types)):
@@ -31,7 +34,10 @@ def _refuse_unresolved(module: ModuleOp) -> None:
 
 
 def _label_places(module: ModuleOp) -> list[str]:
-    """Gives the place of each run of instructions; `.places` lists their starts."""
+    """
+    Label each run of instructions that share a source position, and return those
+    positions. The section `.places` lists the labels, so a fault can name its op.
+    """
     places: list[str] = []
     starts: list[Operation] = []
     for function in module.ops:
@@ -51,7 +57,10 @@ def _label_places(module: ModuleOp) -> list[str]:
 
 
 def run_main(ctx: Context, module: ModuleOp, write: Callable[[bytes], object]) -> None:
-    """Gives `write` what the program prints. The module is used up."""
+    """
+    Run `@main` in the emulator, and pass what it prints to `write`. The module cannot
+    be used afterwards.
+    """
     require_extra()
     main_function(module).properties.pop("sym_visibility", None)
     define_runner_utils(module)

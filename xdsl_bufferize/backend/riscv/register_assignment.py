@@ -1,4 +1,10 @@
-"""Which values xDSL's allocator may have, and where the others live."""
+"""
+Finds a *home* for each value that xDSL's register allocator cannot handle.
+
+That allocator takes straight-line code and cannot spill. So it gets only the values
+that cross no label or call, and only as many as fit the temporary registers. The home
+of any other value is a register that calls preserve, or a slot on the stack.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -14,7 +20,9 @@ from xdsl_bufferize.backend.riscv.instructions import FLOAT, INT
 Assignment = RISCVRegisterType | int
 """A register that calls preserve, or the number of a slot in the frame."""
 
-# Of the temporary registers, enough stay free to load one instruction's operands.
+# Each class has a register type, a number of temporaries to hand out, and the registers
+# that calls preserve. A few temporaries stay free, to load one instruction's operands
+# from their slots.
 _CLASSES = (
     (INT, len(Registers.T) - 2, Registers.S[1:]),
     (FLOAT, len(Registers.FT) - 3, Registers.FS),
@@ -23,16 +31,17 @@ _CLASSES = (
 
 @dataclass(eq=False)
 class Lifetime:
-    """From a value's definition to its last use, as positions in the laid-out code."""
+    """The positions of a value's definition and its last use, in the laid-out code."""
 
     value: SSAValue
     start: int
     end: int
     is_local: bool = True
-    """No label and no call comes between the two."""
+    """Whether no label and no call lies between the definition and the last use."""
 
 
 def _lifetimes(order: Sequence[Block]) -> list[Lifetime]:
+    """Number the ops of these blocks, and return each virtual register's lifetime."""
     lifetimes: dict[SSAValue, Lifetime] = {}
     starts: dict[Block, int] = {}
     last_jump_back: dict[int, int] = {}
@@ -47,7 +56,8 @@ def _lifetimes(order: Sequence[Block]) -> list[Lifetime]:
             for operand in op.operands:
                 if lifetime := lifetimes.get(operand):
                     lifetime.end = position
-                    lifetime.is_local &= lifetime.start > barrier
+                    if lifetime.start <= barrier:
+                        lifetime.is_local = False
             for result in op.results:
                 if result.type in (INT, FLOAT):
                     lifetimes[result] = Lifetime(result, position, position)
@@ -61,9 +71,15 @@ def _lifetimes(order: Sequence[Block]) -> list[Lifetime]:
 
 
 def _extend_over_loops(lifetimes: Iterable[Lifetime], ends: dict[int, int]) -> None:
-    """What is live at a loop's head stays live until the last jump back to it."""
+    """
+    Keep each value that is live at a loop's head live until the loop's end.
+
+    `ends` maps the position of each head to that of the last jump back to it. With a
+    loop from 10 to 30, the lifetime from 5 to 12 is extended to 30.
+    """
     heads = sorted(ends)
-    # Row k holds the latest end among each 2**k neighbouring loops.
+    # This is a sparse table, which gives the latest end of any range of loops in two
+    # look-ups. Row k holds the latest end of each 2**k neighbouring loops.
     latest = [[ends[head] for head in heads]]
     while (step := 1 << len(latest) - 1) < len(latest[-1]):
         latest.append(list(map(max, latest[-1], latest[-1][step:])))
@@ -77,7 +93,12 @@ def _extend_over_loops(lifetimes: Iterable[Lifetime], ends: dict[int, int]) -> N
 
 
 def _linear_scan(lifetimes: Iterable[Lifetime], registers: int) -> dict[Lifetime, int]:
-    """Numbers for those that fit. Where too many overlap, the last to end gets none."""
+    """
+    Give register numbers to lifetimes, which come in the order of their starts.
+
+    If all registers are taken, the lifetime that ends last goes without one, and is
+    left out of the result.
+    """
     numbers: dict[Lifetime, int] = {}
     holders: list[Lifetime | None] = [None] * registers
     for new in lifetimes:
@@ -96,9 +117,10 @@ def _linear_scan(lifetimes: Iterable[Lifetime], registers: int) -> dict[Lifetime
 
 def find_homes(order: Sequence[Block]) -> dict[SSAValue, Assignment]:
     """
-    Homes for all values but local ones that fit the temporary registers. Each block
-    of `order` comes after those that dominate it. A block's arguments are written on
-    the way into it, so their lifetimes start there.
+    Return a home for each value, except local ones that fit the temporaries.
+
+    Each block of `order` comes after those that dominate it. A block's arguments are
+    written on the way into it, so their lifetimes start there.
     """
     homes: dict[SSAValue, Assignment] = {}
     lifetimes = _lifetimes(order)
@@ -109,6 +131,7 @@ def find_homes(order: Sequence[Block]) -> dict[SSAValue, Assignment]:
         kept = _linear_scan([e for e in own if e not in placed], len(preserved))
         homes.update((each.value, preserved[number]) for each, number in kept.items())
         placed.update(kept)
+    # The rest go to the stack. This heap has each slot, by when it becomes free.
     slots: list[tuple[int, int]] = []
     for each in lifetimes:
         if each not in placed:

@@ -1,4 +1,4 @@
-"""arith and math, as instructions."""
+"""Selects RISC-V instructions for arith and math ops."""
 
 import struct
 from collections.abc import Sequence
@@ -39,14 +39,16 @@ _OPPOSITES = {
     "une": "oeq",
     "uno": "ord",
 }
-"""The predicates of `arith.cmpf` that hold for a NaN, with those that then do not."""
+"""Maps each predicate of `arith.cmpf` that holds for a NaN to its negation."""
 
 
 def _suffix(type_: Attribute) -> str:
+    """Return the letter by which instructions name a float type."""
     return "s" if type_ == f32 else "d"
 
 
 def constant(code: Instructions, op: arith.ConstantOp) -> Words:
+    """Return the words of a constant. An f64 is loaded from read-only data."""
     literal: Attribute = op.properties["value"]
     type_ = op.result.type
     if isinstance(literal, IntegerAttr):
@@ -60,28 +62,31 @@ def constant(code: Instructions, op: arith.ConstantOp) -> Words:
     return [code.load("fld", code.address_of(label))]
 
 
-def _compare(code: Instructions, predicate: str, s: str, a: Word, b: Word) -> Word:
+def _compare(code: Instructions, predicate: str, suffix: str, a: Word, b: Word) -> Word:
+    """Emit a predicate of `arith.cmpf` with `feq`, `flt` and `fle`."""
     if predicate in _OPPOSITES:
-        return code.op("xor", _compare(code, _OPPOSITES[predicate], s, a, b), 1)
+        return code.op("xor", _compare(code, _OPPOSITES[predicate], suffix, a, b), 1)
     if predicate == "false":
         return 0
     if predicate == "ord":
-        return code.op("and", *(code.plain(f"feq.{s}", x, x) for x in (a, b)))
+        return code.op("and", *(code.plain(f"feq.{suffix}", x, x) for x in (a, b)))
     if predicate == "one":
-        return code.op("or", *(_compare(code, p, s, a, b) for p in ("olt", "ogt")))
+        return code.op("or", *(_compare(code, p, suffix, a, b) for p in ("olt", "ogt")))
     if predicate in ("ogt", "oge"):
         a, b = b, a
-    return code.plain(f"f{predicate[1:].replace('g', 'l')}.{s}", a, b)
+    return code.plain(f"f{predicate[1:].replace('g', 'l')}.{suffix}", a, b)
 
 
 def _bitcast(code: Instructions, x: Words, old: Attribute, new: Attribute) -> Words:
+    """Move bits between the integer and the float registers, if the types need that."""
     if isinstance(old, AnyFloat) == isinstance(new, AnyFloat):
         return x
     if f64 not in (old, new):
         if old == f32:
             return [code.plain("fmv.x.w", x[0])]
         return [code.plain("fmv.w.x", x[0], into=FLOAT)]
-    # RV32 moves no 64 bits between the two kinds of register.
+    # RV32 has no instruction that moves 64 bits between the two kinds of register, so
+    # they go through the stack.
     with code.stack_space(16):
         stack = code.fixed(Registers.SP)
         for n, (part, word) in enumerate(zip(abi.parts_of([old]), x, strict=True)):
@@ -93,42 +98,45 @@ def _bitcast(code: Instructions, x: Words, old: Attribute, new: Attribute) -> Wo
 def _to_float(
     code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
 ) -> Words:
-    x, s = Integers(code, bits_of(old)).filled(x, is_signed), _suffix(new)
+    """Convert an integer to a float. One of two words calls libgcc."""
+    x, suffix = Integers(code, bits_of(old)).filled(x, is_signed), _suffix(new)
     if len(x) == 2:
-        return code.call(f"__float{'' if is_signed else 'un'}di{s}f", x)
-    return [code.plain(f"fcvt.{s}.{'w' if is_signed else 'wu'}", x[0], into=FLOAT)]
+        return code.call(f"__float{'' if is_signed else 'un'}di{suffix}f", x)
+    return [code.plain(f"fcvt.{suffix}.{'w' if is_signed else 'wu'}", x[0], into=FLOAT)]
 
 
 def _to_integer(
     code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
 ) -> Words:
-    """It saturates, and a NaN gives zero."""
-    s = _suffix(old)
+    """Convert a float to an integer. The result saturates, and a NaN gives zero."""
+    suffix = _suffix(old)
     if bits_of(new) > 32:
-        whole = code.call(f"__fix{'' if is_signed else 'uns'}{s}fdi", x)
+        whole = code.call(f"__fix{'' if is_signed else 'uns'}{suffix}fdi", x)
     else:
         # Unless it is told otherwise, the instruction rounds to the nearest.
-        name = f"fcvt.{'w' if is_signed else 'wu'}.{s}"
+        name = f"fcvt.{'w' if is_signed else 'wu'}.{suffix}"
         whole = [code.spelled(f"{name} $0, $1, rtz", x[0])]
-    is_number = code.plain(f"feq.{s}", x[0], x[0])
+    is_number = code.plain(f"feq.{suffix}", x[0], x[0])
     return code.choose(is_number, whole, [0] * len(whole))
 
 
 def _on_floats(code: Instructions, op: Operation, name: str, x: Words) -> Words | None:
+    """Emit an op whose operands are the floats `x`, or return None if it is unknown."""
     old, new = op.operand_types[0], op.result_types[0]
-    s = _suffix(old)
+    suffix = _suffix(old)
     if name in _FLOAT:
-        return [code.plain(f"{_FLOAT[name]}.{s}", *x, into=FLOAT)]
+        return [code.plain(f"{_FLOAT[name]}.{suffix}", *x, into=FLOAT)]
     if isinstance(op, arith.CmpfOp):
         predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
-        return [_compare(code, predicate, s, *x)]
+        return [_compare(code, predicate, suffix, *x)]
     if name in ("minimumf", "maximumf"):
-        # The instruction passes over a NaN, and the sum does not.
-        extreme = code.plain(f"f{name[:3]}.{s}", *x, into=FLOAT)
-        total = code.plain(f"fadd.{s}", *x, into=FLOAT)
-        return code.choose(_compare(code, "ord", s, *x), [extreme], [total])
+        # `fmin` and `fmax` ignore a NaN, but this op must return it. The sum does, so
+        # it is taken if either operand is a NaN.
+        extreme = code.plain(f"f{name[:3]}.{suffix}", *x, into=FLOAT)
+        total = code.plain(f"fadd.{suffix}", *x, into=FLOAT)
+        return code.choose(_compare(code, "ord", suffix, *x), [extreme], [total])
     if name in ("extf", "truncf"):
-        return [code.plain(f"fcvt.{_suffix(new)}.{s}", *x, into=FLOAT)]
+        return [code.plain(f"fcvt.{_suffix(new)}.{suffix}", *x, into=FLOAT)]
     if name in ("fptosi", "fptoui"):
         return _to_integer(code, x, old, new, name == "fptosi")
     if (function := _C_NAMES.get(name, name)) in abi.MATH:
@@ -139,6 +147,9 @@ def _on_floats(code: Instructions, op: Operation, name: str, x: Words) -> Words 
 def _on_integers(
     code: Instructions, op: Operation, name: str, x: Sequence[Words]
 ) -> Words | None:
+    """
+    Emit an op whose operands are the integers `x`, or return None if it is unknown.
+    """
     old, new = op.operand_types[0], op.result_types[0]
     integers = Integers(code, bits_of(old))
     if isinstance(op, arith.CmpiOp):
@@ -154,7 +165,10 @@ def _on_integers(
 
 
 def lower_scalar(code: Instructions, op: Operation, x: Sequence[Words]) -> Words:
-    """The words of all the results of an op other than a constant."""
+    """
+    Emit an op other than a constant. `x` has the words of each operand, and the words
+    of the result are returned.
+    """
     name = op.name.partition(".")[2]
     if name == "select":
         return code.choose(x[0][0], x[1], x[2])

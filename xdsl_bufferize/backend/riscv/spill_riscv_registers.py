@@ -1,3 +1,10 @@
+"""
+Moves values into their homes, and lays each function out as one block.
+
+`register_assignment.py` chooses the homes. Below `s0`, a frame holds `ra` and the
+caller's `s0`, then the slots of spilled values, then the saved registers.
+"""
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,21 +41,23 @@ from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.queries import reverse_postorder
 
 Location = Assignment | SSAValue
-"""A home, or a virtual register."""
+"""Where a value is: in its home, or in a virtual register."""
 
 BRANCH_REACH, JUMP_REACH = 1 << 12, 1 << 20
+"""A conditional branch and a jump can go this many bytes."""
 _ZERO = IntegerAttr(0, i32)
 _MOST_BYTES_AN_OP = 12
 _LINKAGE, _SLOT = 16, 8
-"""The bytes below `s0` that hold `ra` and the old `s0`, and those of each slot."""
+"""`ra` and the caller's `s0` take the first number of bytes, and a slot the second."""
 
 
 def _as_label(name: str) -> StringAttr:
-    """Before xDSL 0.75, labels have an attribute of their own."""
+    """Return a label's attribute, which has a class of its own before xDSL 0.75."""
     return riscv.LabelOp(name).label
 
 
 def _label(block: Block) -> str:
+    """Return the name of the label that starts a block."""
     if not isinstance(label := block.first_op, riscv.LabelOp):
         assert label is not None
         raise unsupported(label, "at the start of a block, where a label must be")
@@ -56,12 +65,17 @@ def _label(block: Block) -> str:
 
 
 def _loads_zero(op: Operation | Block) -> bool:
-    """Whether it fills a virtual register that `zero` can stand for."""
+    """Whether the op only puts 0 in a virtual register, so that `zero` can serve."""
     return isinstance(op, rv32.LiOp) and op.rd.type == INT and op.immediate == _ZERO
 
 
 class _Flattener:
-    """Once it is saved, `ra` serves to reach far slots and far labels."""
+    """
+    Rewrites one function as a single list of instructions and labels.
+
+    Once the prologue has saved `ra`, that register serves to reach far slots and
+    labels.
+    """
 
     def __init__(self, function: riscv_func.FuncOp) -> None:
         self.function = function
@@ -79,11 +93,13 @@ class _Flattener:
         return op
 
     def register(self, register: RISCVRegisterType) -> SSAValue:
+        """Return the one value that stands for a physical register in this function."""
         if register not in self.fixed:
             self.fixed[register] = read_register(register).results[0]
         return self.fixed[register]
 
-    def place(self, value: SSAValue) -> Location:
+    def location(self, value: SSAValue) -> Location:
+        """Return where an old value now lives."""
         if isinstance(value.type, RISCVRegisterType) and value.type.is_allocated:
             return value.type
         if _loads_zero(value.owner):
@@ -91,6 +107,7 @@ class _Flattener:
         return self.homes[value] if value in self.homes else self.temporaries[value]
 
     def from_frame(self, offset: int) -> tuple[SSAValue, int]:
+        """Return a base register and an immediate for the address `s0 + offset`."""
         frame = self.register(Registers.S0)
         if fits_immediate(offset):
             return frame, offset
@@ -98,6 +115,7 @@ class _Flattener:
         return self.emit(riscv.AddOp(frame, distance, rd=Registers.RA)).results[0], 0
 
     def slot(self, number: int) -> tuple[SSAValue, int]:
+        """Return a base register and an immediate for the address of a stack slot."""
         return self.from_frame(-_LINKAGE - _SLOT * (number + 1))
 
     def load(self, slot: int, into: Attribute) -> SSAValue:
@@ -106,12 +124,16 @@ class _Flattener:
         assert isinstance(into, IntRegisterType)
         return self.emit(riscv.LwOp(*self.slot(slot), rd=into)).results[0]
 
-    def read(self, place: Location, class_: Attribute) -> SSAValue:
-        if isinstance(place, int):
-            return self.load(place, class_)
-        return place if isinstance(place, SSAValue) else self.register(place)
+    def read(self, location: Location, class_: Attribute) -> SSAValue:
+        """
+        Return a register that holds the value at a location, loading it if need be.
+        """
+        if isinstance(location, int):
+            return self.load(location, class_)
+        return location if isinstance(location, SSAValue) else self.register(location)
 
     def write(self, home: Assignment, value: SSAValue) -> None:
+        """Move or store a value into a home."""
         if not isinstance(home, int):
             self.emit(move(value, home))
             return
@@ -120,7 +142,12 @@ class _Flattener:
         self.emit(kind(base, value, offset))
 
     def instruction(self, op: Operation) -> None:
-        operands = [self.read(self.place(value), value.type) for value in op.operands]
+        """
+        Emit a plain instruction, with loads before it and a store after it as needed.
+        """
+        operands = [
+            self.read(self.location(value), value.type) for value in op.operands
+        ]
         homes = [self.homes.get(result) for result in op.results]
         made = op.create(
             operands=operands,
@@ -140,23 +167,35 @@ class _Flattener:
     def moves(
         self, target: Block, values: Sequence[SSAValue]
     ) -> dict[Assignment, tuple[Location, Attribute]]:
+        """
+        Return the moves that pass these values to a block's arguments. Each home that
+        must change is mapped to its source and its class of register.
+        """
         return {
-            self.homes[argument]: (self.place(value), argument.type)
+            self.homes[argument]: (self.location(value), argument.type)
             for argument, value in zip(target.args, values, strict=True)
-            if argument in self.homes and self.homes[argument] != self.place(value)
+            if argument in self.homes and self.homes[argument] != self.location(value)
         }
 
     def move_at_once(
         self, pending: dict[Assignment, tuple[Location, Attribute]]
     ) -> None:
-        """No home is written while another move has yet to read it."""
+        """
+        Emit moves so that they act as if they all happened at once.
+
+        A home is written only when no other move has yet to read it. A cycle is broken
+        with a temporary:
+
+            s1 <- s2, s2 <- s1    becomes    t <- s1, s1 <- s2, s2 <- t
+        """
         readers = Counter(source for source, _ in pending.values())
         ready = [home for home in pending if not readers[home]]
         set_aside: dict[Location, SSAValue] = {}
         for waiting in list(pending):
             while waiting in pending:
                 if not ready:
-                    # Only cycles are left. Find what reads this home, to know its kind.
+                    # Only cycles are left. The move that reads this home tells which
+                    # class of register can hold it.
                     reader = waiting
                     while (source := pending[reader][0]) != waiting:
                         assert not isinstance(source, SSAValue)
@@ -172,38 +211,42 @@ class _Flattener:
                     if not readers[source]:
                         ready.append(source)
 
-    def go(
+    def jump_to(
         self, target: Block, values: Sequence[SSAValue], next_: Block | None
     ) -> None:
+        """Pass the values to a block, and jump there unless it comes next."""
         self.move_at_once(self.moves(target, values))
         if target is not next_:
             self.emit(riscv.JOp(_label(target)))
 
     def branch(self, op: riscv_cf.BnezOp, next_: Block | None) -> None:
-        flag, zero = self.read(self.place(op.rs), INT), self.register(Registers.ZERO)
+        """Emit a conditional branch, with the moves of each side on that side alone."""
+        flag, zero = self.read(self.location(op.rs), INT), self.register(Registers.ZERO)
         if self.moves(op.then_block, op.then_arguments):
             skip = _as_label(f"{_label(op.else_block)}.else")
             self.emit(riscv.BeqOp(flag, zero, skip))
-            self.go(op.then_block, op.then_arguments, None)
+            self.jump_to(op.then_block, op.then_arguments, None)
             self.emit(riscv.LabelOp(skip))
         else:
             self.emit(riscv.BneOp(flag, zero, _as_label(_label(op.then_block))))
-        self.go(op.else_block, op.else_arguments, next_)
+        self.jump_to(op.else_block, op.else_arguments, next_)
 
     def translate(self, op: Operation, next_: Block | None) -> None:
+        """Emit one op. `next_` is the block that is laid out after this op's own."""
         match op:
             case rv32.GetRegisterOp() | riscv.GetFloatRegisterOp():
                 pass
             case _ if _loads_zero(op):
                 pass
             case riscv_func.CallOp() if not op.operands and not op.results:
-                # Its `jal` has a short reach, and its effects take every register.
+                # xDSL's call op prints as `jal`, which has a short reach, and its
+                # effects claim every register.
                 self.emit(SpelledOp(f"call {op.callee.string_value()}"))
             case riscv_func.ReturnOp() if not op.operands:
                 if next_ is not None:
                     self.emit(riscv.JOp(self.exit))
             case riscv_cf.JOp():
-                self.go(op.successor, op.block_arguments, next_)
+                self.jump_to(op.successor, op.block_arguments, next_)
             case riscv_cf.BnezOp():
                 self.branch(op, next_)
             case riscv_func.CallOp() | riscv_func.ReturnOp():
@@ -214,6 +257,7 @@ class _Flattener:
                 self.instruction(op)
 
     def flattened(self) -> Block:
+        """Return the whole function as one block: prologue, body and epilogue."""
         homes = dict.fromkeys(self.homes.values())
         slots = sum(isinstance(home, int) for home in homes)
         saved = [home for home in homes if not isinstance(home, int)]
@@ -244,7 +288,11 @@ class _Flattener:
         )
 
     def relaxed(self) -> list[Operation]:
-        """The ops, with longer forms for jumps whose labels may be out of reach."""
+        """
+        Return the ops, with longer forms for jumps whose labels may be out of reach.
+
+        A far `bne a, b, L` becomes `beq a, b, skip; j L; skip:`.
+        """
         ops, self.ops = self.ops, []
         labels = {
             op.label: n for n, op in enumerate(ops) if isinstance(op, riscv.LabelOp)

@@ -1,4 +1,4 @@
-"""Vector ops that read and write memrefs."""
+"""Lowers the vector ops that read and write memrefs, one lane at a time."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,17 +12,23 @@ from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.value_types.slices import Index
 
 Locator = Callable[[Point], tuple[Point, Flag]]
-"""For a lane, the indices of its element, and whether the lane is moved at all."""
+"""
+Maps a lane to the indices of its element in the memref, and to a flag that says whether
+the lane is read or written at all.
+"""
 
 
 def _transfer(
     lanes: Lanes, op: vector.TransferReadOp | vector.TransferWriteOp
 ) -> Locator:
+    """
+    Locate the lanes of a transfer, by its permutation map, its bounds and its mask.
+    """
     code = lanes.code
     sizes = code.sizes(lanes.values[op.source])
     in_bounds = [bool(flag.value.data) for flag in op.in_bounds]
 
-    def place(point: Point) -> tuple[Point, Flag]:
+    def locate(point: Point) -> tuple[Point, Flag]:
         index: list[Index] = [lanes.values[start] for start in op.indices]
         flags: list[Flag] = []
         moving: dict[int, Index] = {}
@@ -36,24 +42,29 @@ def _transfer(
         flags.append(lanes.active([moving[dim] for dim in sorted(moving)], op.mask))
         return index, code.all(flags)
 
-    return place
+    return locate
 
 
 def _block(lanes: Lanes, start: Sequence[SSAValue], mask: SSAValue | None) -> Locator:
-    def place(point: Point) -> tuple[Point, Flag]:
+    """
+    Locate the lanes of a load or a store, which spans the memref's last dimensions.
+    """
+
+    def locate(point: Point) -> tuple[Point, Flag]:
         index: list[Index] = [lanes.values[each] for each in start]
-        for back in range(min(len(index), len(point))):
-            index[~back] = lanes.code.add(index[~back], point[~back])
+        for back in range(1, min(len(index), len(point)) + 1):
+            index[-back] = lanes.code.add(index[-back], point[-back])
         return index, lanes.active(point, mask)
 
-    return place
+    return locate
 
 
 def _scattered(lanes: Lanes, op: GatherOp | ScatterOp) -> Locator:
+    """Locate the lanes of a gather or a scatter, each of which has its own offset."""
     code = lanes.code
     sizes = code.sizes(lanes.values[op.base])
 
-    def place(point: Point) -> tuple[Point, Flag]:
+    def locate(point: Point) -> tuple[Point, Flag]:
         index: list[Index] = [lanes.values[start] for start in op.offsets]
         offset = code.as_index(lanes.lane(op.indices, point))
         index[-1] = code.add(index[-1], offset)
@@ -65,34 +76,36 @@ def _scattered(lanes: Lanes, op: GatherOp | ScatterOp) -> Locator:
             index[dim - 1] = code.add(index[dim - 1], carry)
         return index, lanes.active(point, op.mask)
 
-    return place
+    return locate
 
 
 def _read(
-    lanes: Lanes, op: Operation, place: Locator, rest: SSAValue | None
+    lanes: Lanes, op: Operation, locate: Locator, rest: SSAValue | None
 ) -> list[SSAValue]:
+    """Load each active lane into a new slot. The other lanes are taken from `rest`."""
     code, slot = lanes.code, lanes.slot(op.result_types[0])
     with code.loops(lanes_of(op.results[0])) as point:
-        index, moved = place(point)
-        if moved is not True and rest is not None:
+        index, is_active = locate(point)
+        if is_active is not True and rest is not None:
             code.store(lanes.lane(rest, point), slot, point)
-        with code.when(moved):
+        with code.when(is_active):
             code.store(code.load(lanes.values[op.operands[0]], index), slot, point)
     return [slot]
 
 
 def _write(
-    lanes: Lanes, value: SSAValue, buffer: SSAValue, place: Locator
+    lanes: Lanes, value: SSAValue, buffer: SSAValue, locate: Locator
 ) -> list[SSAValue]:
+    """Store each active lane of the vector `value`. The op has no results to return."""
     with lanes.code.loops(lanes_of(value)) as point:
-        index, moved = place(point)
-        with lanes.code.when(moved):
+        index, is_active = locate(point)
+        with lanes.code.when(is_active):
             lanes.code.store(lanes.lane(value, point), lanes.values[buffer], index)
     return []
 
 
 def lower_access(lanes: Lanes, op: Operation) -> list[SSAValue] | None:
-    """The slots of an op's results, or None if it is not one of these ops."""
+    """Emit a vector op on a memref and return its results, or None for other ops."""
     match op:
         case vector.TransferReadOp():
             return _read(lanes, op, _transfer(lanes, op), op.padding)
@@ -105,8 +118,8 @@ def lower_access(lanes: Lanes, op: Operation) -> list[SSAValue] | None:
         case vector.MaskedLoadOp():
             return _read(lanes, op, _block(lanes, op.indices, op.mask), op.pass_thru)
         case vector.MaskedStoreOp():
-            place = _block(lanes, op.indices, op.mask)
-            return _write(lanes, op.value_to_store, op.base, place)
+            locate = _block(lanes, op.indices, op.mask)
+            return _write(lanes, op.value_to_store, op.base, locate)
         case GatherOp():
             return _read(lanes, op, _scattered(lanes, op), op.pass_thru)
         case ScatterOp():

@@ -1,4 +1,4 @@
-"""Vector ops that combine lanes. Each takes them in row-major order."""
+"""Lowers the vector ops that combine lanes, taking the lanes in row-major order."""
 
 from collections.abc import Callable, Sequence
 from math import inf, nan
@@ -45,6 +45,7 @@ _NEUTRAL = {
 
 
 def combine(lanes: Lanes, kind: str, a: SSAValue, b: SSAValue) -> SSAValue:
+    """Combine two scalars or two rows by a kind of reduction, such as "add"."""
     table = _ON_FLOATS if isinstance(scalar_of(a.type), AnyFloat) else _ON_INTEGERS
     return lanes.code.apply(table[kind], a, b)
 
@@ -56,7 +57,11 @@ def _accumulate(
     sizes: Sequence[int],
     term: Callable[[Point], tuple[SSAValue, Point]],
 ) -> SSAValue:
-    """`term` gives, for each point, a value and the lane that it goes into."""
+    """
+    Combine terms into a copy of `start`, in loops of these sizes.
+
+    For each point of the loops, `term` returns a value and the lane that it goes into.
+    """
     code, total = lanes.code, lanes.draft(start)
     with code.loops(sizes) as point, code.when(lanes.active(point)):
         value, into = term(point)
@@ -66,15 +71,16 @@ def _accumulate(
 
 
 def _neutral(code: ScalarBuilder, kind: str, type_: Attribute) -> SSAValue:
-    """What a reduction of no lanes gives."""
+    """Return the value of a reduction that has no active lane."""
     if kind not in ("minsi", "maxsi"):
         return code.constant(_NEUTRAL.get(kind, 0), type_)
-    # Computed, since the width of `index` is not known yet.
+    # The greatest integer is computed, since the width of `index` is not known yet.
     greatest = code.apply(arith.ShRUIOp, code.constant(-1, type_), 1)
     return greatest if kind == "minsi" else code.apply(arith.XOrIOp, greatest, -1)
 
 
 def _reduce_without_start(lanes: Lanes, op: vector.ReductionOp) -> SSAValue:
+    """Reduce a vector that has no accumulator, starting from its first active lane."""
     code = lanes.code
 
     def iteration(point: Point, carried: Sequence[SSAValue]) -> list[SSAValue]:
@@ -90,6 +96,7 @@ def _reduce_without_start(lanes: Lanes, op: vector.ReductionOp) -> SSAValue:
 
 
 def _widened(lanes: Lanes, value: SSAValue, type_: Attribute) -> SSAValue:
+    """Convert a factor of a contraction to the type of its accumulator."""
     if value.type == type_:
         return value
     if isinstance(type_, AnyFloat):
@@ -99,6 +106,7 @@ def _widened(lanes: Lanes, value: SSAValue, type_: Attribute) -> SSAValue:
 
 
 def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
+    """Emit `vector.contract` as loops that combine `lhs * rhs` into the accumulator."""
     maps, type_ = [each.data for each in op.indexing_maps], scalar_of(op.acc.type)
     sizes = [1] * maps[0].num_dims
     for map_, operand in zip(maps, op.operands, strict=True):
@@ -116,6 +124,7 @@ def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
 
 
 def _outer_product(lanes: Lanes, op: OuterProductOp) -> SSAValue:
+    """Emit `vector.outerproduct`. A sum of floats uses fused multiply-adds."""
     code, sizes = lanes.code, lanes_of(op.result)
 
     def factors(point: Point) -> tuple[SSAValue, SSAValue]:
@@ -138,7 +147,7 @@ def _outer_product(lanes: Lanes, op: OuterProductOp) -> SSAValue:
 
 
 def lower_reduction(lanes: Lanes, op: Operation) -> list[SSAValue] | None:
-    """What stands for an op's result, or None if it is not one of these ops."""
+    """Emit an op that combines lanes and return its result, or None for other ops."""
     match op:
         case ContractionOp():
             return [_contract(lanes, op)]

@@ -1,4 +1,4 @@
-"""Vectors as stack buffers: how they are made, read, and passed along."""
+"""Keeps vectors in stack slots: how they are made, read and passed along."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeGuard, cast
@@ -14,6 +14,7 @@ from xdsl_bufferize.value_types.shaped import element_of
 from xdsl_bufferize.value_types.slices import Index
 
 Point = Sequence[Index]
+"""The indices of one lane of a vector."""
 
 
 def is_vector(type_: Attribute) -> TypeGuard[VectorType]:
@@ -21,12 +22,12 @@ def is_vector(type_: Attribute) -> TypeGuard[VectorType]:
 
 
 def lanes_of(value: SSAValue) -> tuple[int, ...]:
-    """The shape of a vector; none for a scalar."""
+    """Return the shape of a vector. A scalar has the empty shape."""
     return value.type.get_shape() if is_vector(value.type) else ()
 
 
 def intrinsic_name(name: str, *types: Attribute) -> str:
-    """LLVM's name for one of its functions on these types."""
+    """Return LLVM's name for an intrinsic on these types, such as `llvm.fabs.v8f32`."""
     suffixes = (
         f"v{type_.element_count()}{type_.element_type}"
         if is_vector(type_)
@@ -40,6 +41,8 @@ def intrinsic_name(name: str, *types: Attribute) -> str:
 
 class Lanes(Translation[SSAValue]):
     """
+    A translation in which a memref on the stack, its *slot*, stands for each vector.
+
     Each vector value has a slot in its function's frame, so code does not grow with
     the number of lanes. A slot is written again each time its op runs, so a vector
     that crosses a branch or a call is copied on both sides. A function returns a
@@ -53,7 +56,7 @@ class Lanes(Translation[SSAValue]):
         return (self.in_memory(type_),)
 
     def in_memory(self, type_: Attribute) -> Attribute:
-        """The type of a vector's slot. Other types stay."""
+        """Return the memref type of a vector's slot. Other types stay."""
         if not is_vector(type_):
             return type_
         if type_.get_num_scalable_dims():
@@ -61,38 +64,47 @@ class Lanes(Translation[SSAValue]):
         return MemRefType(type_.element_type, type_.shape)
 
     def slot(self, type_: Attribute) -> SSAValue:
-        """Room for a vector, or for a scalar as a memref of rank 0."""
+        """Reserve a slot in the function's frame. A scalar gets a memref of rank 0."""
         room = self.in_memory(type_) if is_vector(type_) else MemRefType(type_, ())
         shape = cast(MemRefType, room).get_shape()
         with self.code.at(InsertPoint.at_start(self.entry)):
             return self.code.value(memref.AllocaOp.get(element_of(room), None, shape))
 
     def make(self, type_: Attribute, lane: Callable[[Point], SSAValue]) -> SSAValue:
-        """A new slot, filled lane by lane."""
+        """
+        Return a new slot, in which each lane holds what the function `lane` gives.
+        """
         slot = self.slot(type_)
         with self.code.loops(self.code.sizes(slot)) as point:
             self.code.store(lane(point), slot, point)
         return slot
 
     def lane(self, value: SSAValue, point: Point) -> SSAValue:
-        """A lane of an old vector. A scalar is the same in all lanes."""
+        """Load one lane of an old vector. A scalar is the same in all lanes."""
         new = self.values[value]
         return self.code.load(new, point) if is_vector(value.type) else new
 
-    def draft(self, value: SSAValue) -> SSAValue:
-        """A new slot that holds an old value."""
+    def copy_to_slot(self, value: SSAValue) -> SSAValue:
+        """Copy an old value into a new slot, which the caller may then change."""
         return self.make(value.type, lambda point: self.lane(value, point))
 
-    def settled(self, slot: SSAValue, type_: Attribute) -> SSAValue:
-        """What stands for a value of this type that has been computed in a slot."""
+    def from_slot(self, slot: SSAValue, type_: Attribute) -> SSAValue:
+        """
+        Return the result that a slot holds: the slot for a vector, or else a load.
+        """
         return slot if is_vector(type_) else self.code.load(slot, ())
 
     def active(self, point: Point, mask: SSAValue | None = None) -> Flag:
+        """
+        Test a lane against this mask, and against that of a `vector.mask` around it.
+        """
         masks = [each for each in (mask, self.mask) if each is not None]
         return self.code.all(self.lane(each, point) for each in masks)
 
     def send(self, value: SSAValue) -> Sequence[SSAValue]:
-        return (self.draft(value) if is_vector(value.type) else self.values[value],)
+        return (
+            self.copy_to_slot(value) if is_vector(value.type) else self.values[value],
+        )
 
     def receive(self, type_: Attribute, parts: Iterator[SSAValue]) -> SSAValue:
         part = next(parts)
@@ -115,6 +127,7 @@ class Lanes(Translation[SSAValue]):
         return order
 
     def call(self, op: func.CallOp) -> None:
+        """Emit a call that passes one more slot for each vector that it returns."""
         vectors = [result for result in op.results if is_vector(result.type)]
         others = [result for result in op.results if not is_vector(result.type)]
         slots = [self.slot(result.type) for result in vectors]
@@ -125,6 +138,9 @@ class Lanes(Translation[SSAValue]):
         self.values.update(zip([*vectors, *others], new, strict=True))
 
     def return_(self, op: func.ReturnOp) -> None:
+        """
+        Copy each returned vector into the caller's slot, and return the other values.
+        """
         vectors = [operand for operand in op.operands if is_vector(operand.type)]
         slots = self.entry.args[len(self.function.function_type.inputs) :]
         for value, slot in zip(vectors, slots, strict=True):

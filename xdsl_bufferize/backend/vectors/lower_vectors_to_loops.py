@@ -1,3 +1,5 @@
+"""Turns each op on vectors into a loop over the lanes of stack slots."""
+
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -40,6 +42,7 @@ from xdsl_bufferize.value_types.shaped import element_of
 from xdsl_bufferize.value_types.slices import Index
 
 Table = Callable[[DenseIntOrFPElementsAttr], memref.GlobalOp]
+"""Adds a constant global with this data to the module, and returns it."""
 
 
 def _touches_vectors(op: Operation) -> bool:
@@ -47,21 +50,26 @@ def _touches_vectors(op: Operation) -> bool:
 
 
 class Vectors(Lanes):
+    """Translates one function's vector ops to loops over their lanes."""
+
     def __init__(self, function: func.FuncOp, table: Table) -> None:
         super().__init__(function)
         self.table = table
 
     def constant(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
+        """Return a memref that holds a vector constant. A splat fills a slot."""
         if dense.is_splat():
             value = self.code.constant_op(next(iter(dense.iter_attrs())))
             return self.make(dense.type, lambda _: value)
         return self.in_global(dense)
 
     def in_global(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
+        """Put the data in a constant global, and return that memref."""
         table = self.table(dense)
         return self.code.value(memref.GetGlobalOp(table.sym_name.data, table.type))
 
     def elementwise(self, op: Operation) -> list[SSAValue]:
+        """Emit the scalar form of an elementwise op in a loop, and return its slots."""
         slots = [self.slot(type_) for type_ in op.result_types]
         kind = math.FmaOp if isinstance(op, vector.FMAOp) else type(op)
         with self.code.loops(lanes_of(op.results[0])) as point:
@@ -77,6 +85,9 @@ class Vectors(Lanes):
         return slots
 
     def masked(self, op: more.MaskOp) -> list[SSAValue]:
+        """
+        Emit the ops inside a `vector.mask` under its mask, and return its results.
+        """
         *inner, end = op.mask_region.ops
         self.mask = op.mask
         for each in inner:
@@ -92,6 +103,7 @@ class Vectors(Lanes):
         return [self.make(rest.type, choose)]
 
     def print_(self, value: SSAValue | None, mark: Punctuation) -> None:
+        """Print a scalar, if one is given, and then a punctuation mark."""
         self.code.insert(
             vector.PrintOp.create(
                 operands=[] if value is None else [value],
@@ -100,6 +112,7 @@ class Vectors(Lanes):
         )
 
     def print_rows(self, value: SSAValue, point: Point) -> None:
+        """Print the part of a vector at these leading indices, as `( 1, 2 )`."""
         code, shape = self.code, lanes_of(value)
         if len(point) == max(len(shape), 1):
             lane = self.lane(value, point[: len(shape)])
@@ -112,11 +125,17 @@ class Vectors(Lanes):
         self.print_(None, Punctuation.CLOSE)
 
     def position(self, op: vector.ExtractOp | vector.InsertOp) -> list[Index]:
+        """
+        Return the static and dynamic indices of an extract or an insert, in order.
+        """
         dynamic = [self.values[index] for index in op.dynamic_position]
         return list(join_indices(op.static_position.get_values(), dynamic))
 
     def inserted(self, part: SSAValue, whole: SSAValue, start: Point) -> SSAValue:
-        """`whole` with `part` along its last dimensions, from `start` on."""
+        """
+        Return a copy of `whole` that has `part` in its last dimensions, from `start`
+        on.
+        """
         code, slot, rank = self.code, self.draft(whole), len(lanes_of(whole))
         start = [*start, *[0] * (rank - len(start))]
         with code.loops(lanes_of(part)) as point:
@@ -125,7 +144,9 @@ class Vectors(Lanes):
         return slot
 
     def reinterpreted(self, source: SSAValue, type_: Attribute) -> SSAValue:
-        """The same bytes as another vector type."""
+        """
+        Emit a bitcast: store the lanes in a slot of bytes, and view it as `type_`.
+        """
         code, elements = self.code, [scalar_of(source.type), scalar_of(type_)]
         if any(width_of(element) not in (8, 16, 32, 64) for element in elements):
             raise unsupported(self.op, "on lanes that are not whole bytes")
@@ -141,6 +162,9 @@ class Vectors(Lanes):
         return new
 
     def shuffled(self, op: vector.ShuffleOp) -> SSAValue:
+        """
+        Emit a shuffle: put both operands in one slot, and pick from it by a table.
+        """
         code, picks = self.code, [max(pick, 0) for pick in op.mask.get_values()]
         (first, *rest), (second, *_) = (lanes_of(v) or (1,) for v in op.operands)
         both = self.slot(VectorType(scalar_of(op.v1.type), [first + second, *rest]))
@@ -162,7 +186,7 @@ class Vectors(Lanes):
         return self.make(op.result.type, lane)
 
     def rearranged(self, op: Operation, point: Point) -> SSAValue:
-        """One lane of the result of an op that only moves lanes or counts them."""
+        """Compute one lane of the result of an op that only moves or numbers lanes."""
         code = self.code
         match op:
             case vector.BroadcastOp():
@@ -201,6 +225,9 @@ class Vectors(Lanes):
                 raise unsupported(op, "on vectors")
 
     def results(self, op: Operation) -> Sequence[SSAValue]:
+        """
+        Emit an op on vectors, and return a slot or a scalar for each of its results.
+        """
         match op:
             case arith.ConstantOp():
                 return [self.constant(cast(DenseIntOrFPElementsAttr, literal_of(op)))]
@@ -244,6 +271,7 @@ class Vectors(Lanes):
         self.translate_in_slots(op)
 
     def translate_in_slots(self, op: Operation) -> None:
+        """Translate an op with all its vectors in slots. `Rows` falls back on this."""
         if isinstance(op, func.CallOp):
             self.call(op)
         elif isinstance(op, func.ReturnOp):
@@ -274,6 +302,7 @@ class LowerVectorsToLoopsPass(CheckedPass):
     name = "lower-vectors-to-loops"
 
     def translation(self, function: func.FuncOp, table: Table) -> Vectors:
+        """Return the translation for one function. A subclass may choose another."""
         return Vectors(function, table)
 
     def run(self, ctx: Context, module: ModuleOp) -> None:

@@ -1,3 +1,5 @@
+"""Splits small vectors into rows, which LLVM keeps in registers."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -40,10 +42,14 @@ _ELEMENTWISE = {
     *(f"math.{n}" for n in ("absf", "sqrt", "fma", "floor", "ceil", "copysign")),
     "vector.fma",
 }
-"""Those that no later pass expands or checks."""
+"""
+These elementwise ops can stay on rows, since no later pass expands or checks them.
+"""
 
 
 class _RowVectors(Rows):
+    """Translates one function's vector ops to rows, or else to loops over slots."""
+
     def __init__(
         self, function: func.FuncOp, table: Table, checks: bool, fastmath: bool
     ) -> None:
@@ -51,11 +57,16 @@ class _RowVectors(Rows):
         self.checks, self.fastmath = checks, fastmath
 
     def on_each_row(self, op: Operation) -> list[SSAValue]:
+        """Emit an elementwise op once for each row."""
         kind = math.FmaOp if isinstance(op, vector.FMAOp) else type(op)
         (type_,), results = op.result_types, list[SSAValue]()
         for n in range(len(self.types(type_))):
+            # A scalar, such as the condition of a select, serves every row.
+            operands = [
+                self.send(x)[n if is_vector(x.type) else 0] for x in op.operands
+            ]
             made = kind.create(
-                operands=[self.send(x)[n * is_vector(x.type)] for x in op.operands],
+                operands=operands,
                 result_types=[row_type(type_)],
                 properties=dict(op.properties),
             )
@@ -63,14 +74,18 @@ class _RowVectors(Rows):
         return results
 
     def new_mask(self, ends: Sequence[Index], shape: Sequence[int]) -> list[SSAValue]:
+        """Return the rows of a mask that is set where every index is below its end."""
         code, last = self.code, self.below(ends[-1], shape[-1])
         return [
             self.under(code.all(map(code.compare, ["slt"] * len(at), at, ends)), last)
             for at in product(*map(range, shape[:-1]))
         ]
 
-    def moved(self, op: Operation) -> Grid | None:
-        """The result of an op that only moves lanes."""
+    def rearranged_grid(self, op: Operation) -> Grid | None:
+        """
+        Return the result of an op that only moves lanes, as a grid, and emit nothing.
+        Other ops, and positions that are not static and in bounds, give None.
+        """
         shape = lanes_of(op.results[0])
         match op:
             case vector.BroadcastOp():
@@ -113,7 +128,9 @@ class _RowVectors(Rows):
     def on_rows(
         self, op: Operation, mask: SSAValue | None = None
     ) -> Sequence[SSAValue] | None:
-        """The parts of the op's results, or None if it has no form on rows."""
+        """
+        Emit the op on rows and return its parts, or None if it has no form on rows.
+        """
         types = [*op.operand_types, *op.result_types]
         if not all(in_rows(type_) for type_ in types if is_vector(type_)):
             return None
@@ -148,7 +165,7 @@ class _RowVectors(Rows):
             case more.ConstantMaskOp():
                 return self.new_mask(op.mask_dim_sizes.get_values(), shape)
             case _:
-                grid = self.moved(op)
+                grid = self.rearranged_grid(op)
                 return None if grid is None or is_scattered(grid) else self.parts(grid)
 
     def translate(self, op: Operation) -> None:
@@ -160,6 +177,7 @@ class _RowVectors(Rows):
         if used or any(map(in_rows, op.result_types)):
             if (parts := self.on_rows(op)) is not None:
                 return self.receive_all(op.results, parts)
+        # The op has no form on rows, so its vectors pass through slots.
         for value in dict.fromkeys(used):
             if value in self.rows:
                 self.spill(value)

@@ -1,4 +1,4 @@
-"""Vector ops that read and write memrefs, a row at a time."""
+"""Lowers the vector ops that read and write memrefs, one row at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,25 +23,36 @@ from xdsl_bufferize.value_types.slices import Index
 
 @dataclass(frozen=True)
 class _Access:
+    """A load, a store or a transfer of a vector, in one common form."""
+
     vector: SSAValue
     buffer: SSAValue
     indices: Sequence[SSAValue]
     dims: Sequence[int | None]
-    """For each of the vector's dimensions the buffer's, or None for a broadcast."""
+    """
+    The buffer's dimension for each of the vector's, or None where it is broadcast.
+    """
     clipped: Sequence[int] = ()
     """The buffer's dimensions along which the vector may run past the end."""
     mask: SSAValue | None = None
     rest: SSAValue | None = None
-    """What a lane that is not read gets."""
+    """
+    The padding scalar or the pass-through vector, for the lanes that are not read.
+    """
 
     @property
     def moving(self) -> dict[int, int]:
-        """The block's size along the buffer's dimensions, in their order."""
+        """
+        Maps each dimension of the buffer that the vector spans to its number of lanes,
+        in the buffer's order.
+        """
         pairs = zip(self.dims, lanes_of(self.vector), strict=True)
         return dict(sorted((dim, size) for dim, size in pairs if dim is not None))
 
 
 def _access(op: Operation) -> _Access | None:
+    """Describe a vector op on a memref, or return None for any other op."""
+
     def block(vector: SSAValue, base: SSAValue, at: Sequence[SSAValue]) -> _Access:
         return _Access(
             vector, base, at, range(len(at) - len(lanes_of(vector)), len(at))
@@ -74,6 +85,7 @@ def _access(op: Operation) -> _Access | None:
 
 
 def _has_rows(access: _Access) -> bool:
+    """Whether each row is contiguous in memory, so that one instruction moves it."""
     type_, element = access.buffer.type, scalar_of(access.vector.type)
     if not isa(type_, MemRefType) or not (layout := strides_and_offset(type_)):
         return False
@@ -88,10 +100,15 @@ def _intrinsic(
     return rows.code.insert(llvm.CallIntrinsicOp(name, operands, results)).results
 
 
-def _places(
+def _row_addresses(
     rows: Rows, op: Operation, access: _Access, checks: bool
 ) -> list[tuple[SSAValue, SSAValue | None]]:
-    """The address of each row, and its mask unless all of it is moved."""
+    """
+    Return the address of each row, with its mask, or None if all lanes are moved.
+
+    A mask leaves out the lanes that the op masks, and those past the buffer's end. With
+    `checks`, this also asserts that every other lane is in bounds.
+    """
     code, buffer = rows.code, rows.values[access.buffer]
     sizes, strides = code.sizes(buffer), code.strides(buffer)
     starts = [rows.values[index] for index in access.indices]
@@ -115,6 +132,7 @@ def _places(
         code.require(flag, Failure.BOUNDS, "an index is out of bounds")
 
     def within(at: dict[int, int], dims: Sequence[int], predicate: str) -> Flag:
+        """Compare the indices of the row `at` with the buffer's sizes along `dims`."""
         indices: list[Index] = [code.add(starts[d], at.get(d, 0)) for d in dims]
         return code.all(
             code.compare(predicate, index, sizes[dim])
@@ -144,6 +162,7 @@ def _places(
             within(at, [d for d in access.clipped if d != last], "slt"), masks[n]
         )
     if checks:
+        # A stray is a lane that is active although it lies outside the buffer.
         before_start = rows.below(code.sub(0, start), lanes)
         inside = code.apply(arith.XOrIOp, before_end, before_start)
         strays = rows.splat(code.flag(False), lanes)
@@ -161,7 +180,10 @@ def _places(
 def lower_row_access(
     rows: Rows, op: Operation, mask: SSAValue | None, checks: bool
 ) -> list[SSAValue] | None:
-    """The rows of an op's result, or None if it has no form on rows."""
+    """
+    Emit a load or a store of rows, and return the rows of its result. Return None if
+    the op has no form on rows. `mask` is that of a `vector.mask` around it.
+    """
     if (
         (access := _access(op)) is None
         or not _has_rows(access)
@@ -173,12 +195,12 @@ def lower_row_access(
         return None
     shape, code = list(access.moving.values()), rows.code
     type_ = VectorType(scalar_of(access.vector.type), shape[-1:])
-    places = _places(rows, op, access, checks)
+    targets = _row_addresses(rows, op, access, checks)
     order = [list(access.moving).index(dim) for dim in access.dims if dim is not None]
     alignment = code.constant(item_bytes(op, access.buffer.type, 64), i32)
     if not op.results:
         block = rows.parts(rows.grid(access.vector).transpose(np.argsort(order)))
-        for row, (address, active) in zip(block, places, strict=True):
+        for row, (address, active) in zip(block, targets, strict=True):
             if active is None:
                 rows.store_row(address, row)
             else:
@@ -186,7 +208,7 @@ def lower_row_access(
                 _intrinsic(rows, name, [row, address, alignment, active])
         return []
     block: list[SSAValue] = []
-    for n, (address, active) in enumerate(places):
+    for n, (address, active) in enumerate(targets):
         if active is None or access.rest is None:
             block.append(rows.load_row(address, type_))
             continue
@@ -194,6 +216,7 @@ def lower_row_access(
         rest = rest[n] if lanes_of(access.rest) else rows.splat(rest[0], shape[-1])
         name = intrinsic_name("masked.load", type_) + ".p0"
         block += _intrinsic(rows, name, [address, alignment, active, rest], type_)
+    # The rows are in the buffer's order. Transpose and broadcast them to the vector's.
     added = [n for n, dim in enumerate(access.dims) if dim is None]
     grid = np.expand_dims(grid_of(block, shape).transpose(order), added)
     return rows.parts(np.broadcast_to(grid, lanes_of(access.vector)))

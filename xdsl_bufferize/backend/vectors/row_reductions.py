@@ -1,4 +1,9 @@
-"""Vector ops that combine lanes, on rows. Each takes its terms in row-major order."""
+"""
+Lowers the vector ops that combine lanes to ops on rows.
+
+Terms are combined in row-major order, unless their order cannot change the result or
+fastmath allows another.
+"""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -21,16 +26,22 @@ from xdsl_bufferize.dialects.vector import (
 from xdsl_bufferize.dialects.verifying import scalar_of
 
 _MOST_STEPS = 1024
-"""Of one op. More than these run as loops."""
+"""An op that would take more steps on rows than this runs as loops instead."""
 
 
 def _across(
     rows: Rows, kind: str, row: SSAValue, total: SSAValue | None, any_order: bool
 ) -> SSAValue:
-    """Combine the lanes of a row."""
-    while any_order and (half := lanes_of(row)[0] / 2).is_integer():
-        ends = (range(int(half * n), int(half * (n + 1))) for n in range(2))
-        row = combine(rows, kind, *(rows.shuffle(row, row, list(end)) for end in ends))
+    """
+    Combine the lanes of one row, and `total` if there is one, into a scalar.
+
+    If any order will do, the row is first folded in halves: [a, b, c, d] becomes [a +
+    c, b + d].
+    """
+    while any_order and (count := lanes_of(row)[0]) % 2 == 0:
+        low = rows.shuffle(row, row, range(count // 2))
+        high = rows.shuffle(row, row, range(count // 2, count))
+        row = combine(rows, kind, low, high)
     for lane in range(lanes_of(row)[0]):
         value = rows.scalar(Lane(row, lane))
         total = value if total is None else combine(rows, kind, total, value)
@@ -45,7 +56,12 @@ def _accumulate(
     mask: Grid | None,
     step: Callable[..., SSAValue],
 ) -> list[SSAValue] | None:
-    """The grids have the reduced dimensions first, and then those of `start`."""
+    """
+    Combine terms into the rows of `start`, by `total = step(total, *terms)`.
+
+    Each grid has the reduced dimensions first, and then those of `start`. Returns the
+    new rows, or None if that would take too many steps.
+    """
     totals, lanes = list(rows.rows[start]), lanes_of(start)[-1]
     if grids[0].size > _MOST_STEPS * lanes:
         return None
@@ -63,6 +79,7 @@ def _accumulate(
 def _contract(
     rows: Rows, op: ContractionOp, mask: Grid | None
 ) -> list[SSAValue] | None:
+    """Emit `vector.contract` on the rows of its accumulator, or return None."""
     dims: list[list[int]] = []
     sizes: dict[int, int] = {}
     for map_, operand in zip(op.indexing_maps, op.operands, strict=True):
@@ -77,6 +94,7 @@ def _contract(
     order = [*(dim for dim in sorted(sizes) if dim not in dims[-1]), *dims[-1]]
     if prod(shape := [sizes[dim] for dim in order]) > _MOST_STEPS * shape[-1]:
         return None
+    # Spread both factors over all loops, so that equal positions are multiplied.
     point = dict(zip(order, np.indices(shape), strict=True))
     grids = [
         rows.grid(operand)[tuple(point[dim] for dim in own)]
@@ -93,6 +111,7 @@ def _contract(
 def _outer_product(
     rows: Rows, op: OuterProductOp, mask: Grid | None
 ) -> list[SSAValue] | None:
+    """Emit `vector.outerproduct` on rows, or return None if it is too large."""
     left, right = rows.grid(op.lhs), rows.grid(op.rhs)
     grids = np.broadcast_arrays(left[:, None] if right.ndim else left, right)
     kind = op.kind.data.value
@@ -112,7 +131,10 @@ def _outer_product(
 def lower_row_reduction(
     rows: Rows, op: Operation, masked_by: SSAValue | None, fastmath: bool
 ) -> list[SSAValue] | None:
-    """The parts of an op's result, or None if it has no form on rows."""
+    """
+    Emit an op that combines lanes, and return the parts of its result. Return None for
+    other ops, and for those that have no form on rows.
+    """
     mask = None if masked_by is None else rows.grid(masked_by)
     match op:
         case ContractionOp():
@@ -134,6 +156,7 @@ def lower_row_reduction(
         or (fastmath and kind == "add")
     )
     is_across = source.ndim - 1 in reduced and mask is None
+    # Either whole rows are combined with each other, or the lanes within each row are.
     if start is not None and kept and not (is_across and any_order):
         order = [*reduced, *kept]
         mask = None if mask is None else mask.transpose(order)

@@ -1,4 +1,10 @@
-"""A small vector as rows, which are vectors of one dimension that stay in registers."""
+"""
+Keeps a small vector as rows: vectors of one dimension that stay in registers.
+
+A `vector<2x8xf32>` becomes two values of the type `vector<8xf32>`. An op that only
+moves lanes is done at compile time, on a NumPy array that says where each lane comes
+from. Shuffles then build the rows of that array.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,22 +39,26 @@ from xdsl_bufferize.value_types.shaped import is_buffer
 from xdsl_bufferize.value_types.slices import Index
 
 _MOST_ROWS, _MOST_LANES = 128, 2048
+"""A vector with more rows or more lanes than these stays in a stack slot."""
 _MOST_BLENDED_LANES = 1 << 14
 _ELEMENTS = (i1, i8, i16, i32, i64, INDEX, f32, f64)
 
 
 @dataclass(frozen=True)
 class Lane:
+    """Names one lane of a row."""
+
     row: SSAValue
-    """Or a scalar."""
+    """The row that holds the lane. A scalar counts as a row of one lane."""
     number: int = 0
 
 
 Grid: TypeAlias = NDArray[Any]
-"""Of `Lane`s. Moving lanes is done to the grid, and emits nothing."""
+"""An array of `Lane`s in a vector's shape. Rearranging it emits no ops."""
 
 
 def in_rows(type_: Attribute) -> bool:
+    """Whether this is a vector type that is kept as rows."""
     if not is_vector(type_) or type_.get_num_scalable_dims():
         return False
     shape = type_.get_shape()
@@ -62,6 +72,7 @@ def row_type(type_: Attribute) -> VectorType:
 
 
 def grid_of(rows: Sequence[SSAValue], shape: Sequence[int]) -> Grid:
+    """Arrange the lanes of these rows in a grid of this shape."""
     lanes = [Lane(row, n) for row in rows for n in range(prod(lanes_of(row)))]
     return np.array(lanes, object).reshape(shape)
 
@@ -79,13 +90,16 @@ def is_scattered(grid: Grid) -> bool:
 
 
 class Rows(Vectors):
-    """Ops that have no form on rows, and calls, still find their vectors in slots."""
+    """
+    A translation that keeps small vectors as rows. For a call, or an op that has no
+    form on rows, they are spilled to slots and reloaded.
+    """
 
     def __init__(self, function: func.FuncOp, table: Table) -> None:
         super().__init__(function, table)
         self.rows: dict[SSAValue, Sequence[SSAValue]] = {}
         self.gathered: dict[tuple[Lane, ...], SSAValue] = {}
-        """The rows that the present op has put together."""
+        """The rows that the present op has built, so that it builds none twice."""
 
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         if not in_rows(type_):
@@ -108,6 +122,7 @@ class Rows(Vectors):
                 self.rows[value] = list(islice(chain([first], parts), count))
 
     def load_row(self, address: SSAValue, type_: VectorType) -> SSAValue:
+        """Load a row. In memory, each `i1` takes a byte."""
         if type_.element_type != i1:
             return self.code.value(ptr.LoadOp(address, type_))
         bytes_ = self.load_row(address, VectorType(i8, type_.get_shape()))
@@ -119,12 +134,14 @@ class Rows(Vectors):
         self.code.insert(ptr.StoreOp(address, row))
 
     def _in_slot(self, slot: SSAValue, type_: Attribute) -> Iterator[SSAValue]:
+        """Return the address of each row of a vector in its slot."""
         *outer, lanes = dimensions_of(type_)
         size = lanes * (element_bytes(scalar_of(type_)) or 0)
         start = self.code.value(ptr.ToPtrOp(slot))
         return (self.code.moved(start, n * size) for n in range(prod(outer)))
 
     def spill(self, value: SSAValue) -> None:
+        """Store an old vector's rows in a new slot."""
         slot = self.values[value] = self.slot(value.type)
         for at, row in zip(
             self._in_slot(slot, value.type), self.rows[value], strict=True
@@ -132,12 +149,14 @@ class Rows(Vectors):
             self.store_row(at, row)
 
     def reload(self, value: SSAValue, slot: SSAValue) -> None:
+        """Load an old vector's rows from a slot."""
         type_ = row_type(value.type)
         self.rows[value] = [
             self.load_row(a, type_) for a in self._in_slot(slot, value.type)
         ]
 
     def grid(self, value: SSAValue) -> Grid:
+        """Return the grid of an old vector or scalar."""
         return grid_of(self.send(value), lanes_of(value))
 
     def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
@@ -146,6 +165,7 @@ class Rows(Vectors):
         )
 
     def compare(self, predicate: str, row: SSAValue, scalar: SSAValue) -> SSAValue:
+        """Compare each lane of an integer row with a scalar."""
         (lanes,) = lanes_of(row)
         number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)
         made = arith.CmpiOp.create(
@@ -156,7 +176,7 @@ class Rows(Vectors):
         return self.code.value(made)
 
     def below(self, end: Index, lanes: int) -> SSAValue:
-        """The mask of the lanes whose number is less than `end`."""
+        """Return the mask of the lanes whose number is less than `end`."""
         code = self.code
         end = code.apply(arith.MinSIOp, code.apply(arith.MaxSIOp, end, 0), lanes)
         numbers = DenseIntOrFPElementsAttr.from_list(
@@ -166,18 +186,20 @@ class Rows(Vectors):
         return self.compare("slt", steps, code.resize(end, i32, signed=True))
 
     def under(self, flag: Flag, mask: SSAValue) -> SSAValue:
-        """The mask, or no lanes if the flag does not hold."""
+        """Return the mask if the flag holds, and otherwise a mask with no lane set."""
         if flag is True:
             return mask
         all_ = self.splat(self.code.flag(flag), lanes_of(mask)[0])
         return self.code.apply(arith.AndIOp, mask, all_)
 
     def shuffle(self, a: SSAValue, b: SSAValue, picks: Sequence[int]) -> SSAValue:
+        """Pick lanes from two rows. Those of `b` are numbered on from those of `a`."""
         type_ = VectorType(scalar_of(a.type), [len(picks)])
         mask = DenseArrayBase.from_list(i64, picks)
         return self.code.value(vector.ShuffleOp(a, b, mask, result_type=type_))
 
     def scalar(self, lane: Lane) -> SSAValue:
+        """Extract one lane as a scalar."""
         if not is_vector(type_ := lane.row.type):
             return lane.row
         return self.code.value(
@@ -185,6 +207,7 @@ class Rows(Vectors):
         )
 
     def _gather(self, lanes: Sequence[Lane]) -> SSAValue:
+        """Build a row from these lanes, by blending in one source row at a time."""
         count, made = len(lanes), None
         for source in dict.fromkeys(lane.row for lane in lanes):
             picks = [lane.number if lane.row is source else 0 for lane in lanes]
@@ -194,18 +217,21 @@ class Rows(Vectors):
                 part = source
             else:
                 part = self.shuffle(source, source, picks)
-            blend = [n + count * (lane.row is source) for n, lane in enumerate(lanes)]
+            blend = [
+                count + n if lane.row is source else n for n, lane in enumerate(lanes)
+            ]
             made = part if made is None else self.shuffle(made, part, blend)
         assert made is not None
         return made
 
     def row(self, grid: Grid) -> SSAValue:
+        """Build the row that a grid of one dimension describes."""
         if (lanes := tuple(grid.flat)) not in self.gathered:
             self.gathered[lanes] = self._gather(lanes)
         return self.gathered[lanes]
 
     def parts(self, grid: Grid | Lane) -> list[SSAValue]:
-        """The rows of a grid, or the scalar of one lane."""
+        """Build all rows of a grid, or the scalar if it is a single lane."""
         if not np.ndim(grid := np.asarray(grid)):
             return [self.scalar(grid.item())]
         return [self.row(each) for each in grid.reshape(-1, grid.shape[-1])]

@@ -1,3 +1,5 @@
+"""MLIR's `convert-linalg-to-loops`, for pipelines that name it."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -15,6 +17,8 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 
 
 class _LowerOnMemRefs(LowerLinalgToLoops):
+    """Lowers the linalg ops that have no tensor operand."""
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not any(is_tensor(operand.type) for operand in op.operands):
             super().match_and_rewrite(op, rewriter)

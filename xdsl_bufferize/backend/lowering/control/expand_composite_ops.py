@@ -1,3 +1,5 @@
+"""Rewrites rare affine, arith, memref and vector ops in terms of common ones."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -41,21 +43,24 @@ _IDENTITIES = {
     **{"mulf": 1, "muli": 1, "andi": -1, "minu": -1},
     **{"maximumf": -inf, "minimumf": inf, "maxnumf": nan, "minnumf": nan},
 }
+"""The neutral element of each kind of reduction for which that is not zero."""
 
 
-def _made(
+def _create(
     code: ScalarBuilder,
     kind: type[Operation],
     operands: Results,
     type_: Attribute,
     **properties: Attribute,
 ) -> SSAValue:
+    """Insert an op of this kind that has one result, and return that result."""
     return code.value(
         kind.create(operands=operands, result_types=[type_], properties=properties)
     )
 
 
 def _combined(code: ScalarBuilder, kind: int, old: SSAValue, new: SSAValue) -> SSAValue:
+    """Combine two values, as the `memref.atomic_rmw` kind with this number does."""
     name = more_memref.combining_op(kind)
     return new if name is None else code.apply(_ARITH[name], old, new)
 
@@ -65,13 +70,17 @@ def updated(
     op: memref.AtomicRMWOp | more_memref.GenericAtomicRMWOp,
     old: SSAValue,
 ) -> SSAValue:
-    """What an atomic update makes of an element. The op's body is used up."""
+    """
+    Compute the value that an atomic update stores, given the one that it read. The ops
+    of its body, if it has one, are moved out of it.
+    """
     if isinstance(op, memref.AtomicRMWOp):
         return _combined(code, op.kind.value.data, old, op.value)
     return code.inline(op.body.block, [old])[0]
 
 
 def _identity(code: ScalarBuilder, kind: int, type_: Attribute) -> SSAValue:
+    """Return the neutral element of the `memref.atomic_rmw` kind with this number."""
     name = more_memref.ATOMIC_KINDS[kind]
     if name not in ("mins", "maxs"):
         return code.constant(_IDENTITIES.get(name, 0), type_)
@@ -80,12 +89,16 @@ def _identity(code: ScalarBuilder, kind: int, type_: Attribute) -> SSAValue:
 
 
 def _parallel(code: ScalarBuilder, op: affine.ParallelOp) -> Results:
-    starts, ends = (
-        [code.extreme(kind, code.mapped(each, operands)) for each in maps]
-        for kind, (maps, operands) in zip(
-            (arith.MaxSIOp, arith.MinSIOp), bound_groups(op), strict=True
-        )
-    )
+    """Turn `affine.parallel` into `scf.parallel`, or into plain loops if it reduces."""
+    (lower_maps, lower_operands), (upper_maps, upper_operands) = bound_groups(op)
+    starts = [
+        code.extreme(arith.MaxSIOp, code.mapped(map_, lower_operands))
+        for map_ in lower_maps
+    ]
+    ends = [
+        code.extreme(arith.MinSIOp, code.mapped(map_, upper_operands))
+        for map_ in upper_maps
+    ]
     steps, kinds = [code.index(s.value.data) for s in op.steps], reduction_kinds(op)
     if steps and not kinds:
         body = op.detach_region(op.body)
@@ -104,6 +117,7 @@ def _parallel(code: ScalarBuilder, op: affine.ParallelOp) -> Results:
 
 
 def _delinearize(code: ScalarBuilder, op: more_affine.DelinearizeIndexOp) -> Results:
+    """Split an index into digits, innermost first: 7 in the basis (2, 3) is (2, 1)."""
     rest, digits = op.linear_index, list[SSAValue]()
     for size in op.basis[::-1][: len(op.multi_index) - 1]:
         quotient = code.rounded_quotient(rest, size, up=False)
@@ -112,27 +126,38 @@ def _delinearize(code: ScalarBuilder, op: more_affine.DelinearizeIndexOp) -> Res
     return [rest, *digits]
 
 
-def _like(type_: Attribute, element: Attribute) -> Attribute:
+def _with_element(type_: Attribute, element: Attribute) -> Attribute:
+    """
+    Return the scalar or vector type that has this shape, but another element type.
+    """
     if isa(type_, VectorType):
         return VectorType(element, type_.shape, type_.scalable_dims)
     return element
 
 
 def _splat(code: ScalarBuilder, number: float, type_: Attribute) -> SSAValue:
+    """Return a scalar constant, or a vector that has it in every lane."""
     scalar = code.constant(number, scalar_of(type_))
     is_scalar = scalar.type == type_
-    return scalar if is_scalar else _made(code, vector.BroadcastOp, [scalar], type_)
+    return scalar if is_scalar else _create(code, vector.BroadcastOp, [scalar], type_)
 
 
-def _holds(code: ScalarBuilder, a: SSAValue, relation: str, b: SSAValue) -> SSAValue:
+def _compare_floats(
+    code: ScalarBuilder, a: SSAValue, relation: str, b: SSAValue
+) -> SSAValue:
     return code.value(arith.CmpfOp(a, b, relation))
 
 
 def _flushed(code: ScalarBuilder, x: SSAValue) -> SSAValue:
-    """A subnormal float has no bit of the exponent set, and infinity has all."""
-    integer = _like(x.type, IntegerType(width_of(scalar_of(x.type))))
+    """
+    Replace a subnormal float by a zero of its sign.
+
+    A subnormal has no exponent bit set. Infinity has exactly those bits set, so it
+    serves as the mask.
+    """
+    integer = _with_element(x.type, IntegerType(width_of(scalar_of(x.type))))
     bits, exponent = (
-        _made(code, arith.BitcastOp, [each], integer)
+        _create(code, arith.BitcastOp, [each], integer)
         for each in (x, _splat(code, inf, x.type))
     )
     masked = code.apply(arith.AndIOp, bits, exponent)
@@ -143,43 +168,52 @@ def _flushed(code: ScalarBuilder, x: SSAValue) -> SSAValue:
 
 def _reshaped(code: ScalarBuilder, value: SSAValue, *shape: int) -> SSAValue:
     type_ = VectorType(scalar_of(value.type), shape)
-    return _made(code, more_vector.ShapeCastOp, [value], type_)
+    return _create(code, more_vector.ShapeCastOp, [value], type_)
 
 
 def _picked(
     code: ScalarBuilder, sources: Results, picks: Sequence[int], type_: Attribute
 ) -> SSAValue:
-    """These lanes of two vectors, which are numbered on from the first."""
+    """
+    Build a vector from these lanes of two others. The lanes are numbered in row-major
+    order, through the first source and on into the second.
+    """
     flat = [_reshaped(code, each, prod(dimensions_of(each.type))) for each in sources]
     line = VectorType(scalar_of(type_), [len(picks)])
-    picked = _made(code, vector.ShuffleOp, flat, line, mask=int_array(picks))
-    return _made(code, more_vector.ShapeCastOp, [picked], type_)
+    picked = _create(code, vector.ShuffleOp, flat, line, mask=int_array(picks))
+    return _create(code, more_vector.ShapeCastOp, [picked], type_)
 
 
-def _numbers(*values: int) -> Attribute:
+def _i64_array(*values: int) -> Attribute:
     return ArrayAttr(IntegerAttr(value, i64) for value in values)
 
 
-def _part(code: ScalarBuilder, whole: SSAValue, at: Sequence[int], type_: Attribute):
-    return _made(
+def _extract_slice(
+    code: ScalarBuilder, whole: SSAValue, at: Sequence[int], type_: Attribute
+):
+    """Return the part of a vector that starts at `at`, and has this type."""
+    return _create(
         code,
         more_vector.ExtractStridedSliceOp,
         [whole],
         type_,
-        offsets=_numbers(*at),
-        sizes=_numbers(*dimensions_of(type_)),
-        strides=_numbers(*[1] * len(at)),
+        offsets=_i64_array(*at),
+        sizes=_i64_array(*dimensions_of(type_)),
+        strides=_i64_array(*[1] * len(at)),
     )
 
 
-def _with_part(code: ScalarBuilder, whole: SSAValue, at: Sequence[int], part: SSAValue):
-    return _made(
+def _insert_slice(
+    code: ScalarBuilder, whole: SSAValue, at: Sequence[int], part: SSAValue
+):
+    """Return the vector `whole`, with `part` put in from `at` on."""
+    return _create(
         code,
         more_vector.InsertStridedSliceOp,
         [part, whole],
         whole.type,
-        offsets=_numbers(*at),
-        strides=_numbers(*[1] * len(at)),
+        offsets=_i64_array(*at),
+        strides=_i64_array(*[1] * len(at)),
     )
 
 
@@ -190,34 +224,42 @@ def _scanned(
     dim: int,
     initial: SSAValue | None,
 ) -> tuple[SSAValue, SSAValue]:
-    """The running totals and the last one. They are inclusive without `initial`."""
+    """
+    Return a vector's running totals along one dimension, and the last of them.
+
+    The sums of [1, 2, 3] are [1, 3, 6]. With an `initial` value of 10 the scan is
+    exclusive, and they are [10, 11, 13]. The totals have three dimensions: all that lie
+    outside `dim`, `dim` itself, and all that lie inside.
+    """
     shape = dimensions_of(source.type)
     outer, inner = prod(shape[:dim]), prod(shape[dim + 1 :])
     totals = source = _reshaped(code, source, outer, shape[dim], inner)
     layer = VectorType(scalar_of(source.type), [outer, 1, inner])
     total = _reshaped(
-        code, initial or _part(code, source, (0, 0, 0), layer), outer, inner
+        code, initial or _extract_slice(code, source, (0, 0, 0), layer), outer, inner
     )
     for i in range(shape[dim]):
         if i:
-            term = _part(code, source, (0, i - (initial is not None), 0), layer)
+            position = i if initial is None else i - 1
+            term = _extract_slice(code, source, (0, position, 0), layer)
             total = code.value(more_vector.MultiDimReductionOp(kind, term, total, [1]))
-        totals = _with_part(
+        totals = _insert_slice(
             code, totals, (0, i, 0), _reshaped(code, total, outer, 1, inner)
         )
     return totals, total
 
 
 def _packed_offsets(code: ScalarBuilder, mask: SSAValue) -> SSAValue:
-    """For each lane, how many before it are under the mask."""
-    counts = _made(code, arith.ExtUIOp, [mask], _like(mask.type, i32))
+    """Count the set lanes before each lane: [1, 0, 1, 1] gives [0, 1, 1, 2]."""
+    counts = _create(code, arith.ExtUIOp, [mask], _with_element(mask.type, i32))
     flat = _reshaped(code, counts, prod(dimensions_of(mask.type)))
     add = vector.CombiningKindAttr(vector.CombiningKindFlag.ADD)
     offsets, _ = _scanned(code, add, flat, 0, _splat(code, 0, VectorType(i32, [1])))
-    return _made(code, more_vector.ShapeCastOp, [offsets], counts.type)
+    return _create(code, more_vector.ShapeCastOp, [offsets], counts.type)
 
 
 def _expand_vector_op(code: ScalarBuilder, op: Operation) -> Results | None:
+    """Emit a composite vector op and return its results, or None for other ops."""
     match op:
         case lanes.InterleaveOp():
             count = prod(dimensions_of(op.lhs.type))
@@ -239,7 +281,7 @@ def _expand_vector_op(code: ScalarBuilder, op: Operation) -> Results | None:
                 code, op.kind, op.source, op.reduction_dim.value.data, initial
             )
             return [
-                _made(code, more_vector.ShapeCastOp, [value], type_)
+                _create(code, more_vector.ShapeCastOp, [value], type_)
                 for value, type_ in zip(both, op.result_types, strict=True)
             ]
         case lanes.PackedAccess():
@@ -254,18 +296,23 @@ def _expand_vector_op(code: ScalarBuilder, op: Operation) -> Results | None:
 
 
 def _expand_arith_op(code: ScalarBuilder, op: Operation) -> Results | None:
+    """Emit a composite arith or vector op and return its results, or else None."""
     match op:
         case more_arith.ConvertFOp():
-            wide = _made(code, arith.ExtFOp, [op.input], _like(op.input.type, f32))
+            wide = _create(
+                code, arith.ExtFOp, [op.input], _with_element(op.input.type, f32)
+            )
             return [
-                _made(code, arith.TruncFOp, [wide], op.result.type, **op.properties)
+                _create(code, arith.TruncFOp, [wide], op.result.type, **op.properties)
             ]
         case more_arith.FlushDenormalsOp():
             return [_flushed(code, op.operand)]
         case more_arith.MaximumNumFOp() | more_arith.MinimumNumFOp():
             is_max = isinstance(op, more_arith.MaximumNumFOp)
-            a = code.select(_holds(code, op.lhs, "uno", op.lhs), op.rhs, op.lhs)
-            b = code.select(_holds(code, op.rhs, "uno", op.rhs), a, op.rhs)
+            a = code.select(
+                _compare_floats(code, op.lhs, "uno", op.lhs), op.rhs, op.lhs
+            )
+            b = code.select(_compare_floats(code, op.rhs, "uno", op.rhs), a, op.rhs)
             return [code.apply(arith.MaximumfOp if is_max else arith.MinimumfOp, a, b)]
         case more_arith.SubUIExtendedOp():
             borrow = code.value(arith.CmpiOp(op.lhs, op.rhs, "ult"))
@@ -275,6 +322,7 @@ def _expand_arith_op(code: ScalarBuilder, op: Operation) -> Results | None:
 
 
 def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
+    """Emit any composite op and return its results, or None if the op is not one."""
     match op:
         case affine.ParallelOp():
             return _parallel(code, op)
@@ -286,12 +334,13 @@ def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
             return [code.index(code.dot(op.multi_index, strides, 0))]
         case affine.VectorLoadOp():
             at = map(code.index, code.mapped(op.map.data, op.indices))
-            return [_made(code, vector.LoadOp, [op.memref, *at], op.result.type)]
+            return [_create(code, vector.LoadOp, [op.memref, *at], op.result.type)]
         case affine.VectorStoreOp():
             at = map(code.index, code.mapped(op.map.data, op.indices))
             return code.insert(vector.StoreOp(op.value, op.memref, list(at))).results
         case memref.AtomicRMWOp() | more_memref.GenericAtomicRMWOp():
-            # A target with threads has run `lower-atomics` before.
+            # A plain load and store will do, since a target with threads has already
+            # run `lower-atomics`.
             old = code.load(op.memref, op.indices)
             code.store(updated(code, op, old), op.memref, op.indices)
             return [old]

@@ -1,3 +1,5 @@
+"""Tests at run time whether an op's operands overlap, where that is not known."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -26,19 +28,25 @@ from xdsl_bufferize.value_types.shaped import is_buffer, is_ranked
 from xdsl_bufferize.value_types.slices import Index
 
 _FEW_BYTES = 256
-"""If no operand is larger, a test would cost more than it could save."""
+"""
+An op with no operand larger than this takes plain loops without a test, which would
+cost more than it could save.
+"""
 _INDEX_BITS = 64
 
 
 def _slices_are_apart(code: SpanBuilder, write: Access, other: Access) -> Flag:
-    """Two columns of a matrix share no element, although their addresses interleave."""
+    """
+    Test whether two slices of one memref are disjoint along some dimension.
+
+    Two columns of a matrix share no element, although their addresses interleave.
+    """
     parts = parting_views(write.buffer, other.buffer)
     if parts is None or not isinstance(parts[0], memref.SubviewOp):
         return False
     flags: list[Flag] = []
-    for pair in zip(
-        *(zip(*slice_of(part), strict=True) for part in parts), strict=True
-    ):
+    first, second = (zip(*slice_of(part), strict=True) for part in parts)
+    for pair in zip(first, second, strict=True):
         extents: list[list[Index]] = []
         for start, size, step in pair:
             last = code.add(start, code.multiply(code.sub(size, 1), step))
@@ -51,6 +59,12 @@ def _slices_are_apart(code: SpanBuilder, write: Access, other: Access) -> Flag:
 def _is_harmless(
     code: SpanBuilder, op: Operation, write: Access, other: Access
 ) -> Flag:
+    """
+    Test whether the op's iterations may be reordered despite these two accesses.
+
+    They may if the two share no memory. They also may if both visit the very same
+    elements, each in one iteration only.
+    """
     a, b = write.buffer, other.buffer
     if not is_ranked(b.type) or op.is_ancestor(b.owner):
         return False
@@ -69,6 +83,10 @@ def _is_harmless(
 
 @dataclass
 class GuardOverlappingOps(RewritePattern):
+    """
+    Puts an op whose operands may overlap under a test, with plain loops beside it.
+    """
+
     overlaps: Overlaps
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:

@@ -1,3 +1,5 @@
+"""Turns atomic updates into loops around a compare-and-exchange."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -24,7 +26,7 @@ from xdsl_bufferize.value_types.shaped import is_complex
 
 
 def _to_bits(code: ScalarBuilder, number: SSAValue, stored: IntegerType) -> SSAValue:
-    """As a store would write it."""
+    """Return the integer that a store of this number would write to memory."""
     width = width_of(number.type)
     if isinstance(number.type, AnyFloat):
         bits = code.convert(arith.BitcastOp, number, IntegerType(width))
@@ -33,6 +35,7 @@ def _to_bits(code: ScalarBuilder, number: SSAValue, stored: IntegerType) -> SSAV
 
 
 def _from_bits(code: ScalarBuilder, bits: SSAValue, type_: Attribute) -> SSAValue:
+    """Return the number of this type that a load of these bits would give."""
     if isinstance(type_, AnyFloat):
         bits = code.resize(bits, IntegerType(type_.bitwidth), signed=False)
         return code.convert(arith.BitcastOp, bits, type_)

@@ -1,11 +1,12 @@
+"""Replaces function values by numbers, and indirect calls by direct ones."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func, scf
+from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.core.program import is_defined, is_public
 from xdsl_bufferize.backend.core.translation import (
@@ -23,6 +24,8 @@ def _is_function(type_: Attribute) -> bool:
 
 
 class _Numbered(OneToOne):
+    """Translates one function so that each function value in it is an `index`."""
+
     def __init__(
         self, function: func.FuncOp, names: dict[Attribute, list[str]]
     ) -> None:
@@ -39,20 +42,18 @@ class _Numbered(OneToOne):
         return (INDEX if _is_function(type_) else type_,)
 
     def _call(self, op: CallIndirectOp, numbers: range) -> Sequence[SSAValue]:
-        """A binary search for the callee, which has one of these numbers."""
+        """Emit a binary search that calls the callee, whose number is in this range."""
         code, types = self.code, self.all_types(op.result_types)
         if len(numbers) == 1:
             name = self._names[op.callee.type][numbers[0]]
             call = func.CallOp(name, self.send_all(op.callee_operands), types)
             return code.insert(call).results
-        middle, regions = len(numbers) // 2, list[Region]()
-        for half in (numbers[:middle], numbers[middle:]):
-            regions.append(Region(block := Block()))
-            with code.at(InsertPoint.at_end(block)):
-                code.insert(scf.YieldOp(*self._call(op, half)))
-        is_low = code.compare("ult", self.values[op.callee], numbers[middle])
-        choice = scf.IfOp(code.flag(is_low), types, regions[0], regions[1])
-        return code.insert(choice).results
+        middle = len(numbers) // 2
+        return code.if_else(
+            code.compare("ult", self.values[op.callee], numbers[middle]),
+            lambda: self._call(op, numbers[:middle]),
+            lambda: self._call(op, numbers[middle:]),
+        )
 
     def translate(self, op: Operation) -> None:
         if isinstance(op, ConstantOp):

@@ -1,3 +1,5 @@
+"""Turns linalg ops and copies into plain nests of loops."""
+
 import math as python_math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,28 +31,36 @@ from xdsl_bufferize.value_types.slices import Index
 
 
 def buffer_operands(view: Structured) -> list[tuple[SSAValue, AffineMap]]:
+    """Return the op's memref operands, each with its indexing map."""
     pairs = zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True)
     return [pair for pair in pairs if is_buffer(pair[0].type)]
 
 
 def loop_sizes(code: ScalarBuilder, op: Operation, view: Structured) -> list[Index]:
-    """Each loop's trip count, from an operand with a static size if any has."""
+    """Return each loop's trip count, as a number if some operand has it statically."""
     static = view.loop_sizes()
     if static is None:
         raise unsupported(op, "with a loop whose size no operand gives")
     measured = cache(code.sizes)
-    return [
-        measured(buffer)[axis] if size is None else size
-        for size, [(buffer, axis), *_] in zip(
-            static, view.loop_dimensions(), strict=True
-        )
-    ]
+    sizes: list[Index] = []
+    for size, dimensions in zip(static, view.loop_dimensions(), strict=True):
+        buffer, axis = dimensions[0]
+        sizes.append(measured(buffer)[axis] if size is None else size)
+    return sizes
 
 
 def _loop_order(view: Structured, in_order: bool) -> tuple[list[int], list[int], bool]:
     """
-    The outer loops, the inner ones across which the outputs stay in registers, and
-    whether the innermost has independent iterations. Each element of an output sees its
+    Choose the order of a linalg op's loops.
+
+    Returns the outer loops, the inner loops across which the outputs stay in registers,
+    and whether the innermost loop has independent iterations.
+
+        C[i, j] += A[i, k] * B[k, j]    gives ([i, k, j], [], True)
+        y[i] += A[i, k] * x[k]          gives ([i], [k], False)
+
+    The product gets `j` innermost, since that walks only along the last dimension of
+    each operand. The second op has no such loop. Each element of an output sees its
     updates in the op's own order, so floats round as they would there.
     """
     order = list(range(len(view.iterator_types)))
@@ -61,6 +71,7 @@ def _loop_order(view: Structured, in_order: bool) -> tuple[list[int], list[int],
     if in_order or touches_memory or not order or not view.outputs:
         return order, [], False
     written = view.indexing_maps[len(view.inputs) :]
+    # Along these loops, each iteration writes elements of its own.
     free = [
         dim
         for dim in order
@@ -81,9 +92,10 @@ def _loop_order(view: Structured, in_order: bool) -> tuple[list[int], list[int],
     return order, inner, not inner and order[-1] in free
 
 
-def _structured(
+def _lower_structured(
     code: ScalarBuilder, op: Operation, view: Structured, in_order: bool
 ) -> None:
+    """Emit the loops of a linalg op, and move its body into them."""
     sizes = loop_sizes(code, op, view)
     outer, inner, independent = _loop_order(view, in_order)
     operands = list(zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True))
@@ -92,11 +104,15 @@ def _structured(
     point: list[Index] = [0] * len(sizes)
 
     def element(operand: SSAValue, map_: AffineMap) -> SSAValue:
+        """
+        Load an operand's element at the present point. A scalar stands for itself.
+        """
         if not is_buffer(operand.type):
             return operand
         return code.load(operand, code.mapped(map_, point))
 
     def iteration(indices: list[Index], totals: Sequence[Index]) -> Sequence[SSAValue]:
+        """Emit the body at these indices of the inner loops, and return its yields."""
         for dim, index in zip(inner, indices, strict=True):
             point[dim] = index
         for index_op in [each for each in view.body.walk() if type(each) is IndexOp]:
@@ -104,6 +120,7 @@ def _structured(
             index_op.results[0].replace_all_uses_with(index)
             index_op.detach()
             index_op.erase()
+        # An element that the body does not use is not loaded; 0 fills its position.
         elements: list[Index] = [
             element(*pair) if argument.first_use else 0
             for pair, argument in zip(inputs, arguments, strict=False)
@@ -119,14 +136,17 @@ def _structured(
             results = code.fold(bounds, [element(*pair) for pair in outputs], iteration)
         else:
             read = zip(outputs, arguments[len(inputs) :], strict=False)
-            results = iteration(
-                [], [element(*o) if a.first_use else 0 for o, a in read]
-            )
+            old = [element(*pair) if arg.first_use else 0 for pair, arg in read]
+            results = iteration([], old)
         for (buffer, map_), result in zip(outputs, results, strict=True):
             code.store(result, buffer, code.mapped(map_, point))
 
 
-def _softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
+def _lower_softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
+    """
+    Emit three loops over each row: the first finds its maximum, the second stores and
+    sums `exp(x - maximum)`, and the third divides by the sum.
+    """
     source, target = op.operands
     axis, sizes = op.dimension.value.data, code.sizes(source)
     type_, along = element_of(source.type), [(0, sizes[axis], 1)]
@@ -135,16 +155,24 @@ def _softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
         def at(index: Sequence[Index]) -> list[Index]:
             return [*row[:axis], *index, *row[axis:]]
 
-        def larger(index: list[Index], most: Sequence[SSAValue]) -> list[SSAValue]:
-            return [code.apply(arith.MaximumfOp, most[0], code.load(source, at(index)))]
+        def keep_maximum(
+            index: list[Index], maximum: Sequence[SSAValue]
+        ) -> list[SSAValue]:
+            return [
+                code.apply(arith.MaximumfOp, maximum[0], code.load(source, at(index)))
+            ]
 
-        def power(index: list[Index], total: Sequence[SSAValue]) -> list[SSAValue]:
+        def store_and_add_exp(
+            index: list[Index], total: Sequence[SSAValue]
+        ) -> list[SSAValue]:
             shifted = code.apply(arith.SubfOp, code.load(source, at(index)), largest)
             code.store(value := code.value(math.ExpOp(shifted)), target, at(index))
             return [code.apply(arith.AddfOp, total[0], value)]
 
-        (largest,) = code.fold(along, [code.constant(-python_math.inf, type_)], larger)
-        (total,) = code.fold(along, [code.constant(0, type_)], power)
+        (largest,) = code.fold(
+            along, [code.constant(-python_math.inf, type_)], keep_maximum
+        )
+        (total,) = code.fold(along, [code.constant(0, type_)], store_and_add_exp)
         with code.loops([sizes[axis]]) as index:
             share = code.apply(arith.DivfOp, code.load(target, at(index)), total)
             code.store(share, target, at(index))
@@ -157,18 +185,24 @@ def _copy(
     sizes: Sequence[Index],
     independent: bool = True,
 ):
+    """Emit loops that copy a box of these sizes, element by element."""
     with code.loops(sizes, independent) as point:
         code.store(code.load(source, point), target, point)
 
 
 def lower_to_loops(code: ScalarBuilder, op: Operation, in_order: bool) -> None:
-    """Emit the loops of a copy or a structured op, whose body they use up."""
+    """
+    Emit the loops of a copy or a linalg op, for the caller to erase the op.
+
+    The op's body is moved into the loops. With `in_order`, they keep the op's own order
+    and are not marked as independent.
+    """
     if isinstance(op, memref.CopyOp):
         pairs = zip(code.sizes(op.source), code.sizes(op.destination), strict=True)
         sizes = [a if isinstance(a, int) else b for a, b in pairs]
         _copy(code, op.source, op.destination, sizes, independent=not in_order)
     elif view := structured(op):
-        _structured(code, op, view, in_order)
+        _lower_structured(code, op, view, in_order)
 
 
 @dataclass
@@ -183,6 +217,8 @@ class LowerCopy(RewritePattern):
 
 
 class LowerRealloc(RewritePattern):
+    """Allocates the new buffer, copies what fits, and frees the old one."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /):
         code, type_ = ScalarBuilder.before(op, rewriter), op.result.type
@@ -196,11 +232,11 @@ class LowerRealloc(RewritePattern):
 @dataclass
 class LowerLinalgToLoops(RewritePattern):
     overlaps: Overlaps | None = None
-    """Without it nothing is proven, and all loops keep their order."""
+    """If this is None, any operands may overlap, so all loops keep their order."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, SoftmaxOp):
-            _softmax(ScalarBuilder.before(op, rewriter), op)
+            _lower_softmax(ScalarBuilder.before(op, rewriter), op)
             rewriter.erase(op)
         elif structured(op):
             in_order = self.overlaps is None or any(self.overlaps.doubts(op))

@@ -1,3 +1,5 @@
+"""Turns structured control flow into blocks and branches."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,16 +21,20 @@ from xdsl_bufferize.driver.pattern_driver import rewrite_once
 
 
 def _less(loop: scf.ForOp) -> str:
+    """Return the predicate with which a loop compares its index to its end."""
     return "ult" if "unsignedCmp" in loop.properties else "slt"
 
 
 class _Branches(OneToOne):
+    """Translates one function, moving the blocks of all regions into its body."""
+
     def __init__(self, function: func.FuncOp) -> None:
         super().__init__(function)
         self.exits: dict[Operation | None, Block] = {}
-        """For an op with regions, the block that takes its results."""
+        """Maps each op with regions to the block after it, which takes its results."""
 
     def first(self, region: Region) -> Block:
+        """Return the new block that stands for a region's entry."""
         return self.blocks[region.blocks[0]]
 
     def branch(
@@ -37,9 +43,11 @@ class _Branches(OneToOne):
         then: tuple[Block, Sequence[SSAValue]],
         otherwise: tuple[Block, Sequence[SSAValue]],
     ) -> Operation:
+        """Emit a conditional branch. Each side is a block and its arguments."""
         return self.code.insert(cf.ConditionalBranchOp(flag, *then, *otherwise))
 
     def enter(self, op: Operation, exit_: Block) -> None:
+        """Emit the branch into an op's regions, or past them to `exit_`."""
         code, operands = self.code, self.send_all(op.operands)
         match op:
             case scf.ForOp():
@@ -62,6 +70,7 @@ class _Branches(OneToOne):
                 raise unsupported(op)
 
     def next_iteration(self, loop: scf.ForOp, carried: Sequence[SSAValue]) -> None:
+        """Emit the end of a loop's body: step the index, and branch back or leave."""
         code = self.code
         index, end, step = self.send_all((loop.body.block.args[0], loop.ub, loop.step))
         following = code.apply(arith.AddiOp, index, step)
@@ -76,6 +85,7 @@ class _Branches(OneToOne):
             latch.attributes[runtime.INDEPENDENT] = UnitAttr()
 
     def leave(self, op: scf.YieldOp | scf.ConditionOp) -> None:
+        """Emit the branch that stands for the terminator of a region."""
         parent, operands = op.parent_op(), self.send_all(op.operands)
         if isinstance(parent, scf.ForOp):
             self.next_iteration(parent, operands)

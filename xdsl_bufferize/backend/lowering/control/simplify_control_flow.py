@@ -1,3 +1,5 @@
+"""Rewrites the many kinds of loop and branch in terms of a few."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,11 +30,13 @@ _RELATIONS = {"eq": "eq", "ge": "sge", "le": "sle"}
 
 
 def _forall(code: ScalarBuilder, op: ForallOp) -> Results:
+    """Emit a nest of `scf.for` that runs the iterations in order."""
     bounds = list(zip(op.lower_bounds, op.upper_bounds, op.steps, strict=True))
     return code.fold(bounds, (), lambda point, _: code.inline(op.body.block, point))
 
 
 def _parallel(code: ScalarBuilder, op: scf.ParallelOp) -> Results:
+    """Emit a nest of `scf.for` that carries the totals of the op's reductions."""
     end = terminator(op.body.block)
 
     def iteration(point: list[Index], totals: Results) -> Results:
@@ -47,6 +51,7 @@ def _parallel(code: ScalarBuilder, op: scf.ParallelOp) -> Results:
 
 
 def _affine_for(code: ScalarBuilder, op: affine.ForOp) -> Results:
+    """Emit an `scf.for` from the greatest lower bound to the least upper bound."""
     starts = code.mapped(op.lowerBoundMap.data, op.lowerBoundOperands)
     ends = code.mapped(op.upperBoundMap.data, op.upperBoundOperands)
     start, end = code.extreme(arith.MaxSIOp, starts), code.extreme(arith.MinSIOp, ends)
@@ -58,18 +63,21 @@ def _affine_for(code: ScalarBuilder, op: affine.ForOp) -> Results:
 
 
 def _affine_if(code: ScalarBuilder, op: affine.IfOp) -> Results:
+    """Emit an `scf.if` that tests all constraints of the op's integer set."""
     condition, flags = op.condition.data, list[Flag]()
     for constraint in condition.constraints:
         sides = (constraint.lhs, constraint.rhs)
         a, b = (code.affine(side, op.args, condition.num_dims) for side in sides)
         flags.append(code.compare(_RELATIONS[constraint.kind.name], a, b))
-    regions = [Region([Block()] if old.blocks else []) for old in op.regions]
-    for old, new in zip(op.regions, regions, strict=True):
-        for block in new.blocks:
-            with code.at(InsertPoint.at_end(block)):
-                code.insert(scf.YieldOp(*code.inline(old.block, ())))
-    flag = code.flag(code.all(flags))
-    return code.insert(scf.IfOp(flag, op.result_types, regions[0], regions[1])).results
+
+    def branch(region: Region) -> Results:
+        return code.inline(region.block, ()) if region.blocks else ()
+
+    return code.if_else(
+        code.flag(code.all(flags)),
+        lambda: branch(op.then_region),
+        lambda: branch(op.else_region),
+    )
 
 
 def _branch_by_value(
@@ -78,7 +86,10 @@ def _branch_by_value(
     cases: Sequence[tuple[int, Block, Results]],
     default: tuple[Block, Results],
 ) -> None:
-    """End the present block with a chain of comparisons."""
+    """
+    End the present block with a chain of comparisons. Each case has a number, the block
+    to go to if the value equals it, and that block's arguments.
+    """
     block = code.point.block
     assert block.parent is not None
     region = block.parent
@@ -91,6 +102,7 @@ def _branch_by_value(
 
 
 def _index_switch(code: ScalarBuilder, op: scf.IndexSwitchOp) -> Results:
+    """Emit an `scf.execute_region` whose entry block branches to the right case."""
     default, *blocks = (region.detach_block(0) for region in op.regions)
     region = Region([entry := Block(), *blocks, default])
     cases = zip(op.cases.get_values(), blocks, strict=True)
@@ -107,10 +119,12 @@ def _switch(code: ScalarBuilder, op: cf.SwitchOp) -> Results:
 
 
 def _alloca_scope(code: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
+    """Inline the scope. If it still takes stack, restore the stack pointer after it."""
     function = op.parent_op()
     while function is not None and not isinstance(function, func.FuncOp):
         function = function.parent_op()
-    # These end with the scope, so one slot of the frame serves every time it runs.
+    # A static buffer dies with the scope, so it can move to the function's entry and
+    # serve every run of the scope.
     for inner in list(op.scope.block.ops):
         if function and isinstance(inner, memref.AllocaOp) and not inner.operands:
             inner.detach()
@@ -166,7 +180,10 @@ class SimplifyControlFlow(RewritePattern):
 
 
 class LowerWitnesses(RewritePattern):
-    """Once no region waits for it, only a constraint's own check is left to do."""
+    """
+    Erases the unused witnesses of the shape dialect. A `shape.cstr_require` leaves a
+    `cf.assert` behind.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(

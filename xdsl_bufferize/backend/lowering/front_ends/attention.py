@@ -1,4 +1,12 @@
-"""Attention on memrefs, as linalg ops on the scores of one block of queries."""
+"""
+Lowers attention on memrefs to linalg ops, for one block of queries at a time.
+
+    scores = query @ transpose(key) * scale + masks
+    weights = exp(scores - max(scores))        along each row
+    output = (weights @ value) / sum(weights)
+
+Only one block's scores exist at once, so memory grows linearly with the length.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -23,7 +31,7 @@ from xdsl_bufferize.manage.workspaces import AttentionBlocks
 from xdsl_bufferize.value_types.shaped import element_of
 from xdsl_bufferize.value_types.slices import Index
 
-_NEVER = float("-inf")
+_MASKED_SCORE = float("-inf")
 
 
 def _update(
@@ -32,7 +40,10 @@ def _update(
     inputs: Sequence[Indexed],
     compute: Callable[..., SSAValue],
 ) -> None:
-    """At each point of the operands' loops, `output = compute(*inputs, output)`."""
+    """
+    Emit `output = compute(*inputs, output)` over all loops that the operands name. A
+    loop that the output does not name is a reduction.
+    """
     loops = list(dict.fromkeys(i for each in (output, *inputs) for i in each.loops))
     maps = [
         AffineMap(len(loops), 0, tuple(AffineDimExpr(loops.index(i)) for i in at))
@@ -43,6 +54,7 @@ def _update(
 
 
 def _scale(code: ScalarBuilder, op: Attention, wide: Attribute) -> SSAValue:
+    """Return the op's scale, which defaults to `1 / sqrt(length of a query)`."""
     factor = op.factor()
     if factor is None:
         length = as_float(code, code.sizes(op.operands[0])[-1], wide)
@@ -55,61 +67,68 @@ def _scale(code: ScalarBuilder, op: Attention, wide: Attribute) -> SSAValue:
 def _one_block(
     code: ScalarBuilder, op: Attention, operands: list[Indexed], work: list[Indexed]
 ) -> None:
-    (query, key, value, *masks, output), (scores, top, total, sums) = operands, work
+    """Emit attention for one block of queries. `work` is the workspace for it."""
+    (query, key, value, *masks, output), (scores, maxima, total, sums) = operands, work
     wide = element_of(scores.value.type)
     scale, zero = _scale(code, op, wide), code.constant(0, wide)
-    never = code.constant(_NEVER, wide)
+    masked = code.constant(_MASKED_SCORE, wide)
 
     def product(a: SSAValue, b: SSAValue, old: SSAValue) -> SSAValue:
+        """Add `a * b` to the running sum."""
         factors = (converted(code, each, wide) for each in (a, b))
         return code.apply(arith.AddfOp, old, code.apply(arith.MulfOp, *factors))
 
     def adjusted(*elements: SSAValue) -> SSAValue:
+        """Scale a score, run the op's body on it, and add the masks before it."""
         score = code.apply(arith.MulfOp, elements[-1], scale)
         if op.bodies:
             given = converted(code, score, op.body.args[0].type)
             score = converted(code, run_body(code, op.body, given), wide)
         for mask in elements[:-1]:
-            term = code.select(mask, zero, never) if mask.type == i1 else mask
+            term = code.select(mask, zero, masked) if mask.type == i1 else mask
             score = code.apply(arith.AddfOp, score, converted(code, term, wide))
         return score
 
     def power(largest: SSAValue, score: SSAValue) -> SSAValue:
-        is_empty = code.value(arith.CmpfOp(largest, never, "oeq"))
+        """Return `exp(score - largest)`, which is zero in a wholly masked row."""
+        is_empty = code.value(arith.CmpfOp(largest, masked, "oeq"))
         shifted = code.apply(arith.SubfOp, score, code.select(is_empty, zero, largest))
         return code.value(math.ExpOp(shifted))
 
     def share(part: SSAValue, whole: SSAValue, _: SSAValue) -> SSAValue:
-        # The largest score adds 1, so only a row without scores has less.
+        """Divide a weighted sum by the total of its row's weights."""
+        # The largest score has the weight 1, so only a wholly masked row has a smaller
+        # total. Such a row gives zeros.
         quotient = code.apply(
             arith.DivfOp, part, code.apply(arith.MaximumfOp, whole, 1)
         )
         return converted(code, quotient, element_of(output.value.type))
 
     for each in work:
-        code.fill(never if each is top else zero, each.value)
+        code.fill(masked if each is maxima else zero, each.value)
     _update(code, scores, [query, key], product)
     _update(code, scores, masks, adjusted)
-    _update(code, top, [scores], partial(code.apply, arith.MaximumfOp))
-    _update(code, scores, [top], power)
+    _update(code, maxima, [scores], partial(code.apply, arith.MaximumfOp))
+    _update(code, scores, [maxima], power)
     _update(code, total, [scores], partial(code.apply, arith.AddfOp))
     _update(code, sums, [scores, value], product)
     _update(code, output, [sums, total], share)
 
 
-def _part(
+def _block_of(
     code: ScalarBuilder,
     whole: Indexed,
     starts: Mapping[int, Index],
     sizes: Mapping[int, Index],
 ) -> Indexed:
+    """Return a slice of an operand. The starts and sizes are given for each loop."""
     buffer, loops = whole
     part = unit_slice([starts.get(i, 0) for i in loops], [sizes[i] for i in loops])
     return Indexed(code.subview(buffer, part, buffer.type), loops)
 
 
 def lower_attention(code: ScalarBuilder, op: Attention) -> None:
-    """It computes in `f32` at least."""
+    """Emit loops over the heads and the blocks of queries, in `f32` or wider."""
     operands, blocks = op.indexed(), AttentionBlocks.of(code, op)
     for buffer, loops in operands:
         require_equal(code, [blocks.sizes[i] for i in loops], code.sizes(buffer))
@@ -129,6 +148,6 @@ def lower_attention(code: ScalarBuilder, op: Attention) -> None:
         _one_block(
             code,
             op,
-            [_part(code, each, starts, sizes) for each in operands],
-            [_part(code, each, {}, sizes) for each in work],
+            [_block_of(code, each, starts, sizes) for each in operands],
+            [_block_of(code, each, {}, sizes) for each in work],
         )

@@ -1,4 +1,8 @@
-"""Scans, sorts, scatters and Fourier transforms on memrefs, as scalar loops."""
+"""
+Lowers scans, sorts, scatters and Fourier transforms on memrefs to scalar loops.
+
+A *row* is a line of elements along the axis on which the op works.
+"""
 
 import math as python_math
 from collections.abc import Callable, Generator, Sequence
@@ -28,11 +32,11 @@ from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
 from xdsl_bufferize.value_types.slices import Index
 
 Row: TypeAlias = Callable[[Index], list[Index]]
-"""The indices of the element at a position in one row."""
+"""Maps a position within one row to the indices of that element."""
 
 
 def run_body(code: ScalarBuilder, body: Block, *arguments: SSAValue) -> SSAValue:
-    """Insert a copy of the body, and give what it yields."""
+    """Insert a copy of an op's body on these arguments, and return what it yields."""
     assert body.parent is not None
     return code.inline(body.parent.clone().block, arguments)[0]
 
@@ -41,7 +45,7 @@ def run_body(code: ScalarBuilder, body: Block, *arguments: SSAValue) -> SSAValue
 def workspace(
     code: ScalarBuilder, op: Attention | Sort
 ) -> Generator[Sequence[SSAValue]]:
-    """The op's planned workspace, or else a new one, which is freed afterwards."""
+    """Yield the op's planned workspace, or allocate one and free it afterwards."""
     if op.workspace:
         yield op.workspace
         return
@@ -55,7 +59,9 @@ def workspace(
 def scratch(
     code: ScalarBuilder, shapes: Sequence[tuple[Attribute, Sequence[Index]]]
 ) -> Generator[list[SSAValue]]:
-    """Buffers with these element types and sizes, which are freed afterwards."""
+    """
+    Yield new buffers with these element types and sizes, and free them afterwards.
+    """
     buffers = [
         code.new_buffer(MemRefType(element, dimensions(sizes)), sizes)
         for element, sizes in shapes
@@ -66,7 +72,7 @@ def scratch(
 
 
 def converted(code: ScalarBuilder, number: SSAValue, type_: Attribute) -> SSAValue:
-    """A float in another format."""
+    """Convert a float to another type, through `f64` if both have the same width."""
     if number.type == type_:
         return number
     if width_of(number.type) == width_of(type_):
@@ -83,26 +89,37 @@ def as_float(code: ScalarBuilder, index: Index, type_: Attribute) -> SSAValue:
 
 
 def require_equal(code: ScalarBuilder, *shapes: Sequence[Index]) -> None:
+    """Assert at run time that all these shapes are equal."""
     pairs = (pair for s in shapes[1:] for pair in zip(shapes[0], s, strict=True))
     same = code.all(code.compare("eq", a, b) for a, b in pairs)
     code.require(same, Failure.SIZE, "the operands' sizes do not fit together")
 
 
-def _across(code: ScalarBuilder, op: RowOperation, buffer: SSAValue) -> list[Index]:
+def _other_sizes(
+    code: ScalarBuilder, op: RowOperation, buffer: SSAValue
+) -> list[Index]:
+    """Return a buffer's sizes without the one along the op's axis."""
     sizes = code.sizes(buffer)
     return [*sizes[: op.axis], *sizes[op.axis + 1 :]]
 
 
 @contextmanager
 def _rows(code: ScalarBuilder, op: RowOperation) -> Generator[tuple[list[Index], Row]]:
-    with code.loops(_across(code, op, op.operands[0])) as row:
+    """Loop over all rows. It yields the row's own indices, and its `Row` function."""
+    with code.loops(_other_sizes(code, op, op.operands[0])) as row:
         yield row, lambda position: [*row[: op.axis], position, *row[op.axis :]]
 
 
 def lower_scan(code: ScalarBuilder, op: Scan) -> None:
+    """
+    Emit the running totals of each row, and store the final total in `last`.
+
+    The inclusive sums of [1, 2, 3] are [1, 3, 6]. An exclusive scan starts from the
+    value in `last`: from 10, it gives [10, 11, 13].
+    """
     source, totals, last = op.operands
     require_equal(code, code.sizes(source), code.sizes(totals))
-    require_equal(code, _across(code, op, source), code.sizes(last))
+    require_equal(code, _other_sizes(code, op, source), code.sizes(last))
     length, inclusive = code.size(source, op.axis), op.inclusive.value.data
     with code.when(code.compare("sgt", length, 0)), _rows(code, op) as (row, at):
 
@@ -119,8 +136,8 @@ def lower_scan(code: ScalarBuilder, op: Scan) -> None:
 
 
 @contextmanager
-def _doubling(code: ScalarBuilder, end: Index) -> Generator[SSAValue]:
-    """A loop over the powers of two below `end`."""
+def _powers_of_two(code: ScalarBuilder, end: Index) -> Generator[SSAValue]:
+    """Loop over 1, 2, 4 and so on, while that is below `end`."""
     test, body = Block(arg_types=[INDEX]), Block(arg_types=[INDEX])
     with code.at(InsertPoint.at_end(test)):
         more = code.flag(code.compare("slt", test.args[0], end))
@@ -136,7 +153,11 @@ def _is_nan(code: ScalarBuilder, number: SSAValue) -> SSAValue:
 
 
 def _without_nans(code: ScalarBuilder, op: Ranking, *pair: SSAValue) -> list[SSAValue]:
-    """Two floats in the same order: a NaN becomes an infinity, and its rival zero."""
+    """
+    Replace two floats by keys that a plain comparison ranks as the op should.
+
+    If either is a NaN, each NaN becomes an infinity and any other number zero.
+    """
     flags, keys = [_is_nan(code, each) for each in pair], list[SSAValue]()
     for number, is_nan in zip(pair, flags, strict=True):
         far = code.constant(python_math.inf, number.type)
@@ -149,7 +170,12 @@ def _without_nans(code: ScalarBuilder, op: Ranking, *pair: SSAValue) -> list[SSA
 def _precedes(
     code: ScalarBuilder, op: Ranking, a: Sequence[SSAValue], b: Sequence[SSAValue]
 ) -> Flag:
-    """Asks both ways: PyTorch's comparisons hold for equals, and JAX's do not."""
+    """
+    Test whether the elements `a` must come strictly before the elements `b`.
+
+    The op's comparison is asked both ways, since PyTorch's holds for equal elements and
+    JAX's does not.
+    """
     if op.ranks_nans:
         keys = _without_nans(code, op, a[0], b[0])
         a, b = [keys[0], *a[1:]], [keys[1], *b[1:]]
@@ -163,7 +189,10 @@ def _precedes(
 def _merge_runs(
     code: ScalarBuilder, op: Sort, copies: Sequence[SSAValue], at: Row, width: SSAValue
 ) -> None:
-    """Merge the sorted runs of a row's copy in pairs, back into the row."""
+    """
+    Merge each two neighbouring sorted runs of `width` elements, from the copy of a row
+    back into the row.
+    """
     length = code.size(op.outputs[0], op.axis)
     with code.loop(0, length, code.multiply(width, 2)) as start:
         middle = code.apply(arith.MinSIOp, code.add(start, width), length)
@@ -171,7 +200,9 @@ def _merge_runs(
         last = code.sub(end, 1)
 
         def take(point: list[Index], heads: Sequence[SSAValue]) -> list[SSAValue]:
+            """Store the lesser head of the two runs, and return the new heads."""
             left, right = heads
+            # The head of a finished run may lie past the row, so it is clamped.
             safe = [code.apply(arith.MinSIOp, head, last) for head in heads]
             a, b = ([code.load(copy, [head]) for copy in copies] for head in safe)
             from_right = code.both(
@@ -191,7 +222,13 @@ def _merge_runs(
 
 
 def lower_sort(code: ScalarBuilder, op: Sort) -> None:
-    """A stable merge sort, with room for one row of each operand."""
+    """
+    Emit a stable merge sort, which needs room for one row of each operand.
+
+    Sorted runs double in width until one fills the row:
+
+        [3] [1] [4] [2]  ->  [1 3] [2 4]  ->  [1 2 3 4]
+    """
     require_equal(code, *map(code.sizes, op.data_operands))
     for source, output in zip(op.inputs, op.outputs, strict=False):
         if source is not output:
@@ -200,7 +237,7 @@ def lower_sort(code: ScalarBuilder, op: Sort) -> None:
     with (
         workspace(code, op) as copies,
         _rows(code, op) as (_, at),
-        _doubling(code, length) as width,
+        _powers_of_two(code, length) as width,
     ):
         with code.loop(0, length) as position:
             for output, copy in zip(op.outputs, copies, strict=True):
@@ -209,15 +246,24 @@ def lower_sort(code: ScalarBuilder, op: Sort) -> None:
 
 
 def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
+    """
+    Emit an insertion of each element into the sorted list of the best so far.
+
+    An element walks down the list, and swaps with each entry that it beats. So 5 turns
+    [7, 4, 2] into [7, 5, 4]. The earlier index wins a tie.
+    """
     (values, *given), (best, indices) = op.inputs, op.outputs
     require_equal(code, *map(code.sizes, op.inputs))
     require_equal(code, *map(code.sizes, op.outputs))
-    require_equal(code, _across(code, op, values), _across(code, op, best))
+    require_equal(code, _other_sizes(code, op, values), _other_sizes(code, op, best))
     greatest = (1 << width_of(element_of(indices.type)) - 1) - 1
     length, count = (code.size(each, op.axis) for each in (values, best))
     with _rows(code, op) as (_, at), code.loop(0, length) as position:
 
         def offer(point: list[Index], offered: Sequence[SSAValue]) -> list[SSAValue]:
+            """
+            Keep the better of an entry and the offered element, and pass the other on.
+            """
             (value, index), rank = offered, at(*point)
             held, held_index = code.load(best, rank), code.load(indices, rank)
             loses = _precedes(code, op, [held], [value])
@@ -227,6 +273,7 @@ def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
                 code.both(code.negate(loses), is_earlier),
             )
             if op.ranks_nans:
+                # An entry that was never filled has the greatest index.
                 is_free = code.compare("eq", held_index, greatest)
                 wins = code.either(wins, code.both(is_free, _is_nan(code, value)))
             code.store(code.select(wins, value, held), best, rank)
@@ -243,6 +290,12 @@ def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
 
 
 def lower_scatter(code: ScalarBuilder, op: Scatter) -> None:
+    """
+    Emit loops that combine each window of updates into the target, in order.
+
+    `starts` gives each window's corner in the target. A window is skipped if its mask
+    is false, or if it lies outside and the op skips such windows.
+    """
     (updates, starts, *masks), (target,) = op.inputs, op.outputs
     require_equal(code, *(code.sizes(each)[: op.batch_rank] for each in op.inputs))
     sizes, bounds = code.sizes(updates), code.sizes(target)
@@ -271,6 +324,15 @@ def lower_scatter(code: ScalarBuilder, op: Scatter) -> None:
 
 
 def lower_fft(code: ScalarBuilder, op: FftOp) -> None:
+    """
+    Emit one stage of a radix-2 Fourier transform, in place.
+
+    Each butterfly takes two elements that lie `half` apart, and a twiddle factor `w`:
+
+        low, high = low + w * high, low - w * high
+
+    The two outputs hold the real parts and the imaginary parts.
+    """
     (stage, *roots), parts = op.inputs, op.outputs
     require_equal(code, *map(code.sizes, parts))
     *rows, length = code.sizes(parts[0])
@@ -286,9 +348,10 @@ def lower_fft(code: ScalarBuilder, op: FftOp) -> None:
         code.loop(0, length, span) as start,
         code.loop(0, half) as offset,
     ):
-        cos, sin = [code.load(each, [offset]) for each in roots] or _root(
-            code, offset, half, element_of(parts[0].type)
-        )
+        if roots:
+            cos, sin = (code.load(each, [offset]) for each in roots)
+        else:
+            cos, sin = _twiddle_factor(code, offset, half, element_of(parts[0].type))
         low = [*row, code.add(start, offset)]
         high = [*row, code.add(low[-1], half)]
         c, d = (code.load(part, high) for part in parts)
@@ -303,10 +366,10 @@ def lower_fft(code: ScalarBuilder, op: FftOp) -> None:
             code.store(code.apply(arith.SubfOp, old, term), part, high)
 
 
-def _root(
+def _twiddle_factor(
     code: ScalarBuilder, offset: Index, half: Index, type_: Attribute
 ) -> list[SSAValue]:
-    """Both parts of `exp(-i pi offset / half)`."""
+    """Compute the real and the imaginary part of `exp(-i pi offset / half)`."""
     turn = code.apply(arith.DivfOp, *(as_float(code, i, f64) for i in (offset, half)))
     angle = code.apply(arith.MulfOp, turn, code.constant(-python_math.pi, f64))
     parts = (code.value(kind(angle)) for kind in (math.CosOp, math.SinOp))

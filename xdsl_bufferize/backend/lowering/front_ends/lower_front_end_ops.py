@@ -1,3 +1,5 @@
+"""The pass that picks the lowering for each op of a front end."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context

@@ -1,4 +1,4 @@
-"""A memref as two pointers and some numbers."""
+"""Describes a memref as two pointers, an offset, sizes and strides."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -40,14 +40,22 @@ from xdsl_bufferize.value_types.slices import Index
 T = TypeVar("T")
 
 FRAME_BYTES = 16 << 10
-"""With checks, a function's stack buffers beyond this go to the heap."""
+"""
+Under run-time checks, a function's stack buffers may take this many bytes in total. The
+rest go to the heap.
+"""
 MOST_RANK = 8
-"""Of an unranked memref."""
+"""An unranked memref may have at most this many dimensions."""
 
 
 @dataclass(frozen=True)
 class Descriptor:
-    """Element `i` lies `offset + dot(i, strides)` elements after `aligned`."""
+    """
+    The values that stand for one memref in lowered code.
+
+    The element at the indices `i` lies `offset + dot(i, strides)` elements after
+    `aligned`. `allocated` is the pointer to free.
+    """
 
     allocated: SSAValue
     aligned: SSAValue
@@ -59,9 +67,11 @@ class Descriptor:
 @dataclass(frozen=True)
 class Layout:
     """
-    What a memref type tells. A value of the type is carried by its two pointers, and
-    by those of its offset, sizes and strides, in this order, that do not follow from
-    the type. The strides of the identity layout follow from the sizes.
+    The offset, sizes and strides that a memref type gives. None stands for `?`.
+
+    A memref is passed as its two pointers and the numbers that its type leaves open. So
+    `memref<?x4xf32>` is passed as `allocated, aligned, size`. The strides of the
+    identity layout are never passed, since they follow from the sizes.
     """
 
     offset: Static
@@ -71,6 +81,9 @@ class Layout:
 
     @staticmethod
     def of(op: Operation, type_: Attribute) -> "Layout":
+        """
+        Read the layout of a ranked, strided memref type. Others are refused at `op`.
+        """
         if not isa(type_, MemRefType) or not (layout := strides_and_offset(type_)):
             raise unsupported(op, f"with {type_}: it needs a rank and strides")
         return Layout(layout[1], shape_of(type_), layout[0], has_identity_layout(type_))
@@ -81,12 +94,13 @@ class Layout:
 
     @property
     def carried(self) -> list[int]:
-        """The positions in `numbers` of those that are passed along."""
+        """The positions in `numbers` of those that are passed along at run time."""
         numbers = self.numbers[: 1 + len(self.sizes)] if self.identity else self.numbers
         return [position for position, number in enumerate(numbers) if number is None]
 
 
 def filled(static: Iterable[Static], dynamic: Iterator[T]) -> list[int | T]:
+    """Replace each None by the next dynamic value: [2, None] and [%n] give [2, %n]."""
     return [next(dynamic) if number is None else number for number in static]
 
 
@@ -95,18 +109,22 @@ def is_unranked(type_: Attribute) -> bool:
 
 
 def strided_type(like: Attribute, rank: int) -> MemRefType:
-    """A memref of the same elements, whose offset, sizes and strides are all open."""
+    """Return a memref type with these elements, in which every number is open."""
     assert is_buffer(like)
     shape, layout = [DYNAMIC_INDEX] * rank, StridedLayoutAttr([None] * rank, None)
     return MemRefType(like.element_type, shape, layout, like.memory_space)
 
 
 def padded_type(unranked: Attribute) -> MemRefType:
-    """With its rank, this stands for an unranked memref."""
+    """
+    Return the ranked type that stands for an unranked memref. Its leading dimensions
+    are padding of size 1.
+    """
     return strided_type(unranked, MOST_RANK)
 
 
 def item_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
+    """Return the bytes of one element of a memref type, or refuse the op."""
     element = element_of(buffer)
     if not (size := element_bytes(element, index_bits)):
         raise unsupported(op, f"with elements of type {element}")
@@ -114,7 +132,7 @@ def item_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:
 
 
 def storage_type(op: Operation, element: Attribute, index_bits: int) -> Attribute:
-    """The type of an element in memory, or of each part of a complex one."""
+    """Return the type that an element, or each part of a complex one, has in memory."""
     size = element_bytes(element, index_bits)
     if size and isinstance(element, IndexType | IntegerType):
         return IntegerType(8 * size)
@@ -126,7 +144,10 @@ def storage_type(op: Operation, element: Attribute, index_bits: int) -> Attribut
 
 
 def is_in_frame(op: memref.AllocaOp) -> bool:
-    """Whether it has a static size and runs once a call."""
+    """
+    Whether the buffer has a fixed position in its function's stack frame. It does if
+    its size is static and it is made in the entry block.
+    """
     function = op.parent_op()
     return (
         not op.operands

@@ -1,4 +1,4 @@
-"""The data of constants and globals, as it lies in memory."""
+"""Reads the data of constants and globals, and lays it out as it lies in memory."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -27,7 +27,10 @@ from xdsl_bufferize.value_types.shaped import element_of, is_complex
 
 
 def literal_of(op: arith.ConstantOp | memref.GlobalOp) -> Attribute | None:
-    """The op's value, with a `dense_resource` as `dense`. None for a declaration."""
+    """
+    Return the op's value, with a `dense_resource` turned into a `dense`. A global that
+    is only declared gives None.
+    """
     name = "value" if isinstance(op, arith.ConstantOp) else "initial_value"
     try:
         return inlined(op.properties.get(name))
@@ -36,7 +39,10 @@ def literal_of(op: arith.ConstantOp | memref.GlobalOp) -> Attribute | None:
 
 
 def flat_type(op: Operation, type_: Attribute, index_bits: int) -> MemRefType:
-    """The type of a global once it is a plain list of stored elements."""
+    """
+    Return the one-dimensional type in which a global is stored. For example,
+    `memref<2x3xcomplex<f32>>` becomes `memref<12xf32>`.
+    """
     if not Layout.of(op, type_).identity:
         raise unsupported(op, "with a layout")
     stored = storage_type(op, element_of(type_), index_bits)
@@ -45,6 +51,9 @@ def flat_type(op: Operation, type_: Attribute, index_bits: int) -> MemRefType:
 
 
 def stored_bytes(dense: DenseIntOrFPElementsAttr, stored: Attribute) -> bytes:
+    """
+    Return the data as it lies in memory, where each element has the type `stored`.
+    """
     data, element = held_bytes(dense), dense.get_element_type()
     if element == i1:
         return with_spare_bits(data, 1, signed=False)
@@ -55,6 +64,8 @@ def stored_bytes(dense: DenseIntOrFPElementsAttr, stored: Attribute) -> bytes:
 
 @dataclass
 class FlattenGlobals(RewritePattern):
+    """Gives each global its flat type, and the data to match."""
+
     index_bits: int
 
     @op_type_rewrite_pattern
@@ -66,7 +77,8 @@ class FlattenGlobals(RewritePattern):
             dense = cast(DenseIntOrFPElementsAttr, initial)
             data = stored_bytes(dense, flat.element_type)
             if is_complex(dense.get_element_type()) and data:
-                # As a list of parts, a complex splat is no splat.
+                # The real and imaginary parts of a splat differ, so the flat data has
+                # to be spelled out.
                 size = flat.element_count() * width_of(flat.element_type) // 8
                 data *= size // len(data)
             op.properties["initial_value"] = dense_of(

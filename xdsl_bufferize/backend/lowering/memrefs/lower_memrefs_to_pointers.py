@@ -1,3 +1,5 @@
+"""Replaces memrefs by pointers and numbers, and their ops by address arithmetic."""
+
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +31,10 @@ _KEPT_UNLESS_ON_BUFFERS = ("ptr_xdsl", "vector")
 
 
 class _Pointers(Pointers):
+    """Translates one function's memref ops."""
+
     def results(self, op: Operation) -> Sequence[Index | Descriptor]:
+        """Emit a memref op, and return a descriptor or a scalar for each result."""
         code = self.code
         match op:
             case memref.LoadOp():
@@ -62,6 +67,8 @@ class _Pointers(Pointers):
                 start = self.buffer(op.source).aligned
                 return [code.value(UnrealizedConversionCastOp.get([start], [INDEX]))]
             case ub.PoisonOp():
+                # A poison memref points at one byte of stack, and its open numbers are
+                # 0.
                 with code.at(InsertPoint.at_start(self.entry)):
                     space = code.value(memref.AllocaOp.get(i8, LEAST_ALIGNMENT, [1]))
                 start = code.value(ptr.ToPtrOp(space))

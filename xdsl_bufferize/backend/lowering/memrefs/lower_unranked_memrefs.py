@@ -1,15 +1,16 @@
+"""Replaces each unranked memref by its rank and a memref of a fixed rank."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import memref, scf, ub
+from xdsl.dialects import memref, ub
 from xdsl.dialects.builtin import (
     MemRefType,
     ModuleOp,
     UnrealizedConversionCastOp,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_bufferize.backend.core.translation import (
     OneToMany,
@@ -37,10 +38,16 @@ _TOO_MANY = f"an unranked memref has at most {MOST_RANK} dimensions"
 
 
 class _Padded(OneToMany):
+    """
+    Translates one function. An unranked memref of the shape [2, 3] becomes the rank 2
+    and a *padded* memref of the shape [1, 1, 1, 1, 1, 1, 2, 3].
+    """
+
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         return [INDEX, padded_type(type_)] if is_unranked(type_) else [type_]
 
     def buffer(self, old: SSAValue) -> SSAValue:
+        """Return the new memref for an old one, without its rank."""
         return self.values[old][-1]
 
     def rank(self, old: SSAValue) -> Index:
@@ -53,6 +60,7 @@ class _Padded(OneToMany):
         sizes: Sequence[Index],
         strides: Sequence[Index],
     ) -> SSAValue:
+        """Reinterpret a buffer with this offset, these sizes and these strides."""
         code, type_ = self.code, strided_type(buffer.type, len(sizes))
         numbers = [list(map(code.index, each)) for each in ([offset], sizes, strides)]
         return code.value(
@@ -62,7 +70,7 @@ class _Padded(OneToMany):
         )
 
     def with_rank(self, buffer: SSAValue, rank: int) -> SSAValue:
-        """Adds or drops leading dimensions of size one."""
+        """Return a view of this rank, by adding or dropping leading dimensions of 1."""
         parts = self.code.insert(memref.ExtractStridedMetaDataOp(buffer))
         sizes, strides = (
             [*[1] * rank, *numbers][len(numbers) :]
@@ -71,6 +79,7 @@ class _Padded(OneToMany):
         return self.view(buffer, parts.offset, sizes, strides)
 
     def padded(self, old: SSAValue) -> SSAValue:
+        """Return the padded form of an old memref, whether that was ranked or not."""
         if is_unranked(old.type):
             return self.buffer(old)
         if len(shape_of(old.type)) > MOST_RANK:
@@ -78,10 +87,12 @@ class _Padded(OneToMany):
         return self.with_rank(self.buffer(old), MOST_RANK)
 
     def same_rank(self, a: SSAValue, b: SSAValue) -> None:
+        """Assert at run time that two old memrefs have the same rank."""
         same = self.code.compare("eq", self.rank(a), self.rank(b))
         self.code.require(same, Failure.SIZE, f"the ranks of {self.op.name} disagree")
 
     def cast(self, op: memref.CastOp) -> list[SSAValue]:
+        """Emit a cast to or from an unranked memref, and return the result's parts."""
         code, target = self.code, op.dest.type
         if is_unranked(target):
             return [code.index(self.rank(op.source)), self.padded(op.source)]
@@ -90,19 +101,23 @@ class _Padded(OneToMany):
         return [code.cast(view, target)]
 
     def reshaped_size(self, shape: SSAValue, rank: Index, dim: int) -> SSAValue:
-        """The size of a padded dimension, in a shape of `rank` numbers."""
+        """
+        Return the size of one dimension of a reshape's padded result. It is loaded from
+        `shape`, which holds `rank` numbers, or is 1 if the dimension is padding.
+        """
         code = self.code
         position = code.add(rank, dim - MOST_RANK)
-        given, padding = Block(), Block()
-        with code.at(InsertPoint.at_end(given)):
-            code.insert(scf.YieldOp(code.as_index(code.load(shape, [position]))))
-        with code.at(InsertPoint.at_end(padding)):
-            code.insert(scf.YieldOp(code.index(1)))
-        exists = code.flag(code.compare("sge", position, 0))
-        return code.value(scf.IfOp(exists, [INDEX], Region(given), Region(padding)))
+        (size,) = code.if_else(
+            code.compare("sge", position, 0),
+            lambda: [code.as_index(code.load(shape, [position]))],
+            lambda: [code.index(1)],
+        )
+        return size
 
     def reshape(self, op: ReshapeOp) -> list[SSAValue]:
-        """As a ranked reshape of the source's elements in a row."""
+        """
+        Emit a reshape from or to an unranked memref, and return the result's parts.
+        """
         code, source, shape = self.code, self.buffer(op.source), self.buffer(op.shape)
         count = code.index(code.product(code.sizes(source)))
         row = MemRefType(element_of(source.type), dimensions([count]))

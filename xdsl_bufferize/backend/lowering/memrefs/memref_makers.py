@@ -1,4 +1,6 @@
-"""The descriptors of allocations, globals and views."""
+"""
+Computes the descriptor of each op that makes a memref: allocations, globals, views.
+"""
 
 from dataclasses import replace
 
@@ -24,9 +26,11 @@ from xdsl_bufferize.value_types.shaped import all_sizes, kept_dimensions, shape_
 from xdsl_bufferize.value_types.slices import Index
 
 LEAST_ALIGNMENT = 16
+"""Every allocation is aligned to at least this many bytes."""
 
 
 def _allocate(pointers: Pointers, op: memref.AllocOp | memref.AllocaOp) -> Descriptor:
+    """Take memory from the heap or the stack, and return its descriptor."""
     code, layout = pointers.code, pointers.layout(op.memref.type)
     sizes = all_sizes(op.memref.type, pointers.numbers(op.dynamic_sizes))
     if layout.identity:
@@ -57,6 +61,7 @@ def _allocate(pointers: Pointers, op: memref.AllocOp | memref.AllocaOp) -> Descr
 
 
 def _subview(pointers: Pointers, op: memref.SubviewOp) -> Descriptor:
+    """Move the offset to the slice's first element, and scale strides by its steps."""
     code, source = pointers.code, pointers.buffer(op.source)
     part = slice_of(op)
     starts, sizes, steps = map(pointers.numbers, part)
@@ -70,11 +75,12 @@ def _subview(pointers: Pointers, op: memref.SubviewOp) -> Descriptor:
 
 
 def _collapse(pointers: Pointers, op: memref.CollapseShapeOp) -> Descriptor:
+    """Merge each group of dimensions into one, with the group's innermost stride."""
     code, source = pointers.code, pointers.buffer(op.src)
     sizes = [code.product(source.sizes[d] for d in dims) for dims in groups_of(op)]
     strides: list[Index] = []
     for first, *others in groups_of(op):
-        # The stride of a dimension of size one can be anything.
+        # A dimension of size 1 may have any stride, so it is passed over.
         stride = source.strides[first]
         for dim in others:
             unit = code.compare("eq", source.sizes[dim], 1)
@@ -84,6 +90,7 @@ def _collapse(pointers: Pointers, op: memref.CollapseShapeOp) -> Descriptor:
 
 
 def _expand(pointers: Pointers, op: memref.ExpandShapeOp) -> Descriptor:
+    """Split each dimension into a group, whose strides are multiples of the old one."""
     code, source = pointers.code, pointers.buffer(op.src)
     static = op.static_output_shape.get_values()
     sizes = pointers.numbers(join_indices(static, op.output_shape))
@@ -96,6 +103,7 @@ def _expand(pointers: Pointers, op: memref.ExpandShapeOp) -> Descriptor:
 
 
 def _reshape(pointers: Pointers, op: ReshapeOp) -> Descriptor:
+    """Give the same memory new sizes, loading the open ones from the shape operand."""
     code = pointers.code
     sizes = [
         code.as_index(pointers.load(op.shape, [dim])) if size is None else size
@@ -107,7 +115,7 @@ def _reshape(pointers: Pointers, op: ReshapeOp) -> Descriptor:
 
 
 def descriptor_of(pointers: Pointers, op: Operation) -> Descriptor | None:
-    """The buffer that an op gives, if that is all it does."""
+    """Emit an op that only makes a memref, and return its descriptor, or else None."""
     code = pointers.code
     match op:
         case memref.AllocOp() | memref.AllocaOp():

@@ -33,13 +33,17 @@ _MOST_CALLERS = 4
 
 @dataclass(frozen=True)
 class Access:
+    """
+    One memref that an op reads or writes, with the map from its loops to elements.
+    """
+
     buffer: SSAValue
     map: AffineMap | None
-    """None for a memref that the op's body reads as it likes."""
+    """This is None for a memref that the op's body uses directly, at any indices."""
 
 
 def _accesses(op: Operation) -> tuple[list[Access], list[Access]]:
-    """What an op only reads, and what it writes."""
+    """Return the accesses that only read, and those that write."""
     if isinstance(op, memref.CopyOp):
         if not all(map(is_ranked, op.operand_types)):
             return [], []
@@ -65,7 +69,7 @@ def _accesses(op: Operation) -> tuple[list[Access], list[Access]]:
 
 
 def _views(buffer: SSAValue) -> list[SSAValue]:
-    """The buffer, what it is a view of, and so on."""
+    """Return the buffer, then the buffer that it views, and so on to their base."""
     chain = [buffer]
     while (source := viewed(chain[-1])) is not None:
         chain.append(source)
@@ -73,7 +77,10 @@ def _views(buffer: SSAValue) -> list[SSAValue]:
 
 
 def _extents(op: object) -> list[range | None] | None:
-    """What a view covers of each dimension of its source, where that is static."""
+    """
+    Return the range that a view covers along each dimension of its source. A range that
+    is not static is None, and so is the result for other ops.
+    """
     if isinstance(op, memref.ViewOp):
         start, size = constant_of(op.byte_shift), static_bytes(op.result.type)
         return None if start is None or size is None else [range(start, start + size)]
@@ -92,7 +99,15 @@ def _extents(op: object) -> list[range | None] | None:
 
 
 def parting_views(a: SSAValue, b: SSAValue) -> tuple[Operation, Operation] | None:
-    """The two ops at which views of one memref part, if later views stay in those."""
+    """
+    Find where two views of one memref part, and return the op on each side.
+
+        %left = subview %m[0]     %a = cast %left
+        %right = subview %m[8]    %b = cast %right
+
+    For `%a` and `%b`, these are the two subviews. The result is None if the two ops are
+    of different kinds, or if a later view may reach outside its source.
+    """
     chains = _views(a), _views(b)
     shared = set(chains[0]) & set(chains[1])
     left, right = ([v.owner for v in chain if v not in shared] for chain in chains)
@@ -107,11 +122,13 @@ def parting_views(a: SSAValue, b: SSAValue) -> tuple[Operation, Operation] | Non
 
 
 def _are_disjoint_parts(a: SSAValue, b: SSAValue) -> bool:
+    """Whether two views of one memref are known to share no element."""
     if (parts := parting_views(a, b)) is None:
         return False
     whole = parts[0].operands[0].owner
     if isinstance(whole, Operation) and is_arena(whole):
-        # The planner keeps apart the slots that one op uses, also at open offsets.
+        # The planner keeps apart the buffers that one op uses in an arena, even where
+        # their offsets are not static.
         return isinstance(parts[0], memref.ViewOp)
     left, right = map(_extents, parts)
     return any(
@@ -121,7 +138,7 @@ def _are_disjoint_parts(a: SSAValue, b: SSAValue) -> bool:
 
 
 def _function_of(base: SSAValue) -> func.FuncOp | None:
-    """The function whose argument this is."""
+    """Return the function that has this value as an argument, if there is one."""
     if isinstance(base, BlockArgument) and base.block.prev_block is None:
         if isinstance(function := base.block.parent_op(), func.FuncOp):
             return function
@@ -129,7 +146,9 @@ def _function_of(base: SSAValue) -> func.FuncOp | None:
 
 
 class Overlaps:
-    """What can be proven at compile time. It looks through views and calls."""
+    """
+    Proves at compile time that memrefs are apart, looking through views and calls.
+    """
 
     def __init__(self, module: ModuleOp) -> None:
         self._calls = CallGraph(module)
@@ -141,7 +160,7 @@ class Overlaps:
         self._arguments: dict[tuple[SSAValue, SSAValue], bool] = {}
 
     def doubts(self, op: Operation) -> Iterator[tuple[Access, Access]]:
-        """Each written operand with another that it may overlap in a harmful way."""
+        """Yield each pair of a write and another access that may overlap harmfully."""
         reads, writes = _accesses(op)
         pairs = [(write, read) for write in writes for read in reads]
         for write, other in (*pairs, *combinations(writes, 2)):
@@ -150,6 +169,10 @@ class Overlaps:
                 yield write, other
 
     def _are_apart(self, a: SSAValue, b: SSAValue, depth: int = 0) -> bool:
+        """
+        Whether two memrefs are known to share no element. Two arguments of a private
+        function are apart if they are at every call.
+        """
         x, y = _views(a)[-1], _views(b)[-1]
         if x is y:
             return _are_disjoint_parts(a, b)
@@ -167,7 +190,10 @@ class Overlaps:
         return self._arguments.get((x, y), False)
 
     def _stands_alone(self, base: SSAValue, other: SSAValue) -> bool:
-        """Whether one base is known not to be the other, which is another value."""
+        """
+        Whether `base` is known to have memory that `other` cannot reach. The two are
+        different values, and neither is a view.
+        """
         allocations = memref.AllocOp | memref.AllocaOp
         maker, other_maker = base.owner, other.owner
         if isinstance(maker, memref.GetGlobalOp):
@@ -189,7 +215,7 @@ class Overlaps:
 
 
 def is_one_to_one(map_: AffineMap | None) -> bool:
-    """Whether each iteration has an element of its own."""
+    """Whether the map gives each iteration an element of its own."""
     if map_ is None:
         return False
     return all(dim in map_.results for dim in AffineMap.identity(map_.num_dims).results)

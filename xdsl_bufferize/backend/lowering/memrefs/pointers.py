@@ -1,4 +1,4 @@
-"""Memrefs as descriptors: how they are passed along, read and written."""
+"""Passes memrefs along as descriptors, and loads and stores their elements."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +30,7 @@ POINTER = ptr.PtrType()
 
 
 def _stored_as(op: Operation, element: Attribute, index_bits: int) -> Attribute:
+    """Return the type to load or store. An integer like `i1` fills whole bytes."""
     stored = storage_type(op, element, index_bits)
     if element.name == IntegerType.name and width_of(stored) > width_of(element):
         return stored
@@ -43,6 +44,7 @@ def load_element(
     element: Attribute,
     index_bits: int,
 ) -> SSAValue:
+    """Load an element from an address, and narrow it if it is stored wider."""
     value = code.value(ptr.LoadOp(address, _stored_as(op, element, index_bits)))
     if value.type == element:
         return value
@@ -58,12 +60,15 @@ def store_element(
     address: SSAValue,
     index_bits: int,
 ) -> None:
+    """Store an element at an address, widened to whole bytes if need be."""
     if (stored := _stored_as(op, value.type, index_bits)) != value.type:
         value = code.resize(value, stored, signed=width_of(value.type) > 1)
     code.insert(ptr.StoreOp(address, value))
 
 
 class Pointers(Translation[SSAValue | Descriptor]):
+    """A translation in which a `Descriptor` stands for each memref."""
+
     def __init__(self, function: func.FuncOp, index_bits: int) -> None:
         super().__init__(function)
         self.index_bits = index_bits
@@ -96,29 +101,36 @@ class Pointers(Translation[SSAValue | Descriptor]):
         return Descriptor(allocated, aligned, offset, sizes, strides)
 
     def buffer(self, value: SSAValue) -> Descriptor:
+        """Return the descriptor of an old memref."""
         return cast(Descriptor, self.values[value])
 
     def number(self, value: Index) -> Index:
+        """Return the new form of an old index, as a Python number if it is constant."""
         return value if isinstance(value, int) else known(self.send(value)[0])
 
     def numbers(self, values: Sequence[Index]) -> list[Index]:
         return list(map(self.number, values))
 
     def fitted(self, buffer: Descriptor, type_: Attribute) -> Descriptor:
-        """The same buffer, with the numbers that its type knows."""
+        """
+        Return the descriptor, with Python numbers wherever the type has static ones.
+        """
         layout = self.layout(type_)
 
-        def best(static: Sequence[int | None], actual: Sequence[Index]) -> list[Index]:
+        def prefer_static(
+            static: Sequence[int | None], actual: Sequence[Index]
+        ) -> list[Index]:
             return [a if s is None else s for s, a in zip(static, actual, strict=True)]
 
         return replace(
             buffer,
             offset=buffer.offset if layout.offset is None else layout.offset,
-            sizes=best(layout.sizes, buffer.sizes),
-            strides=best(layout.strides, buffer.strides),
+            sizes=prefer_static(layout.sizes, buffer.sizes),
+            strides=prefer_static(layout.strides, buffer.strides),
         )
 
     def address(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
+        """Compute the address of one element of an old memref."""
         code, parts = self.code, self.buffer(buffer)
         position = code.dot(self.numbers(indices), parts.strides, parts.offset)
         item = item_bytes(self.op, buffer.type, self.index_bits)

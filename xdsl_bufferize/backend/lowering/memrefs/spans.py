@@ -1,4 +1,4 @@
-"""Testing at run time whether two memrefs share memory."""
+"""Tests at run time whether two memrefs share memory."""
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
@@ -16,8 +16,10 @@ from xdsl_bufferize.value_types.slices import Index
 
 
 class SpanBuilder(ScalarBuilder, HeapBuilder):
+    """A builder that can also compute and compare the address ranges of memrefs."""
+
     def span(self, op: Operation, buffer: SSAValue, index_bits: int) -> list[Index]:
-        """The addresses of a buffer's lowest and its highest byte."""
+        """Compute the addresses of a buffer's lowest and highest bytes."""
         item = item_bytes(op, buffer.type, index_bits)
         if is_unranked(buffer.type):
             buffer = self.convert(
@@ -26,6 +28,7 @@ class SpanBuilder(ScalarBuilder, HeapBuilder):
         parts = self.insert(memref.ExtractStridedMetaDataOp(buffer))
         steps = [self.sub(size, 1) for size in parts.sizes]
         ends: list[Index] = []
+        # Negative strides lead to the lowest byte, and positive ones to the highest.
         for extreme, last_byte in ((arith.MinSIOp, 0), (arith.MaxSIOp, item - 1)):
             strides = [self.apply(extreme, stride, 0) for stride in parts.strides]
             distance = self.multiply(self.dot(steps, strides, parts.offset), item)
@@ -33,6 +36,9 @@ class SpanBuilder(ScalarBuilder, HeapBuilder):
         return ends
 
     def spans_are_apart(self, a: list[Index], b: list[Index]) -> Flag:
+        """
+        Test whether two ranges, each given by its first and last member, are disjoint.
+        """
         return self.either(
             self.compare("ult", a[1], b[0]), self.compare("ult", b[1], a[0])
         )

@@ -1,6 +1,9 @@
 """
-The functions of complex numbers, in terms of real ones. They are written for f64: no
+Formulas for the functions of complex numbers, in terms of real ones.
+
+Calling one inserts ops, through the operators of `Real`. They are written for f64: no
 step overflows unless the result does, and branch cuts follow the sign of zero.
+`a.where(flag, b)` is `b` if the flag holds, and otherwise `a`.
 """
 
 from math import inf
@@ -8,18 +11,21 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith, math
 
-from xdsl_bufferize.backend.lowering.numbers.reals import Operand, Real
+from xdsl_bufferize.backend.lowering.numbers.reals import Real, RealLike
 from xdsl_bufferize.ir.build.folding_builder import Flag
 
 _EXP_OVERFLOWS = 700.0
+"""Beyond this argument, `exp` is close to overflowing an f64."""
 _TANH_IS_ONE = 22.0
+"""Beyond this argument, `tanh` rounds to 1 in an f64."""
 
 
 class Complex(NamedTuple):
     re: Real
     im: Real
 
-    def where(self, flag: Flag, re: Operand, im: Operand) -> "Complex":
+    def where(self, flag: Flag, re: RealLike, im: RealLike) -> "Complex":
+        """Return the number `re + i im` if the flag holds, and otherwise this one."""
         return Complex(self.re.where(flag, re), self.im.where(flag, im))
 
     def is_zero(self) -> Flag:
@@ -38,8 +44,11 @@ class Complex(NamedTuple):
         return Complex(self.im, -self.re)
 
 
-def _sorted_sizes(z: Complex) -> tuple[Real, Real, Real]:
-    """The larger size of a part, the smaller one, and their ratio or zero."""
+def _sorted_magnitudes(z: Complex) -> tuple[Real, Real, Real]:
+    """
+    Return the larger and the smaller of `|re|` and `|im|`, and `smaller / larger`. The
+    ratio is zero where the number is zero or infinite.
+    """
     a, b = abs(z.re), abs(z.im)
     large, small = a.apply(arith.MaximumfOp, b), a.apply(arith.MinimumfOp, b)
     ratio = (small / large).where(z.re.code.either(large.equals(0), z.is_inf()), 0)
@@ -47,12 +56,13 @@ def _sorted_sizes(z: Complex) -> tuple[Real, Real, Real]:
 
 
 def _scaled(factor: Real, by: Real) -> Real:
-    """A product in which zero stays zero, although `by` has overflowed."""
+    """Multiply, but keep a zero factor zero even if `by` has overflowed to infinity."""
     return (factor * by).where(factor.equals(0), factor * by.like(1).with_sign_of(by))
 
 
 def absolute(z: Complex) -> Real:
-    large, _, ratio = _sorted_sizes(z)
+    """Compute `large * sqrt(1 + (small / large)^2)`, which squares nothing large."""
+    large, _, ratio = _sorted_magnitudes(z)
     return large * (ratio * ratio + 1).apply(math.SqrtOp)
 
 
@@ -81,17 +91,23 @@ def conjugate(z: Complex) -> Complex:
 
 
 def _direction(z: Complex) -> Complex:
-    """Of an infinity: its infinite parts as 1 and the others as 0, with their signs."""
+    """Reduce an infinite number to its direction: `(-inf, 3)` becomes `(-1, 0)`."""
     return Complex(*(x.like(0).where(x.is_inf(), 1).with_sign_of(x) for x in z))
 
 
 def divide(a: Complex, b: Complex) -> Complex:
-    """Smith's method, with C's results for zeros and infinities."""
+    """
+    Divide by Smith's method, with the results that C gives for zeros and infinities.
+
+    The method divides through by the larger part of `b`, so that nothing is squared. If
+    that is the imaginary part, both numbers are first divided by `i`.
+    """
     code, steep = a.re.code, abs(b.re) < abs(b.im)
     (x, y), (large, small) = a.where(steep, *a.over_i()), b.where(steep, *b.over_i())
     ratio = small / large
     scale = large + small * ratio
     result = Complex((x + y * ratio) / scale, (y - x * ratio) / scale)
+    # If both parts are NaN, a zero or an infinity may still decide the result.
     failed = code.both(result.re.is_nan(), result.im.is_nan())
     huge = b.re.like(inf).with_sign_of(b.re)
     grown = multiply(_direction(a), conjugate(b))
@@ -106,23 +122,27 @@ def divide(a: Complex, b: Complex) -> Complex:
 
 
 def sign(z: Complex) -> Complex:
+    """Compute `z / |z|`, or zero for zero."""
     size = absolute(z)
     return Complex(z.re / size, z.im / size).where(z.is_zero(), *z)
 
 
 def exp(z: Complex) -> Complex:
+    """Compute `exp(x) * (cos(y) + i sin(y))`."""
     x, y = z
-    # The last factor may overflow where the product does not, so it comes in halves.
+    # `exp(x)` may overflow where the product does not, so a large one is applied as two
+    # factors of `exp(x / 2)`.
     half = (x * 0.5).apply(math.ExpOp)
     large = x > _EXP_OVERFLOWS
     first, second = x.apply(math.ExpOp).where(large, half), x.like(1).where(large, half)
     re, im = (y.apply(kind) * first * second for kind in (math.CosOp, math.SinOp))
     result = Complex(re, im.where(y.equals(0), y))
-    aimless = x.code.both(x.is_inf(), x.code.negate(y.is_finite()))
-    return result.where(aimless, first, im.where(x < 0, 0))
+    has_no_angle = x.code.both(x.is_inf(), x.code.negate(y.is_finite()))
+    return result.where(has_no_angle, first, im.where(x < 0, 0))
 
 
 def expm1(z: Complex) -> Complex:
+    """Compute `exp(z) - 1`, by a formula that does not cancel for a small real part."""
     (x, y), (re, im) = z, exp(z)
     sine = (y * 0.5).apply(math.SinOp)
     near = x.apply(math.ExpM1Op) * y.apply(math.CosOp) - sine * sine * 2
@@ -130,7 +150,8 @@ def expm1(z: Complex) -> Complex:
 
 
 def log(z: Complex) -> Complex:
-    large, small, ratio = _sorted_sizes(z)
+    """Compute `log(|z|) + i angle(z)`."""
+    large, small, ratio = _sorted_magnitudes(z)
     far = large.apply(math.LogOp) + (ratio * ratio).apply(math.Log1pOp) * 0.5
     # Near the unit circle, those two terms would cancel.
     near = ((large - 1) * (large + 1) + small * small).apply(math.Log1pOp) * 0.5
@@ -138,6 +159,7 @@ def log(z: Complex) -> Complex:
 
 
 def log1p(z: Complex) -> Complex:
+    """Compute `log(1 + z)`, without losing the digits of a small `z`."""
     x, y = z
     re, im = log(Complex(x + 1, y))
     near = (x * (x + 2) + y * y).apply(math.Log1pOp) * 0.5
@@ -145,8 +167,13 @@ def log1p(z: Complex) -> Complex:
 
 
 def sqrt(z: Complex) -> Complex:
+    """
+    Compute the principal root. Its larger part is `sqrt((|x| + |z|) / 2)`, and its
+    smaller part is `|y|` over twice that.
+    """
     x, y = z
-    # A square scale keeps the sum below from overflowing, and from losing digits.
+    # Scaling by a square keeps the sum below from overflowing or losing digits, and is
+    # easily undone after the root.
     root = x.like(0.5).where(abs(x) + abs(y) < 1, 2.0**30)
     scaled = Complex(*(part * root * root for part in z))
     large = ((abs(scaled.re) + absolute(scaled)) * 0.5).apply(math.SqrtOp) / root
@@ -161,6 +188,7 @@ def rsqrt(z: Complex) -> Complex:
 
 
 def sin(z: Complex) -> Complex:
+    """Compute `sin(x) cosh(y) + i cos(x) sinh(y)`."""
     x, y = z
     return Complex(
         _scaled(x.apply(math.SinOp), y.apply(math.CoshOp)),
@@ -169,6 +197,7 @@ def sin(z: Complex) -> Complex:
 
 
 def cos(z: Complex) -> Complex:
+    """Compute `cos(x) cosh(y) - i sin(x) sinh(y)`."""
     x, y = z
     sine, sinh = x.apply(math.SinOp), y.apply(math.SinhOp)
     im = _scaled(sine, sinh).where(y.equals(0), _scaled(sinh, sine))
@@ -176,7 +205,7 @@ def cos(z: Complex) -> Complex:
 
 
 def tanh(z: Complex) -> Complex:
-    """Kahan's form, in which nothing cancels."""
+    """Compute the hyperbolic tangent by Kahan's formula, in which nothing cancels."""
     x, y = z
     tangent, sinh = y.apply(math.TanOp), x.apply(math.SinhOp)
     secant_squared = tangent * tangent + 1
@@ -192,6 +221,7 @@ def tan(z: Complex) -> Complex:
 
 
 def power(base: Complex, exponent: Complex) -> Complex:
+    """Compute `exp(exponent * log(base))`, with exact results for zeros and ones."""
     code = base.re.code
     result = exp(multiply(exponent, log(base)))
     result = result.where(code.both(base.is_zero(), exponent.re > 0), 0, 0)
@@ -200,5 +230,6 @@ def power(base: Complex, exponent: Complex) -> Complex:
 
 
 def atan2(y: Complex, x: Complex) -> Complex:
+    """Compute `-i log((x + i y) / sqrt(x^2 + y^2))`."""
     radius = sqrt(add(multiply(x, x), multiply(y, y)))
     return log(divide(add(x, y.times_i()), radius)).over_i()

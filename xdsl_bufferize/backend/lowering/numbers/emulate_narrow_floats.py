@@ -1,3 +1,5 @@
+"""Emulates the float types that processors lack, by keeping their bits in integers."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,8 +21,15 @@ from xdsl_bufferize.driver.passes import CheckedPass
 
 
 def _odd_sum(a: Real, b: Real) -> Real:
-    """If it is inexact, it is odd, so that the next rounding sees no false tie."""
+    """
+    Add two floats, and round to odd: an inexact sum gets its last bit set.
+
+    The sum is about to be rounded again, to a narrow type. Rounded to nearest, it could
+    land exactly between two narrow floats, and the second rounding would see a false
+    tie.
+    """
     code, total = a.code, a + b
+    # Knuth's two-sum finds exactly what the addition has rounded away.
     part = total - a
     lost, bits = (a - (total - part)) + (b - part), total.bits()
     inwards = lost * total.like(1).with_sign_of(total) < 0
@@ -30,15 +39,21 @@ def _odd_sum(a: Real, b: Real) -> Real:
 
 
 class _Emulation(OneToOne):
+    """Translates one function, with an integer in place of each narrow float."""
+
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         return (carrier_of(type_),)
 
     def widened(self, old: SSAValue, wide: Attribute) -> SSAValue:
+        """
+        Return the new form of an old value, as the type `wide` if it was emulated.
+        """
         if not is_emulated(old.type):
             return self.values[old]
         return decode(self.code, self.values[old], old.type).to(wide).value
 
     def bitcast(self, op: arith.BitcastOp) -> SSAValue:
+        """Emit a bitcast from or to an emulated float."""
         code, value, target = self.code, self.values[op.input], op.result.type
         if isinstance(value.type, AnyFloat):
             value = Real(code, value).bits()
@@ -47,7 +62,9 @@ class _Emulation(OneToOne):
         return code.resize(value, carrier_of(target), signed=False)
 
     def computed(self, op: Operation) -> SSAValue:
-        # An f32 has digits enough that rounding twice does no harm, but to these.
+        """Emit the op on wide floats, and round its result to its own type."""
+        # For most ops, an f32 has enough digits that rounding twice does no harm. These
+        # need an f64.
         in_f64 = isinstance(op, arith.SIToFPOp | arith.UIToFPOp | math.FmaOp)
         wide, (target,) = f64 if in_f64 else f32, op.result_types
         operands = [self.widened(operand, wide) for operand in op.operands]

@@ -1,5 +1,8 @@
+"""Rewrites the scalar ops that no target has in terms of plain arithmetic."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isnan
 
 from xdsl.context import Context
 from xdsl.dialects import affine, arith, math, scf, ub, vector
@@ -53,6 +56,7 @@ _PUNCTUATION = {
 
 
 def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
+    """Call the runtime's printing function for the value's type."""
     type_ = value.type
     if isinstance(type_, IndexType):
         code.call(runtime.PRINT_UNSIGNED, code.resize(value, i64, signed=False))
@@ -63,7 +67,7 @@ def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
         code.call(runtime.PRINT_UNSIGNED if unsigned else runtime.PRINT_SIGNED, value)
     elif isinstance(type_, AnyFloat) and type_.bitwidth <= 64:
         x = Real(code, value).to(f64 if type_ == f64 else f32)
-        # Processors disagree on the sign of a NaN that they compute.
+        # Processors disagree on the sign of a NaN that they compute, so it is dropped.
         value = x.where(x.is_nan(), abs(x)).value
         code.call(runtime.PRINT_F64 if type_ == f64 else runtime.PRINT_F32, value)
     else:
@@ -71,6 +75,7 @@ def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
 
 
 def _print(code: ScalarBuilder, op: vector.PrintOp) -> None:
+    """Print the op's number and its punctuation, or its string."""
     literal, mark = op.properties.get("stringLiteral"), op.properties.get("punctuation")
     text = _PUNCTUATION[mark.data] if isinstance(mark, PunctuationAttr) else "\n"
     if op.operands:
@@ -82,7 +87,13 @@ def _print(code: ScalarBuilder, op: vector.PrintOp) -> None:
 
 
 def _integer_power(code: ScalarBuilder, base: SSAValue, power: SSAValue) -> SSAValue:
-    """By squaring. As unsigned, a negative power has the parity that 1 and -1 need."""
+    """
+    Raise an integer to a power, by repeated squaring.
+
+    The loop takes one bit of the power at a time: `x^5` is `x * x^4`. A negative power
+    gives 0 unless the base is 1 or -1. For those only the power's parity matters, so
+    the loop may read it as unsigned.
+    """
     types = [base.type] * 3
     test, iteration = Block(arg_types=types), Block(arg_types=types)
     with code.at(InsertPoint.at_end(test)):
@@ -105,7 +116,10 @@ Shift = arith.ShLIOp | arith.ShRUIOp | arith.ShRSIOp
 
 
 def _shift(code: ScalarBuilder, op: Shift, bits: int) -> SSAValue:
-    """Past the width, all bits are shifted out, where MLIR gives poison."""
+    """
+    Emit a shift that moves all bits out if the distance is at least the width. MLIR's
+    own shifts give poison there.
+    """
     shifted = code.apply(type(op), op.lhs, code.apply(arith.MinUIOp, op.rhs, bits - 1))
     if isinstance(op, arith.ShRSIOp):
         return shifted
@@ -113,9 +127,12 @@ def _shift(code: ScalarBuilder, op: Shift, bits: int) -> SSAValue:
 
 
 def _nan_from_bits(code: ScalarBuilder, literal: FloatAttr) -> list[SSAValue] | None:
-    """The targets' own float constants would lose a NaN's payload."""
+    """
+    Build a NaN constant from its bits, or return None for any other number. The
+    targets' own float constants would lose a NaN's payload.
+    """
     number, type_ = literal.value.data, literal.type
-    if number == number:
+    if not isnan(number):
         return None
     bits = int.from_bytes(type_.pack([number]), "little")
     integer = code.constant(bits, IntegerType(type_.bitwidth))
@@ -125,6 +142,7 @@ def _nan_from_bits(code: ScalarBuilder, literal: FloatAttr) -> list[SSAValue] | 
 def _expand(
     code: ScalarBuilder, op: Operation, index_bits: int
 ) -> Sequence[SSAValue] | None:
+    """Emit an op in plain arithmetic and return its results, or None if it may stay."""
     match op:
         case arith.ShLIOp() | arith.ShRUIOp() | arith.ShRSIOp():
             bits = width_of(op.result.type, index_bits)
@@ -184,6 +202,8 @@ IndexOperation = (
 
 @dataclass
 class ConvertIndexToArith(RewritePattern):
+    """Replaces each op of the index dialect by its counterpart in arith."""
+
     index_bits: int
 
     @op_type_rewrite_pattern

@@ -1,4 +1,4 @@
-"""Float ops that no target has, in terms of those that all have."""
+"""Rewrites the float ops that no target has in terms of those that all have."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -27,13 +27,19 @@ from xdsl_bufferize.dialects.float_conversions import (
 
 
 def _format(op: Operation, type_: Attribute) -> Format:
+    """Return the bit format of a float type, or refuse the op."""
     if (format_ := Format.of(type_)) is None:
         raise unsupported(op, f"with the type {type_}")
     return format_
 
 
 def _truncate(op: Operation, x: Real) -> Real:
-    """To the op's result type, in its rounding mode."""
+    """
+    Round `x` to the op's result type, in the op's rounding mode.
+
+    Processors round to nearest. For another mode, this finds the two narrow floats `low
+    <= |x| < high`, whose bits differ by 1, and picks one of them.
+    """
     code, wide, (narrow,) = x.code, x.value.type, op.result_types
     if (mode := rounding_mode(op)) is RoundingMode.TO_NEAREST_EVEN:
         return x.to(narrow)
@@ -56,6 +62,9 @@ def _truncate(op: Operation, x: Real) -> Real:
 
 
 def _scale(code: ScalarBuilder, op: ScalingOperation) -> Real:
+    """
+    Emit a scaling cast, which multiplies or divides by the power of two in its scale.
+    """
     x, scale = Real(code, op.input).to(f64), Real(code, op.scale)
     if op.scale.type != EXPONENT_ONLY:
         exponent = code.apply(arith.ShRUIOp, scale.to(f32).bits(), 23)
@@ -65,6 +74,7 @@ def _scale(code: ScalarBuilder, op: ScalingOperation) -> Real:
 
 
 def _product(x: Real, factors: int) -> Real:
+    """Raise `x` to a small positive power, by multiplying in f64."""
     total = wide = x.to(f64)
     for _ in range(1, factors):
         total *= wide
@@ -72,14 +82,17 @@ def _product(x: Real, factors: int) -> Real:
 
 
 def _root(x: Real) -> Real:
-    """As a power, the root of -0.0 is 0.0, and that of -inf is inf."""
+    """Compute `pow(x, 0.5)`. Unlike `sqrt`, it gives 0.0 for -0.0 and inf for -inf."""
     return abs(x.apply(math.SqrtOp)).where(x.is_inf(), inf)
 
 
 def _power(x: Real, exponent: Real, general: Callable[[], Real]) -> Real:
     """
-    Common exponents have formulas that vectorize, and are as exact as the C library.
-    They also serve at run time, so the result is the same if fusion makes one constant.
+    Compute a power by a formula if the exponent is common, or else by `general`.
+
+    The formulas for 0.5, -1 and small whole numbers vectorize, and are as exact as the
+    C library. They are also chosen at run time, so that the result stays the same if
+    fusion makes the exponent a constant.
     """
     if width_of(type_ := x.value.type) > 64:
         return general()
@@ -100,6 +113,7 @@ def _power(x: Real, exponent: Real, general: Callable[[], Real]) -> Real:
 
 
 def _integer_power(code: ScalarBuilder, op: math.FPowIOp) -> Real:
+    """Raise a float to an integer power."""
     x = Real(code, op.lhs)
     if isinstance(number := known(op.rhs), int):
         power = Real(code, code.constant(float(number), f64))
@@ -117,6 +131,7 @@ def _integer_power(code: ScalarBuilder, op: math.FPowIOp) -> Real:
 
 
 def _classify(code: ScalarBuilder, op: more.Classification) -> SSAValue:
+    """Test whether a float is a NaN, infinite, finite or normal, as the op asks."""
     # Some narrow floats have no infinity to compare with.
     x = Real(code, op.operand)
     x = x.to(f32) if width_of(op.operand.type) < 32 else x
@@ -131,7 +146,7 @@ def _classify(code: ScalarBuilder, op: more.Classification) -> SSAValue:
 
 
 def expand_float_op(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
-    """What stands for an op's results, or None if it is not one of these ops."""
+    """Emit the op's expansion and return its results, or None if it needs none."""
     match op:
         case arith.FPToSIOp() | arith.FPToUIOp():
             bits = width_of(op.result.type)

@@ -1,4 +1,6 @@
-"""The bits of float types, and code that converts those which processors lack."""
+"""
+The bit layouts of float types, and conversions for the types that processors lack.
+"""
 
 from dataclasses import dataclass
 from math import inf, nan
@@ -37,18 +39,25 @@ _F64 = _STANDARD[f64]
 
 
 def is_emulated(type_: Attribute) -> bool:
+    """Whether this is a float type that we keep in an integer, such as `bf16`."""
     return isinstance(type_, BFloat16Type | ReducedPrecisionFloatType)
 
 
 def carrier_of(type_: Attribute) -> Attribute:
-    """The integer that holds an emulated float, in a register and in memory."""
-    size = is_emulated(type_) and element_bytes(type_)
-    return IntegerType(8 * size) if size else type_
+    """Return the integer type that holds an emulated float. Other types stay."""
+    if is_emulated(type_) and (size := element_bytes(type_)):
+        return IntegerType(8 * size)
+    return type_
 
 
 @dataclass(frozen=True)
 class Format:
-    """A magnitude is the bits of a float without its sign."""
+    """
+    The bit layout of one float type, with conversions to and from f64.
+
+    A *magnitude* is a float's bits without the sign, read as an integer. A larger float
+    has a larger magnitude, and the infinity and the NaNs follow the finite ones.
+    """
 
     fields: FloatSemantics
 
@@ -72,42 +81,55 @@ class Format:
 
     @property
     def largest_magnitude(self) -> int:
-        """That of the largest finite number."""
+        """The magnitude of the largest finite number."""
         if self.has_infinity:
             return self.sign_bit - 2 - self.fields.max_mantissa
-        return (
-            self.sign_bit - 1 - (self.fields.nan_encoding is FloatNanEncoding.ALL_ONES)
-        )
+        if self.fields.nan_encoding is FloatNanEncoding.ALL_ONES:
+            return self.sign_bit - 2
+        return self.sign_bit - 1
 
     @property
     def largest(self) -> float:
+        """The largest finite number."""
         unit = 1 << self.fields.mantissa_bits
         exponent, fraction = divmod(self.largest_magnitude, unit)
         return (1 + fraction / unit) * 2.0 ** (exponent - self.fields.exponent_bias)
 
     @property
     def least_normal(self) -> float:
-        return 2.0 ** (self.fields.has_zero - self.fields.exponent_bias)
+        """The smallest positive number that is not subnormal."""
+        # Where there is a zero, the exponent field 0 is kept for it and the subnormals.
+        exponent_field = 1 if self.fields.has_zero else 0
+        return 2.0 ** (exponent_field - self.fields.exponent_bias)
 
     @property
     def _subnormal_step(self) -> float:
+        """The distance between two neighbouring subnormal numbers."""
         return self.least_normal / (1 << self.fields.mantissa_bits)
 
     @property
     def _shift(self) -> int:
+        """The number of mantissa bits that an f64 has beyond this format's."""
         return _F64.mantissa_bits - self.fields.mantissa_bits
 
     @property
     def _rebias(self) -> int:
-        """What a normal number's magnitude gains from having the exponent of an f64."""
+        """
+        The number to add to a magnitude so that its exponent has the bias of an f64.
+        """
         bias = _F64.exponent_bias - self.fields.exponent_bias
         return bias << self.fields.mantissa_bits
 
     def decode(self, code: ScalarBuilder, bits: SSAValue) -> Real:
-        """From an i64 to an f64."""
+        """
+        Convert this format's bits, held in an i64, to the f64 of the same value.
+
+        A normal number only needs its exponent rebiased and its bits shifted.
+        Subnormals, NaNs and infinities are then corrected one kind at a time.
+        """
         magnitude = code.apply(arith.AndIOp, bits, self.sign_bit - 1)
-        moved = code.apply(arith.AddiOp, magnitude, self._rebias)
-        x = Real.from_bits(code, code.apply(arith.ShLIOp, moved, self._shift), f64)
+        rebiased = code.apply(arith.AddiOp, magnitude, self._rebias)
+        x = Real.from_bits(code, code.apply(arith.ShLIOp, rebiased, self._shift), f64)
         if self.fields.has_zero:
             steps = Real(code, code.convert(arith.SIToFPOp, magnitude, f64))
             x = x.where(x < self.least_normal, steps * self._subnormal_step)
@@ -124,21 +146,30 @@ class Format:
         return x
 
     def encode(self, x: Real) -> SSAValue:
-        """From an f64 to an i64. Without an infinity, too large is NaN or saturates."""
+        """
+        Round an f64 to this format, and return the bits in an i64.
+
+        A number that is too large becomes infinity. If the format has none it becomes a
+        NaN, and if it has no NaN either it becomes the largest finite number.
+        """
         code, size, largest = x.code, abs(x), self.largest_magnitude
-        ours = code.apply(arith.SubiOp, size.bits(), self._rebias << self._shift)
+        rebiased_bits = code.apply(
+            arith.SubiOp, size.bits(), self._rebias << self._shift
+        )
         if self.fields.has_zero:
             steps = (size / self._subnormal_step).apply(math.RoundEvenOp)
             subnormal = code.convert(arith.FPToSIOp, steps.value, i64)
-            normal = _shift_to_nearest(code, ours, self._shift)
+            normal = _shift_to_nearest(code, rebiased_bits, self._shift)
             magnitude = code.select(size < self.least_normal, subnormal, normal)
         else:
-            # The one digit is always odd, so a tie goes up.
-            up = code.apply(arith.AddiOp, ours, 1 << self._shift - 1)
+            # This format has no mantissa bits, so every number counts as odd and a tie
+            # goes up.
+            up = code.apply(arith.AddiOp, rebiased_bits, 1 << self._shift - 1)
             shifted = code.apply(arith.ShRSIOp, up, self._shift)
             magnitude = code.apply(arith.MaxSIOp, shifted, 0)
         saturates = self.fields.nonfinite is FloatNonfiniteBehavior.FINITE_ONLY
-        magnitude = code.apply(arith.MinUIOp, magnitude, largest + (not saturates))
+        overflow = largest if saturates else largest + 1
+        magnitude = code.apply(arith.MinUIOp, magnitude, overflow)
         if not self.fields.has_sign:
             return code.select(x > 0, magnitude, largest + 1)
         if self.has_infinity:
@@ -152,14 +183,14 @@ class Format:
 
 
 def _shift_to_nearest(code: ScalarBuilder, bits: SSAValue, by: int) -> SSAValue:
-    """A tie goes to the even result."""
+    """Shift right, rounding to nearest. A tie goes to the even result."""
     odd = code.apply(arith.AndIOp, code.apply(arith.ShRUIOp, bits, by), 1)
     bias = code.apply(arith.AddiOp, odd, (1 << by - 1) - 1)
     return code.apply(arith.ShRUIOp, code.apply(arith.AddiOp, bits, bias), by)
 
 
 def decode(code: ScalarBuilder, carrier: SSAValue, type_: Attribute) -> Real:
-    """An emulated float as an f32, which holds any of them exactly."""
+    """Convert an emulated float to an f32, which holds any of them exactly."""
     if type_ == bf16:
         high = code.apply(arith.ShLIOp, code.resize(carrier, i32, signed=False), 16)
         return Real.from_bits(code, high, f32)
@@ -169,7 +200,7 @@ def decode(code: ScalarBuilder, carrier: SSAValue, type_: Attribute) -> Real:
 
 
 def encode(x: Real, type_: Attribute) -> SSAValue:
-    """The carrier of the nearest float of an emulated type."""
+    """Round to the nearest float of an emulated type, and return its carrier."""
     code = x.code
     if type_ == bf16 and x.value.type == f32:
         bits = x.bits()

@@ -1,3 +1,5 @@
+"""Replaces each complex number by its real and imaginary parts."""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -37,6 +39,7 @@ _IN_OWN_TYPE: Formulas = {
     complex.NegOp: functions.negate,
     complex.ConjOp: functions.conjugate,
 }
+"""These ops compute in the type of their parts, or in f32 if that is narrower."""
 _IN_F64: Formulas = {
     complex.AbsOp: functions.absolute,
     complex.AngleOp: functions.angle,
@@ -56,14 +59,19 @@ _IN_F64: Formulas = {
     complex.TanOp: functions.tan,
     complex.TanhOp: functions.tanh,
 }
+"""These ops compute in f64, and round their results once at the end."""
 
 
 class _Parts(OneToMany):
+    """Translates one function, with two floats in place of each complex number."""
+
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         return [type_.element_type] * 2 if is_complex(type_) else [type_]
 
     def number(self, old: SSAValue, type_: Attribute) -> Complex:
-        """A complex number or an integer, with parts of this type."""
+        """
+        Convert an old complex number or integer to a `Complex` of this float type.
+        """
         code, parts = self.code, self.values[old]
         if is_complex(old.type):
             return Complex(*(Real(code, part).to(type_) for part in parts))
@@ -71,6 +79,7 @@ class _Parts(OneToMany):
         return Complex(real, real.like(0))
 
     def computed(self, op: Operation) -> list[SSAValue]:
+        """Emit the op's formula, and return the parts of its result."""
         own, _ = self.types(op.operands[0].type)
         if formula := _IN_OWN_TYPE.get(type(op)):
             wide = f32 if width_of(own) < 32 else own
@@ -81,20 +90,25 @@ class _Parts(OneToMany):
         return [part.to(own).value for part in parts]
 
     def addresses(self, address: SSAValue, type_: Attribute) -> list[SSAValue]:
+        """
+        Return the addresses of the real and the imaginary part of a stored number.
+        """
         (start,), size = self.values[address], element_bytes(self.types(type_)[0])
         assert size is not None
         return [start, self.code.value(ptr.PtrAddOp(start, self.code.index(size)))]
 
     def bitcast(self, op: complex.BitcastOp) -> list[SSAValue]:
-        """The real part has the low bits."""
+        """
+        Emit a bitcast from or to a complex number, whose real part has the low bits.
+        """
         code, parts = self.code, self.values[op.operand]
         whole = IntegerType(sum(width_of(part.type) for part in parts))
         bits = code.constant(0, whole)
         for position, part in enumerate(parts):
             piece = Real(code, part).bits() if isinstance(part.type, AnyFloat) else part
             piece = code.resize(piece, whole, signed=False)
-            moved = code.apply(arith.ShLIOp, piece, position * width_of(part.type))
-            bits = code.apply(arith.OrIOp, bits, moved)
+            shifted = code.apply(arith.ShLIOp, piece, position * width_of(part.type))
+            bits = code.apply(arith.OrIOp, bits, shifted)
         results: list[SSAValue] = []
         for position, type_ in enumerate(self.types(op.result.type)):
             piece = code.apply(arith.ShRUIOp, bits, position * width_of(type_))
@@ -112,8 +126,10 @@ class _Parts(OneToMany):
                 return list(map(code.constant_op, literals))
             case complex.CreateOp():
                 return self.send_all(op.operands)
-            case complex.ReOp() | complex.ImOp():
-                return [self.values[op.complex][isinstance(op, complex.ImOp)]]
+            case complex.ReOp():
+                return [self.values[op.complex][0]]
+            case complex.ImOp():
+                return [self.values[op.complex][1]]
             case complex.EqualOp() | complex.NotEqualOp():
                 pairs = zip(self.values[op.lhs], self.values[op.rhs], strict=True)
                 same = code.all(code.value(arith.CmpfOp(*p, "oeq")) for p in pairs)

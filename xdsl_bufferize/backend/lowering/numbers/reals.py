@@ -11,27 +11,34 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
 from xdsl_bufferize.ir.build.folding_builder import Flag
 
-Operand: TypeAlias = "Real | float"
-"""A number takes the type of the `Real` beside it."""
+RealLike: TypeAlias = "Real | float"
+"""A Python number takes the type of the `Real` beside it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Real:
+    """
+    A float SSA value whose operators insert ops: `x * x + 1` emits a `mulf` and an
+    `addf`. A comparison emits a `cmpf`, and returns its `i1`.
+    """
+
     code: ScalarBuilder
     value: SSAValue
 
-    def like(self, other: Operand) -> "Real":
+    def like(self, other: RealLike) -> "Real":
+        """Turn a Python number into a constant of this value's type."""
         if isinstance(other, Real):
             return other
         return Real(self.code, self.code.constant(other, self.value.type))
 
-    def apply(self, kind: type[Operation], *others: Operand) -> "Real":
+    def apply(self, kind: type[Operation], *others: RealLike) -> "Real":
+        """Emit an op of this kind on this value and the others."""
         operands = [self.value, *(self.like(other).value for other in others)]
         made = kind.create(operands=operands, result_types=[self.value.type])
         return Real(self.code, self.code.value(made))
 
     def to(self, type_: Attribute) -> "Real":
-        """The nearest number of a wider or a narrower float type."""
+        """Convert to the nearest number of a wider or a narrower float type."""
         if type_ == self.value.type:
             return self
         wider = width_of(type_) > width_of(self.value.type)
@@ -39,6 +46,7 @@ class Real:
         return Real(self.code, self.code.convert(kind, self.value, type_))
 
     def bits(self) -> SSAValue:
+        """Reinterpret the float as an integer of the same width."""
         integer = IntegerType(width_of(self.value.type))
         return self.code.convert(arith.BitcastOp, self.value, integer)
 
@@ -46,16 +54,16 @@ class Real:
     def from_bits(code: ScalarBuilder, bits: SSAValue, type_: Attribute) -> "Real":
         return Real(code, code.convert(arith.BitcastOp, bits, type_))
 
-    def where(self, flag: Flag, other: Operand) -> "Real":
-        """`other` if the flag holds, and else this."""
+    def where(self, flag: Flag, other: RealLike) -> "Real":
+        """Return `other` if the flag holds, and otherwise this value."""
         chosen = self.code.select(flag, self.like(other).value, self.value)
         return Real(self.code, chosen)
 
-    def compare(self, predicate: str, other: Operand) -> SSAValue:
+    def compare(self, predicate: str, other: RealLike) -> SSAValue:
         made = arith.CmpfOp(self.value, self.like(other).value, predicate)
         return self.code.value(made)
 
-    def equals(self, other: Operand) -> SSAValue:
+    def equals(self, other: RealLike) -> SSAValue:
         return self.compare("oeq", other)
 
     def is_nan(self) -> SSAValue:
@@ -70,13 +78,13 @@ class Real:
     def with_sign_of(self, other: "Real") -> "Real":
         return self.apply(math.CopySignOp, other)
 
-    def __lt__(self, other: Operand) -> SSAValue:
+    def __lt__(self, other: RealLike) -> SSAValue:
         return self.compare("olt", other)
 
-    def __gt__(self, other: Operand) -> SSAValue:
+    def __gt__(self, other: RealLike) -> SSAValue:
         return self.compare("ogt", other)
 
-    def __ge__(self, other: Operand) -> SSAValue:
+    def __ge__(self, other: RealLike) -> SSAValue:
         return self.compare("oge", other)
 
     def __abs__(self) -> "Real":
@@ -85,14 +93,14 @@ class Real:
     def __neg__(self) -> "Real":
         return self.apply(arith.NegfOp)
 
-    def __add__(self, other: Operand) -> "Real":
+    def __add__(self, other: RealLike) -> "Real":
         return self.apply(arith.AddfOp, other)
 
-    def __sub__(self, other: Operand) -> "Real":
+    def __sub__(self, other: RealLike) -> "Real":
         return self.apply(arith.SubfOp, other)
 
-    def __mul__(self, other: Operand) -> "Real":
+    def __mul__(self, other: RealLike) -> "Real":
         return self.apply(arith.MulfOp, other)
 
-    def __truediv__(self, other: Operand) -> "Real":
+    def __truediv__(self, other: RealLike) -> "Real":
         return self.apply(arith.DivfOp, other)
