@@ -158,31 +158,31 @@ def _overlap_wrapper(
     """
     outer = function.clone_without_regions()
     outer.body.add_block(body := Block(arg_types=function.function_type.inputs))
-    code = SpanBuilder.at_end(body, function)
+    builder = SpanBuilder.at_end(body, function)
     spans = {
-        n: code.span(function, body.args[n], index_bits)
+        n: builder.span(function, body.args[n], index_bits)
         for n in sorted(tensors | written)
     }
     arguments, apart = list[SSAValue](body.args), dict[int, Flag]()
     for n in sorted(tensors):
-        is_apart = code.all(
-            code.spans_are_apart(spans[n], spans[other])
+        is_apart = builder.all(
+            builder.spans_are_apart(spans[n], spans[other])
             for other in sorted(written - {n})
         )
         if may_allocate:
             apart[n] = is_apart
-            arguments[n] = code.clone(arguments[n], unless=is_apart)
+            arguments[n] = builder.clone(arguments[n], unless=is_apart)
         else:
             message = f"argument {n} overlaps one that is written"
-            code.require(is_apart, Failure.ASSERTION, message)
+            builder.require(is_apart, Failure.ASSERTION, message)
     call = func.CallOp(inner, arguments, function.function_type.outputs.data)
-    results = code.insert(call).results
-    returned = [code.address(result) for result in results if is_buffer(result.type)]
+    results = builder.insert(call).results
+    returned = [builder.address(result) for result in results if is_buffer(result.type)]
     for n, not_copied in apart.items():
         # Without a deallocation pass, a result may be the copy itself.
-        same = (code.equal(code.address(arguments[n]), each) for each in returned)
-        code.free(arguments[n], code.negate(code.any([not_copied, *same])))
-    code.insert(func.ReturnOp(*results))
+        same = (builder.equal(builder.address(arguments[n]), each) for each in returned)
+        builder.free(arguments[n], builder.negate(builder.any([not_copied, *same])))
+    builder.insert(func.ReturnOp(*results))
     return outer
 
 

@@ -27,13 +27,13 @@ from xdsl.dialects import arith, bufferization, cf, func, memref, scf
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from xdsl_bufferize.analysis.memrefs.memref_uses import VIEWS
 from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.explainer.listing import Listing
 from xdsl_bufferize.ir.calls import callee_of
 from xdsl_bufferize.ir.queries import constant_of, trip_count
 from xdsl_bufferize.ir.reasons import reason_of
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
+from xdsl_bufferize.ir.views import VIEWS
 from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.value_types.shaped import element_of, is_buffer, shape_of
 

@@ -9,6 +9,7 @@ from xdsl_bufferize.interfaces.builder import BufferBuilder
 from xdsl_bufferize.interfaces.effects import Effect, Part, Read, Runs, Write
 from xdsl_bufferize.interfaces.model import Model
 from xdsl_bufferize.interfaces.tiling import Tiling
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.queries import visits_each_once
 from xdsl_bufferize.models import tilings
 from xdsl_bufferize.value_types.shaped import is_tensor
@@ -78,12 +79,9 @@ class Pack(Overwriter):
                     builder.add(builder.multiply(plain[axis], tile), inner)
                 )
                 if op.padding_value is not None:
-                    tests.append(
-                        builder.value(arith.CmpiOp(index, bounds[axis], "slt"))
-                    )
-                    index = builder.value(
-                        arith.SelectOp(tests[-1], index, builder.index(0))
-                    )
+                    inside = IndexBuilder.beside(builder)
+                    tests.append(inside.compare_values("slt", index, bounds[axis]))
+                    index = inside.index(inside.select(tests[-1], index, 0))
                 plain[axis] = index
             value = builder.load(op.source, plain)
             for is_inside in tests:

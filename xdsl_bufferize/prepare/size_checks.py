@@ -7,7 +7,6 @@ may become an addition in the buffer of `%a`. Unless `%a` and `%b` are known to 
 same sizes, a `cf.assert` then compares them, since the addition no longer can.
 """
 
-from xdsl.dialects import arith
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
@@ -59,6 +58,6 @@ class SizeChecks:
         builder = builder_before(op, rewriter)
         # A form is measured where it first appears, which keeps no later op alive.
         left, right = map(FormBuilder(sizes, builder, position).value, forms)
-        agree = builder.value(arith.CmpiOp(left, right, "eq"))
+        agree = builder.compare("eq", left, right)
         message = f"the sizes of the operands of {op_name(op)} do not fit together"
         require(builder, agree, Failure.SIZE, message)

@@ -23,7 +23,7 @@ from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.ir.signature_marks import SCRATCH, marked, supplied
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
-Symbol = func.FuncOp | memref.GlobalOp
+SymbolOp = func.FuncOp | memref.GlobalOp
 
 
 def own_module(source: object, ctx: Context) -> ModuleOp:
@@ -36,17 +36,17 @@ def own_module(source: object, ctx: Context) -> ModuleOp:
     raise TypeError(f"expected MLIR text or a ModuleOp, not {type(source).__name__}")
 
 
-def symbols_of(module: ModuleOp) -> list[Symbol]:
+def symbols_of(module: ModuleOp) -> list[SymbolOp]:
     """Return the module's functions and globals. Any other top-level op is refused."""
-    symbols: list[Symbol] = []
+    symbols: list[SymbolOp] = []
     for op in module.ops:
-        if not isinstance(op, Symbol):
+        if not isinstance(op, SymbolOp):
             raise unsupported(op, "outside a function")
         symbols.append(op)
     return symbols
 
 
-def is_public(symbol: Symbol) -> bool:
+def is_public(symbol: SymbolOp) -> bool:
     return symbol.properties.get("sym_visibility") in (None, StringAttr("public"))
 
 
@@ -59,19 +59,19 @@ def public_functions(module: ModuleOp) -> dict[str, func.FuncOp]:
     }
 
 
-def is_defined(symbol: Symbol) -> bool:
+def is_defined(symbol: SymbolOp) -> bool:
     """Whether a function has a body, or a global has an initial value."""
     if isinstance(symbol, func.FuncOp):
         return bool(symbol.body.blocks)
     return "initial_value" in symbol.properties
 
 
-def external_uses(module: ModuleOp) -> Iterator[tuple[Operation, Symbol]]:
+def external_uses(module: ModuleOp) -> Iterator[tuple[Operation, SymbolOp]]:
     """Yield each op that refers to a symbol that is only declared, with that symbol."""
     declared = {
         op.sym_name.data: op
         for op in module.ops
-        if isinstance(op, Symbol) and not is_defined(op)
+        if isinstance(op, SymbolOp) and not is_defined(op)
     }
     if not declared:
         return

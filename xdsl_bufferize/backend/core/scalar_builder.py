@@ -1,24 +1,21 @@
 """A builder of scalar code: arithmetic, addresses, loops and calls of the runtime."""
 
-import operator
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
-from typing import Self, cast
+from typing import Self
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, func, memref, ptr, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
-    FloatAttr,
     IndexType,
-    IntegerAttr,
     IntegerType,
     MemRefType,
     Signedness,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -34,6 +31,7 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.dialects.arith import IndexCastUIOp
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.ir.queries import constant_of
@@ -59,7 +57,7 @@ def is_unsigned(type_: Attribute) -> bool:
     return type_ == IntegerType(width_of(type_), Signedness.UNSIGNED)
 
 
-class ScalarBuilder(MemrefBuilder):
+class ScalarBuilder(MemrefBuilder, IndexBuilder):
     """
     Inserts scalar ops, and folds index arithmetic on numbers that are known.
 
@@ -72,12 +70,6 @@ class ScalarBuilder(MemrefBuilder):
         """Return a builder that appends to the block, with the location of `like`."""
         point = InsertPoint.at_end(block)
         return cls(Builder(point), point, like.location)
-
-    def constant(self, number: float, type_: Attribute) -> SSAValue:
-        if isinstance(type_, AnyFloat):
-            return self.constant_op(FloatAttr(float(number), type_))
-        integer = cast(IntegerType | IndexType, type_)
-        return self.constant_op(IntegerAttr(int(number), integer, truncate_bits=True))
 
     def convert(
         self, kind: type[Operation], value: SSAValue, type_: Attribute
@@ -100,19 +92,9 @@ class ScalarBuilder(MemrefBuilder):
     def as_index(self, integer: SSAValue) -> SSAValue:
         return self.resize(integer, INDEX, signed=True)
 
-    def typed(self, *operands: Index) -> list[SSAValue]:
-        """A number takes the type of the other operands."""
-        types = [each.type for each in operands if not isinstance(each, int)] or [INDEX]
-        return [
-            self.constant(each, types[0]) if isinstance(each, int) else each
-            for each in operands
-        ]
-
-    def apply(self, kind: Callable[..., Operation], a: Index, b: Index) -> SSAValue:
-        return self.value(kind(*self.typed(a, b)))
-
-    def sub(self, a: Index, b: Index) -> Index:
-        return self.add(a, -b) if isinstance(b, int) else self.apply(arith.SubiOp, a, b)
+    def subtract(self, a: Index, b: Index) -> Index:
+        # RISC-V can add an immediate, but cannot subtract one.
+        return self.add(a, -b) if isinstance(b, int) else super().subtract(a, b)
 
     def multiply(self, a: Index, b: Index) -> Index:
         return 0 if a == 0 or b == 0 else super().multiply(a, b)
@@ -124,7 +106,7 @@ class ScalarBuilder(MemrefBuilder):
         """Return `start + left[0] * right[0] + left[1] * right[1] + ...`."""
         return reduce(self.add, map(self.multiply, left, right), start)
 
-    def moved(self, pointer: SSAValue, distance: Index) -> SSAValue:
+    def pointer_add(self, pointer: SSAValue, distance: Index) -> SSAValue:
         """Return the address that lies `distance` bytes after the pointer."""
         if distance == 0:
             return pointer
@@ -149,41 +131,15 @@ class ScalarBuilder(MemrefBuilder):
         return [a if s is None else s for s, a in zip(static, actual, strict=True)]
 
     def compare(self, predicate: str, a: Index, b: Index) -> Flag:
+        """Compare, and also fold constant ops that hold natural numbers."""
         x, y = known(a), known(b)
         if isinstance(x, int) and isinstance(y, int) and min(x, y) >= 0:
-            # Signed and unsigned agree here, and Python names the orders alike.
-            return getattr(operator, predicate[-2:])(x, y)
-        left, right = self.typed(a, b)
-        return self.value(arith.CmpiOp(left, right, predicate))
+            return super().compare(predicate, x, y)
+        return self.compare_values(predicate, *self.typed(a, b))
 
     def select(self, flag: Flag, a: Index, b: Index) -> SSAValue:
-        if isinstance(flag, bool):
-            return self.typed(a, b)[not flag]
-        return self.value(arith.SelectOp(flag, *self.typed(a, b)))
-
-    def if_else(
-        self,
-        flag: Flag,
-        then: Callable[[], Sequence[SSAValue]],
-        otherwise: Callable[[], Sequence[SSAValue]],
-    ) -> Sequence[SSAValue]:
-        """
-        Build an `scf.if`, and return its results.
-
-        Each function inserts the ops of one branch, and returns what that yields. If
-        the flag is known, only the chosen function runs, and there is no `scf.if`.
-        """
-        if isinstance(flag, bool):
-            return then() if flag else otherwise()
-        blocks = Block(), Block()
-        yielded: Sequence[SSAValue] = ()
-        for block, branch in zip(blocks, (then, otherwise), strict=True):
-            with self.at(InsertPoint.at_end(block)):
-                yielded = branch()
-                self.insert(scf.YieldOp(*yielded))
-        types = [value.type for value in yielded]
-        choice = scf.IfOp(flag, types, Region(blocks[0]), Region(blocks[1]))
-        return self.insert(choice).results
+        """Choose as `IndexBuilder` does, but always return an SSA value."""
+        return self.index(super().select(flag, *self.typed(a, b)))
 
     def rounded_quotient(self, a: Index, b: Index, up: bool) -> SSAValue:
         """Divide signed integers, rounding up or down instead of towards zero."""
@@ -217,10 +173,10 @@ class ScalarBuilder(MemrefBuilder):
             return self.multiply(a, b)
         quotient = self.rounded_quotient(a, b, expr.kind is AffineBinaryOpKind.CeilDiv)
         if expr.kind is AffineBinaryOpKind.Mod:
-            return self.sub(a, self.multiply(quotient, b))
+            return self.subtract(a, self.multiply(quotient, b))
         return quotient
 
-    def mapped(self, map_: AffineMap, operands: Sequence[Index]) -> list[Index]:
+    def evaluate_map(self, map_: AffineMap, operands: Sequence[Index]) -> list[Index]:
         """Evaluate each result of an affine map on these dimensions and symbols."""
         return [self.affine(expr, operands, map_.num_dims) for expr in map_.results]
 
@@ -275,7 +231,7 @@ class ScalarBuilder(MemrefBuilder):
                     indices.append(nest.enter_context(loop))
             yield indices
 
-    def fold(
+    def carrying_loops(
         self,
         bounds: Sequence[tuple[Index, Index, Index]],
         initial: Sequence[SSAValue],

@@ -54,7 +54,7 @@ class Translation(ABC, Generic[V]):
         self.function = function
         self.values: dict[SSAValue, V] = {}
         self.blocks: dict[Block, Block] = {}
-        self.code = ScalarBuilder.at_end(Block(), function)
+        self.builder = ScalarBuilder.at_end(Block(), function)
         self.op: Operation = function
         """The op that is being translated."""
 
@@ -101,12 +101,12 @@ class Translation(ABC, Generic[V]):
         """Translate the ops of these old blocks into their new blocks."""
         outer = self.op
         for block in order:
-            with self.code.at(InsertPoint.at_end(self.blocks[block])):
+            with self.builder.at(InsertPoint.at_end(self.blocks[block])):
                 self.receive_all(block.args, self.blocks[block].args)
                 for op in block.ops:
-                    self.op, self.code.location = op, op.location
+                    self.op, self.builder.location = op, op.location
                     self.translate(op)
-        self.op, self.code.location = outer, outer.location
+        self.op, self.builder.location = outer, outer.location
 
     def region(self, region: Region) -> Region:
         """Return the translation of a region."""
@@ -134,7 +134,7 @@ class Translation(ABC, Generic[V]):
                 successors=[self.blocks[block] for block in op.successors],
                 regions=[self.region(region) for region in op.regions],
             )
-        self.receive_all(op.results, self.code.insert(made).results)
+        self.receive_all(op.results, self.builder.insert(made).results)
 
     def signature(self) -> FunctionType:
         """Return the type of the new function."""
@@ -219,7 +219,9 @@ class OneToMany(Translation[Sequence[SSAValue]]):
         if isinstance(op, arith.SelectOp):
             (flag,) = self.values[op.cond]
             pairs = zip(self.values[op.lhs], self.values[op.rhs], strict=True)
-            self.values[op.result] = [self.code.select(flag, *pair) for pair in pairs]
+            self.values[op.result] = [
+                self.builder.select(flag, *pair) for pair in pairs
+            ]
         elif (parts := self.results(op)) is None:
             self.copy(op)
         else:

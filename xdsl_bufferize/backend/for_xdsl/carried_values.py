@@ -47,16 +47,16 @@ def _cycle(loop: scf.ForOp) -> tuple[int, int] | None:
 
 
 def _for(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     bounds: tuple[SSAValue, SSAValue, SSAValue],
     inits: Sequence[SSAValue],
     iteration: Callable[[SSAValue, Sequence[SSAValue]], Sequence[SSAValue]],
 ) -> Sequence[SSAValue]:
     """A loop whose variable has the type of its bounds, which need not be `index`."""
     body = Block(arg_types=[each.type for each in (bounds[0], *inits)])
-    with code.at(InsertPoint.at_end(body)):
-        code.insert(scf.YieldOp(*iteration(body.args[0], body.args[1:])))
-    return code.insert(scf.ForOp(*bounds, inits, body)).results
+    with builder.at(InsertPoint.at_end(body)):
+        builder.insert(scf.YieldOp(*iteration(body.args[0], body.args[1:])))
+    return builder.insert(scf.ForOp(*bounds, inits, body)).results
 
 
 class UnrollRotations(RewritePattern):
@@ -70,11 +70,11 @@ class UnrollRotations(RewritePattern):
         is_too_large = sum(1 for _ in loop.walk()) * period > _MOST_COPIED_OPS
         if cycle != (0, 1) and (count is None or is_too_large):
             return
-        code = ScalarBuilder.before(loop, rewriter)
+        builder = ScalarBuilder.before(loop, rewriter)
 
         def after(start: SSAValue, steps: int) -> SSAValue:
-            distance = code.apply(arith.MuliOp, loop.step, steps) if steps else None
-            return code.apply(arith.AddiOp, start, distance) if distance else start
+            distance = builder.apply(arith.MuliOp, loop.step, steps) if steps else None
+            return builder.apply(arith.AddiOp, start, distance) if distance else start
 
         def repeat(first: SSAValue, times: int, values: Sequence[SSAValue]):
             for iteration in range(times):
@@ -82,7 +82,7 @@ class UnrollRotations(RewritePattern):
                 names = dict[SSAValue, SSAValue](zip(body.args, given, strict=True))
                 *ops, end = body.ops
                 for op in ops:
-                    code.builder.insert(op.clone(names), code.point)
+                    builder.builder.insert(op.clone(names), builder.point)
                 values = [names.get(each, each) for each in end.operands]
             return values
 
@@ -98,9 +98,11 @@ class UnrollRotations(RewritePattern):
 
         left_over = ((count or 0) - lead) % period
         end = loop.ub if count is None else after(loop.lb, count - left_over)
-        step = code.apply(arith.MuliOp, loop.step, period) if period > 1 else loop.step
+        step = (
+            builder.apply(arith.MuliOp, loop.step, period) if period > 1 else loop.step
+        )
         bounds = after(loop.lb, lead), end, step
-        values = with_scalars(_for(code, bounds, _scalars(values), cycle_once))
+        values = with_scalars(_for(builder, bounds, _scalars(values), cycle_once))
         rewriter.replace(loop, (), repeat(end, left_over, values))
 
 
@@ -137,7 +139,7 @@ class SpillOverlappingValues(RewritePattern):
                 "whose memrefs change places for xDSL's RISC-V passes, unless it has "
                 "constant bounds; scf-loop-bufferization-preprocessing copies instead",
             )
-        code, types = ScalarBuilder.before(loop, rewriter), loop.result_types
+        builder, types = ScalarBuilder.before(loop, rewriter), loop.result_types
         cells = [
             self.buffers.in_global(
                 MemRefType(i32 if t == IndexType() else t, [1]), loop
@@ -148,18 +150,20 @@ class SpillOverlappingValues(RewritePattern):
         def store(values: Sequence[SSAValue]) -> None:
             for value, cell in zip(values, cells, strict=True):
                 is_index = value.type == IndexType()
-                code.store(
-                    code.resize(value, i32, True) if is_index else value, cell, [0]
+                builder.store(
+                    builder.resize(value, i32, True) if is_index else value, cell, [0]
                 )
 
         def load() -> list[SSAValue]:
             pairs = zip(cells, types, strict=True)
-            return [code.resize(code.load(cell, [0]), t, True) for cell, t in pairs]
+            return [
+                builder.resize(builder.load(cell, [0]), t, True) for cell, t in pairs
+            ]
 
         def iteration(index: SSAValue, _: Sequence[SSAValue]) -> list[SSAValue]:
-            store(code.inline(body, [index, *load()]))
+            store(builder.inline(body, [index, *load()]))
             return []
 
         store(loop.iter_args)
-        _for(code, (loop.lb, loop.ub, loop.step), (), iteration)
+        _for(builder, (loop.lb, loop.ub, loop.step), (), iteration)
         rewriter.replace(loop, (), load())

@@ -56,10 +56,10 @@ def _uncast(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
-def _sizes(code: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
+def _sizes(builder: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
     op = (buffer := _uncast(buffer)).owner
     if is_static(buffer.type):
-        return code.sizes(buffer)
+        return builder.sizes(buffer)
     match op:
         case memref.SubviewOp():
             sizes = slice_of(op).sizes
@@ -67,27 +67,31 @@ def _sizes(code: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
         case memref.ExpandShapeOp():
             return join_indices(op.static_output_shape.get_values(), op.output_shape)
         case memref.CollapseShapeOp():
-            sizes = _sizes(code, op.src)
-            return [code.product(sizes[dim] for dim in dims) for dims in groups_of(op)]
+            sizes = _sizes(builder, op.src)
+            return [
+                builder.product(sizes[dim] for dim in dims) for dims in groups_of(op)
+            ]
         case TransposeOp():
-            sizes = _sizes(code, op.source)
+            sizes = _sizes(builder, op.source)
             return [sizes[dim] for dim in op.order]
         case _:
-            return code.sizes(buffer)
+            return builder.sizes(buffer)
 
 
-def _digits(code: ScalarBuilder, index: Index, sizes: Sequence[Index]) -> list[Index]:
+def _digits(
+    builder: ScalarBuilder, index: Index, sizes: Sequence[Index]
+) -> list[Index]:
     if not sizes:
         return []
     digits: list[Index] = []
     for size in sizes[:0:-1]:
-        digits.append(0 if size == 1 else code.apply(arith.RemSIOp, index, size))
-        index = index if size == 1 else code.apply(arith.DivSIOp, index, size)
+        digits.append(0 if size == 1 else builder.apply(arith.RemSIOp, index, size))
+        index = index if size == 1 else builder.apply(arith.DivSIOp, index, size)
     return [index, *reversed(digits)]
 
 
 def _in_reinterpreted(
-    code: ScalarBuilder, op: memref.ReinterpretCastOp, at: Sequence[Index]
+    builder: ScalarBuilder, op: memref.ReinterpretCastOp, at: Sequence[Index]
 ) -> Sequence[Index] | None:
     """The cast counts from the start of the memory, so its source must be all of it."""
     source = op.source.type
@@ -96,11 +100,11 @@ def _in_reinterpreted(
         return None
     (offset,) = join_indices(op.static_offsets.get_values(), op.offsets)
     strides = join_indices(op.static_strides.get_values(), op.strides)
-    return _digits(code, code.dot(at, strides, offset), code.sizes(op.source))
+    return _digits(builder, builder.dot(at, strides, offset), builder.sizes(op.source))
 
 
 def _in_source(
-    code: ScalarBuilder, op: Operation, at: Sequence[Index]
+    builder: ScalarBuilder, op: Operation, at: Sequence[Index]
 ) -> Sequence[Index] | None:
     """The indices in a view's source of an element of the view."""
     match op:
@@ -109,31 +113,33 @@ def _in_source(
             kept = kept_dimensions(part.sizes, shape_of(op.result.type))
             steps = dict(zip(kept, at, strict=True))
             return [
-                code.add(start, code.multiply(steps.get(dim, 0), part.strides[dim]))
+                builder.add(
+                    start, builder.multiply(steps.get(dim, 0), part.strides[dim])
+                )
                 for dim, start in enumerate(part.offsets)
             ]
         case memref.ExpandShapeOp():
-            sizes = _sizes(code, op.result)
+            sizes = _sizes(builder, op.result)
             return [
-                code.dot(
+                builder.dot(
                     (at[dim] for dim in dims),
-                    code.row_major([sizes[dim] for dim in dims]),
+                    builder.row_major([sizes[dim] for dim in dims]),
                     0,
                 )
                 for dims in groups_of(op)
             ]
         case memref.CollapseShapeOp():
-            sizes = _sizes(code, op.src)
+            sizes = _sizes(builder, op.src)
             return [
                 digit
                 for index, dims in zip(at, groups_of(op), strict=True)
-                for digit in _digits(code, index, [sizes[dim] for dim in dims])
+                for digit in _digits(builder, index, [sizes[dim] for dim in dims])
             ] or [0] * len(sizes)
         case ReshapeOp() if is_static(op.source.type) and is_static(op.result.type):
-            position = code.dot(at, code.row_major(code.sizes(op.result)), 0)
-            return _digits(code, position, code.sizes(op.source))
+            position = builder.dot(at, builder.row_major(builder.sizes(op.result)), 0)
+            return _digits(builder, position, builder.sizes(op.source))
         case memref.ReinterpretCastOp():
-            return _in_reinterpreted(code, op, at)
+            return _in_reinterpreted(builder, op, at)
         case TransposeOp():
             return [at[op.order.index(dim)] for dim in range(len(at))]
         case _:
@@ -148,22 +154,24 @@ class FoldViews(RewritePattern):
         rewriter: PatternRewriter,
         /,
     ):
-        code = ScalarBuilder.before(op, rewriter)
+        builder = ScalarBuilder.before(op, rewriter)
         if isinstance(op, memref.DeallocOp):
             op.operands = [_uncast(op.memref)]
         elif isinstance(op, memref.DimOp):
             if (dim := constant_of(op.index)) is not None:
-                rewriter.replace(op, (), [code.index(_sizes(code, op.source)[dim])])
+                rewriter.replace(
+                    op, (), [builder.index(_sizes(builder, op.source)[dim])]
+                )
         elif viewed(op.memref) is not None:
             buffer, at = op.memref, list[Index](op.indices)
             while isinstance(view := buffer.owner, Operation) and viewed(buffer):
-                if (moved := _in_source(code, view, at)) is None:
+                if (moved := _in_source(builder, view, at)) is None:
                     return
                 buffer, at = view.operands[0], moved
             if isinstance(op, memref.LoadOp):
-                rewriter.replace(op, (), [code.load(buffer, at)])
+                rewriter.replace(op, (), [builder.load(buffer, at)])
             else:
-                code.store(op.value, buffer, at)
+                builder.store(op.value, buffer, at)
                 rewriter.erase(op)
 
 

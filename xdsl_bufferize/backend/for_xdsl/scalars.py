@@ -37,28 +37,34 @@ class ExpandAffine(RewritePattern):
             op, affine.ApplyOp | affine.MinOp | MaxOp | affine.LoadOp | affine.StoreOp
         ):
             return
-        code = ScalarBuilder.before(op, rewriter)
+        builder = ScalarBuilder.before(op, rewriter)
         if isinstance(op, affine.StoreOp):
-            code.store(op.value, op.memref, code.mapped(op.map.data, op.indices))
+            builder.store(
+                op.value, op.memref, builder.evaluate_map(op.map.data, op.indices)
+            )
             return rewriter.erase(op)
         if isinstance(op, affine.LoadOp):
-            result = code.load(op.memref, code.mapped(op.map.data, op.indices))
+            result = builder.load(
+                op.memref, builder.evaluate_map(op.map.data, op.indices)
+            )
         else:
             kind = arith.MaxSIOp if isinstance(op, MaxOp) else arith.MinSIOp
-            result = code.extreme(kind, code.mapped(op.map.data, op.operands))
+            result = builder.extreme(
+                kind, builder.evaluate_map(op.map.data, op.operands)
+            )
         rewriter.replace(op, (), [result])
 
 
 class UsePlainComparisons(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        code = ScalarBuilder.before(op, rewriter)
+        builder = ScalarBuilder.before(op, rewriter)
 
         def compared(predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
-            return code.value(arith.CmpiOp(a, b, predicate))
+            return builder.compare_values(predicate, a, b)
 
         if isinstance(op, arith.MinSIOp | arith.MaxSIOp):
             low, high = op.operands[:: 1 if isinstance(op, arith.MinSIOp) else -1]
-            result = code.select(compared("slt", op.lhs, op.rhs), low, high)
+            result = builder.select(compared("slt", op.lhs, op.rhs), low, high)
             rewriter.replace(op, (), [result])
         elif isinstance(op, arith.CmpiOp):
             name = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
@@ -66,7 +72,7 @@ class UsePlainComparisons(RewritePattern):
                 predicate, is_swapped, is_negated = _COMPARISONS[name]
                 result = compared(predicate, *op.operands[:: -1 if is_swapped else 1])
                 if is_negated:
-                    result = compared("eq", result, code.flag(False))
+                    result = compared("eq", result, builder.flag(False))
                 rewriter.replace(op, (), [result])
 
 
@@ -78,8 +84,8 @@ class PropagateNaNs(RewritePattern):
         self, op: arith.MaximumfOp | arith.MinimumfOp, rewriter: PatternRewriter, /
     ):
         if FastMathFlag.NO_NANS not in op.fastmath.data:
-            code = ScalarBuilder.before(op, rewriter)
-            a, b = Real(code, op.lhs), Real(code, op.rhs)
+            builder = ScalarBuilder.before(op, rewriter)
+            a, b = Real(builder, op.lhs), Real(builder, op.rhs)
             # This is 0.0, also for infinities, unless one of them is a NaN.
             poison = a.like(0) / (a * a + b * b + 1)
             rewriter.replace(op, (), [(a.apply(type(op), b) - poison).value])

@@ -102,14 +102,14 @@ class TypedBuffers:
             if callee is None or (callee, position) not in self._wanted:
                 operands.append(operand)
                 continue
-            code = ScalarBuilder.before(call, self._rewriter)
+            builder = ScalarBuilder.before(call, self._rewriter)
             given, arena, offset = operand.owner, operand, 0
             if isinstance(given, memref.ViewOp):
                 arena, offset = given.source, constant_of(given.byte_shift) or 0
             for type_ in self._wanted[callee, position]:
                 # A dynamic offset makes it a part of its own.
-                start = code.apply(AddiOp, offset, 0)
-                operands.append(code.value(memref.ViewOp(arena, start, (), type_)))
+                start = builder.apply(AddiOp, offset, 0)
+                operands.append(builder.value(memref.ViewOp(arena, start, (), type_)))
         call.operands = operands
 
     def _dissolve(self, inner: memref.ViewOp) -> None:
@@ -122,12 +122,12 @@ class TypedBuffers:
         # loop. The iterations now run in turn, so all can use the first slice.
         start = constant_of(inner.byte_shift) or 0
         for slot in slots:
-            code = ScalarBuilder.before(slot, self._rewriter)
+            builder = ScalarBuilder.before(slot, self._rewriter)
             offset = constant_of(slot.byte_shift)
             if offset is not None:
-                slot.operands[1] = code.index(start + offset)
+                slot.operands[1] = builder.index(start + offset)
             elif is_arena(slot):
-                slot.operands[1] = code.index(start)
+                slot.operands[1] = builder.index(start)
             slot.operands[0] = inner.source
         self._rewriter.erase(inner)
 
@@ -171,13 +171,13 @@ class TypedBuffers:
             if isinstance(op, memref.AllocaOp):
                 self._rewriter.replace(op, (), [self.in_global(op.memref.type, op)])
             return
-        code = ScalarBuilder.before(op, self._rewriter)
+        builder = ScalarBuilder.before(op, self._rewriter)
         for part in parts:
             type_ = part[0].result.type
             if isinstance(op, memref.AllocaOp):
                 buffer = self.in_global(type_, op)
             else:
-                buffer = code.value(memref.AllocOp((), (), type_, op.alignment))
+                buffer = builder.value(memref.AllocOp((), (), type_, op.alignment))
             self._replace(part, buffer)
             for free in frees:
                 self._rewriter.insert(

@@ -22,7 +22,7 @@ from xdsl_bufferize.backend.core.scalar_builder import is_unsigned, width_of
 from xdsl_bufferize.backend.jit.engine import WORD_BYTES, Allocation
 from xdsl_bufferize.backend.llvm.builder import FLOATS
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
-    MOST_RANK,
+    MAX_RANK,
     Layout,
     filled,
     is_unranked,
@@ -246,7 +246,7 @@ class Port:
             ]
             return np.frombuffer(b"".join(parts), self.dtype)[0]
         numbers = map(int, words)
-        padding = MOST_RANK - next(numbers) if self.unranked else 0
+        padding = MAX_RANK - next(numbers) if self.unranked else 0
         allocated, start = next(numbers), next(numbers)
         offset, *sizes = filled([layout.offset, *layout.sizes], numbers)
         strides = (

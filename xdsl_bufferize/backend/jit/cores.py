@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from xdsl_bufferize.utils.options import OptionError
 
-_MOST_THREADS = 256
+_MAX_THREADS = 256
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
@@ -57,4 +57,4 @@ def thread_count(wanted: object) -> int:
         wanted = int(first) if is_set else _usable_cores()
     if not isinstance(wanted, Integral) or wanted < 1:
         raise OptionError(f"error: threads must be a positive integer, not {wanted!r}")
-    return min(int(wanted), _MOST_THREADS)
+    return min(int(wanted), _MAX_THREADS)

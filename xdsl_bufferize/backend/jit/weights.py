@@ -22,7 +22,7 @@ from xdsl_bufferize.backend.lowering.memrefs.literals import (
     literal_of,
     stored_bytes,
 )
-from xdsl_bufferize.backend.lowering.memrefs.memref_makers import LEAST_ALIGNMENT
+from xdsl_bufferize.backend.lowering.memrefs.memref_makers import MIN_ALIGNMENT
 from xdsl_bufferize.dialects.dense import dense_from_bytes, held_bytes
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -73,7 +73,7 @@ def take_weights(module: ModuleOp) -> dict[str, Weight]:
             dense = cast(DenseIntOrFPElementsAttr, literal)
             pattern = stored_bytes(dense, flat.element_type)
         asked = op.alignment.value.data if op.alignment else 0
-        alignment = max(asked if shows_addresses else 0, LEAST_ALIGNMENT)
+        alignment = max(asked if shows_addresses else 0, MIN_ALIGNMENT)
         try:
             weights[op.sym_name.data] = Weight.of(pattern, size, alignment, mutable)
         except (MemoryError, ValueError):

@@ -144,24 +144,24 @@ class Product:
         # A loop of the batch is a size, and its strides in C, A and B.
         batch = [[next(rest) for _ in range(4)] for _ in self.batch]
         with builder.loop(
-            builder.quotient(begin, units), builder.pieces(end, units)
+            builder.quotient(begin, units), builder.ceil_div(end, units)
         ) as matrix:
             point = builder.unraveled(matrix, [loop[0] for loop in batch])
             c, a, b = (
-                builder.moved(
+                builder.pointer_add(
                     start, builder.dot(point, [loop[1 + n] for loop in batch], 0)
                 )
                 for n, start in enumerate((c, a, b))
             )
             origin = builder.multiply(matrix, units)
             first, last = (
-                builder.most(builder.sub(begin, origin), 0),
-                builder.sub(end, origin),
+                builder.maximum(builder.subtract(begin, origin), 0),
+                builder.subtract(end, origin),
             )
             # Turn this matrix's share of the tasks into a range of m and a range of n.
             bounds: list[Index] = []
             for unit, total in zip((rows, columns), totals, strict=False):
-                stop = builder.least(builder.multiply(last, unit), total)
+                stop = builder.minimum(builder.multiply(last, unit), total)
                 is_whole = builder.compare("eq", unit, 0)
                 bounds += [
                     builder.multiply(first, unit),
@@ -178,7 +178,7 @@ class Product:
         # rows each pack all of B. So the longer side is split.
         by_columns = _iterations(self.n) >= _iterations(self.m)
         unit = routine.columns if by_columns else routine.rows
-        units = builder.pieces(n if by_columns else m, unit)
+        units = builder.ceil_div(n if by_columns else m, unit)
         rows, columns = (0, unit) if by_columns else (unit, 0)
         numbers: list[Index] = [units, rows, columns]
         # The loops of m, n and k are passed innermost first, with strides in bytes.

@@ -137,7 +137,9 @@ class DecomposeSoftmax(RewritePattern):
                 else:
                     # The last block may be short.
                     counts.append(
-                        builder.apply(arith.MinSIOp, builder.sub(size, start), step)
+                        builder.apply(
+                            arith.MinSIOp, builder.subtract(size, start), step
+                        )
                     )
             if counts != block:
                 used = unit_slice([0] * len(block), counts)

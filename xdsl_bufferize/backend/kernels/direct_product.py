@@ -95,7 +95,8 @@ def _advanced(builder: KernelBuilder, at: Values, loop: Loop, trips: Index) -> V
     """Moves the addresses in C, A and B along a loop whose strides are in bytes."""
     pairs = zip(at, loop.strides, strict=True)
     return [
-        builder.moved(start, builder.multiply(trips, stride)) for start, stride in pairs
+        builder.pointer_add(start, builder.multiply(trips, stride))
+        for start, stride in pairs
     ]
 
 
@@ -141,7 +142,7 @@ class _Tile:
         new: list[SSAValue] = []
         for start in a_rows:
             left = self.arithmetic.a.broadcast(
-                builder, builder.moved(start, a), self.lanes
+                builder, builder.pointer_add(start, a), self.lanes
             )
             for factor in right:
                 total = sums[len(new)]
@@ -168,12 +169,12 @@ class _Tile:
         def lanes_at(start: SSAValue) -> Values:
             """Returns the address in B of each column of a vector."""
             steps = (builder.multiply(n, column_stride) for n in range(self.lanes))
-            return [builder.moved(start, step) for step in steps]
+            return [builder.pointer_add(start, step) for step in steps]
 
         def one_step(point: list[Index], sums: Values) -> Values:
             """Adds the terms of one value of k."""
             a, b = (builder.multiply(point[0], k.strides[each]) for each in (A, B))
-            starts = [builder.moved(start, b) for start in b_vectors]
+            starts = [builder.pointer_add(start, b) for start in b_vectors]
             if self.column_stride == reader.item:
                 right = [reader.load(builder, start, self.lanes) for start in starts]
             else:
@@ -184,7 +185,7 @@ class _Tile:
             """Adds the terms of four values of k, which it transposes out of B."""
             b, blocks = builder.multiply(point[0], reader.item), list[Values]()
             for start in b_vectors:
-                columns = lanes_at(builder.moved(start, b))
+                columns = lanes_at(builder.pointer_add(start, b))
                 loaded = [
                     reader.load_stored(builder, at, _TRANSPOSED_DEPTH) for at in columns
                 ]
@@ -200,8 +201,10 @@ class _Tile:
             done = builder.multiply(
                 builder.quotient(k.size, _TRANSPOSED_DEPTH), _TRANSPOSED_DEPTH
             )
-            sums = builder.fold([(0, done, _TRANSPOSED_DEPTH)], sums, four_steps)
-        return builder.fold([(done, k.size, 1)], sums, one_step)
+            sums = builder.carrying_loops(
+                [(0, done, _TRANSPOSED_DEPTH)], sums, four_steps
+            )
+        return builder.carrying_loops([(done, k.size, 1)], sums, one_step)
 
     def emit(self, builder: KernelBuilder, at: Values, loops: ProductLoops) -> None:
         """
@@ -211,18 +214,18 @@ class _Tile:
         """
         _, rows, columns, [*outer_k, inner_k] = loops
         last_row, last_vector = (
-            builder.sub(rows.size, 1),
-            builder.sub(columns.size, self.lanes),
+            builder.subtract(rows.size, 1),
+            builder.subtract(columns.size, self.lanes),
         )
         row_starts = [
-            _advanced(builder, at, rows, builder.least(row, last_row))
+            _advanced(builder, at, rows, builder.minimum(row, last_row))
             for row in range(self.rows)
         ]
         first_columns: list[Index] = [0, last_vector][: self.vectors]
         stride = self.column_stride or columns.strides[B]
         item = self.arithmetic.items[C]
         addresses = [
-            builder.moved(start[C], builder.multiply(first, item))
+            builder.pointer_add(start[C], builder.multiply(first, item))
             for start in row_starts
             for first in first_columns
         ]
@@ -231,16 +234,16 @@ class _Tile:
             a, b = (
                 builder.dot(point, [k.strides[n] for k in outer_k], 0) for n in (A, B)
             )
-            a_rows = [builder.moved(start[A], a) for start in row_starts]
+            a_rows = [builder.pointer_add(start[A], a) for start in row_starts]
             b_vectors = [
-                builder.moved(at[B], builder.dot([n], [stride], b))
+                builder.pointer_add(at[B], builder.dot([n], [stride], b))
                 for n in first_columns
             ]
             return self._sum_along(builder, inner_k, sums, a_rows, b_vectors, stride)
 
         type_ = VectorType(self.arithmetic.element, [self.lanes])
         old = [builder.value(ptr.LoadOp(place, type_)) for place in addresses]
-        new = builder.fold([(0, k.size, 1) for k in outer_k], old, innermost)
+        new = builder.carrying_loops([(0, k.size, 1) for k in outer_k], old, innermost)
         for place, total in zip(addresses, new, strict=True):
             builder.insert(ptr.StoreOp(place, total))
 
@@ -259,12 +262,12 @@ def _emit_matrix(
     The outermost loop of k is cut into blocks of `depth` iterations.
     """
     _, rows, columns, [first_k, *other_k] = loops
-    tile_count = builder.pieces(columns.size, tile.columns)
+    tile_count = builder.ceil_div(columns.size, tile.columns)
 
     def first_column(number: Index) -> Index:
         # The last tile needs a whole vector, and the one before it makes room for that.
-        latest = builder.sub(columns.size, tile.lanes)
-        start = builder.least(builder.multiply(number, tile.columns), latest)
+        latest = builder.subtract(columns.size, tile.lanes)
+        start = builder.minimum(builder.multiply(number, tile.columns), latest)
         return builder.select(
             builder.compare("eq", number, tile_count), columns.size, start
         )
@@ -275,7 +278,7 @@ def _emit_matrix(
         builder.loop(0, first_k.size, depth) as k,
         builder.loop(*tiles) as number,
         builder.loop(
-            top, builder.least(builder.add(top, block_rows), rows.size), tile.rows
+            top, builder.minimum(builder.add(top, block_rows), rows.size), tile.rows
         ) as row,
     ):
         left, right = first_column(number), first_column(builder.add(number, 1))
@@ -283,11 +286,12 @@ def _emit_matrix(
             at = _advanced(builder, at, loop, trips)
         remaining = ProductLoops(
             (),
-            Loop(builder.sub(rows.size, row), rows.strides),
-            Loop(builder.sub(right, left), columns.strides),
+            Loop(builder.subtract(rows.size, row), rows.strides),
+            Loop(builder.subtract(right, left), columns.strides),
             [
                 Loop(
-                    builder.least(builder.sub(first_k.size, k), depth), first_k.strides
+                    builder.minimum(builder.subtract(first_k.size, k), depth),
+                    first_k.strides,
                 ),
                 *other_k,
             ],
@@ -395,9 +399,9 @@ class DirectProduct:
             ]
             own_rows, own_columns, *own_k = given[len(outer) :]
             remaining = ProductLoops(given[: len(outer)], own_rows, own_columns, own_k)
-            count = builder.pieces(own_columns.size, tile.columns)
+            count = builder.ceil_div(own_columns.size, tile.columns)
             with builder.loop(
-                builder.quotient(begin, count), builder.pieces(end, count)
+                builder.quotient(begin, count), builder.ceil_div(end, count)
             ) as matrix:
                 at: Values = c, a, b
                 point = builder.unraveled(
@@ -406,14 +410,14 @@ class DirectProduct:
                 for loop, trips in zip(remaining.outer, point, strict=True):
                     at = _advanced(builder, at, loop, trips)
                 origin = builder.multiply(matrix, count)
-                first = builder.most(builder.sub(begin, origin), 0)
-                last = builder.least(builder.sub(end, origin), count)
+                first = builder.maximum(builder.subtract(begin, origin), 0)
+                last = builder.minimum(builder.subtract(end, origin), count)
                 _emit_matrix(builder, tile, at, remaining, (first, last), depth)
 
         types = [INDEX] * 3 + [POINTER] * 3 + [INDEX] * len(numbers)
         name = kernels.get((tile, len(outer), len(k)), op, types, fill)
         matrices = builder.product(loop.size for loop in outer)
-        tasks = builder.multiply(matrices, builder.pieces(columns.size, tile.columns))
+        tasks = builder.multiply(matrices, builder.ceil_div(columns.size, tile.columns))
         terms = builder.product(loop.size for loop in all_loops)
         cycles = builder.quotient(terms, 2 * tile.lanes)
         builder.invoke_on_range(name, tasks, cycles, [*starts, *numbers])

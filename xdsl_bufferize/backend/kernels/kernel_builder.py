@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects import arith, func, ptr, scf
+from xdsl.dialects import arith, func, ptr
 from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
-from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.value_types.slices import Index
 
 _WORD = 8
@@ -45,34 +45,10 @@ class KernelBuilder(ScalarBuilder):
 
     def entry_of(self, table: SSAValue, position: Index) -> SSAValue:
         """Returns the address of an entry of a table of indices."""
-        return self.moved(table, self.multiply(position, _WORD))
-
-    def _of_naturals(
-        self,
-        kind: Callable[..., Operation],
-        folded: Callable[[int, int], int],
-        a: Index,
-        b: Index,
-    ) -> Index:
-        if isinstance(a, int) and isinstance(b, int):
-            return folded(a, b)
-        return self.apply(kind, a, b)
-
-    def least(self, a: Index, b: Index) -> Index:
-        return self._of_naturals(arith.MinSIOp, min, a, b)
-
-    def most(self, a: Index, b: Index) -> Index:
-        return self._of_naturals(arith.MaxSIOp, max, a, b)
-
-    def quotient(self, a: Index, b: Index) -> Index:
-        return a if b == 1 else self._of_naturals(arith.DivUIOp, int.__floordiv__, a, b)
-
-    def pieces(self, count: Index, size: Index) -> Index:
-        """How many of this size it takes to cover `count`."""
-        return self.quotient(self.add(count, self.sub(size, 1)), size)
+        return self.pointer_add(table, self.multiply(position, _WORD))
 
     def rounded_up(self, count: Index, size: Index) -> Index:
-        return self.multiply(self.pieces(count, size), size)
+        return self.multiply(self.ceil_div(count, size), size)
 
     def unraveled(self, flat: Index, sizes: Sequence[Index]) -> list[Index]:
         """The indices of a position in row-major order."""
@@ -81,22 +57,6 @@ class KernelBuilder(ScalarBuilder):
             point.insert(0, self.apply(arith.RemUIOp, flat, size))
             flat = self.quotient(flat, size)
         return [flat, *point][: len(sizes)]
-
-    def either_way(
-        self,
-        flag: Flag,
-        then: Callable[[], Sequence[SSAValue]],
-        otherwise: Callable[[], Sequence[SSAValue]],
-    ) -> Sequence[SSAValue]:
-        if isinstance(flag, bool):
-            return then() if flag else otherwise()
-        regions, results = list[Region](), list[SSAValue]()
-        for branch in (then, otherwise):
-            regions.append(Region(block := Block()))
-            with self.at(InsertPoint.at_end(block)):
-                self.insert(scf.YieldOp(*(results := list(branch()))))
-        types = [result.type for result in results]
-        return self.insert(scf.IfOp(flag, types, regions[0], regions[1])).results
 
     def invoke(self, name: str, *operands: Index) -> Operation:
         """Calls a kernel that has no results."""

@@ -63,7 +63,7 @@ def start_of(
     """Returns the address of the element that the nest's first iteration touches."""
     assert operand.buffer is not None
     distance = builder.multiply(operand.start, item_bytes(op, operand.buffer.type, 64))
-    return builder.moved(builder.value(ptr.ToPtrOp(operand.buffer)), distance)
+    return builder.pointer_add(builder.value(ptr.ToPtrOp(operand.buffer)), distance)
 
 
 class _KernelEmitter:
@@ -109,7 +109,7 @@ class _KernelEmitter:
         ):
             distance = builder.multiply(trips, builder.multiply(stride, item or 1))
             if item:
-                position.append(builder.moved(builder.index(start), distance))
+                position.append(builder.pointer_add(builder.index(start), distance))
             else:
                 position.append(builder.add(start, distance))
         return position
@@ -153,7 +153,7 @@ class _KernelEmitter:
     def _buffer_address(self, value: SSAValue, offset: Index) -> SSAValue:
         """Returns where the buffer between stages keeps `value` for one iteration."""
         start, item = self.buffers[value]
-        return self.builder.moved(start, self.builder.multiply(offset, item))
+        return self.builder.pointer_add(start, self.builder.multiply(offset, item))
 
     def _make_buffers(self, stages: Stages, rows: int) -> None:
         """Allocates a buffer on the stack for each value that passes between stages."""
@@ -244,7 +244,7 @@ class _KernelEmitter:
         """
         builder, size = self.builder, across.size
         if plan.block:
-            size = builder.least(builder.sub(size, at[-1]), plan.block)
+            size = builder.minimum(builder.subtract(size, at[-1]), plan.block)
         inputs = range(self.nest.outputs, len(self.nest.operands))
         # Each point of the unrolled reductions has a start, and inputs that `across`
         # does not move. Those are loaded once, ahead of the loop.
@@ -263,7 +263,7 @@ class _KernelEmitter:
         def run_in_stages(begin: Index, end: Index, chunk: int) -> None:
             with builder.loop(begin, end, chunk) as done:
                 start = self.advance(at, across, done)
-                count = builder.least(builder.sub(end, done), chunk)
+                count = builder.minimum(builder.subtract(end, done), chunk)
                 self._run_early_stages(start, across, count, 0, carries=False)
                 with builder.loop(0, count, independent=True) as trips:
                     here = self.advance(start, across, trips)
@@ -290,8 +290,8 @@ class _KernelEmitter:
         for begin, end, known in borders.stretches:
             self.known = known
             run(
-                builder.most(builder.sub(begin, first), 0),
-                builder.least(builder.sub(end, first), size),
+                builder.maximum(builder.subtract(begin, first), 0),
+                builder.minimum(builder.subtract(end, first), size),
             )
 
     def emit_carried(self, plan: Schedule, at: Position) -> None:
@@ -303,8 +303,8 @@ class _KernelEmitter:
             if plan.across is None or number == 0:
                 return at
             # Past the end, the last row is computed again, to the same values.
-            last = builder.sub(builder.sub(plan.across.size, at[-1]), 1)
-            return self.advance(at, plan.across, builder.least(number, last))
+            last = builder.subtract(builder.subtract(plan.across.size, at[-1]), 1)
+            return self.advance(at, plan.across, builder.minimum(number, last))
 
         rows = [row_at(number) for number in range(_interleaved_rows(plan))]
         *outer, inner = plan.carried
@@ -321,7 +321,7 @@ class _KernelEmitter:
                     results += self.compute(here, own, builder.add(point[0], n * chunk))
                 return results
 
-            return builder.fold([(0, size, 1)], totals, iteration)
+            return builder.carrying_loops([(0, size, 1)], totals, iteration)
 
         def innermost(point: list[Index], totals: Values) -> Values:
             """
@@ -338,7 +338,7 @@ class _KernelEmitter:
 
             size = inner.size
             if self.stages:
-                size = builder.least(builder.sub(size, point[-1]), chunk)
+                size = builder.minimum(builder.subtract(size, point[-1]), chunk)
                 with builder.loop(0, len(rows)) as n:
                     start = at_point(row_at(n))
                     offset = builder.multiply(n, chunk)
@@ -351,7 +351,7 @@ class _KernelEmitter:
         old = [
             x for row in rows for x in self.load_outputs(row, even_unread=True).values()
         ]
-        new = builder.fold(bounds, old, innermost)
+        new = builder.carrying_loops(bounds, old, innermost)
         for n, row in enumerate(rows):
             self.store(new[n * count :][:count], row)
 

@@ -88,9 +88,7 @@ def _take_first(builder: KernelBuilder, routes: Sequence[Route]) -> Sequence[SSA
         first.emit()
         return ()
 
-    return builder.either_way(
-        first.condition, take, lambda: _take_first(builder, others)
-    )
+    return builder.if_else(first.condition, take, lambda: _take_first(builder, others))
 
 
 @dataclass

@@ -96,8 +96,9 @@ class OutlineParallelLoop(RewritePattern):
         positive = builder.all(builder.compare("sgt", step, 0) for step in steps)
         builder.require(positive, Failure.SIZE, "a loop's step is not positive")
         sizes = [
-            builder.pieces(
-                builder.most(builder.sub(end, start), 0), builder.most(step, 1)
+            builder.ceil_div(
+                builder.maximum(builder.subtract(end, start), 0),
+                builder.maximum(step, 1),
             )
             for start, end, step in zip(starts, ends, steps, strict=True)
         ]

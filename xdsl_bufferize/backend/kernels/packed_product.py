@@ -84,20 +84,28 @@ def _fill_tables(builder: KernelBuilder, arguments: Values) -> None:
         moves = (builder.multiply(index, builder.word(loop, n)) for n in (2, 3))
         return list(map(builder.index, (outer, *map(builder.add, offsets, moves))))
 
-    with builder.loop(builder.quotient(start, size), builder.pieces(end, size)) as row:
+    with builder.loop(
+        builder.quotient(start, size), builder.ceil_div(end, size)
+    ) as row:
         zero, rank = builder.index(0), builder.word(loops, 0)
-        _, *offsets = builder.fold([(1, rank, 1)], [row, zero, zero], outwards)
+        _, *offsets = builder.carrying_loops(
+            [(1, rank, 1)], [row, zero, zero], outwards
+        )
         origin = builder.multiply(row, size)
-        stop = builder.least(end, builder.add(origin, size))
-        with builder.loop(builder.most(start, origin), stop, independent=True) as point:
+        stop = builder.minimum(end, builder.add(origin, size))
+        with builder.loop(
+            builder.maximum(start, origin), stop, independent=True
+        ) as point:
             for table, offset, step in zip(
                 (first, second), offsets, steps, strict=True
             ):
-                offset = builder.dot([builder.sub(point, origin)], [step], offset)
-                builder.set_word(table, builder.sub(point, start), offset)
+                offset = builder.dot([builder.subtract(point, origin)], [step], offset)
+                builder.set_word(table, builder.subtract(point, start), offset)
     with builder.loop(count, room) as spare:
         for table in (first, second):
-            builder.set_word(table, spare, builder.word(table, builder.sub(spare, 1)))
+            builder.set_word(
+                table, spare, builder.word(table, builder.subtract(spare, 1))
+            )
 
 
 def _even_block_size(
@@ -108,7 +116,9 @@ def _even_block_size(
 
     The size is a multiple of `unit`. A total of 600 with a limit of 512 gives 300.
     """
-    return builder.rounded_up(builder.pieces(total, builder.pieces(total, most)), unit)
+    return builder.rounded_up(
+        builder.ceil_div(total, builder.ceil_div(total, most)), unit
+    )
 
 
 @dataclass(frozen=True)
@@ -147,12 +157,16 @@ class PackedProduct:
     def _load(
         self, builder: KernelBuilder, start: SSAValue, distance: Index
     ) -> SSAValue:
-        return builder.value(ptr.LoadOp(builder.moved(start, distance), self.element))
+        return builder.value(
+            ptr.LoadOp(builder.pointer_add(start, distance), self.element)
+        )
 
     def _load_vector(
         self, builder: KernelBuilder, start: SSAValue, distance: Index
     ) -> SSAValue:
-        return builder.value(ptr.LoadOp(builder.moved(start, distance), self._vector))
+        return builder.value(
+            ptr.LoadOp(builder.pointer_add(start, distance), self._vector)
+        )
 
     def _mark_contiguous(self, builder: KernelBuilder, arguments: Values) -> None:
         """Emits a kernel that flags each vector of columns that is contiguous."""
@@ -196,41 +210,40 @@ class PackedProduct:
         ):
             tile, within = builder.unraveled(n, [0, self.columns])
             first = builder.dot([tile], [builder.multiply(depth, self.columns)], within)
-            target = builder.moved(panel, builder.multiply(first, self.item))
-            end = builder.least(builder.add(top, band), depth)
+            target = builder.pointer_add(panel, builder.multiply(first, self.item))
+            end = builder.minimum(builder.add(top, band), depth)
 
             def copy(read: Callable[[SSAValue], SSAValue]) -> Values:
                 with builder.loop(top, end) as k:
-                    at = builder.moved(
+                    at = builder.pointer_add(
                         target, builder.multiply(k, self.columns * self.item)
                     )
                     builder.insert(ptr.StoreOp(at, read(builder.word(bk, k))))
                 return ()
 
             def by_vector() -> Values:
-                start = builder.moved(b, builder.word(bn, n))
+                start = builder.pointer_add(b, builder.word(bn, n))
                 return copy(
                     lambda at: reader.load(
-                        builder, builder.moved(start, at), self.lanes
+                        builder, builder.pointer_add(start, at), self.lanes
                     )
                 )
 
             def by_lane() -> Values:
                 own = builder.entry_of(bn, n)
                 starts = [
-                    builder.moved(b, builder.word(own, i)) for i in range(self.lanes)
+                    builder.pointer_add(b, builder.word(own, i))
+                    for i in range(self.lanes)
                 ]
 
                 def gather(offset: SSAValue) -> SSAValue:
                     return reader.gather(
-                        builder, [builder.moved(at, offset) for at in starts]
+                        builder, [builder.pointer_add(at, offset) for at in starts]
                     )
 
                 return copy(gather)
 
-            builder.either_way(
-                self._is_contiguous(builder, flags, n), by_vector, by_lane
-            )
+            builder.if_else(self._is_contiguous(builder, flags, n), by_vector, by_lane)
 
     def _load_or_store_sums(
         self,
@@ -247,13 +260,13 @@ class PackedProduct:
         """
         own = builder.entry_of(part_of(builder, scratch, "cn"), column)
         spill, size = part_of(builder, scratch, "spill"), self.lanes * self.item
-        spilled = [builder.moved(spill, row * size) for row in range(self.rows)]
+        spilled = [builder.pointer_add(spill, row * size) for row in range(self.rows)]
 
         def whole(starts: Values, offset: Index) -> Values:
             if sums is None:
                 return [self._load_vector(builder, start, offset) for start in starts]
             for start, value in zip(starts, sums, strict=True):
-                builder.insert(ptr.StoreOp(builder.moved(start, offset), value))
+                builder.insert(ptr.StoreOp(builder.pointer_add(start, offset), value))
             return ()
 
         def by_lane() -> Values:
@@ -262,7 +275,7 @@ class PackedProduct:
             with builder.loop(0, self.lanes) as lane:
                 offsets = builder.word(own, lane), builder.multiply(lane, self.item)
                 for starts in zip(rows, spilled, strict=True):
-                    ends = list(map(builder.moved, starts, offsets))
+                    ends = list(map(builder.pointer_add, starts, offsets))
                     source, target = ends if sums is None else ends[::-1]
                     builder.insert(ptr.StoreOp(target, self._load(builder, source, 0)))
             return whole(spilled, 0) if sums is None else ()
@@ -270,7 +283,7 @@ class PackedProduct:
         is_contiguous = self._is_contiguous(
             builder, part_of(builder, scratch, "c_contiguous"), column
         )
-        return builder.either_way(
+        return builder.if_else(
             is_contiguous, lambda: whole(rows, builder.word(own, 0)), by_lane
         )
 
@@ -282,24 +295,27 @@ class PackedProduct:
         def row_starts(matrix: SSAValue, table_name: str) -> Values:
             table = builder.entry_of(part_of(builder, scratch, table_name), row)
             return [
-                builder.moved(matrix, builder.word(table, n)) for n in range(self.rows)
+                builder.pointer_add(matrix, builder.word(table, n))
+                for n in range(self.rows)
             ]
 
         a_rows, c_rows = row_starts(a, "am"), row_starts(c, "cm")
         arithmetic = self.arithmetic
         size = self.lanes * self.item
         with builder.loop(0, columns, self.columns) as n:
-            tile = builder.moved(panel, builder.product([n, depth, self.item]))
+            tile = builder.pointer_add(panel, builder.product([n, depth, self.item]))
 
             def step(point: list[Index], old: Values) -> Values:
                 """Adds the terms of one value of k to the tile's sums."""
-                at = builder.moved(tile, builder.multiply(point[0], _VECTORS * size))
+                at = builder.pointer_add(
+                    tile, builder.multiply(point[0], _VECTORS * size)
+                )
                 right = [
                     self._load_vector(builder, at, v * size) for v in range(_VECTORS)
                 ]
                 offset, sums = builder.word(ak, point[0]), list(old)
                 for m, start in enumerate(a_rows):
-                    address = builder.moved(start, offset)
+                    address = builder.pointer_add(start, offset)
                     left = arithmetic.a.broadcast(builder, address, self.lanes)
                     for v, factor in enumerate(right):
                         own = v * self.rows + m
@@ -314,7 +330,7 @@ class PackedProduct:
                 for at in starts
                 for x in self._load_or_store_sums(builder, scratch, c_rows, at)
             ]
-            new = builder.fold([(0, depth, 1)], old, step)
+            new = builder.carrying_loops([(0, depth, 1)], old, step)
             for v, at in enumerate(starts):
                 self._load_or_store_sums(
                     builder, scratch, c_rows, at, new[v * self.rows :][: self.rows]
@@ -365,7 +381,7 @@ class PackedProduct:
             ) -> Index:
                 """Fills the tables of one block, and returns its padded size."""
                 parts = (part_of(builder, scratch, n) for n in (loops, *tables.split()))
-                count = builder.least(builder.sub(end, start), block)
+                count = builder.minimum(builder.subtract(end, start), block)
                 room = builder.rounded_up(count, unit)
                 name = helper(None, 3, 3, _fill_tables)
                 builder.invoke(name, *parts, start, count, room)
@@ -375,15 +391,15 @@ class PackedProduct:
             # values of k, and then the deepest one that fits.
             room = _PANEL_BYTES // self.item
             max_width = builder.quotient(
-                room // self.columns, builder.least(whole_depth, _MIN_DEPTH)
+                room // self.columns, builder.minimum(whole_depth, _MIN_DEPTH)
             )
-            max_width = builder.least(
+            max_width = builder.minimum(
                 builder.multiply(max_width, self.columns), _MAX_COLUMNS
             )
             width = _even_block_size(
-                builder, builder.sub(right, left), max_width, self.columns
+                builder, builder.subtract(right, left), max_width, self.columns
             )
-            max_depth = builder.least(builder.quotient(room, width), _MAX_DEPTH)
+            max_depth = builder.minimum(builder.quotient(room, width), _MAX_DEPTH)
             block_depth = _even_block_size(builder, whole_depth, max_depth, 1)
             with builder.loop(left, right, width) as n:
                 columns = fill("n", "bn cn", n, right, width, self.columns)

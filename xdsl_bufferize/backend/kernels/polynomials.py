@@ -82,7 +82,7 @@ def _at_most(x: Real, limit: float) -> Real:
 
 def _power_of_two(like: Real, exponent: SSAValue) -> Real:
     """Builds 2 ** exponent in the type of `like`, from the exponent's low bits."""
-    builder, precision = like.code, _precision_of(like)
+    builder, precision = like.builder, _precision_of(like)
     biased = builder.apply(arith.AddiOp, exponent, precision.bias)
     bits = builder.apply(arith.ShLIOp, biased, precision.mantissa_bits)
     return Real.from_bits(builder, bits, like.value.type)
@@ -102,7 +102,7 @@ def _reduce_range(x: Real) -> tuple[SSAValue, Real]:
 
 def exp(x: Real) -> Real:
     """Reduces x to a small range, and scales the series there by a power of two."""
-    builder, precision = x.code, _precision_of(x)
+    builder, precision = x.builder, _precision_of(x)
     # Underflow is slow on some processors, and masks of -inf are common.
     vanishes = x < -(precision.bias + precision.mantissa_bits + 1) * log(2)
     n, p = _reduce_range(_at_most(x, (precision.bias + 2) * log(2)).where(vanishes, 0))
@@ -135,7 +135,7 @@ def erf(x: Real) -> Real:
 
 def logarithm(x: Real) -> Real:
     """Splits x into mantissa and exponent, and takes a series of the mantissa."""
-    builder, precision, type_ = x.code, _precision_of(x), x.value.type
+    builder, precision, type_ = x.builder, _precision_of(x), x.value.type
     is_subnormal, shift = x < 2.0 ** (1 - precision.bias), precision.mantissa_bits
     bits = x.where(is_subnormal, x * 2.0**shift).bits()
     # x is (1 + f) times 2 to the n, with 1 + f within a factor of √2 of 1.

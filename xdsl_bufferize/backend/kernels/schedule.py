@@ -124,7 +124,7 @@ def _cost_as_innermost(nest: LoopNest, loop: Loop) -> float:
 def _loop_over_blocks(builder: KernelBuilder, loop: Loop, block: int) -> Loop:
     """Returns the loop that steps through `loop` one block at a time."""
     strides = [builder.multiply(stride, block) for stride in loop.strides[:-1]]
-    return Loop(builder.pieces(loop.size, block), (*strides, block))
+    return Loop(builder.ceil_div(loop.size, block), (*strides, block))
 
 
 def _count_task_loops(loops: Sequence[Loop]) -> int:

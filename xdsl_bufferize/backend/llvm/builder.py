@@ -88,7 +88,7 @@ def new_function(
     return llvm.FuncOp(name, signature, linkage, body=body or Region())
 
 
-class Symbols:
+class ModuleSymbols:
     """Collects the declarations and strings that are to be added to the module."""
 
     def __init__(self, exported: dict[str, Operation], hosted: bool) -> None:
@@ -128,12 +128,19 @@ class LLVMBuilder:
     """
 
     def __init__(
-        self, base: FoldingBuilder, entry: Block, symbols: Symbols, source: Operation
+        self,
+        base: FoldingBuilder,
+        entry: Block,
+        symbols: ModuleSymbols,
+        source: Operation,
     ) -> None:
         self.base, self.entry, self.symbols = base, entry, symbols
         self.source = source
         """The op that errors point at."""
         self._constants: dict[tuple[bytes | int, Attribute], SSAValue] = {}
+
+    def insert(self, op: Operation) -> Operation:
+        return self.base.insert(op)
 
     def value(self, op: Operation) -> SSAValue:
         return self.base.value(op)

@@ -28,7 +28,7 @@ from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
     LLVMBuilder,
-    Symbols,
+    ModuleSymbols,
     llvm_type,
     new_function,
     packed,
@@ -68,7 +68,9 @@ class Interface:
     Makes the wrappers through which C and the lowered function `inner` call each other.
     """
 
-    def __init__(self, function: func.FuncOp, inner: str, symbols: Symbols) -> None:
+    def __init__(
+        self, function: func.FuncOp, inner: str, symbols: ModuleSymbols
+    ) -> None:
         signature = memref_signature(function)
         self.function, self.inner, self.symbols = function, inner, symbols
         self.name = function.sym_name.data
@@ -103,41 +105,56 @@ class Interface:
     def _start(self, inputs: Sequence[Attribute]) -> LLVMBuilder:
         """Begin the body of a wrapper that has these argument types."""
         Region(entry := Block(arg_types=inputs))
-        code = ScalarBuilder.at_end(entry, self.function)
-        return LLVMBuilder(code, entry, self.symbols, self.function)
+        builder = ScalarBuilder.at_end(entry, self.function)
+        return LLVMBuilder(builder, entry, self.symbols, self.function)
 
     def _finish(
-        self, b: LLVMBuilder, name: str, result: SSAValue | None, exported: bool = True
+        self,
+        builder: LLVMBuilder,
+        name: str,
+        result: SSAValue | None,
+        exported: bool = True,
     ) -> llvm.FuncOp:
         """End the body with a return of `result`, and make a function of it."""
-        b.base.insert(llvm.ReturnOp(result))
+        builder.insert(llvm.ReturnOp(result))
         output = None if result is None else result.type
         made = new_function(
-            name, b.entry.arg_types, output, b.entry.parent, exported=exported
+            name,
+            builder.entry.arg_types,
+            output,
+            builder.entry.parent,
+            exported=exported,
         )
         made.location = self.function.location
         return made
 
     def _call_in(
-        self, b: LLVMBuilder, fields: Sequence[Sequence[SSAValue]]
+        self, builder: LLVMBuilder, fields: Sequence[Sequence[SSAValue]]
     ) -> SSAValue | None:
         """
         Call the lowered function on the fields of each C argument, and return its
         results as one C value.
         """
         pairs = zip(self.inputs, fields, strict=True)
-        operands = [part for value, each in pairs for part in value.lowered(b, each)]
-        results = iter(b.call(self.inner, operands, self.lowered_outputs))
-        return b.pack(
-            [out.joined(b, out.fields(b, results, owned=True)) for out in self.outputs]
+        operands = [
+            part for value, each in pairs for part in value.lowered(builder, each)
+        ]
+        results = iter(builder.call(self.inner, operands, self.lowered_outputs))
+        return builder.pack(
+            [
+                out.joined(builder, out.fields(builder, results, owned=True))
+                for out in self.outputs
+            ]
         )
 
     def expanded(self) -> llvm.FuncOp:
         """Make the wrapper `@f`, which takes each field of a memref as an argument."""
-        b = self._start([type_ for value in self.inputs for type_ in value.field_types])
-        arguments = iter(b.entry.args)
+        builder = self._start(
+            [type_ for value in self.inputs for type_ in value.field_types]
+        )
+        arguments = iter(builder.entry.args)
         fields = [[next(arguments) for _ in value.field_types] for value in self.inputs]
-        made = self._finish(b, self.name, self._call_in(b, fields))
+        made = self._finish(builder, self.name, self._call_in(builder, fields))
         return self._extended(made, by_pointer=False)
 
     def by_pointer(self) -> llvm.FuncOp:
@@ -148,82 +165,86 @@ class Interface:
         """
         inputs = [POINTER if value.by_pointer else value.type for value in self.inputs]
         result_pointer = [POINTER] if self.result_in_memory else []
-        b = self._start([*result_pointer, *inputs])
-        arguments = b.entry.args[len(result_pointer) :]
+        builder = self._start([*result_pointer, *inputs])
+        arguments = builder.entry.args[len(result_pointer) :]
         fields: list[Sequence[SSAValue]] = []
         for value, argument in zip(self.inputs, arguments, strict=True):
             if value.by_pointer:
-                argument = b.value(llvm.LoadOp(argument, value.type))
-            fields.append(value.split(b, argument))
-        result = self._call_in(b, fields)
+                argument = builder.value(llvm.LoadOp(argument, value.type))
+            fields.append(value.split(builder, argument))
+        result = self._call_in(builder, fields)
         if result is not None and self.result_in_memory:
-            b.base.insert(llvm.StoreOp(result, b.entry.args[0]))
+            builder.insert(llvm.StoreOp(result, builder.entry.args[0]))
             result = None
         elif result is not None and result.type == i1:
             # C's `bool` is a whole byte.
-            result = b.resized(result, i8, signed=False)
-        made = self._finish(b, C_PREFIX + self.name, result)
+            result = builder.resized(result, i8, signed=False)
+        made = self._finish(builder, C_PREFIX + self.name, result)
         return self._extended(made, by_pointer=True)
 
     def outward(self) -> llvm.FuncOp:
         """Make the lowered form of a declared function, which calls the C function."""
-        b = self._start(self.lowered_inputs)
-        arguments = iter(b.entry.args)
-        fields = [value.fields(b, arguments) for value in self.inputs]
+        builder = self._start(self.lowered_inputs)
+        arguments = iter(builder.entry.args)
+        fields = [value.fields(builder, arguments) for value in self.inputs]
         results = [self.result] if self.result else []
         by_pointer = "llvm.emit_c_interface" in self.function.attributes
         if by_pointer:
             callee = C_PREFIX + self.name
-            whole = self._call_by_pointer(b, fields, results)
+            whole = self._call_by_pointer(builder, fields, results)
         else:
             callee = self.name
             operands = [field for argument in fields for field in argument]
-            whole = b.library(callee, operands, *results)
+            whole = builder.library(callee, operands, *results)
         self._extended(self.symbols.functions[callee], by_pointer)
-        parts = b.fields(whole[0]) if len(self.outputs) > 1 else whole
+        parts = builder.fields(whole[0]) if len(self.outputs) > 1 else whole
         lowered = [
-            out.lowered(b, out.split(b, part), owned=True)
+            out.lowered(builder, out.split(builder, part), owned=True)
             for out, part in zip(self.outputs, parts, strict=True)
         ]
         if self.symbols.hosted:
-            self._adopt(b, lowered)
-        result = b.pack([each for values in lowered for each in values])
-        return self._finish(b, self.inner, result, exported=False)
+            self._adopt(builder, lowered)
+        result = builder.pack([each for values in lowered for each in values])
+        return self._finish(builder, self.inner, result, exported=False)
 
-    def _adopt(self, b: LLVMBuilder, results: Sequence[Sequence[SSAValue]]) -> None:
+    def _adopt(
+        self, builder: LLVMBuilder, results: Sequence[Sequence[SSAValue]]
+    ) -> None:
         """
         Register each memref that C returns with the runtime, so that it can be freed.
 
         A result that is one of the arguments is no new allocation, so null is passed in
         its place.
         """
-        lent = [value for value in b.entry.args if value.type == POINTER]
+        lent = [value for value in builder.entry.args if value.type == POINTER]
         for out, values in zip(self.outputs, results, strict=True):
             if out.by_pointer:
                 block = next(value for value in values if value.type == POINTER)
-                null = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
-                address = b.value(llvm.PtrToIntOp(block))
+                null = builder.value(llvm.ZeroOp.create(result_types=[POINTER]))
+                address = builder.value(llvm.PtrToIntOp(block))
                 for other in lent:
-                    same = b.compare("eq", address, b.value(llvm.PtrToIntOp(other)))
-                    block = b.value(llvm.SelectOp(same, null, block))
-                b.library("__xb_adopt", [block])
+                    same = builder.compare(
+                        "eq", address, builder.value(llvm.PtrToIntOp(other))
+                    )
+                    block = builder.value(llvm.SelectOp(same, null, block))
+                builder.library("__xb_adopt", [block])
 
     def _call_by_pointer(
         self,
-        b: LLVMBuilder,
+        builder: LLVMBuilder,
         fields: Sequence[Sequence[SSAValue]],
         results: Sequence[Attribute],
     ) -> Sequence[SSAValue]:
         """Call a `_mlir_ciface_` function, with its descriptors on our stack."""
         operands: list[SSAValue] = []
         for value, each in zip(self.inputs, fields, strict=True):
-            operand = whole = value.joined(b, each)
+            operand = whole = value.joined(builder, each)
             if value.by_pointer:
-                operand = b.value(llvm.AllocaOp(b.constant(1), value.type))
-                b.base.insert(llvm.StoreOp(whole, operand))
+                operand = builder.value(llvm.AllocaOp(builder.constant(1), value.type))
+                builder.insert(llvm.StoreOp(whole, operand))
             operands.append(operand)
         if not self.result_in_memory:
-            return b.library(C_PREFIX + self.name, operands, *results)
-        room = b.value(llvm.AllocaOp(b.constant(1), results[0]))
-        b.library(C_PREFIX + self.name, [room, *operands])
-        return [b.value(llvm.LoadOp(room, results[0]))]
+            return builder.library(C_PREFIX + self.name, operands, *results)
+        room = builder.value(llvm.AllocaOp(builder.constant(1), results[0]))
+        builder.library(C_PREFIX + self.name, [room, *operands])
+        return [builder.value(llvm.LoadOp(room, results[0]))]

@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import POINTER, LLVMBuilder, llvm_type
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
-    MOST_RANK,
+    MAX_RANK,
     Layout,
     is_unranked,
 )
@@ -42,7 +42,9 @@ class CValue:
     def __init__(self, type_: Attribute) -> None:
         self.type, self.field_types, self.lowered_count = type_, [type_], 1
 
-    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+    def lowered(
+        self, builder: LLVMBuilder, fields: Values, owned: bool = False
+    ) -> Values:
         """
         Convert the fields to the lowered form.
 
@@ -51,18 +53,18 @@ class CValue:
         return fields
 
     def fields(
-        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+        self, builder: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
     ) -> Values:
         """
         Consume this value's lowered form from the iterator, and return its fields.
         """
         return [next(lowered)]
 
-    def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
+    def joined(self, builder: LLVMBuilder, fields: Values) -> SSAValue:
         """Convert the fields to the whole value."""
         return fields[0]
 
-    def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
+    def split(self, builder: LLVMBuilder, whole: SSAValue) -> Values:
         """Convert the whole value to its fields."""
         return [whole]
 
@@ -73,13 +75,15 @@ class _BrainFloat(CValue):
     a `half`, which travels in the same registers.
     """
 
-    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
-        return [b.value(llvm.BitcastOp(fields[0], i16))]
+    def lowered(
+        self, builder: LLVMBuilder, fields: Values, owned: bool = False
+    ) -> Values:
+        return [builder.value(llvm.BitcastOp(fields[0], i16))]
 
     def fields(
-        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+        self, builder: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
     ) -> Values:
-        return [b.value(llvm.BitcastOp(next(lowered), f16))]
+        return [builder.value(llvm.BitcastOp(next(lowered), f16))]
 
 
 class _Complex(CValue):
@@ -91,14 +95,18 @@ class _Complex(CValue):
         super().__init__(llvm.LLVMStructType.from_type_list([part.type] * 2))
         self.part, self.lowered_count = part, 2
 
-    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
-        return [self.part.lowered(b, [each])[0] for each in b.fields(fields[0])]
+    def lowered(
+        self, builder: LLVMBuilder, fields: Values, owned: bool = False
+    ) -> Values:
+        return [
+            self.part.lowered(builder, [each])[0] for each in builder.fields(fields[0])
+        ]
 
     def fields(
-        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+        self, builder: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
     ) -> Values:
-        parts = [self.part.fields(b, lowered)[0] for _ in range(2)]
-        return [b.aggregate(self.type, parts)]
+        parts = [self.part.fields(builder, lowered)[0] for _ in range(2)]
+        return [builder.aggregate(self.type, parts)]
 
 
 class _Ranked(CValue):
@@ -112,48 +120,55 @@ class _Ranked(CValue):
         self.field_types = [POINTER, POINTER, *[i64] * len(layout.numbers)]
         self.layout, self.lowered_count = layout, 2 + len(layout.carried)
 
-    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+    def lowered(
+        self, builder: LLVMBuilder, fields: Values, owned: bool = False
+    ) -> Values:
         return [*fields[:2], *(fields[2 + n] for n in self.layout.carried)]
 
     def fields(
-        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+        self, builder: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
     ) -> Values:
         layout = self.layout
         fields, rank = [next(lowered), next(lowered)], len(layout.sizes)
         given = {position: next(lowered) for position in layout.carried}
         for position, number in reversed(list(enumerate(layout.numbers))):
             if number is not None:
-                given[position] = b.constant(number)
+                given[position] = builder.constant(number)
         # The strides that are still missing are those of the identity layout. Each
         # is the next stride times the next size.
         for position in range(2 * rank, rank, -1):
             if position not in given:
                 stride, size = given[position + 1], given[position + 1 - rank]
-                given[position] = b.value(llvm.MulOp(stride, size))
+                given[position] = builder.value(llvm.MulOp(stride, size))
         return fields + [given[position] for position in sorted(given)]
 
-    def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
+    def joined(self, builder: LLVMBuilder, fields: Values) -> SSAValue:
         members, rank = list(fields[:3]), len(self.layout.sizes)
         if rank:
             sizes, strides = fields[3 : 3 + rank], fields[3 + rank :]
             array = llvm.LLVMArrayType(rank, i64)
-            members += [b.aggregate(array, sizes), b.aggregate(array, strides)]
-        return b.aggregate(self.type, members)
+            members += [
+                builder.aggregate(array, sizes),
+                builder.aggregate(array, strides),
+            ]
+        return builder.aggregate(self.type, members)
 
-    def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
-        members = b.fields(whole)
-        return members[:3] + [each for part in members[3:] for each in b.fields(part)]
+    def split(self, builder: LLVMBuilder, whole: SSAValue) -> Values:
+        members = builder.fields(whole)
+        return members[:3] + [
+            each for part in members[3:] for each in builder.fields(part)
+        ]
 
 
 class _Unranked(CValue):
     """
     An unranked memref. C sees a rank and the address of a ranked memref's struct. The
-    lowered form is the rank and a memref that is padded to `MOST_RANK` dimensions.
+    lowered form is the rank and a memref that is padded to `MAX_RANK` dimensions.
     """
 
     by_pointer = True
     _HEAD = (POINTER, POINTER, i64)
-    _WORDS = len(_HEAD) + 2 * MOST_RANK
+    _WORDS = len(_HEAD) + 2 * MAX_RANK
 
     def __init__(self) -> None:
         self.field_types = [i64, POINTER]
@@ -161,7 +176,7 @@ class _Unranked(CValue):
         self.lowered_count = 1 + self._WORDS
 
     def _words(
-        self, b: LLVMBuilder, rank: SSAValue, struct: SSAValue
+        self, builder: LLVMBuilder, rank: SSAValue, struct: SSAValue
     ) -> list[tuple[SSAValue, SSAValue | None]]:
         """
         Return the address in the struct of each lowered value after the rank.
@@ -171,60 +186,69 @@ class _Unranked(CValue):
         """
 
         def address(word: SSAValue) -> SSAValue:
-            return b.value(llvm.GEPOp(struct, [llvm.GEP_USE_SSA_VAL], i64, [word]))
+            return builder.value(
+                llvm.GEPOp(struct, [llvm.GEP_USE_SSA_VAL], i64, [word])
+            )
 
-        head = b.constant(len(self._HEAD))
+        head = builder.constant(len(self._HEAD))
         words: list[tuple[SSAValue, SSAValue | None]] = [
-            (address(b.constant(n)), None) for n in range(len(self._HEAD))
+            (address(builder.constant(n)), None) for n in range(len(self._HEAD))
         ]
         end = head
         for _ in ("sizes", "strides"):
-            end = b.value(llvm.AddOp(end, rank))
-            for back in map(b.constant, range(MOST_RANK, 0, -1)):
-                exists = b.compare("ule", back, rank)
-                word = b.value(llvm.SubOp(end, back))
-                word = b.value(llvm.SelectOp(exists, word, b.constant(0)))
+            end = builder.value(llvm.AddOp(end, rank))
+            for back in map(builder.constant, range(MAX_RANK, 0, -1)):
+                exists = builder.compare("ule", back, rank)
+                word = builder.value(llvm.SubOp(end, back))
+                word = builder.value(llvm.SelectOp(exists, word, builder.constant(0)))
                 words.append((address(word), exists))
         return words
 
-    def lowered(self, b: LLVMBuilder, fields: Values, owned: bool = False) -> Values:
+    def lowered(
+        self, builder: LLVMBuilder, fields: Values, owned: bool = False
+    ) -> Values:
         rank, struct = fields
-        message = f"an unranked memref has at most {MOST_RANK} dimensions"
-        fits = b.compare("ule", rank, b.constant(MOST_RANK))
-        libc.require(b, fits, Failure.SIZE, f"{place(b.source)}: error: {message}")
-        types, values = [*self._HEAD, *[i64] * 2 * MOST_RANK], [rank]
+        message = f"an unranked memref has at most {MAX_RANK} dimensions"
+        fits = builder.compare("ule", rank, builder.constant(MAX_RANK))
+        libc.require(
+            builder, fits, Failure.SIZE, f"{place(builder.source)}: error: {message}"
+        )
+        types, values = [*self._HEAD, *[i64] * 2 * MAX_RANK], [rank]
         for type_, (address, exists) in zip(
-            types, self._words(b, rank, struct), strict=True
+            types, self._words(builder, rank, struct), strict=True
         ):
-            value = b.value(llvm.LoadOp(address, type_))
+            value = builder.value(llvm.LoadOp(address, type_))
             if exists is not None:
-                value = b.value(llvm.SelectOp(exists, value, b.constant(1)))
+                value = builder.value(llvm.SelectOp(exists, value, builder.constant(1)))
             values.append(value)
         if owned:
-            b.library("free", [struct])
+            builder.library("free", [struct])
         return values
 
     def fields(
-        self, b: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
+        self, builder: LLVMBuilder, lowered: Iterator[SSAValue], owned: bool = False
     ) -> Values:
-        rank, size = next(lowered), b.constant(8 * self._WORDS)
+        rank, size = next(lowered), builder.constant(8 * self._WORDS)
         if owned:
-            struct = libc.allocate(b, size, b.constant(8), place(b.source))
+            struct = libc.allocate(
+                builder, size, builder.constant(8), place(builder.source)
+            )
         else:
-            struct = b.opaque(llvm.AllocaOp(size, i8, 8))
+            struct = builder.opaque(llvm.AllocaOp(size, i8, 8))
         stores = [
-            llvm.StoreOp(next(lowered), at) for at, _ in self._words(b, rank, struct)
+            llvm.StoreOp(next(lowered), at)
+            for at, _ in self._words(builder, rank, struct)
         ]
         # Padding is stored to the first word, so that word's own value is stored last.
         for store in reversed(stores):
-            b.base.insert(store)
+            builder.insert(store)
         return [rank, struct]
 
-    def joined(self, b: LLVMBuilder, fields: Values) -> SSAValue:
-        return b.aggregate(self.type, fields)
+    def joined(self, builder: LLVMBuilder, fields: Values) -> SSAValue:
+        return builder.aggregate(self.type, fields)
 
-    def split(self, b: LLVMBuilder, whole: SSAValue) -> Values:
-        return b.fields(whole)
+    def split(self, builder: LLVMBuilder, whole: SSAValue) -> Values:
+        return builder.fields(whole)
 
 
 def c_value(function: func.FuncOp, type_: Attribute) -> CValue:

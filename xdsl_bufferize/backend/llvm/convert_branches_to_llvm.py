@@ -25,7 +25,7 @@ from xdsl.pattern_rewriter import (
 
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.program import (
-    Symbol,
+    SymbolOp,
     is_defined,
     is_public,
     symbols_of,
@@ -35,7 +35,7 @@ from xdsl_bufferize.backend.llvm import libc
 from xdsl_bufferize.backend.llvm.builder import (
     POINTER,
     LLVMBuilder,
-    Symbols,
+    ModuleSymbols,
     llvm_type,
     new_function,
     packed,
@@ -96,7 +96,9 @@ class _Function(OneToOne):
         super().__init__(function)
         self.module = module
         self.order = self.new_blocks(function.body)
-        self.llvm_builder = LLVMBuilder(self.code, self.entry, module.symbols, function)
+        self.llvm_builder = LLVMBuilder(
+            self.builder, self.entry, module.symbols, function
+        )
 
     def types(self, type_: Attribute) -> Sequence[Attribute]:
         return (llvm_type(self.op, type_),)
@@ -115,11 +117,11 @@ class _Function(OneToOne):
             # LLVM cannot tell two edges between the same blocks apart, so one of them
             # goes through a block of its own.
             otherwise, passed = Block([llvm.BrOp(then, *passed)]), []
-            here = self.code.point.block
+            here = self.builder.point.block
             assert here.parent is not None
             here.parent.insert_block_after(otherwise, here)
         flag, *taken = self.send_all([op.cond, *op.then_arguments])
-        made = self.code.insert(llvm.CondBrOp(flag, then, taken, otherwise, passed))
+        made = self.builder.insert(llvm.CondBrOp(flag, then, taken, otherwise, passed))
         if runtime.INDEPENDENT in op.attributes:
             made.attributes[runtime.INDEPENDENT] = UnitAttr()
 
@@ -142,7 +144,7 @@ class _Function(OneToOne):
             return self.llvm_builder.call(inner_name(name), operands, results)
         if name in _INTRINSICS:
             made = llvm.CallIntrinsicOp(_INTRINSICS[name], operands, results)
-            return self.code.insert(made).results
+            return self.builder.insert(made).results
         if name in runtime.COMPARE_EXCHANGE.values():
             return [libc.compare_exchange(self.llvm_builder, operands)]
         if name == runtime.ALLOC and self.module.uses_c_heap:
@@ -161,33 +163,38 @@ class _Function(OneToOne):
         self, op: Operation, operands: Sequence[SSAValue]
     ) -> Sequence[SSAValue]:
         """Emit one op on its translated operands, and return its results."""
-        b = self.llvm_builder
+        builder = self.llvm_builder
         if op.dialect_name() in ("arith", "math"):
-            return [lower_on_rows(b, op, operands) or lower_scalar(b, op, operands)]
+            return [
+                lower_on_rows(builder, op, operands)
+                or lower_scalar(builder, op, operands)
+            ]
         if op.dialect_name() == "vector":
-            return lower_vector_op(b, op, operands)
+            return lower_vector_op(builder, op, operands)
         match op:
             case ptr.PtrAddOp():
                 at = [llvm.GEP_USE_SSA_VAL]
                 return [
-                    b.value(
+                    builder.value(
                         llvm.GEPOp(operands[0], at, i8, operands[1:], inbounds=True)
                     )
                 ]
             case ptr.LoadOp():
                 type_ = llvm_type(op, op.res.type)
                 return [
-                    b.value(llvm.LoadOp(operands[0], type_, memory_alignment(type_)))
+                    builder.value(
+                        llvm.LoadOp(operands[0], type_, memory_alignment(type_))
+                    )
                 ]
             case ptr.StoreOp():
-                self.code.insert(
+                self.builder.insert(
                     llvm.StoreOp(
                         operands[1], operands[0], memory_alignment(operands[1].type)
                     )
                 )
             case llvm.CallIntrinsicOp():
                 results = self.all_types(op.result_types)
-                return self.code.insert(
+                return self.builder.insert(
                     llvm.CallIntrinsicOp(op.intrin, operands, results)
                 ).results
             case ptr.ToPtrOp():
@@ -195,32 +202,36 @@ class _Function(OneToOne):
             case func.CallOp():
                 return self.call(op, operands)
             case func.ReturnOp():
-                b.return_(operands)
+                builder.return_(operands)
             case cf.BranchOp():
-                self.code.insert(llvm.BrOp(self.blocks[op.successor], *operands))
+                self.builder.insert(llvm.BrOp(self.blocks[op.successor], *operands))
             case cf.ConditionalBranchOp():
                 self.branch(op)
             case cf.AssertOp():
                 self.require(op, operands[0], op.msg.data)
             case ub.UnreachableOp():
-                self.require(op, b.constant(0, i1), "ub.unreachable was reached")
-                self.code.insert(llvm.UnreachableOp())
+                self.require(op, builder.constant(0, i1), "ub.unreachable was reached")
+                self.builder.insert(llvm.UnreachableOp())
             case memref.AllocaOp() if (
                 op.alignment and op.memref.type.element_type == i8
             ):
                 count = op.memref.type.element_count()
-                size = operands[0] if operands else b.constant(count)
+                size = operands[0] if operands else builder.constant(count)
                 if not is_in_frame(op) or count > FRAME_BYTES:
                     # If LLVM knew the size, it would take the room on entry, before the
                     # stack is checked. Empty inline assembly hides it.
-                    size = b.value(llvm.InlineAsmOp("", "=r,0", [size], [i64], 0, True))
-                return [b.opaque(llvm.AllocaOp(size, i8, op.alignment.value.data))]
+                    size = builder.value(
+                        llvm.InlineAsmOp("", "=r,0", [size], [i64], 0, True)
+                    )
+                return [
+                    builder.opaque(llvm.AllocaOp(size, i8, op.alignment.value.data))
+                ]
             case memref.GetGlobalOp():
                 name = self.module.global_names[op.name_.string_value()]
-                return [b.opaque(llvm.AddressOfOp(name, POINTER))]
+                return [builder.opaque(llvm.AddressOfOp(name, POINTER))]
             case UnrealizedConversionCastOp() if len(operands) == len(op.results) == 1:
                 if operands[0].type == POINTER:
-                    operands = [b.value(llvm.PtrToIntOp(operands[0]))]
+                    operands = [builder.value(llvm.PtrToIntOp(operands[0]))]
                 if operands[0].type != llvm_type(op, op.result_types[0]):
                     raise unsupported(op)
                 return operands
@@ -261,7 +272,7 @@ class ConvertToLLVM(RewritePattern):
                 self.global_names[name] = data_name(name) if own else name
             elif is_defined(op) and shared:
                 exported[name] = op
-        self.symbols, self.exported = Symbols(exported, hosted), exported
+        self.symbols, self.exported = ModuleSymbols(exported, hosted), exported
 
     def function(self, op: func.FuncOp) -> list[Operation]:
         """Return the lowered function, with the C wrappers that it needs."""
@@ -303,7 +314,7 @@ class ConvertToLLVM(RewritePattern):
         return made
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: Symbol, rewriter: PatternRewriter, /):
+    def match_and_rewrite(self, op: SymbolOp, rewriter: PatternRewriter, /):
         is_function = isinstance(op, func.FuncOp)
         rewriter.replace(op, self.function(op) if is_function else self.global_(op))
 

@@ -23,41 +23,47 @@ _STDERR = 2
 _SEQUENTIALLY_CONSISTENT = 5
 
 
-def _abort(b: LLVMBuilder, message: SSAValue) -> None:
+def _abort(builder: LLVMBuilder, message: SSAValue) -> None:
     """Flush all output, write the message to stderr, and abort."""
-    everything = b.value(llvm.ZeroOp.create(result_types=[POINTER]))
-    b.library("fflush", [everything], i32)
-    for text in (message, b.string("\n")):
-        size = b.library("strlen", [text], i64)
-        b.library("write", [b.constant(_STDERR, i32), text, *size], i64)
-    b.library("abort", ())
+    everything = builder.value(llvm.ZeroOp.create(result_types=[POINTER]))
+    builder.library("fflush", [everything], i32)
+    for text in (message, builder.string("\n")):
+        size = builder.library("strlen", [text], i64)
+        builder.library("write", [builder.constant(_STDERR, i32), text, *size], i64)
+    builder.library("abort", ())
 
 
-def require(b: LLVMBuilder, condition: SSAValue, failure: int, message: str) -> None:
+def require(
+    builder: LLVMBuilder, condition: SSAValue, failure: int, message: str
+) -> None:
     """
     Stop the program unless the condition holds.
 
     Hosted code reports the failure to its host. Other code prints the message and
     aborts.
     """
-    with b.base.at(InsertPoint.at_end(b.unless(condition))):
-        if b.symbols.hosted:
-            b.library(runtime.FAIL, [b.constant(failure, i32), b.string(message)])
+    with builder.base.at(InsertPoint.at_end(builder.unless(condition))):
+        if builder.symbols.hosted:
+            builder.library(
+                runtime.FAIL, [builder.constant(failure, i32), builder.string(message)]
+            )
         else:
-            _abort(b, b.string(message))
-        b.base.insert(llvm.UnreachableOp())
+            _abort(builder, builder.string(message))
+        builder.insert(llvm.UnreachableOp())
 
 
-def allocate(b: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
+def allocate(builder: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: str):
     """Call `aligned_alloc`, and stop the program if it returns null."""
     # C wants a multiple of the alignment, and may return null for zero bytes. So the
     # size becomes `((max(size, 1) - 1) | (alignment - 1)) + 1`.
-    spare = b.value(llvm.SubOp(alignment, one := b.constant(1)))
-    last = b.value(llvm.SubOp(b.intrinsic("umax", [size, one], i64), one))
-    size = b.value(llvm.AddOp(b.value(llvm.OrOp(last, spare)), one))
-    (start,) = b.library("aligned_alloc", [alignment, size], POINTER)
-    given = b.compare("ne", b.value(llvm.PtrToIntOp(start)), b.constant(0))
-    require(b, given, Failure.MEMORY, f"{place}: error: out of memory")
+    spare = builder.value(llvm.SubOp(alignment, one := builder.constant(1)))
+    last = builder.value(llvm.SubOp(builder.intrinsic("umax", [size, one], i64), one))
+    size = builder.value(llvm.AddOp(builder.value(llvm.OrOp(last, spare)), one))
+    (start,) = builder.library("aligned_alloc", [alignment, size], POINTER)
+    given = builder.compare(
+        "ne", builder.value(llvm.PtrToIntOp(start)), builder.constant(0)
+    )
+    require(builder, given, Failure.MEMORY, f"{place}: error: out of memory")
     return start
 
 
@@ -71,7 +77,7 @@ def compare_exchange_name(size: int) -> str:
     return f"__atomic_compare_exchange_{size}"
 
 
-def compare_exchange(b: LLVMBuilder, operands: Sequence[SSAValue]) -> SSAValue:
+def compare_exchange(builder: LLVMBuilder, operands: Sequence[SSAValue]) -> SSAValue:
     """
     Emit `runtime.COMPARE_EXCHANGE`, and return the value that was found.
 
@@ -79,38 +85,38 @@ def compare_exchange(b: LLVMBuilder, operands: Sequence[SSAValue]) -> SSAValue:
     """
     address, expected, new = operands
     one = llvm.ConstantOp(IntegerAttr(1, i64), i64)
-    room = b.in_entry(llvm.AllocaOp(one, expected.type))
-    b.in_entry(one)
-    expected_at = b.value(llvm.BitcastOp(room, POINTER))
-    b.base.insert(llvm.StoreOp(expected, expected_at))
-    order = b.constant(_SEQUENTIALLY_CONSISTENT, i32)
+    room = builder.in_entry(llvm.AllocaOp(one, expected.type))
+    builder.in_entry(one)
+    expected_at = builder.value(llvm.BitcastOp(room, POINTER))
+    builder.insert(llvm.StoreOp(expected, expected_at))
+    order = builder.constant(_SEQUENTIALLY_CONSISTENT, i32)
     name = compare_exchange_name(width_of(new.type) // 8)
-    b.library(name, [address, expected_at, new, order, order], i1)
-    return b.value(llvm.LoadOp(expected_at, expected.type))
+    builder.library(name, [address, expected_at, new, order, order], i1)
+    return builder.value(llvm.LoadOp(expected_at, expected.type))
 
 
 def call_runtime(
-    b: LLVMBuilder, name: str, operands: Sequence[SSAValue], place: str
+    builder: LLVMBuilder, name: str, operands: Sequence[SSAValue], place: str
 ) -> Sequence[SSAValue]:
     """
     Emit C library calls in place of one call of the runtime, and return its results. A
     check of the stack is dropped.
     """
     if name == runtime.ALLOC:
-        return [allocate(b, operands[0], operands[1], place)]
+        return [allocate(builder, operands[0], operands[1], place)]
     if name == runtime.FREE:
-        b.library("free", operands)
+        builder.library("free", operands)
     elif name == runtime.FAIL:
-        _abort(b, operands[1])
+        _abort(builder, operands[1])
     elif name in _FORMATS:
         (value,) = operands
         if name == runtime.PRINT_F32:
-            value = b.value(llvm.FPExtOp(value, f64))
-        b.symbols.declare(
-            b.source, new_function("printf", [POINTER], i32, variadic=True)
+            value = builder.value(llvm.FPExtOp(value, f64))
+        builder.symbols.declare(
+            builder.source, new_function("printf", [POINTER], i32, variadic=True)
         )
-        text = b.string(_FORMATS[name])
-        b.base.insert(
+        text = builder.string(_FORMATS[name])
+        builder.insert(
             llvm.CallOp("printf", text, value, return_type=i32, variadic_args=1)
         )
     return ()

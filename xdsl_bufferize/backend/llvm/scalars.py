@@ -86,66 +86,66 @@ These are the predicates `false` and `true` of `arith.cmpf`, which xDSL cannot e
 """
 
 
-def _as_float(b: LLVMBuilder, value: SSAValue, type_: Attribute) -> SSAValue:
+def _as_float(builder: LLVMBuilder, value: SSAValue, type_: Attribute) -> SSAValue:
     """Extend or truncate a float to this type."""
     if value.type == type_:
         return value
     wider = width_of(type_) > width_of(value.type)
-    return b.value((llvm.FPExtOp if wider else llvm.FPTruncOp)(value, type_))
+    return builder.value((llvm.FPExtOp if wider else llvm.FPTruncOp)(value, type_))
 
 
 def lower_scalar(
-    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
+    builder: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
 ) -> SSAValue:
     """Emit one arith or math op on its translated operands, and return its result."""
     name, type_ = op.name.partition(".")[2], llvm_type(op, op.result_types[0])
     if isinstance(op, arith.ConstantOp):
         literal: Attribute = op.properties["value"]
         if isinstance(literal, IntegerAttr | FloatAttr):
-            return b.constant(literal.value.data, type_)
+            return builder.constant(literal.value.data, type_)
     if name in _DIRECT:
-        return b.value(_DIRECT[name](*operands))
+        return builder.value(_DIRECT[name](*operands))
     if name in _FLOAT:
         given = op.properties.get("fastmath")
         flags = given.data if isinstance(given, arith.FastMathFlagsAttr) else ()
         safe = [flag for flag in flags if flag.value not in ("nnan", "ninf")]
-        return b.value(_FLOAT[name](*operands, llvm.FastMathAttr(safe)))
+        return builder.value(_FLOAT[name](*operands, llvm.FastMathAttr(safe)))
     if isinstance(op, arith.CmpiOp):
-        return b.value(
+        return builder.value(
             llvm.ICmpOp(operands[0], operands[1], IntegerAttr(op.predicate.value, i64))
         )
     if isinstance(op, arith.CmpfOp):
         if (predicate := op.predicate.value.data) in (_NEVER, _ALWAYS):
-            return b.constant(predicate == _ALWAYS, i1)
-        return b.value(
+            return builder.constant(predicate == _ALWAYS, i1)
+        return builder.value(
             llvm.FCmpOp(operands[0], operands[1], IntegerAttr(predicate, i64))
         )
     if name in _RESIZES:
-        return b.resized(operands[0], type_, signed=not name.endswith("ui"))
+        return builder.resized(operands[0], type_, signed=not name.endswith("ui"))
     if name in _CASTS:
         return (
             operands[0]
             if operands[0].type == type_
-            else b.value(_CASTS[name](operands[0], type_))
+            else builder.value(_CASTS[name](operands[0], type_))
         )
     if name in _INTRINSICS:
-        return b.intrinsic(_INTRINSICS[name], operands, type_)
+        return builder.intrinsic(_INTRINSICS[name], operands, type_)
     if name in _DEFINED_AT_EDGE:
-        return b.intrinsic(
-            _DEFINED_AT_EDGE[name], [operands[0], b.constant(0, i1)], type_
+        return builder.intrinsic(
+            _DEFINED_AT_EDGE[name], [operands[0], builder.constant(0, i1)], type_
         )
     if name in ("fptosi", "fptoui"):
-        return b.intrinsic(f"{name}.sat", operands, type_, operands[0].type)
+        return builder.intrinsic(f"{name}.sat", operands, type_, operands[0].type)
     if name == "uitofp":
         # A signed integer of twice the width holds the same number.
-        wider = b.resized(
+        wider = builder.resized(
             operands[0], IntegerType(2 * width_of(operands[0].type)), signed=False
         )
-        return b.value(llvm.SIToFPOp(wider, type_))
+        return builder.value(llvm.SIToFPOp(wider, type_))
     if name in _LIBM:
         name, wide = (_LIBM[name], f64) if type_ == f64 else (f"{_LIBM[name]}f", f32)
-        (result,) = b.library(
-            name, [_as_float(b, each, wide) for each in operands], wide
+        (result,) = builder.library(
+            name, [_as_float(builder, each, wide) for each in operands], wide
         )
-        return _as_float(b, result, type_)
+        return _as_float(builder, result, type_)
     raise unsupported(op)

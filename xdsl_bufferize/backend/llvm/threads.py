@@ -36,15 +36,17 @@ def sharing(caller: LLVMBuilder, callee: str, inputs: Sequence[Attribute]) -> st
         made.no_inline = UnitAttr()
         return LLVMBuilder(ScalarBuilder.at_end(entry, source), entry, symbols, source)
 
-    b = define(on_range, [POINTER, i64, i64])
-    packed_at, *ends = b.entry.args
-    others = b.fields(b.value(llvm.LoadOp(packed_at, struct)))
-    b.return_(b.call(callee, [*ends, b.constant(0), *others]))
+    builder = define(on_range, [POINTER, i64, i64])
+    packed_at, *ends = builder.entry.args
+    others = builder.fields(builder.value(llvm.LoadOp(packed_at, struct)))
+    builder.return_(builder.call(callee, [*ends, builder.constant(0), *others]))
 
-    b = define(name, inputs)
-    _, count, cycles, *others = b.entry.args
-    packed_at = b.opaque(llvm.AllocaOp(b.constant(1), struct))
-    b.base.insert(llvm.StoreOp(b.aggregate(struct, others), packed_at))
-    function = b.opaque(llvm.AddressOfOp(on_range, POINTER))
-    b.return_(b.library("__xb_parallel", [function, packed_at, count, cycles]))
+    builder = define(name, inputs)
+    _, count, cycles, *others = builder.entry.args
+    packed_at = builder.opaque(llvm.AllocaOp(builder.constant(1), struct))
+    builder.insert(llvm.StoreOp(builder.aggregate(struct, others), packed_at))
+    function = builder.opaque(llvm.AddressOfOp(on_range, POINTER))
+    builder.return_(
+        builder.library("__xb_parallel", [function, packed_at, count, cycles])
+    )
     return name

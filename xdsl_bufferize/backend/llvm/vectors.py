@@ -24,21 +24,23 @@ def memory_alignment(type_: Attribute) -> int | None:
 
 
 def _shuffle(
-    b: LLVMBuilder, operands: Sequence[SSAValue], picks: Sequence[int]
+    builder: LLVMBuilder, operands: Sequence[SSAValue], picks: Sequence[int]
 ) -> SSAValue:
     """Pick lanes from one row, or from two whose lanes are numbered in sequence."""
     type_ = VectorType(scalar_of(operands[0].type), [len(picks)])
     mask = DenseArrayBase.from_list(i32, picks)
-    return b.value(llvm.ShuffleVectorOp(operands[0], operands[-1], mask, type_))
+    return builder.value(llvm.ShuffleVectorOp(operands[0], operands[-1], mask, type_))
 
 
-def _lane(b: LLVMBuilder, row: SSAValue, number: int) -> SSAValue:
+def _lane(builder: LLVMBuilder, row: SSAValue, number: int) -> SSAValue:
     """Extract one lane, by a shuffle and a bitcast, as xDSL lacks `extractelement`."""
-    return b.value(llvm.BitcastOp(_shuffle(b, [row], [number]), scalar_of(row.type)))
+    return builder.value(
+        llvm.BitcastOp(_shuffle(builder, [row], [number]), scalar_of(row.type))
+    )
 
 
 def lower_on_rows(
-    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
+    builder: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
 ) -> SSAValue | None:
     """
     Emit a constant, a select or a float comparison on rows. Return None for any other
@@ -52,49 +54,57 @@ def lower_on_rows(
     type_, (lanes,) = llvm_type(op, op.result_types[0]), lanes_of(op.results[0])
     match op:
         case arith.ConstantOp():
-            return b.value(llvm.ConstantOp(op.value, type_))
+            return builder.value(llvm.ConstantOp(op.value, type_))
         case arith.SelectOp() if is_vector(op.cond.type):
             # The result is `otherwise ^ ((then ^ otherwise) & mask)`.
             bits = VectorType(IntegerType(width_of(scalar_of(type_))), [lanes])
             then, otherwise = (
-                b.value(llvm.BitcastOp(each, bits)) for each in operands[1:]
+                builder.value(llvm.BitcastOp(each, bits)) for each in operands[1:]
             )
-            change = b.value(llvm.XOrOp(then, otherwise))
-            change = b.value(
-                llvm.AndOp(change, b.resized(operands[0], bits, signed=True))
+            change = builder.value(llvm.XOrOp(then, otherwise))
+            change = builder.value(
+                llvm.AndOp(change, builder.resized(operands[0], bits, signed=True))
             )
-            return b.value(
-                llvm.BitcastOp(b.value(llvm.XOrOp(otherwise, change)), type_)
+            return builder.value(
+                llvm.BitcastOp(builder.value(llvm.XOrOp(otherwise, change)), type_)
             )
         case arith.CmpfOp():
-            flags = b.value(llvm.UndefOp(type_))
+            flags = builder.value(llvm.UndefOp(type_))
             for lane in range(lanes):
-                flag = lower_scalar(b, op, [_lane(b, row, lane) for row in operands])
-                flags = b.value(llvm.InsertElementOp(flags, flag, b.constant(lane)))
+                flag = lower_scalar(
+                    builder, op, [_lane(builder, row, lane) for row in operands]
+                )
+                flags = builder.value(
+                    llvm.InsertElementOp(flags, flag, builder.constant(lane))
+                )
             return flags
         case _:
             return None
 
 
 def lower_vector_op(
-    b: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
+    builder: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
     """Emit one op of the vector dialect on rows, and return its results."""
     match op:
         case vector.BroadcastOp() if not is_vector(op.source.type):
-            empty = b.value(llvm.UndefOp(llvm_type(op, op.vector.type)))
-            first = b.value(llvm.InsertElementOp(empty, operands[0], b.constant(0)))
-            return [_shuffle(b, [first], [0] * op.vector.type.element_count())]
+            empty = builder.value(llvm.UndefOp(llvm_type(op, op.vector.type)))
+            first = builder.value(
+                llvm.InsertElementOp(empty, operands[0], builder.constant(0))
+            )
+            return [_shuffle(builder, [first], [0] * op.vector.type.element_count())]
         case vector.InsertOp() if len(operands) == 2:
             (lane,) = op.static_position.get_values()
             return [
-                b.value(
-                    llvm.InsertElementOp(operands[1], operands[0], b.constant(lane))
+                builder.value(
+                    llvm.InsertElementOp(
+                        operands[1], operands[0], builder.constant(lane)
+                    )
                 )
             ]
         case vector.ExtractOp() if len(operands) == 1:
-            return [_lane(b, operands[0], *op.static_position.get_values())]
+            return [_lane(builder, operands[0], *op.static_position.get_values())]
         case vector.ShuffleOp():
-            return [_shuffle(b, operands, op.mask.get_values())]
+            return [_shuffle(builder, operands, op.mask.get_values())]
         case _:
             raise unsupported(op, "on vectors")

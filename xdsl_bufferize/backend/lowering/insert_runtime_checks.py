@@ -56,7 +56,7 @@ _TOO_MANY_BYTES = {32: (1 << 31, "2 GiB"), 64: (1 << 60, "1 EiB")}
 """For each width of `index`, the buffer size that is refused, and its name."""
 
 
-def _is_in_bounds(code: ScalarBuilder, index: Index, size: Index) -> Flag:
+def _is_in_bounds(builder: ScalarBuilder, index: Index, size: Index) -> Flag:
     """Test `0 <= index < size`. A loop with fitting static bounds needs no test."""
     if isinstance(index, BlockArgument) and index.index == 0 and isinstance(size, int):
         loop = index.block.parent_op()
@@ -65,19 +65,21 @@ def _is_in_bounds(code: ScalarBuilder, index: Index, size: Index) -> Flag:
             if isinstance(start, int) and isinstance(end, int):
                 if start >= 0 and 0 <= end <= size:
                     return True
-    return code.compare("ult", index, size)
+    return builder.compare("ult", index, size)
 
 
 def _require_same_sizes(
-    code: ScalarBuilder, a: Sequence[Index], b: Sequence[Index], what: str
+    builder: ScalarBuilder, a: Sequence[Index], b: Sequence[Index], what: str
 ) -> None:
     """Assert that two shapes are equal. `what` names them in the message."""
-    equal = [code.compare("eq", x, y) for x, y in zip(a, b, strict=True) if x is not y]
-    code.require(code.all(equal), Failure.SIZE, f"{what} disagree")
+    equal = [
+        builder.compare("eq", x, y) for x, y in zip(a, b, strict=True) if x is not y
+    ]
+    builder.require(builder.all(equal), Failure.SIZE, f"{what} disagree")
 
 
 def _value_range(
-    code: ScalarBuilder, expr: AffineExpr, sizes: Sequence[Index]
+    builder: ScalarBuilder, expr: AffineExpr, sizes: Sequence[Index]
 ) -> tuple[Index, Index] | None:
     """
     Return the minimum and the maximum of an expression over loops of these sizes.
@@ -90,77 +92,88 @@ def _value_range(
     low: Index = form.constant
     high: Index = form.constant
     for loop, factor in form.terms:
-        span = code.multiply(code.sub(sizes[loop.position], 1), factor)
+        span = builder.multiply(builder.subtract(sizes[loop.position], 1), factor)
         if factor < 0:
-            low = code.add(low, span)
+            low = builder.add(low, span)
         else:
-            high = code.add(high, span)
+            high = builder.add(high, span)
     return low, high
 
 
-def _check_structured(code: ScalarBuilder, op: Operation, view: Structured) -> None:
+def _check_structured(builder: ScalarBuilder, op: Operation, view: Structured) -> None:
     """Assert that the loops of a linalg op stay within each of its operands."""
-    loops = loop_sizes(code, op, view)
+    loops = loop_sizes(builder, op, view)
     for buffer, map_ in buffer_operands(view):
         number = op.operands.index(buffer)
         message = f"the sizes of operand {number} of {op.name} do not fit the others"
-        for expr, size in zip(map_.results, code.sizes(buffer), strict=True):
+        for expr, size in zip(map_.results, builder.sizes(buffer), strict=True):
             if isinstance(expr, AffineDimExpr):
-                fits = code.compare("eq", size, loops[expr.position])
-                code.require(fits, Failure.SIZE, message)
+                fits = builder.compare("eq", size, loops[expr.position])
+                builder.require(fits, Failure.SIZE, message)
                 continue
-            has_no_iterations = code.any(
-                code.compare("eq", iterations, 0) for iterations in loops
+            has_no_iterations = builder.any(
+                builder.compare("eq", iterations, 0) for iterations in loops
             )
-            if ends := _value_range(code, expr, loops):
-                fits = code.all(code.compare("ult", end, size) for end in ends)
-                code.require(code.any([has_no_iterations, fits]), Failure.SIZE, message)
+            if ends := _value_range(builder, expr, loops):
+                fits = builder.all(builder.compare("ult", end, size) for end in ends)
+                builder.require(
+                    builder.any([has_no_iterations, fits]), Failure.SIZE, message
+                )
                 continue
             # An expression that is not linear is checked at each of its points.
             used = expr.used_dims()
-            with code.loops([n if d in used else 1 for d, n in enumerate(loops)]) as at:
-                fits = code.compare("ult", code.affine(expr, at, len(at)), size)
-                code.require(code.any([has_no_iterations, fits]), Failure.SIZE, message)
+            with builder.loops(
+                [n if d in used else 1 for d, n in enumerate(loops)]
+            ) as at:
+                fits = builder.compare("ult", builder.affine(expr, at, len(at)), size)
+                builder.require(
+                    builder.any([has_no_iterations, fits]), Failure.SIZE, message
+                )
 
 
-def _check_subview(code: ScalarBuilder, op: memref.SubviewOp) -> None:
+def _check_subview(builder: ScalarBuilder, op: memref.SubviewOp) -> None:
     """
     Assert that the slice, along each dimension, is empty or has its first and its last
     element inside the source.
     """
     fits: list[Flag] = []
     for start, size, step, whole in zip(
-        *slice_of(op), code.sizes(op.source), strict=True
+        *slice_of(op), builder.sizes(op.source), strict=True
     ):
         start, size, step = known(start), known(size), known(step)
-        last = code.add(start, code.multiply(code.sub(size, 1), step))
-        inside = [_is_in_bounds(code, start, whole)]
+        last = builder.add(start, builder.multiply(builder.subtract(size, 1), step))
+        inside = [_is_in_bounds(builder, start, whole)]
         if last is not start:
             # Bounding the size and the step keeps the product in `last` from wrapping
             # around.
-            short = [code.compare("eq", step, 0), code.compare("ule", size, whole)]
-            inside += [code.compare("ult", last, whole), code.any(short)]
+            short = [
+                builder.compare("eq", step, 0),
+                builder.compare("ule", size, whole),
+            ]
+            inside += [builder.compare("ult", last, whole), builder.any(short)]
             if not isinstance(step, int):
                 # As one unsigned comparison, this tests `abs(step) <= whole`.
-                near = code.compare(
-                    "ule", code.add(step, whole), code.multiply(whole, 2)
+                near = builder.compare(
+                    "ule", builder.add(step, whole), builder.multiply(whole, 2)
                 )
-                inside.append(code.any([near, code.compare("eq", size, 1)]))
-        inside.append(code.compare("sgt", size, 0))
-        fits.append(code.any([code.compare("eq", size, 0), code.all(inside)]))
-    code.require(code.all(fits), Failure.BOUNDS, "a slice is out of bounds")
+                inside.append(builder.any([near, builder.compare("eq", size, 1)]))
+        inside.append(builder.compare("sgt", size, 0))
+        fits.append(builder.any([builder.compare("eq", size, 0), builder.all(inside)]))
+    builder.require(builder.all(fits), Failure.BOUNDS, "a slice is out of bounds")
 
 
-def _check_cast(code: ScalarBuilder, op: memref.CastOp) -> None:
+def _check_cast(builder: ScalarBuilder, op: memref.CastOp) -> None:
     """Assert the sizes, the strides and the offset that a cast makes static."""
     source, target = op.source.type, op.dest.type
     if not (isa(source, MemRefType) and isa(target, MemRefType)):
         return
-    sizes = code.sizes(op.source)
+    sizes = builder.sizes(op.source)
     wanted = [
         a if b is None else b for a, b in zip(sizes, shape_of(target), strict=True)
     ]
-    _require_same_sizes(code, sizes, wanted, f"a buffer's sizes and those of {target}")
+    _require_same_sizes(
+        builder, sizes, wanted, f"a buffer's sizes and those of {target}"
+    )
     have, want = strides_and_offset(source), strides_and_offset(target)
     if not (have and want):
         return
@@ -173,23 +186,26 @@ def _check_cast(code: ScalarBuilder, op: memref.CastOp) -> None:
         if fact is None and claim is not None
     ]
     if claims:
-        parts = code.insert(memref.ExtractStridedMetaDataOp(op.source))
+        parts = builder.insert(memref.ExtractStridedMetaDataOp(op.source))
         # The stride of a dimension of size 1 does not matter. The offset always
         # does, so it is paired with the size 2.
         actual, spans = (parts.offset, *parts.strides), (2, *sizes)
-        fits = code.all(
-            code.any(
-                [code.compare("eq", actual[n], c), code.compare("eq", spans[n], 1)]
+        fits = builder.all(
+            builder.any(
+                [
+                    builder.compare("eq", actual[n], c),
+                    builder.compare("eq", spans[n], 1),
+                ]
             )
             for n, c in claims
         )
-        empty = [code.compare("eq", size, 0) for size in sizes]
+        empty = [builder.compare("eq", size, 0) for size in sizes]
         message = f"a buffer does not have the layout of {target}"
-        code.require(code.any([fits, *empty]), Failure.SIZE, message)
+        builder.require(builder.any([fits, *empty]), Failure.SIZE, message)
 
 
 def _require_valid_sizes(
-    code: ScalarBuilder, sizes: Sequence[Index], index_bits: int, item: int = 1
+    builder: ScalarBuilder, sizes: Sequence[Index], index_bits: int, item: int = 1
 ) -> None:
     """
     Assert that no size is negative, and that a buffer of these sizes, with `item` bytes
@@ -198,16 +214,18 @@ def _require_valid_sizes(
     dynamic = [size for size in sizes if not isinstance(size, int)]
     if not dynamic:
         return
-    natural = code.all(code.compare("sge", size, 0) for size in dynamic)
-    code.require(natural, Failure.SIZE, "a size is negative")
+    natural = builder.all(builder.compare("sge", size, 0) for size in dynamic)
+    builder.require(natural, Failure.SIZE, "a size is negative")
     # A product of floats does not wrap, and is exact while it is small.
-    total = code.constant(item * prod(n for n in sizes if isinstance(n, int)), f64)
+    total = builder.constant(item * prod(n for n in sizes if isinstance(n, int)), f64)
     for size in dynamic:
-        size = code.resize(size, IntegerType(index_bits), signed=True)
-        total = code.apply(arith.MulfOp, total, code.value(arith.SIToFPOp(size, f64)))
+        size = builder.resize(size, IntegerType(index_bits), signed=True)
+        total = builder.apply(
+            arith.MulfOp, total, builder.value(arith.SIToFPOp(size, f64))
+        )
     limit, text = _TOO_MANY_BYTES[index_bits]
-    small = code.value(arith.CmpfOp(total, code.constant(limit, f64), "olt"))
-    code.require(
+    small = builder.value(arith.CmpfOp(total, builder.constant(limit, f64), "olt"))
+    builder.require(
         small,
         Failure.MEMORY,
         f"out of memory: a buffer is too large, at {text} or more",
@@ -215,133 +233,146 @@ def _require_valid_sizes(
 
 
 def _check_division(
-    code: ScalarBuilder, a: SSAValue, b: SSAValue, signed: bool, bits: int
+    builder: ScalarBuilder, a: SSAValue, b: SSAValue, signed: bool, bits: int
 ) -> None:
     """Assert that `a / b` neither divides by zero nor overflows."""
-    code.require(code.compare("ne", b, 0), Failure.DIVISION, "division by zero")
+    builder.require(builder.compare("ne", b, 0), Failure.DIVISION, "division by zero")
     divisor = known(b)
     if signed and (not isinstance(divisor, int) or divisor == -1):
-        fits = [code.compare("ne", a, -(1 << bits - 1)), code.compare("ne", b, -1)]
-        code.require(code.any(fits), Failure.DIVISION, "a signed division overflows")
+        fits = [
+            builder.compare("ne", a, -(1 << bits - 1)),
+            builder.compare("ne", b, -1),
+        ]
+        builder.require(
+            builder.any(fits), Failure.DIVISION, "a signed division overflows"
+        )
 
 
 def check_new_buffer(
-    code: ScalarBuilder, op: Operation, dynamic: Sequence[SSAValue], index_bits: int
+    builder: ScalarBuilder, op: Operation, dynamic: Sequence[SSAValue], index_bits: int
 ) -> Index:
     """Check the sizes of the buffer that an op makes, and return its size in bytes."""
     type_ = op.result_types[0]
     sizes, item = all_sizes(type_, dynamic), item_bytes(op, type_, index_bits)
-    _require_valid_sizes(code, sizes, index_bits, item)
-    return code.product([item, *sizes])
+    _require_valid_sizes(builder, sizes, index_bits, item)
+    return builder.product([item, *sizes])
 
 
 def _check_expand_shape(
-    code: ScalarBuilder, op: memref.ExpandShapeOp, index_bits: int
+    builder: ScalarBuilder, op: memref.ExpandShapeOp, index_bits: int
 ) -> None:
     """Assert that each group of new sizes multiplies to the size that it splits."""
     sizes = join_indices(op.static_output_shape.get_values(), op.output_shape)
-    _require_valid_sizes(code, sizes, index_bits)
-    joined = [code.product(sizes[dim] for dim in group) for group in groups_of(op)]
-    _require_same_sizes(code, joined, code.sizes(op.src), "the sizes of a reshape")
+    _require_valid_sizes(builder, sizes, index_bits)
+    joined = [builder.product(sizes[dim] for dim in group) for group in groups_of(op)]
+    _require_same_sizes(
+        builder, joined, builder.sizes(op.src), "the sizes of a reshape"
+    )
 
 
-def _check_collapse_shape(code: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
+def _check_collapse_shape(builder: ScalarBuilder, op: memref.CollapseShapeOp) -> None:
     """Assert that each group of dimensions has the result's size and is contiguous."""
-    sizes = code.sizes(op.src)
+    sizes = builder.sizes(op.src)
     for group, size in zip(groups_of(op), shape_of(op.result.type), strict=True):
         if size is not None:
-            joined = [code.product(sizes[dim] for dim in group)]
-            _require_same_sizes(code, joined, [size], "the sizes of a reshape")
+            joined = [builder.product(sizes[dim] for dim in group)]
+            _require_same_sizes(builder, joined, [size], "the sizes of a reshape")
     if not isa(op.src.type, MemRefType) or has_identity_layout(op.src.type):
         return
-    strides, fits = code.strides(op.src), list[Flag]()
+    strides, fits = builder.strides(op.src), list[Flag]()
     for group in groups_of(op):
         # Going outwards, each stride must equal the span of the dimension before it.
         # Dimensions of size 1 are skipped.
         span: Index = 0
         has_inner: Flag = False
         for dim in reversed(group):
-            is_long = code.compare("ne", sizes[dim], 1)
-            follows = code.compare("eq", strides[dim], span)
+            is_long = builder.compare("ne", sizes[dim], 1)
+            follows = builder.compare("eq", strides[dim], span)
             fits.append(
-                code.either(code.negate(code.both(has_inner, is_long)), follows)
+                builder.either(
+                    builder.negate(builder.both(has_inner, is_long)), follows
+                )
             )
             span = known(
-                code.select(is_long, code.multiply(strides[dim], sizes[dim]), span)
+                builder.select(
+                    is_long, builder.multiply(strides[dim], sizes[dim]), span
+                )
             )
-            has_inner = code.either(has_inner, is_long)
-    empty = [code.compare("eq", size, 0) for size in sizes]
+            has_inner = builder.either(has_inner, is_long)
+    empty = [builder.compare("eq", size, 0) for size in sizes]
     message = "the dimensions that are collapsed are not contiguous"
-    code.require(code.any([code.all(fits), *empty]), Failure.SIZE, message)
+    builder.require(builder.any([builder.all(fits), *empty]), Failure.SIZE, message)
 
 
-def _check_reshape(code: ScalarBuilder, op: ReshapeOp, index_bits: int) -> None:
+def _check_reshape(builder: ScalarBuilder, op: ReshapeOp, index_bits: int) -> None:
     """Assert that the new shape is valid, and has as many elements as the old one."""
     sizes = [
-        code.as_index(code.load(op.shape, [dim])) if size is None else size
+        builder.as_index(builder.load(op.shape, [dim])) if size is None else size
         for dim, size in enumerate(shape_of(op.result.type))
     ]
-    _require_valid_sizes(code, sizes, index_bits)
-    new, old = code.product(sizes), code.product(code.sizes(op.source))
-    _require_same_sizes(code, [new], [old], "the sizes of a reshape")
+    _require_valid_sizes(builder, sizes, index_bits)
+    new, old = builder.product(sizes), builder.product(builder.sizes(op.source))
+    _require_same_sizes(builder, [new], [old], "the sizes of a reshape")
 
 
-def _check(code: ScalarBuilder, op: Operation, index_bits: int) -> None:
+def _check(builder: ScalarBuilder, op: Operation, index_bits: int) -> None:
     """Insert whichever checks this op needs."""
     match op:
         case memref.LoadOp() | memref.StoreOp():
-            pairs = zip(op.indices, code.sizes(op.memref), strict=True)
-            fits = code.all(_is_in_bounds(code, *pair) for pair in pairs)
-            code.require(fits, Failure.BOUNDS, "an index is out of bounds")
+            pairs = zip(op.indices, builder.sizes(op.memref), strict=True)
+            fits = builder.all(_is_in_bounds(builder, *pair) for pair in pairs)
+            builder.require(fits, Failure.BOUNDS, "an index is out of bounds")
         case arith.DivSIOp() | arith.DivUIOp() | arith.RemSIOp() | arith.RemUIOp():
             signed = isinstance(op, arith.DivSIOp | arith.RemSIOp)
             _check_division(
-                code, op.lhs, op.rhs, signed, width_of(op.lhs.type, index_bits)
+                builder, op.lhs, op.rhs, signed, width_of(op.lhs.type, index_bits)
             )
         case scf.ForOp():
             unsigned = "unsignedCmp" in op.properties
-            positive = code.compare("ugt" if unsigned else "sgt", op.step, 0)
-            code.require(positive, Failure.SIZE, "a loop's step is not positive")
+            positive = builder.compare("ugt" if unsigned else "sgt", op.step, 0)
+            builder.require(positive, Failure.SIZE, "a loop's step is not positive")
         case memref.SubviewOp():
-            _check_subview(code, op)
+            _check_subview(builder, op)
         case memref.CastOp():
-            _check_cast(code, op)
+            _check_cast(builder, op)
         case memref.CopyOp() | SoftmaxOp():
-            source, target = map(code.sizes, op.operands)
+            source, target = map(builder.sizes, op.operands)
             _require_same_sizes(
-                code, source, target, "the sizes of a source and its target"
+                builder, source, target, "the sizes of a source and its target"
             )
         case memref.AllocOp():
-            check_new_buffer(code, op, op.dynamic_sizes, index_bits)
+            check_new_buffer(builder, op, op.dynamic_sizes, index_bits)
         case ReallocOp():
-            check_new_buffer(code, op, op.operands[1:], index_bits)
+            check_new_buffer(builder, op, op.operands[1:], index_bits)
         case memref.AllocaOp():
             if not is_in_frame(op):
-                code.call(
+                builder.call(
                     runtime.CHECK_STACK,
-                    check_new_buffer(code, op, op.dynamic_sizes, index_bits),
+                    check_new_buffer(builder, op, op.dynamic_sizes, index_bits),
                 )
         case memref.ViewOp():
-            (room,), start = code.sizes(op.source), known(op.byte_shift)
-            end = code.add(start, check_new_buffer(code, op, op.sizes, index_bits))
-            fits = code.all(code.compare("ule", at, room) for at in (start, end))
-            code.require(fits, Failure.BOUNDS, "a view is out of bounds")
+            (room,), start = builder.sizes(op.source), known(op.byte_shift)
+            end = builder.add(
+                start, check_new_buffer(builder, op, op.sizes, index_bits)
+            )
+            fits = builder.all(builder.compare("ule", at, room) for at in (start, end))
+            builder.require(fits, Failure.BOUNDS, "a view is out of bounds")
         case memref.ExpandShapeOp():
-            _check_expand_shape(code, op, index_bits)
+            _check_expand_shape(builder, op, index_bits)
         case memref.CollapseShapeOp():
-            _check_collapse_shape(code, op)
+            _check_collapse_shape(builder, op)
         case ReshapeOp() if is_ranked(op.source.type) and is_ranked(op.result.type):
-            _check_reshape(code, op, index_bits)
+            _check_reshape(builder, op, index_bits)
         case memref.DimOp() if is_ranked(op.source.type):
-            fits = code.compare("ult", op.index, len(shape_of(op.source.type)))
-            code.require(fits, Failure.BOUNDS, "there is no such dimension")
+            fits = builder.compare("ult", op.index, len(shape_of(op.source.type)))
+            builder.require(fits, Failure.BOUNDS, "there is no such dimension")
         case _:
             if view := structured(op):
-                _check_structured(code, op, view)
+                _check_structured(builder, op, view)
 
 
 def _check_constant_writes(
-    code: ScalarBuilder, op: Operation, constants: set[str]
+    builder: ScalarBuilder, op: Operation, constants: set[str]
 ) -> None:
     """Assert that the op writes no element of a constant global, or of its views."""
     if not has_buffers(op) or (effects := memory_effects(op)).unknown:
@@ -355,8 +386,10 @@ def _check_constant_writes(
             isinstance(maker, memref.GetGlobalOp)
             and maker.name_.string_value() in constants
         ):
-            empty = code.any(code.compare("eq", n, 0) for n in code.sizes(buffer))
-            code.require(empty, Failure.ASSERTION, "a constant global is written")
+            empty = builder.any(
+                builder.compare("eq", n, 0) for n in builder.sizes(buffer)
+            )
+            builder.require(empty, Failure.ASSERTION, "a constant global is written")
 
 
 def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
@@ -371,8 +404,8 @@ def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
         if size <= room:
             room -= size
             continue
-        code = ScalarBuilder(rewriter, InsertPoint.before(op), op.location)
-        buffer = code.value(memref.AllocOp((), (), type_, op.alignment))
+        builder = ScalarBuilder(rewriter, InsertPoint.before(op), op.location)
+        buffer = builder.value(memref.AllocOp((), (), type_, op.alignment))
         rewriter.replace(op, (), [buffer])
         for end in returns:
             ScalarBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
@@ -390,16 +423,18 @@ class InsertRuntimeChecks(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, func.FuncOp):
-            code = ScalarBuilder.before(op, rewriter)
-            _check(code, op, self.index_bits)
+            builder = ScalarBuilder.before(op, rewriter)
+            _check(builder, op, self.index_bits)
             if self.constants and not isinstance(op, memref.DeallocOp):
-                _check_constant_writes(code, op, self.constants)
+                _check_constant_writes(builder, op, self.constants)
         elif entry := op.body.first_block:
             if self.has_heap:
                 _shrink_frame(op, rewriter)
             if op in self.recursive:
-                code = ScalarBuilder(rewriter, InsertPoint.at_start(entry), op.location)
-                code.call(runtime.CHECK_STACK, 0)
+                builder = ScalarBuilder(
+                    rewriter, InsertPoint.at_start(entry), op.location
+                )
+                builder.call(runtime.CHECK_STACK, 0)
 
 
 @dataclass(frozen=True, kw_only=True)

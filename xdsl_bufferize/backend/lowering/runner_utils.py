@@ -57,7 +57,7 @@ class _Printer(ScalarBuilder):
         """Print a number in hexadecimal, without leading zeros."""
         wide = self.resize(number, IntegerType(64), signed=False)
         with self.loop(0, 16) as position:
-            shift = self.index(self.multiply(self.sub(15, position), 4))
+            shift = self.index(self.multiply(self.subtract(15, position), 4))
             rest = self.apply(arith.ShRUIOp, wide, self.signed(shift))
             digit = self.resize(self.apply(arith.AndIOp, rest, 15), i32, signed=False)
             letters = self.apply(arith.AddiOp, digit, ord("a") - 10)
@@ -92,7 +92,7 @@ class _Printer(ScalarBuilder):
                 self.write(", ")
                 with self.when(self.compare("ne", restarted, 0)):
                     self.write("\n")
-                self.repeat(" ", self.sub(rank, restarted))
+                self.repeat(" ", self.subtract(rank, restarted))
                 self.repeat("[", restarted)
             element = self.load(buffer, point)
             self.write(self.signed(element) if element.type == INDEX else element)
@@ -135,13 +135,13 @@ def define_runner_utils(module: ModuleOp) -> None:
         if not isinstance(function, func.FuncOp) or not (kind := printing_of(function)):
             continue
         function.body.add_block(body := Block(arg_types=function.function_type.inputs))
-        code = _Printer.at_end(body, function)
+        builder = _Printer.at_end(body, function)
         if kind is Printing.PUNCTUATION:
-            code.write(PUNCTUATION[function.sym_name.data])
+            builder.write(PUNCTUATION[function.sym_name.data])
         elif kind is Printing.NUMBER:
-            code.write(body.args[0])
+            builder.write(body.args[0])
         elif kind is Printing.UNSIGNED:
-            code.call(runtime.PRINT_UNSIGNED, body.args[0])
+            builder.call(runtime.PRINT_UNSIGNED, body.args[0])
         else:
-            code.memref(body.args[0], with_data=kind is Printing.MEMREF)
-        code.insert(func.ReturnOp())
+            builder.memref(body.args[0], with_data=kind is Printing.MEMREF)
+        builder.insert(func.ReturnOp())

@@ -30,7 +30,7 @@ from xdsl.transforms.dead_code_elimination import dce
 
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.program import (
-    Symbol,
+    SymbolOp,
     is_defined,
     is_public,
     symbols_of,
@@ -59,10 +59,10 @@ from xdsl_bufferize.ir.queries import reverse_postorder
 
 _NARROW = {8: "b", 16: "h"}
 """The suffix of the load and store instructions for each narrow width."""
-_BYTES_A_LINE = 32
+_BYTES_PER_LINE = 32
 
 
-def _symbol(op: Symbol, position: int) -> tuple[str, bool]:
+def _symbol(op: SymbolOp, position: int) -> tuple[str, bool]:
     """Return the op's name in the assembly, and whether other files can see it."""
     name = op.sym_name.data
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -86,8 +86,8 @@ def _data(
 
 def _bytes(data: bytes) -> Iterator[Operation]:
     """Yield the `.byte` directives that spell out the data."""
-    for start in range(0, len(data), _BYTES_A_LINE):
-        numbers = map(str, data[start : start + _BYTES_A_LINE])
+    for start in range(0, len(data), _BYTES_PER_LINE):
+        numbers = map(str, data[start : start + _BYTES_PER_LINE])
         yield riscv.DirectiveOp(".byte", ",".join(numbers))
 
 
@@ -100,7 +100,7 @@ class _Function:
 
     def __init__(self, function: func.FuncOp, module: "ConvertToRiscv") -> None:
         self.function, self.module = function, module
-        self.code = Instructions(module.labels, Block(), function)
+        self.builder = Instructions(module.labels, Block(), function)
         self.values: dict[SSAValue, Words] = {}
         self.blocks: dict[Block, Block] = {}
 
@@ -108,7 +108,7 @@ class _Function:
         """Return the words that hold an old value."""
         # A constant is made anew at each use, so that it ties up no register.
         if isinstance(value.owner, arith.ConstantOp):
-            return constant(self.code, value.owner)
+            return constant(self.builder, value.owner)
         return self.values[value]
 
     def all_words(self, values: Iterable[SSAValue]) -> list[Word]:
@@ -127,7 +127,7 @@ class _Function:
         self.define(values, words)
         for value in values:
             if not isinstance(value.type, AnyFloat):
-                integers = Integers(self.code, bits_of(value.type))
+                integers = Integers(self.builder, bits_of(value.type))
                 self.values[value] = integers.wrapped(self.values[value])
 
     def extended(
@@ -141,22 +141,22 @@ class _Function:
         for value, name in zip(values, names, strict=True):
             parts, integers = (
                 self.words(value),
-                Integers(self.code, bits_of(value.type)),
+                Integers(self.builder, bits_of(value.type)),
             )
             words += integers.filled(parts, name == "signext") if name else parts
         return words
 
     def load(self, op: ptr.LoadOp, address: Word) -> Words:
         if size := _NARROW.get(bits_of(op.res.type)):
-            return [self.code.load(f"l{size}", address)]
+            return [self.builder.load(f"l{size}", address)]
         parts = enumerate(self.stored_parts(op, op.res.type))
-        return [self.code.load_part(part, address, 4 * n) for n, part in parts]
+        return [self.builder.load_part(part, address, 4 * n) for n, part in parts]
 
     def store(self, op: ptr.StoreOp, address: Word, words: Words) -> None:
         if size := _NARROW.get(bits_of(op.value.type)):
-            return self.code.store(f"s{size}", words[0], address)
+            return self.builder.store(f"s{size}", words[0], address)
         for n, part in enumerate(self.stored_parts(op, op.value.type)):
-            self.code.store_part(part, words[n], address, 4 * n)
+            self.builder.store_part(part, words[n], address, 4 * n)
 
     def stored_parts(self, op: Operation, type_: Attribute) -> list[Attribute]:
         """Return the parts in which a value of 32 or 64 bits is loaded and stored."""
@@ -166,15 +166,17 @@ class _Function:
 
     def alloca(self, op: memref.AllocaOp) -> Words:
         """Lower `sp` by the buffer's size, align it, and return the new address."""
-        code, type_ = self.code, op.memref.type
+        builder, type_ = self.builder, op.memref.type
         (size,) = self.all_words(op.operands) or [type_.element_count()]
         alignment = max(16, op.alignment.value.data if op.alignment else 0)
         check_index(op, alignment)
-        end = code.fixed(Registers.SP)
-        start = code.register(code.op("and", code.op("sub", end, size), -alignment))
-        code.set_stack_pointer(start)
+        end = builder.fixed(Registers.SP)
+        start = builder.register(
+            builder.op("and", builder.op("sub", end, size), -alignment)
+        )
+        builder.set_stack_pointer(start)
         # Touch the new buffer, so that an overflow of the stack faults at this op.
-        code.emit(SpelledOp("lw zero, 0($0)", [start]))
+        builder.emit(SpelledOp("lw zero, 0($0)", [start]))
         return [start]
 
     def on_stack(self, name: str, op: func.CallOp) -> None:
@@ -182,11 +184,13 @@ class _Function:
         Emit a save or a restore of the stack pointer. A check of the stack is dropped,
         since a step past its end faults at once.
         """
-        code = self.code
+        builder = self.builder
         if name == runtime.SAVE_STACK:
-            self.define(op.results, [code.value(move(code.fixed(Registers.SP), INT))])
+            self.define(
+                op.results, [builder.value(move(builder.fixed(Registers.SP), INT))]
+            )
         elif name == runtime.RESTORE_STACK:
-            code.set_stack_pointer(*self.all_words(op.operands))
+            builder.set_stack_pointer(*self.all_words(op.operands))
 
     def call(self, op: func.CallOp) -> None:
         name = op.callee.string_value()
@@ -200,15 +204,15 @@ class _Function:
                 raise unsupported(op, f"for RISC-V: an external function {why}")
         words = self.extended(op.operands, self.module.argument_attributes[name])
         symbol = self.module.symbols[name][0]
-        self.receive(op.results, self.code.call(symbol, words, signature))
+        self.receive(op.results, self.builder.call(symbol, words, signature))
 
     def branch(self, op: cf.ConditionalBranchOp) -> None:
-        code, (flag,) = self.code, self.words(op.cond)
+        builder, (flag,) = self.builder, self.words(op.cond)
         then, otherwise = (self.blocks[block] for block in op.successors)
         if flag == 1:
-            return code.jump(then, self.all_words(op.then_arguments))
-        code.jump_if(flag, then, self.all_words(op.then_arguments))
-        code.jump(otherwise, self.all_words(op.else_arguments))
+            return builder.jump(then, self.all_words(op.then_arguments))
+        builder.jump_if(flag, then, self.all_words(op.then_arguments))
+        builder.jump(otherwise, self.all_words(op.else_arguments))
 
     def on_buffers(self, op: Operation) -> Words | None:
         """
@@ -219,7 +223,7 @@ class _Function:
                 return self.alloca(op) if op.memref.type.get_num_dims() == 1 else None
             case memref.GetGlobalOp():
                 symbol = self.module.symbols[op.name_.string_value()][0]
-                return [self.code.address_of(symbol)]
+                return [self.builder.address_of(symbol)]
             case ptr.ToPtrOp():
                 return self.words(op.source)
             case _:
@@ -227,7 +231,7 @@ class _Function:
 
     def translate(self, op: Operation) -> None:
         """Emit the instructions for one op, and record its results."""
-        code, words = self.code, self.on_buffers(op)
+        builder, words = self.builder, self.on_buffers(op)
         if words is not None:
             self.values[op.results[0]] = words
             return
@@ -239,9 +243,11 @@ class _Function:
                     check_index(op, cast(IntegerAttr, op.value).value.data)
             case _ if op.dialect_name() in ("arith", "math"):
                 operands = list(map(self.words, op.operands))
-                self.define(op.results, lower_scalar(code, op, operands))
+                self.define(op.results, lower_scalar(builder, op, operands))
             case ptr.PtrAddOp():
-                self.define(op.results, [code.op("add", *self.all_words(op.operands))])
+                self.define(
+                    op.results, [builder.op("add", *self.all_words(op.operands))]
+                )
             case ptr.LoadOp():
                 self.define(op.results, self.load(op, *self.words(op.addr)))
             case ptr.StoreOp():
@@ -250,17 +256,17 @@ class _Function:
                 self.call(op)
             case func.ReturnOp():
                 words = self.extended(op.operands, self.function.res_attrs)
-                code.give(op.operand_types, words, Registers.S0)
-                code.emit(riscv_func.ReturnOp())
+                builder.pass_values(op.operand_types, words, Registers.S0)
+                builder.emit(riscv_func.ReturnOp())
             case cf.BranchOp():
-                code.jump(self.blocks[op.successor], self.all_words(op.operands))
+                builder.jump(self.blocks[op.successor], self.all_words(op.operands))
             case cf.ConditionalBranchOp():
                 self.branch(op)
             case cf.AssertOp():
-                code.require(self.words(op.arg)[0], failure_of(op), op.msg.data)
+                builder.require(self.words(op.arg)[0], failure_of(op), op.msg.data)
             case ub.UnreachableOp():
-                code.fail(Failure.ASSERTION, "ub.unreachable was reached")
-                code.emit(riscv_func.ReturnOp())
+                builder.fail(Failure.ASSERTION, "ub.unreachable was reached")
+                builder.emit(riscv_func.ReturnOp())
             case UnrealizedConversionCastOp() if _keeps_bits(op):
                 self.define(op.results, self.all_words(op.operands))
             case _:
@@ -268,21 +274,21 @@ class _Function:
 
     def rebuilt(self) -> Operation:
         """Translate the whole function, and return the new one."""
-        old, code = self.function, self.code
+        old, builder = self.function, self.builder
         entry, *others = order = reverse_postorder(old.body)
         for type_ in entry.arg_types:
             abi.check_type(old, type_)
-        self.blocks[entry] = code.block
+        self.blocks[entry] = builder.block
         for block in others:
             classes = list(map(class_of, abi.parts_of(block.arg_types)))
-            self.blocks[block] = code.new_block(classes)
+            self.blocks[block] = builder.new_block(classes)
             self.define(block.args, self.blocks[block].args)
         body = Region(list(self.blocks.values()))
-        self.receive(entry.args, code.take(entry.arg_types, Registers.S0))
+        self.receive(entry.args, builder.receive_values(entry.arg_types, Registers.S0))
         for block in order:
-            code.block = self.blocks[block]
+            builder.block = self.blocks[block]
             for op in block.ops:
-                code.source = op
+                builder.source = op
                 self.translate(op)
         symbol, shared = self.module.symbols[old.sym_name.data]
         visibility = "public" if shared else None
@@ -340,7 +346,7 @@ class ConvertToRiscv(RewritePattern):
         return [_data(section, symbol, alignment, content)]
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: Symbol, rewriter: PatternRewriter, /):
+    def match_and_rewrite(self, op: SymbolOp, rewriter: PatternRewriter, /):
         if isinstance(op, memref.GlobalOp):
             made = self.global_(op)
         else:

@@ -31,7 +31,7 @@ _EXTREMES = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
 class Integers:
     """Emits arithmetic on integers that have `bits` bits."""
 
-    code: Instructions
+    builder: Instructions
     bits: int
 
     def constant(self, number: int) -> Words:
@@ -42,7 +42,7 @@ class Integers:
         """
         Fill the spare bits of the last word: "sra" with the sign, "srl" with zeros.
         """
-        spare, op = -self.bits % 32, self.code.op
+        spare, op = -self.bits % 32, self.builder.op
         return [*x[:-1], op(shift, op("sll", x[-1], spare), spare)]
 
     def wrapped(self, x: Words) -> Words:
@@ -50,60 +50,62 @@ class Integers:
         Cut a result down to this width, and extend it as this module keeps integers.
         """
         if self.bits == 1:
-            return [self.code.op("and", x[0], 1)]
+            return [self.builder.op("and", x[0], 1)]
         return self._extended(x[: 1 if self.bits <= 32 else 2], "sra")
 
     def filled(self, x: Words, is_signed: bool) -> Words:
         """Return whole words that hold the integer's signed or unsigned value."""
         if self.bits == 1:
-            return [self.code.op("sub", 0, x[0])] if is_signed else x
+            return [self.builder.op("sub", 0, x[0])] if is_signed else x
         return x if is_signed else self._extended(x, "srl")
 
     def resized(self, x: Words, bits: int, is_signed: bool) -> Words:
         """Truncate or extend the integer to another width."""
         if bits <= self.bits:
-            return x if bits == self.bits else Integers(self.code, bits).wrapped(x)
+            return x if bits == self.bits else Integers(self.builder, bits).wrapped(x)
         x = self.filled(x, is_signed)
         if bits > 32 >= self.bits:
-            return [x[0], self.code.op("sra", x[0], 31) if is_signed else 0]
+            return [x[0], self.builder.op("sra", x[0], 31) if is_signed else 0]
         return x
 
     def _any_bit(self, x: Words) -> Word:
         """Return a word that is zero only if all these words are."""
-        return x[0] if len(x) == 1 else self.code.op("or", *x)
+        return x[0] if len(x) == 1 else self.builder.op("or", *x)
 
     def _bitwise(self, name: str, x: Words, y: Words) -> Words:
-        return [self.code.op(name, a, b) for a, b in zip(x, y, strict=True)]
+        return [self.builder.op(name, a, b) for a, b in zip(x, y, strict=True)]
 
     def _less(self, x: Words, y: Words, is_signed: bool) -> Word:
         """Test `x < y`. The high words decide, and the low ones if those are equal."""
-        code = self.code
+        builder = self.builder
         if self.bits == 1 and is_signed:
             # A signed `i1` that holds 1 means -1, so the order is reversed.
             x, y = y, x
         # Sign extension keeps the unsigned order too.
-        less = code.op("slt" if is_signed else "sltu", x[-1], y[-1])
+        less = builder.op("slt" if is_signed else "sltu", x[-1], y[-1])
         if len(x) == 1:
             return less
-        tie = code.plain("seqz", code.op("xor", x[1], y[1]))
-        return code.op("or", less, code.op("and", tie, code.op("sltu", x[0], y[0])))
+        tie = builder.plain("seqz", builder.op("xor", x[1], y[1]))
+        return builder.op(
+            "or", less, builder.op("and", tie, builder.op("sltu", x[0], y[0]))
+        )
 
     def compare(self, predicate: str, x: Words, y: Words) -> Word:
         """Emit a predicate of `arith.cmpi`, and return a word that is 0 or 1."""
         if predicate in ("eq", "ne"):
             difference = self._any_bit(self._bitwise("xor", x, y))
-            return self.code.plain(f"s{predicate}z", difference)
+            return self.builder.plain(f"s{predicate}z", difference)
         order = predicate[1:]
         if order in ("gt", "le"):
             x, y = y, x
         less = self._less(x, y, predicate[0] == "s")
-        return less if order in ("lt", "gt") else self.code.op("xor", less, 1)
+        return less if order in ("lt", "gt") else self.builder.op("xor", less, 1)
 
     def _add_sub_or_mul(self, name: str, x: Words, y: Words) -> Words:
         """
         Add, subtract or multiply, with the carry from the low word to the high one.
         """
-        op = self.code.op
+        op = self.builder.op
         low = op(name, x[0], y[0])
         if len(x) == 1:
             return [low]
@@ -117,25 +119,25 @@ class Integers:
         """Emit a division or a remainder. One of two words calls libgcc."""
         # RISC-V does not trap on a division by zero, so the divisor is checked.
         if not any(isinstance(word, int) and word for word in y):
-            self.code.require(self._any_bit(y), Failure.DIVISION, "division by zero")
+            self.builder.require(self._any_bit(y), Failure.DIVISION, "division by zero")
         x, y = (self.filled(each, name.endswith("si")) for each in (x, y))
         instruction, function = _DIVISIONS[name]
         if len(x) == 1:
-            return [self.code.op(instruction, x[0], y[0])]
-        return self.code.call(function, [*x, *y])
+            return [self.builder.op(instruction, x[0], y[0])]
+        return self.builder.call(function, [*x, *y])
 
     def _shift(self, name: str, x: Words, y: Words) -> Words:
         """Emit a shift. One of two words calls libgcc."""
         x = x if name == "shli" else self.filled(x, name == "shrsi")
         instruction, function = _SHIFTS[name]
         if len(x) == 1:
-            return [self.code.op(instruction, x[0], y[0])]
-        return self.code.call(function, [*x, y[0]])
+            return [self.builder.op(instruction, x[0], y[0])]
+        return self.builder.call(function, [*x, y[0]])
 
     def absolute(self, x: Words) -> Words:
         zero = self.constant(0)
         negated = self.wrapped(self._add_sub_or_mul("sub", zero, x))
-        return self.code.choose(self.compare("slt", x, zero), negated, x)
+        return self.builder.choose(self.compare("slt", x, zero), negated, x)
 
     def binary(self, name: str, x: Words, y: Words) -> Words | None:
         """
@@ -146,7 +148,7 @@ class Integers:
         if name in ("addi", "subi", "muli"):
             return self.wrapped(self._add_sub_or_mul(name[:-1], x, y))
         if name in _EXTREMES:
-            return self.code.choose(self.compare(_EXTREMES[name], x, y), x, y)
+            return self.builder.choose(self.compare(_EXTREMES[name], x, y), x, y)
         if name in _DIVISIONS:
             return self.wrapped(self._divide(name, x, y))
         if name in _SHIFTS:

@@ -47,137 +47,149 @@ def _suffix(type_: Attribute) -> str:
     return "s" if type_ == f32 else "d"
 
 
-def constant(code: Instructions, op: arith.ConstantOp) -> Words:
+def constant(builder: Instructions, op: arith.ConstantOp) -> Words:
     """Return the words of a constant. An f64 is loaded from read-only data."""
     literal: Attribute = op.properties["value"]
     type_ = op.result.type
     if isinstance(literal, IntegerAttr):
-        return Integers(code, bits_of(type_)).constant(literal.value.data)
+        return Integers(builder, bits_of(type_)).constant(literal.value.data)
     if not isinstance(literal, FloatAttr):
         raise unsupported(op)
     if type_ == f32:
         (word,) = struct.unpack("<i", struct.pack("<f", literal.value.data))
-        return [code.plain("fmv.w.x", word, into=FLOAT)]
-    label = code.labels.of(struct.pack("<d", literal.value.data))
-    return [code.load("fld", code.address_of(label))]
+        return [builder.plain("fmv.w.x", word, into=FLOAT)]
+    label = builder.labels.of(struct.pack("<d", literal.value.data))
+    return [builder.load("fld", builder.address_of(label))]
 
 
-def _compare(code: Instructions, predicate: str, suffix: str, a: Word, b: Word) -> Word:
+def _compare(
+    builder: Instructions, predicate: str, suffix: str, a: Word, b: Word
+) -> Word:
     """Emit a predicate of `arith.cmpf` with `feq`, `flt` and `fle`."""
     if predicate in _OPPOSITES:
-        return code.op("xor", _compare(code, _OPPOSITES[predicate], suffix, a, b), 1)
+        return builder.op(
+            "xor", _compare(builder, _OPPOSITES[predicate], suffix, a, b), 1
+        )
     if predicate == "false":
         return 0
     if predicate == "ord":
-        return code.op("and", *(code.plain(f"feq.{suffix}", x, x) for x in (a, b)))
+        return builder.op(
+            "and", *(builder.plain(f"feq.{suffix}", x, x) for x in (a, b))
+        )
     if predicate == "one":
-        return code.op("or", *(_compare(code, p, suffix, a, b) for p in ("olt", "ogt")))
+        return builder.op(
+            "or", *(_compare(builder, p, suffix, a, b) for p in ("olt", "ogt"))
+        )
     if predicate in ("ogt", "oge"):
         a, b = b, a
-    return code.plain(f"f{predicate[1:].replace('g', 'l')}.{suffix}", a, b)
+    return builder.plain(f"f{predicate[1:].replace('g', 'l')}.{suffix}", a, b)
 
 
-def _bitcast(code: Instructions, x: Words, old: Attribute, new: Attribute) -> Words:
+def _bitcast(builder: Instructions, x: Words, old: Attribute, new: Attribute) -> Words:
     """Move bits between the integer and the float registers, if the types need that."""
     if isinstance(old, AnyFloat) == isinstance(new, AnyFloat):
         return x
     if f64 not in (old, new):
         if old == f32:
-            return [code.plain("fmv.x.w", x[0])]
-        return [code.plain("fmv.w.x", x[0], into=FLOAT)]
+            return [builder.plain("fmv.x.w", x[0])]
+        return [builder.plain("fmv.w.x", x[0], into=FLOAT)]
     # RV32 has no instruction that moves 64 bits between the two kinds of register, so
     # they go through the stack.
-    with code.stack_space(16):
-        stack = code.fixed(Registers.SP)
+    with builder.stack_space(16):
+        stack = builder.fixed(Registers.SP)
         for n, (part, word) in enumerate(zip(abi.parts_of([old]), x, strict=True)):
-            code.store_part(part, word, stack, 4 * n)
+            builder.store_part(part, word, stack, 4 * n)
         parts = enumerate(abi.parts_of([new]))
-        return [code.load_part(part, stack, 4 * n) for n, part in parts]
+        return [builder.load_part(part, stack, 4 * n) for n, part in parts]
 
 
 def _to_float(
-    code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
+    builder: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
 ) -> Words:
     """Convert an integer to a float. One of two words calls libgcc."""
-    x, suffix = Integers(code, bits_of(old)).filled(x, is_signed), _suffix(new)
+    x, suffix = Integers(builder, bits_of(old)).filled(x, is_signed), _suffix(new)
     if len(x) == 2:
-        return code.call(f"__float{'' if is_signed else 'un'}di{suffix}f", x)
-    return [code.plain(f"fcvt.{suffix}.{'w' if is_signed else 'wu'}", x[0], into=FLOAT)]
+        return builder.call(f"__float{'' if is_signed else 'un'}di{suffix}f", x)
+    return [
+        builder.plain(f"fcvt.{suffix}.{'w' if is_signed else 'wu'}", x[0], into=FLOAT)
+    ]
 
 
 def _to_integer(
-    code: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
+    builder: Instructions, x: Words, old: Attribute, new: Attribute, is_signed: bool
 ) -> Words:
     """Convert a float to an integer. The result saturates, and a NaN gives zero."""
     suffix = _suffix(old)
     if bits_of(new) > 32:
-        whole = code.call(f"__fix{'' if is_signed else 'uns'}{suffix}fdi", x)
+        whole = builder.call(f"__fix{'' if is_signed else 'uns'}{suffix}fdi", x)
     else:
         # Unless it is told otherwise, the instruction rounds to the nearest.
         name = f"fcvt.{'w' if is_signed else 'wu'}.{suffix}"
-        whole = [code.spelled(f"{name} $0, $1, rtz", x[0])]
-    is_number = code.plain(f"feq.{suffix}", x[0], x[0])
-    return code.choose(is_number, whole, [0] * len(whole))
+        whole = [builder.spelled(f"{name} $0, $1, rtz", x[0])]
+    is_number = builder.plain(f"feq.{suffix}", x[0], x[0])
+    return builder.choose(is_number, whole, [0] * len(whole))
 
 
-def _on_floats(code: Instructions, op: Operation, name: str, x: Words) -> Words | None:
+def _on_floats(
+    builder: Instructions, op: Operation, name: str, x: Words
+) -> Words | None:
     """Emit an op whose operands are the floats `x`, or return None if it is unknown."""
     old, new = op.operand_types[0], op.result_types[0]
     suffix = _suffix(old)
     if name in _FLOAT:
-        return [code.plain(f"{_FLOAT[name]}.{suffix}", *x, into=FLOAT)]
+        return [builder.plain(f"{_FLOAT[name]}.{suffix}", *x, into=FLOAT)]
     if isinstance(op, arith.CmpfOp):
         predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
-        return [_compare(code, predicate, suffix, *x)]
+        return [_compare(builder, predicate, suffix, *x)]
     if name in ("minimumf", "maximumf"):
         # `fmin` and `fmax` ignore a NaN, but this op must return it. The sum does, so
         # it is taken if either operand is a NaN.
-        extreme = code.plain(f"f{name[:3]}.{suffix}", *x, into=FLOAT)
-        total = code.plain(f"fadd.{suffix}", *x, into=FLOAT)
-        return code.choose(_compare(code, "ord", suffix, *x), [extreme], [total])
+        extreme = builder.plain(f"f{name[:3]}.{suffix}", *x, into=FLOAT)
+        total = builder.plain(f"fadd.{suffix}", *x, into=FLOAT)
+        return builder.choose(_compare(builder, "ord", suffix, *x), [extreme], [total])
     if name in ("extf", "truncf"):
-        return [code.plain(f"fcvt.{_suffix(new)}.{suffix}", *x, into=FLOAT)]
+        return [builder.plain(f"fcvt.{_suffix(new)}.{suffix}", *x, into=FLOAT)]
     if name in ("fptosi", "fptoui"):
-        return _to_integer(code, x, old, new, name == "fptosi")
+        return _to_integer(builder, x, old, new, name == "fptosi")
     if (function := _C_NAMES.get(name, name)) in abi.MATH:
-        return code.call(function + ("f" if old == f32 else ""), x)
+        return builder.call(function + ("f" if old == f32 else ""), x)
     return None
 
 
 def _on_integers(
-    code: Instructions, op: Operation, name: str, x: Sequence[Words]
+    builder: Instructions, op: Operation, name: str, x: Sequence[Words]
 ) -> Words | None:
     """
     Emit an op whose operands are the integers `x`, or return None if it is unknown.
     """
     old, new = op.operand_types[0], op.result_types[0]
-    integers = Integers(code, bits_of(old))
+    integers = Integers(builder, bits_of(old))
     if isinstance(op, arith.CmpiOp):
         predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
         return [integers.compare(predicate, *x)]
     if name in _RESIZES:
         return integers.resized(x[0], bits_of(new), not name.endswith("ui"))
     if name in ("sitofp", "uitofp"):
-        return _to_float(code, x[0], old, new, name == "sitofp")
+        return _to_float(builder, x[0], old, new, name == "sitofp")
     if name == "absi":
         return integers.absolute(x[0])
     return integers.binary(name, *x) if len(x) == 2 else None
 
 
-def lower_scalar(code: Instructions, op: Operation, x: Sequence[Words]) -> Words:
+def lower_scalar(builder: Instructions, op: Operation, x: Sequence[Words]) -> Words:
     """
     Emit an op other than a constant. `x` has the words of each operand, and the words
     of the result are returned.
     """
     name = op.name.partition(".")[2]
     if name == "select":
-        return code.choose(x[0][0], x[1], x[2])
+        return builder.choose(x[0][0], x[1], x[2])
     if name == "bitcast":
-        return _bitcast(code, x[0], op.operand_types[0], op.result_types[0])
+        return _bitcast(builder, x[0], op.operand_types[0], op.result_types[0])
     if isinstance(op.operand_types[0], AnyFloat):
-        results = _on_floats(code, op, name, [words[0] for words in x])
+        results = _on_floats(builder, op, name, [words[0] for words in x])
     else:
-        results = _on_integers(code, op, name, x)
+        results = _on_integers(builder, op, name, x)
     if results is None:
         raise unsupported(op, f"on {op.operand_types[0]} for RISC-V")
     return results

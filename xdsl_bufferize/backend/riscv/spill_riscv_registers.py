@@ -46,7 +46,7 @@ Location = Assignment | SSAValue
 BRANCH_REACH, JUMP_REACH = 1 << 12, 1 << 20
 """A conditional branch and a jump can go this many bytes."""
 _ZERO = IntegerAttr(0, i32)
-_MOST_BYTES_AN_OP = 12
+_MAX_BYTES_PER_OP = 12
 _LINKAGE, _SLOT = 16, 8
 """`ra` and the caller's `s0` take the first number of bytes, and a slot the second."""
 
@@ -304,7 +304,7 @@ class _Flattener:
                 continue
             label = op.immediate if isinstance(op, riscv.JOp) else op.offset
             label = cast(StringAttr, label)
-            distance = _MOST_BYTES_AN_OP * (abs(labels[label] - position) + 1)
+            distance = _MAX_BYTES_PER_OP * (abs(labels[label] - position) + 1)
             if not isinstance(op, riscv.JOp) and distance < BRANCH_REACH:
                 self.emit(op)
                 continue

@@ -24,8 +24,8 @@ def _transfer(
     """
     Locate the lanes of a transfer, by its permutation map, its bounds and its mask.
     """
-    code = lanes.code
-    sizes = code.sizes(lanes.values[op.source])
+    builder = lanes.builder
+    sizes = builder.sizes(lanes.values[op.source])
     in_bounds = [bool(flag.value.data) for flag in op.in_bounds]
 
     def locate(point: Point) -> tuple[Point, Flag]:
@@ -35,12 +35,15 @@ def _transfer(
         for lane, expr in enumerate(op.permutation_map.data.results[: len(point)]):
             if isinstance(expr, AffineDimExpr):
                 dim = expr.position
-                moving[dim], index[dim] = point[lane], code.add(index[dim], point[lane])
+                moving[dim], index[dim] = (
+                    point[lane],
+                    builder.add(index[dim], point[lane]),
+                )
                 if not (in_bounds and in_bounds[lane]):
-                    flags.append(code.compare("slt", index[dim], sizes[dim]))
+                    flags.append(builder.compare("slt", index[dim], sizes[dim]))
         # A mask's dimensions are in the order of the memref's.
         flags.append(lanes.active([moving[dim] for dim in sorted(moving)], op.mask))
-        return index, code.all(flags)
+        return index, builder.all(flags)
 
     return locate
 
@@ -53,7 +56,7 @@ def _block(lanes: Lanes, start: Sequence[SSAValue], mask: SSAValue | None) -> Lo
     def locate(point: Point) -> tuple[Point, Flag]:
         index: list[Index] = [lanes.values[each] for each in start]
         for back in range(1, min(len(index), len(point)) + 1):
-            index[-back] = lanes.code.add(index[-back], point[-back])
+            index[-back] = lanes.builder.add(index[-back], point[-back])
         return index, lanes.active(point, mask)
 
     return locate
@@ -61,19 +64,19 @@ def _block(lanes: Lanes, start: Sequence[SSAValue], mask: SSAValue | None) -> Lo
 
 def _scattered(lanes: Lanes, op: GatherOp | ScatterOp) -> Locator:
     """Locate the lanes of a gather or a scatter, each of which has its own offset."""
-    code = lanes.code
-    sizes = code.sizes(lanes.values[op.base])
+    builder = lanes.builder
+    sizes = builder.sizes(lanes.values[op.base])
 
     def locate(point: Point) -> tuple[Point, Flag]:
         index: list[Index] = [lanes.values[start] for start in op.offsets]
-        offset = code.as_index(lanes.lane(op.indices, point))
-        index[-1] = code.add(index[-1], offset)
+        offset = builder.as_index(lanes.lane(op.indices, point))
+        index[-1] = builder.add(index[-1], offset)
         # An offset may run on into the next rows.
         for dim in range(len(index) - 1, 0, -1):
-            row = code.apply(arith.MaxSIOp, sizes[dim], 1)
-            carry = code.rounded_quotient(index[dim], row, up=False)
-            index[dim] = code.sub(index[dim], code.multiply(carry, row))
-            index[dim - 1] = code.add(index[dim - 1], carry)
+            row = builder.apply(arith.MaxSIOp, sizes[dim], 1)
+            carry = builder.rounded_quotient(index[dim], row, up=False)
+            index[dim] = builder.subtract(index[dim], builder.multiply(carry, row))
+            index[dim - 1] = builder.add(index[dim - 1], carry)
         return index, lanes.active(point, op.mask)
 
     return locate
@@ -83,13 +86,15 @@ def _read(
     lanes: Lanes, op: Operation, locate: Locator, rest: SSAValue | None
 ) -> list[SSAValue]:
     """Load each active lane into a new slot. The other lanes are taken from `rest`."""
-    code, slot = lanes.code, lanes.slot(op.result_types[0])
-    with code.loops(lanes_of(op.results[0])) as point:
+    builder, slot = lanes.builder, lanes.slot(op.result_types[0])
+    with builder.loops(lanes_of(op.results[0])) as point:
         index, is_active = locate(point)
         if is_active is not True and rest is not None:
-            code.store(lanes.lane(rest, point), slot, point)
-        with code.when(is_active):
-            code.store(code.load(lanes.values[op.operands[0]], index), slot, point)
+            builder.store(lanes.lane(rest, point), slot, point)
+        with builder.when(is_active):
+            builder.store(
+                builder.load(lanes.values[op.operands[0]], index), slot, point
+            )
     return [slot]
 
 
@@ -97,10 +102,10 @@ def _write(
     lanes: Lanes, value: SSAValue, buffer: SSAValue, locate: Locator
 ) -> list[SSAValue]:
     """Store each active lane of the vector `value`. The op has no results to return."""
-    with lanes.code.loops(lanes_of(value)) as point:
+    with lanes.builder.loops(lanes_of(value)) as point:
         index, is_active = locate(point)
-        with lanes.code.when(is_active):
-            lanes.code.store(lanes.lane(value, point), lanes.values[buffer], index)
+        with lanes.builder.when(is_active):
+            lanes.builder.store(lanes.lane(value, point), lanes.values[buffer], index)
     return []
 
 

@@ -47,7 +47,7 @@ _NEUTRAL = {
 def combine(lanes: Lanes, kind: str, a: SSAValue, b: SSAValue) -> SSAValue:
     """Combine two scalars or two rows by a kind of reduction, such as "add"."""
     table = _ON_FLOATS if isinstance(scalar_of(a.type), AnyFloat) else _ON_INTEGERS
-    return lanes.code.apply(table[kind], a, b)
+    return lanes.builder.apply(table[kind], a, b)
 
 
 def _accumulate(
@@ -62,37 +62,43 @@ def _accumulate(
 
     For each point of the loops, `term` returns a value and the lane that it goes into.
     """
-    code, total = lanes.code, lanes.draft(start)
-    with code.loops(sizes) as point, code.when(lanes.active(point)):
+    builder, total = lanes.builder, lanes.copy_to_slot(start)
+    with builder.loops(sizes) as point, builder.when(lanes.active(point)):
         value, into = term(point)
-        combined = combine(lanes, kind.data.value, code.load(total, into), value)
-        code.store(combined, total, into)
-    return lanes.settled(total, start.type)
+        combined = combine(lanes, kind.data.value, builder.load(total, into), value)
+        builder.store(combined, total, into)
+    return lanes.from_slot(total, start.type)
 
 
-def _neutral(code: ScalarBuilder, kind: str, type_: Attribute) -> SSAValue:
+def _neutral(builder: ScalarBuilder, kind: str, type_: Attribute) -> SSAValue:
     """Return the value of a reduction that has no active lane."""
     if kind not in ("minsi", "maxsi"):
-        return code.constant(_NEUTRAL.get(kind, 0), type_)
+        return builder.constant(_NEUTRAL.get(kind, 0), type_)
     # The greatest integer is computed, since the width of `index` is not known yet.
-    greatest = code.apply(arith.ShRUIOp, code.constant(-1, type_), 1)
-    return greatest if kind == "minsi" else code.apply(arith.XOrIOp, greatest, -1)
+    greatest = builder.apply(arith.ShRUIOp, builder.constant(-1, type_), 1)
+    return greatest if kind == "minsi" else builder.apply(arith.XOrIOp, greatest, -1)
 
 
 def _reduce_without_start(lanes: Lanes, op: vector.ReductionOp) -> SSAValue:
     """Reduce a vector that has no accumulator, starting from its first active lane."""
-    code = lanes.code
+    builder = lanes.builder
 
     def iteration(point: Point, carried: Sequence[SSAValue]) -> list[SSAValue]:
         (total, begun), value = carried, lanes.lane(op.vector, point)
         active = lanes.active(point)
-        value = code.select(
+        value = builder.select(
             begun, combine(lanes, op.kind.data.value, total, value), value
         )
-        return [code.select(active, value, total), code.flag(code.any([begun, active]))]
+        return [
+            builder.select(active, value, total),
+            builder.flag(builder.any([begun, active])),
+        ]
 
-    start = [_neutral(code, op.kind.data.value, op.dest.type), code.constant(0, i1)]
-    return code.fold([(0, lanes_of(op.vector)[0], 1)], start, iteration)[0]
+    start = [
+        _neutral(builder, op.kind.data.value, op.dest.type),
+        builder.constant(0, i1),
+    ]
+    return builder.carrying_loops([(0, lanes_of(op.vector)[0], 1)], start, iteration)[0]
 
 
 def _widened(lanes: Lanes, value: SSAValue, type_: Attribute) -> SSAValue:
@@ -101,8 +107,8 @@ def _widened(lanes: Lanes, value: SSAValue, type_: Attribute) -> SSAValue:
         return value
     if isinstance(type_, AnyFloat):
         kind = arith.ExtFOp if isinstance(value.type, AnyFloat) else arith.SIToFPOp
-        return lanes.code.value(kind(value, type_))
-    return lanes.code.resize(value, type_, signed=True)
+        return lanes.builder.value(kind(value, type_))
+    return lanes.builder.resize(value, type_, signed=True)
 
 
 def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
@@ -115,7 +121,7 @@ def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
                 sizes[expr.position] = size
 
     def term(point: Point) -> tuple[SSAValue, Point]:
-        left, right, into = (lanes.code.mapped(map_, point) for map_ in maps)
+        left, right, into = (lanes.builder.evaluate_map(map_, point) for map_ in maps)
         a = _widened(lanes, lanes.lane(op.lhs, left), type_)
         b = _widened(lanes, lanes.lane(op.rhs, right), type_)
         return combine(lanes, "mul", a, b), into
@@ -125,7 +131,7 @@ def _contract(lanes: Lanes, op: ContractionOp) -> SSAValue:
 
 def _outer_product(lanes: Lanes, op: OuterProductOp) -> SSAValue:
     """Emit `vector.outerproduct`. A sum of floats uses fused multiply-adds."""
-    code, sizes = lanes.code, lanes_of(op.result)
+    builder, sizes = lanes.builder, lanes_of(op.result)
 
     def factors(point: Point) -> tuple[SSAValue, SSAValue]:
         return lanes.lane(op.lhs, point[:1]), lanes.lane(op.rhs, point[1:])
@@ -138,11 +144,11 @@ def _outer_product(lanes: Lanes, op: OuterProductOp) -> SSAValue:
     element = scalar_of(op.result.type)
     if op.kind.data.value != "add" or not isinstance(element, AnyFloat):
         return _accumulate(lanes, op.kind, op.acc, sizes, term)
-    total = lanes.draft(op.acc)
-    with code.loops(sizes) as point, code.when(lanes.active(point)):
-        operands = [*factors(point), code.load(total, point)]
+    total = lanes.copy_to_slot(op.acc)
+    with builder.loops(sizes) as point, builder.when(lanes.active(point)):
+        operands = [*factors(point), builder.load(total, point)]
         fused = math.FmaOp.create(operands=operands, result_types=[element])
-        code.store(code.value(fused), total, point)
+        builder.store(builder.value(fused), total, point)
     return total
 
 

@@ -67,22 +67,24 @@ class Lanes(Translation[SSAValue]):
         """Reserve a slot in the function's frame. A scalar gets a memref of rank 0."""
         room = self.in_memory(type_) if is_vector(type_) else MemRefType(type_, ())
         shape = cast(MemRefType, room).get_shape()
-        with self.code.at(InsertPoint.at_start(self.entry)):
-            return self.code.value(memref.AllocaOp.get(element_of(room), None, shape))
+        with self.builder.at(InsertPoint.at_start(self.entry)):
+            return self.builder.value(
+                memref.AllocaOp.get(element_of(room), None, shape)
+            )
 
     def make(self, type_: Attribute, lane: Callable[[Point], SSAValue]) -> SSAValue:
         """
         Return a new slot, in which each lane holds what the function `lane` gives.
         """
         slot = self.slot(type_)
-        with self.code.loops(self.code.sizes(slot)) as point:
-            self.code.store(lane(point), slot, point)
+        with self.builder.loops(self.builder.sizes(slot)) as point:
+            self.builder.store(lane(point), slot, point)
         return slot
 
     def lane(self, value: SSAValue, point: Point) -> SSAValue:
         """Load one lane of an old vector. A scalar is the same in all lanes."""
         new = self.values[value]
-        return self.code.load(new, point) if is_vector(value.type) else new
+        return self.builder.load(new, point) if is_vector(value.type) else new
 
     def copy_to_slot(self, value: SSAValue) -> SSAValue:
         """Copy an old value into a new slot, which the caller may then change."""
@@ -92,14 +94,14 @@ class Lanes(Translation[SSAValue]):
         """
         Return the result that a slot holds: the slot for a vector, or else a load.
         """
-        return slot if is_vector(type_) else self.code.load(slot, ())
+        return slot if is_vector(type_) else self.builder.load(slot, ())
 
     def active(self, point: Point, mask: SSAValue | None = None) -> Flag:
         """
         Test a lane against this mask, and against that of a `vector.mask` around it.
         """
         masks = [each for each in (mask, self.mask) if each is not None]
-        return self.code.all(self.lane(each, point) for each in masks)
+        return self.builder.all(self.lane(each, point) for each in masks)
 
     def send(self, value: SSAValue) -> Sequence[SSAValue]:
         return (
@@ -110,7 +112,7 @@ class Lanes(Translation[SSAValue]):
         part = next(parts)
         if not is_vector(type_):
             return part
-        return self.make(type_, lambda point: self.code.load(part, point))
+        return self.make(type_, lambda point: self.builder.load(part, point))
 
     def signature(self) -> FunctionType:
         old = self.function.function_type
@@ -134,7 +136,7 @@ class Lanes(Translation[SSAValue]):
         operands = [*(self.values[operand] for operand in op.operands), *slots]
         made = func.CallOp(op.callee, operands, [result.type for result in others])
         made.attributes = dict(op.attributes)
-        new = [*slots, *self.code.insert(made).results]
+        new = [*slots, *self.builder.insert(made).results]
         self.values.update(zip([*vectors, *others], new, strict=True))
 
     def return_(self, op: func.ReturnOp) -> None:
@@ -144,7 +146,7 @@ class Lanes(Translation[SSAValue]):
         vectors = [operand for operand in op.operands if is_vector(operand.type)]
         slots = self.entry.args[len(self.function.function_type.inputs) :]
         for value, slot in zip(vectors, slots, strict=True):
-            with self.code.loops(lanes_of(value)) as point:
-                self.code.store(self.lane(value, point), slot, point)
+            with self.builder.loops(lanes_of(value)) as point:
+                self.builder.store(self.lane(value, point), slot, point)
         others = [self.values[v] for v in op.operands if not is_vector(v.type)]
-        self.code.insert(func.ReturnOp(*others))
+        self.builder.insert(func.ReturnOp(*others))

@@ -59,29 +59,29 @@ class Vectors(Lanes):
     def constant(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
         """Return a memref that holds a vector constant. A splat fills a slot."""
         if dense.is_splat():
-            value = self.code.constant_op(next(iter(dense.iter_attrs())))
+            value = self.builder.constant_op(next(iter(dense.iter_attrs())))
             return self.make(dense.type, lambda _: value)
         return self.in_global(dense)
 
     def in_global(self, dense: DenseIntOrFPElementsAttr) -> SSAValue:
         """Put the data in a constant global, and return that memref."""
         table = self.table(dense)
-        return self.code.value(memref.GetGlobalOp(table.sym_name.data, table.type))
+        return self.builder.value(memref.GetGlobalOp(table.sym_name.data, table.type))
 
     def elementwise(self, op: Operation) -> list[SSAValue]:
         """Emit the scalar form of an elementwise op in a loop, and return its slots."""
         slots = [self.slot(type_) for type_ in op.result_types]
         kind = math.FmaOp if isinstance(op, vector.FMAOp) else type(op)
-        with self.code.loops(lanes_of(op.results[0])) as point:
+        with self.builder.loops(lanes_of(op.results[0])) as point:
             scalar = kind.create(
                 operands=[self.lane(operand, point) for operand in op.operands],
                 result_types=list(map(scalar_of, op.result_types)),
                 properties=op.properties,
             )
             for result, slot in zip(
-                self.code.insert(scalar).results, slots, strict=True
+                self.builder.insert(scalar).results, slots, strict=True
             ):
-                self.code.store(result, slot, point)
+                self.builder.store(result, slot, point)
         return slots
 
     def masked(self, op: more.MaskOp) -> list[SSAValue]:
@@ -98,13 +98,13 @@ class Vectors(Lanes):
 
         def choose(point: Point) -> SSAValue:
             flag, a, b = (self.lane(v, point) for v in (op.mask, end.operands[0], rest))
-            return self.code.select(flag, a, b)
+            return self.builder.select(flag, a, b)
 
         return [self.make(rest.type, choose)]
 
     def print_(self, value: SSAValue | None, mark: Punctuation) -> None:
         """Print a scalar, if one is given, and then a punctuation mark."""
-        self.code.insert(
+        self.builder.insert(
             vector.PrintOp.create(
                 operands=[] if value is None else [value],
                 properties={"punctuation": PunctuationAttr(mark)},
@@ -113,13 +113,13 @@ class Vectors(Lanes):
 
     def print_rows(self, value: SSAValue, point: Point) -> None:
         """Print the part of a vector at these leading indices, as `( 1, 2 )`."""
-        code, shape = self.code, lanes_of(value)
+        builder, shape = self.builder, lanes_of(value)
         if len(point) == max(len(shape), 1):
             lane = self.lane(value, point[: len(shape)])
             return self.print_(lane, Punctuation.NO_PUNCTUATION)
         self.print_(None, Punctuation.OPEN)
-        with code.loop(0, (shape or [1])[len(point)]) as index:
-            with code.when(code.compare("ne", index, 0)):
+        with builder.loop(0, (shape or [1])[len(point)]) as index:
+            with builder.when(builder.compare("ne", index, 0)):
                 self.print_(None, Punctuation.COMMA)
             self.print_rows(value, [*point, index])
         self.print_(None, Punctuation.CLOSE)
@@ -136,43 +136,47 @@ class Vectors(Lanes):
         Return a copy of `whole` that has `part` in its last dimensions, from `start`
         on.
         """
-        code, slot, rank = self.code, self.draft(whole), len(lanes_of(whole))
+        builder, slot, rank = (
+            self.builder,
+            self.copy_to_slot(whole),
+            len(lanes_of(whole)),
+        )
         start = [*start, *[0] * (rank - len(start))]
-        with code.loops(lanes_of(part)) as point:
-            at = map(code.add, start, [*[0] * (rank - len(point)), *point])
-            code.store(self.lane(part, point), slot, list(at))
+        with builder.loops(lanes_of(part)) as point:
+            at = map(builder.add, start, [*[0] * (rank - len(point)), *point])
+            builder.store(self.lane(part, point), slot, list(at))
         return slot
 
     def reinterpreted(self, source: SSAValue, type_: Attribute) -> SSAValue:
         """
         Emit a bitcast: store the lanes in a slot of bytes, and view it as `type_`.
         """
-        code, elements = self.code, [scalar_of(source.type), scalar_of(type_)]
+        builder, elements = self.builder, [scalar_of(source.type), scalar_of(type_)]
         if any(width_of(element) not in (8, 16, 32, 64) for element in elements):
             raise unsupported(self.op, "on lanes that are not whole bytes")
         assert is_vector(type_)
         size = type_.element_count() * width_of(elements[1]) // 8
-        room, start = self.slot(VectorType(i8, [size])), code.index(0)
+        room, start = self.slot(VectorType(i8, [size])), builder.index(0)
         old, new = (
-            code.value(memref.ViewOp(room, start, (), cast(MemRefType, view)))
+            builder.value(memref.ViewOp(room, start, (), cast(MemRefType, view)))
             for view in map(self.in_memory, (source.type, type_))
         )
-        with code.loops(lanes_of(source)) as point:
-            code.store(self.lane(source, point), old, point)
+        with builder.loops(lanes_of(source)) as point:
+            builder.store(self.lane(source, point), old, point)
         return new
 
     def shuffled(self, op: vector.ShuffleOp) -> SSAValue:
         """
         Emit a shuffle: put both operands in one slot, and pick from it by a table.
         """
-        code, picks = self.code, [max(pick, 0) for pick in op.mask.get_values()]
+        builder, picks = self.builder, [max(pick, 0) for pick in op.mask.get_values()]
         (first, *rest), (second, *_) = (lanes_of(v) or (1,) for v in op.operands)
         both = self.slot(VectorType(scalar_of(op.v1.type), [first + second, *rest]))
         for start, operand in ((0, op.v1), (first, op.v2)):
-            with code.loops(lanes_of(operand)) as point:
+            with builder.loops(lanes_of(operand)) as point:
                 row, *within = point or [0]
-                code.store(
-                    self.lane(operand, point), both, [code.add(start, row), *within]
+                builder.store(
+                    self.lane(operand, point), both, [builder.add(start, row), *within]
                 )
         numbers = DenseIntOrFPElementsAttr.from_list(
             TensorType(i64, [len(picks)]), picks
@@ -180,14 +184,14 @@ class Vectors(Lanes):
         rows = self.in_global(numbers)
 
         def lane(point: Point) -> SSAValue:
-            row = code.as_index(code.load(rows, point[:1]))
-            return code.load(both, [row, *point[1:]])
+            row = builder.as_index(builder.load(rows, point[:1]))
+            return builder.load(both, [row, *point[1:]])
 
         return self.make(op.result.type, lane)
 
     def rearranged(self, op: Operation, point: Point) -> SSAValue:
         """Compute one lane of the result of an op that only moves or numbers lanes."""
-        code = self.code
+        builder = self.builder
         match op:
             case vector.BroadcastOp():
                 shape = lanes_of(op.source)
@@ -201,26 +205,28 @@ class Vectors(Lanes):
                     op.vector, [point[order.index(d)] for d in sorted(order)]
                 )
             case more.ShapeCastOp():
-                flat = code.dot(point, code.row_major(lanes_of(op.result)), 0)
+                flat = builder.dot(point, builder.row_major(lanes_of(op.result)), 0)
                 index: list[Index] = []
                 for size in reversed(lanes_of(op.source)):
-                    index.insert(0, code.apply(arith.RemUIOp, flat, size))
-                    flat = code.apply(arith.DivUIOp, flat, size)
+                    index.insert(0, builder.apply(arith.RemUIOp, flat, size))
+                    flat = builder.apply(arith.DivUIOp, flat, size)
                 return self.lane(op.source, index)
             case more.ExtractStridedSliceOp():
                 starts = [
                     *(start.value.data for start in op.offsets),
                     *[0] * len(point),
                 ]
-                return self.lane(op.source, list(map(code.add, starts, point)))
+                return self.lane(op.source, list(map(builder.add, starts, point)))
             case more.StepOp():
-                return code.index(point[0])
+                return builder.index(point[0])
             case vector.CreateMaskOp() | more.ConstantMaskOp():
                 ends: Sequence[Index] = [self.values[end] for end in op.operands]
                 if isinstance(op, more.ConstantMaskOp):
                     ends = op.mask_dim_sizes.get_values()
                 pairs = zip(point or [0], ends, strict=True)
-                return code.flag(code.all(code.compare("slt", *pair) for pair in pairs))
+                return builder.flag(
+                    builder.all(builder.compare("slt", *pair) for pair in pairs)
+                )
             case _:
                 raise unsupported(op, "on vectors")
 
@@ -248,7 +254,7 @@ class Vectors(Lanes):
                 slot, shape = self.slot(op.dest.type), lanes_of(op.dest)
                 points = itertools.product(*map(range, shape))
                 for element, point in zip(op.elements, points, strict=True):
-                    self.code.store(self.values[element], slot, point)
+                    self.builder.store(self.values[element], slot, point)
                 return [slot]
             case vector.ShuffleOp():
                 return [self.shuffled(op)]

@@ -70,14 +70,16 @@ class _RowVectors(Rows):
                 result_types=[row_type(type_)],
                 properties=dict(op.properties),
             )
-            results.append(self.code.value(made))
+            results.append(self.builder.value(made))
         return results
 
     def new_mask(self, ends: Sequence[Index], shape: Sequence[int]) -> list[SSAValue]:
         """Return the rows of a mask that is set where every index is below its end."""
-        code, last = self.code, self.below(ends[-1], shape[-1])
+        builder, last = self.builder, self.below(ends[-1], shape[-1])
         return [
-            self.under(code.all(map(code.compare, ["slt"] * len(at), at, ends)), last)
+            self.under(
+                builder.all(map(builder.compare, ["slt"] * len(at), at, ends)), last
+            )
             for at in product(*map(range, shape[:-1]))
         ]
 
@@ -158,7 +160,7 @@ class _RowVectors(Rows):
                 dense = cast(DenseIntOrFPElementsAttr, literal_of(op))
                 if not dense.is_splat():
                     return None
-                scalar = self.code.constant_op(next(iter(dense.iter_attrs())))
+                scalar = self.builder.constant_op(next(iter(dense.iter_attrs())))
                 return [self.splat(scalar, shape[-1])] * len(self.types(dense.type))
             case vector.CreateMaskOp():
                 return self.new_mask(self.send_all(op.operands), shape)

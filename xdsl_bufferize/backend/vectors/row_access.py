@@ -97,7 +97,7 @@ def _has_rows(access: _Access) -> bool:
 def _intrinsic(
     rows: Rows, name: str, operands: Sequence[SSAValue], *results: Attribute
 ) -> Sequence[SSAValue]:
-    return rows.code.insert(llvm.CallIntrinsicOp(name, operands, results)).results
+    return rows.builder.insert(llvm.CallIntrinsicOp(name, operands, results)).results
 
 
 def _row_addresses(
@@ -109,33 +109,35 @@ def _row_addresses(
     A mask leaves out the lanes that the op masks, and those past the buffer's end. With
     `checks`, this also asserts that every other lane is in bounds.
     """
-    code, buffer = rows.code, rows.values[access.buffer]
-    sizes, strides = code.sizes(buffer), code.strides(buffer)
+    builder, buffer = rows.builder, rows.values[access.buffer]
+    sizes, strides = builder.sizes(buffer), builder.strides(buffer)
     starts = [rows.values[index] for index in access.indices]
     *outer, (last, lanes) = access.moving.items()
     item = item_bytes(op, buffer.type, 64)
-    origin = code.multiply(code.dot(starts, strides, 0), item)
-    origin = code.moved(code.value(ptr.ToPtrOp(buffer)), origin)
+    origin = builder.multiply(builder.dot(starts, strides, 0), item)
+    origin = builder.pointer_add(builder.value(ptr.ToPtrOp(buffer)), origin)
     points = [
         dict(zip(dict(outer), point, strict=True))
         for point in product(*(range(size) for _, size in outer))
     ]
     addresses = [
-        code.moved(
+        builder.pointer_add(
             origin,
-            code.dot(at.values(), (code.multiply(strides[d], item) for d in at), 0),
+            builder.dot(
+                at.values(), (builder.multiply(strides[d], item) for d in at), 0
+            ),
         )
         for at in points
     ]
 
     def require(flag: Flag) -> None:
-        code.require(flag, Failure.BOUNDS, "an index is out of bounds")
+        builder.require(flag, Failure.BOUNDS, "an index is out of bounds")
 
     def within(at: dict[int, int], dims: Sequence[int], predicate: str) -> Flag:
         """Compare the indices of the row `at` with the buffer's sizes along `dims`."""
-        indices: list[Index] = [code.add(starts[d], at.get(d, 0)) for d in dims]
-        return code.all(
-            code.compare(predicate, index, sizes[dim])
+        indices: list[Index] = [builder.add(starts[d], at.get(d, 0)) for d in dims]
+        return builder.all(
+            builder.compare(predicate, index, sizes[dim])
             for index, dim in zip(indices, dims, strict=True)
         )
 
@@ -143,37 +145,37 @@ def _row_addresses(
         if checks:
             ends = {dim: size - 1 for dim, size in access.moving.items()}
             require(
-                code.both(
+                builder.both(
                     within({}, range(len(sizes)), "ult"),
                     within(ends, list(ends), "ult"),
                 )
             )
         return [(address, None) for address in addresses]
     # A start that is far below zero must not wrap around.
-    start = code.apply(arith.MaxSIOp, starts[last], -lanes)
-    before_end = rows.below(code.sub(sizes[last], start), lanes)
-    every = rows.splat(code.flag(True), lanes)
+    start = builder.apply(arith.MaxSIOp, starts[last], -lanes)
+    before_end = rows.below(builder.subtract(sizes[last], start), lanes)
+    every = rows.splat(builder.flag(True), lanes)
     masks = list(rows.rows[access.mask]) if access.mask else [every] * len(points)
     others = [dim for dim in range(len(sizes)) if dim != last]
     for n, at in enumerate(points):
         if last in access.clipped:
-            masks[n] = code.apply(arith.AndIOp, masks[n], before_end)
+            masks[n] = builder.apply(arith.AndIOp, masks[n], before_end)
         masks[n] = rows.under(
             within(at, [d for d in access.clipped if d != last], "slt"), masks[n]
         )
     if checks:
         # A stray is a lane that is active although it lies outside the buffer.
-        before_start = rows.below(code.sub(0, start), lanes)
-        inside = code.apply(arith.XOrIOp, before_end, before_start)
-        strays = rows.splat(code.flag(False), lanes)
+        before_start = rows.below(builder.subtract(0, start), lanes)
+        inside = builder.apply(arith.XOrIOp, before_end, before_start)
+        strays = rows.splat(builder.flag(False), lanes)
         for mask, at in zip(masks, points, strict=True):
             valid = rows.under(within(at, others, "ult"), inside)
-            invalid = code.apply(arith.XOrIOp, valid, every)
-            strays = code.apply(
-                arith.OrIOp, strays, code.apply(arith.AndIOp, mask, invalid)
+            invalid = builder.apply(arith.XOrIOp, valid, every)
+            strays = builder.apply(
+                arith.OrIOp, strays, builder.apply(arith.AndIOp, mask, invalid)
             )
         name = intrinsic_name("vector.reduce.or", strays.type)
-        require(code.negate(*_intrinsic(rows, name, [strays], i1)))
+        require(builder.negate(*_intrinsic(rows, name, [strays], i1)))
     return list(zip(addresses, masks, strict=True))
 
 
@@ -193,11 +195,11 @@ def lower_row_access(
     access = replace(access, mask=mask or access.mask)
     if op.results and access.mask and access.rest is None:
         return None
-    shape, code = list(access.moving.values()), rows.code
+    shape, builder = list(access.moving.values()), rows.builder
     type_ = VectorType(scalar_of(access.vector.type), shape[-1:])
     targets = _row_addresses(rows, op, access, checks)
     order = [list(access.moving).index(dim) for dim in access.dims if dim is not None]
-    alignment = code.constant(item_bytes(op, access.buffer.type, 64), i32)
+    alignment = builder.constant(item_bytes(op, access.buffer.type, 64), i32)
     if not op.results:
         block = rows.parts(rows.grid(access.vector).transpose(np.argsort(order)))
         for row, (address, active) in zip(block, targets, strict=True):

@@ -25,7 +25,7 @@ from xdsl_bufferize.dialects.vector import (
 )
 from xdsl_bufferize.dialects.verifying import scalar_of
 
-_MOST_STEPS = 1024
+_MAX_STEPS = 1024
 """An op that would take more steps on rows than this runs as loops instead."""
 
 
@@ -63,7 +63,7 @@ def _accumulate(
     new rows, or None if that would take too many steps.
     """
     totals, lanes = list(rows.rows[start]), lanes_of(start)[-1]
-    if grids[0].size > _MOST_STEPS * lanes:
+    if grids[0].size > _MAX_STEPS * lanes:
         return None
     terms = [grid.reshape(-1, lanes) for grid in grids]
     for n, factors in enumerate(zip(*terms, strict=True)):
@@ -71,7 +71,7 @@ def _accumulate(
         new = step(old, *map(rows.row, factors))
         if mask is not None:
             active = rows.row(mask.reshape(-1, lanes)[n])
-            new = rows.code.value(arith.SelectOp(active, new, old))
+            new = rows.builder.value(arith.SelectOp(active, new, old))
         totals[n % len(totals)] = new
     return totals
 
@@ -92,7 +92,7 @@ def _contract(
     if not dims[-1] or len(set(map(scalar_of, op.operand_types))) > 1:
         return None
     order = [*(dim for dim in sorted(sizes) if dim not in dims[-1]), *dims[-1]]
-    if prod(shape := [sizes[dim] for dim in order]) > _MOST_STEPS * shape[-1]:
+    if prod(shape := [sizes[dim] for dim in order]) > _MAX_STEPS * shape[-1]:
         return None
     # Spread both factors over all loops, so that equal positions are multiplied.
     point = dict(zip(order, np.indices(shape), strict=True))
@@ -123,7 +123,7 @@ def _outer_product(
         if kind != "add" or not isinstance(scalar_of(total.type), AnyFloat):
             return combine(rows, kind, total, combine(rows, "mul", a, b))
         made = math.FmaOp.create(operands=[a, b, total], result_types=[total.type])
-        return rows.code.value(made)
+        return rows.builder.value(made)
 
     return _accumulate(rows, op.acc, grids, mask, step)
 

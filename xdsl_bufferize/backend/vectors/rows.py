@@ -18,7 +18,6 @@ from xdsl.dialects import arith, func, ptr, vector
 from xdsl.dialects.builtin import (
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
-    IntegerAttr,
     VectorType,
     f32,
     f64,
@@ -38,9 +37,9 @@ from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.shaped import is_buffer
 from xdsl_bufferize.value_types.slices import Index
 
-_MOST_ROWS, _MOST_LANES = 128, 2048
+_MAX_ROWS, _MAX_LANES = 128, 2048
 """A vector with more rows or more lanes than these stays in a stack slot."""
-_MOST_BLENDED_LANES = 1 << 14
+_MAX_BLENDED_LANES = 1 << 14
 _ELEMENTS = (i1, i8, i16, i32, i64, INDEX, f32, f64)
 
 
@@ -62,7 +61,7 @@ def in_rows(type_: Attribute) -> bool:
     if not is_vector(type_) or type_.get_num_scalable_dims():
         return False
     shape = type_.get_shape()
-    is_small = 0 < prod(shape) <= _MOST_LANES and prod(shape[:-1]) <= _MOST_ROWS
+    is_small = 0 < prod(shape) <= _MAX_LANES and prod(shape[:-1]) <= _MAX_ROWS
     return bool(shape) and is_small and type_.element_type in _ELEMENTS
 
 
@@ -86,7 +85,7 @@ def is_scattered(grid: Grid) -> bool:
         return False
     rows = grid.reshape(-1, grid.shape[-1])
     blends = sum(len({lane.row for lane in row}) - 1 for row in rows)
-    return blends * grid.shape[-1] > _MOST_BLENDED_LANES
+    return blends * grid.shape[-1] > _MAX_BLENDED_LANES
 
 
 class Rows(Vectors):
@@ -124,21 +123,23 @@ class Rows(Vectors):
     def load_row(self, address: SSAValue, type_: VectorType) -> SSAValue:
         """Load a row. In memory, each `i1` takes a byte."""
         if type_.element_type != i1:
-            return self.code.value(ptr.LoadOp(address, type_))
+            return self.builder.value(ptr.LoadOp(address, type_))
         bytes_ = self.load_row(address, VectorType(i8, type_.get_shape()))
-        return self.compare("ne", bytes_, self.code.constant(0, i8))
+        return self.compare("ne", bytes_, self.builder.constant(0, i8))
 
     def store_row(self, address: SSAValue, row: SSAValue) -> None:
         if scalar_of(row.type) == i1:
-            row = self.code.convert(arith.ExtUIOp, row, VectorType(i8, lanes_of(row)))
-        self.code.insert(ptr.StoreOp(address, row))
+            row = self.builder.convert(
+                arith.ExtUIOp, row, VectorType(i8, lanes_of(row))
+            )
+        self.builder.insert(ptr.StoreOp(address, row))
 
     def _in_slot(self, slot: SSAValue, type_: Attribute) -> Iterator[SSAValue]:
         """Return the address of each row of a vector in its slot."""
         *outer, lanes = dimensions_of(type_)
         size = lanes * (element_bytes(scalar_of(type_)) or 0)
-        start = self.code.value(ptr.ToPtrOp(slot))
-        return (self.code.moved(start, n * size) for n in range(prod(outer)))
+        start = self.builder.value(ptr.ToPtrOp(slot))
+        return (self.builder.pointer_add(start, n * size) for n in range(prod(outer)))
 
     def spill(self, value: SSAValue) -> None:
         """Store an old vector's rows in a new slot."""
@@ -160,49 +161,43 @@ class Rows(Vectors):
         return grid_of(self.send(value), lanes_of(value))
 
     def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
-        return self.code.value(
+        return self.builder.value(
             vector.BroadcastOp(scalar, VectorType(scalar.type, [lanes]))
         )
 
     def compare(self, predicate: str, row: SSAValue, scalar: SSAValue) -> SSAValue:
         """Compare each lane of an integer row with a scalar."""
         (lanes,) = lanes_of(row)
-        number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)
-        made = arith.CmpiOp.create(
-            operands=[row, self.splat(scalar, lanes)],
-            result_types=[VectorType(i1, [lanes])],
-            properties={"predicate": IntegerAttr(number, i64)},
-        )
-        return self.code.value(made)
+        return self.builder.compare_values(predicate, row, self.splat(scalar, lanes))
 
     def below(self, end: Index, lanes: int) -> SSAValue:
         """Return the mask of the lanes whose number is less than `end`."""
-        code = self.code
-        end = code.apply(arith.MinSIOp, code.apply(arith.MaxSIOp, end, 0), lanes)
+        builder = self.builder
+        end = builder.apply(arith.MinSIOp, builder.apply(arith.MaxSIOp, end, 0), lanes)
         numbers = DenseIntOrFPElementsAttr.from_list(
             VectorType(i32, [lanes]), range(lanes)
         )
-        steps = code.value(arith.ConstantOp(numbers))
-        return self.compare("slt", steps, code.resize(end, i32, signed=True))
+        steps = builder.value(arith.ConstantOp(numbers))
+        return self.compare("slt", steps, builder.resize(end, i32, signed=True))
 
     def under(self, flag: Flag, mask: SSAValue) -> SSAValue:
         """Return the mask if the flag holds, and otherwise a mask with no lane set."""
         if flag is True:
             return mask
-        all_ = self.splat(self.code.flag(flag), lanes_of(mask)[0])
-        return self.code.apply(arith.AndIOp, mask, all_)
+        all_ = self.splat(self.builder.flag(flag), lanes_of(mask)[0])
+        return self.builder.apply(arith.AndIOp, mask, all_)
 
     def shuffle(self, a: SSAValue, b: SSAValue, picks: Sequence[int]) -> SSAValue:
         """Pick lanes from two rows. Those of `b` are numbered on from those of `a`."""
         type_ = VectorType(scalar_of(a.type), [len(picks)])
         mask = DenseArrayBase.from_list(i64, picks)
-        return self.code.value(vector.ShuffleOp(a, b, mask, result_type=type_))
+        return self.builder.value(vector.ShuffleOp(a, b, mask, result_type=type_))
 
     def scalar(self, lane: Lane) -> SSAValue:
         """Extract one lane as a scalar."""
         if not is_vector(type_ := lane.row.type):
             return lane.row
-        return self.code.value(
+        return self.builder.value(
             vector.ExtractOp(lane.row, [lane.number], scalar_of(type_))
         )
 

@@ -7,11 +7,8 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
-    IntegerAttr,
     MemRefType,
     UnrankedMemRefType,
-    i1,
-    i64,
 )
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -19,14 +16,10 @@ from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ranked_source
 from xdsl_bufferize.value_types.shaped import NO_SPACE, strides_and_offset
-
-_PREDICATES = {
-    name: IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(name), i64)
-    for name in ("eq", "ne")
-}
 
 
 def can_allocate(type_: Attribute) -> bool:
@@ -45,7 +38,7 @@ def can_clone(value: SSAValue) -> bool:
     return isinstance(type_, UnrankedMemRefType) or can_allocate(type_)
 
 
-class HeapBuilder(MemrefBuilder):
+class HeapBuilder(MemrefBuilder, IndexBuilder):
     def address(self, buffer: SSAValue) -> SSAValue:
         return self.value(
             memref.ExtractAlignedPointerAsIndexOp.create(
@@ -54,18 +47,10 @@ class HeapBuilder(MemrefBuilder):
         )
 
     def equal(self, a: SSAValue, b: SSAValue) -> SSAValue:
-        return self._test("eq", a, b)
+        return self.compare_values("eq", a, b)
 
     def differ(self, a: SSAValue, b: SSAValue) -> SSAValue:
-        return self._test("ne", a, b)
-
-    def _test(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
-        properties = {"predicate": _PREDICATES[predicate]}
-        return self.value(
-            arith.CmpiOp.create(
-                operands=[a, b], result_types=[i1], properties=properties
-            )
-        )
+        return self.compare_values("ne", a, b)
 
     def free(self, buffer: SSAValue, when: Flag = True, partial: bool = False) -> None:
         """Frees a buffer if `when` holds. `partial` says that it may be a view."""
@@ -82,9 +67,9 @@ class HeapBuilder(MemrefBuilder):
         if unless is True:
             return buffer
         if unless is not False:
-            keep = self._region(lambda _: [buffer], Block())
-            copy = self._region(lambda e: [e.clone(buffer)], Block())
-            return self.value(scf.IfOp(unless, [buffer.type], keep, copy))
+            return self.if_else(unless, lambda: [buffer], lambda: [self.clone(buffer)])[
+                0
+            ]
         source = ranked_source(buffer)
         if isa(source.type, MemRefType):
             new = self.new_buffer(source.type, self.sizes(source))

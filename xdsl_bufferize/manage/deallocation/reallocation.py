@@ -3,15 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, UnitAttr
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import (
     PatternRewriter,
     RewritePattern,
     op_type_rewrite_pattern,
 )
-from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.dialects.memref import ReallocOp
@@ -20,6 +19,7 @@ from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.ir.reasons import Reason
+from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.utils.graphs import reachable
 from xdsl_bufferize.value_types.shaped import all_sizes
 from xdsl_bufferize.value_types.slices import Index
@@ -97,19 +97,22 @@ class ExpandRealloc(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /) -> None:
-        emit, type_ = MemrefBuilder.before(op, rewriter), op.result.type
+        emit, type_ = HeapBuilder.before(op, rewriter), op.result.type
         old, new = emit.index(emit.size(op.source, 0)), _new_length(op)
-        grows = emit.value(arith.CmpiOp(old, emit.index(new), "ult"))
-        regions = Region(Block()), Region(Block())
-        growing, staying = (
-            MemrefBuilder(rewriter, InsertPoint.at_end(region.block), op.location)
-            for region in regions
+
+        def grow() -> list[SSAValue]:
+            larger = _resized_copy(op, old, emit.because(_RESIZED))
+            if self.frees_old_buffer:
+                free = emit.insert(memref.DeallocOp.get(op.source))
+                free.attributes[_OUTGROWN] = UnitAttr()
+            return [larger]
+
+        def stay() -> list[SSAValue]:
+            start = memref.ReinterpretCastOp.from_dynamic(
+                op.source, [0], [new], [1], type_
+            )
+            return [emit.value(start)]
+
+        rewriter.replace(
+            op, (), emit.if_else(emit.compare("ult", old, new), grow, stay)
         )
-        larger = _resized_copy(op, old, growing.because(_RESIZED))
-        if self.frees_old_buffer:
-            free = growing.insert(memref.DeallocOp.get(op.source))
-            free.attributes[_OUTGROWN] = UnitAttr()
-        growing.insert(scf.YieldOp(larger))
-        start = memref.ReinterpretCastOp.from_dynamic(op.source, [0], [new], [1], type_)
-        staying.insert(scf.YieldOp(staying.value(start)))
-        rewriter.replace(op, (), [emit.value(scf.IfOp(grows, [type_], *regions))])

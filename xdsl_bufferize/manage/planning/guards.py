@@ -31,11 +31,13 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.analysis.form_builder import FormBuilder
 from xdsl_bufferize.analysis.memrefs.buffer_flow import branch_operands
 from xdsl_bufferize.ir.build.folding_builder import Flag
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.build.loop_editing import append_results
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.queries import ancestor_in, block_of, terminator
 from xdsl_bufferize.ir.reasons import plain_location
 from xdsl_bufferize.ir.slots import LOOPS, append_operands
+from xdsl_bufferize.manage.deallocation.heap_builder import HeapBuilder
 from xdsl_bufferize.manage.planning.lifetimes import Lifetime, Lifetimes, is_guard
 from xdsl_bufferize.value_types.linear import Linear
 
@@ -191,13 +193,14 @@ class _Threader:
         Replaces the allocation by one that runs only if the buffer is not made yet.
         """
         op, rewriter = self._allocation, self._rewriter
-        emit = MemrefBuilder.before(op, rewriter)
-        keep, make = Block([scf.YieldOp(old)]), Block()
-        buffer = emit.value(scf.IfOp(is_made, [old.type], Region(keep), Region(make)))
-        with emit.at(InsertPoint.at_end(make)):
+        emit = HeapBuilder.before(op, rewriter)
+
+        def make() -> list[SSAValue]:
             made = emit.insert(op.clone())
             made.location = op.location
-            emit.insert(scf.YieldOp(emit.cast(made.memref, old.type)))
+            return [emit.cast(made.memref, old.type)]
+
+        (buffer,) = emit.if_else(is_made, lambda: [old], make)
         state = [buffer, emit.flag(True)]
         rewriter.replace(op, (), [emit.cast(buffer, op.memref.type)])
         return state
@@ -239,7 +242,7 @@ def _will_run(block: Block, deciding: list[Linear], forms: FormBuilder) -> Flag:
         return values[0] if block.parent is op.true_region else emit.negate(values[0])
     assert op is not None
     less = "slt" if op.get_attr_or_prop("unsignedCmp") is None else "ult"
-    return emit.value(arith.CmpiOp(values[0], values[1], less))
+    return IndexBuilder.beside(emit).compare(less, values[0], values[1])
 
 
 def _moves(lifetimes: Lifetimes, buffers: Iterable[Lifetime]) -> list[GuardedMove]:

@@ -20,6 +20,7 @@ from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.form_builder import FormBuilder
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.manage.planning.limits import pack_within
 from xdsl_bufferize.manage.planning.packing import aligned, neighbours_of
@@ -147,7 +148,7 @@ class OpenLayout:
         No sum wraps around if each buffer takes at most its share of half the address
         space. The test divides, since a product could itself wrap.
         """
-        emit, units = self._emit, dict[tuple[Linear, ...], int]()
+        emit, units = IndexBuilder.beside(self._emit), dict[tuple[Linear, ...], int]()
         for unit, sizes in extents:
             if not self._is_surely_small(Extent(unit * len(extents), sizes)):
                 units[sizes] = max(unit, units.get(sizes, 1))
@@ -160,7 +161,7 @@ class OpenLayout:
             for size in outer:
                 divisor = emit.value(arith.MaxUIOp(size, emit.index(1)))
                 room = emit.value(arith.DivUIOp(room, divisor))
-            fitting.append(emit.value(arith.CmpiOp(last, room, "ule")))
+            fitting.append(emit.compare_values("ule", last, room))
         message = "out of memory: the sizes of the temporary buffers overflow"
         require(emit, emit.all(fitting), Failure.MEMORY, message)
 

@@ -85,8 +85,8 @@ def _holds_any(
     return emit.any(
         [
             emit.both(
-                emit.value(arith.CmpiOp(start, address, "ule")),
-                emit.value(arith.CmpiOp(address, end, "ult")),
+                emit.compare("ule", start, address),
+                emit.compare("ult", address, end),
             )
             for address in addresses
         ]

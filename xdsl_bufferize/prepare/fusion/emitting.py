@@ -15,10 +15,10 @@ condition, such as the inside of a pad, comes from a `tensor.extract` in an `scf
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects import arith, scf, tensor
+from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import ModuleOp, TensorType, i1
 from xdsl.dialects.linalg.ops import IndexOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
@@ -300,20 +300,15 @@ class _FusedOpEmitter:
         # As an unsigned number, a negative index is huge, so one comparison tests both
         # ends.
         is_inside = builder.all(
-            builder.value(
-                arith.CmpiOp(self._emit_index(index), builder.index(size), "ult")
-            )
+            builder.compare("ult", self._emit_index(index), size)
             for index, size in conditions
         )
-        inside, outside = Block(), Block()
-        with builder.at(InsertPoint.at_end(inside)):
-            builder.insert(scf.YieldOp(element := self._emit_element(access)))
-        with builder.at(InsertPoint.at_end(outside)):
-            builder.insert(scf.YieldOp(self._emit_selection(others, border)))
-        regions = Region(inside), Region(outside)
-        return builder.value(
-            scf.IfOp(builder.flag(is_inside), [element.type], *regions)
+        (element,) = builder.if_else(
+            builder.flag(is_inside),
+            lambda: [self._emit_element(access)],
+            lambda: [self._emit_selection(others, border)],
         )
+        return element
 
 
 def _of_same_shape(value: SSAValue, plan: FusionPlan) -> SSAValue:

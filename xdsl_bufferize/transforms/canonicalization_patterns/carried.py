@@ -1,6 +1,6 @@
 """Takes tensors and memrefs out of the loops and branches that need not carry them."""
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import scf
 from xdsl.dialects.bufferization import ToBufferOp, ToTensorOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import (
@@ -12,6 +12,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.analysis.memrefs.memref_uses import Writes, confined_users
 from xdsl_bufferize.ir.build.folding_builder import FoldingBuilder
+from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.queries import trip_count, without_casts
 from xdsl_bufferize.ir.slots import (
     Slot,
@@ -187,7 +188,7 @@ def _guard(
     otherwise.
     """
     less = "ult" if "unsignedCmp" in loop.properties else "slt"
-    has_run = builder.value(arith.CmpiOp(loop.lb, loop.ub, less))
+    has_run = IndexBuilder.beside(builder).compare_values(less, loop.lb, loop.ub)
     taken = [snapshot.clone() for _, snapshot in snapshots]
     inits = [slot.sent[0] for slot, _ in snapshots]
     then = Region(Block([*taken, scf.YieldOp(*taken)]))

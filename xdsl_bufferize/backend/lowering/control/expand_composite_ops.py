@@ -47,26 +47,28 @@ _IDENTITIES = {
 
 
 def _create(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     kind: type[Operation],
     operands: Results,
     type_: Attribute,
     **properties: Attribute,
 ) -> SSAValue:
     """Insert an op of this kind that has one result, and return that result."""
-    return code.value(
+    return builder.value(
         kind.create(operands=operands, result_types=[type_], properties=properties)
     )
 
 
-def _combined(code: ScalarBuilder, kind: int, old: SSAValue, new: SSAValue) -> SSAValue:
+def _combined(
+    builder: ScalarBuilder, kind: int, old: SSAValue, new: SSAValue
+) -> SSAValue:
     """Combine two values, as the `memref.atomic_rmw` kind with this number does."""
     name = more_memref.combining_op(kind)
-    return new if name is None else code.apply(_ARITH[name], old, new)
+    return new if name is None else builder.apply(_ARITH[name], old, new)
 
 
 def updated(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     op: memref.AtomicRMWOp | more_memref.GenericAtomicRMWOp,
     old: SSAValue,
 ) -> SSAValue:
@@ -75,53 +77,57 @@ def updated(
     of its body, if it has one, are moved out of it.
     """
     if isinstance(op, memref.AtomicRMWOp):
-        return _combined(code, op.kind.value.data, old, op.value)
-    return code.inline(op.body.block, [old])[0]
+        return _combined(builder, op.kind.value.data, old, op.value)
+    return builder.inline(op.body.block, [old])[0]
 
 
-def _identity(code: ScalarBuilder, kind: int, type_: Attribute) -> SSAValue:
+def _identity(builder: ScalarBuilder, kind: int, type_: Attribute) -> SSAValue:
     """Return the neutral element of the `memref.atomic_rmw` kind with this number."""
     name = more_memref.ATOMIC_KINDS[kind]
     if name not in ("mins", "maxs"):
-        return code.constant(_IDENTITIES.get(name, 0), type_)
-    greatest = code.apply(arith.ShRUIOp, code.constant(-1, type_), 1)
-    return greatest if name == "mins" else code.apply(arith.XOrIOp, greatest, -1)
+        return builder.constant(_IDENTITIES.get(name, 0), type_)
+    greatest = builder.apply(arith.ShRUIOp, builder.constant(-1, type_), 1)
+    return greatest if name == "mins" else builder.apply(arith.XOrIOp, greatest, -1)
 
 
-def _parallel(code: ScalarBuilder, op: affine.ParallelOp) -> Results:
+def _parallel(builder: ScalarBuilder, op: affine.ParallelOp) -> Results:
     """Turn `affine.parallel` into `scf.parallel`, or into plain loops if it reduces."""
     (lower_maps, lower_operands), (upper_maps, upper_operands) = bound_groups(op)
     starts = [
-        code.extreme(arith.MaxSIOp, code.mapped(map_, lower_operands))
+        builder.extreme(arith.MaxSIOp, builder.evaluate_map(map_, lower_operands))
         for map_ in lower_maps
     ]
     ends = [
-        code.extreme(arith.MinSIOp, code.mapped(map_, upper_operands))
+        builder.extreme(arith.MinSIOp, builder.evaluate_map(map_, upper_operands))
         for map_ in upper_maps
     ]
-    steps, kinds = [code.index(s.value.data) for s in op.steps], reduction_kinds(op)
+    steps, kinds = [builder.index(s.value.data) for s in op.steps], reduction_kinds(op)
     if steps and not kinds:
         body = op.detach_region(op.body)
         body.block.erase_op(terminator(body.block))
         body.block.add_op(scf.ReduceOp())
-        return code.insert(scf.ParallelOp(starts, ends, steps, body)).results
+        return builder.insert(scf.ParallelOp(starts, ends, steps, body)).results
 
     def iteration(point: list[Index], totals: Results) -> Results:
-        terms = zip(kinds, totals, code.inline(op.body.block, point), strict=True)
-        return [_combined(code, *each) for each in terms]
+        terms = zip(kinds, totals, builder.inline(op.body.block, point), strict=True)
+        return [_combined(builder, *each) for each in terms]
 
     initial = [
-        _identity(code, *each) for each in zip(kinds, op.result_types, strict=True)
+        _identity(builder, *each) for each in zip(kinds, op.result_types, strict=True)
     ]
-    return code.fold(list(zip(starts, ends, steps, strict=True)), initial, iteration)
+    return builder.carrying_loops(
+        list(zip(starts, ends, steps, strict=True)), initial, iteration
+    )
 
 
-def _delinearize(code: ScalarBuilder, op: more_affine.DelinearizeIndexOp) -> Results:
+def _delinearize(builder: ScalarBuilder, op: more_affine.DelinearizeIndexOp) -> Results:
     """Split an index into digits, innermost first: 7 in the basis (2, 3) is (2, 1)."""
     rest, digits = op.linear_index, list[SSAValue]()
     for size in op.basis[::-1][: len(op.multi_index) - 1]:
-        quotient = code.rounded_quotient(rest, size, up=False)
-        digits.insert(0, code.index(code.sub(rest, code.multiply(quotient, size))))
+        quotient = builder.rounded_quotient(rest, size, up=False)
+        digits.insert(
+            0, builder.index(builder.subtract(rest, builder.multiply(quotient, size)))
+        )
         rest = quotient
     return [rest, *digits]
 
@@ -135,20 +141,22 @@ def _with_element(type_: Attribute, element: Attribute) -> Attribute:
     return element
 
 
-def _splat(code: ScalarBuilder, number: float, type_: Attribute) -> SSAValue:
+def _splat(builder: ScalarBuilder, number: float, type_: Attribute) -> SSAValue:
     """Return a scalar constant, or a vector that has it in every lane."""
-    scalar = code.constant(number, scalar_of(type_))
+    scalar = builder.constant(number, scalar_of(type_))
     is_scalar = scalar.type == type_
-    return scalar if is_scalar else _create(code, vector.BroadcastOp, [scalar], type_)
+    return (
+        scalar if is_scalar else _create(builder, vector.BroadcastOp, [scalar], type_)
+    )
 
 
 def _compare_floats(
-    code: ScalarBuilder, a: SSAValue, relation: str, b: SSAValue
+    builder: ScalarBuilder, a: SSAValue, relation: str, b: SSAValue
 ) -> SSAValue:
-    return code.value(arith.CmpfOp(a, b, relation))
+    return builder.value(arith.CmpfOp(a, b, relation))
 
 
-def _flushed(code: ScalarBuilder, x: SSAValue) -> SSAValue:
+def _flushed(builder: ScalarBuilder, x: SSAValue) -> SSAValue:
     """
     Replace a subnormal float by a zero of its sign.
 
@@ -157,31 +165,33 @@ def _flushed(code: ScalarBuilder, x: SSAValue) -> SSAValue:
     """
     integer = _with_element(x.type, IntegerType(width_of(scalar_of(x.type))))
     bits, exponent = (
-        _create(code, arith.BitcastOp, [each], integer)
-        for each in (x, _splat(code, inf, x.type))
+        _create(builder, arith.BitcastOp, [each], integer)
+        for each in (x, _splat(builder, inf, x.type))
     )
-    masked = code.apply(arith.AndIOp, bits, exponent)
-    is_tiny = code.value(arith.CmpiOp(masked, _splat(code, 0, integer), "eq"))
-    zero = code.value(math.CopySignOp(_splat(code, 0, x.type), x))
-    return code.select(is_tiny, zero, x)
+    masked = builder.apply(arith.AndIOp, bits, exponent)
+    is_tiny = builder.compare_values("eq", masked, _splat(builder, 0, integer))
+    zero = builder.value(math.CopySignOp(_splat(builder, 0, x.type), x))
+    return builder.select(is_tiny, zero, x)
 
 
-def _reshaped(code: ScalarBuilder, value: SSAValue, *shape: int) -> SSAValue:
+def _reshaped(builder: ScalarBuilder, value: SSAValue, *shape: int) -> SSAValue:
     type_ = VectorType(scalar_of(value.type), shape)
-    return _create(code, more_vector.ShapeCastOp, [value], type_)
+    return _create(builder, more_vector.ShapeCastOp, [value], type_)
 
 
 def _picked(
-    code: ScalarBuilder, sources: Results, picks: Sequence[int], type_: Attribute
+    builder: ScalarBuilder, sources: Results, picks: Sequence[int], type_: Attribute
 ) -> SSAValue:
     """
     Build a vector from these lanes of two others. The lanes are numbered in row-major
     order, through the first source and on into the second.
     """
-    flat = [_reshaped(code, each, prod(dimensions_of(each.type))) for each in sources]
+    flat = [
+        _reshaped(builder, each, prod(dimensions_of(each.type))) for each in sources
+    ]
     line = VectorType(scalar_of(type_), [len(picks)])
-    picked = _create(code, vector.ShuffleOp, flat, line, mask=int_array(picks))
-    return _create(code, more_vector.ShapeCastOp, [picked], type_)
+    picked = _create(builder, vector.ShuffleOp, flat, line, mask=int_array(picks))
+    return _create(builder, more_vector.ShapeCastOp, [picked], type_)
 
 
 def _i64_array(*values: int) -> Attribute:
@@ -189,11 +199,11 @@ def _i64_array(*values: int) -> Attribute:
 
 
 def _extract_slice(
-    code: ScalarBuilder, whole: SSAValue, at: Sequence[int], type_: Attribute
+    builder: ScalarBuilder, whole: SSAValue, at: Sequence[int], type_: Attribute
 ):
     """Return the part of a vector that starts at `at`, and has this type."""
     return _create(
-        code,
+        builder,
         more_vector.ExtractStridedSliceOp,
         [whole],
         type_,
@@ -204,11 +214,11 @@ def _extract_slice(
 
 
 def _insert_slice(
-    code: ScalarBuilder, whole: SSAValue, at: Sequence[int], part: SSAValue
+    builder: ScalarBuilder, whole: SSAValue, at: Sequence[int], part: SSAValue
 ):
     """Return the vector `whole`, with `part` put in from `at` on."""
     return _create(
-        code,
+        builder,
         more_vector.InsertStridedSliceOp,
         [part, whole],
         whole.type,
@@ -218,7 +228,7 @@ def _insert_slice(
 
 
 def _scanned(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     kind: vector.CombiningKindAttr,
     source: SSAValue,
     dim: int,
@@ -233,116 +243,131 @@ def _scanned(
     """
     shape = dimensions_of(source.type)
     outer, inner = prod(shape[:dim]), prod(shape[dim + 1 :])
-    totals = source = _reshaped(code, source, outer, shape[dim], inner)
+    totals = source = _reshaped(builder, source, outer, shape[dim], inner)
     layer = VectorType(scalar_of(source.type), [outer, 1, inner])
     total = _reshaped(
-        code, initial or _extract_slice(code, source, (0, 0, 0), layer), outer, inner
+        builder,
+        initial or _extract_slice(builder, source, (0, 0, 0), layer),
+        outer,
+        inner,
     )
     for i in range(shape[dim]):
         if i:
             position = i if initial is None else i - 1
-            term = _extract_slice(code, source, (0, position, 0), layer)
-            total = code.value(more_vector.MultiDimReductionOp(kind, term, total, [1]))
+            term = _extract_slice(builder, source, (0, position, 0), layer)
+            total = builder.value(
+                more_vector.MultiDimReductionOp(kind, term, total, [1])
+            )
         totals = _insert_slice(
-            code, totals, (0, i, 0), _reshaped(code, total, outer, 1, inner)
+            builder, totals, (0, i, 0), _reshaped(builder, total, outer, 1, inner)
         )
     return totals, total
 
 
-def _packed_offsets(code: ScalarBuilder, mask: SSAValue) -> SSAValue:
+def _packed_offsets(builder: ScalarBuilder, mask: SSAValue) -> SSAValue:
     """Count the set lanes before each lane: [1, 0, 1, 1] gives [0, 1, 1, 2]."""
-    counts = _create(code, arith.ExtUIOp, [mask], _with_element(mask.type, i32))
-    flat = _reshaped(code, counts, prod(dimensions_of(mask.type)))
+    counts = _create(builder, arith.ExtUIOp, [mask], _with_element(mask.type, i32))
+    flat = _reshaped(builder, counts, prod(dimensions_of(mask.type)))
     add = vector.CombiningKindAttr(vector.CombiningKindFlag.ADD)
-    offsets, _ = _scanned(code, add, flat, 0, _splat(code, 0, VectorType(i32, [1])))
-    return _create(code, more_vector.ShapeCastOp, [offsets], counts.type)
+    offsets, _ = _scanned(
+        builder, add, flat, 0, _splat(builder, 0, VectorType(i32, [1]))
+    )
+    return _create(builder, more_vector.ShapeCastOp, [offsets], counts.type)
 
 
-def _expand_vector_op(code: ScalarBuilder, op: Operation) -> Results | None:
+def _expand_vector_op(builder: ScalarBuilder, op: Operation) -> Results | None:
     """Emit a composite vector op and return its results, or None for other ops."""
     match op:
         case lanes.InterleaveOp():
             count = prod(dimensions_of(op.lhs.type))
             picks = [lane + side for lane in range(count) for side in (0, count)]
-            return [_picked(code, op.operands, picks, op.result.type)]
+            return [_picked(builder, op.operands, picks, op.result.type)]
         case lanes.DeinterleaveOp():
             every = range(prod(dimensions_of(op.source.type)))
             return [
-                _picked(code, [op.source] * 2, every[first::2], op.even.type)
+                _picked(builder, [op.source] * 2, every[first::2], op.even.type)
                 for first in (0, 1)
             ]
         case lanes.ToElementsOp():
             points = product(*map(range, dimensions_of(op.source.type)))
             element = scalar_of(op.source.type)
-            return [code.value(vector.ExtractOp(op.source, p, element)) for p in points]
+            return [
+                builder.value(vector.ExtractOp(op.source, p, element)) for p in points
+            ]
         case lanes.ScanOp():
             initial = None if op.inclusive.value.data else op.initial_value
             both = _scanned(
-                code, op.kind, op.source, op.reduction_dim.value.data, initial
+                builder, op.kind, op.source, op.reduction_dim.value.data, initial
             )
             return [
-                _create(code, more_vector.ShapeCastOp, [value], type_)
+                _create(builder, more_vector.ShapeCastOp, [value], type_)
                 for value, type_ in zip(both, op.result_types, strict=True)
             ]
         case lanes.PackedAccess():
-            offsets = _packed_offsets(code, op.mask)
+            offsets = _packed_offsets(builder, op.mask)
             kind = more_vector.GatherOp if op.results else more_vector.ScatterOp
             access = kind(op.base, op.indices, offsets, op.mask, op.lanes)
-            return code.insert(access).results
+            return builder.insert(access).results
         case lanes.VscaleOp():
-            return [code.index(1)]
+            return [builder.index(1)]
         case _:
             return None
 
 
-def _expand_arith_op(code: ScalarBuilder, op: Operation) -> Results | None:
+def _expand_arith_op(builder: ScalarBuilder, op: Operation) -> Results | None:
     """Emit a composite arith or vector op and return its results, or else None."""
     match op:
         case more_arith.ConvertFOp():
             wide = _create(
-                code, arith.ExtFOp, [op.input], _with_element(op.input.type, f32)
+                builder, arith.ExtFOp, [op.input], _with_element(op.input.type, f32)
             )
             return [
-                _create(code, arith.TruncFOp, [wide], op.result.type, **op.properties)
+                _create(
+                    builder, arith.TruncFOp, [wide], op.result.type, **op.properties
+                )
             ]
         case more_arith.FlushDenormalsOp():
-            return [_flushed(code, op.operand)]
+            return [_flushed(builder, op.operand)]
         case more_arith.MaximumNumFOp() | more_arith.MinimumNumFOp():
             is_max = isinstance(op, more_arith.MaximumNumFOp)
-            a = code.select(
-                _compare_floats(code, op.lhs, "uno", op.lhs), op.rhs, op.lhs
+            a = builder.select(
+                _compare_floats(builder, op.lhs, "uno", op.lhs), op.rhs, op.lhs
             )
-            b = code.select(_compare_floats(code, op.rhs, "uno", op.rhs), a, op.rhs)
-            return [code.apply(arith.MaximumfOp if is_max else arith.MinimumfOp, a, b)]
+            b = builder.select(
+                _compare_floats(builder, op.rhs, "uno", op.rhs), a, op.rhs
+            )
+            return [
+                builder.apply(arith.MaximumfOp if is_max else arith.MinimumfOp, a, b)
+            ]
         case more_arith.SubUIExtendedOp():
-            borrow = code.value(arith.CmpiOp(op.lhs, op.rhs, "ult"))
-            return [code.apply(arith.SubiOp, op.lhs, op.rhs), borrow]
+            borrow = builder.compare_values("ult", op.lhs, op.rhs)
+            return [builder.apply(arith.SubiOp, op.lhs, op.rhs), borrow]
         case _:
-            return _expand_vector_op(code, op)
+            return _expand_vector_op(builder, op)
 
 
-def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
+def _expand(builder: ScalarBuilder, op: Operation) -> Results | None:
     """Emit any composite op and return its results, or None if the op is not one."""
     match op:
         case affine.ParallelOp():
-            return _parallel(code, op)
+            return _parallel(builder, op)
         case more_affine.DelinearizeIndexOp():
-            return _delinearize(code, op)
+            return _delinearize(builder, op)
         case more_affine.LinearizeIndexOp():
             inner = op.basis[len(op.basis) - len(op.multi_index) + 1 :]
-            strides = code.row_major([1, *inner])
-            return [code.index(code.dot(op.multi_index, strides, 0))]
+            strides = builder.row_major([1, *inner])
+            return [builder.index(builder.dot(op.multi_index, strides, 0))]
         case affine.VectorLoadOp():
-            at = map(code.index, code.mapped(op.map.data, op.indices))
-            return [_create(code, vector.LoadOp, [op.memref, *at], op.result.type)]
+            at = map(builder.index, builder.evaluate_map(op.map.data, op.indices))
+            return [_create(builder, vector.LoadOp, [op.memref, *at], op.result.type)]
         case affine.VectorStoreOp():
-            at = map(code.index, code.mapped(op.map.data, op.indices))
-            return code.insert(vector.StoreOp(op.value, op.memref, list(at))).results
+            at = map(builder.index, builder.evaluate_map(op.map.data, op.indices))
+            return builder.insert(vector.StoreOp(op.value, op.memref, list(at))).results
         case memref.AtomicRMWOp() | more_memref.GenericAtomicRMWOp():
             # A plain load and store will do, since a target with threads has already
             # run `lower-atomics`.
-            old = code.load(op.memref, op.indices)
-            code.store(updated(code, op, old), op.memref, op.indices)
+            old = builder.load(op.memref, op.indices)
+            builder.store(updated(builder, op, old), op.memref, op.indices)
             return [old]
         case more_memref.DistinctObjectsOp():
             return op.sources
@@ -351,7 +376,7 @@ def _expand(code: ScalarBuilder, op: Operation) -> Results | None:
         case more_memref.Prefetch():
             return ()
         case _:
-            return _expand_arith_op(code, op)
+            return _expand_arith_op(builder, op)
 
 
 class ExpandCompositeOps(RewritePattern):

@@ -35,7 +35,7 @@ cost more than it could save.
 _INDEX_BITS = 64
 
 
-def _slices_are_apart(code: SpanBuilder, write: Access, other: Access) -> Flag:
+def _slices_are_apart(builder: SpanBuilder, write: Access, other: Access) -> Flag:
     """
     Test whether two slices of one memref are disjoint along some dimension.
 
@@ -49,15 +49,15 @@ def _slices_are_apart(code: SpanBuilder, write: Access, other: Access) -> Flag:
     for pair in zip(first, second, strict=True):
         extents: list[list[Index]] = []
         for start, size, step in pair:
-            last = code.add(start, code.multiply(code.sub(size, 1), step))
+            last = builder.add(start, builder.multiply(builder.subtract(size, 1), step))
             kinds = arith.MinSIOp, arith.MaxSIOp
-            extents.append([code.apply(kind, start, last) for kind in kinds])
-        flags.append(code.spans_are_apart(*extents))
-    return code.any(flags)
+            extents.append([builder.apply(kind, start, last) for kind in kinds])
+        flags.append(builder.spans_are_apart(*extents))
+    return builder.any(flags)
 
 
 def _is_harmless(
-    code: SpanBuilder, op: Operation, write: Access, other: Access
+    builder: SpanBuilder, op: Operation, write: Access, other: Access
 ) -> Flag:
     """
     Test whether the op's iterations may be reordered despite these two accesses.
@@ -68,17 +68,19 @@ def _is_harmless(
     a, b = write.buffer, other.buffer
     if not is_ranked(b.type) or op.is_ancestor(b.owner):
         return False
-    spans = [code.span(op, buffer, _INDEX_BITS) for buffer in (a, b)]
-    is_apart = code.either(
-        code.spans_are_apart(*spans), _slices_are_apart(code, write, other)
+    spans = [builder.span(op, buffer, _INDEX_BITS) for buffer in (a, b)]
+    is_apart = builder.either(
+        builder.spans_are_apart(*spans), _slices_are_apart(builder, write, other)
     )
     sizes = {item_bytes(op, buffer.type, _INDEX_BITS) for buffer in (a, b)}
     if write.map != other.map or not is_one_to_one(write.map) or len(sizes) > 1:
         return is_apart
     numbers = zip(
-        (*spans[0], *code.strides(a)), (*spans[1], *code.strides(b)), strict=True
+        (*spans[0], *builder.strides(a)), (*spans[1], *builder.strides(b)), strict=True
     )
-    return code.either(is_apart, code.all(code.compare("eq", *n) for n in numbers))
+    return builder.either(
+        is_apart, builder.all(builder.compare("eq", *n) for n in numbers)
+    )
 
 
 @dataclass
@@ -92,16 +94,18 @@ class GuardOverlappingOps(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not (doubts := list(self.overlaps.doubts(op))):
             return
-        code = SpanBuilder.before(op, rewriter)
+        builder = SpanBuilder.before(op, rewriter)
         sizes = [static_bytes(each) for each in op.operand_types if is_buffer(each)]
         is_harmless: Flag = False
         if any(size is None or size > _FEW_BYTES for size in sizes):
-            is_harmless = code.all(_is_harmless(code, op, *pair) for pair in doubts)
+            is_harmless = builder.all(
+                _is_harmless(builder, op, *pair) for pair in doubts
+            )
         if is_harmless is not False:
-            with code.when(is_harmless):
-                code.insert(op.clone())
-        with code.when(code.negate(is_harmless)):
-            lower_to_loops(code, op, in_order=True)
+            with builder.when(is_harmless):
+                builder.insert(op.clone())
+        with builder.when(builder.negate(is_harmless)):
+            lower_to_loops(builder, op, in_order=True)
         rewriter.erase(op)
 
 

@@ -25,21 +25,21 @@ from xdsl_bufferize.ir.build.folding_builder import unit_slice
 from xdsl_bufferize.value_types.shaped import is_complex
 
 
-def _to_bits(code: ScalarBuilder, number: SSAValue, stored: IntegerType) -> SSAValue:
+def _to_bits(builder: ScalarBuilder, number: SSAValue, stored: IntegerType) -> SSAValue:
     """Return the integer that a store of this number would write to memory."""
     width = width_of(number.type)
     if isinstance(number.type, AnyFloat):
-        bits = code.convert(arith.BitcastOp, number, IntegerType(width))
-        return code.resize(bits, stored, signed=False)
-    return code.resize(number, stored, signed=width > 1)
+        bits = builder.convert(arith.BitcastOp, number, IntegerType(width))
+        return builder.resize(bits, stored, signed=False)
+    return builder.resize(number, stored, signed=width > 1)
 
 
-def _from_bits(code: ScalarBuilder, bits: SSAValue, type_: Attribute) -> SSAValue:
+def _from_bits(builder: ScalarBuilder, bits: SSAValue, type_: Attribute) -> SSAValue:
     """Return the number of this type that a load of these bits would give."""
     if isinstance(type_, AnyFloat):
-        bits = code.resize(bits, IntegerType(type_.bitwidth), signed=False)
-        return code.convert(arith.BitcastOp, bits, type_)
-    return code.resize(bits, type_, signed=True)
+        bits = builder.resize(bits, IntegerType(type_.bitwidth), signed=False)
+        return builder.convert(arith.BitcastOp, bits, type_)
+    return builder.resize(bits, type_, signed=True)
 
 
 class LowerAtomics(RewritePattern):
@@ -47,30 +47,32 @@ class LowerAtomics(RewritePattern):
     def match_and_rewrite(
         self, op: memref.AtomicRMWOp | GenericAtomicRMWOp, rewriter: PatternRewriter, /
     ) -> None:
-        code, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
+        builder, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
         size = item_bytes(op, op.memref.type, 64)
         if size not in runtime.COMPARE_EXCHANGE or is_complex(type_):
             raise unsupported(op, f"on {type_}, which cannot be updated atomically")
         stored = IntegerType(8 * size)
-        guess = _to_bits(code, code.load(op.memref, op.indices), stored)
+        guess = _to_bits(builder, builder.load(op.memref, op.indices), stored)
         element = unit_slice(op.indices, [1] * len(op.indices))
         view = (
-            code.subview(op.memref, element, op.memref.type)
+            builder.subview(op.memref, element, op.memref.type)
             if op.indices
             else op.memref
         )
-        address = code.value(ptr.ToPtrOp(view))
+        address = builder.value(ptr.ToPtrOp(view))
         attempt, again = Block(arg_types=[stored]), Block(arg_types=[stored])
-        with code.at(InsertPoint.at_end(attempt)):
+        with builder.at(InsertPoint.at_end(attempt)):
             (expected,) = attempt.args
-            new = updated(code, op, _from_bits(code, expected, type_))
-            operands = address, expected, _to_bits(code, new, stored)
-            (found,) = code.call(runtime.COMPARE_EXCHANGE[size], *operands).results
-            has_changed = code.flag(code.compare("ne", found, expected))
-            code.insert(scf.ConditionOp(has_changed, found))
+            new = updated(builder, op, _from_bits(builder, expected, type_))
+            operands = address, expected, _to_bits(builder, new, stored)
+            (found,) = builder.call(runtime.COMPARE_EXCHANGE[size], *operands).results
+            has_changed = builder.flag(builder.compare("ne", found, expected))
+            builder.insert(scf.ConditionOp(has_changed, found))
         again.add_op(scf.YieldOp(*again.args))
-        old = code.value(scf.WhileOp([guess], [stored], Region(attempt), Region(again)))
-        rewriter.replace(op, (), [_from_bits(code, old, type_)])
+        old = builder.value(
+            scf.WhileOp([guess], [stored], Region(attempt), Region(again))
+        )
+        rewriter.replace(op, (), [_from_bits(builder, old, type_)])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,14 +43,14 @@ class _Numbered(OneToOne):
 
     def _call(self, op: CallIndirectOp, numbers: range) -> Sequence[SSAValue]:
         """Emit a binary search that calls the callee, whose number is in this range."""
-        code, types = self.code, self.all_types(op.result_types)
+        builder, types = self.builder, self.all_types(op.result_types)
         if len(numbers) == 1:
             name = self._names[op.callee.type][numbers[0]]
             call = func.CallOp(name, self.send_all(op.callee_operands), types)
-            return code.insert(call).results
+            return builder.insert(call).results
         middle = len(numbers) // 2
-        return code.if_else(
-            code.compare("ult", self.values[op.callee], numbers[middle]),
+        return builder.if_else(
+            builder.compare("ult", self.values[op.callee], numbers[middle]),
             lambda: self._call(op, numbers[:middle]),
             lambda: self._call(op, numbers[middle:]),
         )
@@ -58,7 +58,7 @@ class _Numbered(OneToOne):
     def translate(self, op: Operation) -> None:
         if isinstance(op, ConstantOp):
             number = self._names[op.result.type].index(op.value.string_value())
-            self.values[op.result] = self.code.index(number)
+            self.values[op.result] = self.builder.index(number)
         elif isinstance(op, CallIndirectOp):
             if op.callee.type not in self._names:
                 raise unsupported(op, "of a type that no func.constant has")

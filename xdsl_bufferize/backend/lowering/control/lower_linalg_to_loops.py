@@ -36,12 +36,12 @@ def buffer_operands(view: Structured) -> list[tuple[SSAValue, AffineMap]]:
     return [pair for pair in pairs if is_buffer(pair[0].type)]
 
 
-def loop_sizes(code: ScalarBuilder, op: Operation, view: Structured) -> list[Index]:
+def loop_sizes(builder: ScalarBuilder, op: Operation, view: Structured) -> list[Index]:
     """Return each loop's trip count, as a number if some operand has it statically."""
     static = view.loop_sizes()
     if static is None:
         raise unsupported(op, "with a loop whose size no operand gives")
-    measured = cache(code.sizes)
+    measured = cache(builder.sizes)
     sizes: list[Index] = []
     for size, dimensions in zip(static, view.loop_dimensions(), strict=True):
         buffer, axis = dimensions[0]
@@ -93,10 +93,10 @@ def _loop_order(view: Structured, in_order: bool) -> tuple[list[int], list[int],
 
 
 def _lower_structured(
-    code: ScalarBuilder, op: Operation, view: Structured, in_order: bool
+    builder: ScalarBuilder, op: Operation, view: Structured, in_order: bool
 ) -> None:
     """Emit the loops of a linalg op, and move its body into them."""
-    sizes = loop_sizes(code, op, view)
+    sizes = loop_sizes(builder, op, view)
     outer, inner, independent = _loop_order(view, in_order)
     operands = list(zip((*view.inputs, *view.outputs), view.indexing_maps, strict=True))
     inputs, outputs = operands[: len(view.inputs)], operands[len(view.inputs) :]
@@ -109,14 +109,14 @@ def _lower_structured(
         """
         if not is_buffer(operand.type):
             return operand
-        return code.load(operand, code.mapped(map_, point))
+        return builder.load(operand, builder.evaluate_map(map_, point))
 
     def iteration(indices: list[Index], totals: Sequence[Index]) -> Sequence[SSAValue]:
         """Emit the body at these indices of the inner loops, and return its yields."""
         for dim, index in zip(inner, indices, strict=True):
             point[dim] = index
         for index_op in [each for each in view.body.walk() if type(each) is IndexOp]:
-            index = code.index(point[index_op.dim.value.data])
+            index = builder.index(point[index_op.dim.value.data])
             index_op.results[0].replace_all_uses_with(index)
             index_op.detach()
             index_op.erase()
@@ -125,32 +125,34 @@ def _lower_structured(
             element(*pair) if argument.first_use else 0
             for pair, argument in zip(inputs, arguments, strict=False)
         ]
-        return code.inline(view.body, [*elements, *totals][: len(arguments)])
+        return builder.inline(view.body, [*elements, *totals][: len(arguments)])
 
     independent = independent and sizes[outer[-1]] != 1
-    with code.loops([sizes[dim] for dim in outer], independent) as indices:
+    with builder.loops([sizes[dim] for dim in outer], independent) as indices:
         for dim, index in zip(outer, indices, strict=True):
             point[dim] = index
         if inner:
             bounds = [(0, sizes[dim], 1) for dim in inner]
-            results = code.fold(bounds, [element(*pair) for pair in outputs], iteration)
+            results = builder.carrying_loops(
+                bounds, [element(*pair) for pair in outputs], iteration
+            )
         else:
             read = zip(outputs, arguments[len(inputs) :], strict=False)
             old = [element(*pair) if arg.first_use else 0 for pair, arg in read]
             results = iteration([], old)
         for (buffer, map_), result in zip(outputs, results, strict=True):
-            code.store(result, buffer, code.mapped(map_, point))
+            builder.store(result, buffer, builder.evaluate_map(map_, point))
 
 
-def _lower_softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
+def _lower_softmax(builder: ScalarBuilder, op: SoftmaxOp) -> None:
     """
     Emit three loops over each row: the first finds its maximum, the second stores and
     sums `exp(x - maximum)`, and the third divides by the sum.
     """
     source, target = op.operands
-    axis, sizes = op.dimension.value.data, code.sizes(source)
+    axis, sizes = op.dimension.value.data, builder.sizes(source)
     type_, along = element_of(source.type), [(0, sizes[axis], 1)]
-    with code.loops([*sizes[:axis], *sizes[axis + 1 :]]) as row:
+    with builder.loops([*sizes[:axis], *sizes[axis + 1 :]]) as row:
 
         def at(index: Sequence[Index]) -> list[Index]:
             return [*row[:axis], *index, *row[axis:]]
@@ -159,38 +161,46 @@ def _lower_softmax(code: ScalarBuilder, op: SoftmaxOp) -> None:
             index: list[Index], maximum: Sequence[SSAValue]
         ) -> list[SSAValue]:
             return [
-                code.apply(arith.MaximumfOp, maximum[0], code.load(source, at(index)))
+                builder.apply(
+                    arith.MaximumfOp, maximum[0], builder.load(source, at(index))
+                )
             ]
 
         def store_and_add_exp(
             index: list[Index], total: Sequence[SSAValue]
         ) -> list[SSAValue]:
-            shifted = code.apply(arith.SubfOp, code.load(source, at(index)), largest)
-            code.store(value := code.value(math.ExpOp(shifted)), target, at(index))
-            return [code.apply(arith.AddfOp, total[0], value)]
+            shifted = builder.apply(
+                arith.SubfOp, builder.load(source, at(index)), largest
+            )
+            builder.store(
+                value := builder.value(math.ExpOp(shifted)), target, at(index)
+            )
+            return [builder.apply(arith.AddfOp, total[0], value)]
 
-        (largest,) = code.fold(
-            along, [code.constant(-python_math.inf, type_)], keep_maximum
+        (largest,) = builder.carrying_loops(
+            along, [builder.constant(-python_math.inf, type_)], keep_maximum
         )
-        (total,) = code.fold(along, [code.constant(0, type_)], store_and_add_exp)
-        with code.loops([sizes[axis]]) as index:
-            share = code.apply(arith.DivfOp, code.load(target, at(index)), total)
-            code.store(share, target, at(index))
+        (total,) = builder.carrying_loops(
+            along, [builder.constant(0, type_)], store_and_add_exp
+        )
+        with builder.loops([sizes[axis]]) as index:
+            share = builder.apply(arith.DivfOp, builder.load(target, at(index)), total)
+            builder.store(share, target, at(index))
 
 
 def _copy(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     source: SSAValue,
     target: SSAValue,
     sizes: Sequence[Index],
     independent: bool = True,
 ):
     """Emit loops that copy a box of these sizes, element by element."""
-    with code.loops(sizes, independent) as point:
-        code.store(code.load(source, point), target, point)
+    with builder.loops(sizes, independent) as point:
+        builder.store(builder.load(source, point), target, point)
 
 
-def lower_to_loops(code: ScalarBuilder, op: Operation, in_order: bool) -> None:
+def lower_to_loops(builder: ScalarBuilder, op: Operation, in_order: bool) -> None:
     """
     Emit the loops of a copy or a linalg op, for the caller to erase the op.
 
@@ -198,11 +208,13 @@ def lower_to_loops(code: ScalarBuilder, op: Operation, in_order: bool) -> None:
     and are not marked as independent.
     """
     if isinstance(op, memref.CopyOp):
-        pairs = zip(code.sizes(op.source), code.sizes(op.destination), strict=True)
+        pairs = zip(
+            builder.sizes(op.source), builder.sizes(op.destination), strict=True
+        )
         sizes = [a if isinstance(a, int) else b for a, b in pairs]
-        _copy(code, op.source, op.destination, sizes, independent=not in_order)
+        _copy(builder, op.source, op.destination, sizes, independent=not in_order)
     elif view := structured(op):
-        _lower_structured(code, op, view, in_order)
+        _lower_structured(builder, op, view, in_order)
 
 
 @dataclass
@@ -221,11 +233,13 @@ class LowerRealloc(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /):
-        code, type_ = ScalarBuilder.before(op, rewriter), op.result.type
-        new = code.value(memref.AllocOp(op.operands[1:], (), type_, op.alignment))
-        kept = code.extreme(arith.MinUIOp, code.sizes(op.source) + code.sizes(new))
-        _copy(code, op.source, new, [kept])
-        code.insert(memref.DeallocOp.get(op.source))
+        builder, type_ = ScalarBuilder.before(op, rewriter), op.result.type
+        new = builder.value(memref.AllocOp(op.operands[1:], (), type_, op.alignment))
+        kept = builder.extreme(
+            arith.MinUIOp, builder.sizes(op.source) + builder.sizes(new)
+        )
+        _copy(builder, op.source, new, [kept])
+        builder.insert(memref.DeallocOp.get(op.source))
         rewriter.replace(op, (), [new])
 
 

@@ -44,17 +44,17 @@ class _Branches(OneToOne):
         otherwise: tuple[Block, Sequence[SSAValue]],
     ) -> Operation:
         """Emit a conditional branch. Each side is a block and its arguments."""
-        return self.code.insert(cf.ConditionalBranchOp(flag, *then, *otherwise))
+        return self.builder.insert(cf.ConditionalBranchOp(flag, *then, *otherwise))
 
     def enter(self, op: Operation, exit_: Block) -> None:
         """Emit the branch into an op's regions, or past them to `exit_`."""
-        code, operands = self.code, self.send_all(op.operands)
+        builder, operands = self.builder, self.send_all(op.operands)
         match op:
             case scf.ForOp():
                 start, end, _, *carried = operands
                 body = self.first(op.body), [start, *carried]
                 self.branch(
-                    code.flag(code.compare(_less(op), start, end)),
+                    builder.flag(builder.compare(_less(op), start, end)),
                     body,
                     (exit_, carried),
                 )
@@ -65,22 +65,22 @@ class _Branches(OneToOne):
                 )
                 self.branch(operands[0], then, otherwise)
             case scf.WhileOp() | scf.ExecuteRegionOp():
-                code.insert(cf.BranchOp(self.first(op.regions[0]), *operands))
+                builder.insert(cf.BranchOp(self.first(op.regions[0]), *operands))
             case _:
                 raise unsupported(op)
 
     def next_iteration(self, loop: scf.ForOp, carried: Sequence[SSAValue]) -> None:
         """Emit the end of a loop's body: step the index, and branch back or leave."""
-        code = self.code
+        builder = self.builder
         index, end, step = self.send_all((loop.body.block.args[0], loop.ub, loop.step))
-        following = code.apply(arith.AddiOp, index, step)
+        following = builder.apply(arith.AddiOp, index, step)
         if known(step) == 1:
-            more = code.compare(_less(loop), following, end)
+            more = builder.compare(_less(loop), following, end)
         else:
             # The next index may wrap around, but the distance to the end cannot.
-            more = code.compare("ugt", code.apply(arith.SubiOp, end, index), step)
+            more = builder.compare("ugt", builder.apply(arith.SubiOp, end, index), step)
         body = self.first(loop.body), [following, *carried]
-        latch = self.branch(code.flag(more), body, (self.exits[loop], carried))
+        latch = self.branch(builder.flag(more), body, (self.exits[loop], carried))
         if runtime.INDEPENDENT in loop.attributes:
             latch.attributes[runtime.INDEPENDENT] = UnitAttr()
 
@@ -90,9 +90,11 @@ class _Branches(OneToOne):
         if isinstance(parent, scf.ForOp):
             self.next_iteration(parent, operands)
         elif not isinstance(parent, scf.WhileOp):
-            self.code.insert(cf.BranchOp(self.exits[parent], *operands))
+            self.builder.insert(cf.BranchOp(self.exits[parent], *operands))
         elif isinstance(op, scf.YieldOp):
-            self.code.insert(cf.BranchOp(self.first(parent.before_region), *operands))
+            self.builder.insert(
+                cf.BranchOp(self.first(parent.before_region), *operands)
+            )
         else:
             flag, *carried = operands
             body = self.first(parent.after_region), carried
@@ -103,7 +105,7 @@ class _Branches(OneToOne):
             return self.leave(op)
         if not op.regions:
             return self.copy(op)
-        here, exit_ = self.code.point.block, Block(arg_types=op.result_types)
+        here, exit_ = self.builder.point.block, Block(arg_types=op.result_types)
         inner = [block for region in op.regions for block in self.new_blocks(region)]
         assert here.parent is not None
         here.parent.insert_block_after(
@@ -112,7 +114,7 @@ class _Branches(OneToOne):
         self.exits[op] = exit_
         self.enter(op, exit_)
         self.fill(inner)
-        self.code.point = InsertPoint.at_end(exit_)
+        self.builder.point = InsertPoint.at_end(exit_)
         self.receive_all(op.results, exit_.args)
 
 

@@ -29,59 +29,64 @@ Results = Sequence[SSAValue]
 _RELATIONS = {"eq": "eq", "ge": "sge", "le": "sle"}
 
 
-def _forall(code: ScalarBuilder, op: ForallOp) -> Results:
+def _forall(builder: ScalarBuilder, op: ForallOp) -> Results:
     """Emit a nest of `scf.for` that runs the iterations in order."""
     bounds = list(zip(op.lower_bounds, op.upper_bounds, op.steps, strict=True))
-    return code.fold(bounds, (), lambda point, _: code.inline(op.body.block, point))
+    return builder.carrying_loops(
+        bounds, (), lambda point, _: builder.inline(op.body.block, point)
+    )
 
 
-def _parallel(code: ScalarBuilder, op: scf.ParallelOp) -> Results:
+def _parallel(builder: ScalarBuilder, op: scf.ParallelOp) -> Results:
     """Emit a nest of `scf.for` that carries the totals of the op's reductions."""
     end = terminator(op.body.block)
 
     def iteration(point: list[Index], totals: Results) -> Results:
-        pairs = zip(totals, code.inline(op.body.block, point), strict=True)
+        pairs = zip(totals, builder.inline(op.body.block, point), strict=True)
         return [
-            code.inline(region.block, pair)[0]
+            builder.inline(region.block, pair)[0]
             for region, pair in zip(end.regions, pairs, strict=True)
         ]
 
     bounds = list(zip(op.lowerBound, op.upperBound, op.step, strict=True))
-    return code.fold(bounds, op.initVals, iteration)
+    return builder.carrying_loops(bounds, op.initVals, iteration)
 
 
-def _affine_for(code: ScalarBuilder, op: affine.ForOp) -> Results:
+def _affine_for(builder: ScalarBuilder, op: affine.ForOp) -> Results:
     """Emit an `scf.for` from the greatest lower bound to the least upper bound."""
-    starts = code.mapped(op.lowerBoundMap.data, op.lowerBoundOperands)
-    ends = code.mapped(op.upperBoundMap.data, op.upperBoundOperands)
-    start, end = code.extreme(arith.MaxSIOp, starts), code.extreme(arith.MinSIOp, ends)
-    return code.fold(
+    starts = builder.evaluate_map(op.lowerBoundMap.data, op.lowerBoundOperands)
+    ends = builder.evaluate_map(op.upperBoundMap.data, op.upperBoundOperands)
+    start, end = (
+        builder.extreme(arith.MaxSIOp, starts),
+        builder.extreme(arith.MinSIOp, ends),
+    )
+    return builder.carrying_loops(
         [(start, end, op.step.value.data)],
         op.inits,
-        lambda point, carried: code.inline(op.body.block, [*point, *carried]),
+        lambda point, carried: builder.inline(op.body.block, [*point, *carried]),
     )
 
 
-def _affine_if(code: ScalarBuilder, op: affine.IfOp) -> Results:
+def _affine_if(builder: ScalarBuilder, op: affine.IfOp) -> Results:
     """Emit an `scf.if` that tests all constraints of the op's integer set."""
     condition, flags = op.condition.data, list[Flag]()
     for constraint in condition.constraints:
         sides = (constraint.lhs, constraint.rhs)
-        a, b = (code.affine(side, op.args, condition.num_dims) for side in sides)
-        flags.append(code.compare(_RELATIONS[constraint.kind.name], a, b))
+        a, b = (builder.affine(side, op.args, condition.num_dims) for side in sides)
+        flags.append(builder.compare(_RELATIONS[constraint.kind.name], a, b))
 
     def branch(region: Region) -> Results:
-        return code.inline(region.block, ()) if region.blocks else ()
+        return builder.inline(region.block, ()) if region.blocks else ()
 
-    return code.if_else(
-        code.flag(code.all(flags)),
+    return builder.if_else(
+        builder.flag(builder.all(flags)),
         lambda: branch(op.then_region),
         lambda: branch(op.else_region),
     )
 
 
 def _branch_by_value(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     value: SSAValue,
     cases: Sequence[tuple[int, Block, Results]],
     default: tuple[Block, Results],
@@ -90,35 +95,39 @@ def _branch_by_value(
     End the present block with a chain of comparisons. Each case has a number, the block
     to go to if the value equals it, and that block's arguments.
     """
-    block = code.point.block
+    block = builder.point.block
     assert block.parent is not None
     region = block.parent
     for number, target, operands in cases:
         region.insert_block_after(otherwise := Block(), block)
-        equal = code.flag(code.compare("eq", value, code.constant(number, value.type)))
-        code.insert(cf.ConditionalBranchOp(equal, target, operands, otherwise, ()))
-        code.point, block = InsertPoint.at_end(otherwise), otherwise
-    code.insert(cf.BranchOp(default[0], *default[1]))
+        equal = builder.flag(
+            builder.compare("eq", value, builder.constant(number, value.type))
+        )
+        builder.insert(cf.ConditionalBranchOp(equal, target, operands, otherwise, ()))
+        builder.point, block = InsertPoint.at_end(otherwise), otherwise
+    builder.insert(cf.BranchOp(default[0], *default[1]))
 
 
-def _index_switch(code: ScalarBuilder, op: scf.IndexSwitchOp) -> Results:
+def _index_switch(builder: ScalarBuilder, op: scf.IndexSwitchOp) -> Results:
     """Emit an `scf.execute_region` whose entry block branches to the right case."""
     default, *blocks = (region.detach_block(0) for region in op.regions)
     region = Region([entry := Block(), *blocks, default])
     cases = zip(op.cases.get_values(), blocks, strict=True)
-    with code.at(InsertPoint.at_end(entry)):
-        _branch_by_value(code, op.arg, [(*case, ()) for case in cases], (default, ()))
-    return code.insert(scf.ExecuteRegionOp(op.result_types, region)).results
+    with builder.at(InsertPoint.at_end(entry)):
+        _branch_by_value(
+            builder, op.arg, [(*case, ()) for case in cases], (default, ())
+        )
+    return builder.insert(scf.ExecuteRegionOp(op.result_types, region)).results
 
 
-def _switch(code: ScalarBuilder, op: cf.SwitchOp) -> Results:
+def _switch(builder: ScalarBuilder, op: cf.SwitchOp) -> Results:
     numbers = op.case_values.get_values() if op.case_values else ()
     cases = list(zip(numbers, op.case_blocks, op.case_operand, strict=True))
-    _branch_by_value(code, op.flag, cases, (op.default_block, op.default_operands))
+    _branch_by_value(builder, op.flag, cases, (op.default_block, op.default_operands))
     return ()
 
 
-def _alloca_scope(code: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
+def _alloca_scope(builder: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
     """Inline the scope. If it still takes stack, restore the stack pointer after it."""
     function = op.parent_op()
     while function is not None and not isinstance(function, func.FuncOp):
@@ -128,12 +137,12 @@ def _alloca_scope(code: ScalarBuilder, op: memref.AllocaScopeOp) -> Results:
     for inner in list(op.scope.block.ops):
         if function and isinstance(inner, memref.AllocaOp) and not inner.operands:
             inner.detach()
-            code.builder.insert(inner, InsertPoint.at_start(function.body.blocks[0]))
+            builder.builder.insert(inner, InsertPoint.at_start(function.body.blocks[0]))
     if not any(isinstance(inner, memref.AllocaOp) for inner in op.walk()):
-        return code.inline(op.scope.block, ())
-    (top,) = code.call(runtime.SAVE_STACK).results
-    results = code.inline(op.scope.block, ())
-    code.call(runtime.RESTORE_STACK, top)
+        return builder.inline(op.scope.block, ())
+    (top,) = builder.call(runtime.SAVE_STACK).results
+    results = builder.inline(op.scope.block, ())
+    builder.call(runtime.RESTORE_STACK, top)
     return results
 
 
@@ -153,29 +162,29 @@ Simplified = (
 class SimplifyControlFlow(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: Simplified, rewriter: PatternRewriter, /):
-        code = ScalarBuilder.before(op, rewriter)
+        builder = ScalarBuilder.before(op, rewriter)
         match op:
             case ForallOp():
-                results = _forall(code, op)
+                results = _forall(builder, op)
             case scf.ParallelOp():
-                results = _parallel(code, op)
+                results = _parallel(builder, op)
             case affine.ForOp():
-                results = _affine_for(code, op)
+                results = _affine_for(builder, op)
             case affine.IfOp():
-                results = _affine_if(code, op)
+                results = _affine_if(builder, op)
             case scf.IndexSwitchOp():
-                results = _index_switch(code, op)
+                results = _index_switch(builder, op)
             case cf.SwitchOp():
-                results = _switch(code, op)
+                results = _switch(builder, op)
             case memref.AllocaScopeOp():
-                results = _alloca_scope(code, op)
+                results = _alloca_scope(builder, op)
             case shape.AssumingOp():
-                results = code.inline(op.body.block, ())
+                results = builder.inline(op.body.block, ())
             case scf.ExecuteRegionOp():
                 first, *others = op.region.blocks
                 if others or not isinstance(first.last_op, scf.YieldOp):
                     return
-                results = code.inline(first, ())
+                results = builder.inline(first, ())
         rewriter.replace(op, (), results)
 
 

@@ -35,7 +35,7 @@ _MASKED_SCORE = float("-inf")
 
 
 def _update(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     output: Indexed,
     inputs: Sequence[Indexed],
     compute: Callable[..., SSAValue],
@@ -50,73 +50,75 @@ def _update(
         for _, at in (*inputs, output)
     ]
     values = [each.value for each in inputs]
-    code.generic(values, [output.value], maps, lambda xs: [compute(*xs)])
+    builder.generic(values, [output.value], maps, lambda xs: [compute(*xs)])
 
 
-def _scale(code: ScalarBuilder, op: Attention, wide: Attribute) -> SSAValue:
+def _scale(builder: ScalarBuilder, op: Attention, wide: Attribute) -> SSAValue:
     """Return the op's scale, which defaults to `1 / sqrt(length of a query)`."""
     factor = op.factor()
     if factor is None:
-        length = as_float(code, code.sizes(op.operands[0])[-1], wide)
-        return code.value(math.RsqrtOp(length))
+        length = as_float(builder, builder.sizes(op.operands[0])[-1], wide)
+        return builder.value(math.RsqrtOp(length))
     if isinstance(factor, SSAValue):
-        return converted(code, factor, wide)
-    return code.constant(factor, wide)
+        return converted(builder, factor, wide)
+    return builder.constant(factor, wide)
 
 
 def _one_block(
-    code: ScalarBuilder, op: Attention, operands: list[Indexed], work: list[Indexed]
+    builder: ScalarBuilder, op: Attention, operands: list[Indexed], work: list[Indexed]
 ) -> None:
     """Emit attention for one block of queries. `work` is the workspace for it."""
     (query, key, value, *masks, output), (scores, maxima, total, sums) = operands, work
     wide = element_of(scores.value.type)
-    scale, zero = _scale(code, op, wide), code.constant(0, wide)
-    masked = code.constant(_MASKED_SCORE, wide)
+    scale, zero = _scale(builder, op, wide), builder.constant(0, wide)
+    masked = builder.constant(_MASKED_SCORE, wide)
 
     def product(a: SSAValue, b: SSAValue, old: SSAValue) -> SSAValue:
         """Add `a * b` to the running sum."""
-        factors = (converted(code, each, wide) for each in (a, b))
-        return code.apply(arith.AddfOp, old, code.apply(arith.MulfOp, *factors))
+        factors = (converted(builder, each, wide) for each in (a, b))
+        return builder.apply(arith.AddfOp, old, builder.apply(arith.MulfOp, *factors))
 
     def adjusted(*elements: SSAValue) -> SSAValue:
         """Scale a score, run the op's body on it, and add the masks before it."""
-        score = code.apply(arith.MulfOp, elements[-1], scale)
+        score = builder.apply(arith.MulfOp, elements[-1], scale)
         if op.bodies:
-            given = converted(code, score, op.body.args[0].type)
-            score = converted(code, run_body(code, op.body, given), wide)
+            given = converted(builder, score, op.body.args[0].type)
+            score = converted(builder, run_body(builder, op.body, given), wide)
         for mask in elements[:-1]:
-            term = code.select(mask, zero, masked) if mask.type == i1 else mask
-            score = code.apply(arith.AddfOp, score, converted(code, term, wide))
+            term = builder.select(mask, zero, masked) if mask.type == i1 else mask
+            score = builder.apply(arith.AddfOp, score, converted(builder, term, wide))
         return score
 
     def power(largest: SSAValue, score: SSAValue) -> SSAValue:
         """Return `exp(score - largest)`, which is zero in a wholly masked row."""
-        is_empty = code.value(arith.CmpfOp(largest, masked, "oeq"))
-        shifted = code.apply(arith.SubfOp, score, code.select(is_empty, zero, largest))
-        return code.value(math.ExpOp(shifted))
+        is_empty = builder.value(arith.CmpfOp(largest, masked, "oeq"))
+        shifted = builder.apply(
+            arith.SubfOp, score, builder.select(is_empty, zero, largest)
+        )
+        return builder.value(math.ExpOp(shifted))
 
     def share(part: SSAValue, whole: SSAValue, _: SSAValue) -> SSAValue:
         """Divide a weighted sum by the total of its row's weights."""
         # The largest score has the weight 1, so only a wholly masked row has a smaller
         # total. Such a row gives zeros.
-        quotient = code.apply(
-            arith.DivfOp, part, code.apply(arith.MaximumfOp, whole, 1)
+        quotient = builder.apply(
+            arith.DivfOp, part, builder.apply(arith.MaximumfOp, whole, 1)
         )
-        return converted(code, quotient, element_of(output.value.type))
+        return converted(builder, quotient, element_of(output.value.type))
 
     for each in work:
-        code.fill(masked if each is maxima else zero, each.value)
-    _update(code, scores, [query, key], product)
-    _update(code, scores, masks, adjusted)
-    _update(code, maxima, [scores], partial(code.apply, arith.MaximumfOp))
-    _update(code, scores, [maxima], power)
-    _update(code, total, [scores], partial(code.apply, arith.AddfOp))
-    _update(code, sums, [scores, value], product)
-    _update(code, output, [sums, total], share)
+        builder.fill(masked if each is maxima else zero, each.value)
+    _update(builder, scores, [query, key], product)
+    _update(builder, scores, masks, adjusted)
+    _update(builder, maxima, [scores], partial(builder.apply, arith.MaximumfOp))
+    _update(builder, scores, [maxima], power)
+    _update(builder, total, [scores], partial(builder.apply, arith.AddfOp))
+    _update(builder, sums, [scores, value], product)
+    _update(builder, output, [sums, total], share)
 
 
 def _block_of(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     whole: Indexed,
     starts: Mapping[int, Index],
     sizes: Mapping[int, Index],
@@ -124,30 +126,34 @@ def _block_of(
     """Return a slice of an operand. The starts and sizes are given for each loop."""
     buffer, loops = whole
     part = unit_slice([starts.get(i, 0) for i in loops], [sizes[i] for i in loops])
-    return Indexed(code.subview(buffer, part, buffer.type), loops)
+    return Indexed(builder.subview(buffer, part, buffer.type), loops)
 
 
-def lower_attention(code: ScalarBuilder, op: Attention) -> None:
+def lower_attention(builder: ScalarBuilder, op: Attention) -> None:
     """Emit loops over the heads and the blocks of queries, in `f32` or wider."""
-    operands, blocks = op.indexed(), AttentionBlocks.of(code, op)
+    operands, blocks = op.indexed(), AttentionBlocks.of(builder, op)
     for buffer, loops in operands:
-        require_equal(code, [blocks.sizes[i] for i in loops], code.sizes(buffer))
+        require_equal(builder, [blocks.sizes[i] for i in loops], builder.sizes(buffer))
     with ExitStack() as nest:
-        buffers = nest.enter_context(workspace(code, op))
-        head = nest.enter_context(code.loops([blocks.sizes[i] for i in blocks.outer]))
+        buffers = nest.enter_context(workspace(builder, op))
+        head = nest.enter_context(
+            builder.loops([blocks.sizes[i] for i in blocks.outer])
+        )
         starts = dict(zip(blocks.outer, head, strict=True))
         sizes = blocks.sizes | dict.fromkeys(blocks.outer, 1)
         if (loop := blocks.blocked) is not None and sizes[loop] != blocks.step:
             count, step = sizes[loop], blocks.step
-            start = starts[loop] = nest.enter_context(code.loop(0, count, step))
+            start = starts[loop] = nest.enter_context(builder.loop(0, count, step))
             if isinstance(count, int) and count % step == 0:
                 sizes[loop] = step
             else:
-                sizes[loop] = code.apply(arith.MinSIOp, code.sub(count, start), step)
+                sizes[loop] = builder.apply(
+                    arith.MinSIOp, builder.subtract(count, start), step
+                )
         work = map(Indexed, buffers, blocks.workspace)
         _one_block(
-            code,
+            builder,
             op,
-            [_block_of(code, each, starts, sizes) for each in operands],
-            [_block_of(code, each, {}, sizes) for each in work],
+            [_block_of(builder, each, starts, sizes) for each in operands],
+            [_block_of(builder, each, {}, sizes) for each in work],
         )

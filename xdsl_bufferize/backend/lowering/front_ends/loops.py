@@ -35,82 +35,86 @@ Row: TypeAlias = Callable[[Index], list[Index]]
 """Maps a position within one row to the indices of that element."""
 
 
-def run_body(code: ScalarBuilder, body: Block, *arguments: SSAValue) -> SSAValue:
+def run_body(builder: ScalarBuilder, body: Block, *arguments: SSAValue) -> SSAValue:
     """Insert a copy of an op's body on these arguments, and return what it yields."""
     assert body.parent is not None
-    return code.inline(body.parent.clone().block, arguments)[0]
+    return builder.inline(body.parent.clone().block, arguments)[0]
 
 
 @contextmanager
 def workspace(
-    code: ScalarBuilder, op: Attention | Sort
+    builder: ScalarBuilder, op: Attention | Sort
 ) -> Generator[Sequence[SSAValue]]:
     """Yield the op's planned workspace, or allocate one and free it afterwards."""
     if op.workspace:
         yield op.workspace
         return
-    buffers = new_workspace(code, op)
+    buffers = new_workspace(builder, op)
     yield buffers
     for buffer in buffers:
-        code.insert(memref.DeallocOp.get(buffer))
+        builder.insert(memref.DeallocOp.get(buffer))
 
 
 @contextmanager
 def scratch(
-    code: ScalarBuilder, shapes: Sequence[tuple[Attribute, Sequence[Index]]]
+    builder: ScalarBuilder, shapes: Sequence[tuple[Attribute, Sequence[Index]]]
 ) -> Generator[list[SSAValue]]:
     """
     Yield new buffers with these element types and sizes, and free them afterwards.
     """
     buffers = [
-        code.new_buffer(MemRefType(element, dimensions(sizes)), sizes)
+        builder.new_buffer(MemRefType(element, dimensions(sizes)), sizes)
         for element, sizes in shapes
     ]
     yield buffers
     for buffer in buffers:
-        code.insert(memref.DeallocOp.get(buffer))
+        builder.insert(memref.DeallocOp.get(buffer))
 
 
-def converted(code: ScalarBuilder, number: SSAValue, type_: Attribute) -> SSAValue:
+def converted(builder: ScalarBuilder, number: SSAValue, type_: Attribute) -> SSAValue:
     """Convert a float to another type, through `f64` if both have the same width."""
     if number.type == type_:
         return number
     if width_of(number.type) == width_of(type_):
-        number = converted(code, number, f64)
+        number = converted(builder, number, f64)
     kind = arith.ExtFOp if width_of(number.type) < width_of(type_) else arith.TruncFOp
-    return code.value(kind.create(operands=[number], result_types=[type_]))
+    return builder.value(kind.create(operands=[number], result_types=[type_]))
 
 
-def as_float(code: ScalarBuilder, index: Index, type_: Attribute) -> SSAValue:
+def as_float(builder: ScalarBuilder, index: Index, type_: Attribute) -> SSAValue:
     if isinstance(index, int):
-        return code.constant(index, type_)
-    integer = code.resize(index, i64, signed=True)
-    return code.value(arith.SIToFPOp.create(operands=[integer], result_types=[type_]))
+        return builder.constant(index, type_)
+    integer = builder.resize(index, i64, signed=True)
+    return builder.value(
+        arith.SIToFPOp.create(operands=[integer], result_types=[type_])
+    )
 
 
-def require_equal(code: ScalarBuilder, *shapes: Sequence[Index]) -> None:
+def require_equal(builder: ScalarBuilder, *shapes: Sequence[Index]) -> None:
     """Assert at run time that all these shapes are equal."""
     pairs = (pair for s in shapes[1:] for pair in zip(shapes[0], s, strict=True))
-    same = code.all(code.compare("eq", a, b) for a, b in pairs)
-    code.require(same, Failure.SIZE, "the operands' sizes do not fit together")
+    same = builder.all(builder.compare("eq", a, b) for a, b in pairs)
+    builder.require(same, Failure.SIZE, "the operands' sizes do not fit together")
 
 
 def _other_sizes(
-    code: ScalarBuilder, op: RowOperation, buffer: SSAValue
+    builder: ScalarBuilder, op: RowOperation, buffer: SSAValue
 ) -> list[Index]:
     """Return a buffer's sizes without the one along the op's axis."""
-    sizes = code.sizes(buffer)
+    sizes = builder.sizes(buffer)
     return [*sizes[: op.axis], *sizes[op.axis + 1 :]]
 
 
 @contextmanager
-def _rows(code: ScalarBuilder, op: RowOperation) -> Generator[tuple[list[Index], Row]]:
+def _rows(
+    builder: ScalarBuilder, op: RowOperation
+) -> Generator[tuple[list[Index], Row]]:
     """Loop over all rows. It yields the row's own indices, and its `Row` function."""
-    with code.loops(_other_sizes(code, op, op.operands[0])) as row:
+    with builder.loops(_other_sizes(builder, op, op.operands[0])) as row:
         yield row, lambda position: [*row[: op.axis], position, *row[op.axis :]]
 
 
-def lower_scan(code: ScalarBuilder, op: Scan) -> None:
+def lower_scan(builder: ScalarBuilder, op: Scan) -> None:
     """
     Emit the running totals of each row, and store the final total in `last`.
 
@@ -118,57 +122,68 @@ def lower_scan(code: ScalarBuilder, op: Scan) -> None:
     value in `last`: from 10, it gives [10, 11, 13].
     """
     source, totals, last = op.operands
-    require_equal(code, code.sizes(source), code.sizes(totals))
-    require_equal(code, _other_sizes(code, op, source), code.sizes(last))
-    length, inclusive = code.size(source, op.axis), op.inclusive.value.data
-    with code.when(code.compare("sgt", length, 0)), _rows(code, op) as (row, at):
+    require_equal(builder, builder.sizes(source), builder.sizes(totals))
+    require_equal(builder, _other_sizes(builder, op, source), builder.sizes(last))
+    length, inclusive = builder.size(source, op.axis), op.inclusive.value.data
+    with (
+        builder.when(builder.compare("sgt", length, 0)),
+        _rows(builder, op) as (row, at),
+    ):
 
         def step(point: list[Index], total: Sequence[SSAValue]) -> list[SSAValue]:
-            term = code.load(source, at(code.sub(point[0], 0 if inclusive else 1)))
-            code.store(new := run_body(code, op.body, *total, term), totals, at(*point))
+            term = builder.load(
+                source, at(builder.subtract(point[0], 0 if inclusive else 1))
+            )
+            builder.store(
+                new := run_body(builder, op.body, *total, term), totals, at(*point)
+            )
             return [new]
 
-        first = code.load(source, at(0)) if inclusive else code.load(last, row)
-        code.store(first, totals, at(0))
-        (total,) = code.fold([(1, length, 1)], [first], step)
-        with code.when(code.compare("sgt", length, 1)):
-            code.store(total, last, row)
+        first = builder.load(source, at(0)) if inclusive else builder.load(last, row)
+        builder.store(first, totals, at(0))
+        (total,) = builder.carrying_loops([(1, length, 1)], [first], step)
+        with builder.when(builder.compare("sgt", length, 1)):
+            builder.store(total, last, row)
 
 
 @contextmanager
-def _powers_of_two(code: ScalarBuilder, end: Index) -> Generator[SSAValue]:
+def _powers_of_two(builder: ScalarBuilder, end: Index) -> Generator[SSAValue]:
     """Loop over 1, 2, 4 and so on, while that is below `end`."""
     test, body = Block(arg_types=[INDEX]), Block(arg_types=[INDEX])
-    with code.at(InsertPoint.at_end(test)):
-        more = code.flag(code.compare("slt", test.args[0], end))
-        code.insert(scf.ConditionOp(more, *test.args))
-    with code.at(InsertPoint.at_end(body)):
+    with builder.at(InsertPoint.at_end(test)):
+        more = builder.flag(builder.compare("slt", test.args[0], end))
+        builder.insert(scf.ConditionOp(more, *test.args))
+    with builder.at(InsertPoint.at_end(body)):
         yield body.args[0]
-        code.insert(scf.YieldOp(code.apply(arith.MuliOp, body.args[0], 2)))
-    code.insert(scf.WhileOp([code.index(1)], [INDEX], Region(test), Region(body)))
+        builder.insert(scf.YieldOp(builder.apply(arith.MuliOp, body.args[0], 2)))
+    builder.insert(scf.WhileOp([builder.index(1)], [INDEX], Region(test), Region(body)))
 
 
-def _is_nan(code: ScalarBuilder, number: SSAValue) -> SSAValue:
-    return code.value(arith.CmpfOp(number, number, "uno"))
+def _is_nan(builder: ScalarBuilder, number: SSAValue) -> SSAValue:
+    return builder.value(arith.CmpfOp(number, number, "uno"))
 
 
-def _without_nans(code: ScalarBuilder, op: Ranking, *pair: SSAValue) -> list[SSAValue]:
+def _without_nans(
+    builder: ScalarBuilder, op: Ranking, *pair: SSAValue
+) -> list[SSAValue]:
     """
     Replace two floats by keys that a plain comparison ranks as the op should.
 
     If either is a NaN, each NaN becomes an infinity and any other number zero.
     """
-    flags, keys = [_is_nan(code, each) for each in pair], list[SSAValue]()
+    flags, keys = [_is_nan(builder, each) for each in pair], list[SSAValue]()
     for number, is_nan in zip(pair, flags, strict=True):
-        far = code.constant(python_math.inf, number.type)
+        far = builder.constant(python_math.inf, number.type)
         if op.SIGNED_NANS:
-            far = code.apply(math.CopySignOp, far, number)
-        keys.append(code.select(code.any(flags), code.select(is_nan, far, 0), number))
+            far = builder.apply(math.CopySignOp, far, number)
+        keys.append(
+            builder.select(builder.any(flags), builder.select(is_nan, far, 0), number)
+        )
     return keys
 
 
 def _precedes(
-    code: ScalarBuilder, op: Ranking, a: Sequence[SSAValue], b: Sequence[SSAValue]
+    builder: ScalarBuilder, op: Ranking, a: Sequence[SSAValue], b: Sequence[SSAValue]
 ) -> Flag:
     """
     Test whether the elements `a` must come strictly before the elements `b`.
@@ -177,51 +192,57 @@ def _precedes(
     JAX's does not.
     """
     if op.ranks_nans:
-        keys = _without_nans(code, op, a[0], b[0])
+        keys = _without_nans(builder, op, a[0], b[0])
         a, b = [keys[0], *a[1:]], [keys[1], *b[1:]]
     forward, backward = (
-        run_body(code, op.body, *(e for pair in zip(x, y, strict=True) for e in pair))
+        run_body(
+            builder, op.body, *(e for pair in zip(x, y, strict=True) for e in pair)
+        )
         for x, y in ((a, b), (b, a))
     )
-    return code.both(forward, code.negate(backward))
+    return builder.both(forward, builder.negate(backward))
 
 
 def _merge_runs(
-    code: ScalarBuilder, op: Sort, copies: Sequence[SSAValue], at: Row, width: SSAValue
+    builder: ScalarBuilder,
+    op: Sort,
+    copies: Sequence[SSAValue],
+    at: Row,
+    width: SSAValue,
 ) -> None:
     """
     Merge each two neighbouring sorted runs of `width` elements, from the copy of a row
     back into the row.
     """
-    length = code.size(op.outputs[0], op.axis)
-    with code.loop(0, length, code.multiply(width, 2)) as start:
-        middle = code.apply(arith.MinSIOp, code.add(start, width), length)
-        end = code.apply(arith.MinSIOp, code.add(middle, width), length)
-        last = code.sub(end, 1)
+    length = builder.size(op.outputs[0], op.axis)
+    with builder.loop(0, length, builder.multiply(width, 2)) as start:
+        middle = builder.apply(arith.MinSIOp, builder.add(start, width), length)
+        end = builder.apply(arith.MinSIOp, builder.add(middle, width), length)
+        last = builder.subtract(end, 1)
 
         def take(point: list[Index], heads: Sequence[SSAValue]) -> list[SSAValue]:
             """Store the lesser head of the two runs, and return the new heads."""
             left, right = heads
             # The head of a finished run may lie past the row, so it is clamped.
-            safe = [code.apply(arith.MinSIOp, head, last) for head in heads]
-            a, b = ([code.load(copy, [head]) for copy in copies] for head in safe)
-            from_right = code.both(
-                code.compare("slt", right, end),
-                code.either(
-                    code.compare("sge", left, middle), _precedes(code, op, b, a)
+            safe = [builder.apply(arith.MinSIOp, head, last) for head in heads]
+            a, b = ([builder.load(copy, [head]) for copy in copies] for head in safe)
+            from_right = builder.both(
+                builder.compare("slt", right, end),
+                builder.either(
+                    builder.compare("sge", left, middle), _precedes(builder, op, b, a)
                 ),
             )
             for output, x, y in zip(op.outputs, a, b, strict=True):
-                code.store(code.select(from_right, y, x), output, at(*point))
+                builder.store(builder.select(from_right, y, x), output, at(*point))
             return [
-                code.select(from_right, left, code.add(left, 1)),
-                code.select(from_right, code.add(right, 1), right),
+                builder.select(from_right, left, builder.add(left, 1)),
+                builder.select(from_right, builder.add(right, 1), right),
             ]
 
-        code.fold([(start, end, 1)], [start, middle], take)
+        builder.carrying_loops([(start, end, 1)], [start, middle], take)
 
 
-def lower_sort(code: ScalarBuilder, op: Sort) -> None:
+def lower_sort(builder: ScalarBuilder, op: Sort) -> None:
     """
     Emit a stable merge sort, which needs room for one row of each operand.
 
@@ -229,23 +250,23 @@ def lower_sort(code: ScalarBuilder, op: Sort) -> None:
 
         [3] [1] [4] [2]  ->  [1 3] [2 4]  ->  [1 2 3 4]
     """
-    require_equal(code, *map(code.sizes, op.data_operands))
+    require_equal(builder, *map(builder.sizes, op.data_operands))
     for source, output in zip(op.inputs, op.outputs, strict=False):
         if source is not output:
-            code.insert(memref.CopyOp.create(operands=[source, output]))
-    length = code.size(op.outputs[0], op.axis)
+            builder.insert(memref.CopyOp.create(operands=[source, output]))
+    length = builder.size(op.outputs[0], op.axis)
     with (
-        workspace(code, op) as copies,
-        _rows(code, op) as (_, at),
-        _powers_of_two(code, length) as width,
+        workspace(builder, op) as copies,
+        _rows(builder, op) as (_, at),
+        _powers_of_two(builder, length) as width,
     ):
-        with code.loop(0, length) as position:
+        with builder.loop(0, length) as position:
             for output, copy in zip(op.outputs, copies, strict=True):
-                code.store(code.load(output, at(position)), copy, [position])
-        _merge_runs(code, op, copies, at, width)
+                builder.store(builder.load(output, at(position)), copy, [position])
+        _merge_runs(builder, op, copies, at, width)
 
 
-def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
+def lower_top_k(builder: ScalarBuilder, op: TopK) -> None:
     """
     Emit an insertion of each element into the sorted list of the best so far.
 
@@ -253,43 +274,49 @@ def lower_top_k(code: ScalarBuilder, op: TopK) -> None:
     [7, 4, 2] into [7, 5, 4]. The earlier index wins a tie.
     """
     (values, *given), (best, indices) = op.inputs, op.outputs
-    require_equal(code, *map(code.sizes, op.inputs))
-    require_equal(code, *map(code.sizes, op.outputs))
-    require_equal(code, _other_sizes(code, op, values), _other_sizes(code, op, best))
+    require_equal(builder, *map(builder.sizes, op.inputs))
+    require_equal(builder, *map(builder.sizes, op.outputs))
+    require_equal(
+        builder, _other_sizes(builder, op, values), _other_sizes(builder, op, best)
+    )
     greatest = (1 << width_of(element_of(indices.type)) - 1) - 1
-    length, count = (code.size(each, op.axis) for each in (values, best))
-    with _rows(code, op) as (_, at), code.loop(0, length) as position:
+    length, count = (builder.size(each, op.axis) for each in (values, best))
+    with _rows(builder, op) as (_, at), builder.loop(0, length) as position:
 
         def offer(point: list[Index], offered: Sequence[SSAValue]) -> list[SSAValue]:
             """
             Keep the better of an entry and the offered element, and pass the other on.
             """
             (value, index), rank = offered, at(*point)
-            held, held_index = code.load(best, rank), code.load(indices, rank)
-            loses = _precedes(code, op, [held], [value])
-            is_earlier = code.compare("slt", index, held_index)
-            wins = code.either(
-                _precedes(code, op, [value], [held]),
-                code.both(code.negate(loses), is_earlier),
+            held, held_index = builder.load(best, rank), builder.load(indices, rank)
+            loses = _precedes(builder, op, [held], [value])
+            is_earlier = builder.compare("slt", index, held_index)
+            wins = builder.either(
+                _precedes(builder, op, [value], [held]),
+                builder.both(builder.negate(loses), is_earlier),
             )
             if op.ranks_nans:
                 # An entry that was never filled has the greatest index.
-                is_free = code.compare("eq", held_index, greatest)
-                wins = code.either(wins, code.both(is_free, _is_nan(code, value)))
-            code.store(code.select(wins, value, held), best, rank)
-            code.store(code.select(wins, index, held_index), indices, rank)
+                is_free = builder.compare("eq", held_index, greatest)
+                wins = builder.either(
+                    wins, builder.both(is_free, _is_nan(builder, value))
+                )
+            builder.store(builder.select(wins, value, held), best, rank)
+            builder.store(builder.select(wins, index, held_index), indices, rank)
             return [
-                code.select(wins, held, value),
-                code.select(wins, held_index, index),
+                builder.select(wins, held, value),
+                builder.select(wins, held_index, index),
             ]
 
-        offered = [code.load(each, at(position)) for each in op.inputs]
+        offered = [builder.load(each, at(position)) for each in op.inputs]
         if not given:
-            offered.append(code.resize(position, element_of(indices.type), signed=True))
-        code.fold([(0, count, 1)], offered, offer)
+            offered.append(
+                builder.resize(position, element_of(indices.type), signed=True)
+            )
+        builder.carrying_loops([(0, count, 1)], offered, offer)
 
 
-def lower_scatter(code: ScalarBuilder, op: Scatter) -> None:
+def lower_scatter(builder: ScalarBuilder, op: Scatter) -> None:
     """
     Emit loops that combine each window of updates into the target, in order.
 
@@ -297,33 +324,39 @@ def lower_scatter(code: ScalarBuilder, op: Scatter) -> None:
     is false, or if it lies outside and the op skips such windows.
     """
     (updates, starts, *masks), (target,) = op.inputs, op.outputs
-    require_equal(code, *(code.sizes(each)[: op.batch_rank] for each in op.inputs))
-    sizes, bounds = code.sizes(updates), code.sizes(target)
+    require_equal(
+        builder, *(builder.sizes(each)[: op.batch_rank] for each in op.inputs)
+    )
+    sizes, bounds = builder.sizes(updates), builder.sizes(target)
     window = sizes[op.batch_rank :]
     missing = len(bounds) - len(window)
-    with code.loops(sizes[: op.batch_rank]) as number:
+    with builder.loops(sizes[: op.batch_rank]) as number:
         corner: list[Index] = [0] * len(bounds)
         for position, axis in enumerate(op.dimension_map.get_values()):
             at = [*number, position][: len(shape_of(starts.type))]
-            start = code.as_index(code.load(starts, at))
+            start = builder.as_index(builder.load(starts, at))
             if op.WRAPS_NEGATIVE:
-                is_negative = code.compare("slt", start, 0)
-                start = code.select(is_negative, code.add(start, bounds[axis]), start)
+                is_negative = builder.compare("slt", start, 0)
+                start = builder.select(
+                    is_negative, builder.add(start, bounds[axis]), start
+                )
             corner[axis] = start
-        flags: list[Flag] = [code.load(mask, number) for mask in masks]
+        flags: list[Flag] = [builder.load(mask, number) for mask in masks]
         if op.SKIPS_OUTSIDE:
             extent = [*[1] * missing, *window]
             for start, size, bound in zip(corner, extent, bounds, strict=True):
-                flags.append(code.compare("sge", start, 0))
-                flags.append(code.compare("sle", start, code.sub(bound, size)))
-        with code.when(code.all(flags)), code.loops(window) as inner:
-            at = list(map(code.add, corner, [*[0] * missing, *inner]))
-            update = code.load(updates, [*number, *inner])
-            new = run_body(code, op.body, update, code.load(target, at))
-            code.store(new, target, at)
+                flags.append(builder.compare("sge", start, 0))
+                flags.append(
+                    builder.compare("sle", start, builder.subtract(bound, size))
+                )
+        with builder.when(builder.all(flags)), builder.loops(window) as inner:
+            at = list(map(builder.add, corner, [*[0] * missing, *inner]))
+            update = builder.load(updates, [*number, *inner])
+            new = run_body(builder, op.body, update, builder.load(target, at))
+            builder.store(new, target, at)
 
 
-def lower_fft(code: ScalarBuilder, op: FftOp) -> None:
+def lower_fft(builder: ScalarBuilder, op: FftOp) -> None:
     """
     Emit one stage of a radix-2 Fourier transform, in place.
 
@@ -334,43 +367,50 @@ def lower_fft(code: ScalarBuilder, op: FftOp) -> None:
     The two outputs hold the real parts and the imaginary parts.
     """
     (stage, *roots), parts = op.inputs, op.outputs
-    require_equal(code, *map(code.sizes, parts))
-    *rows, length = code.sizes(parts[0])
-    half = code.apply(arith.ShLIOp, 1, code.sub(stage, 1))
-    span = code.multiply(half, 2)
-    code.require(
-        code.compare("ult", code.sub(stage, 1), 30), Failure.SIZE, "no such stage"
+    require_equal(builder, *map(builder.sizes, parts))
+    *rows, length = builder.sizes(parts[0])
+    half = builder.apply(arith.ShLIOp, 1, builder.subtract(stage, 1))
+    span = builder.multiply(half, 2)
+    builder.require(
+        builder.compare("ult", builder.subtract(stage, 1), 30),
+        Failure.SIZE,
+        "no such stage",
     )
-    require_equal(code, [code.apply(arith.RemUIOp, length, span)], [0])
-    require_equal(code, [half], *map(code.sizes, roots))
+    require_equal(builder, [builder.apply(arith.RemUIOp, length, span)], [0])
+    require_equal(builder, [half], *map(builder.sizes, roots))
     with (
-        code.loops(rows) as row,
-        code.loop(0, length, span) as start,
-        code.loop(0, half) as offset,
+        builder.loops(rows) as row,
+        builder.loop(0, length, span) as start,
+        builder.loop(0, half) as offset,
     ):
         if roots:
-            cos, sin = (code.load(each, [offset]) for each in roots)
+            cos, sin = (builder.load(each, [offset]) for each in roots)
         else:
-            cos, sin = _twiddle_factor(code, offset, half, element_of(parts[0].type))
-        low = [*row, code.add(start, offset)]
-        high = [*row, code.add(low[-1], half)]
-        c, d = (code.load(part, high) for part in parts)
+            cos, sin = _twiddle_factor(builder, offset, half, element_of(parts[0].type))
+        low = [*row, builder.add(start, offset)]
+        high = [*row, builder.add(low[-1], half)]
+        c, d = (builder.load(part, high) for part in parts)
         cc, sd, cd, sc = (
-            code.apply(arith.MulfOp, *pair)
+            builder.apply(arith.MulfOp, *pair)
             for pair in ((cos, c), (sin, d), (cos, d), (sin, c))
         )
-        turned = code.apply(arith.SubfOp, cc, sd), code.apply(arith.AddfOp, cd, sc)
+        turned = (
+            builder.apply(arith.SubfOp, cc, sd),
+            builder.apply(arith.AddfOp, cd, sc),
+        )
         for part, term in zip(parts, turned, strict=True):
-            old = code.load(part, low)
-            code.store(code.apply(arith.AddfOp, old, term), part, low)
-            code.store(code.apply(arith.SubfOp, old, term), part, high)
+            old = builder.load(part, low)
+            builder.store(builder.apply(arith.AddfOp, old, term), part, low)
+            builder.store(builder.apply(arith.SubfOp, old, term), part, high)
 
 
 def _twiddle_factor(
-    code: ScalarBuilder, offset: Index, half: Index, type_: Attribute
+    builder: ScalarBuilder, offset: Index, half: Index, type_: Attribute
 ) -> list[SSAValue]:
     """Compute the real and the imaginary part of `exp(-i pi offset / half)`."""
-    turn = code.apply(arith.DivfOp, *(as_float(code, i, f64) for i in (offset, half)))
-    angle = code.apply(arith.MulfOp, turn, code.constant(-python_math.pi, f64))
-    parts = (code.value(kind(angle)) for kind in (math.CosOp, math.SinOp))
-    return [converted(code, part, type_) for part in parts]
+    turn = builder.apply(
+        arith.DivfOp, *(as_float(builder, i, f64) for i in (offset, half))
+    )
+    angle = builder.apply(arith.MulfOp, turn, builder.constant(-python_math.pi, f64))
+    parts = (builder.value(kind(angle)) for kind in (math.CosOp, math.SinOp))
+    return [converted(builder, part, type_) for part in parts]

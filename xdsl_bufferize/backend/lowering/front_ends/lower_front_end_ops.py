@@ -28,20 +28,20 @@ class LowerFrontEndOps(RewritePattern):
         rewriter: PatternRewriter,
         /,
     ) -> None:
-        code = ScalarBuilder.before(op, rewriter)
+        builder = ScalarBuilder.before(op, rewriter)
         match op:
             case Attention():
-                lower_attention(code, op)
+                lower_attention(builder, op)
             case FftOp():
-                loops.lower_fft(code, op)
+                loops.lower_fft(builder, op)
             case Scan():
-                loops.lower_scan(code, op)
+                loops.lower_scan(builder, op)
             case Scatter():
-                loops.lower_scatter(code, op)
+                loops.lower_scatter(builder, op)
             case Sort():
-                loops.lower_sort(code, op)
+                loops.lower_sort(builder, op)
             case TopK():
-                loops.lower_top_k(code, op)
+                loops.lower_top_k(builder, op)
         rewriter.erase(op)
 
 

@@ -44,7 +44,7 @@ FRAME_BYTES = 16 << 10
 Under run-time checks, a function's stack buffers may take this many bytes in total. The
 rest go to the heap.
 """
-MOST_RANK = 8
+MAX_RANK = 8
 """An unranked memref may have at most this many dimensions."""
 
 
@@ -120,7 +120,7 @@ def padded_type(unranked: Attribute) -> MemRefType:
     Return the ranked type that stands for an unranked memref. Its leading dimensions
     are padding of size 1.
     """
-    return strided_type(unranked, MOST_RANK)
+    return strided_type(unranked, MAX_RANK)
 
 
 def item_bytes(op: Operation, buffer: Attribute, index_bits: int) -> int:

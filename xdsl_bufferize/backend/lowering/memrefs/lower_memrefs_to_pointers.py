@@ -17,7 +17,7 @@ from xdsl_bufferize.backend.core.translation import RebuildFunctions, unsupporte
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import Descriptor
 from xdsl_bufferize.backend.lowering.memrefs.literals import FlattenGlobals
 from xdsl_bufferize.backend.lowering.memrefs.memref_makers import (
-    LEAST_ALIGNMENT,
+    MIN_ALIGNMENT,
     descriptor_of,
 )
 from xdsl_bufferize.backend.lowering.memrefs.pointers import Pointers
@@ -35,7 +35,7 @@ class _Pointers(Pointers):
 
     def results(self, op: Operation) -> Sequence[Index | Descriptor]:
         """Emit a memref op, and return a descriptor or a scalar for each result."""
-        code = self.code
+        builder = self.builder
         match op:
             case memref.LoadOp():
                 return [self.load(op.memref, op.indices)]
@@ -47,15 +47,17 @@ class _Pointers(Pointers):
                     self.address(op.source, [0] * len(self.buffer(op.source).sizes))
                 ]
             case memref.DeallocOp():
-                code.call(runtime.FREE, self.buffer(op.memref).allocated)
+                builder.call(runtime.FREE, self.buffer(op.memref).allocated)
                 return ()
             case memref.DimOp():
                 sizes, dim = self.buffer(op.source).sizes, self.number(op.index)
                 if isinstance(dim, int):
                     return [sizes[dim] if 0 <= dim < len(sizes) else 0]
-                found = code.index(0)
+                found = builder.index(0)
                 for number, size in enumerate(sizes):
-                    found = code.select(code.compare("eq", dim, number), size, found)
+                    found = builder.select(
+                        builder.compare("eq", dim, number), size, found
+                    )
                 return [found]
             case memref.RankOp():
                 return [len(self.buffer(op.source).sizes)]
@@ -65,19 +67,21 @@ class _Pointers(Pointers):
                 return [base, parts.offset, *parts.sizes, *parts.strides]
             case memref.ExtractAlignedPointerAsIndexOp():
                 start = self.buffer(op.source).aligned
-                return [code.value(UnrealizedConversionCastOp.get([start], [INDEX]))]
+                return [builder.value(UnrealizedConversionCastOp.get([start], [INDEX]))]
             case ub.PoisonOp():
                 # A poison memref points at one byte of stack, and its open numbers are
                 # 0.
-                with code.at(InsertPoint.at_start(self.entry)):
-                    space = code.value(memref.AllocaOp.get(i8, LEAST_ALIGNMENT, [1]))
-                start = code.value(ptr.ToPtrOp(space))
-                parts = itertools.chain([start, start], itertools.repeat(code.index(0)))
+                with builder.at(InsertPoint.at_start(self.entry)):
+                    space = builder.value(memref.AllocaOp.get(i8, MIN_ALIGNMENT, [1]))
+                start = builder.value(ptr.ToPtrOp(space))
+                parts = itertools.chain(
+                    [start, start], itertools.repeat(builder.index(0))
+                )
                 return [self.receive(op.result_types[0], parts)]
             case arith.SelectOp():
                 (flag,), type_ = self.send(op.cond), op.result.type
                 pairs = zip(self.send(op.lhs), self.send(op.rhs), strict=True)
-                return [self.receive(type_, (code.select(flag, *p) for p in pairs))]
+                return [self.receive(type_, (builder.select(flag, *p) for p in pairs))]
             case _:
                 if (buffer := descriptor_of(self, op)) is None:
                     raise unsupported(op)
@@ -94,7 +98,7 @@ class _Pointers(Pointers):
         ):
             return self.copy(op)
         for old, new in zip(op.results, self.results(op), strict=True):
-            self.values[old] = self.code.index(new) if isinstance(new, int) else new
+            self.values[old] = self.builder.index(new) if isinstance(new, int) else new
 
 
 @dataclass(frozen=True, kw_only=True)

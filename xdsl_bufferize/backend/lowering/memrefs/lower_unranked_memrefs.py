@@ -18,7 +18,7 @@ from xdsl_bufferize.backend.core.translation import (
     unsupported,
 )
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
-    MOST_RANK,
+    MAX_RANK,
     is_unranked,
     padded_type,
     strided_type,
@@ -34,7 +34,7 @@ from xdsl_bufferize.value_types.shaped import (
 )
 from xdsl_bufferize.value_types.slices import Index
 
-_TOO_MANY = f"an unranked memref has at most {MOST_RANK} dimensions"
+_TOO_MANY = f"an unranked memref has at most {MAX_RANK} dimensions"
 
 
 class _Padded(OneToMany):
@@ -61,9 +61,11 @@ class _Padded(OneToMany):
         strides: Sequence[Index],
     ) -> SSAValue:
         """Reinterpret a buffer with this offset, these sizes and these strides."""
-        code, type_ = self.code, strided_type(buffer.type, len(sizes))
-        numbers = [list(map(code.index, each)) for each in ([offset], sizes, strides)]
-        return code.value(
+        builder, type_ = self.builder, strided_type(buffer.type, len(sizes))
+        numbers = [
+            list(map(builder.index, each)) for each in ([offset], sizes, strides)
+        ]
+        return builder.value(
             memref.ReinterpretCastOp.from_dynamic(
                 buffer, numbers[0], numbers[1], numbers[2], type_
             )
@@ -71,7 +73,7 @@ class _Padded(OneToMany):
 
     def with_rank(self, buffer: SSAValue, rank: int) -> SSAValue:
         """Return a view of this rank, by adding or dropping leading dimensions of 1."""
-        parts = self.code.insert(memref.ExtractStridedMetaDataOp(buffer))
+        parts = self.builder.insert(memref.ExtractStridedMetaDataOp(buffer))
         sizes, strides = (
             [*[1] * rank, *numbers][len(numbers) :]
             for numbers in (parts.sizes, parts.strides)
@@ -82,35 +84,37 @@ class _Padded(OneToMany):
         """Return the padded form of an old memref, whether that was ranked or not."""
         if is_unranked(old.type):
             return self.buffer(old)
-        if len(shape_of(old.type)) > MOST_RANK:
+        if len(shape_of(old.type)) > MAX_RANK:
             raise unsupported(self.op, f"of {old.type}: {_TOO_MANY}")
-        return self.with_rank(self.buffer(old), MOST_RANK)
+        return self.with_rank(self.buffer(old), MAX_RANK)
 
     def same_rank(self, a: SSAValue, b: SSAValue) -> None:
         """Assert at run time that two old memrefs have the same rank."""
-        same = self.code.compare("eq", self.rank(a), self.rank(b))
-        self.code.require(same, Failure.SIZE, f"the ranks of {self.op.name} disagree")
+        same = self.builder.compare("eq", self.rank(a), self.rank(b))
+        self.builder.require(
+            same, Failure.SIZE, f"the ranks of {self.op.name} disagree"
+        )
 
     def cast(self, op: memref.CastOp) -> list[SSAValue]:
         """Emit a cast to or from an unranked memref, and return the result's parts."""
-        code, target = self.code, op.dest.type
+        builder, target = self.builder, op.dest.type
         if is_unranked(target):
-            return [code.index(self.rank(op.source)), self.padded(op.source)]
+            return [builder.index(self.rank(op.source)), self.padded(op.source)]
         self.same_rank(op.source, op.dest)
         view = self.with_rank(self.buffer(op.source), len(shape_of(target)))
-        return [code.cast(view, target)]
+        return [builder.cast(view, target)]
 
     def reshaped_size(self, shape: SSAValue, rank: Index, dim: int) -> SSAValue:
         """
         Return the size of one dimension of a reshape's padded result. It is loaded from
         `shape`, which holds `rank` numbers, or is 1 if the dimension is padding.
         """
-        code = self.code
-        position = code.add(rank, dim - MOST_RANK)
-        (size,) = code.if_else(
-            code.compare("sge", position, 0),
-            lambda: [code.as_index(code.load(shape, [position]))],
-            lambda: [code.index(1)],
+        builder = self.builder
+        position = builder.add(rank, dim - MAX_RANK)
+        (size,) = builder.if_else(
+            builder.compare("sge", position, 0),
+            lambda: [builder.as_index(builder.load(shape, [position]))],
+            lambda: [builder.index(1)],
         )
         return size
 
@@ -118,24 +122,35 @@ class _Padded(OneToMany):
         """
         Emit a reshape from or to an unranked memref, and return the result's parts.
         """
-        code, source, shape = self.code, self.buffer(op.source), self.buffer(op.shape)
-        count = code.index(code.product(code.sizes(source)))
+        builder, source, shape = (
+            self.builder,
+            self.buffer(op.source),
+            self.buffer(op.shape),
+        )
+        count = builder.index(builder.product(builder.sizes(source)))
         row = MemRefType(element_of(source.type), dimensions([count]))
-        flat = code.value(
+        flat = builder.value(
             memref.ReinterpretCastOp.from_dynamic(source, [0], [count], [1], row)
         )
         if not is_unranked(type_ := op.result.type):
-            return [code.value(op.create(operands=[flat, shape], result_types=[type_]))]
-        (rank,) = code.sizes(shape)
-        code.require(code.compare("ule", rank, MOST_RANK), Failure.SIZE, _TOO_MANY)
-        sizes = [self.reshaped_size(shape, rank, dim) for dim in range(MOST_RANK)]
-        fits = [code.compare("sge", size, 0) for size in sizes]
-        fits.append(code.compare("eq", code.product(sizes), count))
-        code.require(code.all(fits), Failure.SIZE, "the sizes of a reshape disagree")
-        return [code.index(rank), self.view(source, 0, sizes, code.row_major(sizes))]
+            return [
+                builder.value(op.create(operands=[flat, shape], result_types=[type_]))
+            ]
+        (rank,) = builder.sizes(shape)
+        builder.require(builder.compare("ule", rank, MAX_RANK), Failure.SIZE, _TOO_MANY)
+        sizes = [self.reshaped_size(shape, rank, dim) for dim in range(MAX_RANK)]
+        fits = [builder.compare("sge", size, 0) for size in sizes]
+        fits.append(builder.compare("eq", builder.product(sizes), count))
+        builder.require(
+            builder.all(fits), Failure.SIZE, "the sizes of a reshape disagree"
+        )
+        return [
+            builder.index(rank),
+            self.view(source, 0, sizes, builder.row_major(sizes)),
+        ]
 
     def results(self, op: Operation) -> Sequence[SSAValue] | None:
-        code = self.code
+        builder = self.builder
         if not any(map(is_unranked, (*op.operand_types, *op.result_types))):
             return None
         match op:
@@ -144,23 +159,25 @@ class _Padded(OneToMany):
             case ReshapeOp():
                 return self.reshape(op)
             case memref.RankOp():
-                return [code.index(self.rank(op.source))]
+                return [builder.index(self.rank(op.source))]
             case memref.DimOp():
                 (rank, buffer), (dim,) = self.values[op.source], self.values[op.index]
-                exists = code.compare("ult", dim, rank)
-                code.require(exists, Failure.BOUNDS, "there is no such dimension")
-                position = code.index(code.add(dim, code.sub(MOST_RANK, rank)))
-                return [code.value(memref.DimOp(buffer, position))]
+                exists = builder.compare("ult", dim, rank)
+                builder.require(exists, Failure.BOUNDS, "there is no such dimension")
+                position = builder.index(
+                    builder.add(dim, builder.subtract(MAX_RANK, rank))
+                )
+                return [builder.value(memref.DimOp(buffer, position))]
             case memref.CopyOp():
                 self.same_rank(op.source, op.destination)
-                code.insert(op.create(operands=list(map(self.padded, op.operands))))
+                builder.insert(op.create(operands=list(map(self.padded, op.operands))))
                 return ()
             case memref.MemorySpaceCastOp():
                 rank, buffer = self.values[op.source]
                 moved = op.create(
                     operands=[buffer], result_types=[padded_type(op.dest.type)]
                 )
-                return [rank, code.value(moved)]
+                return [rank, builder.value(moved)]
             case UnrealizedConversionCastOp() if op.result_types == (
                 padded_type(op.operands[0].type),
             ):
@@ -170,7 +187,7 @@ class _Padded(OneToMany):
                     result_types=[padded_type(op.result_types[0])],
                     properties=op.properties,
                 )
-                return [code.index(0), code.value(buffer)]
+                return [builder.index(0), builder.value(buffer)]
             case (
                 memref.DeallocOp()
                 | memref.ReinterpretCastOp()
@@ -182,7 +199,7 @@ class _Padded(OneToMany):
                     properties=op.properties,
                     attributes=op.attributes,
                 )
-                return code.insert(made).results
+                return builder.insert(made).results
             case _ if op.dialect_name() in ("arith", "cf", "func", "scf"):
                 return None
             case _:

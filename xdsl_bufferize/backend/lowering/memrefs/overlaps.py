@@ -27,7 +27,7 @@ from xdsl_bufferize.ir.views import viewed
 from xdsl_bufferize.value_types.element_sizes import static_bytes
 from xdsl_bufferize.value_types.shaped import is_buffer, is_ranked, shape_of
 
-_MOST_CALLERS = 4
+_MAX_CALL_DEPTH = 4
 """Arguments are followed through this many levels of calls."""
 
 
@@ -181,7 +181,7 @@ class Overlaps:
         function = _function_of(x)
         if function is None or function is not _function_of(y) or is_public(function):
             return False
-        if (x, y) not in self._arguments and depth < _MOST_CALLERS:
+        if (x, y) not in self._arguments and depth < _MAX_CALL_DEPTH:
             i, j = map(function.args.index, (x, y))
             self._arguments[x, y] = self._calls.is_only_called(function) and all(
                 self._are_apart(call.operands[i], call.operands[j], depth + 1)

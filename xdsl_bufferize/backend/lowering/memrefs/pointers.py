@@ -38,23 +38,23 @@ def _stored_as(op: Operation, element: Attribute, index_bits: int) -> Attribute:
 
 
 def load_element(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     op: Operation,
     address: SSAValue,
     element: Attribute,
     index_bits: int,
 ) -> SSAValue:
     """Load an element from an address, and narrow it if it is stored wider."""
-    value = code.value(ptr.LoadOp(address, _stored_as(op, element, index_bits)))
+    value = builder.value(ptr.LoadOp(address, _stored_as(op, element, index_bits)))
     if value.type == element:
         return value
     if width_of(element) == 1:
-        return code.flag(code.compare("ne", value, 0))
-    return code.resize(value, element, signed=True)
+        return builder.flag(builder.compare("ne", value, 0))
+    return builder.resize(value, element, signed=True)
 
 
 def store_element(
-    code: ScalarBuilder,
+    builder: ScalarBuilder,
     op: Operation,
     value: SSAValue,
     address: SSAValue,
@@ -62,8 +62,8 @@ def store_element(
 ) -> None:
     """Store an element at an address, widened to whole bytes if need be."""
     if (stored := _stored_as(op, value.type, index_bits)) != value.type:
-        value = code.resize(value, stored, signed=width_of(value.type) > 1)
-    code.insert(ptr.StoreOp(address, value))
+        value = builder.resize(value, stored, signed=width_of(value.type) > 1)
+    builder.insert(ptr.StoreOp(address, value))
 
 
 class Pointers(Translation[SSAValue | Descriptor]):
@@ -87,7 +87,9 @@ class Pointers(Translation[SSAValue | Descriptor]):
         if not isinstance(new, Descriptor):
             return (new,)
         numbers = [new.offset, *new.sizes, *new.strides]
-        carried = [self.code.index(numbers[n]) for n in self.layout(value.type).carried]
+        carried = [
+            self.builder.index(numbers[n]) for n in self.layout(value.type).carried
+        ]
         return [new.allocated, new.aligned, *carried]
 
     def receive(self, type_: Attribute, parts: Iterator[SSAValue]):
@@ -96,7 +98,9 @@ class Pointers(Translation[SSAValue | Descriptor]):
         layout, allocated, aligned = self.layout(type_), next(parts), next(parts)
         offset, *sizes = filled([layout.offset, *layout.sizes], parts)
         if layout.identity:
-            return Descriptor(allocated, aligned, 0, sizes, self.code.row_major(sizes))
+            return Descriptor(
+                allocated, aligned, 0, sizes, self.builder.row_major(sizes)
+            )
         strides = filled(layout.strides, parts)
         return Descriptor(allocated, aligned, offset, sizes, strides)
 
@@ -131,15 +135,15 @@ class Pointers(Translation[SSAValue | Descriptor]):
 
     def address(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
         """Compute the address of one element of an old memref."""
-        code, parts = self.code, self.buffer(buffer)
-        position = code.dot(self.numbers(indices), parts.strides, parts.offset)
+        builder, parts = self.builder, self.buffer(buffer)
+        position = builder.dot(self.numbers(indices), parts.strides, parts.offset)
         item = item_bytes(self.op, buffer.type, self.index_bits)
-        return code.moved(parts.aligned, code.multiply(position, item))
+        return builder.pointer_add(parts.aligned, builder.multiply(position, item))
 
     def load(self, buffer: SSAValue, indices: Sequence[Index]) -> SSAValue:
         address, element = self.address(buffer, indices), element_of(buffer.type)
-        return load_element(self.code, self.op, address, element, self.index_bits)
+        return load_element(self.builder, self.op, address, element, self.index_bits)
 
     def store(self, op: memref.StoreOp) -> None:
         (value,), address = self.send(op.value), self.address(op.memref, op.indices)
-        store_element(self.code, op, value, address, self.index_bits)
+        store_element(self.builder, op, value, address, self.index_bits)

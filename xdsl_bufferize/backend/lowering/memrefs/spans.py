@@ -26,7 +26,7 @@ class SpanBuilder(ScalarBuilder, HeapBuilder):
                 UnrealizedConversionCastOp, buffer, padded_type(buffer.type)
             )
         parts = self.insert(memref.ExtractStridedMetaDataOp(buffer))
-        steps = [self.sub(size, 1) for size in parts.sizes]
+        steps = [self.subtract(size, 1) for size in parts.sizes]
         ends: list[Index] = []
         # Negative strides lead to the lowest byte, and positive ones to the highest.
         for extreme, last_byte in ((arith.MinSIOp, 0), (arith.MaxSIOp, item - 1)):

@@ -29,13 +29,13 @@ class Complex(NamedTuple):
         return Complex(self.re.where(flag, re), self.im.where(flag, im))
 
     def is_zero(self) -> Flag:
-        return self.re.code.both(self.re.equals(0), self.im.equals(0))
+        return self.re.builder.both(self.re.equals(0), self.im.equals(0))
 
     def is_inf(self) -> Flag:
-        return self.re.code.either(self.re.is_inf(), self.im.is_inf())
+        return self.re.builder.either(self.re.is_inf(), self.im.is_inf())
 
     def is_finite(self) -> Flag:
-        return self.re.code.both(self.re.is_finite(), self.im.is_finite())
+        return self.re.builder.both(self.re.is_finite(), self.im.is_finite())
 
     def times_i(self) -> "Complex":
         return Complex(-self.im, self.re)
@@ -51,7 +51,7 @@ def _sorted_magnitudes(z: Complex) -> tuple[Real, Real, Real]:
     """
     a, b = abs(z.re), abs(z.im)
     large, small = a.apply(arith.MaximumfOp, b), a.apply(arith.MinimumfOp, b)
-    ratio = (small / large).where(z.re.code.either(large.equals(0), z.is_inf()), 0)
+    ratio = (small / large).where(z.re.builder.either(large.equals(0), z.is_inf()), 0)
     return large.where(z.is_inf(), inf), small, ratio
 
 
@@ -102,13 +102,13 @@ def divide(a: Complex, b: Complex) -> Complex:
     The method divides through by the larger part of `b`, so that nothing is squared. If
     that is the imaginary part, both numbers are first divided by `i`.
     """
-    code, steep = a.re.code, abs(b.re) < abs(b.im)
+    builder, steep = a.re.builder, abs(b.re) < abs(b.im)
     (x, y), (large, small) = a.where(steep, *a.over_i()), b.where(steep, *b.over_i())
     ratio = small / large
     scale = large + small * ratio
     result = Complex((x + y * ratio) / scale, (y - x * ratio) / scale)
     # If both parts are NaN, a zero or an infinity may still decide the result.
-    failed = code.both(result.re.is_nan(), result.im.is_nan())
+    failed = builder.both(result.re.is_nan(), result.im.is_nan())
     huge = b.re.like(inf).with_sign_of(b.re)
     grown = multiply(_direction(a), conjugate(b))
     shrunk = multiply(a, conjugate(_direction(b)))
@@ -117,7 +117,7 @@ def divide(a: Complex, b: Complex) -> Complex:
         ([a.is_finite(), b.is_inf()], shrunk.re * 0, shrunk.im * 0),
         ([b.is_zero()], a.re * huge, a.im * huge),
     ):
-        result = result.where(code.all([failed, *flags]), re, im)
+        result = result.where(builder.all([failed, *flags]), re, im)
     return result
 
 
@@ -137,7 +137,7 @@ def exp(z: Complex) -> Complex:
     first, second = x.apply(math.ExpOp).where(large, half), x.like(1).where(large, half)
     re, im = (y.apply(kind) * first * second for kind in (math.CosOp, math.SinOp))
     result = Complex(re, im.where(y.equals(0), y))
-    has_no_angle = x.code.both(x.is_inf(), x.code.negate(y.is_finite()))
+    has_no_angle = x.builder.both(x.is_inf(), x.builder.negate(y.is_finite()))
     return result.where(has_no_angle, first, im.where(x < 0, 0))
 
 
@@ -222,11 +222,11 @@ def tan(z: Complex) -> Complex:
 
 def power(base: Complex, exponent: Complex) -> Complex:
     """Compute `exp(exponent * log(base))`, with exact results for zeros and ones."""
-    code = base.re.code
+    builder = base.re.builder
     result = exp(multiply(exponent, log(base)))
-    result = result.where(code.both(base.is_zero(), exponent.re > 0), 0, 0)
-    is_one = code.both(base.re.equals(1), base.im.equals(0))
-    return result.where(code.either(exponent.is_zero(), is_one), 1, 0)
+    result = result.where(builder.both(base.is_zero(), exponent.re > 0), 0, 0)
+    is_one = builder.both(base.re.equals(1), base.im.equals(0))
+    return result.where(builder.either(exponent.is_zero(), is_one), 1, 0)
 
 
 def atan2(y: Complex, x: Complex) -> Complex:

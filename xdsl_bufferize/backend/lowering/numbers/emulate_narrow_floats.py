@@ -28,13 +28,13 @@ def _odd_sum(a: Real, b: Real) -> Real:
     land exactly between two narrow floats, and the second rounding would see a false
     tie.
     """
-    code, total = a.code, a + b
+    builder, total = a.builder, a + b
     # Knuth's two-sum finds exactly what the addition has rounded away.
     part = total - a
     lost, bits = (a - (total - part)) + (b - part), total.bits()
     inwards = lost * total.like(1).with_sign_of(total) < 0
-    bits = code.select(inwards, code.apply(arith.SubiOp, bits, 1), bits)
-    odd = Real.from_bits(code, code.apply(arith.OrIOp, bits, 1), total.value.type)
+    bits = builder.select(inwards, builder.apply(arith.SubiOp, bits, 1), bits)
+    odd = Real.from_bits(builder, builder.apply(arith.OrIOp, bits, 1), total.value.type)
     return total.where(abs(lost) > 0, odd)
 
 
@@ -50,16 +50,16 @@ class _Emulation(OneToOne):
         """
         if not is_emulated(old.type):
             return self.values[old]
-        return decode(self.code, self.values[old], old.type).to(wide).value
+        return decode(self.builder, self.values[old], old.type).to(wide).value
 
     def bitcast(self, op: arith.BitcastOp) -> SSAValue:
         """Emit a bitcast from or to an emulated float."""
-        code, value, target = self.code, self.values[op.input], op.result.type
+        builder, value, target = self.builder, self.values[op.input], op.result.type
         if isinstance(value.type, AnyFloat):
-            value = Real(code, value).bits()
+            value = Real(builder, value).bits()
         if isinstance(target, AnyFloat) and not is_emulated(target):
-            return Real.from_bits(code, value, target).value
-        return code.resize(value, carrier_of(target), signed=False)
+            return Real.from_bits(builder, value, target).value
+        return builder.resize(value, carrier_of(target), signed=False)
 
     def computed(self, op: Operation) -> SSAValue:
         """Emit the op on wide floats, and round its result to its own type."""
@@ -69,18 +69,20 @@ class _Emulation(OneToOne):
         wide, (target,) = f64 if in_f64 else f32, op.result_types
         operands = [self.widened(operand, wide) for operand in op.operands]
         if isinstance(op, arith.ExtFOp | arith.TruncFOp):
-            x = Real(self.code, operands[0])
+            x = Real(self.builder, operands[0])
             return encode(x, target) if is_emulated(target) else x.to(target).value
         if isinstance(op, math.FmaOp):
-            a, b, c = (Real(self.code, operand) for operand in operands)
+            a, b, c = (Real(self.builder, operand) for operand in operands)
             return encode(_odd_sum(a * b, c), target)
         made = op.create(
             operands=operands,
             result_types=[wide if is_emulated(target) else target],
             properties=op.properties,
         )
-        value = self.code.value(made)
-        return encode(Real(self.code, value), target) if is_emulated(target) else value
+        value = self.builder.value(made)
+        return (
+            encode(Real(self.builder, value), target) if is_emulated(target) else value
+        )
 
     def translate(self, op: Operation) -> None:
         if (
@@ -95,7 +97,7 @@ class _Emulation(OneToOne):
             assert isa(op.value, FloatAttr)
             data = op.value.type.pack([op.value.value.data])
             carrier = carrier_of(op.result.type)
-            result = self.code.constant(int.from_bytes(data, "little"), carrier)
+            result = self.builder.constant(int.from_bytes(data, "little"), carrier)
         else:
             result = self.computed(op)
         self.values[op.results[0]] = result

@@ -55,38 +55,40 @@ _PUNCTUATION = {
 }
 
 
-def _print_number(code: ScalarBuilder, op: Operation, value: SSAValue) -> None:
+def _print_number(builder: ScalarBuilder, op: Operation, value: SSAValue) -> None:
     """Call the runtime's printing function for the value's type."""
     type_ = value.type
     if isinstance(type_, IndexType):
-        code.call(runtime.PRINT_UNSIGNED, code.resize(value, i64, signed=False))
+        builder.call(runtime.PRINT_UNSIGNED, builder.resize(value, i64, signed=False))
     elif isinstance(type_, IntegerType) and (width := type_.bitwidth) <= 64:
         unsigned = width == 1 or is_unsigned(value.type)
-        value = code.convert(UnrealizedConversionCastOp, value, IntegerType(width))
-        value = code.resize(value, i64, signed=not unsigned)
-        code.call(runtime.PRINT_UNSIGNED if unsigned else runtime.PRINT_SIGNED, value)
+        value = builder.convert(UnrealizedConversionCastOp, value, IntegerType(width))
+        value = builder.resize(value, i64, signed=not unsigned)
+        builder.call(
+            runtime.PRINT_UNSIGNED if unsigned else runtime.PRINT_SIGNED, value
+        )
     elif isinstance(type_, AnyFloat) and type_.bitwidth <= 64:
-        x = Real(code, value).to(f64 if type_ == f64 else f32)
+        x = Real(builder, value).to(f64 if type_ == f64 else f32)
         # Processors disagree on the sign of a NaN that they compute, so it is dropped.
         value = x.where(x.is_nan(), abs(x)).value
-        code.call(runtime.PRINT_F64 if type_ == f64 else runtime.PRINT_F32, value)
+        builder.call(runtime.PRINT_F64 if type_ == f64 else runtime.PRINT_F32, value)
     else:
         raise unsupported(op, f"of {type_}")
 
 
-def _print(code: ScalarBuilder, op: vector.PrintOp) -> None:
+def _print(builder: ScalarBuilder, op: vector.PrintOp) -> None:
     """Print the op's number and its punctuation, or its string."""
     literal, mark = op.properties.get("stringLiteral"), op.properties.get("punctuation")
     text = _PUNCTUATION[mark.data] if isinstance(mark, PunctuationAttr) else "\n"
     if op.operands:
-        _print_number(code, op, op.operands[0])
+        _print_number(builder, op, op.operands[0])
     elif isinstance(literal, StringAttr):
         text = literal.data
     for byte in text.encode():
-        code.call(runtime.PRINT_BYTE, code.constant(byte, i32))
+        builder.call(runtime.PRINT_BYTE, builder.constant(byte, i32))
 
 
-def _integer_power(code: ScalarBuilder, base: SSAValue, power: SSAValue) -> SSAValue:
+def _integer_power(builder: ScalarBuilder, base: SSAValue, power: SSAValue) -> SSAValue:
     """
     Raise an integer to a power, by repeated squaring.
 
@@ -96,37 +98,41 @@ def _integer_power(code: ScalarBuilder, base: SSAValue, power: SSAValue) -> SSAV
     """
     types = [base.type] * 3
     test, iteration = Block(arg_types=types), Block(arg_types=types)
-    with code.at(InsertPoint.at_end(test)):
-        more = code.flag(code.compare("ne", test.args[2], 0))
-        code.insert(scf.ConditionOp(more, *test.args))
-    with code.at(InsertPoint.at_end(iteration)):
+    with builder.at(InsertPoint.at_end(test)):
+        more = builder.flag(builder.compare("ne", test.args[2], 0))
+        builder.insert(scf.ConditionOp(more, *test.args))
+    with builder.at(InsertPoint.at_end(iteration)):
         total, square, rest = iteration.args
-        odd = code.compare("ne", code.apply(arith.AndIOp, rest, 1), 0)
-        total = code.select(odd, code.apply(arith.MuliOp, total, square), total)
-        square = code.apply(arith.MuliOp, square, square)
-        code.insert(scf.YieldOp(total, square, code.apply(arith.ShRUIOp, rest, 1)))
-    start = [code.constant(1, base.type), base, power]
-    total = code.value(scf.WhileOp(start, types, Region(test), Region(iteration)))
-    whole = [code.compare("sge", power, 0)]
-    whole += [code.compare("eq", base, unit) for unit in (1, -1)]
-    return code.select(code.any(whole), total, 0)
+        odd = builder.compare("ne", builder.apply(arith.AndIOp, rest, 1), 0)
+        total = builder.select(odd, builder.apply(arith.MuliOp, total, square), total)
+        square = builder.apply(arith.MuliOp, square, square)
+        builder.insert(
+            scf.YieldOp(total, square, builder.apply(arith.ShRUIOp, rest, 1))
+        )
+    start = [builder.constant(1, base.type), base, power]
+    total = builder.value(scf.WhileOp(start, types, Region(test), Region(iteration)))
+    whole = [builder.compare("sge", power, 0)]
+    whole += [builder.compare("eq", base, unit) for unit in (1, -1)]
+    return builder.select(builder.any(whole), total, 0)
 
 
 Shift = arith.ShLIOp | arith.ShRUIOp | arith.ShRSIOp
 
 
-def _shift(code: ScalarBuilder, op: Shift, bits: int) -> SSAValue:
+def _shift(builder: ScalarBuilder, op: Shift, bits: int) -> SSAValue:
     """
     Emit a shift that moves all bits out if the distance is at least the width. MLIR's
     own shifts give poison there.
     """
-    shifted = code.apply(type(op), op.lhs, code.apply(arith.MinUIOp, op.rhs, bits - 1))
+    shifted = builder.apply(
+        type(op), op.lhs, builder.apply(arith.MinUIOp, op.rhs, bits - 1)
+    )
     if isinstance(op, arith.ShRSIOp):
         return shifted
-    return code.select(code.compare("ule", op.rhs, bits - 1), shifted, 0)
+    return builder.select(builder.compare("ule", op.rhs, bits - 1), shifted, 0)
 
 
-def _nan_from_bits(code: ScalarBuilder, literal: FloatAttr) -> list[SSAValue] | None:
+def _nan_from_bits(builder: ScalarBuilder, literal: FloatAttr) -> list[SSAValue] | None:
     """
     Build a NaN constant from its bits, or return None for any other number. The
     targets' own float constants would lose a NaN's payload.
@@ -135,54 +141,66 @@ def _nan_from_bits(code: ScalarBuilder, literal: FloatAttr) -> list[SSAValue] | 
     if not isnan(number):
         return None
     bits = int.from_bytes(type_.pack([number]), "little")
-    integer = code.constant(bits, IntegerType(type_.bitwidth))
-    return [code.value(arith.BitcastOp(integer, type_))]
+    integer = builder.constant(bits, IntegerType(type_.bitwidth))
+    return [builder.value(arith.BitcastOp(integer, type_))]
 
 
 def _expand(
-    code: ScalarBuilder, op: Operation, index_bits: int
+    builder: ScalarBuilder, op: Operation, index_bits: int
 ) -> Sequence[SSAValue] | None:
     """Emit an op in plain arithmetic and return its results, or None if it may stay."""
     match op:
         case arith.ShLIOp() | arith.ShRUIOp() | arith.ShRSIOp():
             bits = width_of(op.result.type, index_bits)
-            return None if known(op.rhs) in range(bits) else [_shift(code, op, bits)]
+            return None if known(op.rhs) in range(bits) else [_shift(builder, op, bits)]
         case arith.MulSIExtendedOp() | arith.MulUIExtendedOp():
             bits = width_of(op.lhs.type, index_bits)
             wide, signed = IntegerType(2 * bits), isinstance(op, arith.MulSIExtendedOp)
-            a, b = (code.resize(each, wide, signed) for each in (op.lhs, op.rhs))
-            low = code.apply(arith.MuliOp, a, b)
-            halves = low, code.apply(arith.ShRUIOp, low, bits)
-            return [code.resize(half, op.lhs.type, signed) for half in halves]
+            a, b = (builder.resize(each, wide, signed) for each in (op.lhs, op.rhs))
+            low = builder.apply(arith.MuliOp, a, b)
+            halves = low, builder.apply(arith.ShRUIOp, low, bits)
+            return [builder.resize(half, op.lhs.type, signed) for half in halves]
         case affine.ApplyOp() | affine.MinOp() | MaxOp():
             kind = arith.MaxSIOp if isinstance(op, MaxOp) else arith.MinSIOp
-            return [code.extreme(kind, code.mapped(op.map.data, op.operands))]
+            return [
+                builder.extreme(kind, builder.evaluate_map(op.map.data, op.operands))
+            ]
         case affine.LoadOp():
-            return [code.load(op.memref, code.mapped(op.map.data, op.indices))]
+            return [
+                builder.load(op.memref, builder.evaluate_map(op.map.data, op.indices))
+            ]
         case affine.StoreOp():
-            code.store(op.value, op.memref, code.mapped(op.map.data, op.indices))
+            builder.store(
+                op.value, op.memref, builder.evaluate_map(op.map.data, op.indices)
+            )
             return ()
         case arith.FloorDivSIOp() | arith.CeilDivSIOp():
             up = isinstance(op, arith.CeilDivSIOp)
-            return [code.rounded_quotient(op.lhs, op.rhs, up)]
+            return [builder.rounded_quotient(op.lhs, op.rhs, up)]
         case arith.ConstantOp() if isa(literal := op.value, FloatAttr):
-            return _nan_from_bits(code, literal)
+            return _nan_from_bits(builder, literal)
         case arith.CeilDivUIOp():
-            quotient = code.apply(arith.DivUIOp, op.lhs, op.rhs)
-            exact = code.compare("eq", code.apply(arith.RemUIOp, op.lhs, op.rhs), 0)
-            return [code.select(exact, quotient, code.apply(arith.AddiOp, quotient, 1))]
+            quotient = builder.apply(arith.DivUIOp, op.lhs, op.rhs)
+            exact = builder.compare(
+                "eq", builder.apply(arith.RemUIOp, op.lhs, op.rhs), 0
+            )
+            return [
+                builder.select(
+                    exact, quotient, builder.apply(arith.AddiOp, quotient, 1)
+                )
+            ]
         case arith.AddUIExtendedOp():
-            total = code.apply(arith.AddiOp, op.lhs, op.rhs)
-            return [total, code.flag(code.compare("ult", total, op.lhs))]
+            total = builder.apply(arith.AddiOp, op.lhs, op.rhs)
+            return [total, builder.flag(builder.compare("ult", total, op.lhs))]
         case math.IPowIOp():
-            return [_integer_power(code, op.lhs, op.rhs)]
+            return [_integer_power(builder, op.lhs, op.rhs)]
         case ub.PoisonOp() if is_number(op.result_types[0]):
-            return [code.constant(0, op.results[0].type)]
+            return [builder.constant(0, op.results[0].type)]
         case vector.PrintOp():
-            _print(code, op)
+            _print(builder, op)
             return ()
         case _:
-            return expand_float_op(code, op)
+            return expand_float_op(builder, op)
 
 
 def _signless(type_: Attribute) -> Attribute:
@@ -208,23 +226,23 @@ class ConvertIndexToArith(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: IndexOperation, rewriter: PatternRewriter, /):
-        code, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
+        builder, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
         match op:
             case index.BinaryOperation():
-                result = code.apply(index.IN_ARITH[type(op)], op.lhs, op.rhs)
+                result = builder.apply(index.IN_ARITH[type(op)], op.lhs, op.rhs)
             case index.CmpOp():
-                result = code.flag(code.compare(op.pred.data, op.lhs, op.rhs))
+                result = builder.flag(builder.compare(op.pred.data, op.lhs, op.rhs))
             case index.CastSOp() | index.CastUOp():
                 cast = UnrealizedConversionCastOp
-                value = code.convert(cast, op.input, _signless(op.input.type))
-                value = code.resize(
+                value = builder.convert(cast, op.input, _signless(op.input.type))
+                value = builder.resize(
                     value, _signless(type_), isinstance(op, index.CastSOp)
                 )
-                result = code.convert(cast, value, type_)
+                result = builder.convert(cast, value, type_)
             case index.ConstantOp() | index.BoolConstantOp():
-                result = code.constant_op(op.value)
+                result = builder.constant_op(op.value)
             case index.SizeOfOp():
-                result = code.index(self.index_bits)
+                result = builder.index(self.index_bits)
         rewriter.replace(op, (), [result])
 
 
@@ -233,8 +251,8 @@ class ExpandScalarOps(RewritePattern):
     index_bits: int
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        code = ScalarBuilder.before(op, rewriter)
-        if (results := _expand(code, op, self.index_bits)) is not None:
+        builder = ScalarBuilder.before(op, rewriter)
+        if (results := _expand(builder, op, self.index_bits)) is not None:
             rewriter.replace(op, (), results)
 
 

@@ -40,16 +40,18 @@ def _truncate(op: Operation, x: Real) -> Real:
     Processors round to nearest. For another mode, this finds the two narrow floats `low
     <= |x| < high`, whose bits differ by 1, and picks one of them.
     """
-    code, wide, (narrow,) = x.code, x.value.type, op.result_types
+    builder, wide, (narrow,) = x.builder, x.value.type, op.result_types
     if (mode := rounding_mode(op)) is RoundingMode.TO_NEAREST_EVEN:
         return x.to(narrow)
     size, largest = abs(x), _format(op, narrow).largest
     nearest = size.where(size > largest, largest).to(narrow)
     too_large = nearest.to(wide) > size
     bits = nearest.bits()
-    bits = code.select(too_large, code.apply(arith.SubiOp, bits, 1), bits)
-    low = Real.from_bits(code, bits, narrow).to(wide)
-    high = Real.from_bits(code, code.apply(arith.AddiOp, bits, 1), narrow).to(wide)
+    bits = builder.select(too_large, builder.apply(arith.SubiOp, bits, 1), bits)
+    low = Real.from_bits(builder, bits, narrow).to(wide)
+    high = Real.from_bits(builder, builder.apply(arith.AddiOp, bits, 1), narrow).to(
+        wide
+    )
     if mode is RoundingMode.TO_NEAREST_AWAY:
         size = low.where(size - low >= high - size, high).where(size > largest, size)
     elif mode is RoundingMode.TOWARD_ZERO:
@@ -57,18 +59,20 @@ def _truncate(op: Operation, x: Real) -> Real:
     else:
         outwards = x > 0 if mode is RoundingMode.UPWARD else x < 0
         high = high.where(size > largest, inf)
-        size = low.where(code.both(outwards, size > low), high)
+        size = low.where(builder.both(outwards, size > low), high)
     return x.where(x.is_finite(), size.with_sign_of(x)).to(narrow)
 
 
-def _scale(code: ScalarBuilder, op: ScalingOperation) -> Real:
+def _scale(builder: ScalarBuilder, op: ScalingOperation) -> Real:
     """
     Emit a scaling cast, which multiplies or divides by the power of two in its scale.
     """
-    x, scale = Real(code, op.input).to(f64), Real(code, op.scale)
+    x, scale = Real(builder, op.input).to(f64), Real(builder, op.scale)
     if op.scale.type != EXPONENT_ONLY:
-        exponent = code.apply(arith.ShRUIOp, scale.to(f32).bits(), 23)
-        scale = Real.from_bits(code, code.resize(exponent, i8, False), EXPONENT_ONLY)
+        exponent = builder.apply(arith.ShRUIOp, scale.to(f32).bits(), 23)
+        scale = Real.from_bits(
+            builder, builder.resize(exponent, i8, False), EXPONENT_ONLY
+        )
     scale = scale.to(f64)
     return _truncate(op, x * scale if isinstance(op, ScalingExtFOp) else x / scale)
 
@@ -112,28 +116,28 @@ def _power(x: Real, exponent: Real, general: Callable[[], Real]) -> Real:
     return result
 
 
-def _integer_power(code: ScalarBuilder, op: math.FPowIOp) -> Real:
+def _integer_power(builder: ScalarBuilder, op: math.FPowIOp) -> Real:
     """Raise a float to an integer power."""
-    x = Real(code, op.lhs)
+    x = Real(builder, op.lhs)
     if isinstance(number := known(op.rhs), int):
-        power = Real(code, code.constant(float(number), f64))
+        power = Real(builder, builder.constant(float(number), f64))
     else:
-        power = Real(code, code.convert(arith.SIToFPOp, op.rhs, f64))
+        power = Real(builder, builder.convert(arith.SIToFPOp, op.rhs, f64))
 
     def general() -> Real:
         base = x.to(f64)
         size = abs(base).apply(math.PowFOp, power)
         # As a float, a large power would lose its parity.
-        odd = code.compare("ne", code.apply(arith.AndIOp, op.rhs, 1), 0)
+        odd = builder.compare("ne", builder.apply(arith.AndIOp, op.rhs, 1), 0)
         return size.where(odd, size.with_sign_of(base)).to(op.result.type)
 
     return _power(x, power, general)
 
 
-def _classify(code: ScalarBuilder, op: more.Classification) -> SSAValue:
+def _classify(builder: ScalarBuilder, op: more.Classification) -> SSAValue:
     """Test whether a float is a NaN, infinite, finite or normal, as the op asks."""
     # Some narrow floats have no infinity to compare with.
-    x = Real(code, op.operand)
+    x = Real(builder, op.operand)
     x = x.to(f32) if width_of(op.operand.type) < 32 else x
     if isinstance(op, more.IsNaNOp):
         return x.is_nan()
@@ -141,38 +145,38 @@ def _classify(code: ScalarBuilder, op: more.Classification) -> SSAValue:
         return x.is_inf()
     large = True
     if isinstance(op, more.IsNormalOp):
-        large = abs(x) >= _format(op, op.operand.type).least_normal
-    return code.flag(code.both(large, x.is_finite()))
+        large = abs(x) >= _format(op, op.operand.type).smallest_normal
+    return builder.flag(builder.both(large, x.is_finite()))
 
 
-def expand_float_op(code: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
+def expand_float_op(builder: ScalarBuilder, op: Operation) -> Sequence[SSAValue] | None:
     """Emit the op's expansion and return its results, or None if it needs none."""
     match op:
         case arith.FPToSIOp() | arith.FPToUIOp():
             bits = width_of(op.result.type)
             if bits == 32 or bits >= 64:
                 return None
-            whole = code.convert(arith.FPToSIOp, op.input, i32 if bits < 32 else i64)
-            return [code.resize(whole, op.result.type, signed=True)]
+            whole = builder.convert(arith.FPToSIOp, op.input, i32 if bits < 32 else i64)
+            return [builder.resize(whole, op.result.type, signed=True)]
         case arith.TruncFOp() if "roundingmode" in op.properties:
-            return [_truncate(op, Real(code, op.input)).value]
+            return [_truncate(op, Real(builder, op.input)).value]
         case ScalingOperation():
-            return [_scale(code, op).value]
+            return [_scale(builder, op).value]
         case math.RsqrtOp():
-            root = Real(code, op.operand).apply(math.SqrtOp)
+            root = Real(builder, op.operand).apply(math.SqrtOp)
             return [(root.like(1) / root).value]
         case math.FPowIOp():
-            return [_integer_power(code, op).value]
+            return [_integer_power(builder, op).value]
         case math.PowFOp():
-            x, y = Real(code, op.lhs), Real(code, op.rhs)
+            x, y = Real(builder, op.lhs), Real(builder, op.rhs)
             return [_power(x, y, partial(x.apply, math.PowFOp, y)).value]
         case more.ClampFOp():
-            x = Real(code, op.value).apply(arith.MinimumfOp, Real(code, op.max))
-            return [x.apply(arith.MaximumfOp, Real(code, op.min)).value]
+            x = Real(builder, op.value).apply(arith.MinimumfOp, Real(builder, op.max))
+            return [x.apply(arith.MaximumfOp, Real(builder, op.min)).value]
         case more.SincosOp():
-            x = Real(code, op.operand)
+            x = Real(builder, op.operand)
             return [x.apply(math.SinOp).value, x.apply(math.CosOp).value]
         case more.Classification():
-            return [_classify(code, op)]
+            return [_classify(builder, op)]
         case _:
             return None

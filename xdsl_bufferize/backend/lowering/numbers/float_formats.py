@@ -96,7 +96,7 @@ class Format:
         return (1 + fraction / unit) * 2.0 ** (exponent - self.fields.exponent_bias)
 
     @property
-    def least_normal(self) -> float:
+    def smallest_normal(self) -> float:
         """The smallest positive number that is not subnormal."""
         # Where there is a zero, the exponent field 0 is kept for it and the subnormals.
         exponent_field = 1 if self.fields.has_zero else 0
@@ -105,7 +105,7 @@ class Format:
     @property
     def _subnormal_step(self) -> float:
         """The distance between two neighbouring subnormal numbers."""
-        return self.least_normal / (1 << self.fields.mantissa_bits)
+        return self.smallest_normal / (1 << self.fields.mantissa_bits)
 
     @property
     def _shift(self) -> int:
@@ -120,29 +120,33 @@ class Format:
         bias = _F64.exponent_bias - self.fields.exponent_bias
         return bias << self.fields.mantissa_bits
 
-    def decode(self, code: ScalarBuilder, bits: SSAValue) -> Real:
+    def decode(self, builder: ScalarBuilder, bits: SSAValue) -> Real:
         """
         Convert this format's bits, held in an i64, to the f64 of the same value.
 
         A normal number only needs its exponent rebiased and its bits shifted.
         Subnormals, NaNs and infinities are then corrected one kind at a time.
         """
-        magnitude = code.apply(arith.AndIOp, bits, self.sign_bit - 1)
-        rebiased = code.apply(arith.AddiOp, magnitude, self._rebias)
-        x = Real.from_bits(code, code.apply(arith.ShLIOp, rebiased, self._shift), f64)
+        magnitude = builder.apply(arith.AndIOp, bits, self.sign_bit - 1)
+        rebiased = builder.apply(arith.AddiOp, magnitude, self._rebias)
+        x = Real.from_bits(
+            builder, builder.apply(arith.ShLIOp, rebiased, self._shift), f64
+        )
         if self.fields.has_zero:
-            steps = Real(code, code.convert(arith.SIToFPOp, magnitude, f64))
-            x = x.where(x < self.least_normal, steps * self._subnormal_step)
-        x = x.where(code.compare("ugt", magnitude, self.largest_magnitude), nan)
+            steps = Real(builder, builder.convert(arith.SIToFPOp, magnitude, f64))
+            x = x.where(x < self.smallest_normal, steps * self._subnormal_step)
+        x = x.where(builder.compare("ugt", magnitude, self.largest_magnitude), nan)
         if self.has_infinity:
-            x = x.where(code.compare("eq", magnitude, self.largest_magnitude + 1), inf)
+            x = x.where(
+                builder.compare("eq", magnitude, self.largest_magnitude + 1), inf
+            )
         if not self.fields.has_sign:
             return x
-        sign = code.apply(arith.AndIOp, bits, self.sign_bit)
-        negative = code.compare("ne", sign, 0)
+        sign = builder.apply(arith.AndIOp, bits, self.sign_bit)
+        negative = builder.compare("ne", sign, 0)
         x = x.where(negative, -x)
         if not self.has_negative_zero:
-            x = x.where(code.both(negative, x.equals(0)), nan)
+            x = x.where(builder.both(negative, x.equals(0)), nan)
         return x
 
     def encode(self, x: Real) -> SSAValue:
@@ -152,61 +156,63 @@ class Format:
         A number that is too large becomes infinity. If the format has none it becomes a
         NaN, and if it has no NaN either it becomes the largest finite number.
         """
-        code, size, largest = x.code, abs(x), self.largest_magnitude
-        rebiased_bits = code.apply(
+        builder, size, largest = x.builder, abs(x), self.largest_magnitude
+        rebiased_bits = builder.apply(
             arith.SubiOp, size.bits(), self._rebias << self._shift
         )
         if self.fields.has_zero:
             steps = (size / self._subnormal_step).apply(math.RoundEvenOp)
-            subnormal = code.convert(arith.FPToSIOp, steps.value, i64)
-            normal = _shift_to_nearest(code, rebiased_bits, self._shift)
-            magnitude = code.select(size < self.least_normal, subnormal, normal)
+            subnormal = builder.convert(arith.FPToSIOp, steps.value, i64)
+            normal = _shift_to_nearest(builder, rebiased_bits, self._shift)
+            magnitude = builder.select(size < self.smallest_normal, subnormal, normal)
         else:
             # This format has no mantissa bits, so every number counts as odd and a tie
             # goes up.
-            up = code.apply(arith.AddiOp, rebiased_bits, 1 << self._shift - 1)
-            shifted = code.apply(arith.ShRSIOp, up, self._shift)
-            magnitude = code.apply(arith.MaxSIOp, shifted, 0)
+            up = builder.apply(arith.AddiOp, rebiased_bits, 1 << self._shift - 1)
+            shifted = builder.apply(arith.ShRSIOp, up, self._shift)
+            magnitude = builder.apply(arith.MaxSIOp, shifted, 0)
         saturates = self.fields.nonfinite is FloatNonfiniteBehavior.FINITE_ONLY
         overflow = largest if saturates else largest + 1
-        magnitude = code.apply(arith.MinUIOp, magnitude, overflow)
+        magnitude = builder.apply(arith.MinUIOp, magnitude, overflow)
         if not self.fields.has_sign:
-            return code.select(x > 0, magnitude, largest + 1)
+            return builder.select(x > 0, magnitude, largest + 1)
         if self.has_infinity:
             quiet = largest + 1 + (1 << self.fields.mantissa_bits - 1)
-            magnitude = code.select(x.is_nan(), quiet, magnitude)
-        signed = code.compare("slt", x.bits(), 0)
+            magnitude = builder.select(x.is_nan(), quiet, magnitude)
+        signed = builder.compare("slt", x.bits(), 0)
         if not self.has_negative_zero:
-            signed = code.both(signed, code.compare("ne", magnitude, 0))
-        negated = code.apply(arith.OrIOp, magnitude, self.sign_bit)
-        return code.select(signed, negated, magnitude)
+            signed = builder.both(signed, builder.compare("ne", magnitude, 0))
+        negated = builder.apply(arith.OrIOp, magnitude, self.sign_bit)
+        return builder.select(signed, negated, magnitude)
 
 
-def _shift_to_nearest(code: ScalarBuilder, bits: SSAValue, by: int) -> SSAValue:
+def _shift_to_nearest(builder: ScalarBuilder, bits: SSAValue, by: int) -> SSAValue:
     """Shift right, rounding to nearest. A tie goes to the even result."""
-    odd = code.apply(arith.AndIOp, code.apply(arith.ShRUIOp, bits, by), 1)
-    bias = code.apply(arith.AddiOp, odd, (1 << by - 1) - 1)
-    return code.apply(arith.ShRUIOp, code.apply(arith.AddiOp, bits, bias), by)
+    odd = builder.apply(arith.AndIOp, builder.apply(arith.ShRUIOp, bits, by), 1)
+    bias = builder.apply(arith.AddiOp, odd, (1 << by - 1) - 1)
+    return builder.apply(arith.ShRUIOp, builder.apply(arith.AddiOp, bits, bias), by)
 
 
-def decode(code: ScalarBuilder, carrier: SSAValue, type_: Attribute) -> Real:
+def decode(builder: ScalarBuilder, carrier: SSAValue, type_: Attribute) -> Real:
     """Convert an emulated float to an f32, which holds any of them exactly."""
     if type_ == bf16:
-        high = code.apply(arith.ShLIOp, code.resize(carrier, i32, signed=False), 16)
-        return Real.from_bits(code, high, f32)
+        high = builder.apply(
+            arith.ShLIOp, builder.resize(carrier, i32, signed=False), 16
+        )
+        return Real.from_bits(builder, high, f32)
     format_ = Format.of(type_)
     assert format_ is not None
-    return format_.decode(code, code.resize(carrier, i64, signed=False)).to(f32)
+    return format_.decode(builder, builder.resize(carrier, i64, signed=False)).to(f32)
 
 
 def encode(x: Real, type_: Attribute) -> SSAValue:
     """Round to the nearest float of an emulated type, and return its carrier."""
-    code = x.code
+    builder = x.builder
     if type_ == bf16 and x.value.type == f32:
         bits = x.bits()
-        quiet = code.apply(arith.OrIOp, code.apply(arith.ShRUIOp, bits, 16), 0x40)
-        high = code.select(x.is_nan(), quiet, _shift_to_nearest(code, bits, 16))
-        return code.resize(high, i16, signed=False)
+        quiet = builder.apply(arith.OrIOp, builder.apply(arith.ShRUIOp, bits, 16), 0x40)
+        high = builder.select(x.is_nan(), quiet, _shift_to_nearest(builder, bits, 16))
+        return builder.resize(high, i16, signed=False)
     format_ = Format.of(type_)
     assert format_ is not None
-    return code.resize(format_.encode(x.to(f64)), carrier_of(type_), signed=False)
+    return builder.resize(format_.encode(x.to(f64)), carrier_of(type_), signed=False)

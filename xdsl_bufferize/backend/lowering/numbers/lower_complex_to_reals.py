@@ -72,10 +72,10 @@ class _Parts(OneToMany):
         """
         Convert an old complex number or integer to a `Complex` of this float type.
         """
-        code, parts = self.code, self.values[old]
+        builder, parts = self.builder, self.values[old]
         if is_complex(old.type):
-            return Complex(*(Real(code, part).to(type_) for part in parts))
-        real = Real(code, code.convert(arith.SIToFPOp, parts[0], type_))
+            return Complex(*(Real(builder, part).to(type_) for part in parts))
+        real = Real(builder, builder.convert(arith.SIToFPOp, parts[0], type_))
         return Complex(real, real.like(0))
 
     def computed(self, op: Operation) -> list[SSAValue]:
@@ -95,35 +95,40 @@ class _Parts(OneToMany):
         """
         (start,), size = self.values[address], element_bytes(self.types(type_)[0])
         assert size is not None
-        return [start, self.code.value(ptr.PtrAddOp(start, self.code.index(size)))]
+        return [
+            start,
+            self.builder.value(ptr.PtrAddOp(start, self.builder.index(size))),
+        ]
 
     def bitcast(self, op: complex.BitcastOp) -> list[SSAValue]:
         """
         Emit a bitcast from or to a complex number, whose real part has the low bits.
         """
-        code, parts = self.code, self.values[op.operand]
+        builder, parts = self.builder, self.values[op.operand]
         whole = IntegerType(sum(width_of(part.type) for part in parts))
-        bits = code.constant(0, whole)
+        bits = builder.constant(0, whole)
         for position, part in enumerate(parts):
-            piece = Real(code, part).bits() if isinstance(part.type, AnyFloat) else part
-            piece = code.resize(piece, whole, signed=False)
-            shifted = code.apply(arith.ShLIOp, piece, position * width_of(part.type))
-            bits = code.apply(arith.OrIOp, bits, shifted)
+            piece = (
+                Real(builder, part).bits() if isinstance(part.type, AnyFloat) else part
+            )
+            piece = builder.resize(piece, whole, signed=False)
+            shifted = builder.apply(arith.ShLIOp, piece, position * width_of(part.type))
+            bits = builder.apply(arith.OrIOp, bits, shifted)
         results: list[SSAValue] = []
         for position, type_ in enumerate(self.types(op.result.type)):
-            piece = code.apply(arith.ShRUIOp, bits, position * width_of(type_))
-            piece = code.resize(piece, IntegerType(width_of(type_)), signed=False)
-            results.append(code.convert(arith.BitcastOp, piece, type_))
+            piece = builder.apply(arith.ShRUIOp, bits, position * width_of(type_))
+            piece = builder.resize(piece, IntegerType(width_of(type_)), signed=False)
+            results.append(builder.convert(arith.BitcastOp, piece, type_))
         return results
 
     def results(self, op: Operation) -> Sequence[SSAValue] | None:
-        code = self.code
+        builder = self.builder
         if type(op) in _IN_OWN_TYPE or type(op) in _IN_F64:
             return self.computed(op)
         match op:
             case complex.ConstantOp():
                 literals = cast(Sequence[FloatAttr | IntegerAttr], op.value.data)
-                return list(map(code.constant_op, literals))
+                return list(map(builder.constant_op, literals))
             case complex.CreateOp():
                 return self.send_all(op.operands)
             case complex.ReOp():
@@ -132,21 +137,27 @@ class _Parts(OneToMany):
                 return [self.values[op.complex][1]]
             case complex.EqualOp() | complex.NotEqualOp():
                 pairs = zip(self.values[op.lhs], self.values[op.rhs], strict=True)
-                same = code.all(code.value(arith.CmpfOp(*p, "oeq")) for p in pairs)
-                wanted = same if isinstance(op, complex.EqualOp) else code.negate(same)
-                return [code.flag(wanted)]
+                same = builder.all(
+                    builder.value(arith.CmpfOp(*p, "oeq")) for p in pairs
+                )
+                wanted = (
+                    same if isinstance(op, complex.EqualOp) else builder.negate(same)
+                )
+                return [builder.flag(wanted)]
             case complex.BitcastOp():
                 return self.bitcast(op)
             case ptr.LoadOp() if is_complex(type_ := op.res.type):
                 places = self.addresses(op.addr, type_)
-                return [code.value(ptr.LoadOp(at, type_.element_type)) for at in places]
+                return [
+                    builder.value(ptr.LoadOp(at, type_.element_type)) for at in places
+                ]
             case ptr.StoreOp() if is_complex(op.value.type):
                 places = self.addresses(op.addr, op.value.type)
                 for at, part in zip(places, self.values[op.value], strict=True):
-                    code.insert(ptr.StoreOp(at, part))
+                    builder.insert(ptr.StoreOp(at, part))
                 return ()
             case ub.PoisonOp():
-                return [code.constant(0, t) for t in self.all_types(op.result_types)]
+                return [builder.constant(0, t) for t in self.all_types(op.result_types)]
             case _:
                 return None
 

@@ -22,20 +22,20 @@ class Real:
     `addf`. A comparison emits a `cmpf`, and returns its `i1`.
     """
 
-    code: ScalarBuilder
+    builder: ScalarBuilder
     value: SSAValue
 
     def like(self, other: RealLike) -> "Real":
         """Turn a Python number into a constant of this value's type."""
         if isinstance(other, Real):
             return other
-        return Real(self.code, self.code.constant(other, self.value.type))
+        return Real(self.builder, self.builder.constant(other, self.value.type))
 
     def apply(self, kind: type[Operation], *others: RealLike) -> "Real":
         """Emit an op of this kind on this value and the others."""
         operands = [self.value, *(self.like(other).value for other in others)]
         made = kind.create(operands=operands, result_types=[self.value.type])
-        return Real(self.code, self.code.value(made))
+        return Real(self.builder, self.builder.value(made))
 
     def to(self, type_: Attribute) -> "Real":
         """Convert to the nearest number of a wider or a narrower float type."""
@@ -43,25 +43,25 @@ class Real:
             return self
         wider = width_of(type_) > width_of(self.value.type)
         kind = arith.ExtFOp if wider else arith.TruncFOp
-        return Real(self.code, self.code.convert(kind, self.value, type_))
+        return Real(self.builder, self.builder.convert(kind, self.value, type_))
 
     def bits(self) -> SSAValue:
         """Reinterpret the float as an integer of the same width."""
         integer = IntegerType(width_of(self.value.type))
-        return self.code.convert(arith.BitcastOp, self.value, integer)
+        return self.builder.convert(arith.BitcastOp, self.value, integer)
 
     @staticmethod
-    def from_bits(code: ScalarBuilder, bits: SSAValue, type_: Attribute) -> "Real":
-        return Real(code, code.convert(arith.BitcastOp, bits, type_))
+    def from_bits(builder: ScalarBuilder, bits: SSAValue, type_: Attribute) -> "Real":
+        return Real(builder, builder.convert(arith.BitcastOp, bits, type_))
 
     def where(self, flag: Flag, other: RealLike) -> "Real":
         """Return `other` if the flag holds, and otherwise this value."""
-        chosen = self.code.select(flag, self.like(other).value, self.value)
-        return Real(self.code, chosen)
+        chosen = self.builder.select(flag, self.like(other).value, self.value)
+        return Real(self.builder, chosen)
 
     def compare(self, predicate: str, other: RealLike) -> SSAValue:
         made = arith.CmpfOp(self.value, self.like(other).value, predicate)
-        return self.code.value(made)
+        return self.builder.value(made)
 
     def equals(self, other: RealLike) -> SSAValue:
         return self.compare("oeq", other)
