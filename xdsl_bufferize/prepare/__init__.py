@@ -1,1 +1,1 @@
-"""Tensors to tensors: rewrites that leave the plan fewer copies to make."""
+"""The first stage rewrites tensor programs so that their plan needs fewer copies."""

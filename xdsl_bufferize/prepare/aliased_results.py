@@ -1,4 +1,11 @@
-"""Putting a result in the argument that is donated to it."""
+"""
+Puts each result in the argument that is donated to it.
+
+    func.func @f(%a {tf.aliasing_output = 0}) { ...  return %r }
+
+then returns `materialize_in_destination %r in %a`, which later passes try to do without
+a copy.
+"""
 
 from xdsl.dialects.bufferization import AllocTensorOp, MaterializeInDestinationOp
 from xdsl.dialects.func import FuncOp
@@ -29,6 +36,8 @@ _SET_ASIDE = Reason("the argument is returned, and another result takes its plac
 
 
 class MaterializeAliasedResults(RewritePattern):
+    """Makes a public function return each such result in its donated argument."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: FuncOp, rewriter: PatternRewriter, /) -> None:
         if op.is_declaration or is_private(op) or marked(op, HOLDS):
@@ -38,6 +47,8 @@ class MaterializeAliasedResults(RewritePattern):
         for last in returns_of(op):
             emit = FoldingBuilder.before(last, rewriter)
             homes = {index: op.args[at] for index, at in holders.items()}
+            # An argument that is about to be overwritten is copied if it is returned
+            # too.
             for index, value in enumerate(last.operands):
                 if value in homes.values() and value is not homes.get(index):
                     copy = emit.because(_SET_ASIDE).value(
@@ -58,7 +69,11 @@ class MaterializeAliasedResults(RewritePattern):
 
 
 def _holders(function: FuncOp) -> dict[int, int]:
-    """The argument for each result. One of another size can only be overwritten."""
+    """
+    Maps each result to the argument that will hold it, and refuses a wrong mark.
+
+    An argument of another type or size holds no result, but may still be overwritten.
+    """
     types, holders = function.function_type, dict[int, int]()
     for at, index in donated_to(function).items():
         type_ = types.inputs.data[at]
@@ -83,6 +98,7 @@ def _holders(function: FuncOp) -> dict[int, int]:
 
 
 def _is_dense_and_as_large(function: FuncOp, at: int, index: int) -> bool:
+    """Whether the argument has no layout of its own, and has the result's sizes."""
     argument = function.args[at]
     if argument_attribute(function, at, "buffer_layout") is not None:
         return False

@@ -1,4 +1,4 @@
-"""Scalar ops that are applied to whole tensors, as linalg ops."""
+"""Turns scalar ops that are applied to whole tensors into `linalg.generic` ops."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -19,6 +19,7 @@ from xdsl_bufferize.value_types.shaped import element_of, is_tensor, shape_of
 
 
 def _is_read_only(tensor: SSAValue) -> bool:
+    """Whether the tensor is a constant, a memref's snapshot or a read-only argument."""
     if isinstance(tensor, BlockArgument):
         function = tensor.block.parent_op()
         if not isinstance(function, FuncOp) or tensor.block.prev_block is not None:
@@ -31,18 +32,26 @@ def _is_read_only(tensor: SSAValue) -> bool:
 
 
 def _last_users(root: IRNode) -> dict[SSAValue, Operation]:
-    """For each value, its last user in the text. A wrong guess costs only a buffer."""
+    """
+    Maps each value to its last user in the text. A wrong guess costs only a buffer.
+    """
     return {operand: op for op in all_ops(root) for operand in op.operands}
 
 
 class ElementwiseToGeneric(RewritePattern):
+    """
+    Computes into an operand if `into_operands` is set, and else into a new tensor.
+    """
+
     def __init__(self, into_operands: bool) -> None:
         self._into_operands = into_operands
         self._write_through = cache(WriteThrough)
         self._last_users = cache(_last_users)
 
     def _destinations(self, op: Operation) -> list[SSAValue]:
-        """The operands that the op may compute into. Those that die here come first."""
+        """
+        Lists the operands that the op may compute into, those that die here first.
+        """
         if not self._into_operands:
             return []
         # To compute into such a tensor would change its memref.

@@ -1,4 +1,4 @@
-"""How much memory a tensor keeps alive, as far as can be told before planning."""
+"""Estimates, before any plan exists, how much memory a tensor keeps alive."""
 
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.func import FuncOp
@@ -19,10 +19,11 @@ VIEWS = (
 
 
 def nominal_bytes(value: SSAValue) -> int:
+    """Estimates a tensor's bytes, with a guess for each dynamic size."""
     count = guessed_elements(shape_of(value.type) if is_ranked(value.type) else [None])
     return count * (element_bytes(element_of(value.type)) or 8)
 
 
 def is_always_there(value: SSAValue) -> bool:
-    """Whether a function has this tensor's memory, however long it is used."""
+    """Whether the tensor is an argument or a constant, whose memory exists anyway."""
     return type(defining_op(value)) in (arith.ConstantOp, FuncOp)

@@ -1,4 +1,4 @@
-"""Structured linalg ops as `linalg.generic`."""
+"""Turns named linalg ops into `linalg.generic`."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from xdsl_bufferize.value_types.shaped import element_of, is_buffer, is_tensor
 def as_generic(
     op: Operation, view: Structured, operands: Sequence[SSAValue]
 ) -> GenericOp:
-    """A new op that computes what `op` does, on these operands."""
+    """Builds a generic that computes what `op` does, on these operands."""
     types = (operand.type for operand in operands)
     body = Block(
         arg_types=[element_of(t) if is_buffer(t) or is_tensor(t) else t for t in types]

@@ -1,4 +1,4 @@
-"""Inlining functions on tensors, within a budget."""
+"""Inlines functions on tensors within a budget, so that planning sees through calls."""
 
 from itertools import islice
 
@@ -13,16 +13,19 @@ from xdsl_bufferize.ir.calls import CallGraph, modules_in, symbols_named_by
 from xdsl_bufferize.ir.queries import has_buffers, has_tensor_signature, is_private
 
 _MAX_CALLEE_OPS = 1500
+"""A function of more ops than this is never inlined."""
 
 
 _BUDGET = 3000
+"""Inlining adds at most this many ops to a module."""
 
 
 _MAX_DEPTH = 32
+"""Inlining stops where regions would nest deeper than this."""
 
 
 class InlineTensorCalls(ModulePattern):
-    """All of `inline-tensor-calls`, as one pattern."""
+    """Applies `inline-tensor-calls` to a module and those nested in it."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         for each in modules_in(module):
@@ -31,7 +34,7 @@ class InlineTensorCalls(ModulePattern):
 
 
 def _inline_within_budget(module: ModuleOp, rewriter: PatternRewriter) -> list[FuncOp]:
-    """Outer calls go first, and then those that they bring in. Gives the callees."""
+    """Inlines outer calls, then those that they bring in, and returns the callees."""
     graph, budget = CallGraph(module, nested=False), _BUDGET
     chosen = {
         function
@@ -42,7 +45,7 @@ def _inline_within_budget(module: ModuleOp, rewriter: PatternRewriter) -> list[F
     waiting = list(reversed(graph.callee.items()))
     while waiting:
         call, callee = waiting.pop()
-        if callee not in chosen or _is_marked(call) or _depth(call) > _MAX_DEPTH:
+        if callee not in chosen or _forbids_inlining(call) or _depth(call) > _MAX_DEPTH:
             continue
         ops = list(islice(callee.body.walk(), budget + 1))
         # What was inlined into the callee may have made it deeper.
@@ -64,6 +67,7 @@ def _inline_within_budget(module: ModuleOp, rewriter: PatternRewriter) -> list[F
 
 
 def _inline(call: CallOp, callee: FuncOp, rewriter: PatternRewriter) -> list[Operation]:
+    """Replaces a call by a copy of its callee's body, and returns the new ops."""
     mapping = dict[SSAValue, SSAValue](zip(callee.args, call.operands, strict=True))
     *body, last = callee.body.ops
     copies = [op.clone(mapping) for op in body]
@@ -75,7 +79,7 @@ def _inline(call: CallOp, callee: FuncOp, rewriter: PatternRewriter) -> list[Ope
 def _erase_unreferenced(
     module: ModuleOp, functions: list[FuncOp], rewriter: PatternRewriter
 ) -> None:
-    """Erase those of the functions that the rest of the module does not lead to."""
+    """Erases those of the functions that the rest of the module does not lead to."""
     doomed = {function.sym_name.data: function for function in functions}
     candidates = set(functions)
     waiting = [op for op in module.body.ops if op not in candidates] if doomed else []
@@ -87,6 +91,7 @@ def _erase_unreferenced(
 
 
 def _depth(op: Operation | None) -> int:
+    """Counts the ops around this one, up to just past the limit."""
     depth = 0
     while op is not None and depth <= _MAX_DEPTH:
         op, depth = op.parent_op(), depth + 1
@@ -97,15 +102,16 @@ def _is_deep(op: Operation) -> bool:
     return bool(op.regions) and _depth(op) > _MAX_DEPTH
 
 
-def _is_marked(op: Operation) -> bool:
+def _forbids_inlining(op: Operation) -> bool:
     return op.get_attr_or_prop("no_inline") is not None
 
 
 def _is_inlinable(function: FuncOp) -> bool:
+    """Whether the function is one small block that works on tensors alone."""
     block = function.body.first_block
     if block is None or block.next_block or not isinstance(block.last_op, ReturnOp):
         return False
-    if _is_marked(function) or not has_tensor_signature(function):
+    if _forbids_inlining(function) or not has_tensor_signature(function):
         return False
     for size, op in enumerate(block.walk(), 1):
         # Promises about memrefs, such as `restrict`, hold for one function only.

@@ -1,4 +1,12 @@
-"""Copying what a loop yields back into its iter_args."""
+"""
+Copies what a loop yields back into its iter_args.
+
+    scf.for ... iter_args(%x = %init) { ...  scf.yield %y }
+
+then yields `materialize_in_destination %y in %x`. With several iter_args this is a
+parallel move: one is overwritten only after the yields that live in its buffer, and a
+cycle is broken by setting one tensor aside.
+"""
 
 from xdsl.dialects.bufferization import AllocTensorOp, MaterializeInDestinationOp
 from xdsl.ir import Operation, SSAValue
@@ -30,6 +38,7 @@ _STAGED = Reason(
 
 
 def _destination(value: SSAValue) -> SSAValue | None:
+    """Returns the tensor that the value is materialized in, if it is."""
     op = value.owner
     return op.dest if isinstance(op, MaterializeInDestinationOp) else None
 
@@ -88,6 +97,8 @@ class MaterializeYields(PlannedPattern):
     def _yields_to_wrap(
         self, loop: EditableLoop, state: State
     ) -> dict[SSAValue, SSAValue]:
+        """Maps each iter_arg that needs a copy to the tensor that is yielded to it."""
+
         def carried(value: SSAValue) -> SSAValue:
             passed = loop.in_head(value)
             return (passed is not value and _destination(passed)) or passed
@@ -117,7 +128,11 @@ class MaterializeYields(PlannedPattern):
         state: State,
         rewriter: PatternRewriter,
     ) -> dict[SSAValue, SSAValue]:
-        """For each iter_arg, the value that is in its buffer where the loop yields."""
+        """
+        Finds the value that is in each iter_arg's buffer where the loop yields.
+
+        In an `scf.while`, that value has to be passed through the condition.
+        """
         if (condition := loop.condition) is None:
             return {argument: argument for argument in arguments}
         updates: dict[AbstractBuffer, SSAValue] = {}

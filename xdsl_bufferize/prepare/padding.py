@@ -1,4 +1,4 @@
-"""`tensor.pad` as a new tensor into which the source is inserted."""
+"""Turns `tensor.pad` into a new tensor into which the source is inserted."""
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import IndexType, TensorType
@@ -25,6 +25,10 @@ from xdsl_bufferize.value_types.slices import Slice
 
 
 class PadToFill(RewritePattern):
+    """
+    Fills the new tensor if the border is one number, and else generates the border.
+    """
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tensor.PadOp, rewriter: PatternRewriter, /) -> None:
         emit = builder_before(op, rewriter)
@@ -45,7 +49,9 @@ class PadToFill(RewritePattern):
 
 
 def _one_number(body: Block, emit: TensorBuilder) -> SSAValue | None:
-    """The number that the body yields at every index, if it does nothing else."""
+    """
+    Returns the number that the body yields at every index, if that is all it does.
+    """
     *others, last = body.ops
     element = last.operands[0]
     if element.owner is body or not is_number(element.type):
@@ -58,7 +64,7 @@ def _one_number(body: Block, emit: TensorBuilder) -> SSAValue | None:
 
 
 def _generate(op: tensor.PadOp, part: Slice, emit: TensorBuilder) -> SSAValue:
-    """The elements of one part of the border."""
+    """Computes one part of the border with a `tensor.generate` of the pad's body."""
     body = Block(arg_types=[IndexType()] * len(part.sizes))
     inside = FoldingBuilder(emit.builder, InsertPoint.at_end(body), op.location)
     names: dict[SSAValue, SSAValue] = {

@@ -1,4 +1,4 @@
-"""Patterns that act on what the analysis would decide."""
+"""The base of the patterns that act on what the analysis would decide."""
 
 from abc import abstractmethod
 
@@ -28,10 +28,11 @@ class PlannedPattern(RewritePattern):
         self._rewriting = False
 
     def concerns(self, op: Operation) -> bool:
-        """False for an op that is not worth an analysis."""
+        """Whether the op is worth an analysis."""
         return True
 
     def make_plan(self, module: ModuleOp) -> ModulePlan:
+        """Makes the plan that is then decided. Subclasses may choose another."""
         return ModulePlan(module, BUFFERIZE_SETTINGS)
 
     @abstractmethod
@@ -62,5 +63,6 @@ class PlannedPattern(RewritePattern):
             self._rewriting = False
 
     def _notice(self, changed: Operation) -> None:
+        """Drops the analysis when another pattern changes the module."""
         if not self._rewriting:
             self._waiting.clear()

@@ -1,4 +1,9 @@
-"""A private body behind each public function that is called."""
+"""
+Puts a private body behind each public function that the module itself calls.
+
+The public function keeps its signature, and only calls the body. The module's own calls
+go to the body, whose signature the passes are free to change.
+"""
 
 from collections.abc import Iterable
 from functools import cache
@@ -17,7 +22,7 @@ from xdsl_bufferize.ir.queries import has_tensor_signature, is_private
 
 
 class SplitPublicFunctions(ModulePattern):
-    """All of `split-public-functions`, as one pattern."""
+    """Applies `split-public-functions` to a module."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         graph = CallGraph(module)
@@ -27,7 +32,9 @@ class SplitPublicFunctions(ModulePattern):
 def split_public(
     functions: Iterable[FuncOp], graph: CallGraph, rewriter: PatternRewriter
 ) -> dict[FuncOp, FuncOp]:
-    """For each function, the private one that the module's calls now go to."""
+    """
+    Splits the functions that need it, and maps each to the one that calls now reach.
+    """
     bodies: dict[FuncOp, FuncOp] = {}
     names = cache(SymbolNames)
     for function in functions:
@@ -45,6 +52,7 @@ def split_public(
 
 
 def _split(function: FuncOp, name: str, rewriter: PatternRewriter) -> FuncOp:
+    """Moves a function's body to a new private function, and calls that instead."""
     signature = function.function_type
     region = rewriter.move_region_contents_to_new_regions(function.body)
     body = FuncOp(name, signature, region, "private")

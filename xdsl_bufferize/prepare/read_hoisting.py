@@ -1,4 +1,12 @@
-"""Moving reads above the write that would have to copy for them."""
+"""
+Moves reads above the write that would otherwise have to copy for them.
+
+    %new = tensor.insert %x into %t[%i]
+    %old = tensor.extract %t[%j]
+
+The insertion has to copy `%t`, since `%t` is read later. With the extraction first, it
+can work in place.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -21,10 +29,11 @@ from xdsl_bufferize.prepare.planned import PlannedPattern
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_OPS = 64
+"""At most this many ops move for one conflict."""
 
 
 def _overwritten_too_early(op: Operation, state: State) -> Iterator[SSAValue]:
-    """The tensors whose reads by later ops make this one copy."""
+    """Yields the tensors whose reads by later ops make this op copy."""
     for index in tensor_operands(op):
         decision = state.decisions.get(Operand(op, index))
         if decision and decision.action is Action.COPY and (cause := decision.cause):
@@ -33,7 +42,7 @@ def _overwritten_too_early(op: Operation, state: State) -> Iterator[SSAValue]:
 
 
 def _may_conflict(root: IRNode) -> bool:
-    """A read and a write can change places only if some tensor has two users."""
+    """Whether some tensor has two users, without which there is nothing to reorder."""
     users: dict[SSAValue, Operation] = {}
     return any(
         users.setdefault(op.operands[index], op) is not op
@@ -77,7 +86,11 @@ class HoistConflictingReads(PlannedPattern):
     def _later_readers(
         self, write: Operation, tensor: SSAValue, state: State
     ) -> list[Operation]:
-        """The ops of the write's block that hold them; none if any is elsewhere."""
+        """
+        Lists the later ops of the write's block that read the tensor, or hold a read.
+
+        The list is empty if some read cannot be moved this way.
+        """
         program, needed = state.facts.program, state.facts.liveness.needed
         scope = program.node[write].scope
         if scope is not None and program.position[tensor] < scope.start:
@@ -105,7 +118,9 @@ class HoistConflictingReads(PlannedPattern):
     def _with_dependences(
         self, write: Operation, waiting: list[Operation], state: State
     ) -> list[Operation]:
-        """These ops and the later ones that they use; none unless all can move."""
+        """
+        Adds the later ops that the `waiting` ones use. All must be movable, or none is.
+        """
         program = state.facts.program
         moving: dict[Operation, None] = {}
         while waiting:
@@ -125,7 +140,11 @@ class HoistConflictingReads(PlannedPattern):
         return [] if is_guarded else list(moving)
 
     def _can_move(self, op: Operation, state: State) -> bool:
-        """An op that updates a tensor with other users would only trade conflicts."""
+        """
+        Whether the op is small and pure, and would not just cause another conflict.
+
+        It would if it updates a tensor that has other users.
+        """
         node = state.facts.program.node[op]
         return (
             op.next_op is not None

@@ -1,4 +1,9 @@
-"""Scalars in place of rank-0 tensors."""
+"""
+Replaces tensors of rank 0, here called boxes, by the scalars in them.
+
+A loop that carries a `tensor<f32>` then carries an `f32`, and needs no buffer. Where a
+tensor is still needed, the scalar is boxed again by `tensor.from_elements`.
+"""
 
 from functools import cache
 
@@ -41,6 +46,7 @@ def _is_boxed(type_: Attribute) -> bool:
 
 
 def _unbox(value: SSAValue, emit: FoldingBuilder) -> SSAValue:
+    """Returns the scalar in a box, without an extraction if it is known."""
     match op := value.owner:
         case tensor.FromElementsOp():
             return op.elements[0]
@@ -63,6 +69,7 @@ class _Scalarization(RewritePattern):
         self._write_through, self._spaces = cache(WriteThrough), cache(MemorySpaces)
 
     def must_stay(self, op: Operation) -> bool:
+        """Whether one of the op's boxes must stay a tensor."""
         arguments = (a for r in op.regions for b in r.blocks for a in b.args)
         boxes = [v for v in (*op.results, *arguments) if _is_boxed(v.type)]
         top = op.get_toplevel_object()
@@ -73,7 +80,7 @@ class _Scalarization(RewritePattern):
 
 
 class FoldExtractOfScalar(_Scalarization):
-    """Takes the element that a rank-0 tensor was made of, or makes one of it."""
+    """Folds an extraction from a known box, and turns an insertion into a new box."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -93,7 +100,9 @@ class FoldExtractOfScalar(_Scalarization):
 
 
 class ScalarizeLinalg(_Scalarization):
-    """An op without loops becomes its body; a generic gets scalars as inputs."""
+    """
+    Replaces a linalg op without loops by its body, and unboxes a generic's inputs.
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         types = op.operand_types if op.regions else ()
@@ -133,6 +142,7 @@ class ScalarizeControlFlow(_Scalarization):
     def match_and_rewrite(
         self, op: scf.ForOp | scf.WhileOp | scf.IfOp, rewriter: PatternRewriter, /
     ) -> None:
+        """Makes loops and branches carry a scalar instead of a box."""
         if self.must_stay(op):
             return
         # The terminators change at once, so that other patterns meet only valid IR.

@@ -1,4 +1,4 @@
-"""A slice of a slice, as one slice."""
+"""Turns a slice of a slice into one slice."""
 
 from xdsl.dialects.tensor import ExtractSliceOp
 from xdsl.pattern_rewriter import (
@@ -14,7 +14,11 @@ from xdsl_bufferize.value_types.slices import Slice
 
 
 class ComposeSlices(RewritePattern):
-    """A slice that is only sliced again is skipped."""
+    """
+    Removes a slice that is only sliced again.
+
+    `%t[4][8][2]`, sliced at `[1][3][1]`, becomes `%t[6][3][2]`.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(

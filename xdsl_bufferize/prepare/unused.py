@@ -1,4 +1,4 @@
-"""Erasing the ops whose results nobody uses."""
+"""Erases the ops whose results nobody uses."""
 
 from functools import cache
 
@@ -13,7 +13,7 @@ from xdsl_bufferize.driver.pattern_driver import rewrite_once
 
 
 class EraseUnused(RewritePattern):
-    """One walk in reverse erases whole chains of unused ops."""
+    """Erases an unused pure op. One walk in reverse erases whole chains of them."""
 
     def __init__(self) -> None:
         self._write_through = cache(WriteThrough)

@@ -1,1 +1,1 @@
-"""Carrying out a plan: tensors become memrefs."""
+"""The third stage carries out a plan, and turns tensors into memrefs."""

@@ -1,4 +1,4 @@
-"""The globals of `ml_program`, as those of `memref`."""
+"""Turns the globals of `ml_program` into those of `memref`."""
 
 from typing import cast
 
@@ -47,6 +47,9 @@ def _buffer_type(op: GlobalOp) -> BufferType:
 
 
 def _definition(op: _Access, tables: dict[Operation, dict[str, GlobalOp]]) -> GlobalOp:
+    """
+    Finds the global that an op accesses, and refuses an access that does not fit it.
+    """
     symbol = op.global_attr if isinstance(op, GlobalLoadConstantOp) else op.symbol
     table = op.parent_op()
     while table is not None and not isinstance(table, ModuleOp):
@@ -56,14 +59,16 @@ def _definition(op: _Access, tables: dict[Operation, dict[str, GlobalOp]]) -> Gl
         raise BufferizationError(op, f"this module has no ml_program.global {symbol}")
     if (*op.operand_types, *op.result_types) != (found.type,):
         raise BufferizationError(op, f"{symbol} is of type {found.type}")
-    if not isinstance(op, GlobalLoadOp):
-        if isinstance(op, GlobalStoreOp) == (found.is_mutable is None):
-            state = "immutable" if found.is_mutable is None else "mutable"
-            raise BufferizationError(op, f"{op.name} cannot take the {state} {symbol}")
+    is_mutable = found.is_mutable is not None
+    if isinstance(op, GlobalStoreOp) and not is_mutable:
+        raise BufferizationError(op, f"{op.name} cannot take the immutable {symbol}")
+    if isinstance(op, GlobalLoadConstantOp) and is_mutable:
+        raise BufferizationError(op, f"{op.name} cannot take the mutable {symbol}")
     return found
 
 
 def _convert_access(op: _Access, definition: GlobalOp, rewriter: PatternRewriter):
+    """Replaces a load or a store of a global by an access of its memref."""
     emit, name = MemrefBuilder.before(op, rewriter), SymbolRefAttr(definition.sym_name)
     buffer = emit.value(memref.GetGlobalOp(name, _buffer_type(definition)))
     if not isinstance(op, GlobalStoreOp):
@@ -87,6 +92,7 @@ def _convert_access(op: _Access, definition: GlobalOp, rewriter: PatternRewriter
 
 
 def _convert_definition(op: GlobalOp, rewriter: PatternRewriter) -> None:
+    """Replaces a global by a `memref.global`, which has rank 0 for a number."""
     initial: Attribute = op.value or UnitAttr()
     if isinstance(initial, IntegerAttr | FloatAttr):
         element = cast(IntegerAttr[IntegerType], initial)  # A float is read alike.

@@ -1,4 +1,4 @@
-"""Deciding and rewriting, for a module and those nested in it."""
+"""Plans and rewrites a module, and the modules nested in it."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -26,7 +26,7 @@ from xdsl_bufferize.rewrite.shielding import shield_readers
 plan_observer = ContextVar[Callable[[ModuleOp, list[LayoutInference]], None] | None](
     "plan_observer", default=None
 )
-"""Is shown the final plans while their module still has its tensors."""
+"""This callback is shown the final plans, while their module still has its tensors."""
 
 
 class OrderBlocks(RewritePattern):
@@ -59,6 +59,7 @@ def _plan(module: ModuleOp, settings: Settings) -> LayoutInference:
 
 
 def _checked(layouts: LayoutInference) -> LayoutInference:
+    """Refuses a plan that cannot be carried out, and else returns it."""
     for state in layouts.plan.states.values():
         check_ops(state)
         check_writes(state)
@@ -66,14 +67,16 @@ def _checked(layouts: LayoutInference) -> LayoutInference:
 
 
 def solve(module: ModuleOp, settings: Settings) -> LayoutInference:
-    """The plan and buffer types for one module's own functions. Changes nothing."""
+    """
+    Returns the plan and buffer types of one module's functions, and changes no IR.
+    """
     return _checked(_plan(module, settings))
 
 
 def _prepare(
     module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> LayoutInference:
-    """Make the rewrites that the plan calls for, and plan again after each."""
+    """Makes the tensor rewrites that the plan calls for, and plans again after each."""
     layouts = _plan(module, settings)
     fill_last = FillTilesLast(layouts.plan)
     if fill_last.terminators and rewrite_once(module, fill_last, within=rewriter):
@@ -89,7 +92,7 @@ def _prepare(
 def final_plans(
     module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> list[LayoutInference]:
-    """The plans to carry out, after the tensor rewrites that planning calls for."""
+    """Returns the plans to carry out, after the tensor rewrites that they call for."""
     take_late_snapshots(module, rewriter)
     return [_prepare(each, settings, rewriter) for each in modules_in(module)]
 
@@ -97,6 +100,7 @@ def final_plans(
 def one_shot_bufferize(
     module: ModuleOp, settings: Settings, rewriter: PatternRewriter
 ) -> None:
+    """Plans each module, and then turns its tensors into memrefs."""
     solutions = final_plans(module, settings, rewriter)
     if observe := plan_observer.get():
         observe(module, solutions)

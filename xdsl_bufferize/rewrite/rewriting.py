@@ -1,4 +1,11 @@
-"""Carrying out a plan: its copies become ops, and each op takes its memref form."""
+"""
+Carries out a plan: its copies become ops, and each op takes its memref form.
+
+    %r = tensor.insert %x into %t[%i]
+
+becomes a `memref.store` to the buffer of `%t`, which then stands for `%r`. If the plan
+says to copy the operand, an allocation and a copy come first.
+"""
 
 from collections.abc import Sequence
 
@@ -22,6 +29,7 @@ from xdsl_bufferize.models.insertion import anchor_of
 from xdsl_bufferize.value_types.shaped import BufferType, is_tensor
 
 _SPENT_ATTRIBUTES = ("bufferization.writable", "bufferization.buffer_layout")
+"""These attributes only guide bufferization, and are dropped after it."""
 _NEEDLESS_IF_UNUSED = (
     arith.ConstantOp,
     bufferization.ToBufferOp,
@@ -66,11 +74,12 @@ class BufferizeOps(RewritePattern):
         }
         self._yielded: dict[SSAValue, SSAValue] = {}
         self._spent: list[Operation] = []
-        """Rewritten ops whose results an `scf.yield` has yet to exchange."""
+        """These ops are rewritten, but an `scf.yield` still uses their old results."""
         self._arguments: dict[SSAValue, SSAValue] = {}
         self._foreign: dict[tuple[SSAValue, BufferType], SSAValue] = {}
 
     def rewrite(self, rewriter: PatternRewriter) -> None:
+        """Rewrites the module, and then erases what it made needlessly."""
         module = self.layouts.plan.module
         rewrite_once(module, self, within=rewriter)
         for op in self._spent:
@@ -103,6 +112,7 @@ class BufferizeOps(RewritePattern):
             self._rewrite_op(node, builder)
 
     def _rewrite_function(self, function: FuncOp, rewriter: PatternRewriter) -> None:
+        """Gives a function the memref types that the plan has for its signature."""
         layouts = self.layouts
         if function not in layouts.plan.summaries:
             return
@@ -128,6 +138,9 @@ class BufferizeOps(RewritePattern):
     def _retype(
         self, op: Operation, tensor: SSAValue, rewriter: PatternRewriter
     ) -> SSAValue:
+        """
+        Changes a value's type to a memref in place, and copies it if the plan says so.
+        """
         buffer = rewriter.replace_value_with_new_type(tensor, self.layouts.made(tensor))
         if tensor in self._detached:
             uses = set(buffer.uses)
@@ -139,6 +152,9 @@ class BufferizeOps(RewritePattern):
     def _detach(
         self, tensor: SSAValue, buffer: SSAValue, builder: BufferBuilder
     ) -> SSAValue:
+        """
+        Gives a tensor a buffer of its own, with the contents only if they are read.
+        """
         cause, is_read = self._detached[tensor]
         return builder.duplicate(buffer, None, is_read, cause.reason())
 
@@ -148,6 +164,9 @@ class BufferizeOps(RewritePattern):
         tensors: Sequence[tuple[int, Attribute]],
         builder: BufferBuilder,
     ) -> None:
+        """
+        Gives the op a buffer for each tensor operand, or a tensor if the op is opaque.
+        """
         op = node.op
         operands = list(op.operands)
         unmoved = {
@@ -172,10 +191,14 @@ class BufferizeOps(RewritePattern):
         op.operands = operands
 
     def _buffer_for(self, use: Operand, builder: BufferBuilder) -> SSAValue:
+        """Returns an operand's buffer, copied and cast as the plan says."""
         buffer, wanted = use.value, self.layouts.required.get(use)
         decision = self._decisions.get(use)
         if is_tensor(buffer.type):
-            type_ = (decision is None and wanted) or self.layouts.made(buffer)
+            if decision is None and wanted is not None:
+                type_ = wanted
+            else:
+                type_ = self.layouts.made(buffer)
             buffer = self._foreign_buffer(buffer, type_, builder)
         if decision is not None and decision.cause is not None:
             contents = decision.action is Action.COPY
@@ -187,6 +210,7 @@ class BufferizeOps(RewritePattern):
     def _foreign_buffer(
         self, tensor: SSAValue, type_: BufferType, builder: BufferBuilder
     ) -> SSAValue:
+        """Returns a read-only buffer for a tensor whose op is not bufferized."""
         if (buffer := self._foreign.get((tensor, type_))) is None:
             point, builder.point = builder.point, point_after(tensor)
             buffer = self._foreign[tensor, type_] = builder.value(
@@ -200,6 +224,7 @@ class BufferizeOps(RewritePattern):
         return buffer
 
     def _rewrite_op(self, node: Node, builder: BufferBuilder) -> None:
+        """Lets the op's model rewrite it, and replaces its results by their buffers."""
         op, rewriter = node.op, builder.rewriter
         new = node.model.rewrite(op, builder) if node.model else None
         if new is None:

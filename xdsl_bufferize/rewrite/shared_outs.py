@@ -1,4 +1,4 @@
-"""Rewrites of `scf.forall` that a plan can turn out to need."""
+"""The rewrites of `scf.forall` that a plan can turn out to need."""
 
 from xdsl.dialects.linalg.ops import FillOp
 from xdsl.ir import Operation
@@ -22,7 +22,7 @@ _TILE_COPY = Reason(
 
 
 class ReadInitsInstead(RewritePattern):
-    """A read of what other iterations write gets the init, not `shared_outs`."""
+    """Makes a read of what other iterations write use the init, not `shared_outs`."""
 
     def __init__(self, plan: ModulePlan) -> None:
         self.reads_outside_own_slice: dict[Operand, Operand] = {}

@@ -1,4 +1,13 @@
-"""Keeping writes in the memref that their tensor stands for."""
+"""
+Keeps each write in the memref that its tensor stands for.
+
+    %t = bufferization.to_tensor %m restrict writable
+    %u = tensor.insert %x into %t[%i]
+    tensor.extract %t[%j]
+
+The plan would write to a copy to protect the later read, and `%m` would miss the write.
+So the reader gets a copy instead, which is called a shield.
+"""
 
 from collections.abc import Iterator
 
@@ -17,6 +26,7 @@ _KEEPS_TENSORS = Cause("the op is not bufferized here, so it would get a snapsho
 
 
 def _lost_writes(plan: ModulePlan) -> Iterator[tuple[Operand, Cause]]:
+    """Yields each write that the plan would move out of its memref, with the cause."""
     bound = plan.write_through.bound
     for state in plan.states.values() if bound else ():
         for node in state.facts.program.nodes:
@@ -35,8 +45,9 @@ def _lost_writes(plan: ModulePlan) -> Iterator[tuple[Operand, Cause]]:
 
 def shield_readers(plan: ModulePlan, rewriter: PatternRewriter) -> bool:
     """
-    Where the plan would move a write out of its memref to spare a later read, give the
-    readers a copy instead. True if that changed the module, which needs a new plan.
+    Gives a copy to each reader for whose sake a write would leave its memref.
+
+    Returns whether that changed the module, which then needs a new plan.
     """
     lost = list(_lost_writes(plan))
     if not lost:

@@ -1,1 +1,1 @@
-"""Memrefs in the forms that xDSL's own back ends and interpreter take."""
+"""Rewrites memref IR into the forms that xDSL's own back ends and interpreter take."""

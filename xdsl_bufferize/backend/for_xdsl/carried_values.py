@@ -1,7 +1,10 @@
 """
-xDSL's register allocator gives an iter_arg and its yield one register, and never moves
-between them. So a loop may carry a value only if the old one is dead when the new one
-is made.
+Rewrites the loops whose iter_args xDSL's register allocator would get wrong.
+
+It gives an iter_arg and its yield one register, and never moves between them. So a loop
+may carry a value only if the old one is dead when the new one is made. A loop that
+swaps two memrefs, as in `scf.yield %b, %a`, is unrolled twice and then carries neither.
+Other such values are carried through memory.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,11 +28,15 @@ from xdsl_bufferize.ir.slots import is_from_above
 from xdsl_bufferize.value_types.shaped import is_buffer
 
 _LONGEST_CYCLE = 12
-_MOST_COPIED_OPS = 100_000
+_MAX_COPIED_OPS = 100_000
 
 
 def _cycle(loop: scf.ForOp) -> tuple[int, int] | None:
-    """After how many iterations the carried memrefs start to repeat, and how often."""
+    """
+    Returns after how many iterations the carried memrefs repeat, and their period.
+
+    That is (0, 2) for a swap. Returns None if the body yields a memref that it makes.
+    """
     arguments, yields = loop.body.block.args[1:], terminator(loop.body.block).operands
     slots = [i for i, each in enumerate(arguments) if is_buffer(each.type)]
     if not all(yields[i] in arguments or is_from_above(yields[i], loop) for i in slots):
@@ -52,7 +59,7 @@ def _for(
     inits: Sequence[SSAValue],
     iteration: Callable[[SSAValue, Sequence[SSAValue]], Sequence[SSAValue]],
 ) -> Sequence[SSAValue]:
-    """A loop whose variable has the type of its bounds, which need not be `index`."""
+    """Emits a loop whose variable has its bounds' type, which need not be `index`."""
     body = Block(arg_types=[each.type for each in (bounds[0], *inits)])
     with builder.at(InsertPoint.at_end(body)):
         builder.insert(scf.YieldOp(*iteration(body.args[0], body.args[1:])))
@@ -67,16 +74,18 @@ class UnrollRotations(RewritePattern):
         if not any(map(is_buffer, loop.result_types)) or not (cycle := _cycle(loop)):
             return
         (lead, period), count, body = cycle, trip_count(loop), loop.body.block
-        is_too_large = sum(1 for _ in loop.walk()) * period > _MOST_COPIED_OPS
+        is_too_large = sum(1 for _ in loop.walk()) * period > _MAX_COPIED_OPS
         if cycle != (0, 1) and (count is None or is_too_large):
             return
         builder = ScalarBuilder.before(loop, rewriter)
 
         def after(start: SSAValue, steps: int) -> SSAValue:
+            """Returns the loop's variable `steps` iterations after `start`."""
             distance = builder.apply(arith.MuliOp, loop.step, steps) if steps else None
             return builder.apply(arith.AddiOp, start, distance) if distance else start
 
         def repeat(first: SSAValue, times: int, values: Sequence[SSAValue]):
+            """Emits copies of the body, and returns what the last one yields."""
             for iteration in range(times):
                 given = (after(first, iteration), *values)
                 names = dict[SSAValue, SSAValue](zip(body.args, given, strict=True))
@@ -90,6 +99,9 @@ class UnrollRotations(RewritePattern):
         values = repeat(loop.lb, lead, loop.iter_args)
 
         def with_scalars(scalars: Sequence[SSAValue]) -> list[SSAValue]:
+            """
+            Puts these scalars among the memrefs, which are the same after each period.
+            """
             rest = iter(scalars)
             return [each if is_buffer(each.type) else next(rest) for each in values]
 
@@ -110,14 +122,15 @@ def _scalars(values: Sequence[SSAValue]) -> list[SSAValue]:
     return [value for value in values if not is_buffer(value.type)]
 
 
-def _is_safe(body: Block, position: dict[Operation, int], slot: int) -> bool:
+def _fits_one_register(body: Block, position: dict[Operation, int], slot: int) -> bool:
+    """Whether an iter_arg is dead by the time that its next value is made."""
     yields, old = terminator(body).operands, body.args[slot + 1]
-    maker = yields[slot].owner
-    if not isinstance(maker, Operation) or maker not in position:
+    producer = yields[slot].owner
+    if not isinstance(producer, Operation) or producer not in position:
         return yields[slot] is old and list(yields).count(old) == 1
     users = (ancestor_in(use.operation, body) for use in old.uses)
     return list(yields).count(yields[slot]) == 1 and all(
-        user is not None and position[user] <= position[maker] for user in users
+        user is not None and position[user] <= position[producer] for user in users
     )
 
 
@@ -131,7 +144,9 @@ class SpillOverlappingValues(RewritePattern):
     def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /):
         body = loop.body.block
         position = {op: number for number, op in enumerate(body.ops)}
-        if all(_is_safe(body, position, i) for i in range(len(loop.iter_args))):
+        if all(
+            _fits_one_register(body, position, i) for i in range(len(loop.iter_args))
+        ):
             return
         if any(map(is_buffer, loop.result_types)):
             raise unsupported(

@@ -1,4 +1,11 @@
-"""Loads and stores go straight to a whole buffer, with the views in their indices."""
+"""
+Makes loads and stores go straight to a whole buffer, with the views in their indices.
+
+    %s = memref.subview %m[4][8][2]
+    memref.load %s[%i]
+
+becomes a load of `%m[4 + 2 * %i]`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +44,11 @@ from xdsl_bufferize.value_types.slices import Index
 
 
 def is_plain_subview(buffer: SSAValue) -> bool:
-    """xDSL adds the offset of a subview of a subview twice."""
+    """
+    Whether this is a static subview of a whole, dense buffer, which xDSL gets right.
+
+    It would add the offset of a subview of a subview twice.
+    """
     op = buffer.owner
     return (
         isinstance(op, memref.SubviewOp)
@@ -57,6 +68,7 @@ def _uncast(buffer: SSAValue) -> SSAValue:
 
 
 def _sizes(builder: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
+    """Returns a view's sizes from its op's operands, so that the view can be erased."""
     op = (buffer := _uncast(buffer)).owner
     if is_static(buffer.type):
         return builder.sizes(buffer)
@@ -78,35 +90,44 @@ def _sizes(builder: ScalarBuilder, buffer: SSAValue) -> Sequence[Index]:
             return builder.sizes(buffer)
 
 
-def _digits(
+def _delinearize(
     builder: ScalarBuilder, index: Index, sizes: Sequence[Index]
 ) -> list[Index]:
+    """Splits a row-major position into indices: 7 in the sizes [2, 5] is [1, 2]."""
     if not sizes:
         return []
-    digits: list[Index] = []
+    indices: list[Index] = []
     for size in sizes[:0:-1]:
-        digits.append(0 if size == 1 else builder.apply(arith.RemSIOp, index, size))
+        indices.append(0 if size == 1 else builder.apply(arith.RemSIOp, index, size))
         index = index if size == 1 else builder.apply(arith.DivSIOp, index, size)
-    return [index, *reversed(digits)]
+    return [index, *reversed(indices)]
 
 
 def _in_reinterpreted(
     builder: ScalarBuilder, op: memref.ReinterpretCastOp, at: Sequence[Index]
 ) -> Sequence[Index] | None:
-    """The cast counts from the start of the memory, so its source must be all of it."""
+    """
+    Returns the indices in the source of a `reinterpret_cast`, if they can be found.
+
+    The cast counts from the start of the memory, so its source must be all of it.
+    """
     source = op.source.type
     is_whole = viewed(op.source) is None and is_static(source)
     if not (is_whole and isa(source, MemRefType) and has_identity_layout(source)):
         return None
     (offset,) = join_indices(op.static_offsets.get_values(), op.offsets)
     strides = join_indices(op.static_strides.get_values(), op.strides)
-    return _digits(builder, builder.dot(at, strides, offset), builder.sizes(op.source))
+    return _delinearize(
+        builder, builder.dot(at, strides, offset), builder.sizes(op.source)
+    )
 
 
 def _in_source(
     builder: ScalarBuilder, op: Operation, at: Sequence[Index]
 ) -> Sequence[Index] | None:
-    """The indices in a view's source of an element of the view."""
+    """
+    Returns the indices in a view's source of the element `at`, or None if unknown.
+    """
     match op:
         case memref.SubviewOp():
             part = slice_of(op)
@@ -131,13 +152,15 @@ def _in_source(
         case memref.CollapseShapeOp():
             sizes = _sizes(builder, op.src)
             return [
-                digit
+                part_index
                 for index, dims in zip(at, groups_of(op), strict=True)
-                for digit in _digits(builder, index, [sizes[dim] for dim in dims])
+                for part_index in _delinearize(
+                    builder, index, [sizes[dim] for dim in dims]
+                )
             ] or [0] * len(sizes)
         case ReshapeOp() if is_static(op.source.type) and is_static(op.result.type):
             position = builder.dot(at, builder.row_major(builder.sizes(op.result)), 0)
-            return _digits(builder, position, builder.sizes(op.source))
+            return _delinearize(builder, position, builder.sizes(op.source))
         case memref.ReinterpretCastOp():
             return _in_reinterpreted(builder, op, at)
         case TransposeOp():
@@ -147,6 +170,8 @@ def _in_source(
 
 
 class FoldViews(RewritePattern):
+    """Makes a load, a store, a `dim` or a free bypass the views of its memref."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self,
@@ -176,6 +201,8 @@ class FoldViews(RewritePattern):
 
 
 class CopyAsGeneric(RewritePattern):
+    """Turns `memref.copy`, which xDSL's back ends lack, into a `linalg.generic`."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: memref.CopyOp, rewriter: PatternRewriter, /):
         rank, element = len(shape_of(op.source.type)), element_of(op.source.type)
@@ -192,11 +219,16 @@ class CopyAsGeneric(RewritePattern):
 
 @dataclass
 class GenericOrLoops(RewritePattern):
-    """xDSL lacks most named ops, and has a wrong body for some."""
+    """
+    Turns a linalg op into a generic if xDSL can run that, and else into loops.
+
+    xDSL lacks most named ops, and has a wrong body for some.
+    """
 
     keeps_subviews: bool
 
     def _is_whole(self, value: SSAValue) -> bool:
+        """Whether xDSL can take the value as an operand of a generic."""
         return not is_buffer(value.type) or (
             is_static(value.type)
             and (

@@ -1,3 +1,5 @@
+"""The pass that prepares bufferized IR for xDSL's own back ends."""
+
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -72,7 +74,7 @@ class LowerForXdslPass(CheckedPass):
     name = "lower-for-xdsl"
 
     riscv: bool = True
-    """Avoid or refuse what the RISC-V passes miscompile; off for the other two."""
+    """Avoid or refuse what the RISC-V passes miscompile. Turn it off for other uses."""
     subviews: bool = False
     """Keep a linalg op on subviews of whole buffers. The interpreter has none."""
 
@@ -112,6 +114,9 @@ class LowerForXdslPass(CheckedPass):
             self._finish(op)
 
     def _finish(self, op: Operation) -> None:
+        """
+        Refuses an op that xDSL cannot take, and tidies the attributes of the others.
+        """
         if op.name in VIEWS and not (self.subviews and is_plain_subview(op.results[0])):
             raise unsupported(
                 op, f"{FOR_XDSL}, unless only loads, stores and linalg ops use it"

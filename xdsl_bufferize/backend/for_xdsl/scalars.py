@@ -1,4 +1,4 @@
-"""Scalar ops that xDSL lacks or gets wrong, in terms of those that it gets right."""
+"""Rewrites the scalar ops that xDSL lacks or gets wrong, in terms of others."""
 
 from math import copysign
 
@@ -26,11 +26,16 @@ _COMPARISONS = {
     "ugt": ("ule", False, True),
     "uge": ("ule", True, False),
 }
-"""As a predicate that it lowers rightly, with operands swapped, and result negated."""
+"""
+Each predicate has one that xDSL lowers correctly, and two flags: whether to swap the
+operands, and whether to negate the result.
+"""
 
 
 class ExpandAffine(RewritePattern):
-    """xDSL's `lower-affine` lacks `min`, and its `mod` is wrong below zero."""
+    """
+    Expands affine ops, as xDSL's pass lacks `min` and has a wrong `mod` below zero.
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(
@@ -56,6 +61,10 @@ class ExpandAffine(RewritePattern):
 
 
 class UsePlainComparisons(RewritePattern):
+    """
+    Rewrites integer minima, maxima and comparisons with only `slt`, `ule` and `eq`.
+    """
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         builder = ScalarBuilder.before(op, rewriter)
 
@@ -63,21 +72,30 @@ class UsePlainComparisons(RewritePattern):
             return builder.compare_values(predicate, a, b)
 
         if isinstance(op, arith.MinSIOp | arith.MaxSIOp):
-            low, high = op.operands[:: 1 if isinstance(op, arith.MinSIOp) else -1]
-            result = builder.select(compared("slt", op.lhs, op.rhs), low, high)
+            if_less, otherwise = op.lhs, op.rhs
+            if isinstance(op, arith.MaxSIOp):
+                if_less, otherwise = otherwise, if_less
+            result = builder.select(compared("slt", op.lhs, op.rhs), if_less, otherwise)
             rewriter.replace(op, (), [result])
         elif isinstance(op, arith.CmpiOp):
             name = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
             if name in _COMPARISONS:
                 predicate, is_swapped, is_negated = _COMPARISONS[name]
-                result = compared(predicate, *op.operands[:: -1 if is_swapped else 1])
+                if is_swapped:
+                    result = compared(predicate, op.rhs, op.lhs)
+                else:
+                    result = compared(predicate, op.lhs, op.rhs)
                 if is_negated:
                     result = compared("eq", result, builder.flag(False))
                 rewriter.replace(op, (), [result])
 
 
 class PropagateNaNs(RewritePattern):
-    """RISC-V's `fmax` and `fmin` ignore a NaN, and xDSL has no `select` there."""
+    """
+    Makes `maximumf` and `minimumf` return a NaN operand, by arithmetic alone.
+
+    RISC-V's `fmax` and `fmin` ignore a NaN, and xDSL has no `select` there.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -92,7 +110,9 @@ class PropagateNaNs(RewritePattern):
 
 
 def miscompiled_for_riscv(op: Operation) -> str | None:
-    """What xDSL's RISC-V passes would silently get wrong about an op, if anything."""
+    """
+    Says what xDSL's RISC-V passes would silently get wrong about an op, if anything.
+    """
     for type_ in (*op.operand_types, *op.result_types):
         if is_buffer(type_):
             element = element_of(type_)
@@ -109,7 +129,8 @@ def miscompiled_for_riscv(op: Operation) -> str | None:
             return "they take the constant `true` for -1"
         case arith.ConstantOp() if isa(number := op.value, FloatAttr):
             value = number.value.data
-            is_lost = number.type == f64 and value == 0 > copysign(1, value)
+            is_negative_zero = value == 0 and copysign(1, value) < 0
+            is_lost = number.type == f64 and is_negative_zero
             return "they drop the sign of zero" if is_lost else None
         case _:
             return None

@@ -1,4 +1,12 @@
-"""Each part of an arena becomes a buffer of its own type, since xDSL has no views."""
+"""
+Turns each part of an arena into a buffer of its own type, since xDSL has no views.
+
+    %arena = memref.alloc() : memref<64xi8>
+    %a = memref.view %arena[%c0][] : memref<64xi8> to memref<16xf32>
+
+becomes `%a = memref.alloc() : memref<16xf32>`. A scratch argument becomes one argument
+for each part, and a buffer on the stack becomes a global.
+"""
 
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
@@ -38,7 +46,11 @@ def callees(function: func.FuncOp) -> list[func.FuncOp]:
 
 
 def _parts(arena: SSAValue) -> list[list[memref.ViewOp]]:
-    """By offset. Views of one type at one offset are one part."""
+    """
+    Groups an arena's views into parts, sorted by offset.
+
+    Views of one type at one offset are one part.
+    """
     parts: dict[Hashable, list[memref.ViewOp]] = {}
     root = arena.owner.parent_op()
     assert root is not None
@@ -64,14 +76,17 @@ def _are_apart(parts: Sequence[Sequence[memref.ViewOp]]) -> bool:
 
 
 class TypedBuffers:
+    """Splits the arenas of a module, and makes globals that stand in for the stack."""
+
     def __init__(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         self._module, self._rewriter = module, rewriter
         self._names = SymbolNames(module)
         self._recursive: set[func.FuncOp] = set()
-        self._wanted: dict[tuple[func.FuncOp, int], list[MemRefType]] = {}
-        """What has taken the place of each scratch argument."""
+        self._part_types: dict[tuple[func.FuncOp, int], list[MemRefType]] = {}
+        """Arguments of these types have replaced each function's scratch argument."""
 
     def split_all(self) -> None:
+        """Splits the arenas of each function, callees first."""
         functions = [op for op in self._module.ops if isinstance(op, func.FuncOp)]
         for group in components(functions, callees):
             if len(group) > 1 or group[0] in callees(group[0]):
@@ -96,39 +111,39 @@ class TypedBuffers:
                 self._split_argument(function, position)
 
     def _pass_parts(self, call: func.CallOp) -> None:
-        """In place of a callee's scratch, pass a view of it for each of its parts."""
+        """Replaces a callee's scratch operand by a view for each of its parts."""
         operands, callee = list[SSAValue](), callee_of(call)
         for position, operand in enumerate(call.arguments):
-            if callee is None or (callee, position) not in self._wanted:
+            if callee is None or (callee, position) not in self._part_types:
                 operands.append(operand)
                 continue
             builder = ScalarBuilder.before(call, self._rewriter)
             given, arena, offset = operand.owner, operand, 0
             if isinstance(given, memref.ViewOp):
                 arena, offset = given.source, constant_of(given.byte_shift) or 0
-            for type_ in self._wanted[callee, position]:
+            for type_ in self._part_types[callee, position]:
                 # A dynamic offset makes it a part of its own.
                 start = builder.apply(AddiOp, offset, 0)
                 operands.append(builder.value(memref.ViewOp(arena, start, (), type_)))
         call.operands = operands
 
     def _dissolve(self, inner: memref.ViewOp) -> None:
-        """Make the slots of an arena within an arena slots of the outer one."""
+        """Turns the views of an arena within an arena into views of the outer one."""
         users = [use.operation for use in inner.result.uses]
-        slots = [user for user in users if isinstance(user, memref.ViewOp)]
-        if len(slots) < len(users):
+        views = [user for user in users if isinstance(user, memref.ViewOp)]
+        if len(views) < len(users):
             return
         # An offset that is not constant picks the slice of one iteration of a parallel
         # loop. The iterations now run in turn, so all can use the first slice.
         start = constant_of(inner.byte_shift) or 0
-        for slot in slots:
-            builder = ScalarBuilder.before(slot, self._rewriter)
-            offset = constant_of(slot.byte_shift)
+        for view in views:
+            builder = ScalarBuilder.before(view, self._rewriter)
+            offset = constant_of(view.byte_shift)
             if offset is not None:
-                slot.operands[1] = builder.index(start + offset)
-            elif is_arena(slot):
-                slot.operands[1] = builder.index(start)
-            slot.operands[0] = inner.source
+                view.operands[1] = builder.index(start + offset)
+            elif is_arena(view):
+                view.operands[1] = builder.index(start)
+            view.operands[0] = inner.source
         self._rewriter.erase(inner)
 
     def _replace(self, part: Sequence[memref.ViewOp], buffer: SSAValue) -> None:
@@ -136,6 +151,7 @@ class TypedBuffers:
             self._rewriter.replace(view, (), [buffer])
 
     def _used_parts(self, arena: SSAValue) -> list[list[memref.ViewOp]]:
+        """Erases an arena's unused views, and returns its other parts."""
         for use in list(arena.uses):
             view = use.operation
             if isinstance(view, memref.ViewOp) and view.result.first_use is None:
@@ -143,12 +159,13 @@ class TypedBuffers:
         return _parts(arena)
 
     def _split_argument(self, function: func.FuncOp, position: int) -> None:
+        """Replaces a scratch argument by one argument for each of its parts."""
         arena, block = function.args[position], function.body.blocks[0]
         users = {type(use.operation) for use in arena.uses}
         if users - {memref.ViewOp}:
             return
         parts = self._used_parts(arena)
-        types = self._wanted[function, position] = [p[0].result.type for p in parts]
+        types = self._part_types[function, position] = [p[0].result.type for p in parts]
         for number, (part, type_) in enumerate(zip(parts, types, strict=True), 1):
             argument = block.insert_arg(type_, position + number)
             argument.name_hint = "scratch"
@@ -161,6 +178,7 @@ class TypedBuffers:
         function.function_type = FunctionType.from_lists(block.arg_types, results)
 
     def _split_allocation(self, op: memref.AllocOp | memref.AllocaOp) -> None:
+        """Replaces an allocation that is only viewed by one buffer for each part."""
         users = [use.operation for use in op.memref.uses]
         frees = [user for user in users if isinstance(user, memref.DeallocOp)]
         is_only_viewed = len(users) > len(frees) and all(
@@ -187,7 +205,7 @@ class TypedBuffers:
             self._rewriter.erase(each)
 
     def in_global(self, type_: MemRefType, user: Operation) -> SSAValue:
-        """Stands in for the stack, which xDSL's back ends and interpreter lack."""
+        """Makes a global to stand in for the stack, which xDSL's back ends lack."""
         function = user
         while not isinstance(function, func.FuncOp):
             if (function := function.parent_op()) is None:

@@ -1,4 +1,4 @@
-"""An op's request for a destination, and the answers to it."""
+"""An op's request for a destination, and the possible answers to it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,13 +11,16 @@ from xdsl_bufferize.value_types.slices import Slice
 
 
 class Request(NamedTuple):
-    """An operand whose contents do not matter."""
+    """
+    An operand whose contents do not matter, so that another tensor can replace it.
+    """
 
     use: Operand
     result: SSAValue
     elementwise: Sequence[int] = ()
+    """The op reads these operands element by element, and so may overwrite them."""
     overwrites: bool = False
-    """If not, the op is taken to read the tensor that stands in."""
+    """Whether the op overwrites it all. If not, it is taken to read the replacement."""
 
 
 class Choice(NamedTuple):
@@ -26,7 +29,7 @@ class Choice(NamedTuple):
     base: SSAValue | None
     part: Slice | None = None
     hoisted: Sequence[Operation] = ()
-    """Ops that have to move above the op for that, in order."""
+    """These ops have to move above the op first, in this order."""
 
 
 class PlacedEmpty(NamedTuple):
@@ -38,6 +41,8 @@ class PlacedEmpty(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """A possible choice, with the storage that the op would then write."""
+
     storage: Storage
     choice: Choice
     placed: PlacedEmpty | None = None

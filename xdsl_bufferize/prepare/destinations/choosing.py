@@ -1,4 +1,4 @@
-"""Giving ops the destinations that a search with the planner finds."""
+"""Gives ops the destinations that a search with the planner finds."""
 
 from functools import cache
 
@@ -31,6 +31,8 @@ from xdsl_bufferize.value_types.shaped import is_static, is_tensor
 
 
 class _DestinationSearch(ModulePlan):
+    """Plans each function with a `DestinationPlanner`, and collects its choices."""
+
     def __init__(
         self,
         module: ModuleOp,
@@ -100,7 +102,7 @@ class ChooseDestinations(PlannedPattern):
         state: State,
         rewriter: PatternRewriter,
     ) -> None:
-        """An input may become the destination although their sizes are not known."""
+        """Asserts equal sizes, if an input of unknown size replaces the destination."""
         if is_static(old.type) or new not in op.operands or new.type != old.type:
             return
         checks, sizes, view = self._size_checks, state.facts.sizes, structured(op)
@@ -121,6 +123,7 @@ class ChooseDestinations(PlannedPattern):
     def _build(
         self, op: Operation, old: SSAValue, choice: Choice, rewriter: PatternRewriter
     ) -> SSAValue:
+        """Builds the tensor that a choice describes, to replace the operand `old`."""
         if choice.base is old and choice.part is None:
             return old
         emit = builder_before(op, rewriter)

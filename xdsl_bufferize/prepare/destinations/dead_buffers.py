@@ -1,4 +1,4 @@
-"""Whole buffers that a result might be computed into."""
+"""Finds the whole buffers that a result might be computed into."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -21,7 +21,7 @@ _MAX_TRIES = 8
 
 
 class DeadBuffers:
-    """A buffer is offered through a *name*: a tensor that is all of it."""
+    """Offers each buffer through a *name*, which is a tensor that covers all of it."""
 
     def __init__(
         self, state: State, destinations: OpenGoals, owns_arguments: bool
@@ -31,20 +31,25 @@ class DeadBuffers:
         self._owns_arguments = owns_arguments
         self._names: dict[AbstractBuffer, list[SSAValue]] = defaultdict(list)
         self.pinned: set[AbstractBuffer] = set()
-        """Arguments in which the caller expects what was materialized there."""
+        """The caller expects these arguments to keep what was materialized in them."""
         self._arguments: dict[Attribute, list[SSAValue]] = defaultdict(list)
         for numbered in state.facts.program.body.blocks[:1]:
             for argument in numbered.block.args:
                 self._arguments[argument.type].append(argument)
 
     def remember(self, tensor: SSAValue, storage: Storage) -> None:
+        """Records a tensor as a name of its buffer, if it covers all of it."""
         if all(isinstance(step, Reshape) for step in storage.path):
             self._names[storage.root].append(tensor)
 
     def at_goals(
         self, node: Node, like: SSAValue, goals: Sequence[Goal], any_name: bool
     ) -> Iterator[SSAValue]:
-        """Names of the iter_args that are goals; unless `any_name`, only the latest."""
+        """
+        Yields a name for each iter_arg among the goals that is shaped `like` this.
+
+        Unless `any_name` is set, only a buffer's latest name is considered.
+        """
         state = self._state
         for goal in goals:
             if isinstance(goal, SSAValue) and goal in state.storages:
@@ -59,20 +64,24 @@ class DeadBuffers:
                         break
 
     def to_borrow(self, node: Node, request: Request) -> Iterator[SSAValue]:
-        """Names of buffers in which the result would be in nobody's way."""
+        """Yields the names of buffers in which the result would be in nobody's way."""
         for name in self._maybe_dead(node, request):
             parts = self._state.storage(name).parts()
             if all(self._may_hold(b, node, request, name) for b, _ in parts):
                 yield name
 
     def _names_at(self, tensor: SSAValue, node: Node, count: int) -> list[SSAValue]:
-        """Those of the last names of a tensor's buffer that the op can use."""
+        """
+        Lists those of the last `count` names of a tensor's buffer that the op can use.
+        """
         names = self._names.get(self._state.storage(tensor).root, [])[-count:]
         program = self._state.facts.program
         return [name for name in reversed(names) if program.is_visible(name, node)]
 
     def _maybe_dead(self, node: Node, request: Request) -> Iterator[SSAValue]:
-        """Inputs come first, since they may die here."""
+        """
+        Yields tensors that might be dead at the op, with its inputs ahead of others.
+        """
         state, destination = self._state, request.use.value
         root, path = state.storage(destination)
         if root.is_argument and not self._owns_arguments:
@@ -100,6 +109,10 @@ class DeadBuffers:
     def _may_hold(
         self, buffer: AbstractBuffer, node: Node, request: Request, name: SSAValue
     ) -> bool:
+        """
+        Whether the buffer is ours to use, and no other op wants it while the result
+        lives.
+        """
         destinations, result = self._destinations, request.result
         is_foreign = buffer.arguments and not self._owns_arguments
         is_reserved = is_foreign or not buffer.allocated or buffer in self.pinned

@@ -1,4 +1,4 @@
-"""Computing a tensor in the memref that it is copied to."""
+"""Computes a tensor in the memref that it would otherwise be copied to."""
 
 from xdsl.dialects import tensor
 from xdsl.dialects.bufferization import MaterializeInDestinationOp, ToTensorOp
@@ -21,13 +21,16 @@ _MAX_DISTANCE = 256
 
 
 def _destination_of(result: OpResult) -> Operand | None:
+    """Returns the operand that an op writes to make this result, if there is one."""
     effects = model.effects(result.op) if (model := model_of(result.op)) else ()
     writes = (e for e in effects if isinstance(e, Write) and e.result is result)
     return next((Operand(result.op, write.operand) for write in writes), None)
 
 
 class ComputeIntoMemRef(RewritePattern):
-    """A tensor that only goes into a `restrict` memref is computed there."""
+    """
+    Replaces the `tensor.empty` of a tensor that only goes into a `restrict` memref.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(

@@ -1,4 +1,4 @@
-"""Ops that make their own tensor, rewritten to take a destination."""
+"""Rewrites the ops that make their own tensor, so that they take a destination."""
 
 from xdsl.dialects import tensor
 from xdsl.dialects.bufferization import AllocTensorOp
@@ -40,7 +40,7 @@ class SplatToFill(RewritePattern):
 
 
 class AllocTensorToEmpty(RewritePattern):
-    """For one that says nothing but its shape, so that it can be given a place."""
+    """Turns an `alloc_tensor` that has only a shape into a `tensor.empty`."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -55,7 +55,7 @@ class AllocTensorToEmpty(RewritePattern):
 
 
 class GenerateToGeneric(RewritePattern):
-    """For a body that computes with scalars alone."""
+    """Turns a `tensor.generate` whose body computes only scalars into a generic."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: GenerateOp, rewriter: PatternRewriter, /) -> None:
@@ -82,7 +82,9 @@ class GenerateToGeneric(RewritePattern):
 
 
 class EraseTensorFrees(RewritePattern):
-    """Once destinations change, the buffer may not be the tensor's to free."""
+    """
+    Erases `dealloc_tensor`, since a new destination may not be the tensor's to free.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(

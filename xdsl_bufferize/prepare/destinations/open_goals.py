@@ -1,4 +1,4 @@
-"""Where tensors are headed while ops may still choose their destinations."""
+"""Finds where tensors are headed, while ops may still choose their destinations."""
 
 from collections import defaultdict
 
@@ -11,12 +11,13 @@ from xdsl_bufferize.interfaces.effects import Part, Write
 
 
 def is_free(write: Write) -> bool:
+    """Whether a write overwrites all of its destination, so that any other would do."""
     plain = write.part is Part.ALL and write.source is None and write.result is not None
     return plain and not write.reads and not write.pinned
 
 
 class OpenGoals(DestinationGoals):
-    """Goals as they are when a free destination has not been chosen yet."""
+    """Finds the goals as they are while no free destination has been chosen yet."""
 
     def __init__(self, program: Program, liveness: Liveness) -> None:
         self._ends: dict[SSAValue, int] = {}
@@ -27,7 +28,9 @@ class OpenGoals(DestinationGoals):
             positions.reverse()
 
     def end(self, tensor: SSAValue) -> int:
-        """The last read of the tensor, or of those that take over its buffer."""
+        """
+        Returns the last read of the tensor, or of those that take over its buffer.
+        """
         areas = self._liveness.readings.get(tensor, {}).values()
         return max(
             [self._ends.get(tensor, 0), *(readings[-1].until for readings in areas)]

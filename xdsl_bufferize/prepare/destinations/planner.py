@@ -1,4 +1,4 @@
-"""The planner's pass, in which each op that can do so picks its destination first."""
+"""Runs the planner, but lets each op that can do so pick its destination first."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +24,11 @@ from xdsl_bufferize.value_types.shaped import NO_SPACE, is_ranked
 
 
 class DestinationPlanner(Planner):
-    """`empties_only` limits it to putting a `tensor.empty` where its result goes."""
+    """
+    Records its picks in `choices`.
+
+    If `empties_only` is set, it only puts a `tensor.empty` where its result goes.
+    """
 
     def __init__(
         self,
@@ -63,6 +67,9 @@ class DestinationPlanner(Planner):
                 self._dead_buffers.pinned.update(b for b, _ in parts if b.arguments)
 
     def _requests(self, node: Node) -> Iterator[Request]:
+        """
+        Yields a request for each operand of the op that another tensor could replace.
+        """
         for effect in node.effects:
             match effect:
                 case Write(operand, SSAValue() as result, pinned=False):
@@ -84,6 +91,9 @@ class DestinationPlanner(Planner):
                 yield request
 
     def _choose(self, node: Node, request: Request, writer: Writer) -> None:
+        """
+        Picks a destination, and makes the planner treat it as the operand's storage.
+        """
         use, placed = request.use, self._slices.placed
         if (early := placed.pop(use.value, None)) is not None:
             best = Candidate(early.storage, Choice(early.stand_in))
@@ -98,6 +108,7 @@ class DestinationPlanner(Planner):
         writer.claim(best.storage, use)
 
     def _best(self, node: Node, request: Request, writer: Writer) -> Candidate | None:
+        """Returns the first candidate that the op can write without a conflict."""
         goals = self._destinations.goals.get(request.result, ())
         for candidate in self._candidates(node, request, goals, writer):
             if self._is_in_its_space(request, candidate.choice) and writer.fits(
@@ -107,7 +118,11 @@ class DestinationPlanner(Planner):
         return None
 
     def _is_in_its_space(self, request: Request, choice: Choice) -> bool:
-        """A tensor with no space of its own may take that of its iter_arg."""
+        """
+        Whether the choice is in the destination's memory space.
+
+        A tensor with no space of its own may take that of its iter_arg.
+        """
         if self._empties_only or choice.base is None:
             return True
         space, offered = self._spaces[request.use.value], self._spaces[choice.base]
@@ -120,7 +135,9 @@ class DestinationPlanner(Planner):
     def _candidates(
         self, node: Node, request: Request, goals: Sequence[Goal], writer: Writer
     ) -> Iterator[Candidate]:
-        """From the best to the worst."""
+        """
+        Yields goal iter_args first, then slices to insert in, then any dead buffer.
+        """
         old, overwrites = request.use.value, request.overwrites
         if not self._empties_only:
             for name in self._dead_buffers.at_goals(
@@ -136,6 +153,7 @@ class DestinationPlanner(Planner):
 
 
 def _read_operands(node: Node) -> Iterator[int]:
+    """Yields the numbers of the operands whose contents the op reads."""
     for effect in node.effects:
         match effect:
             case Read(operand) | Carry(operand):

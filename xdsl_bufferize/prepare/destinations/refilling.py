@@ -1,4 +1,12 @@
-"""Filling a tensor again instead of copying it."""
+"""
+Fills a new tensor where an op would have to copy a uniform one.
+
+    %zeros = linalg.fill ...
+    %a = linalg.matmul ... outs(%zeros)
+    %b = linalg.matmul ... outs(%zeros)
+
+Each product gets a fill of its own, which is cheaper than a copy of `%zeros`.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -31,7 +39,9 @@ _MAX_HOPS = 4
 
 
 class FillAgain(RewritePattern):
-    """An op that would update or insert a copy of a uniform tensor gets a new fill."""
+    """
+    Gives a new fill to an op that would update or insert a copy of a uniform tensor.
+    """
 
     def __init__(self) -> None:
         self._constants: dict[Operation, Number | None] = {}
@@ -66,6 +76,7 @@ class FillAgain(RewritePattern):
         element: SSAValue | Number,
         emit: TensorBuilder,
     ) -> None:
+        """Replaces one operand by a new tensor that is filled with `element`."""
         old = op.operands[index]
         if not isinstance(element, SSAValue):
             element = emit.constant_op(element)
@@ -85,7 +96,7 @@ class FillAgain(RewritePattern):
         op.operands[index] = emit.fill(element, empty).results[0]
 
     def _element(self, value: SSAValue) -> SSAValue | Number | None:
-        """The one value of all elements, if the tensor is known to have one."""
+        """Returns the value of all elements, if the tensor is known to be uniform."""
         if not is_ranked(value.type) or not is_number(element_of(value.type)):
             return None
         for _ in range(_MAX_HOPS):
@@ -119,8 +130,9 @@ class FillAgain(RewritePattern):
         fill, users = value.owner, few_users(value)
         if not isinstance(fill, linalg.ops.FillOp) or fill.parent is not op.parent:
             return False
+        # A shared fill's buffer would be held from before its first user until here.
         if fill in self._shared and type(fill.outputs[0].owner) is tensor.EmptyOp:
-            return False  # Its buffer would wait, from before the first user on.
+            return False
         if users is None or users.count(op) > 1:
             return False
         if op not in self._order and op.parent is not None:
@@ -150,7 +162,7 @@ def _is_put_back(op: tensor.ExtractSliceOp) -> bool:
 
 
 def _copied_operands(op: Operation) -> Iterator[int]:
-    """The operands whose contents the op needs in a buffer that it can write."""
+    """Yields the operands whose contents the op needs in a buffer that it can write."""
     effects = effects_of(op)
     computes = any(
         isinstance(effect, Carry)

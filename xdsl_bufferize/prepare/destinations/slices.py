@@ -1,4 +1,9 @@
-"""Computing a result in the slice that it is later copied into."""
+"""
+Computes a result in the slice that it would later be copied into.
+
+The slice has to exist before the op that computes the result. So the ops that give its
+offsets, and the `tensor.empty` that it is a slice of, may have to move up.
+"""
 
 from xdsl.dialects.tensor import DimOp, EmptyOp, ExtractSliceOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -29,6 +34,8 @@ _MAX_HOPS = 64
 
 
 class SliceDestinations:
+    """Offers an op the slice in which its result is later inserted."""
+
     def __init__(
         self,
         state: State,
@@ -46,6 +53,9 @@ class SliceDestinations:
     def candidate(
         self, node: Node, request: Request, goal: Insertion, writer: Writer
     ) -> Candidate | None:
+        """
+        Returns the insertion's slice as a destination, if the op can write it early.
+        """
         state, (op, number) = self._state, goal.destination
         insertion = self._write_of(op, number)
         if insertion is None or insertion.source is None:
@@ -76,6 +86,7 @@ class SliceDestinations:
             return None
         if not all(self._can_reach(i, node, hoisted) for i in indices):
             return None
+        # The destination is itself a slice that is taken later, and has to move up too.
         if tile is not None:
             is_known = tile.source in state.storages and self._program.is_visible(
                 tile.source, node
@@ -100,7 +111,9 @@ class SliceDestinations:
         return Candidate(storage, Choice(base, part, hoisted), placed)
 
     def _is_unseen_until(self, insertion: Operation, tensor: SSAValue) -> bool:
-        """Whether the memref may as well get the tensor before the insertion."""
+        """
+        Whether nothing could see that a memref gets the tensor before its insertion.
+        """
         op = defining_op(tensor)
         for _ in range(_MAX_HOPS):
             if op is None or (user := tensor.get_user_of_unique_use()) is None:
@@ -121,6 +134,9 @@ class SliceDestinations:
         return False
 
     def _surely_follows(self, insertion: Operation, node: Node) -> bool:
+        """
+        Whether the insertion runs whenever the op does, so that its slice is valid.
+        """
         program, holder = self._program, insertion.parent_op()
         if holder and holder in program.node and program.node[holder].sealed:
             insertion = holder
@@ -128,6 +144,7 @@ class SliceDestinations:
         return not guarded and ancestor_in(node.op, insertion.parent) is not None
 
     def _place_empty(self, empty: SSAValue, node: Node, writer: Writer) -> PlacedEmpty:
+        """Chooses a buffer for a `tensor.empty` of which the op fills a part."""
         goals = () if self._empties_only else self._destinations.goals.get(empty, ())
         for name in self._dead_buffers.at_goals(node, empty, goals, any_name=False):
             storage = self._state.storage(name)
@@ -138,11 +155,17 @@ class SliceDestinations:
         return PlacedEmpty(empty, Storage(AbstractBuffer(born, empty)), empty)
 
     def _write_of(self, op: Operation, number: int | None = None) -> Write | None:
+        """Returns the op's write of operand `number`, or its first write."""
         writes = (e for e in self._program.node[op].effects if isinstance(e, Write))
         return next((w for w in writes if number in (None, w.operand)), None)
 
     def _earlier_destination(self, goal: Insertion, node: Node) -> SSAValue | None:
-        """The destination before other parts are put in, as it exists at `node`."""
+        """
+        Follows the insertion's destination back, past insertions of other parts.
+
+        Returns the version that exists at `node`, or an empty tensor or a slice that
+        might move there.
+        """
         base = goal.destination.value
         for _ in range(_MAX_HOPS):
             owner = base.owner
@@ -164,7 +187,9 @@ class SliceDestinations:
     def _can_reach(
         self, value: SSAValue, node: Node, hoisted: list[Operation], depth: int = 0
     ) -> bool:
-        """Whether the op can use the value, once `hoisted` has been added to."""
+        """
+        Whether the op can use the value. Ops that must move up are added to `hoisted`.
+        """
         owner = value.owner
         if self._program.is_visible(value, node) or owner in hoisted:
             return True

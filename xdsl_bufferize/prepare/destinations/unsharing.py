@@ -1,4 +1,4 @@
-"""Giving each op a destination of its own, where front ends share one."""
+"""Gives each op a destination of its own, where front ends share one."""
 
 from xdsl.dialects import tensor
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,7 +15,7 @@ from xdsl_bufferize.models.insertion import builder_before
 
 
 class UnshareEmpties(RewritePattern):
-    """Each user of a `tensor.empty` gets a new one, as small and as late as can be."""
+    """Gives each user of a `tensor.empty` a new one, as small and as late as can be."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         for index, operand in enumerate(op.operands):
@@ -33,7 +33,7 @@ class UnshareEmpties(RewritePattern):
 
 
 class TakeTilesFromSharedOuts(RewritePattern):
-    """An iteration that puts a tile back may as well take it from `shared_outs`."""
+    """Makes an iteration take a tile from `shared_outs`, if it puts it back there."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(

@@ -1,4 +1,4 @@
-"""How buffers pass through one iteration of a loop."""
+"""Follows the planned buffers through one iteration of a loop."""
 
 from collections.abc import Iterator
 
@@ -14,9 +14,11 @@ from xdsl_bufferize.ir.queries import Operand, is_empty
 
 class LoopBufferFlow:
     """
+    Knows which buffer each iter_arg gets next, and which buffers drop out.
+
     An inner loop that shuffles its buffers is taken to hand each back where it got it.
-    That is as good as true for buffers that all stay in circulation, so those of one
-    shuffle are `mixed`: if one is yielded, all must be.
+    That is as good as true for buffers that all stay in circulation, so the buffers of
+    one shuffle are linked in `_mixed`: if one is yielded, all must be.
     """
 
     def __init__(self, loop: EditableLoop, state: State, spaces: MemorySpaces) -> None:
@@ -26,8 +28,9 @@ class LoopBufferFlow:
         self.slots = state.slots[loop.op]
         self.slot_of = {slot.buffer: slot for slot in self.slots}
         self.latest: dict[AbstractBuffer, SSAValue] = {}
-        """The last tensor of the iteration that is all of each buffer."""
+        """Maps each buffer to the iteration's last tensor that covers all of it."""
         self.rotated: set[AbstractBuffer] = set()
+        """A spare has replaced each of these buffers."""
         self._same: dict[AbstractBuffer, AbstractBuffer] = {}
         self._mixed: dict[AbstractBuffer, list[AbstractBuffer]] = {}
         for block in dict.fromkeys((loop.head, loop.tail)):
@@ -44,12 +47,15 @@ class LoopBufferFlow:
                 self.receiver.setdefault(buffer, slot)
 
     def whole_buffer(self, storage: Storage) -> AbstractBuffer | None:
+        """Returns the buffer that the storage covers entirely, or None for a part."""
         if all(isinstance(step, Reshape) for step in storage.path):
             return self._same.get(storage.root, storage.root)
         return None
 
     def allocation(self, buffer: AbstractBuffer) -> Operand | SSAValue | None:
-        """The `tensor.empty` or operand for which the body allocates the buffer."""
+        """
+        Returns the `tensor.empty` or operand for which the body allocates a buffer.
+        """
         origin = buffer.origin
         op = origin.op if isinstance(origin, Operand) else origin.owner
         if isinstance(op, Operation) and op.parent_op() is self.loop.op and op.next_op:
@@ -57,7 +63,7 @@ class LoopBufferFlow:
         return None
 
     def escaping(self) -> Iterator[AbstractBuffer]:
-        """The buffers that an iteration allocates, and that the next may get."""
+        """Yields the buffers that an iteration allocates, and that the next may get."""
         seen: set[AbstractBuffer] = set()
         waiting = list(reversed(self.receiver))
         while waiting:
@@ -71,7 +77,12 @@ class LoopBufferFlow:
     def displaced_by(
         self, fresh: AbstractBuffer
     ) -> tuple[AbstractBuffer, list[CarriedTensor]]:
-        """The buffer that drops out when this one comes in, and the slots between."""
+        """
+        Returns the buffer that drops out when `fresh` comes in, and the slots between.
+
+        If `fresh` is yielded to `%a`, and `%a` to `%b`, then the buffer of `%b` drops
+        out.
+        """
         passed: list[CarriedTensor] = []
         while (slot := self.receiver.get(fresh)) is not None:
             passed.append(slot)
@@ -79,6 +90,7 @@ class LoopBufferFlow:
         return fresh, passed
 
     def _note(self, values: tuple[SSAValue, ...]) -> None:
+        """Records the values that cover a whole buffer as its latest tensors."""
         for value in values:
             if (storage := self.state.storages.get(value)) and (
                 buffer := self.whole_buffer(storage)
@@ -86,6 +98,7 @@ class LoopBufferFlow:
                 self.latest[buffer] = value
 
     def _note_shuffle(self, op: Operation) -> None:
+        """Links the buffers that an inner loop shuffles among its own iter_args."""
         group: list[AbstractBuffer] = []
         for slot in self.state.slots.get(op, ()):
             shuffled = (

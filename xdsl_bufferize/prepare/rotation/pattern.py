@@ -1,4 +1,4 @@
-"""Deciding which rewrite each loop needs."""
+"""Decides which of the rewrites each loop needs."""
 
 from functools import cache
 
@@ -15,8 +15,10 @@ from xdsl_bufferize.prepare.rotation.rewrites import copy_back, rotate, rotate_i
 
 class RotateLoopBuffers(PlannedPattern):
     """
-    Stops a loop from yielding buffers that it allocates. Walk regions first: a loop
-    around one that has just changed is left, and listed in `postponed`.
+    Stops a loop from yielding buffers that it allocates.
+
+    Apply it to inner ops first. A loop around one that has just changed needs a new
+    plan, so it is skipped and listed in `postponed`.
     """
 
     def __init__(self) -> None:

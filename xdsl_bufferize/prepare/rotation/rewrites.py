@@ -1,4 +1,4 @@
-"""The ways to rid a loop of an allocation or a copy on each iteration."""
+"""The rewrites that rid a loop of an allocation or a copy in each iteration."""
 
 from dataclasses import replace
 from math import prod
@@ -39,6 +39,9 @@ _COPY_BACK = Reason(
 
 
 def _available(flow: LoopBufferFlow, value: SSAValue, user: Operation) -> SSAValue:
+    """
+    Returns the value as `user` sees it, which may be in a later region of the loop.
+    """
     loop = flow.loop
     return loop.in_tail(value) if user.parent is loop.tail else value
 
@@ -46,7 +49,9 @@ def _available(flow: LoopBufferFlow, value: SSAValue, user: Operation) -> SSAVal
 def _pass_on_through_condition(
     flow: LoopBufferFlow, slots: list[CarriedTensor]
 ) -> None:
-    """An outer loop can only go on rotating those buffers that it gets back."""
+    """
+    Makes an `scf.while` return these buffers, so that an outer loop can rotate them.
+    """
     for slot in slots:
         flow.loop.in_tail(flow.latest_in_head[slot.buffer])
 
@@ -54,7 +59,12 @@ def _pass_on_through_condition(
 def rotate(
     flow: LoopBufferFlow, fresh: AbstractBuffer, rewriter: PatternRewriter
 ) -> None:
-    """Write a spare, not a new buffer, and yield what it displaces as the next."""
+    """
+    Writes to a spare instead of the new buffer `fresh`.
+
+    The buffer that `fresh` displaces is yielded as the next iteration's spare. Nothing
+    changes unless all these buffers have the same size and memory space.
+    """
     loop, state = flow.loop, flow.state
     origin, sizes = flow.allocation(fresh), state.facts.sizes
     assert origin is not None
@@ -62,6 +72,7 @@ def rotate(
         return
     made = origin.value if isinstance(origin, Operand) else origin
     dropped, passed = flow.displaced_by(fresh)
+    # The spare is made before the loop, so it takes its sizes from an init.
     inits = (slot.init.value for slot in (*passed, *flow.slots[:16]))
     fitting = (
         i for i in inits if sizes.same_shape(made, i) or can_reshape(made.type, i.type)
@@ -106,7 +117,12 @@ def rotate(
 def rotate_interior(
     flow: LoopBufferFlow, slot: CarriedTensor, rewriter: PatternRewriter
 ) -> None:
-    """For a loop that yields its iter_arg with a new interior, and the old border."""
+    """
+    Rotates a loop that yields its iter_arg with a new interior and the old border.
+
+    The spare gets the border once, before the loop. Each iteration computes the new
+    interior straight into the spare, and the two change places.
+    """
     loop, state, argument = flow.loop, flow.state, slot.effect.argument
     insert = loop.next(argument).owner
     if not isinstance(insert, tensor.InsertSliceOp) or not is_static(argument.type):
@@ -155,7 +171,7 @@ def rotate_interior(
 def copy_back(
     flow: LoopBufferFlow, slot: CarriedTensor, rewriter: PatternRewriter
 ) -> None:
-    """Copy a yield into its iter_arg, if that lets its allocation leave the loop."""
+    """Copies a yield into its iter_arg, if that lets its allocation leave the loop."""
     loop, state, argument = flow.loop, flow.state, slot.effect.argument
     assert slot.next is not None
     whole = flow.whole_buffer(slot.next)
@@ -194,7 +210,11 @@ def copy_back(
 
 
 def _is_allocated_in_iteration(flow: LoopBufferFlow, slot: CarriedTensor) -> bool:
-    """False also if a callee allocates it, since that allocation would stay."""
+    """
+    Whether the loop's body allocates what is yielded to the slot.
+
+    An allocation in a callee does not count, since a copy would not remove it.
+    """
     assert slot.next is not None
     program = flow.state.facts.program
     start = program.node[flow.loop.op].enter
