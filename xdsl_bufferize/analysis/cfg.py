@@ -1,4 +1,4 @@
-"""Order, cycles and reachability in a region of several blocks."""
+"""Finds the order, the cycles and the reachability of a region's blocks."""
 
 from functools import cached_property
 
@@ -15,14 +15,16 @@ class ControlFlowGraph:
         self.number = {block: i for i, block in enumerate(self.blocks)}
         self._edges = [[self.number[s] for s in successors(b)] for b in self.blocks]
         self.cycle_ends = self._cycle_ends()
-        """For each loop header, the last block of a range that holds its cycle."""
+        """Maps each loop header to the last block of a range that holds its cycle."""
 
     def reaches(self, source: int, target: int) -> bool:
         """Whether `target` is `source`, or follows it without a back edge."""
         return bool(self._reach[source] >> target & 1)
 
     def outermost_cycles(self) -> dict[Block, list[Block]]:
-        """For each block in a cycle, the run of blocks that holds the whole nest."""
+        """
+        Maps each block in a cycle to the run of blocks that holds its outermost loop.
+        """
         runs: dict[Block, list[Block]] = {}
         for header, last in sorted(self.cycle_ends.items()):
             if self.blocks[header] not in runs:
@@ -32,6 +34,7 @@ class ControlFlowGraph:
 
     @cached_property
     def reducible(self) -> bool:
+        """Whether each back edge goes to a block that dominates its source."""
         dominators = [0] + [-1] * (len(self.blocks) - 1)
         for block, targets in enumerate(self._edges):
             dominators[block] |= 1 << block
@@ -59,6 +62,9 @@ class ControlFlowGraph:
 
     @cached_property
     def _reach(self) -> list[int]:
+        """
+        The set of blocks that each block reaches. In an irreducible graph it is all.
+        """
         reach = [0] * len(self.blocks)
         for block in reversed(range(len(self.blocks))):
             for target in self._edges[block]:

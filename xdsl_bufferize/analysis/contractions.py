@@ -102,7 +102,7 @@ def _is_shaped_input(value: SSAValue, view: Structured) -> bool:
 def _before_conversions(
     value: SSAValue, view: Structured
 ) -> tuple[SSAValue, tuple[Operation, ...]]:
-    """Follows a value back through the ops that a prologue may have, and gives them."""
+    """Follows a value back through a prologue, and returns its start and its ops."""
     ops: list[Operation] = []
     while isinstance(value, OpResult) and value.op.parent is view.body:
         if not isinstance(value.op, (*_CONVERSIONS, arith.SubiOp)):

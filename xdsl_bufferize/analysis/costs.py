@@ -1,5 +1,5 @@
 """
-About how long an op takes, and whether the back end can vectorize it.
+Estimates how long an op takes, and whether the back end can vectorize it.
 
 The unit is a cycle of a desktop core. An addition costs half of one, `math.exp` costs
 12, and a loop of either runs `VECTOR_SPEEDUP` times faster than that. `math.sin` calls
@@ -141,8 +141,10 @@ def may_reorder(body: Block) -> bool:
 
 def accumulators(block: Block) -> Iterator[Operation | None]:
     """
-    For each value that a loop's or a linalg op's body yields, the op that combines it
-    with its old value, if nothing else in the body sees either.
+    Yields the accumulating op for each value that a loop's or linalg op's body yields.
+
+    That is the op which combines the old value with something else, as in `%new =
+    arith.addf %old, %x`. It is None if anything else sees `%old` or `%new`.
     """
     end = block.last_op
     assert end is not None
@@ -156,6 +158,7 @@ def accumulators(block: Block) -> Iterator[Operation | None]:
 
 
 def has_flag(op: Operation, flag: str) -> bool:
+    """Whether the op has the fast-math flag of this name."""
     flags = op.properties.get("fastmath")
     return isinstance(flags, arith.FastMathFlagsAttr) and any(
         each.value == flag for each in flags.data

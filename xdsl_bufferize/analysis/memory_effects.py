@@ -1,4 +1,4 @@
-"""What an op does besides computing its results: the one answer that all stages use."""
+"""Says what an op does besides computing its results. All stages use this answer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,7 +39,7 @@ from xdsl_bufferize.value_types.shaped import is_buffer
 
 
 class MemoryEffects(NamedTuple):
-    """Those of an op itself, apart from the ops in its regions."""
+    """The effects of an op itself, apart from those of the ops in its regions."""
 
     written: Sequence[SSAValue] = ()
     """The memrefs that it may write or free. It may read any memref operand."""
@@ -93,6 +93,7 @@ _DIVISIONS = (
 
 
 def memory_effects(op: Operation) -> MemoryEffects:
+    """Returns an op's effects, from our own tables or else from its traits."""
     kind = type(op)
     if op.successors:
         return _unknown(op) if model_of(op) is None and has_buffers(op) else _MAY_STOP
@@ -121,6 +122,7 @@ def _writes(values: Sequence[SSAValue]) -> MemoryEffects:
 
 
 def _unknown(op: Operation) -> MemoryEffects:
+    """Returns the worst effects, for an op of which nothing is known."""
     return _MAY_STOP._replace(written=_writes(op.operands).written, unknown=True)
 
 
@@ -158,7 +160,7 @@ def is_pure(op: Operation) -> bool:
 
 
 def is_pure_itself(op: Operation) -> bool:
-    """The same, apart from the ops in its regions."""
+    """Whether the op is pure, ignoring the ops in its regions."""
     return not (has_buffers(op) or memory_effects(op).observable)
 
 

@@ -1,4 +1,4 @@
-"""Positions for the ops, blocks and regions of one function."""
+"""Numbers the ops, blocks and regions of one function."""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -21,11 +21,11 @@ class Numbering:
         self.end: dict[Operation | Block | Region, int] = {}
         self.blocks: dict[Region, list[Block]] = {}
         self.graphs: dict[Region, ControlFlowGraph] = {}
-        """For each region of several blocks."""
+        """The graph of each region that has several blocks."""
         self._number(unit.regions[0], 0)
 
     def defined_at(self, value: SSAValue) -> int:
-        """0 for a value from outside the function."""
+        """Returns the position of a value's definition, or 0 if that is outside."""
         owner = value.owner
         return (self.start if isinstance(owner, Block) else self.end).get(owner, 0)
 
@@ -33,6 +33,9 @@ class Numbering:
         return self.start[outer] <= position <= self.end[outer]
 
     def _number(self, region: Region, clock: int) -> int:
+        """
+        Numbers a region from `clock` on, and returns the last position that it used.
+        """
         start, end = self.start, self.end
         clock = start[region] = clock + 1
         blocks = list(region.blocks)

@@ -1,4 +1,4 @@
-"""A plan written onto the IR, in the attributes that MLIR uses for its own."""
+"""Writes a plan onto the IR, in the attributes that MLIR uses for its own."""
 
 from collections import defaultdict
 from io import StringIO
@@ -35,6 +35,7 @@ _ACCESS = {
 
 
 def mark_decisions(plan: ModulePlan) -> None:
+    """Marks each tensor operand as in place or not, and each function's summary."""
     for state in plan.states.values():
         for node in state.facts.program.nodes:
             if not (tensors := tensor_operands(node.op)):
@@ -52,6 +53,7 @@ def mark_decisions(plan: ModulePlan) -> None:
 
 
 def _mark_summary(function: FuncOp, summary: Summary) -> None:
+    """Marks how a function accesses its arguments, and which of them it returns."""
     inputs = function.function_type.inputs.data
     if not any(map(is_tensor, inputs)):
         return
@@ -70,6 +72,7 @@ def _mark_summary(function: FuncOp, summary: Summary) -> None:
 
 
 def mark_conflicts(plan: ModulePlan) -> None:
+    """Marks the definition, the write and the read of each conflict with one number."""
     causes = (cause for state in plan.states.values() for cause in state.causes())
     complete = [(c.write, c.value, c.read) for c in causes if c.write and c.value]
     for count, (write, value, read) in enumerate(complete):
@@ -99,6 +102,7 @@ class _NamingPrinter(Printer):
 
 
 def printed_names(module: ModuleOp) -> dict[SSAValue, str]:
+    """Maps each value to the name that it has when the module is printed."""
     printer = _NamingPrinter(stream=StringIO())
     printer.names = {}
     printer.print_op(module)
@@ -106,6 +110,7 @@ def printed_names(module: ModuleOp) -> dict[SSAValue, str]:
 
 
 def mark_alias_sets(plan: ModulePlan, names: dict[SSAValue, str]) -> None:
+    """Marks each tensor with the names of all tensors that may share its buffer."""
     for state in plan.states.values():
         _mark_alias_sets(state, names)
 

@@ -1,4 +1,4 @@
-"""What a finished plan says of one operand or one tensor."""
+"""Answers questions about one operand or one tensor of a finished plan."""
 
 from xdsl.ir import SSAValue
 
@@ -10,7 +10,11 @@ from xdsl_bufferize.ir.queries import Operand
 
 
 def decision_at(state: State, use: Operand) -> Decision:
-    """A view that is copied as soon as it is defined counts against its source."""
+    """
+    Returns the decision for an operand.
+
+    If a view is copied as soon as it is defined, that counts as a copy of its source.
+    """
     for effect in state.facts.program.node[use.op].effects if state.detached else ():
         if isinstance(effect, View) and effect.operand == use.number:
             if (cause := state.detached.get(effect.result)) is not None:
@@ -20,7 +24,9 @@ def decision_at(state: State, use: Operand) -> Decision:
 
 
 def buffers_of(state: State, tensor: SSAValue) -> list[AbstractBuffer]:
-    """The buffers that a tensor may be in; loop arguments count as their inits."""
+    """
+    Lists the buffers that a tensor may be in. Loop arguments count as their inits.
+    """
     found: dict[AbstractBuffer, None] = {}
     waiting = [state.storage(tensor)]
     while waiting:

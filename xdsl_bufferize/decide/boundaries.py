@@ -1,6 +1,13 @@
 """
-Where a tensor that `to_tensor` makes needs a copy. This is settled before planning: a
-tensor shares its memref only if nothing can change that memory while it is read.
+Finds where a tensor that `to_tensor` makes needs a copy.
+
+    %t = bufferization.to_tensor %m
+    memref.store %x, %m[%i]
+    tensor.extract %t[%i]
+
+Without `restrict`, `%t` is a snapshot, and must not see the store. So it shares its
+memref only if nothing can change that memory while it is read. This is settled before
+planning.
 """
 
 from collections import defaultdict
@@ -37,14 +44,16 @@ _OUTLIVES = "the tensor may outlive the memref that it is made of"
 
 @dataclass
 class _Reach:
-    """When, and how far, a tensor and those that share its buffer are used."""
+    """Records when, and how far, a tensor and those that share its buffer are used."""
 
     first: int
     last: int = -1
     reader: Operation | None = None
     is_exposed: bool = False
+    """Whether it becomes a memref whose uses cannot be followed."""
     is_returned: bool = False
     leaves_scope: bool = False
+    """Whether it leaves a `memref.alloca_scope`."""
 
     def read(self, node: Node, defined: int) -> None:
         if (until := max(live_until(node, defined)[0], node.exit)) > self.last:
@@ -70,6 +79,8 @@ def _overwritten(writer: Operation, reach: _Reach) -> Cause:
 
 
 class Boundaries:
+    """Holds the copies that one function needs where tensors and memrefs meet."""
+
     def __init__(self, program: Program, liveness: Liveness) -> None:
         self.detached: dict[SSAValue, Cause] = {}
         """The snapshots that are copied as soon as they are taken."""
@@ -93,10 +104,12 @@ class Boundaries:
             self._check_loop_results(writable)
 
     def _is_ours_alone(self, buffer: SSAValue) -> bool:
+        """Whether the function allocates the memref, and nothing else can reach it."""
         base = base_of(buffer)
         return isinstance(base.owner, memref.AllocOp) and bool(self._confined(base))
 
     def _find_targets(self, writable: bool) -> dict[SSAValue, list[SSAValue]]:
+        """Maps each tensor to those that may take over its buffer."""
         targets = defaultdict[SSAValue, list[SSAValue]](list)
         for node in self._program.nodes:
             for source, target, effect in links(node.op, node.effects):
@@ -111,6 +124,8 @@ class Boundaries:
 
     def _check_loop_results(self, origins: list[ToTensorOp]) -> None:
         """
+        Copies the loop results that a later write to a memref could change.
+
         A loop that starts from a writable memref may leave its result there, even if
         the program computes it elsewhere. So that result is like a snapshot.
         """
@@ -144,6 +159,7 @@ class Boundaries:
                     self.detached[tensor] = _overwritten(writer, reach)
 
     def _check_snapshots(self, snapshots: dict[SSAValue, SSAValue]) -> None:
+        """Copies each snapshot whose memref may change, or end, while it is in use."""
         writes, through_tensors = Writes(in_place=True), Writes(in_place=True)
         for op, node in self._program.node.items():
             (through_tensors if type(op) is ToTensorOp else writes).add(op, node.enter)
@@ -162,7 +178,7 @@ class Boundaries:
     def _reaches(
         self, tensors: Collection[SSAValue], targets: dict[SSAValue, list[SSAValue]]
     ) -> list[tuple[SSAValue, _Reach]]:
-        """For those of the tensors that are read."""
+        """Finds the reach of each of these tensors, and leaves out the unread ones."""
         reaches: dict[SSAValue, _Reach] = {}
         for group in components(tensors, targets.__getitem__):
             reach = _Reach(self._program.end[self._program.unit.regions[0]])
@@ -174,13 +190,16 @@ class Boundaries:
         return [(t, reaches[t]) for t in tensors if reaches[t].reader is not None]
 
     def _span(self, tensor: SSAValue, reach: _Reach) -> tuple[int, int]:
-        """Where a write of its memory would be seen."""
+        """
+        Returns the positions between which a write to the tensor's memory would show.
+        """
         if self._program.irreducible:
             return 0, self._program.body.end
         first = min(reach.first, self._program.position[tensor])
         return first, reach.last
 
     def _add_uses(self, tensor: SSAValue, reach: _Reach) -> None:
+        """Extends a reach by the uses of one tensor."""
         program = self._program
         defined = program.position.get(tensor, 0)
         for use in tensor.uses:
@@ -203,7 +222,11 @@ class Boundaries:
                     reach.read(user, defined)
 
     def _check_restricted(self, origins: list[ToTensorOp]) -> None:
-        """`restrict` is a promise about one function, and about memory that lasts."""
+        """
+        Finds the uses that take a `restrict` tensor beyond its promise.
+
+        That promise is about one function, and about memory that lasts.
+        """
         targets = self._targets(writable=True)
         shared = (op.tensor for op in origins if not self._is_ours_alone(op.memref))
         fleeting = (op.tensor for op in origins if may_be_on_stack(op.memref))

@@ -1,7 +1,14 @@
-"""The buffers of block arguments, in a region of several blocks.
+"""
+Decides the buffers of block arguments, in a region of several blocks.
 
-The arguments of a loop header own their buffers, as those of a structured loop do,
-unless the back edges merely hand on them, or tensors from above the loop.
+    cf.br ^head(%init)
+    ^head(%x):
+      %y = tensor.insert ... into %x
+      cf.cond_br %c, ^head(%y), ^exit
+
+The arguments of a loop header, such as `%x`, own their buffers as those of a structured
+loop do (see `loops.py`). They only borrow if the back edges pass on nothing but such
+arguments and tensors from above the loop.
 """
 
 from collections import defaultdict
@@ -26,6 +33,8 @@ _TAKEN = Cause("a loop of branches has taken the buffer over")
 
 
 class Branches:
+    """Follows the planner through one region, block by block."""
+
     def __init__(self, state: State, branching: Branching) -> None:
         self._state = state
         self._branching = branching
@@ -36,6 +45,7 @@ class Branches:
         self._graph = graph
 
     def enter(self, numbered: NumberedBlock) -> None:
+        """Gives a block's arguments their storages, from the edges that lead to it."""
         state = self._state
         self._branching.block = self._graph.number[numbered.block]
         arguments = [a for a in numbered.block.args if a in self._incoming]
@@ -59,6 +69,7 @@ class Branches:
                 state.define(argument, state.join(argument, storages))
 
     def leave(self, node: Node, forwards: Sequence[Forward]) -> None:
+        """Decides the tensors that a branch passes, one edge at a time."""
         edges: dict[int, list[Forward]] = defaultdict(list)
         for forward in forwards:
             edges[forward.edge].append(forward)
@@ -69,6 +80,9 @@ class Branches:
                 self._take_edge(node, edge)
 
     def _take_edge(self, node: Node, edge: Sequence[Forward]) -> None:
+        """
+        Decides a forward edge. To pass a tensor to an owning argument is to write it.
+        """
         state, here = self._state, self._branching.block
         borrowed = [f.source.number for f in edge if not self._owns(f.target)]
         writer = Writer(state, node, borrowed)
@@ -90,10 +104,13 @@ class Branches:
         for storage, use in taken:
             state.record_write(storage.parts())
             state.forbid_writes(
-                storage.parts(), WriteBan(state.timeline.now, _TAKEN, use)
+                storage.parts(), WriteBan(state.future.now, _TAKEN, use)
             )
 
     def _take_back_edge(self, edge: Sequence[Forward]) -> None:
+        """
+        Copies each tensor that the next iteration could not overwrite in its buffer.
+        """
         state, claims = self._state, Claims()
         start = state.facts.program.position[edge[0].target]
         for forward in edge:
@@ -108,9 +125,10 @@ class Branches:
         return self._lenders(argument) is None
 
     def _lenders(self, argument: SSAValue) -> list[SSAValue] | None:
-        """The tensors from above a loop that its back edges hand to this argument.
+        """
+        Lists the tensors from above a loop that its back edges hand to this argument.
 
-        None if they may also hand it a tensor that the loop computes.
+        Returns None if they may also hand it a tensor that the loop computes.
         """
         if argument not in self._lent:
             self._lent[argument] = self._find_lenders(argument)

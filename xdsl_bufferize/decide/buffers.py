@@ -1,4 +1,12 @@
-"""Abstract buffers, the tensors that live in them, and the reads still to come."""
+"""
+Models buffers, the tensors that live in them, and the reads that are still to come.
+
+    %u = tensor.insert %x into %t[%i]
+    tensor.extract %t[%j]
+
+`%t` occupies a buffer until its last read, which is the extraction. So the insertion
+finds an occupant in the buffer that it would write, and that is a conflict.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +33,9 @@ from xdsl_bufferize.interfaces.effects import Carry, Share
 from xdsl_bufferize.ir.queries import Operand
 
 MAX_ALTERNATIVES = 32
+"""A tensor that may be in more buffers than this is treated as read-only."""
 MAX_OCCUPANTS = 128
+"""A buffer with more occupants than this is assumed to conflict with any write."""
 _MAX_PROBES = 32
 
 
@@ -35,32 +45,38 @@ class WriteBan(NamedTuple):
     position: int
     cause: Cause
     by: Operand | None = None
-    """The operand that gave it away; with a copy there, it would not be lost."""
+    """The operand that gave the buffer away. A copy there would lift the ban."""
     exposed: bool = False
     """Whether it went to a memref, which may outlive the function."""
 
 
 class Occupant(NamedTuple):
+    """A claim on an area of a buffer, for reads up to the position `until`."""
+
     until: int
     serial: int
     holder: SSAValue | Operand
-    """A tensor, or an operand whose op holds on to the buffer."""
+    """The tensor that is read, or an operand whose op holds on to the buffer."""
     area: ElementSet
     readings: Sequence[Reading]
 
 
 @dataclass(eq=False, slots=True)
 class AbstractBuffer:
+    """A buffer as the planner sees it, which exists from the position `born` on."""
+
     born: int
     origin: SSAValue | Operand
     """The tensor that brings it in, or the operand that is given it."""
     read_only: Cause | None = None
+    """The reason why it may never be written, if there is one."""
     allocated: bool = True
+    """Whether it is the function's to use, unlike a global or a given memref."""
     arguments: frozenset[int] = frozenset()
     """The function's arguments that it may be."""
     is_argument: bool = False
     choices: tuple[BufferPart, ...] | None = None
-    """For the result of a join, the buffers that it may be, perhaps with itself."""
+    """If it is the result of a join, it may be any of these buffers, or itself."""
     last_write: int = -1
     ban: WriteBan | None = None
     refused: list[tuple[Operand, Cause]] = field(
@@ -84,6 +100,7 @@ class Storage(NamedTuple):
     path: Path = ()
 
     def parts(self) -> Sequence[BufferPart]:
+        """Lists each buffer that the tensor may be in, with its part of that buffer."""
         if self.root.choices is None:
             return (BufferPart(self.root, self.path),)
         return [
@@ -91,6 +108,7 @@ class Storage(NamedTuple):
         ]
 
     def narrowed(self, steps: Path) -> Storage:
+        """Returns the storage of a view. A path that gets too long is made vague."""
         path = self.path + steps
         if len(path) > MAX_STEPS:
             path = (*path[: MAX_STEPS // 2], Somewhere(max(s.position for s in path)))
@@ -103,31 +121,40 @@ class Storage(NamedTuple):
 
 @dataclass(eq=False)
 class CarriedTensor:
+    """One slot of a loop: an iter_arg, with its init, its yield and its result."""
+
     effect: Carry | Share
     init: Operand
     start: Storage
     buffer: AbstractBuffer
-    """Stands for whatever the argument holds on a given iteration."""
+    """This buffer stands for whatever the argument holds in a given iteration."""
     owns: bool
+    """Whether the body may write the argument's buffer. See `loops.py`."""
     next: Storage | None = None
-    """What is yielded to it, unless that is the same buffer."""
+    """The storage that is yielded to it, or None if that is its own buffer."""
     final: Storage | None = None
-    """What it holds when the loop ends."""
+    """The storage that it holds when the loop ends."""
 
 
 class Conflict(NamedTuple):
+    """A later read that would see a write."""
+
     holder: SSAValue | Operand
     reading: Reading
 
 
 @dataclass(slots=True)
 class Branching:
-    """A region being visited that does not run all of its op's code."""
+    """
+    A region that is being visited, and in which or beside which code may be skipped.
+
+    That is one branch of an op, or a region of several blocks.
+    """
 
     node: Node | None
     body: NumberedRegion
     block: int = 0
-    """In a region of several blocks, the one being visited."""
+    """The number of the block that is being visited."""
 
     def leads_to(self, reading: Reading) -> bool:
         """Whether branches lead to the read without defining its tensor anew."""
@@ -143,8 +170,8 @@ class Branching:
         return body.graph is None or body.graph.reaches(source, target)
 
 
-class Timeline:
-    """Answers, at the position being visited, what may still happen."""
+class FutureReads:
+    """Knows the position being visited, and which reads can still follow it."""
 
     def __init__(self) -> None:
         self.now = 0
@@ -158,6 +185,7 @@ class Timeline:
         readings: Sequence[Reading],
         area: ElementSet = WHOLE,
     ) -> None:
+        """Records that these reads will look at an area of the storage."""
         for buffer, path in storage.parts():
             if buffer.read_only is None:
                 self._serial += 1
@@ -168,7 +196,7 @@ class Timeline:
                 heapq.heappush(buffer.occupants, occupant)
 
     def conflicts(self, parts: Iterable[BufferPart], after: int) -> Iterator[Conflict]:
-        """The reads past `after` that would see a write to these parts."""
+        """Yields the reads past `after` that would see a write to these parts."""
         for buffer, path in parts:
             occupants = buffer.occupants
             while occupants and occupants[0].until < self.now:
@@ -182,7 +210,7 @@ class Timeline:
                         yield Conflict(occupant.holder, reading)
 
     def ban_on(self, buffer: AbstractBuffer) -> WriteBan | None:
-        """How the buffer was given away, unless that was in another branch."""
+        """Returns how the buffer was given away, unless that was in another branch."""
         ban = buffer.ban
         if ban is None or any(
             branching.node
@@ -198,6 +226,7 @@ class Timeline:
                 buffer.ban = ban
 
     def _next_reading(self, readings: Sequence[Reading], after: int) -> Reading | None:
+        """Returns the first read past `after` that can follow the current position."""
         index = bisect_right(readings, after, key=lambda reading: reading.until)
         for _ in range(_MAX_PROBES):
             if index == len(readings):
@@ -209,7 +238,9 @@ class Timeline:
         return readings[index] if index < len(readings) else None
 
     def _unreachable_until(self, reading: Reading) -> int | None:
-        """None if the read can follow; else a position up to which none can."""
+        """
+        Returns None if the read can follow, and else a position up to which none can.
+        """
         for branching in reversed(self.branchings):
             body = branching.body
             if reading.until > body.end:

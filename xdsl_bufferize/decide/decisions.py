@@ -1,4 +1,4 @@
-"""What is decided for an operand, and why."""
+"""Describes what is decided for an operand, and why."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -19,11 +19,13 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Cause:
+    """Explains why an operand is not in place, and what would change that."""
+
     text: str
     remedy: str = ""
     write: Operand | None = None
     read: Operation | None = None
-    """For a conflict, the later read that the write would spoil."""
+    """If the cause is a conflict, this is the later read that the write would spoil."""
     value: SSAValue | None = None
     """The tensor that is read later, or that may not be written."""
     key: str = ""
@@ -43,16 +45,18 @@ class Decision:
 
 @dataclass
 class Hints:
-    """What one pass over a function asks of the next. Each hint is safe by itself."""
+    """Holds what one pass over a function asks of the next. Each hint is safe alone."""
 
     moved: dict[Operand, Cause] = field(default_factory=dict[Operand, Cause])
-    """Operands that get a buffer of their own."""
+    """These operands get a buffer of their own."""
     detached: dict[SSAValue, Cause] = field(default_factory=dict[SSAValue, Cause])
-    """Tensors that are copied as soon as they are defined."""
+    """These tensors are copied as soon as they are defined."""
     borrowed: set[SSAValue] = field(default_factory=set[SSAValue])
-    """Loop arguments that are not written after all."""
+    """
+    These loop arguments turned out not to be written, and so need not own a buffer.
+    """
     may_borrow: bool = True
-    """False once that guess has got in the way of a pinned write."""
+    """This becomes False once borrowing has got in the way of a pinned write."""
 
     def __bool__(self) -> bool:
         return bool(self.moved or self.detached or self.borrowed)
@@ -64,7 +68,7 @@ class Hints:
 
 
 def describe(value: SSAValue) -> str:
-    """A tensor as a message names it."""
+    """Names a tensor for a message."""
     op = defining_op(value)
     if value.name_hint or op is None:
         return f"%{value.name_hint or ''}"
@@ -74,6 +78,7 @@ def describe(value: SSAValue) -> str:
 
 
 def conflict_cause(write: Operand, value: SSAValue, reader: Operation) -> Cause:
+    """Words the conflict between a write and a read of `value`."""
     what = f"{op_name(write.op)} would overwrite {describe(value)}"
     if reader is write.op:
         remedy = "give the op a destination that is not also one of its inputs"

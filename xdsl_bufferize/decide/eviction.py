@@ -1,6 +1,12 @@
-"""Settling a conflict by copying the tensor that is in the way, not the destination.
+"""
+Settles a conflict by copying the tensor that is in the way, not the destination.
 
-The decisions that put it there are past, so these are requests for the next pass.
+    %row = tensor.extract_slice %t ...
+    %u = tensor.insert %x into %t[%i]
+    use %row
+
+Copying `%row` is cheaper than copying all of `%t`. The planner has passed the
+definition of `%row` already, so this is a request for its next pass.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,7 +25,7 @@ _MAX_ANCESTORS = 48
 
 
 class Evictor:
-    """Acts for the write to one operand."""
+    """Makes those requests on behalf of the write to one operand."""
 
     def __init__(self, state: State, write: Operand) -> None:
         self._state = state
@@ -40,17 +46,25 @@ class Evictor:
         )
 
     def first_immovable(self, conflicts: Sequence[Conflict]) -> Conflict:
+        """Returns the first conflict that no eviction can settle, or else the first."""
         return next(
             (c for c in conflicts if self._tensor_to_copy(c) is None), conflicts[0]
         )
 
     def ask_to_move(self, use: Operand, cause: Cause) -> bool:
+        """
+        Asks the next pass to copy an operand, and returns whether there will be one.
+        """
         if self._state.may_ask:
             self._state.asked.moved[use] = cause
         return self._state.may_ask
 
     def evict(self, conflicts: Sequence[Conflict], is_required: bool) -> bool:
-        """Ask for the tensors in the way to be moved, if that is the better deal."""
+        """
+        Asks for the tensors in the way to be copied, and returns whether it did.
+
+        It does so if the write is required to be in place, or if that copies less.
+        """
         state = self._state
         if not state.may_ask or not (
             is_required or self._write in state.facts.liveness.needed
@@ -71,7 +85,9 @@ class Evictor:
         return True
 
     def copy_outermost_slice(self, cause: Cause, read_at: int | None) -> None:
-        """Have nested slices that are put back copied once, not at each level."""
+        """
+        Asks that nested slices which are put back be copied once, not at each level.
+        """
         state, outermost = self._state, None
         if not state.may_ask:
             return
@@ -89,7 +105,7 @@ class Evictor:
             state.asked.detached[outermost] = cause
 
     def _ancestors(self, tensor: SSAValue) -> Iterator[SSAValue]:
-        """The tensor, and those from which it has its buffer."""
+        """Yields the tensor, and then those from which it has its buffer."""
 
         def chain(value: SSAValue) -> Iterator[SSAValue]:
             yield value
@@ -100,7 +116,12 @@ class Evictor:
         return islice(chain(tensor), _MAX_ANCESTORS)
 
     def _tensor_to_copy(self, conflict: Conflict) -> SSAValue | Operand | None:
-        """What to copy: where the reader's lineage parts from the destination's."""
+        """
+        Finds what to copy: the point where the reader's lineage leaves the
+        destination's.
+
+        Returns None if no copy would separate the two.
+        """
         state, holder = self._state, conflict.holder
         if isinstance(holder, Operand):
             return None if holder.op.regions else holder
@@ -139,7 +160,7 @@ class Evictor:
         )
 
     def _is_cheap(self, victim: SSAValue | Operand | None) -> bool:
-        """Whether moving it copies less than moving the destination would."""
+        """Whether evicting the victim copies less than moving the destination would."""
         state = self._state
         if isinstance(victim, Operand):
             return victim not in state.facts.liveness.needed

@@ -1,4 +1,12 @@
-"""Where each tensor is headed. This steers choices; no result depends on it."""
+"""
+Finds where each tensor is headed. This only steers choices, and never a result.
+
+    %t = linalg.exp ...
+    %r = tensor.insert_slice %t into %x[0][8][1]
+    scf.yield %r
+
+The goal of `%t` is that slice of `%x`, and the goal of `%r` is the loop's iter_arg.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple, TypeAlias
@@ -25,17 +33,21 @@ _MAX_GOALS = 4
 
 
 class Insertion(NamedTuple):
-    """The tensor is copied into `path` of a destination."""
+    """The goal of a tensor that is copied into `path` of a destination."""
 
     destination: Operand
     path: Path
 
 
 Goal: TypeAlias = SSAValue | Insertion
-"""A loop argument that the tensor is yielded to, or a place that it is put in."""
+"""
+A goal is a loop argument that a tensor is yielded to, or a place that it is put in.
+"""
 
 
 class DestinationGoals:
+    """Collects the goals in one backward walk over a function."""
+
     def __init__(self, program: Program, liveness: Liveness) -> None:
         self._program = program
         self._liveness = liveness
@@ -49,7 +61,9 @@ class DestinationGoals:
         for node in reversed(program.nodes):
             self._visit(node)
         self.written = reachable(self._written, self._feeds)
-        """Tensors whose buffers some op would write; for a loop's, within the loop."""
+        """
+        Some op would write these tensors' buffers; for an iter_arg, within its loop.
+        """
         self.returned = reachable(self._returned, self._feeds)
 
     def _aim(self, tensor: SSAValue, *goals: Goal) -> None:
@@ -60,6 +74,11 @@ class DestinationGoals:
     def _link(
         self, source: SSAValue, target: SSAValue | None, whole: bool = True
     ) -> None:
+        """
+        Records that `target` takes over the buffer of `source`.
+
+        If it takes the `whole` buffer, `source` inherits its goals.
+        """
         if target is not None:
             self._feeds[target].append(source)
             if whole and (goals := self.goals.get(target)):
@@ -110,7 +129,7 @@ class DestinationGoals:
         self._link(node.op.operands[write.operand], write.result)
 
     def _beyond(self, loop: Node, argument: SSAValue) -> list[Goal]:
-        """The goals of a loop's argument that lie outside the loop."""
+        """Returns the goals of a loop's argument that lie outside the loop."""
         goals = self.goals.get(argument, ())
         return [g for g in goals if not loop.enter < self._position(g) < loop.exit]
 

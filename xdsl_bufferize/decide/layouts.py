@@ -1,4 +1,12 @@
-"""The memref type of each tensor's buffer, and the copies that layouts call for."""
+"""
+Infers the memref type of each tensor's buffer, and the copies that layouts call for.
+
+Types flow forward from allocations and arguments. Where two meet, the result keeps what
+they agree on: a loop that starts from a `memref<4xf32>` and yields a slice at a dynamic
+offset carries `memref<4xf32, strided<[1], offset: ?>>`. This repeats until nothing
+changes. If an op needs a layout that its operand cannot be cast to, that operand gets a
+copy, and the function is planned again.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +64,7 @@ from xdsl_bufferize.value_types.shaped import (
 )
 
 _MAX_STATIC_ROUNDS = 4
-"""Rounds after which a layout that is still changing becomes fully dynamic."""
+"""After this many rounds, a layout that is still changing becomes fully dynamic."""
 _NO_STRIDES = Cause("a buffer whose layout has no strides has no views")
 
 
@@ -71,15 +79,18 @@ class LayoutInference(Layouts):
         self._types: dict[SSAValue, BufferType] = {}
         self._results: dict[FuncOp, dict[int, BufferType]] = {}
         self._widened: dict[SSAValue, BufferType] = {}
-        """Loop and function arguments, as far as later code has made them vaguer."""
+        """These loop and function arguments need a vaguer type than they start with."""
         self._detached: set[SSAValue] = set()
         self._changed = self._force_dynamic_layouts = False
         self._layout_copies: list[tuple[Operation, Operand, Cause]] = []
         self.gathered: set[SSAValue] = set()
-        """The slices that their op copies out, as their buffers have no strides."""
+        """
+        These slices are copied out by their op, since their buffers have no strides.
+        """
         self._state: State
 
     def solve(self) -> None:
+        """Alternates planning and inference, until the types need no further copies."""
         while True:
             self.plan.decide()
             self._widened.clear()
@@ -87,10 +98,8 @@ class LayoutInference(Layouts):
             self._detached = {t for s in self.plan.states.values() for t in s.detached}
             rounds = 0
             while not rounds or self._changed:
-                self._changed, self._force_dynamic_layouts = (
-                    False,
-                    rounds >= _MAX_STATIC_ROUNDS,
-                )
+                self._changed = False
+                self._force_dynamic_layouts = rounds >= _MAX_STATIC_ROUNDS
                 self._infer_all()
                 rounds += 1
             if not self._layout_copies and self.gathered <= self._detached:
@@ -106,7 +115,9 @@ class LayoutInference(Layouts):
         return contiguous(made, made.memory_space) if tensor in self._detached else made
 
     def made(self, tensor: SSAValue) -> BufferType:
-        """The type of the buffer that a tensor is defined in, before any copy of it."""
+        """
+        Returns the type of the buffer that a tensor is defined in, before any copy.
+        """
         return self._types.get(tensor) or self._foreign_type(tensor)
 
     def is_bufferized(self, tensor: SSAValue) -> bool:
@@ -122,7 +133,7 @@ class LayoutInference(Layouts):
         return self.of(tensor)
 
     def memory_space(self, tensor: Attribute, op: Operation | None) -> Attribute:
-        """The memory space of a buffer for which nothing else decides it."""
+        """Returns the memory space of a buffer for which nothing else decides it."""
         if self.settings.use_encoding_for_memory_space and is_ranked(tensor):
             return cast(TensorType, tensor).encoding
         if self.settings.must_infer_memory_space:
@@ -205,12 +216,17 @@ class LayoutInference(Layouts):
         return private and self.settings.infer_private_layouts
 
     def _foreign_type(self, tensor: SSAValue) -> BufferType:
+        """Returns the buffer type for a tensor whose op is not bufferized."""
         identity = self.settings.unknown_type_conversion == "identity-layout-map"
         space = self.memory_space(tensor.type, defining_op(tensor))
         return (contiguous if identity else fully_dynamic)(tensor.type, space)
 
     def _common(self, op: Operation | None, a: BufferType, b: BufferType) -> BufferType:
-        """A buffer in the default memory space is copied into the other's."""
+        """
+        Returns a type that both buffers fit.
+
+        A buffer in the default memory space is copied into the other one's space.
+        """
         if a.memory_space == NO_SPACE != b.memory_space:
             a = contiguous(a, b.memory_space)
         elif b.memory_space == NO_SPACE != a.memory_space:
@@ -220,12 +236,16 @@ class LayoutInference(Layouts):
         return common_type(a, b)
 
     def _widen(self, argument: SSAValue, known: BufferType, actual: BufferType) -> None:
+        """
+        Makes an argument's type vague enough for `actual`, from the next round on.
+        """
         wider = self._common(defining_op(argument), known, actual)
         if wider != known:
             self._widened[argument] = wider
             self._changed = True
 
     def _infer_all(self) -> None:
+        """Runs one round of inference over all functions."""
         self._types.clear()
         self._layout_copies.clear()
         self.gathered.clear()
@@ -268,6 +288,9 @@ class LayoutInference(Layouts):
                     self._widened[argument] = fully_dynamic(argument.type, space)
 
     def _infer(self, node: Node, edges: list[tuple[Operand, SSAValue]]) -> None:
+        """
+        Infers the types that an op defines, and adds what it passes on to `edges`.
+        """
         op = node.op
         for index in tensor_operands(op):
             if node.model and (wanted := node.model.operand_type(op, index, self)):
@@ -282,6 +305,9 @@ class LayoutInference(Layouts):
                     self._types[closed.result] = self._types[closed.argument]
 
     def _require(self, use: Operand, wanted: BufferType) -> None:
+        """
+        Records the type that an operand needs, and asks for a copy if no cast will do.
+        """
         self.required[use] = wanted
         # A tensor that stays one can be turned into a buffer of any layout.
         if use not in self._state.copies and self.is_bufferized(use.value):
@@ -333,6 +359,7 @@ class LayoutInference(Layouts):
                 pass
 
     def _flow(self, incoming: BufferType, target: SSAValue) -> None:
+        """Merges a type that arrives along a forward edge into the type of `target`."""
         incoming = with_shape_of(target.type, incoming)
         for known in filter(None, (self._types.get(target), self._widened.get(target))):
             incoming = self._common(defining_op(target), known, incoming)
@@ -343,6 +370,7 @@ class LayoutInference(Layouts):
         self._types[target] = incoming
 
     def _flow_back(self, source: Operand, header: SSAValue) -> None:
+        """Widens a loop's argument for the type that its back edge brings."""
         if header not in self._state.unmoved:
             self._widen(header, self._types[header], self.actual(*source))
 

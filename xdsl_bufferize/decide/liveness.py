@@ -1,7 +1,13 @@
-"""Which elements of each tensor are still to be read, and by whom.
+"""
+Finds which elements of each tensor are still to be read, and by whom.
 
-Contents are live, not values: an overwritten destination is not read, and a view or
-an update is read only as far as its own result is.
+Contents are live, not values: an overwritten destination is not read, and a view or an
+update is read only as far as its own result is. In
+
+    %u = tensor.insert_slice %s into %t[0][4][1]
+    return %u
+
+the elements of `%t` from 4 on are live, and the first four are not.
 """
 
 from collections import defaultdict
@@ -36,8 +42,10 @@ _MAX_AREAS = 8
 
 
 class Reading(NamedTuple):
+    """One read of a tensor's contents."""
+
     until: int
-    """The position up to which it is still to come: a loop's end, if it repeats."""
+    """The read is still to come up to this position, or a loop's end if it repeats."""
     at: int
     reader: Operation
     """The op that in the end looks at the contents, perhaps through other values."""
@@ -46,12 +54,19 @@ class Reading(NamedTuple):
 
     @staticmethod
     def throughout(node: Node) -> "Reading":
-        """Of an op that holds on to a buffer while its regions run."""
+        """
+        Returns the reading of an op that holds on to a buffer while its regions run.
+        """
         return Reading(node.exit, node.enter, node.op, node.enter)
 
 
 def live_until(node: Node, defined: int) -> tuple[int, int | None]:
-    """How long a use stays to come, and the start of the loop that repeats it."""
+    """
+    Returns until when a use is still to come, and the start of the loop that repeats
+    it.
+
+    A use repeats in each loop that does not also hold the definition at `defined`.
+    """
     until, start, scope = node.enter, None, node.scope
     while scope is not None and scope.start > defined:
         until, start, scope = scope.end, scope.start, scope.parent
@@ -59,6 +74,8 @@ def live_until(node: Node, defined: int) -> tuple[int, int | None]:
 
 
 class Liveness:
+    """Collects the readings of each tensor in one backward walk over a function."""
+
     def __init__(self, program: Program, sizes: Sizes) -> None:
         self._program = program
         self._sizes = sizes
@@ -68,7 +85,10 @@ class Liveness:
         self.paths: dict[Operand, Path] = {}
         """The part of each operand that is viewed or written."""
         self.reads_outside_own_slice: dict[Operand, Operand] = {}
-        """Each such read of an `scf.forall`'s shared output, with the loop's init."""
+        """
+        These reads of an `scf.forall`'s shared output may see what other iterations
+        write. Each maps to the loop's init.
+        """
         self.undefined = self._find_undefined()
         self._own_parts: dict[SSAValue, tuple[Operand, list[Path]]] = {}
         self._maybe_read = (
@@ -84,6 +104,7 @@ class Liveness:
         return tensor in self.readings
 
     def _find_undefined(self) -> set[SSAValue]:
+        """Finds the tensors whose contents are undefined, such as `tensor.empty`."""
         sources = self._program.sources
         undefined: set[SSAValue] = set()
         undefined_edges: dict[SSAValue, int] = defaultdict(int)
@@ -105,7 +126,7 @@ class Liveness:
         return undefined
 
     def _find_maybe_read(self) -> set[SSAValue]:
-        """Liveness of whole tensors: a fixed point that settles the back edges."""
+        """Finds the tensors of which any part may be read, also through back edges."""
         read: list[SSAValue] = []
         feeds: dict[SSAValue, list[SSAValue]] = defaultdict(list)
         for node in self._program.nodes:
@@ -164,6 +185,9 @@ class Liveness:
                     self._need(node, write.operand, rest, reader)
 
     def _close_share(self, node: Node, share: Share) -> None:
+        """
+        Keeps alive the parts of a shared output that this iteration does not write.
+        """
         parts = [self._sizes.path(s, share.argument, piece) for s, piece in share.parts]
         loop = node.op.parent_op()
         assert loop is not None
@@ -176,18 +200,21 @@ class Liveness:
             self._add(node, share.argument, rest, node.op)
 
     def _demands(self, tensor: SSAValue | None) -> list[tuple[ElementSet, Operation]]:
+        """Lists each area of a tensor that is read, with one op that reads it."""
         areas = self.readings.get(tensor) if tensor is not None else None
         return (
             [(a, readings[0].reader) for a, readings in areas.items()] if areas else []
         )
 
     def _pass_on(self, node: Node, operand: int, target: SSAValue | None) -> None:
+        """Marks an operand as read if the value that it is passed to is read."""
         for _, reader in self._demands(target)[:1]:
             self._need(node, operand, WHOLE, reader)
 
     def _need(
         self, node: Node, operand: int, area: ElementSet, reader: Operation
     ) -> None:
+        """Records that `reader` needs an area of one of the op's operands."""
         tensor = node.op.operands[operand]
         if tensor in self.undefined:
             return
@@ -213,7 +240,12 @@ class Liveness:
 
 
 def _dependences(node: Node) -> Iterator[tuple[SSAValue, SSAValue | None]]:
-    """Each tensor that is read, with the one that must be read for that, if any."""
+    """
+    Yields each tensor that may be read, with the tensor on whose being read that
+    depends.
+
+    That second tensor is None if the first is read in any case.
+    """
     operands = node.op.operands
     for effect in node.effects:
         match effect:

@@ -1,9 +1,15 @@
-"""The buffers of loop-carried tensors.
+"""
+Decides the buffers of loop-carried tensors.
 
-A loop argument that the body writes *owns* its buffer: on every iteration it is
-writable, and nothing else that is still read lives there. The init and each yield are
-held to that, so the body can treat it as a new buffer. Any other argument *borrows*:
-the body may not write it, nor anything that a later iteration may find in it.
+    scf.for ... iter_args(%x = %a, %y = %b) {
+      %z = linalg.add ins(%x, %y) outs(%x)
+      scf.yield %z, %y
+
+A loop argument that the body writes, such as `%x`, *owns* its buffer: in every
+iteration it is writable, and nothing else that is still read lives there. The init and
+each yield are held to that, so the body can treat it as a new buffer. Any other
+argument, such as `%y`, *borrows*: the body may not write it, nor anything that a later
+iteration may find in it.
 """
 
 from collections.abc import Sequence
@@ -29,9 +35,9 @@ from xdsl_bufferize.ir.queries import Operand, op_name
 
 
 def why_not_ownable(state: State, storage: Storage, start: int) -> Cause | None:
-    """Why the next iteration of the loop at `start` may not write this storage."""
+    """Says why the next iteration of the loop at `start` may not write this storage."""
     for buffer, _ in storage.parts():
-        if ban := state.timeline.ban_on(buffer):
+        if ban := state.future.ban_on(buffer):
             return ban.cause
         if buffer.read_only is not None:
             return buffer.read_only
@@ -54,7 +60,9 @@ def yielded_twice(use: Operand) -> Cause:
 
 
 class Loop:
-    """Made on entering a loop, and closed after its regions."""
+    """
+    Decides one loop's slots. It is made on entering the loop, and closed after it.
+    """
 
     def __init__(
         self, state: State, node: Node, carried: Sequence[Carry | Share]
@@ -71,11 +79,12 @@ class Loop:
         for slot in self._slots:
             if slot.owns:
                 held = [Reading.throughout(node)]
-                state.timeline.occupy(slot.start, slot.init, held)
+                state.future.occupy(slot.start, slot.init, held)
         for slot in self._slots:
             state.define(slot.effect.argument, Storage(slot.buffer))
 
     def _owns(self, effect: Carry | Share) -> bool:
+        """Whether an iter_arg should own its buffer, because the body may write it."""
         state = self._state
         return isinstance(effect, Share) or (
             effect.argument in state.facts.destinations.written
@@ -87,6 +96,7 @@ class Loop:
     def _enter(
         self, effect: Carry | Share, writer: Writer, owns: bool
     ) -> CarriedTensor:
+        """Decides an init. To pass it to an owning argument counts as a write."""
         state, argument = self._state, effect.argument
         init = Operand(self._node.op, effect.init)
         buffer = AbstractBuffer(self._node.enter + 1, argument)
@@ -102,11 +112,12 @@ class Loop:
         return CarriedTensor(effect, init, start, buffer, owns)
 
     def take_back_edge(self) -> None:
-        """Decide the yields. Tensors made in the body are dead by now, save these."""
+        """Decides the yields. All other tensors of the body are dead by now."""
         state = self._state
         edges = [(s, s.effect.next) for s in self._slots if isinstance(s.effect, Carry)]
         claims = Claims()
         stays = {slot for slot, use in edges if self._stays(slot, use)}
+        # Slots that keep their buffer claim it first, and then the other owning ones.
         for slot, use in sorted(
             edges, key=lambda e: (e[0] not in stays, not e[0].owns)
         ):
@@ -121,13 +132,14 @@ class Loop:
                 claims.add(storage, use)
 
     def _stays(self, slot: CarriedTensor, use: Operand) -> bool:
+        """Whether the slot gets its own buffer back, and may still write it."""
         state, argument = self._state, slot.effect.argument
         storage = state.operand_storage(use)
         if not storage.same_as(Storage(slot.buffer)):
             return False
         if storage.path and not state.facts.sizes.same_shape(use.value, argument):
             return False
-        ban = state.timeline.ban_on(slot.buffer) if slot.owns else None
+        ban = state.future.ban_on(slot.buffer) if slot.owns else None
         if ban and ban.by and state.may_ask:
             state.asked.moved[ban.by] = ban.cause
         return ban is None
@@ -135,6 +147,7 @@ class Loop:
     def _why_copy_yield(
         self, slot: CarriedTensor, use: Operand, storage: Storage, claims: Claims
     ) -> Cause | None:
+        """Says why a yielded tensor needs a copy, or returns None if it does not."""
         state, start = self._state, self._node.enter + 1
         if slot.owns:
             if cause := why_not_ownable(state, storage, start):
@@ -154,7 +167,7 @@ class Loop:
         return yielded_twice(use) if any(claims.overlaps(storage)) else None
 
     def close(self) -> None:
-        """Find what the arguments hold when the loop ends, and define its results."""
+        """Finds what the arguments hold when the loop ends, and defines its results."""
         state = self._state
         moving = [slot for slot in self._slots if slot.owns and slot.next is not None]
         written = any(slot.buffer.last_write >= 0 for slot in moving)
@@ -178,9 +191,7 @@ class Loop:
                 self._final[slot.buffer] = self._resolve(slot)
                 if (ban := slot.buffer.ban) is not None:
                     parts = self._final[slot.buffer].parts()
-                    state.forbid_writes(
-                        parts, ban._replace(position=state.timeline.now)
-                    )
+                    state.forbid_writes(parts, ban._replace(position=state.future.now))
         state.slots[self._node.op] = self._slots
         for slot in self._slots:
             slot.final = self._final[slot.buffer]
@@ -189,6 +200,7 @@ class Loop:
                 state.define(result, self._final[slot.buffer], parent)
 
     def _is_shuffle(self, moving: Sequence[CarriedTensor]) -> bool:
+        """Whether the slots that change buffers are best tracked as one group."""
         if len(moving) > MAX_ALTERNATIVES or any(slot.buffer.ban for slot in moving):
             return True
         paths = (path for slot in moving for _, path in slot.start.parts())
@@ -196,7 +208,11 @@ class Loop:
         return len(moving) > 1 and not sliced
 
     def _rename_shuffled(self, moving: Sequence[CarriedTensor]) -> None:
-        """Which result is in which buffer is unknown, but no two share one."""
+        """
+        Gives each shuffled result a new abstract buffer, and bans the old ones.
+
+        Which result is in which buffer is unknown, but no two share one.
+        """
         state = self._state
         starts = [slot.start for slot in moving]
         parts = [part for start in starts for part in start.parts()]
@@ -206,7 +222,7 @@ class Loop:
         )
         exposed = any(slot.buffer.ban and slot.buffer.ban.exposed for slot in moving)
         for slot in moving:
-            ban = WriteBan(state.timeline.now, cause, slot.init, exposed)
+            ban = WriteBan(state.future.now, cause, slot.init, exposed)
             state.forbid_writes(slot.start.parts(), ban)
             self._final[slot.buffer] = Storage(
                 AbstractBuffer(
@@ -220,6 +236,7 @@ class Loop:
             state.passed_in[self._final[slot.buffer].root] = starts
 
     def _resolve(self, slot: CarriedTensor) -> Storage:
+        """Returns the storage of a slot after any number of iterations."""
         if slot.next is None:
             return slot.start
         argument = slot.effect.argument
@@ -245,7 +262,9 @@ class Loop:
         return self._state.either(argument, parts)
 
     def _merge_results(self, argument: SSAValue) -> Storage:
-        """One read-only storage for all results that may be any of too many buffers."""
+        """
+        Returns one read-only storage for all results that may be in too many buffers.
+        """
         if self._merged_result is None:
             storages = (p for slot in self._slots for p in (slot.start, slot.next) if p)
             parts = [part for storage in storages for part in storage.parts()]
@@ -253,7 +272,7 @@ class Loop:
         return Storage(self._merged_result.root, (Somewhere(self._node.enter),))
 
     def seen_from_outside(self, tensor: SSAValue, storage: Storage, at: int) -> Storage:
-        """The storage of a tensor that leaves the loop from position `at`."""
+        """Returns the storage of a tensor that leaves the loop from position `at`."""
         parts: list[BufferPart] = []
         for buffer, path in storage.parts():
             if (final := self._final.get(buffer)) is None:

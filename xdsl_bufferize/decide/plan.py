@@ -1,4 +1,4 @@
-"""The decisions for all functions of one module."""
+"""Plans all functions of one module, callees first."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -28,10 +28,12 @@ _MAX_TRIALS = 4
 
 
 class ModulePlan:
+    """Holds each function's decisions, and the summary that its callers see."""
+
     def __init__(
         self, module: ModuleOp, settings: Settings, trials: int = _MAX_TRIALS
     ) -> None:
-        """`trials` bounds the passes over a function that may ask for another."""
+        """At most `trials` passes over a function may ask for another pass."""
         self._trials = trials
         self.module = module
         self.settings = settings
@@ -41,7 +43,7 @@ class ModulePlan:
         self._skipped: set[Operation] = set()
         self.summaries: dict[FuncOp, Summary] = {}
         self.states: dict[Operation, State] = {}
-        """For each function with a body, and for the module's own ops."""
+        """The final state of each function with a body, and of the module's own ops."""
 
     def decide(self) -> None:
         for component in self.graph.groups:
@@ -52,10 +54,13 @@ class ModulePlan:
         self._decide_unit(self.module)
 
     def decide_once(self, facts: Facts, may_ask: bool) -> Planner:
-        """One pass over a function. A pass that chooses destinations overrides this."""
+        """
+        Makes one pass over a function. The search for destinations overrides this.
+        """
         return self.run(Planner(facts, self.hints[facts.program.unit], may_ask))
 
     def run(self, planner: Planner) -> Planner:
+        """Runs a planner with the arguments and options that the settings give."""
         unit, settings = planner.facts.program.unit, self.settings
         skip = settings.copy_before_write or unit in self._skipped
         arguments = {}
@@ -67,7 +72,9 @@ class ModulePlan:
         return planner
 
     def _decide_recursive(self, component: list[FuncOp]) -> None:
-        """Summaries only ever widen, so this ends."""
+        """
+        Plans a cycle of calls until its summaries settle. They only widen, so it ends.
+        """
         callers: dict[FuncOp, list[FuncOp]] = {function: [] for function in component}
         for function in component:
             self.summaries[function] = first_guess(function)
@@ -94,6 +101,7 @@ class ModulePlan:
         return summarize(function, planner.state, planner.returned)
 
     def _decide_unit(self, unit: Operation) -> Planner:
+        """Repeats the pass over a function while it has requests for the next one."""
         facts = Facts(
             Program(unit, self.settings, self._call_effects), self.write_through
         )

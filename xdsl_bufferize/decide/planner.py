@@ -1,4 +1,14 @@
-"""One forward pass over a function, which decides where each tensor lives."""
+"""
+Makes one forward pass over a function, which decides where each tensor lives.
+
+    %a = tensor.empty()                    // A new buffer.
+    %b = linalg.fill outs(%a)              // In place: nothing reads %a later.
+    %c = tensor.insert %x into %b[%i]      // A copy: %b is read below.
+    return %b, %c
+
+Each op's effects say what it reads, writes and defines. `writes.py` decides each write,
+and `loops.py` and `branches.py` decide what control flow passes on.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -44,11 +54,13 @@ _OUTLIVES_ITERATION = Cause(
 
 
 class Planner:
+    """Visits the ops of a function in order, and records its decisions in `state`."""
+
     def __init__(self, facts: Facts, hints: Hints, may_ask: bool) -> None:
         self.facts = facts
         self.state = State(facts, hints, may_ask)
         self.returned: list[dict[int, Storage]] = []
-        """For each return, the storages of its tensor operands."""
+        """Each return maps the numbers of its tensor operands to their storages."""
         self._incoming: dict[SSAValue, list[tuple[Storage, Operand]]] = defaultdict(
             list
         )
@@ -59,7 +71,9 @@ class Planner:
     def run(
         self, arguments: Mapping[SSAValue, Cause | None], skip_analysis: bool
     ) -> State:
-        """`arguments` has those that get buffers, with why each is read-only."""
+        """
+        Makes the pass. `arguments` maps those with buffers to why each is read-only.
+        """
         state, program = self.state, self.facts.program
         state.skips_analysis = skip_analysis or self._irreducible
         for numbered in program.body.blocks[:1]:
@@ -74,29 +88,30 @@ class Planner:
         return state
 
     def _visit_body(self, body: NumberedRegion, parent: Node | None) -> None:
-        state, timeline = self.state, self.state.timeline
+        state, future = self.state, self.state.future
         exclusive = parent is not None and parent.runs is Runs.ONE_OF
         branching = Branching(parent if exclusive else None, body)
         if exclusive or body.graph:
-            timeline.branchings.append(branching)
+            future.branchings.append(branching)
         if body.graph:
             self._branches.append(Branches(state, branching))
         for number, numbered in enumerate(body.blocks):
-            timeline.now = numbered.start
+            future.now = numbered.start
             if number and not self._irreducible:
                 self._branches[-1].enter(numbered)
             for argument in numbered.block.args:
                 self._define_join(argument, None)
             for node in numbered.nodes:
-                timeline.now = node.enter
+                future.now = node.enter
                 if node.effects or node.bodies or node.closes:
                     self._visit(node)
         if body.graph:
             self._branches.pop()
         if exclusive or body.graph:
-            timeline.branchings.pop()
+            future.branchings.pop()
 
     def _visit(self, node: Node) -> None:
+        """Decides one op's operands, then its regions, and then defines its results."""
         state, op = self.state, node.op
         if state.hints.moved:
             for number in range(len(op.operands)):
@@ -119,11 +134,14 @@ class Planner:
             self._define_join(result, loop)
 
     def _may_be_memref(self, use: Operand) -> bool:
-        """False if the tensor has been copied out of its memref already."""
+        """
+        Whether the tensor may still be in its memref, and has not been copied out.
+        """
         buffers = (buffer for buffer, _ in self.state.operand_storage(use).parts())
         return any(not b.allocated or b in self.state.passed_in for b in buffers)
 
     def _decide_writes(self, node: Node) -> dict[int, Storage]:
+        """Decides the op's writes, and returns the storage of each written operand."""
         writes = [effect for effect in node.effects if isinstance(effect, Write)]
         if not writes:
             return {}
@@ -149,17 +167,20 @@ class Planner:
         return storages
 
     def _visit_regions(self, node: Node, written: Mapping[int, Storage]) -> None:
+        """
+        Visits an op's regions, while the op holds on to all that it reads and writes.
+        """
         if not node.bodies:
             return
         state = self.state
         for operand, storage in written.items():
             held = [Reading.throughout(node)]
-            state.timeline.occupy(storage, Operand(node.op, operand), held)
+            state.future.occupy(storage, Operand(node.op, operand), held)
         for effect in node.effects:
             if isinstance(effect, Read):
                 use = Operand(node.op, effect.operand)
                 held = [Reading.throughout(node)]
-                state.timeline.occupy(state.operand_storage(use), use, held)
+                state.future.occupy(state.operand_storage(use), use, held)
         repeats = node.runs in (Runs.REPEATEDLY, Runs.IN_PARALLEL)
         if repeats:
             state.repeating.append(node)
@@ -167,9 +188,12 @@ class Planner:
             self._visit_body(body, node)
         if repeats:
             state.repeating.pop()
-        state.timeline.now = node.exit
+        state.future.now = node.exit
 
     def _pass_on(self, node: Node, forwards: Sequence[Forward]) -> None:
+        """
+        Records the tensors that a terminator passes to results or block arguments.
+        """
         state = self.state
         if not node.op.successors:
             for forward in forwards:
@@ -182,12 +206,13 @@ class Planner:
                 if any(buffer in state.passed_in for buffer, _ in parts):
                     # A loop around the branches cannot do without its buffer.
                     parts = state.move(forward.source, _IRREDUCIBLE).parts()
-                ban = WriteBan(state.timeline.now, _IRREDUCIBLE, exposed=True)
+                ban = WriteBan(state.future.now, _IRREDUCIBLE, exposed=True)
                 state.forbid_writes(parts, ban)
         elif forwards:
             self._branches[-1].leave(node, forwards)
 
     def _define_join(self, tensor: SSAValue, loop: Loop | None) -> None:
+        """Defines a tensor that may come from several edges, if any leads to it."""
         if (incoming := self._incoming.pop(tensor, None)) is None:
             return
         state, node = self.state, self.facts.program.node
@@ -233,7 +258,7 @@ class Planner:
                 "give the slice a constant stride",
                 value=result,
             )
-            unwritable = AbstractBuffer(state.timeline.now, result, cause)
+            unwritable = AbstractBuffer(state.future.now, result, cause)
             storage = state.either(
                 result, [*storage.parts(), BufferPart(unwritable, ())]
             )
@@ -256,6 +281,7 @@ class Planner:
     def _define_alias(
         self, node: Node, alias: Alias, groups: dict[int, AbstractBuffer]
     ) -> None:
+        """Defines a result that may be in an operand's buffer, or in its group's."""
         state, result = self.state, alias.result
         vague = (Somewhere(node.exit),)
         parts = [
@@ -277,6 +303,9 @@ class Planner:
         state.define(result, state.either(result, parts))
 
     def _expose(self, node: Node, expose: Expose) -> None:
+        """
+        Protects a buffer that becomes a memref from writes, while that may be in use.
+        """
         state, use = self.state, Operand(node.op, expose.operand)
         storage = state.operand_storage(use)
         users = borrowers(expose.memref)
@@ -301,7 +330,7 @@ class Planner:
         ]
         if readings:
             readings.sort(key=lambda reading: reading.until)
-            state.timeline.occupy(storage, use, readings)
+            state.future.occupy(storage, use, readings)
 
     def _may_be_reused(self, buffer: AbstractBuffer, scope: LoopRange) -> bool:
         """Whether a later iteration of a loop around the scope may write the buffer."""

@@ -1,4 +1,4 @@
-"""What a plan cannot do, found before anything is rewritten."""
+"""Refuses what a plan cannot do, before anything is rewritten."""
 
 from collections.abc import Iterator
 
@@ -34,6 +34,7 @@ _UNRANKED_REMEDIES = (
 
 
 def not_bufferizable(op: Operation) -> BufferizationError:
+    """Makes the error for an op on tensors that has no model."""
     notes: list[Note] = [
         (op, "with the option allow-unknown-ops, it keeps its tensors"),
         (op, "xdsl_bufferize.register_model teaches the bufferizer a new op"),
@@ -58,7 +59,7 @@ def is_unknown(node: Node) -> bool:
 
 
 def check_unknown_ops_are_fenced(module: ModuleOp) -> None:
-    """Refuse unknown ops on tensors, except between `to_tensor` and `to_buffer`."""
+    """Refuses unknown ops on tensors, except between `to_tensor` and `to_buffer`."""
     fences: tuple[type[Operation], ...] = (ToTensorOp, ToBufferOp)
     if any(type(op) in fences for op in all_ops(module)):
         # In a partly bufferized module, functions may have kept their tensors too.
@@ -73,6 +74,7 @@ def check_unknown_ops_are_fenced(module: ModuleOp) -> None:
 
 
 def _is_foreign(op: Operation | None) -> bool:
+    """Whether no model describes the op, nor will after `bufferize` has lowered it."""
     if op is None or model_of(op) is not None or isinstance(op, FuncOp):
         return False
     if is_elementwise_on_tensors(op) or op.name.startswith("ml_program."):
@@ -88,7 +90,7 @@ def _is_foreign(op: Operation | None) -> bool:
 
 
 def check_function_values(plan: ModulePlan) -> None:
-    """Refuse to change the signature of a function that is also used as a value."""
+    """Refuses to change the signature of a function that is also used as a value."""
     for op, function in plan.graph.constants.items():
         if has_tensor_signature(function) and is_selected(function, plan.settings):
             message = f"{op.value} is used as a value, so it must keep its tensors"
@@ -97,6 +99,7 @@ def check_function_values(plan: ModulePlan) -> None:
 
 
 def check_ops(state: State) -> None:
+    """Refuses unknown ops, and copies of tensors whose rank is unknown."""
     program = state.facts.program
     if not program.settings.allow_unknown_ops:
         for node in program.nodes:
@@ -121,6 +124,7 @@ def _has_known_rank(tensor: SSAValue, state: State) -> bool:
 
 
 def check_writes(state: State) -> None:
+    """Refuses a pinned write that moved, and a yield that the options do not allow."""
     settings = state.facts.program.settings
     for cause in state.failed_pins:
         assert cause.write is not None
@@ -146,6 +150,7 @@ def cannot_write_through(use: Operand, cause: Cause) -> BufferizationError:
 
 
 def _yield_error(state: State, carry: Carry) -> BufferizationError:
+    """Makes the error for a yield that is not in its iter_arg's buffer."""
     op, number = carry.next
     remedies = [
         "run scf-loop-bufferization-preprocessing first, to copy it back",
@@ -168,6 +173,7 @@ def _yield_error(state: State, carry: Carry) -> BufferizationError:
 
 
 def _why_elsewhere(state: State, tensor: SSAValue, carry: Carry) -> Iterator[Note]:
+    """Yields notes that say how a yielded tensor came to be in another buffer."""
     storage, own = state.storage(tensor), state.storage(carry.argument).root
     loop, name = defining_op(carry.argument), describe(tensor)
     program = state.facts.program

@@ -1,4 +1,4 @@
-"""What is known part-way through a function, and the choices made so far."""
+"""Holds what is known part-way through a function, and the choices made so far."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -14,8 +14,8 @@ from xdsl_bufferize.decide.buffers import (
     AbstractBuffer,
     BufferPart,
     CarriedTensor,
+    FutureReads,
     Storage,
-    Timeline,
     WriteBan,
 )
 from xdsl_bufferize.decide.decisions import Action, Cause, Decision, Hints, describe
@@ -37,15 +37,18 @@ class Facts:
 
 
 class State:
+    """The state of one pass over a function."""
+
     def __init__(self, facts: Facts, hints: Hints, may_ask: bool) -> None:
         self.facts = facts
         self.hints = hints
         self.may_ask = may_ask
         """Whether there will be another pass, which makes this one a trial."""
         self.asked = Hints()
-        self.timeline = Timeline()
+        """This pass's requests for the next one."""
+        self.future = FutureReads()
         self.repeating: list[Node] = []
-        """The ops around the position whose regions run many times."""
+        """These ops enclose the current position, and their regions run many times."""
         self.skips_analysis = False
         self.on_define: Callable[[SSAValue, Storage], None] | None = None
 
@@ -53,36 +56,47 @@ class State:
         self.parents: dict[SSAValue, Operand] = {}
         """The operand from which a tensor has its buffer."""
         self.decisions: dict[Operand, Decision] = {}
-        """Only those that are not in place."""
+        """The decision for each operand that is not in place."""
         self.copies: dict[Operand, Storage] = {}
+        """The new storage of each operand that is not in place."""
         self.detached: dict[SSAValue, Cause] = {}
+        """These tensors are copied as soon as they are defined."""
         self.redundant: set[Operand] = set()
-        """Destinations that already hold their source, or whose source is undefined."""
+        """These destinations already hold their source, or have an undefined source."""
         self.unmoved: set[SSAValue] = set()
-        """Loop arguments that are in one buffer on all iterations."""
+        """These loop arguments stay in one buffer in all iterations."""
         self.passed_in: dict[AbstractBuffer, list[Storage]] = {}
-        """For a buffer that stands for a loop's argument or result, where it starts."""
+        """
+        A buffer that stands for a loop's argument or result starts in these storages.
+        """
         self.slots: dict[Operation, list[CarriedTensor]] = {}
         """The tensors that each structured loop carries."""
         self.failed_pins: list[Cause] = []
+        """The causes of the writes that had to be in place, and could not be."""
         self.written_arguments: set[int] = set()
         self.exposed_arguments: set[int] = set()
 
     def storage(self, tensor: SSAValue) -> Storage:
-        """A tensor that no effect defines comes from an op that keeps its tensors."""
+        """
+        Returns a tensor's storage.
+
+        A tensor that no effect defines comes from an op that keeps its tensors.
+        """
         if (storage := self.storages.get(tensor)) is None:
             storage = self.storages[tensor] = Storage(self.foreign_buffer(tensor))
         return storage
 
     def operand_storage(self, use: Operand) -> Storage:
+        """Returns where an operand is when its op runs, which may be in a copy."""
         return self.copies.get(use) or self.storage(use.value)
 
     def causes(self) -> list[Cause]:
-        """Of all that is not in place."""
+        """Lists the causes of all copies and new buffers."""
         moved = (decision.cause for decision in self.decisions.values())
         return [*filter(None, moved), *self.detached.values()]
 
     def foreign_buffer(self, tensor: SSAValue) -> AbstractBuffer:
+        """Makes the read-only buffer of a tensor that is not bufferized here."""
         cause = Cause(
             f"{describe(tensor)} is not bufferized here, so it may not be overwritten",
             "bufferize the op or function that it comes from",
@@ -102,40 +116,43 @@ class State:
     def define(
         self, tensor: SSAValue, storage: Storage, parent: Operand | None = None
     ) -> None:
+        """Puts a tensor in a storage, which it then occupies until its last read."""
         snapshots = self.facts.boundaries.detached
         if cause := snapshots.get(tensor) or self.hints.detached.get(tensor):
             self.detached[tensor] = cause
-            storage = Storage(AbstractBuffer(self.timeline.now, tensor))
+            storage = Storage(AbstractBuffer(self.future.now, tensor))
         elif parent is not None and parent not in self.copies:
             self.parents[tensor] = parent
         self.storages[tensor] = storage
         if self.on_define is not None:
             self.on_define(tensor, storage)
         for area, readings in self.facts.liveness.readings.get(tensor, {}).items():
-            self.timeline.occupy(storage, tensor, readings, area)
+            self.future.occupy(storage, tensor, readings, area)
 
     def move(self, use: Operand, cause: Cause) -> Storage:
-        """Give an operand a buffer of its own."""
+        """
+        Gives an operand a buffer of its own, with a copy if its contents are needed.
+        """
         if use not in self.copies:
             needed = use in self.facts.liveness.needed
             self.decisions[use] = Decision(
                 Action.COPY if needed else Action.NEW_BUFFER, cause
             )
-            self.copies[use] = Storage(AbstractBuffer(self.timeline.now, use))
+            self.copies[use] = Storage(AbstractBuffer(self.future.now, use))
         return self.copies[use]
 
     def record_write(self, parts: Iterable[BufferPart]) -> None:
         for buffer, _ in parts:
-            buffer.last_write = self.timeline.now
+            buffer.last_write = self.future.now
             self.written_arguments |= buffer.arguments
 
     def forbid_writes(self, parts: Sequence[BufferPart], ban: WriteBan) -> None:
-        self.timeline.forbid_writes(parts, ban)
+        self.future.forbid_writes(parts, ban)
         if ban.exposed:
             self.exposed_arguments.update(*(buffer.arguments for buffer, _ in parts))
 
     def join(self, tensor: SSAValue, storages: Sequence[Storage]) -> Storage:
-        """The storage of a tensor that is in any one of these."""
+        """Returns the storage of a tensor that is in any one of these."""
         first = storages[0]
         if all(
             storage.root is first.root and storage.path == first.path
@@ -149,17 +166,18 @@ class State:
         )
 
     def either(self, tensor: SSAValue, parts: Sequence[BufferPart]) -> Storage:
+        """Returns a storage that may be any of these parts."""
         choices = tuple(dict.fromkeys(parts))
         if len(choices) <= MAX_ALTERNATIVES:
-            return Storage(AbstractBuffer(self.timeline.now, tensor, choices=choices))
+            return Storage(AbstractBuffer(self.future.now, tensor, choices=choices))
         return self.freeze(tensor, choices)
 
     def freeze(self, tensor: SSAValue, choices: Sequence[BufferPart]) -> Storage:
-        """Let nobody write these buffers again, so that none needs tracking."""
+        """Forbids all writes to these buffers, so that none of them needs tracking."""
         cause = Cause(
             f"{describe(tensor)} may be any of too many buffers", value=tensor
         )
-        self.forbid_writes(choices, WriteBan(self.timeline.now, cause))
+        self.forbid_writes(choices, WriteBan(self.future.now, cause))
         frozen = self.successor(tensor, choices, cause)
         if any(buffer in self.passed_in for buffer, _ in choices):
             frozen.born = 0  # A loop's argument may be any buffer from above.
@@ -171,7 +189,7 @@ class State:
         parts: Sequence[BufferPart],
         read_only: Cause | None = None,
     ) -> AbstractBuffer:
-        """A buffer that takes the place of others, which are being given away."""
+        """Makes a buffer that takes the place of others, which are being given away."""
         buffers = [buffer for buffer, _ in parts]
         return AbstractBuffer(
             min(buffer.born for buffer in buffers),
@@ -179,7 +197,7 @@ class State:
             read_only,
             all(buffer.allocated for buffer in buffers),
             frozenset[int]().union(*(buffer.arguments for buffer in buffers)),
-            last_write=self.timeline.now,
+            last_write=self.future.now,
         )
 
     def _has_one_shape(self, tensor: SSAValue) -> bool:

@@ -1,4 +1,11 @@
-"""What a function does with its tensors, as its callers need to know it."""
+"""
+Summarizes what a function does with its tensors, as its callers need to know it.
+
+    func.func @f(%t) { %u = tensor.insert %x into %t[%i];  return %u }
+
+writes argument 0, and returns exactly its buffer. A call of `@f` then has those
+effects, as if it were an op with a model.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +40,7 @@ _ACCESS = {
 
 
 def argument_attribute(function: FuncOp, index: int, name: str) -> Attribute | None:
+    """Returns an argument's attribute `bufferization.NAME`, if it has one."""
     attributes = function.arg_attrs
     return (
         attributes.data[index].data.get(f"bufferization.{name}") if attributes else None
@@ -40,7 +48,7 @@ def argument_attribute(function: FuncOp, index: int, name: str) -> Attribute | N
 
 
 def _declared_access(function: FuncOp, index: int) -> tuple[bool, bool] | None:
-    """Whether an argument is said to be read, and to be written."""
+    """Returns whether an argument is marked as read and as written, if it is marked."""
     access = argument_attribute(function, index, "access")
     if access is None:
         return None
@@ -53,6 +61,7 @@ def _declared_access(function: FuncOp, index: int) -> tuple[bool, bool] | None:
 
 
 def is_writable(function: FuncOp, index: int) -> bool:
+    """Whether an argument's marks allow the function to overwrite it."""
     writable = argument_attribute(function, index, "writable")
     if writable is not None and not isinstance(writable, IntegerAttr):
         raise BufferizationError(
@@ -63,7 +72,7 @@ def is_writable(function: FuncOp, index: int) -> bool:
 
 
 def argument_buffers(function: FuncOp) -> dict[SSAValue, Cause | None]:
-    """The tensor arguments, each with why it is read-only if it is."""
+    """Maps each tensor argument to the reason why it is read-only, or to None."""
     return {
         argument: None
         if is_writable(function, argument.index)
@@ -79,26 +88,31 @@ def argument_buffers(function: FuncOp) -> dict[SSAValue, Cause | None]:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where one tensor result may be."""
+    """Says which buffers one tensor result may be in."""
 
     arguments: frozenset[int] = frozenset()
     exact: bool = False
-    """Whether it is surely the very buffer of the one argument."""
+    """Whether it is surely the very buffer of the only one of `arguments`."""
     group: int | None = None
     """Results of one group may share a buffer that is not an argument's."""
     writable: bool = True
     like: int | None = None
-    """An argument that has the same shape."""
+    """The number of an argument that has the same shape, if there is one."""
 
 
 @dataclass(frozen=True)
 class Summary:
+    """
+    Lists the arguments that are read, written or exposed, and each result's outcome.
+    """
+
     reads: frozenset[int] = frozenset()
     writes: frozenset[int] = frozenset()
     exposes: frozenset[int] = frozenset()
     outcomes: tuple[tuple[int, Outcome], ...] = ()
 
     def effects(self, call: Operation) -> Iterator[Effect]:
+        """Yields the effects that a call of the function has."""
         for index in sorted(self.reads | self.writes):
             if index in self.writes:
                 yield Write(index, None, Part.SOME, reads=index in self.reads)
@@ -118,7 +132,7 @@ class Summary:
             )
 
     def widened(self, other: Summary) -> Summary:
-        """A summary that allows whatever either does; for recursion."""
+        """Returns a summary that allows whatever either of the two does."""
         pairs = list(zip(self.outcomes, other.outcomes, strict=True))
         shared = _is_shared(self) or _is_shared(other)
         outcomes = tuple(
@@ -137,6 +151,7 @@ class Summary:
 
 
 def _is_shared(summary: Summary) -> bool:
+    """Whether two results may share a buffer that is not an argument's."""
     groups = [
         outcome.group for _, outcome in summary.outcomes if outcome.group is not None
     ]
@@ -148,12 +163,15 @@ def _tensors(types: Sequence[Attribute]) -> list[int]:
 
 
 def first_guess(function: FuncOp) -> Summary:
-    """The least that a function can do."""
+    """
+    Returns the summary of a function that touches nothing and returns new buffers.
+    """
     results = _tensors(function.function_type.outputs.data)
     return Summary(outcomes=tuple((index, Outcome(group=index)) for index in results))
 
 
 def summarize_declaration(function: FuncOp) -> Summary:
+    """Assumes the worst of an external function, as far as its marks allow."""
     arguments = _tensors(function.function_type.inputs.data)
     reads = (i for i in arguments if (_declared_access(function, i) or (True,))[0])
     writes = (i for i in arguments if is_writable(function, i))
@@ -167,6 +185,7 @@ def summarize_declaration(function: FuncOp) -> Summary:
 def summarize(
     function: FuncOp, state: State, returned: Sequence[Mapping[int, Storage]]
 ) -> Summary:
+    """Summarizes a planned function, given the storages at each of its returns."""
     arguments = [a for a in function.body.blocks[0].args if is_tensor(a.type)]
     reads = {a.index for a in arguments if state.facts.liveness.is_read(a)}
     writes = set(state.written_arguments)
@@ -205,6 +224,7 @@ def summarize(
 
 
 def _outcome(index: int, storages: Sequence[Storage]) -> Outcome:
+    """Describes a result that is in one of these storages, depending on the return."""
     buffers = [buffer for storage in storages for buffer, _ in storage.parts()]
     arguments = frozenset[int]().union(*(buffer.arguments for buffer in buffers))
     others = [buffer for buffer in buffers if not buffer.is_argument]

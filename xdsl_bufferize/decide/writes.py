@@ -1,4 +1,10 @@
-"""Whether a write may be in place, and if not, what should be copied."""
+"""
+Decides whether a write may be in place and, if not, what should be copied.
+
+A write is in place unless its buffer is read-only, is shared between iterations, is
+also used by another operand of the op, has been given away, or holds a tensor that is
+read later. In the last case `eviction.py` may copy that tensor instead.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +45,7 @@ SKIPPED = Cause(
 
 
 class Claims:
-    """What the operands of one op, or of one edge, read or write."""
+    """Records what the operands of one op, or of one edge, read or write."""
 
     def __init__(self) -> None:
         self._claims: dict[AbstractBuffer, list[tuple[Path, Operand]]] = defaultdict(
@@ -53,6 +59,11 @@ class Claims:
     def overlaps(
         self, storage: Storage, elementwise: Sequence[int] = ()
     ) -> Iterator[Operand]:
+        """
+        Yields the operands whose claims may overlap the storage.
+
+        An `elementwise` operand does not count if it has exactly the same elements.
+        """
         for buffer, path in storage.parts():
             claims = self._claims.get(buffer, ())
             for other, use in claims:
@@ -77,7 +88,7 @@ class Writer:
                 self._reads.add(state.operand_storage(use), use)
 
     def decide(self, write: Write, goals: Sequence[Goal] = ()) -> Storage:
-        """Where the destination is when the op runs."""
+        """Decides one write, and returns where its destination is when the op runs."""
         state = self._state
         use = Operand(self._node.op, write.operand)
         if use in state.copies:
@@ -108,8 +119,8 @@ class Writer:
         parts = target.parts()
         return not (
             self._forbidden(parts, goals)
-            or any(self._state.timeline.ban_on(buffer) for buffer, _ in parts)
-            or any(self._state.timeline.conflicts(parts, self._node.enter))
+            or any(self._state.future.ban_on(buffer) for buffer, _ in parts)
+            or any(self._state.future.conflicts(parts, self._node.enter))
             or any(self._reads.overlaps(target, elementwise))
             or any(self._writes.overlaps(target))
         )
@@ -120,7 +131,11 @@ class Writer:
     def _why_not_in_place(
         self, write: Write, use: Operand, target: Storage, goals: Sequence[Goal]
     ) -> Cause | None:
-        """None if the write is in place, perhaps because others are copied instead."""
+        """
+        Says why a write cannot be in place, or returns None if it can.
+
+        To make room for it, this may copy other tensors, or ask the next pass to.
+        """
         state, parts = self._state, target.parts()
         evictor = Evictor(state, use)
         if (cause := self._forbidden(parts, goals)) is not None:
@@ -153,12 +168,12 @@ class Writer:
         if len(overlaps) == MAX_OCCUPANTS:
             return conflict_cause(use, overlaps[0].value, use.op)
         for buffer, _ in parts:
-            ban = state.timeline.ban_on(buffer)
+            ban = state.future.ban_on(buffer)
             if ban and not (
                 is_required and ban.by and evictor.ask_to_move(ban.by, ban.cause)
             ):
                 return replace(ban.cause, write=use)
-        found = state.timeline.conflicts(parts, self._node.enter)
+        found = state.future.conflicts(parts, self._node.enter)
         limit = MAX_OCCUPANTS if write.pinned else _MAX_CONFLICTS
         conflicts = list(islice(found, limit + 1))
         if conflicts and not (
@@ -177,6 +192,7 @@ class Writer:
     def _forbidden(
         self, parts: Sequence[BufferPart], goals: Sequence[Goal]
     ) -> Cause | None:
+        """Says why these parts may not be written here, whatever is read later."""
         state = self._state
         for buffer, _ in parts:
             if buffer.read_only is not None:

@@ -2,8 +2,8 @@
 
 from xdsl.ir import Operation, SSAValue
 
-CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
-VIEWS = CASTS | {
+MEMREF_CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
+VIEWS = MEMREF_CASTS | {
     "memref.collapse_shape",
     "memref.expand_shape",
     "memref.extract_strided_metadata",

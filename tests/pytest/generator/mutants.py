@@ -46,7 +46,7 @@ MUTANTS = {
     "same-block-read": ("analysis.cfg", "reach[block] |= 1 << block", "pass"),
     "shared-results": ("decide.summary", "    if shared:", "    if False:"),
     "callee-writes": ("decide.summary", "writes = set(state.written_arguments)", "writes = set()"),
-    "lent-to-loop": ("decide.loops", "state.timeline.occupy(slot.start, slot.init, held)", "pass"),
+    "lent-to-loop": ("decide.loops", "state.future.occupy(slot.start, slot.init, held)", "pass"),
     "given-away": ("decide.buffers", "buffer.ban = ban", "pass"),
     "free-last-use": ("manage.deallocation.uses", "last.update(dict.fromkeys(self.captured[op], index))", "pass"),
     "free-live-out": ("manage.deallocation.ownership", "if live_out and live_out & self._sets.bit(root):", "if False:"),

@@ -1,4 +1,13 @@
-"""Which values of a function refer to the same allocation, surely or possibly."""
+"""
+Finds which values of a function refer to the same allocation, surely or possibly.
+
+    %a = memref.alloc()
+    %v = memref.subview %a ...
+    %r = arith.select %c, %v, %b
+
+`%v` surely has the allocation of `%a`, so `%a` is its root. `%r` is a root of its own,
+with the sources `%a` and `%b`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,13 +26,13 @@ from xdsl_bufferize.analysis.memrefs.memref_uses import STORES
 from xdsl_bufferize.dialects.bufferization import DeallocOp
 from xdsl_bufferize.ir.queries import Operand, block_of, has_buffers
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS, receivers_of
-from xdsl_bufferize.ir.views import CASTS, VIEWS
+from xdsl_bufferize.ir.views import MEMREF_CASTS, VIEWS
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.graphs import bits, components, reachable
 from xdsl_bufferize.value_types.shaped import is_buffer
 
 _TAKE_ADDRESSES = ("arith.cmpi", "func.call", "llvm.call", "llvm.load", "ptr_xdsl.load")
-"""Their results are data."""
+"""These ops use an address, but their results are data and not addresses."""
 
 
 @dataclass(frozen=True)
@@ -67,24 +76,31 @@ class Aliases:
         self.flow = flow
         self.root: dict[SSAValue, SSAValue] = {}
         self.allocations: list[SSAValue] = []
-        """Values that may be new heap buffers, also results of calls."""
+        """These values may be new heap buffers. Results of calls are among them."""
         self.foreign: list[SSAValue] = []
-        """Values that may be buffers of someone else: arguments, globals and so on."""
+        """These values may be someone else's buffers, such as arguments and globals."""
         self.freed: list[SSAValue] = []
+        """
+        The program itself frees these values, or passes them to a callee that does.
+        """
         self.kept: list[SSAValue] = []
-        """Values that nobody can follow, as they or their addresses are stored."""
+        """Nobody can follow these values, since they or their addresses are stored."""
         self.lost: list[SSAValue] = []
-        """Values that leave a region through an op that we do not know."""
+        """These values leave a region through an unknown op."""
         self.addressed: list[SSAValue] = []
-        """Values whose raw addresses are put to some use."""
+        """The raw addresses of these values are used for more than comparisons."""
         self.shifted: list[SSAValue] = []
-        """The sources of `memref.view`s, which have other addresses than they."""
+        """
+        These are the sources of `memref.view`s, whose addresses differ from theirs.
+        """
         self.returns: list[func.ReturnOp] = []
         self._effects = effects
         self._views: list[SSAValue] = []
         self._addresses: list[memref.ExtractAlignedPointerAsIndexOp] = []
         self._copies: dict[SSAValue, Sequence[SSAValue]] = {}
+        """Each of these values surely has the allocation of one of its inputs."""
         self._borrows: dict[SSAValue, Sequence[SSAValue]] = {}
+        """Each of these values may alias its inputs, or may be something else."""
 
         self._add_foreign(flow.function.body.blocks[0].args, ())
         for index, op in enumerate(flow.order):
@@ -102,15 +118,16 @@ class Aliases:
                     self.derived.setdefault(source, []).append(value)
 
     def roots(self, values: Iterable[SSAValue]) -> list[SSAValue]:
+        """Returns the distinct roots of those values that may refer to buffers."""
         root = self.root
         return list(dict.fromkeys(root[value] for value in values if value in root))
 
     def behind(self, values: Iterable[SSAValue]) -> set[SSAValue]:
-        """The roots that these values may have come from."""
+        """Returns the roots that these values may have come from, with their own."""
         return reachable(self.roots(values), self.sources)
 
     def ahead(self, values: Iterable[SSAValue]) -> set[SSAValue]:
-        """The roots that may have come from these values."""
+        """Returns the roots that may have come from these values, with their own."""
         return reachable(self.roots(values), self.derived)
 
     @cached_property
@@ -123,9 +140,11 @@ class Aliases:
         return reachable(self._views, passed_to)
 
     def summary(self) -> Effects:
-        """What the function's body does, for its callers."""
+        """Summarizes what the function's body does with buffers, for its callers."""
         function = self.flow.function
         arguments = function.body.blocks[0].args
+        # Each mask has a bit for each argument, and then one for each allocation, that
+        # a value may be.
         masks: dict[SSAValue, int] = {
             value: 1 << i for i, value in enumerate((*arguments, *self.allocations))
         }
@@ -144,6 +163,7 @@ class Aliases:
             reduce(int.__or__, (masks[root] for root in self.roots(values)), 0)
             for values in columns
         ]
+        # `twice` collects the origins that more than one result may have.
         once = twice = 0
         for mask in origins:
             once, twice = once | mask, twice | once & mask
@@ -169,6 +189,7 @@ class Aliases:
     def _add_foreign(
         self, values: Iterable[SSAValue], sources: Sequence[SSAValue]
     ) -> None:
+        """Records values that are not known allocations, and may alias `sources`."""
         for value in filter(may_refer, values):
             self.root[value] = value
             self.foreign.append(value)
@@ -177,10 +198,13 @@ class Aliases:
                 self._views.append(value)
 
     def _add_op(self, op: Operation, index: int) -> None:
+        """
+        Records what an op does with buffers. `index` is its place in `flow.order`.
+        """
         name = op.name
         if name in VIEWS:
             self._copies[op.results[0]] = op.operands[:1]
-            if name not in CASTS:
+            if name not in MEMREF_CASTS:
                 self._views.append(op.results[0])
             if isinstance(op, memref.ViewOp):
                 self.shifted.append(op.source)
@@ -240,7 +264,7 @@ class Aliases:
                 self.freed.append(value)
 
     def _add_unknown(self, op: Operation, index: int) -> None:
-        """What an unknown op defines may alias anything that it can see."""
+        """Lets what an unknown op defines alias anything that the op can see."""
         flow = self.flow
         defined: list[SSAValue] = [*filter(may_refer, op.results)]
         leaves = op.next_op is None and is_terminator(op)
@@ -264,6 +288,7 @@ class Aliases:
             self.lost += seen
 
     def _add_merges(self) -> None:
+        """Records that each slot of a merge point is one of the values sent to it."""
         flow = self.flow
         for place, merge in flow.merges.items():
             if place not in flow.start:
@@ -301,7 +326,13 @@ class Aliases:
         return False
 
     def _find_roots(self) -> None:
-        """Give a group of values that is fed by one root alone that root."""
+        """
+        Gives each value its root.
+
+        Values that feed each other form a group. If only one root feeds the group, it
+        is the root of them all. Otherwise the values where roots meet become roots, and
+        the rest of the group is split and tried again.
+        """
         root, copies = self.root, self._copies
 
         def groups(values: Sequence[SSAValue]) -> list[list[SSAValue]]:
@@ -325,6 +356,7 @@ class Aliases:
                 todo += groups([value for value in group if value not in root])
 
     def _sees(self, value: SSAValue, other: SSAValue) -> bool:
+        """Whether `value` is defined within the region that defines `other`."""
         region = block_of(other).parent
         assert region is not None
         return self.flow.encloses(region, self.flow.defined_at(value))

@@ -1,4 +1,4 @@
-"""A function's control flow, cut down to the ops that matter to buffers."""
+"""Cuts a function's control flow down to the ops that matter to buffers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,9 @@ def is_terminator(op: Operation) -> bool:
 
 @dataclass(eq=False)
 class MergePoint:
-    """Values that take their contents from one of several edges."""
+    """
+    A set of values, called slots, that take their contents from one of several edges.
+    """
 
     slots: Sequence[SSAValue]
     block: Block | None = None
@@ -59,7 +61,9 @@ class ControlFlow(Numbering):
         self.edges: dict[Operation, list[Edge]] = {}
         self.merges: dict[Block | Operation, MergePoint] = {}
         self.cycles: dict[Block, list[Block]] = {}
-        """For a block in a loop of branches, the run of blocks that holds the loop."""
+        """
+        Maps a block in a loop of branches to the run of blocks that holds the loop.
+        """
         self.open: set[Operation] = set()
         """The ops in whose regions something touches buffers."""
         self._collect(function.body)
@@ -71,7 +75,9 @@ class ControlFlow(Numbering):
                 self._connect_regions(op)
 
     def _collect(self, region: Region) -> bool:
-        """Whether anything in the region touches buffers."""
+        """
+        Keeps the region's ops that matter, and returns whether any touches buffers.
+        """
         matters = False
         for block in self.blocks[region]:
             kept = self.ops[block] = list[Operation]()
@@ -111,6 +117,7 @@ class ControlFlow(Numbering):
             self.edges.setdefault(op, []).append(edge)
 
     def _connect_regions(self, op: Operation) -> None:
+        """Adds the merge points and edges of a structured op."""
         for senders, block, arguments, results in region_successors(op):
             is_exit = block is None or op.regions[-1] is block.parent
             target = MergePoint(arguments or results, block, op if is_exit else None)
@@ -121,6 +128,7 @@ class ControlFlow(Numbering):
             self._connect_blocks(region)
 
     def _connect_blocks(self, region: Region) -> None:
+        """Adds the merge points and edges of a region's branches."""
         for block in region.blocks:
             last = block.last_op
             if last is None:
@@ -140,6 +148,7 @@ def is_allocation(op: Operation) -> bool:
 
 
 def branch_operands(op: Operation) -> Sequence[Sequence[SSAValue]]:
+    """Returns the values that a branch passes to each of its successors."""
     if not op.successors:
         return ()
     match op:

@@ -1,4 +1,4 @@
-"""What calls do with buffers."""
+"""Summarizes what calls do with buffers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,11 +15,11 @@ from xdsl_bufferize.ir.calls import CallGraph
 from xdsl_bufferize.value_types.shaped import is_buffer
 
 RELAXED = "relaxed_ownership"
-"""Marks a function whose results its callers do not always own."""
+"""This attribute marks a function whose results its callers do not always own."""
 
 
 def may_return_argument(call: func.CallOp, callee: func.FuncOp | None) -> bool:
-    """For an external function: an argument, or one buffer as two results."""
+    """Whether an external call may return an argument, or one buffer twice."""
     results = [result for result in call.results if is_buffer(result.type)]
     return (
         (callee is None or callee.is_declaration)
@@ -46,7 +46,7 @@ class CallSummaries:
         self._keeping: set[func.FuncOp] = set()
 
     def analyze(self, group: Sequence[func.FuncOp]) -> list[Aliases]:
-        """For one of the graph's groups, as it is now."""
+        """Finds the aliases in one group of functions that call each other."""
         if group[0].is_declaration:
             return []
         flows = [ControlFlow(function) for function in group]
@@ -63,6 +63,9 @@ class CallSummaries:
         return found
 
     def _effects(self, call: func.CallOp) -> Effects:
+        """
+        Returns a call's effects, and assumes the worst of a callee with no summary.
+        """
         callee = self._graph.callee.get(call)
         found = self._summaries.get(callee) if callee else None
         if found is None:
@@ -88,7 +91,7 @@ class CallSummaries:
 def analyze_functions(
     graph: CallGraph, returns_fresh: Callable[[func.FuncOp | None], bool]
 ) -> Iterator[Aliases]:
-    """The aliases in each function, callees first."""
+    """Yields the aliases of each function, callees first."""
     summaries = CallSummaries(graph, returns_fresh)
     for group in graph.groups:
         yield from summaries.analyze(group)
@@ -100,8 +103,9 @@ def _is_dense(type_: Attribute) -> bool:
 
 def aliasing_results(graph: CallGraph) -> dict[func.FuncOp, set[int]]:
     """
-    For each function that is called, the memref results that may also be known under
-    another name. A copy in their place would lose what a caller stores through them.
+    Finds each called function's memref results that may also have another name.
+
+    A copy in their place would lose what a caller stores through them.
     """
     found: dict[func.FuncOp, set[int]] = {}
     if not any(is_buffer(r.type) for call in graph.callee for r in call.results):

@@ -1,6 +1,8 @@
 """
-What a use does with a memref: views it, accesses it, or lets it escape. `Aliases`
-builds a function's graph of buffers on these rules; this file asks them of one memref.
+Says what a use does with a memref: it views it, accesses it, or lets it escape.
+
+`Aliases` builds a function's graph of buffers on these rules. This file applies them to
+one memref at a time.
 """
 
 from bisect import bisect_left
@@ -21,12 +23,13 @@ from xdsl_bufferize.ir.views import VIEWS, base_of
 from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 STORES = frozenset(("affine.store", "llvm.store", "memref.store", "ptr_xdsl.store"))
-"""Each puts its first operand in memory."""
+"""Each of these ops puts its first operand in memory."""
 ALLOCATIONS = (memref.AllocOp, memref.AllocaOp, bufferization.CloneOp)
 _Write: TypeAlias = tuple[int, Operation]
 
 
 def escapes(use: Use) -> bool:
+    """Whether a use may give the memref's memory another name."""
     op = use.operation
     return (
         (op.name in STORES and use.index == 0)
@@ -55,11 +58,11 @@ def is_handed_on(buffer: SSAValue) -> bool:
 
 def confined_users(buffer: SSAValue, lent: bool = False) -> list[Operation] | None:
     """
-    The ops that access a memref, also through views. None unless it is confined: none
-    gives the memory another name, and each has declared effects or calls a function in
-    which the memref is confined too.
+    Lists the ops that access a memref, also through views, if it is confined.
 
-    A memref that is `lent` is not the program's to keep, so external functions do not.
+    It is confined if no op gives the memory another name, and each has declared effects
+    or calls a function in which the memref is confined too. Otherwise this returns
+    None. External functions are trusted not to keep a memref that is `lent`.
     """
     users: list[Operation] = []
     waiting, arguments = [(buffer, False)], set[SSAValue]()
@@ -90,7 +93,7 @@ def confined_users(buffer: SSAValue, lent: bool = False) -> list[Operation] | No
 
 
 def borrowers(lent: SSAValue | None) -> list[Operation] | None:
-    """The ops that use a tensor's buffer as `lent`; None if others may too."""
+    """Lists the ops that use a tensor's buffer as `lent`, or None if others may too."""
     users = lent and confined_users(lent, lent=True)
     if users and any(isinstance(user, bufferization.ToTensorOp) for user in users):
         return None
@@ -105,6 +108,7 @@ def may_be_on_stack(buffer: SSAValue) -> bool:
 
 
 def _is_from_outside(base: SSAValue) -> bool:
+    """Whether the memref is a function's argument or a global."""
     owner = base.owner
     if isinstance(owner, Block):
         return owner.prev_block is None and isinstance(owner.parent_op(), func.FuncOp)
@@ -116,6 +120,8 @@ class Writes:
 
     def __init__(self, ops: Iterable[Operation] = (), in_place: bool = False) -> None:
         """
+        Starts with the writes of `ops`.
+
         By its meaning, `to_buffer` gives a buffer of its own. With `in_place`, it is
         taken as it will be rewritten: it may be any buffer that held a tensor.
         """
@@ -129,7 +135,7 @@ class Writes:
             self.add(op)
 
     def add(self, op: Operation, position: int = 0) -> None:
-        """Count the op itself, but not those inside it."""
+        """Records the writes of the op itself, but not of those inside it."""
         effects, write = memory_effects(op), (position, op)
         if effects.unknown:
             self._anywhere.append(write)
@@ -146,7 +152,7 @@ class Writes:
         return any(self._suspects(buffer))
 
     def between(self, first: int, last: int, buffer: SSAValue) -> Operation | None:
-        """An op at one of these positions that may change the memref."""
+        """Returns an op between these positions that may change the memref, if any."""
         for writes in self._suspects(buffer):
             index = bisect_left(writes, first, key=itemgetter(0))
             if index < len(writes) and writes[index][0] <= last:
@@ -154,6 +160,7 @@ class Writes:
         return None
 
     def _suspects(self, buffer: SSAValue) -> Iterator[list[_Write]]:
+        """Yields the lists of writes that may reach the memref."""
         base = base_of(buffer)
         if isinstance(base.owner, self._makers):
             yield self._own.get(base, [])

@@ -1,7 +1,11 @@
-"""Which elements of a buffer are meant, and whether two such sets can meet.
+"""
+Describes which elements of a buffer are meant, and whether two such sets can meet.
 
-A path is a chain of steps from a whole tensor down to a part of it. Steps are
-compared by identity: `Sizes` makes one object for each distinct step.
+A path is a chain of steps from a whole tensor down to a part of it. The slices
+`%t[%i][4][1]` and `%t[%i + 4][4][1]` are paths of one step each, and are disjoint
+whatever `%i` is. Each test here answers True only if it is sure, except `meets`.
+
+Steps are compared by identity: `Sizes` makes one object for each distinct step.
 """
 
 from __future__ import annotations
@@ -16,18 +20,23 @@ MAX_HOLES = 8
 
 
 class Range(NamedTuple):
+    """The indices of a slice along one dimension."""
+
     offset: Linear
     size: Linear
     stride: Linear
 
     def end(self) -> Linear | None:
-        """One past the last element."""
+        """Returns one past the last index, if the stride is a positive constant."""
         stride = self.stride.value
         if stride is None or stride < 1:
             return None
         return self.offset.plus(self.size, stride).plus(ONE, 1 - stride)
 
     def misses(self, other: Range) -> bool:
+        """
+        Whether one range ends before the other starts, or their strides interleave.
+        """
         for first, second in ((self, other), (other, self)):
             end = first.end()
             if end and second.end() and end.at_most(second.offset):
@@ -37,6 +46,7 @@ class Range(NamedTuple):
         return bool(gap and stride and self.stride == other.stride and gap % stride)
 
     def holds(self, other: Range) -> bool:
+        """Whether each index of `other` is surely in this range."""
         if self == other:
             return True
         end, other_end = self.end(), other.end()
@@ -65,7 +75,7 @@ class Box:
         return any(not r.stride.value and r.size != ONE for r in self.ranges)
 
     def narrowed(self, inner: Box) -> Box:
-        """A slice of this slice, as a slice of the whole."""
+        """Returns a slice of this slice as a slice of the whole."""
         ranges = list(self.ranges)
         for dimension, (offset, size, stride) in zip(
             self.kept, inner.ranges, strict=True
@@ -79,14 +89,14 @@ class Box:
 
 @dataclass(eq=False, frozen=True, slots=True)
 class Reshape:
-    """All elements in row-major order, under another shape."""
+    """A step that keeps all elements in row-major order, under another shape."""
 
     position: int
 
 
 @dataclass(eq=False, frozen=True, slots=True)
 class Somewhere:
-    """Unknown elements."""
+    """A step to elements that are not known."""
 
     position: int
 
@@ -96,7 +106,7 @@ Path: TypeAlias = tuple[Step, ...]
 
 
 def _hull(path: Path) -> tuple[Box | None, bool]:
-    """A box around the path's elements, and whether it has no others."""
+    """Returns a box around the path's elements, and whether it holds no others."""
     box = path[0]
     if not isinstance(box, Box):
         return None, False
@@ -108,7 +118,7 @@ def _hull(path: Path) -> tuple[Box | None, bool]:
 
 
 def _diverge(a: Path, b: Path) -> tuple[Path, Path]:
-    """What is left of two paths after their common start."""
+    """Returns what is left of two paths after their common start."""
     common = 0
     for x, y in zip(a, b, strict=False):
         if x is not y:
@@ -122,6 +132,7 @@ def _is_all(path: Path) -> bool:
 
 
 def disjoint(a: Path, b: Path) -> bool:
+    """Whether two paths surely share no element."""
     a, b = _diverge(a, b)
     if not a or not b:
         return False
@@ -133,6 +144,7 @@ def disjoint(a: Path, b: Path) -> bool:
 
 
 def contains(outer: Path, inner: Path) -> bool:
+    """Whether each element of `inner` is surely in `outer`."""
     outer, inner = _diverge(outer, inner)
     if _is_all(outer):
         return True
@@ -158,7 +170,7 @@ class ElementSet(NamedTuple):
     holes: tuple[Path, ...] = ()
 
     def under(self, prefix: Path) -> ElementSet:
-        """This area of a view, as an area of what it is a view of."""
+        """Turns this area of a view into an area of what `prefix` starts from."""
         if not prefix:
             return self
         if len(prefix) + max(map(len, (self.path, *self.holes))) > MAX_STEPS:
@@ -168,7 +180,7 @@ class ElementSet(NamedTuple):
         )
 
     def without(self, hole: Path) -> ElementSet | None:
-        """None if nothing is left."""
+        """Removes a hole from the set, and returns None if nothing is left."""
         if contains(hole, self.path):
             return None
         if hole in self.holes:
@@ -176,7 +188,7 @@ class ElementSet(NamedTuple):
         return ElementSet(self.path, (hole, *self.holes[: MAX_HOLES - 1]))
 
     def on_any_iteration(self, start: int) -> ElementSet:
-        """A superset on every iteration of the loop that starts there."""
+        """Widens the set to cover all iterations of the loop that begins at `start`."""
         if self is WHOLE:
             return self
         fixed = next(
@@ -186,6 +198,7 @@ class ElementSet(NamedTuple):
         return ElementSet(self.path[:fixed], tuple(holes))
 
     def meets(self, path: Path) -> bool:
+        """Whether the set may share an element with the path."""
         return not (
             disjoint(self.path, path) or any(contains(h, path) for h in self.holes)
         )

@@ -1,4 +1,4 @@
-"""The memory space that each tensor will be in, for passes that make new tensors."""
+"""Finds the memory space that each tensor will be in, for passes that make new ones."""
 
 from collections import defaultdict
 
@@ -15,6 +15,7 @@ from xdsl_bufferize.value_types.shaped import NO_SPACE, is_buffer, plain_space
 
 
 def _placed_by(op: Operation) -> Attribute | None:
+    """Returns the memory space that the op names for its result, if any."""
     if type(op) is ToTensorOp and is_buffer(op.memref.type):
         return op.memref.type.memory_space
     space = op.get_attr_or_prop("memory_space") if type(op) is AllocTensorOp else None

@@ -1,4 +1,4 @@
-"""One function as the analysis sees it: its ops, each with its effects."""
+"""Presents one function to the analysis: its ops in order, each with its effects."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ class LoopRange:
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """An op, with its positions, its innermost loop and its effects."""
+
     op: Operation
     enter: int
     exit: int
@@ -50,9 +52,9 @@ class Node:
     opaque: bool = False
     """Whether the op keeps its tensors, because it has no model or is filtered out."""
     effects: list[Effect] = field(default_factory=list[Effect])
-    """Those on its own operands and results; a terminator gets its parent's."""
+    """The effects on its own operands and results. A terminator gets its parent's."""
     closes: tuple[Carry | Share, ...] = ()
-    """For a terminator, the loop-carried tensors that it hands on."""
+    """If the op is a terminator, it hands on these loop-carried tensors."""
     runs: Runs = Runs.ONCE
     sealed: bool = False
     bodies: tuple[NumberedRegion, ...] = ()
@@ -83,6 +85,8 @@ def is_selected(op: Operation, settings: Settings) -> bool:
 
 
 class Program(Numbering):
+    """The nodes of one function, or of the ops that stand directly in a module."""
+
     def __init__(
         self,
         unit: Operation,
@@ -99,6 +103,7 @@ class Program(Numbering):
         self.headers: set[SSAValue] = set()
         """The block arguments that a back edge feeds."""
         self.sources: dict[SSAValue, list[Forward]] = defaultdict(list)
+        """The edges that lead to each block argument or result."""
         self._call_effects = call_effects
         self._handed: dict[Operation, list[Effect]] = defaultdict(list)
         self._closes: dict[Operation, list[Carry | Share]] = defaultdict(list)
@@ -113,12 +118,16 @@ class Program(Numbering):
         return self.position[forward.target] < self.node[forward.source.op].enter
 
     def is_visible(self, value: SSAValue, node: Node) -> bool:
-        """Whether the op could use the value; not if only branches lead from it."""
+        """
+        Whether the op could use the value. Dominance between blocks is not counted.
+        """
         is_earlier = self.position[value] < node.enter
         return is_earlier and ancestor_in(node.op, block_of(value)) is not None
 
     def may_stop_between(self, start: int, end: int) -> bool:
-        """Whether an op there, such as an assertion, may guard what follows it."""
+        """
+        Whether an op in this range, such as an assertion, may guard what follows it.
+        """
         return bisect_left(self._stops, start) < bisect_left(self._stops, end)
 
     @cached_property
@@ -166,6 +175,7 @@ class Program(Numbering):
     def _describe(
         self, node: Node, tensors: list[int], parent: Node | None, follow: bool
     ) -> None:
+        """Gives a node its model and its effects, or marks it as opaque."""
         op = node.op
         model = model_of(op)
         node.sealed = model is not None and model.sealed
@@ -188,6 +198,7 @@ class Program(Numbering):
     def _describe_opaque(
         self, node: Node, tensors: list[int], model: Model[Any] | None
     ) -> None:
+        """Assumes that the op reads all its tensors, and may return any of them."""
         node.opaque = True
         once = model is not None and model.runs in (Runs.ONCE, Runs.ONE_OF)
         node.runs = model.runs if model and once else Runs.IN_PARALLEL
@@ -197,6 +208,7 @@ class Program(Numbering):
         )
 
     def _record(self, node: Node, effect: Effect) -> None:
+        """Adds an effect to the node, and to the terminator that it concerns."""
         match effect:
             case Call():
                 node.effects += self._call_effects(node.op)

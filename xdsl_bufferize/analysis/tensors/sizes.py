@@ -1,4 +1,4 @@
-"""The shapes of tensors and of their slices, as far as they can be compared."""
+"""Finds the shapes of tensors and of their slices, as far as they can be compared."""
 
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
@@ -61,7 +61,7 @@ class Sizes:
         return self._forms.of(index)
 
     def shape(self, tensor: SSAValue) -> Shape:
-        """Empty for an unranked tensor."""
+        """Returns the form of each size. An unranked tensor has none."""
         if (known := self._shapes.get(tensor)) is None:
             known = self._set_shape(tensor, ())
         return known
@@ -70,7 +70,9 @@ class Sizes:
         return is_ranked(a.type) and a.type == b.type and self.shape(a) == self.shape(b)
 
     def path(self, part: Part | Slice, whole: SSAValue, piece: SSAValue | None) -> Path:
-        """The steps from `whole` to its `part`. That has the type of any `piece`."""
+        """
+        Returns the steps from `whole` to its `part`, which has the type of `piece`.
+        """
         if part is Part.ALL:
             return ()
         if part is Part.SOME:
@@ -94,6 +96,7 @@ class Sizes:
         return (box,)
 
     def _set_shape(self, tensor: SSAValue, known: Sequence[Linear | None]) -> Shape:
+        """Records a shape, with a new unknown for each size that is not given."""
         static = shape_of(tensor.type) if is_ranked(tensor.type) else ()
         if len(known) != len(static):
             known = [None] * len(static)
@@ -104,7 +107,9 @@ class Sizes:
         return shape
 
     def _propagate(self) -> list[SSAValue]:
-        """Find all shapes; return the loop arguments that turn out to change theirs."""
+        """
+        Finds all shapes, and returns the loop arguments that turn out to change theirs.
+        """
         self._forms = SymbolicSizes(self._program)
         self._shapes: dict[SSAValue, Shape] = {}
         back_edges: list[tuple[SSAValue, SSAValue]] = []
@@ -131,6 +136,7 @@ class Sizes:
         ]
 
     def _apply(self, effect: Effect, op: Operation) -> None:
+        """Records the shapes that follow from one effect."""
         match effect:
             case Write(operand, SSAValue() as result) | View(operand, result, Part.ALL):
                 self._inherit(result, op.operands[operand])

@@ -1,4 +1,4 @@
-"""How buffers would pass from tensor to tensor if nothing were ever copied."""
+"""Says how buffers would pass from tensor to tensor if nothing were ever copied."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -30,6 +30,7 @@ class Link(NamedTuple):
 
 
 def links(op: Operation, effects: Iterable[Effect]) -> Iterator[Link]:
+    """Yields each way in which the op's effects pass a buffer on."""
     for effect in effects:
         match effect:
             case Write(operand, SSAValue() as result) | View(operand, result):
@@ -50,19 +51,19 @@ def links(op: Operation, effects: Iterable[Effect]) -> Iterator[Link]:
 
 
 def effects_of(op: Operation) -> list[Effect]:
-    """As the op's model states them, whatever the settings; none without a model."""
+    """Returns the effects that the op's model states, whatever the settings are."""
     has_tensors = any(is_tensor(value.type) for value in (*op.operands, *op.results))
     model = model_of(op) if has_tensors or op.regions else None
     return list(model.effects(op)) if model else []
 
 
 def destinations_of(op: Operation) -> dict[SSAValue, int]:
-    """For each result that the op writes in an operand, that operand's index."""
+    """Maps each result that the op writes in an operand to that operand's number."""
     writes = (effect for effect in effects_of(op) if isinstance(effect, Write))
     return {write.result: write.operand for write in writes if write.result}
 
 
 def returned_by(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
-    """Each value that the callee may return, with the result that it becomes."""
+    """Yields each value that the callee may return, with the result that it becomes."""
     for op in returns_of(callee) if (callee := callee_of(call)) else ():
         yield from zip(op.operands, call.results, strict=True)

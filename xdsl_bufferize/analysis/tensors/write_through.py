@@ -1,7 +1,9 @@
 """
-Tensors that stand for a memref. `to_tensor restrict writable` *backs* its tensor, the
-views of that, and the results of ops that have those as destinations. A write into a
-backed tensor changes the memref, so it may be neither erased nor sent elsewhere.
+Finds the tensors that stand for a memref.
+
+`to_tensor restrict writable` *backs* its tensor, the views of that, and the results of
+ops that have those as destinations. A write into a backed tensor changes the memref, so
+it may be neither erased nor sent elsewhere.
 """
 
 from collections import defaultdict
@@ -41,6 +43,9 @@ def _destinations(op: Operation) -> Iterator[SSAValue]:
 
 
 def _across_call(call: CallOp) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """
+    Yields each operand with its callee's argument, and each return with its result.
+    """
     if (callee := callee_of(call)) and not callee.is_declaration:
         yield from zip(call.operands, callee.args, strict=True)
         yield from returned_by(call)
@@ -55,7 +60,9 @@ class WriteThrough:
 
     @cached_property
     def backed(self) -> set[SSAValue]:
-        """Those that may be backed, also in the functions that they are passed to."""
+        """
+        The tensors that may be backed, also in the functions that they are passed to.
+        """
         targets = defaultdict[SSAValue, list[SSAValue]](list)
         for link in self._links:
             targets[link.source.value].append(link.target)
@@ -66,7 +73,9 @@ class WriteThrough:
 
     @cached_property
     def has_views(self) -> bool:
-        """False if some memref has a layout of which a slice is a copy."""
+        """
+        Whether all these memrefs have strides, so that a slice is a view and no copy.
+        """
         makers = (origin.owner for origin in self._origins)
         return all(
             has_strides(op.memref.type) for op in makers if type(op) is ToTensorOp
@@ -142,7 +151,11 @@ def _comes_round(carry: Carry, sources: dict[SSAValue, list[SSAValue]]) -> bool:
 
 
 def may_write_through(op: Operation) -> bool:
-    """For xDSL's own passes, which ask op by op. True if the search gets too long."""
+    """
+    Whether the op may write a backed tensor, by a search that starts at the op.
+
+    This serves xDSL's own passes, which ask op by op. A long search answers True.
+    """
     waiting = [value for inner in op.walk() for value in _destinations(inner)]
     seen = set[SSAValue]()
     while waiting:

@@ -30,7 +30,7 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.memref import ReshapeOp, TransposeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.ir.queries import constant_of, groups_of, slice_of
-from xdsl_bufferize.ir.views import CASTS, viewed
+from xdsl_bufferize.ir.views import MEMREF_CASTS, viewed
 from xdsl_bufferize.prepare.generalization import as_generic
 from xdsl_bufferize.value_types.shaped import (
     element_of,
@@ -62,7 +62,7 @@ def is_plain_subview(buffer: SSAValue) -> bool:
 
 
 def _uncast(buffer: SSAValue) -> SSAValue:
-    while isinstance(op := buffer.owner, Operation) and op.name in CASTS:
+    while isinstance(op := buffer.owner, Operation) and op.name in MEMREF_CASTS:
         buffer = op.operands[0]
     return buffer
 
@@ -166,7 +166,7 @@ def _in_source(
         case TransposeOp():
             return [at[op.order.index(dim)] for dim in range(len(at))]
         case _:
-            return at if op.name in CASTS else None
+            return at if op.name in MEMREF_CASTS else None
 
 
 class FoldViews(RewritePattern):

@@ -85,7 +85,7 @@ def placed_buffer(lifetimes: Lifetimes, buffer: Lifetime, arena: bool) -> Placed
     if size is None:
         size = bytes_at_most(type_, map(typical, sizes)) or guessed_bytes(type_)
     live = Span(
-        buffer.first, buffer.last, size, slot_alignment(lifetimes, buffer, size)
+        buffer.first, buffer.last, size, alignment_in_arena(lifetimes, buffer, size)
     )
     held = Span(flow.start[point], lifetimes.held_until(buffer, point), size)
     ready_at = max(map(lifetimes.sizes.known_at, open_sizes), default=0)
@@ -120,7 +120,7 @@ def _reserved_sizes(
     return known if len(known) == len(buffer.sizes) else ()
 
 
-def slot_alignment(lifetimes: Lifetimes, buffer: Lifetime, size: int) -> int:
+def alignment_in_arena(lifetimes: Lifetimes, buffer: Lifetime, size: int) -> int:
     """Returns the alignment of a buffer of `size` bytes in an arena."""
     op = buffer.op
     element = element_bytes(op.memref.type.element_type) or 1

@@ -43,7 +43,7 @@ from xdsl_bufferize.manage.planning.limits import (
     unbounded,
 )
 from xdsl_bufferize.manage.planning.parallel import constant_ranges, slice_scratch
-from xdsl_bufferize.manage.planning.placed_buffers import slot_alignment
+from xdsl_bufferize.manage.planning.placed_buffers import alignment_in_arena
 from xdsl_bufferize.manage.static.results import (
     add_argument,
     check_is_only_called,
@@ -246,7 +246,7 @@ class _Round:
         # Nobody knows for how long a raw address is used.
         last = buffer.last if buffer.traceable else flow.end[self._function.body]
         return Span(
-            buffer.first, last, size, slot_alignment(self._lifetimes, buffer, size)
+            buffer.first, last, size, alignment_in_arena(self._lifetimes, buffer, size)
         )
 
     def _take_from_callers(self, request: memref.AllocOp, alignment: int) -> SSAValue:
