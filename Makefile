@@ -6,7 +6,7 @@ BIN = $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 .PHONY: fuzz mutants test-oldest
-.PHONY: example test notebooks test-notebooks lint clean
+.PHONY: example test test-quick notebooks test-notebooks lint clean
 
 example: $(VENV)/.installed
 	@"$(BIN)/python" examples/tour.py
@@ -14,6 +14,9 @@ example: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	"$(BIN)/lit" -sv tests/filecheck
 	"$(BIN)/pytest" -q -n auto
+
+test-quick: $(VENV)/.installed-test
+	"$(BIN)/pytest" -q -n auto --quick tests/pytest
 
 # The least version of each dependency that pyproject.toml allows.
 OLDEST = 'xdsl==0.73.*' 'numpy==2.0.*' 'ml_dtypes==0.7.*' 'jinja2==3.1.0' 'llvmlite==0.50.*'

@@ -46,6 +46,7 @@ def run(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_the_installed_dialect_is_bufferized_and_checked(run):
     for pipeline in (ONE_SHOT, "bufferize"):
         output = run("xdsl-opt", "-p", pipeline, PROGRAM)

@@ -57,6 +57,7 @@ def test_python_examples_run(page, folder):
     list(enumerate(["torch_mlir", "jax iree", "onnx torch_mlir"])),
     ids=["pytorch", "jax", "onnx"],
 )
+@pytest.mark.slow
 def test_a_front_ends_recipe_runs(number, needs, folder):
     if not all(map(find_spec, ["llvmlite", *needs.split()])):
         pytest.skip(f"needs {needs}")

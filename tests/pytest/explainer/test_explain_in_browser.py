@@ -7,6 +7,8 @@ import pytest
 from explainer.test_explain import COPY_BACK, LOOP, PROGRAMS
 from xdsl_bufferize.explainer import explain
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def show(browser):

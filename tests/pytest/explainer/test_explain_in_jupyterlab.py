@@ -11,6 +11,8 @@ import pytest
 
 from explainer.test_explain import COPY_BACK, LOOP
 
+pytestmark = pytest.mark.slow
+
 
 def many_buffers(count):
     """A function that returns this many tensors, each of its own size."""
