@@ -1,5 +1,5 @@
 """
-Recognizing a sum of products of two operands, such as a matmul or a convolution.
+Recognizes a sum of products of two operands, such as a matmul or a convolution.
 
 The body of a quantized matmul is
 

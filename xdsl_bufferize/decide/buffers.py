@@ -94,7 +94,7 @@ class BufferPart(NamedTuple):
 
 
 class Storage(NamedTuple):
-    """Where a tensor is: a part of a buffer that may stand for several."""
+    """Says where a tensor is: in a part of a buffer, which may stand for several."""
 
     root: AbstractBuffer
     path: Path = ()

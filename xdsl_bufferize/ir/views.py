@@ -1,5 +1,6 @@
 """The memrefs and tensors that are parts of others."""
 
+from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
 MEMREF_CASTS = frozenset(("memref.assume_alignment", "memref.cast"))
@@ -16,11 +17,15 @@ VIEWS = MEMREF_CASTS | {
     "vector.type_cast",
 }
 """The first result of each of these ops shares the memory of its first operand."""
-TENSOR_VIEWS = frozenset(
-    f"tensor.{name}"
-    for name in ("cast", "collapse_shape", "expand_shape", "extract_slice", "reshape")
+TENSOR_VIEW_TYPES = (
+    tensor.CastOp,
+    tensor.CollapseShapeOp,
+    tensor.ExpandShapeOp,
+    tensor.ExtractSliceOp,
+    tensor.ReshapeOp,
 )
 """Each of these ops gives elements of its first operand, and reads none."""
+TENSOR_VIEWS = frozenset(kind.name for kind in TENSOR_VIEW_TYPES)
 _MAX_HOPS = 32
 
 

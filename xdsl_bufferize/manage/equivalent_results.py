@@ -55,9 +55,9 @@ def _drop_results(
         return
     keep_results(function, [i for i in range(count) if i not in dropped], rewriter)
     for call in calls:
-        emit = MemrefBuilder.before(call, rewriter)
+        builder = MemrefBuilder.before(call, rewriter)
         known = {
-            index: emit.cast(call.operands[argument], call.results[index].type)
+            index: builder.cast(call.operands[argument], call.results[index].type)
             for index, argument in dropped.items()
         }
         replace_call(call, call.operands, known, rewriter)

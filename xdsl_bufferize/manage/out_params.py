@@ -186,8 +186,8 @@ def fill_out_param(
     """Makes the function compute a result in the argument `out`, or copy it there."""
     if param.allocation is None:
         for each in returns_of(function):
-            emit = MemrefBuilder.before(each, rewriter).because(why_copied)
-            emit.insert(memref.CopyOp(each.operands[param.index], out))
+            builder = MemrefBuilder.before(each, rewriter).because(why_copied)
+            builder.insert(memref.CopyOp(each.operands[param.index], out))
         return
     allocated = param.allocation.memref.type
     if allocated != out.type:
@@ -212,16 +212,16 @@ def provide_out_params(
 
     `held` maps further results to the numbers of the operands that already hold them.
     """
-    emit = MemrefBuilder.before(call, rewriter).because(_FOR_RESULT)
+    builder = MemrefBuilder.before(call, rewriter).because(_FOR_RESULT)
     buffers = [
-        emit.new_buffer(
+        builder.new_buffer(
             param.type, [call.operands[i] for i in param.size_arguments or ()]
         )
         for param in params
     ]
     known = {index: call.operands[at] for index, at in held.items()}
     for param, buffer in zip(params, buffers, strict=True):
-        known[param.index] = emit.cast(buffer, call.results[param.index].type)
+        known[param.index] = builder.cast(buffer, call.results[param.index].type)
     replace_call(call, [*call.operands, *buffers], known, rewriter)
 
 

@@ -45,13 +45,13 @@ class MaterializeAliasedResults(RewritePattern):
         if not (holders := _holders(op)):
             return
         for last in returns_of(op):
-            emit = FoldingBuilder.before(last, rewriter)
+            builder = FoldingBuilder.before(last, rewriter)
             homes = {index: op.args[at] for index, at in holders.items()}
             # An argument that is about to be overwritten is copied if it is returned
             # too.
             for index, value in enumerate(last.operands):
                 if value in homes.values() and value is not homes.get(index):
-                    copy = emit.because(_SET_ASIDE).value(
+                    copy = builder.because(_SET_ASIDE).value(
                         AllocTensorOp(value.type, (), value)
                     )
                     set_operand(Operand(last, index), copy, rewriter)
@@ -61,7 +61,7 @@ class MaterializeAliasedResults(RewritePattern):
                     operands=operands, result_types=[home.type]
                 )
                 set_operand(
-                    Operand(last, index), emit.because(_COPY_IN).value(put), rewriter
+                    Operand(last, index), builder.because(_COPY_IN).value(put), rewriter
                 )
         for index, at in holders.items():
             set_mark(op, at, HOLDS, index)

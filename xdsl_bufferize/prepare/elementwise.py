@@ -67,16 +67,16 @@ class ElementwiseToGeneric(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not is_elementwise_on_tensors(op):
             return
-        emit = builder_before(op, rewriter)
+        builder = builder_before(op, rewriter)
         shaped = next(each for each in op.operands if is_tensor(each.type))
-        anew = emit.because(Reason(f"{op.name} makes a new tensor"))
+        anew = builder.because(Reason(f"{op.name} makes a new tensor"))
         free, outputs = self._destinations(op), list[SSAValue]()
         for type_ in op.result_types:
             if fitting := [operand for operand in free if operand.type == type_]:
                 outputs.append(fitting[0])
                 free.remove(fitting[0])
             else:
-                outputs.append(anew.empty(type_, emit.sizes(shaped)))
+                outputs.append(anew.empty(type_, builder.sizes(shaped)))
         rank = len(shape_of(outputs[0].type))
         maps = [
             AffineMap.identity(rank) if is_tensor(each.type) else AffineMap(rank, 0, ())
@@ -90,9 +90,9 @@ class ElementwiseToGeneric(RewritePattern):
                 properties=op.properties,
                 attributes=op.attributes,
             )
-            return emit.insert(scalar).results
+            return builder.insert(scalar).results
 
-        generic = emit.generic(op.operands, outputs, maps, on_scalars)
+        generic = builder.generic(op.operands, outputs, maps, on_scalars)
         if self._into_operands:
             last_users = self._last_users(op.get_toplevel_object())
             for old, new in zip(op.results, generic.results, strict=True):

@@ -1,21 +1,16 @@
 """Estimates, before any plan exists, how much memory a tensor keeps alive."""
 
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import arith
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.size_guesses import guessed_elements
 from xdsl_bufferize.ir.queries import defining_op
+from xdsl_bufferize.ir.views import TENSOR_VIEW_TYPES
 from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of
 
-VIEWS = (
-    tensor.CastOp,
-    tensor.CollapseShapeOp,
-    tensor.ExpandShapeOp,
-    tensor.ExtractSliceOp,
-    tensor.ReshapeOp,
-)
+VIEWS = TENSOR_VIEW_TYPES
 
 
 def nominal_bytes(value: SSAValue) -> int:

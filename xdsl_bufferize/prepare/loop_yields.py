@@ -44,10 +44,10 @@ def _destination(value: SSAValue) -> SSAValue | None:
 
 
 def _materialize(
-    source: SSAValue, destination: SSAValue, emit: FoldingBuilder
+    source: SSAValue, destination: SSAValue, builder: FoldingBuilder
 ) -> SSAValue:
     operands = (source, destination)
-    return emit.because(_COPY_BACK).value(
+    return builder.because(_COPY_BACK).value(
         MaterializeInDestinationOp(operands=operands, result_types=(source.type,))
     )
 
@@ -71,7 +71,7 @@ class MaterializeYields(PlannedPattern):
             holder = carried.get(source) or argument_of.get(state.storage(source).root)
             if holder is not None and holder is not argument:
                 lives_in[argument] = holder
-        emit = FoldingBuilder(
+        builder = FoldingBuilder(
             rewriter, InsertPoint.before(loop.terminator), loop.terminator.location
         )
         # An iter_arg is overwritten only after the yields that live in its buffer.
@@ -84,11 +84,13 @@ class MaterializeYields(PlannedPattern):
             if ready:
                 argument = ready.pop()
                 source = sources.pop(argument)
-                loop.set_next(argument, _materialize(source, carriers[argument], emit))
+                loop.set_next(
+                    argument, _materialize(source, carriers[argument], builder)
+                )
             else:
                 argument = next(a for a in candidates if a in lives_in)
                 staged = AllocTensorOp(argument.type, (), sources[argument])
-                sources[argument] = emit.because(_STAGED).value(staged)
+                sources[argument] = builder.because(_STAGED).value(staged)
             if (holder := lives_in.pop(argument, None)) is not None:
                 readers[holder] -= 1
                 if not readers[holder]:
@@ -142,7 +144,7 @@ class MaterializeYields(PlannedPattern):
                 pinned.setdefault(destination, value)
             elif value in state.storages and not state.storage(value).path:
                 updates.setdefault(state.storage(value).root, value)
-        emit = FoldingBuilder(
+        builder = FoldingBuilder(
             rewriter, InsertPoint.before(condition), condition.location
         )
         carriers: dict[SSAValue, SSAValue] = {}
@@ -154,7 +156,7 @@ class MaterializeYields(PlannedPattern):
                 and update
                 and update.type == argument.type
             ):
-                carrier = _materialize(update, argument, emit)
+                carrier = _materialize(update, argument, builder)
                 loop.pass_instead(update, carrier)
             carriers[argument] = loop.in_tail(carrier)
         return carriers

@@ -31,24 +31,26 @@ class PadToFill(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tensor.PadOp, rewriter: PatternRewriter, /) -> None:
-        emit = builder_before(op, rewriter)
-        (low, high), inner = padding(op), emit.sizes(op.source)
+        builder = builder_before(op, rewriter)
+        (low, high), inner = padding(op), builder.sizes(op.source)
         sizes = [
-            emit.add(emit.add(low[i], high[i]), inner[i]) if static is None else static
+            builder.add(builder.add(low[i], high[i]), inner[i])
+            if static is None
+            else static
             for i, static in enumerate(shape_of(op.result.type))
         ]
-        whole = emit.because(PADDED).empty(op.result.type, sizes)
-        if (element := _one_number(op.region.block, emit)) is not None:
-            whole = emit.fill(element, whole).results[0]
+        whole = builder.because(PADDED).empty(op.result.type, sizes)
+        if (element := _one_number(op.region.block, builder)) is not None:
+            whole = builder.fill(element, whole).results[0]
         else:
             # The body may be valid only at the indices of the border.
-            for part in emit.border(sizes, low, inner, high):
-                whole = emit.insert_slice(_generate(op, part, emit), whole, part)
-        padded = emit.insert_slice(op.source, whole, unit_slice(low, inner))
+            for part in builder.border(sizes, low, inner, high):
+                whole = builder.insert_slice(_generate(op, part, builder), whole, part)
+        padded = builder.insert_slice(op.source, whole, unit_slice(low, inner))
         rewriter.replace(op, (), [padded])
 
 
-def _one_number(body: Block, emit: TensorBuilder) -> SSAValue | None:
+def _one_number(body: Block, builder: TensorBuilder) -> SSAValue | None:
     """
     Returns the number that the body yields at every index, if that is all it does.
     """
@@ -59,14 +61,14 @@ def _one_number(body: Block, emit: TensorBuilder) -> SSAValue | None:
     if not others:
         return element
     if others == [element.owner] and others[0].name == "arith.constant":
-        return emit.value(others[0].clone())
+        return builder.value(others[0].clone())
     return None
 
 
-def _generate(op: tensor.PadOp, part: Slice, emit: TensorBuilder) -> SSAValue:
+def _generate(op: tensor.PadOp, part: Slice, builder: TensorBuilder) -> SSAValue:
     """Computes one part of the border with a `tensor.generate` of the pad's body."""
     body = Block(arg_types=[IndexType()] * len(part.sizes))
-    inside = FoldingBuilder(emit.builder, InsertPoint.at_end(body), op.location)
+    inside = FoldingBuilder(builder.builder, InsertPoint.at_end(body), op.location)
     names: dict[SSAValue, SSAValue] = {
         old: inside.index(inside.add(new, offset))
         for old, new, offset in zip(
@@ -76,4 +78,4 @@ def _generate(op: tensor.PadOp, part: Slice, emit: TensorBuilder) -> SSAValue:
     body.add_ops(each.clone(names) for each in op.region.block.ops)
     type_ = TensorType(element_of(op.result.type), dimensions(part.sizes))
     extents = [size for size in part.sizes if not isinstance(size, int)]
-    return emit.value(GenerateOp(extents, Region(body), type_))
+    return builder.value(GenerateOp(extents, Region(body), type_))

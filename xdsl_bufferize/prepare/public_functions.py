@@ -62,7 +62,7 @@ def _split(function: FuncOp, name: str, rewriter: PatternRewriter) -> FuncOp:
     function.body.add_block(entry := Block(arg_types=signature.inputs.data))
     for wrapped, argument in zip(body.args, entry.args, strict=True):
         argument.name_hint = wrapped.name_hint
-    emit = FoldingBuilder(rewriter, InsertPoint.at_end(entry), function.location)
-    call = emit.insert(CallOp(name, entry.args, signature.outputs.data))
-    emit.insert(ReturnOp(*call.results))
+    builder = FoldingBuilder(rewriter, InsertPoint.at_end(entry), function.location)
+    call = builder.insert(CallOp(name, entry.args, signature.outputs.data))
+    builder.insert(ReturnOp(*call.results))
     return body

@@ -45,19 +45,19 @@ def _is_boxed(type_: Attribute) -> bool:
     )
 
 
-def _unbox(value: SSAValue, emit: FoldingBuilder) -> SSAValue:
+def _unbox(value: SSAValue, builder: FoldingBuilder) -> SSAValue:
     """Returns the scalar in a box, without an extraction if it is known."""
     match op := value.owner:
         case tensor.FromElementsOp():
             return op.elements[0]
         case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as elements):
-            return emit.constant_op(next(iter(elements.iter_attrs())))
+            return builder.constant_op(next(iter(elements.iter_attrs())))
         case _:
-            return emit.value(tensor.ExtractOp(value, [], element_of(value.type)))
+            return builder.value(tensor.ExtractOp(value, [], element_of(value.type)))
 
 
-def _box(scalar: SSAValue, type_: Attribute, emit: FoldingBuilder) -> SSAValue:
-    return emit.because(_BOXED).value(
+def _box(scalar: SSAValue, type_: Attribute, builder: FoldingBuilder) -> SSAValue:
+    return builder.because(_BOXED).value(
         tensor.FromElementsOp.create(operands=[scalar], result_types=[type_])
     )
 
@@ -88,15 +88,15 @@ class FoldExtractOfScalar(_Scalarization):
     ) -> None:
         if isinstance(op, tensor.ExtractOp) and _is_boxed(op.tensor.type):
             if isinstance(op.tensor.owner, tensor.FromElementsOp | arith.ConstantOp):
-                emit = builder_before(op, rewriter)
-                rewriter.replace(op, (), [_unbox(op.tensor, emit)])
+                builder = builder_before(op, rewriter)
+                rewriter.replace(op, (), [_unbox(op.tensor, builder)])
         elif (
             isinstance(op, tensor.InsertOp)
             and _is_boxed(op.dest.type)
             and not self.must_stay(op)
         ):
-            emit = builder_before(op, rewriter)
-            rewriter.replace(op, (), [_box(op.scalar, op.dest.type, emit)])
+            builder = builder_before(op, rewriter)
+            rewriter.replace(op, (), [_box(op.scalar, op.dest.type, builder)])
 
 
 class ScalarizeLinalg(_Scalarization):
@@ -110,26 +110,26 @@ class ScalarizeLinalg(_Scalarization):
             return
         if (view := structured(op)) is None or self.must_stay(op):
             return
-        emit = builder_before(op, rewriter)
+        builder = builder_before(op, rewriter)
         if view.iterator_types or not all(map(_is_boxed, filter(is_tensor, types))):
             inputs = view.inputs if isinstance(op, linalg.ops.GenericOp) else ()
             for index, value in enumerate(inputs):
                 if _is_boxed(value.type):
-                    op.operands[index] = _unbox(value, emit)
+                    op.operands[index] = _unbox(value, builder)
                     rewriter.notify_op_modified(op)
             return
         scalars = {
-            argument: _unbox(value, emit) if is_tensor(value.type) else value
+            argument: _unbox(value, builder) if is_tensor(value.type) else value
             for argument, value in zip(view.body.args, op.operands, strict=False)
             if argument.uses
         }
         mapping: dict[SSAValue, SSAValue] = dict(scalars.items())
         *body, last = view.body.ops
         for inner in body:
-            emit.insert(inner.clone(mapping))
+            builder.insert(inner.clone(mapping))
         yielded = (mapping.get(value, value) for value in last.operands)
         boxes = [
-            _box(value, r.type, emit)
+            _box(value, r.type, builder)
             for value, r in zip(yielded, op.results, strict=True)
         ]
         rewriter.replace(op, (), boxes)
@@ -149,9 +149,10 @@ class ScalarizeControlFlow(_Scalarization):
         lasts = (block.last_op for region in op.regions for block in region.blocks)
         for sender in filter(None, (op, *lasts)):
             if any(_is_boxed(value.type) for value in sender.operands):
-                emit = builder_before(sender, rewriter)
+                builder = builder_before(sender, rewriter)
                 sender.operands = [
-                    _unbox(v, emit) if _is_boxed(v.type) else v for v in sender.operands
+                    _unbox(v, builder) if _is_boxed(v.type) else v
+                    for v in sender.operands
                 ]
                 rewriter.notify_op_modified(sender)
         arguments = (

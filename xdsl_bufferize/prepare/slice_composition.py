@@ -32,14 +32,17 @@ class ComposeSlices(RewritePattern):
         outer = slice_of(op)
         kept = kept_dimensions(outer.sizes, shape_of(op.result.type))
         for user in [use.operation for use in op.result.uses]:
-            emit = builder_before(user, rewriter)
+            builder = builder_before(user, rewriter)
             offsets, sizes, strides = map(list, outer)
             for axis, offset, size, stride in zip(kept, *slice_of(user), strict=True):
-                offsets[axis] = emit.add(
-                    offsets[axis], emit.multiply(offset, strides[axis])
+                offsets[axis] = builder.add(
+                    offsets[axis], builder.multiply(offset, strides[axis])
                 )
-                sizes[axis], strides[axis] = size, emit.multiply(stride, strides[axis])
-            composed = emit.extract_slice(
+                sizes[axis], strides[axis] = (
+                    size,
+                    builder.multiply(stride, strides[axis]),
+                )
+            composed = builder.extract_slice(
                 op.source, Slice(offsets, sizes, strides), user.results[0].type
             )
             rewriter.replace(user, (), [composed])

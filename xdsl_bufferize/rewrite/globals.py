@@ -69,25 +69,28 @@ def _definition(op: _Access, tables: dict[Operation, dict[str, GlobalOp]]) -> Gl
 
 def _convert_access(op: _Access, definition: GlobalOp, rewriter: PatternRewriter):
     """Replaces a load or a store of a global by an access of its memref."""
-    emit, name = MemrefBuilder.before(op, rewriter), SymbolRefAttr(definition.sym_name)
-    buffer = emit.value(memref.GetGlobalOp(name, _buffer_type(definition)))
+    builder, name = (
+        MemrefBuilder.before(op, rewriter),
+        SymbolRefAttr(definition.sym_name),
+    )
+    buffer = builder.value(memref.GetGlobalOp(name, _buffer_type(definition)))
     if not isinstance(op, GlobalStoreOp):
         # Without `restrict` it is a snapshot, which later stores do not change.
         value = (
-            emit.value(ToTensorOp(buffer, restrict=definition.is_mutable is None))
+            builder.value(ToTensorOp(buffer, restrict=definition.is_mutable is None))
             if is_tensor(definition.type)
-            else emit.load(buffer, ())
+            else builder.load(buffer, ())
         )
         rewriter.replace(op, (), [value])
         return
     if is_tensor(definition.type):
-        emit.because(_STORED).insert(
+        builder.because(_STORED).insert(
             MaterializeInDestinationOp.create(
                 operands=[op.value, buffer], properties={"writable": UnitAttr()}
             )
         )
     else:
-        emit.store(op.value, buffer, ())
+        builder.store(op.value, buffer, ())
     rewriter.erase(op)
 
 

@@ -63,14 +63,14 @@ class FillTilesLast(RewritePattern):
         fills = [i for i in inserts if isinstance(i.source.owner, FillOp)]
         if not fills or len({i.dest for i in inserts}) < len(inserts):
             return
-        emit = builder_before(op, rewriter)
+        builder = builder_before(op, rewriter)
         for insert in sorted(inserts, key=fills.__contains__):
             source, shared = insert.source, insert.dest
-            tile = emit.extract_slice(shared, slice_of(insert), source.type)
+            tile = builder.extract_slice(shared, slice_of(insert), source.type)
             if isinstance(fill := source.owner, FillOp):
-                insert.operands[0] = emit.fill(fill.inputs[0], tile).results[0]
+                insert.operands[0] = builder.fill(fill.inputs[0], tile).results[0]
                 if source.first_use is None:
                     rewriter.erase(fill)
             else:
-                insert.operands[0] = emit.because(_TILE_COPY).copy_into(source, tile)
+                insert.operands[0] = builder.because(_TILE_COPY).copy_into(source, tile)
             rewriter.notify_op_modified(insert)

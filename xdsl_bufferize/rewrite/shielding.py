@@ -68,8 +68,8 @@ def shield_readers(plan: ModulePlan, rewriter: PatternRewriter) -> bool:
     if not shields:
         raise cannot_write_through(*lost[0])
     for tensor, (readers, cause) in shields.items():
-        emit = FoldingBuilder(rewriter, point_after(tensor), readers[0].op.location)
-        copy = emit.because(cause.reason()).value(
+        builder = FoldingBuilder(rewriter, point_after(tensor), readers[0].op.location)
+        copy = builder.because(cause.reason()).value(
             AllocTensorOp(tensor.type, (), tensor)
         )
         for reader in readers:

@@ -37,7 +37,7 @@ _TAKE_ADDRESSES = ("arith.cmpi", "func.call", "llvm.call", "llvm.load", "ptr_xds
 
 @dataclass(frozen=True)
 class Result:
-    """What a caller may assume about one result of a call."""
+    """Says what a caller may assume about one result of a call."""
 
     fresh: bool
     """It may be a buffer that the callee allocated."""
@@ -53,7 +53,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Effects:
-    """What a call does with buffers."""
+    """Says what a call does with buffers."""
 
     results: tuple[Result, ...]
     frees: tuple[int, ...] = ()

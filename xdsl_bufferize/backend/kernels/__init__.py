@@ -1,1 +1,7 @@
-"""What makes code fast on a CPU: kernels, threads and inline math."""
+"""
+These passes make code fast on a CPU, with kernels, threads and inline math.
+
+A kernel is a private function that runs a range of tasks on raw addresses. Start at
+`outline_kernels.py`: it describes a linalg op by strides (`loop_nest.py`), and sends it
+to a routine for products (`contraction.py`) or to plain loops (`loop_kernel.py`).
+"""

@@ -46,7 +46,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class StridedOperand:
-    """Something that the loops move: a memref, or the value of a `linalg.index`."""
+    """An operand is a memref, or a `linalg.index`, that the loops step through."""
 
     buffer: SSAValue | None
     number: int

@@ -1,5 +1,5 @@
 """
-Splitting a loop's body, so that work which cannot vectorize holds no other work back.
+Splits a loop's body, so that work which cannot vectorize holds no other work back.
 
 A sum of floats keeps its order, so one loop over `sum += exp(x[i])` would compute `exp`
 on scalars too. It runs in two stages instead, a chunk of iterations at a time:

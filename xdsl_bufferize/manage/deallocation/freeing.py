@@ -122,11 +122,11 @@ class _FreeInserter:
         known = [
             before.address(v) for v in dict.fromkeys(call.operands) if is_buffer(v.type)
         ]
-        emit = HeapBuilder(self.rewriter, InsertPoint.after(call), call.location)
+        builder = HeapBuilder(self.rewriter, InsertPoint.after(call), call.location)
         for result in results:
-            address = emit.address(result)
-            is_new = emit.all([emit.differ(address, other) for other in known])
-            self.flags[result] = self._last_flag[call] = emit.flag(is_new)
+            address = builder.address(result)
+            is_new = builder.all([builder.differ(address, other) for other in known])
+            self.flags[result] = self._last_flag[call] = builder.flag(is_new)
             known.append(address)
 
     def write(self) -> None:
@@ -163,12 +163,12 @@ class _FreeInserter:
         return self.flags[holder] if known is None else known
 
     def _free(
-        self, emit: HeapBuilder, holders: Iterable[SSAValue], when: Flag = True
+        self, builder: HeapBuilder, holders: Iterable[SSAValue], when: Flag = True
     ) -> None:
         """Frees the buffer of each holder that owns it, under the condition `when`."""
         for holder in holders:
             partial = holder in self.plan.aliases.partial
-            emit.free(holder, emit.both(when, self._flag(holder)), partial)
+            builder.free(holder, builder.both(when, self._flag(holder)), partial)
 
     def _find_needed_flags(self) -> set[SSAValue]:
         """Finds the holders whose ownership varies, and decides on a free or a copy."""
@@ -213,18 +213,20 @@ class _FreeInserter:
         Frees the buffer that a select does not take, and selects the flag if needed.
         """
         first, second = self.plan.ownership.choices[op]
-        emit = HeapBuilder(self.rewriter, InsertPoint.before(op), op.location)
+        builder = HeapBuilder(self.rewriter, InsertPoint.before(op), op.location)
         if needed:
-            flags = (emit.flag(self._flag(holder)) for holder in (first, second))
-            self.flags[op.result] = emit.insert(arith.SelectOp(op.cond, *flags)).result
-        emit = HeapBuilder(self.rewriter, InsertPoint.after(op), op.location)
-        self._free(emit, [second], op.cond)
+            flags = (builder.flag(self._flag(holder)) for holder in (first, second))
+            self.flags[op.result] = builder.insert(
+                arith.SelectOp(op.cond, *flags)
+            ).result
+        builder = HeapBuilder(self.rewriter, InsertPoint.after(op), op.location)
+        self._free(builder, [second], op.cond)
         if self._flag(first) is not False:
-            self._free(emit, [first], emit.negate(op.cond))
+            self._free(builder, [first], builder.negate(op.cond))
 
     def _resolve_handover(
         self,
-        emit: HeapBuilder,
+        builder: HeapBuilder,
         handover: Handover,
         operands: Sequence[SSAValue],
         slots: Sequence[int],
@@ -247,22 +249,26 @@ class _FreeInserter:
             unclaimed = self._flag(holder)
             if unclaimed is False:
                 continue
-            address = emit.address(holder)
+            address = builder.address(holder)
             for i in candidates:
                 if i not in addresses:
-                    addresses[i] = emit.address(operands[i])
-                differs = emit.differ(address, addresses[i])
+                    addresses[i] = builder.address(operands[i])
+                differs = builder.differ(address, addresses[i])
                 if i in not_received:
-                    not_received[i].append(emit.either(emit.negate(unclaimed), differs))
-                unclaimed = emit.both(unclaimed, differs)
+                    not_received[i].append(
+                        builder.either(builder.negate(unclaimed), differs)
+                    )
+                unclaimed = builder.both(unclaimed, differs)
             frees.append((holder, unclaimed))
         for i, each in not_received.items():
-            owned[i] = emit.either(owned[i], emit.negate(emit.all(each)))
+            owned[i] = builder.either(owned[i], builder.negate(builder.all(each)))
         return owned, frees
 
-    def _free_each(self, emit: HeapBuilder, frees: list[tuple[SSAValue, Flag]]) -> None:
+    def _free_each(
+        self, builder: HeapBuilder, frees: list[tuple[SSAValue, Flag]]
+    ) -> None:
         for holder, when in frees:
-            emit.free(holder, when, holder in self.plan.aliases.partial)
+            builder.free(holder, when, holder in self.plan.aliases.partial)
 
     def _free_on_edge(self, edge: Edge, handover: Handover, slots: list[int]) -> None:
         """Frees what dies on an edge, and passes the flags of `slots` along it."""
@@ -272,9 +278,9 @@ class _FreeInserter:
         op = edge.op
         if edge.successor is not None and not isinstance(op, cf.BranchOp):
             op = _split_edge(edge, edge.successor, self.rewriter)
-        emit = HeapBuilder.before(op, self.rewriter)
-        owned, frees = self._resolve_handover(emit, handover, edge.operands, slots)
-        self._free_each(emit, frees)
+        builder = HeapBuilder.before(op, self.rewriter)
+        owned, frees = self._resolve_handover(builder, handover, edge.operands, slots)
+        self._free_each(builder, frees)
         _append_flags(op, list(owned.values()), self.rewriter)
 
     def _free_at_return(self, op: func.ReturnOp, handover: Handover) -> None:
@@ -283,22 +289,22 @@ class _FreeInserter:
 
         A result that is not owned is copied, unless the function returns flags.
         """
-        emit, operands = HeapBuilder.before(op, self.rewriter), list(op.operands)
+        builder, operands = HeapBuilder.before(op, self.rewriter), list(op.operands)
         known = {
             i: self.plan.is_result_owned(op, i)
             for i, operand in enumerate(operands)
             if is_buffer(operand.type)
         }
         unknown = [i for i, state in known.items() if state is None]
-        owned, frees = self._resolve_handover(emit, handover, operands, unknown)
+        owned, frees = self._resolve_handover(builder, handover, operands, unknown)
         owned |= {i: state for i, state in known.items() if state is not None}
         if self.convention is None:
-            copier = emit.because(_RETURN_COPY)
+            copier = builder.because(_RETURN_COPY)
             for i in known:
                 operands[i] = copier.clone(operands[i], unless=owned[i])
         else:
-            operands += (emit.flag(owned[i]) for i in self.convention.flagged)
-        self._free_each(emit, frees)
+            operands += (builder.flag(owned[i]) for i in self.convention.flagged)
+        self._free_each(builder, frees)
         op.operands = operands
         self.rewriter.notify_op_modified(op)
 
@@ -312,13 +318,13 @@ def _split_edge(edge: Edge, successor: int, rewriter: PatternRewriter) -> cf.Bra
     block = Block(arg_types=types)
     source.parent.insert_block_after(block, source)
     edge.op.successors[successor] = block
-    emit = HeapBuilder(rewriter, InsertPoint.at_end(block), edge.op.location)
-    return emit.insert(cf.BranchOp(target, *block.args))
+    builder = HeapBuilder(rewriter, InsertPoint.at_end(block), edge.op.location)
+    return builder.insert(cf.BranchOp(target, *block.args))
 
 
 def _append_flags(
     op: Operation, flags: Sequence[Flag], rewriter: PatternRewriter
 ) -> None:
     if flags:
-        emit = HeapBuilder.before(op, rewriter)
-        append_operands(op, list(map(emit.flag, flags)), rewriter)
+        builder = HeapBuilder.before(op, rewriter)
+        append_operands(op, list(map(builder.flag, flags)), rewriter)

@@ -27,8 +27,10 @@ class LowerClone(RewritePattern):
     ) -> None:
         if not can_clone(op.input):
             return
-        emit = HeapBuilder.before(op, rewriter).because(reason_of(op) or _ASKED_FOR)
-        rewriter.replace(op, (), [emit.cast(emit.clone(op.input), op.output.type)])
+        builder = HeapBuilder.before(op, rewriter).because(reason_of(op) or _ASKED_FOR)
+        rewriter.replace(
+            op, (), [builder.cast(builder.clone(op.input), op.output.type)]
+        )
 
 
 class LowerDealloc(RewritePattern):
@@ -36,29 +38,31 @@ class LowerDealloc(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: DeallocOp, rewriter: PatternRewriter, /) -> None:
-        emit = HeapBuilder.before(op, rewriter)
+        builder = HeapBuilder.before(op, rewriter)
         buffers, conditions, retained = op.memrefs, op.conditions, op.retained
         count = len(buffers)
         # A single buffer with nothing retained needs no comparison.
         compared = (*buffers, *retained) if count and len(op.operands) > 2 else ()
-        addresses = [emit.address(buffer) for buffer in compared]
+        addresses = [builder.address(buffer) for buffer in compared]
         results: list[Flag] = [False] * len(retained)
         for i, buffer in enumerate(buffers):
             # A buffer is spared if it is retained, or is freed as an earlier operand.
             spared: Flag = False
             for k, other in enumerate(addresses[count:]):
-                same = emit.equal(addresses[i], other)
-                results[k] = emit.either(results[k], emit.both(conditions[i], same))
-                spared = emit.either(spared, same)
+                same = builder.equal(addresses[i], other)
+                results[k] = builder.either(
+                    results[k], builder.both(conditions[i], same)
+                )
+                spared = builder.either(spared, same)
             for earlier in range(i):
-                same = emit.equal(addresses[i], addresses[earlier])
-                spared = emit.either(spared, emit.both(conditions[earlier], same))
-            when = emit.both(conditions[i], emit.negate(spared))
+                same = builder.equal(addresses[i], addresses[earlier])
+                spared = builder.either(spared, builder.both(conditions[earlier], same))
+            when = builder.both(conditions[i], builder.negate(spared))
             whole = isinstance(
                 buffer.owner, memref.AllocOp | memref.ExtractStridedMetaDataOp
             )
-            emit.free(buffer, when, partial=not whole)
-        rewriter.replace(op, (), [emit.flag(result) for result in results])
+            builder.free(buffer, when, partial=not whole)
+        rewriter.replace(op, (), [builder.flag(result) for result in results])
 
 
 def lower_clones_and_deallocs(

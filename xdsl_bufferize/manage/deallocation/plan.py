@@ -35,7 +35,7 @@ _MANUAL = "bufferization.manual_deallocation"
 
 @dataclass
 class Convention:
-    """What callers know of the results of a function that never copies them."""
+    """Says what callers know of the results of a function that never copies them."""
 
     results: int
     """The number of its results, not counting flags."""

@@ -66,10 +66,10 @@ def _expand(op: ReallocOp, rewriter: PatternRewriter) -> None:
     """
     Replaces the op by an allocation and a copy, and leaves the old buffer unfreed.
     """
-    emit = MemrefBuilder.before(op, rewriter).because(_RESIZED)
-    sizes = emit.index(_new_length(op)), emit.index(emit.size(op.source, 0))
+    builder = MemrefBuilder.before(op, rewriter).because(_RESIZED)
+    sizes = builder.index(_new_length(op)), builder.index(builder.size(op.source, 0))
     rewriter.replace(
-        op, (), [_resized_copy(op, emit.value(arith.MinUIOp(*sizes)), emit)]
+        op, (), [_resized_copy(op, builder.value(arith.MinUIOp(*sizes)), builder)]
     )
 
 
@@ -77,15 +77,17 @@ def _new_length(op: ReallocOp) -> Index:
     return all_sizes(op.result.type, op.operands[1:])[0]
 
 
-def _resized_copy(op: ReallocOp, kept: SSAValue, emit: MemrefBuilder) -> SSAValue:
+def _resized_copy(op: ReallocOp, kept: SSAValue, builder: MemrefBuilder) -> SSAValue:
     """Makes a new buffer that starts with the first `kept` elements of the old one."""
-    new = emit.new_buffer(op.result.type, [_new_length(op)])
+    new = builder.new_buffer(op.result.type, [_new_length(op)])
     if isinstance(new.owner, memref.AllocOp) and "alignment" in op.properties:
         new.owner.properties["alignment"] = op.properties["alignment"]
     part = unit_slice([0], [kept])
     like = MemRefType(op.result.type.element_type, [DYNAMIC_INDEX])
-    source, target = (emit.subview(buffer, part, like) for buffer in (op.source, new))
-    emit.insert(memref.CopyOp(source, target))
+    source, target = (
+        builder.subview(buffer, part, like) for buffer in (op.source, new)
+    )
+    builder.insert(memref.CopyOp(source, target))
     return new
 
 
@@ -97,13 +99,13 @@ class ExpandRealloc(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReallocOp, rewriter: PatternRewriter, /) -> None:
-        emit, type_ = HeapBuilder.before(op, rewriter), op.result.type
-        old, new = emit.index(emit.size(op.source, 0)), _new_length(op)
+        builder, type_ = HeapBuilder.before(op, rewriter), op.result.type
+        old, new = builder.index(builder.size(op.source, 0)), _new_length(op)
 
         def grow() -> list[SSAValue]:
-            larger = _resized_copy(op, old, emit.because(_RESIZED))
+            larger = _resized_copy(op, old, builder.because(_RESIZED))
             if self.frees_old_buffer:
-                free = emit.insert(memref.DeallocOp.get(op.source))
+                free = builder.insert(memref.DeallocOp.get(op.source))
                 free.attributes[_OUTGROWN] = UnitAttr()
             return [larger]
 
@@ -111,8 +113,8 @@ class ExpandRealloc(RewritePattern):
             start = memref.ReinterpretCastOp.from_dynamic(
                 op.source, [0], [new], [1], type_
             )
-            return [emit.value(start)]
+            return [builder.value(start)]
 
         rewriter.replace(
-            op, (), emit.if_else(emit.compare("ult", old, new), grow, stay)
+            op, (), builder.if_else(builder.compare("ult", old, new), grow, stay)
         )

@@ -147,26 +147,28 @@ def _build_arena(
         f"an arena: one block that holds {len(allocation.members)} temporary "
         "buffers, which share space when they are not live at the same time"
     )
-    emit = FoldingBuilder.before(allocation.point, rewriter).because(reason)
+    builder = FoldingBuilder.before(allocation.point, rewriter).because(reason)
     space = allocation.members[0].buffer.op.memref.type.memory_space
     assert allocation.offsets is not None
     offsets: Sequence[Index] = allocation.offsets
     size, alignment = allocation.held.size, allocation.held.alignment
     if allocation.neighbours is not None:
         position = lifetimes.flow.start[allocation.point]
-        layout = OpenLayout(FormBuilder(lifetimes.sizes, emit, position), alignment)
+        layout = OpenLayout(FormBuilder(lifetimes.sizes, builder, position), alignment)
         extents = [member.extent for member in allocation.members]
         offsets, size = layout.build(extents, allocation.neighbours, allocation.offsets)
     type_ = byte_type(size if isinstance(size, int) else DYNAMIC_INDEX, space)
     dynamic = () if isinstance(size, int) else (size,)
-    arena = emit.insert(memref.AllocOp(dynamic, (), type_, IntegerAttr(alignment, i64)))
+    arena = builder.insert(
+        memref.AllocOp(dynamic, (), type_, IntegerAttr(alignment, i64))
+    )
     arena.memref.name_hint = "arena"
     mark_arena(arena)
     for member, offset in zip(allocation.members, offsets, strict=True):
         op, site = member.buffer.op, member.buffer.site
-        emit = FoldingBuilder(rewriter, InsertPoint.before(site), op.location)
-        shift = emit.index(offset)
+        builder = FoldingBuilder(rewriter, InsertPoint.before(site), op.location)
+        shift = builder.index(offset)
         view = memref.ViewOp(arena, shift, op.dynamic_sizes, op.memref.type)
         pass_on_mark(op, view)
-        replaced[op] = emit.insert(view).result
+        replaced[op] = builder.insert(view).result
     return arena

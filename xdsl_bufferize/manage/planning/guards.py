@@ -86,20 +86,22 @@ class GuardedMove:
         if self._tests is None:
             self._allocate_on_first_use(op, rewriter)
             return
-        emit = MemrefBuilder(rewriter, InsertPoint.before(self._point), op.location)
-        forms = FormBuilder(self._sizes, emit, self._start)
-        will_run = emit.flag(
-            emit.all([_will_run(*test, forms) for test in self._tests])
+        builder = MemrefBuilder(rewriter, InsertPoint.before(self._point), op.location)
+        forms = FormBuilder(self._sizes, builder, self._start)
+        will_run = builder.flag(
+            builder.all([_will_run(*test, forms) for test in self._tests])
         )
         sizes = list(map(forms.value, self._buffer.sizes))
         shape = list(type_.get_shape())
         if not sizes:
-            sizes, shape[0] = [emit.index(shape[0])], DYNAMIC_INDEX
-        sizes = [emit.value(arith.SelectOp(will_run, n, emit.index(0))) for n in sizes]
+            sizes, shape[0] = [builder.index(shape[0])], DYNAMIC_INDEX
+        sizes = [
+            builder.value(arith.SelectOp(will_run, n, builder.index(0))) for n in sizes
+        ]
         made = memref.AllocOp(sizes, (), _shaped(type_, shape), op.alignment)
         made.attributes.update(op.attributes)
         made.memref.name_hint = op.memref.name_hint
-        early = emit.value(made)
+        early = builder.value(made)
         rewriter.replace(
             op, (), [MemrefBuilder.before(op, rewriter).cast(early, type_)]
         )
@@ -111,11 +113,11 @@ class GuardedMove:
         type_, rank = op.memref.type, len(op.memref.type.shape)
         carried = _shaped(type_, [DYNAMIC_INDEX] * rank)
         entry = InsertPoint.at_start(self._scope.blocks[0])
-        emit = MemrefBuilder(rewriter, entry, plain_location(op))
+        builder = MemrefBuilder(rewriter, entry, plain_location(op))
         nothing = memref.AllocaOp.get(
             type_.element_type, shape=[0] * rank, memory_space=type_.memory_space
         )
-        start = [emit.cast(emit.value(nothing), carried), emit.flag(False)]
+        start = [builder.cast(builder.value(nothing), carried), builder.flag(False)]
         threader = _Threader(op, rewriter)
         if self._point.successors:
             region = self._point.parent_region()
@@ -193,16 +195,16 @@ class _Threader:
         Replaces the allocation by one that runs only if the buffer is not made yet.
         """
         op, rewriter = self._allocation, self._rewriter
-        emit = HeapBuilder.before(op, rewriter)
+        builder = HeapBuilder.before(op, rewriter)
 
         def make() -> list[SSAValue]:
-            made = emit.insert(op.clone())
+            made = builder.insert(op.clone())
             made.location = op.location
-            return [emit.cast(made.memref, old.type)]
+            return [builder.cast(made.memref, old.type)]
 
-        (buffer,) = emit.if_else(is_made, lambda: [old], make)
-        state = [buffer, emit.flag(True)]
-        rewriter.replace(op, (), [emit.cast(buffer, op.memref.type)])
+        (buffer,) = builder.if_else(is_made, lambda: [old], make)
+        state = [buffer, builder.flag(True)]
+        rewriter.replace(op, (), [builder.cast(buffer, op.memref.type)])
         return state
 
 
@@ -235,14 +237,16 @@ def _deciding_values(block: Block) -> Sequence[SSAValue]:
 
 def _will_run(block: Block, deciding: list[Linear], forms: FormBuilder) -> Flag:
     """Emits the test of whether a block of an `scf.if` or `scf.for` will run."""
-    op, emit = block.parent_op(), forms.emit
+    op, builder = block.parent_op(), forms.emit
     types = (value.type for value in _deciding_values(block))
     values = list(map(forms.value, deciding, types))
     if isinstance(op, scf.IfOp):
-        return values[0] if block.parent is op.true_region else emit.negate(values[0])
+        return (
+            values[0] if block.parent is op.true_region else builder.negate(values[0])
+        )
     assert op is not None
     less = "slt" if op.get_attr_or_prop("unsignedCmp") is None else "ult"
-    return IndexBuilder.beside(emit).compare(less, values[0], values[1])
+    return IndexBuilder.beside(builder).compare(less, values[0], values[1])
 
 
 def _moves(lifetimes: Lifetimes, buffers: Iterable[Lifetime]) -> list[GuardedMove]:

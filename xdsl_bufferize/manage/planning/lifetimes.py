@@ -54,7 +54,7 @@ class _Repeat(NamedTuple):
 
 @dataclass(eq=False)
 class Lifetime:
-    """What is known about one allocation."""
+    """Holds what is known about one allocation."""
 
     op: memref.AllocOp | memref.AllocaOp
     first: int
@@ -67,7 +67,7 @@ class Lifetime:
     sizes: tuple[Linear, ...]
     """The forms of its dynamic sizes."""
     known_at: int
-    """From this position on its sizes can be computed."""
+    """Its sizes can be computed from this position on."""
     max_bytes: int | None
     """A bound on its size in bytes, if one is known at compile time."""
     is_small: bool

@@ -20,8 +20,8 @@ def hoist(
 ) -> None:
     """Moves an allocation up to `point`, and computes its sizes there."""
     op = buffer.op
-    emit = FoldingBuilder(rewriter, InsertPoint.before(point), op.location)
-    forms = FormBuilder(lifetimes.sizes, emit, lifetimes.flow.start[point])
+    builder = FoldingBuilder(rewriter, InsertPoint.before(point), op.location)
+    forms = FormBuilder(lifetimes.sizes, builder, lifetimes.flow.start[point])
     # If the loop has no iterations, nothing says that the sizes make sense.
     op.operands = [*map(forms.natural, buffer.sizes), *op.symbol_operands]
     move_before(op, point, rewriter)

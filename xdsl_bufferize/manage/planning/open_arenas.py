@@ -82,7 +82,7 @@ class OpenLayout:
     """Emits the offsets and the size of an arena, once each."""
 
     def __init__(self, forms: FormBuilder, alignment: int) -> None:
-        self._forms, self._emit, self._alignment = forms, forms.emit, alignment
+        self._forms, self._builder, self._alignment = forms, forms.emit, alignment
         self._sizes: dict[Linear, SSAValue] = {}
         self._bytes: dict[Extent, Index] = {}
         self._sums: dict[tuple[Index, Index], Index] = {}
@@ -103,7 +103,7 @@ class OpenLayout:
             offsets[buffer] = self._maximum([ends[other] for other in lower])
             summands = offsets[buffer], self._rounded_bytes(extents[buffer])
             if summands not in self._sums:
-                self._sums[summands] = self._emit.add(*summands)
+                self._sums[summands] = self._builder.add(*summands)
             ends[buffer] = self._sums[summands]
         return offsets, self._maximum([ends[top] for top in tops])
 
@@ -118,11 +118,13 @@ class OpenLayout:
         if not extent.sizes:
             return aligned(extent.unit, self._alignment)
         if extent not in self._bytes:
-            emit, sizes = self._emit, map(self._size, extent.sizes)
-            total = reduce(emit.multiply, sizes, extent.unit)
+            builder, sizes = self._builder, map(self._size, extent.sizes)
+            total = reduce(builder.multiply, sizes, extent.unit)
             if extent.unit % self._alignment:
-                raised = emit.index(emit.add(total, self._alignment - 1))
-                total = emit.value(arith.AndIOp(raised, emit.index(-self._alignment)))
+                raised = builder.index(builder.add(total, self._alignment - 1))
+                total = builder.value(
+                    arith.AndIOp(raised, builder.index(-self._alignment))
+                )
             self._bytes[extent] = total
         return self._bytes[extent]
 
@@ -130,13 +132,13 @@ class OpenLayout:
         """Emits the greatest of some offsets, with the constant ones folded."""
         key = frozenset(ends)
         if key not in self._maxima:
-            emit = self._emit
+            builder = self._builder
             greatest: Index = max((e for e in ends if isinstance(e, int)), default=0)
             for end in dict.fromkeys(ends):
                 if isinstance(end, int):
                     continue
                 if greatest != 0:
-                    end = emit.value(arith.MaxUIOp(emit.index(greatest), end))
+                    end = builder.value(arith.MaxUIOp(builder.index(greatest), end))
                 greatest = end
             self._maxima[key] = greatest
         return self._maxima[key]
@@ -148,22 +150,25 @@ class OpenLayout:
         No sum wraps around if each buffer takes at most its share of half the address
         space. The test divides, since a product could itself wrap.
         """
-        emit, units = IndexBuilder.beside(self._emit), dict[tuple[Linear, ...], int]()
+        builder, units = (
+            IndexBuilder.beside(self._builder),
+            dict[tuple[Linear, ...], int](),
+        )
         for unit, sizes in extents:
             if not self._is_surely_small(Extent(unit * len(extents), sizes)):
                 units[sizes] = max(unit, units.get(sizes, 1))
         fitting: list[SSAValue] = []
         for forms, unit in units.items():
             # All ones is the greatest index, whatever width the target gives it.
-            share = emit.index(2 * len(extents) * unit)
-            room = emit.value(arith.DivUIOp(emit.index(-1), share))
+            share = builder.index(2 * len(extents) * unit)
+            room = builder.value(arith.DivUIOp(builder.index(-1), share))
             *outer, last = map(self._size, forms)
             for size in outer:
-                divisor = emit.value(arith.MaxUIOp(size, emit.index(1)))
-                room = emit.value(arith.DivUIOp(room, divisor))
-            fitting.append(emit.compare_values("ule", last, room))
+                divisor = builder.value(arith.MaxUIOp(size, builder.index(1)))
+                room = builder.value(arith.DivUIOp(room, divisor))
+            fitting.append(builder.compare_values("ule", last, room))
         message = "out of memory: the sizes of the temporary buffers overflow"
-        require(emit, emit.all(fitting), Failure.MEMORY, message)
+        require(builder, builder.all(fitting), Failure.MEMORY, message)
 
     def _is_surely_small(self, extent: Extent) -> bool:
         """Whether the extent is static, or is known to be below 2 GiB."""

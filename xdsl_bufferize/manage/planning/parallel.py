@@ -78,15 +78,15 @@ def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> N
     size, ranges = static_bytes(type_), constant_ranges(loop)
     if size is None or ranges is None:
         return
-    emit = FoldingBuilder(rewriter, InsertPoint.before(op), op.location)
+    builder = FoldingBuilder(rewriter, InsertPoint.before(op), op.location)
     stride = size + -size % alignment
     shift: Index = 0
     for variable, values in zip(loop.regions[0].block.args, ranges, strict=False):
-        passed = emit.add(variable, -values.start)
-        iteration = emit.value(
-            arith.DivUIOp(emit.index(passed), emit.index(values.step))
+        passed = builder.add(variable, -values.start)
+        iteration = builder.value(
+            arith.DivUIOp(builder.index(passed), builder.index(values.step))
         )
-        shift = emit.add(shift, emit.multiply(iteration, stride))
+        shift = builder.add(shift, builder.multiply(iteration, stride))
         stride *= len(values)
     outside = FoldingBuilder.before(loop, rewriter).because(_SLICES)
     aligned = IntegerAttr(max(alignment, 64), i64)
@@ -95,7 +95,7 @@ def slice_scratch(op: Operation, alignment: int, rewriter: PatternRewriter) -> N
     )
     mark_arena(whole)
     view = memref.ViewOp.create(
-        operands=[whole.memref, emit.index(shift)], result_types=[type_]
+        operands=[whole.memref, builder.index(shift)], result_types=[type_]
     )
     pass_on_mark(op, view)
-    rewriter.replace(op, (), [emit.value(view)])
+    rewriter.replace(op, (), [builder.value(view)])

@@ -64,7 +64,9 @@ class Allocation:
     own type. In an arena of open size these are the offsets at typical sizes.
     """
     neighbours: list[list[int]] | None = None
-    """In an arena of open size, the members that each one must not overlap."""
+    """
+    Lists the members that each one must not overlap, if the arena has an open size.
+    """
 
 
 @dataclass

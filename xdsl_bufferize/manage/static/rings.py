@@ -50,26 +50,26 @@ class Ring:
         op, size = self._buffer.op, self._buffer.max_bytes or 0
         type_ = op.memref.type
         early = HeapBuilder(rewriter, InsertPoint.at_start(self._entry), op.location)
-        emit = HeapBuilder.before(op, rewriter)
-        taken = list(map(emit.address, self._carried))
+        builder = HeapBuilder.before(op, rewriter)
+        taken = list(map(builder.address, self._carried))
         chosen: SSAValue | None = None
         for _ in range(len(taken) + 1):
             if op.dynamic_sizes:
                 whole = early.new_buffer(byte_type(size, type_.memory_space))
-                place = emit.value(
-                    memref.ViewOp(whole, emit.index(0), op.dynamic_sizes, type_)
+                place = builder.value(
+                    memref.ViewOp(whole, builder.index(0), op.dynamic_sizes, type_)
                 )
             else:
                 whole = place = early.value(op.clone())
             if chosen is not None:
-                is_taken = emit.flag(_holds_any(whole, size, taken, emit))
-                place = emit.value(arith.SelectOp(is_taken, chosen, place))
+                is_taken = builder.flag(_holds_any(whole, size, taken, builder))
+                place = builder.value(arith.SelectOp(is_taken, chosen, place))
             chosen = place
         rewriter.replace(op, (), [chosen])
 
 
 def _holds_any(
-    whole: SSAValue, size: int, addresses: list[SSAValue], emit: HeapBuilder
+    whole: SSAValue, size: int, addresses: list[SSAValue], builder: HeapBuilder
 ) -> Flag:
     """
     Emits the test of whether one of the addresses belongs to the buffer `whole`.
@@ -77,16 +77,16 @@ def _holds_any(
     A buffer of bytes may have a `memref.view`, which can start anywhere within it.
     """
     assert is_buffer(whole.type)
-    start, space = emit.address(whole), whole.type.memory_space
+    start, space = builder.address(whole), whole.type.memory_space
     if whole.type != byte_type(size, space):
-        return emit.any([emit.equal(start, address) for address in addresses])
-    past_end = memref.ViewOp(whole, emit.index(size), (), byte_type(0, space))
-    end = emit.address(emit.value(past_end))
-    return emit.any(
+        return builder.any([builder.equal(start, address) for address in addresses])
+    past_end = memref.ViewOp(whole, builder.index(size), (), byte_type(0, space))
+    end = builder.address(builder.value(past_end))
+    return builder.any(
         [
-            emit.both(
-                emit.compare("ule", start, address),
-                emit.compare("ult", address, end),
+            builder.both(
+                builder.compare("ule", start, address),
+                builder.compare("ult", address, end),
             )
             for address in addresses
         ]

@@ -231,12 +231,12 @@ class _Round:
         else:
             arena = self._take_from_loop(request, region, buffers[0])
         for buffer, offset in zip(buffers, offsets, strict=True):
-            op, emit = buffer.op, MemrefBuilder.before(buffer.op, self._rewriter)
+            op, builder = buffer.op, MemrefBuilder.before(buffer.op, self._rewriter)
             view = memref.ViewOp(
-                arena, emit.index(offset), op.dynamic_sizes, op.memref.type
+                arena, builder.index(offset), op.dynamic_sizes, op.memref.type
             )
             pass_on_mark(op, view)
-            self._rewriter.replace(op, (), [emit.value(view)])
+            self._rewriter.replace(op, (), [builder.value(view)])
         if region is not self._function.body:
             slice_scratch(request, alignment, self._rewriter)
         return size

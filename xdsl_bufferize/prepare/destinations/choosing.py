@@ -126,7 +126,7 @@ class ChooseDestinations(PlannedPattern):
         """Builds the tensor that a choice describes, to replace the operand `old`."""
         if choice.base is old and choice.part is None:
             return old
-        emit = builder_before(op, rewriter)
+        builder = builder_before(op, rewriter)
         for moved in choice.hoisted:
             above = ancestor_in(op, moved.parent)
             if moved not in self._hoisted and above is not None:
@@ -135,7 +135,7 @@ class ChooseDestinations(PlannedPattern):
                 rewriter.insert(moved, InsertPoint.before(above))
         if choice.base is None:
             space = self._spaces(op.get_toplevel_object())[old]
-            return old if is_empty(old) else emit.empty_like(old, space)
+            return old if is_empty(old) else builder.empty_like(old, space)
         if choice.part is None:
-            return emit.reshaped(choice.base, old.type)
-        return emit.extract_slice(choice.base, choice.part, old.type)
+            return builder.reshaped(choice.base, old.type)
+        return builder.extract_slice(choice.base, choice.part, old.type)

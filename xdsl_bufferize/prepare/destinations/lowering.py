@@ -32,11 +32,11 @@ class SplatToFill(RewritePattern):
         self, op: tensor.SplatOp, rewriter: PatternRewriter, /
     ) -> None:
         if is_number(op.input.type):
-            emit = builder_before(op, rewriter)
-            empty = emit.because(_new_tensor(op)).empty(
+            builder = builder_before(op, rewriter)
+            empty = builder.because(_new_tensor(op)).empty(
                 op.result.type, all_sizes(op.result.type, op.dynamicSizes)
             )
-            rewriter.replace(op, (), emit.fill(op.input, empty).results)
+            rewriter.replace(op, (), builder.fill(op.input, empty).results)
 
 
 class AllocTensorToEmpty(RewritePattern):
@@ -66,19 +66,19 @@ class GenerateToGeneric(RewritePattern):
             for o in op.body.walk()
         ):
             return
-        emit, type_ = builder_before(op, rewriter), op.result.type
-        empty = emit.because(_new_tensor(op)).empty(
+        builder, type_ = builder_before(op, rewriter), op.result.type
+        empty = builder.because(_new_tensor(op)).empty(
             type_, all_sizes(type_, op.dynamic_extents)
         )
 
         def element(indices: list[SSAValue]) -> SSAValue:
             last = terminator(op.body.block)
-            rewriter.inline_block(op.body.block, emit.point, indices)
+            rewriter.inline_block(op.body.block, builder.point, indices)
             value = last.operands[0]
             rewriter.erase(last)
             return value
 
-        rewriter.replace(op, (), emit.each_element(empty, element).results)
+        rewriter.replace(op, (), builder.each_element(empty, element).results)
 
 
 class EraseTensorFrees(RewritePattern):

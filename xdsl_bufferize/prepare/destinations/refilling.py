@@ -65,8 +65,8 @@ class FillAgain(RewritePattern):
                 continue
             if index in elements and not self._is_spent_here(op.operands[index], op):
                 self._refilled.add(op)
-                emit = builder_before(op, rewriter)
-                self._refill(op, index, elements[index], emit)
+                builder = builder_before(op, rewriter)
+                self._refill(op, index, elements[index], builder)
                 rewriter.notify_op_modified(op)
 
     def _refill(
@@ -74,26 +74,26 @@ class FillAgain(RewritePattern):
         op: Operation,
         index: int,
         element: SSAValue | Number,
-        emit: TensorBuilder,
+        builder: TensorBuilder,
     ) -> None:
         """Replaces one operand by a new tensor that is filled with `element`."""
         old = op.operands[index]
         if not isinstance(element, SSAValue):
-            element = emit.constant_op(element)
+            element = builder.constant_op(element)
         maker, space = old.owner, self._spaces(op.get_toplevel_object())[old]
         self._shared.add(maker)
         cause = (
             f"{op_name(op)} would have to copy a tensor whose elements are all equal, "
             "so it gets a buffer of its own that is filled instead"
         )
-        anew = emit.because(reason_of(op) or Reason(cause, write=op.location))
+        anew = builder.because(reason_of(op) or Reason(cause, write=op.location))
         if isinstance(maker, tensor.ExtractSliceOp):
             empty = anew.empty(old.type, slice_sizes(maker), space)
         else:
             empty = anew.empty_like(
                 maker.outputs[0] if isinstance(maker, linalg.ops.FillOp) else old, space
             )
-        op.operands[index] = emit.fill(element, empty).results[0]
+        op.operands[index] = builder.fill(element, empty).results[0]
 
     def _element(self, value: SSAValue) -> SSAValue | Number | None:
         """Returns the value of all elements, if the tensor is known to be uniform."""

@@ -22,13 +22,15 @@ class UnshareEmpties(RewritePattern):
             empty = operand.owner
             if type(empty) is not tensor.EmptyOp or type(op) is tensor.DimOp:
                 continue
-            emit = builder_before(op, rewriter)
+            builder = builder_before(op, rewriter)
             if isinstance(op, tensor.ExtractSliceOp):
-                rewriter.replace(op, (), [emit.empty(op.result.type, slice_sizes(op))])
+                rewriter.replace(
+                    op, (), [builder.empty(op.result.type, slice_sizes(op))]
+                )
                 return
             alone = operand.has_one_use() and empty.parent is op.parent
             if not alone and op.next_op is not None:
-                op.operands[index] = emit.empty_like(operand)
+                op.operands[index] = builder.empty_like(operand)
                 rewriter.notify_op_modified(op)
 
 

@@ -27,7 +27,7 @@ _MAX_TESTED_PIECES = 2
 
 
 class _Trait(Flag):
-    """What an op does to the loops that it is in, and what it needs of them."""
+    """Says what an op does to the loops that it is in, and what it needs of them."""
 
     SHORT_ROWS = auto()
     NEEDS_LONG_ROWS = auto()

@@ -96,20 +96,20 @@ def rotate(
     cause = state.decisions[origin].cause if isinstance(origin, Operand) else None
     writer = (made is origin and made.get_user_of_unique_use()) or user
     why = cause.reason() if cause else Reason("", write=writer.location)
-    emit = builder_before(loop.op, rewriter)
+    builder = builder_before(loop.op, rewriter)
     spare = loop.carry(
-        emit.because(replace(why, cause=_SPARE.cause)).empty_like(model, space)
+        builder.because(replace(why, cause=_SPARE.cause)).empty_like(model, space)
     )
-    emit = builder_before(user, rewriter)
-    destination = emit.reshaped(_available(flow, spare, user), made.type)
+    builder = builder_before(user, rewriter)
+    destination = builder.reshaped(_available(flow, spare, user), made.type)
     if not isinstance(origin, Operand):
         rewriter.replace_all_uses_with(origin, destination)
     elif state.decisions[origin].action is Action.COPY:
-        set_operand(origin, emit.because(why).copy_into(made, destination), rewriter)
+        set_operand(origin, builder.because(why).copy_into(made, destination), rewriter)
     else:
         set_operand(origin, destination, rewriter)
-    emit = builder_before(loop.terminator, rewriter)
-    loop.set_next(spare, emit.reshaped(loop.in_tail(leftover), spare.type))
+    builder = builder_before(loop.terminator, rewriter)
+    loop.set_next(spare, builder.reshaped(loop.in_tail(leftover), spare.type))
     flow.rotated.add(fresh)
     _pass_on_through_condition(flow, passed)
 
@@ -150,18 +150,20 @@ def rotate_interior(
         return
     if interior.root in flow.receiver or interior.root in flow.rotated:
         return
-    emit, init = builder_before(loop.op, rewriter), loop.init(argument)
-    start = emit.because(replace(_SPARE, write=insert.location)).empty_like(init, space)
+    builder, init = builder_before(loop.op, rewriter), loop.init(argument)
+    start = builder.because(replace(_SPARE, write=insert.location)).empty_like(
+        init, space
+    )
     high = [
         size - before - width
         for size, before, width in zip(shape, low, inner, strict=True)
     ]
-    for edge in emit.border(shape, low, inner, high):
-        piece = emit.extract_slice(init, edge)
-        start = emit.because(_BORDER).insert_slice(piece, start, edge)
+    for edge in builder.border(shape, low, inner, high):
+        piece = builder.extract_slice(init, edge)
+        start = builder.because(_BORDER).insert_slice(piece, start, edge)
     spare = loop.carry(start)
-    emit = builder_before(empty.op, rewriter)
-    within = emit.extract_slice(_available(flow, spare, empty.op), part, empty.type)
+    builder = builder_before(empty.op, rewriter)
+    within = builder.extract_slice(_available(flow, spare, empty.op), part, empty.type)
     rewriter.replace_all_uses_with(empty, within)
     loop.set_next(spare, insert.dest)
     set_operand(Operand(insert, 1), loop.in_tail(spare), rewriter)
@@ -205,8 +207,8 @@ def copy_back(
                 argument,
             )
     for use in uses:
-        emit = builder_before(use.op, rewriter).because(_COPY_BACK)
-        set_operand(use, emit.copy_into(use.value, loop.in_tail(target)), rewriter)
+        builder = builder_before(use.op, rewriter).because(_COPY_BACK)
+        set_operand(use, builder.copy_into(use.value, loop.in_tail(target)), rewriter)
 
 
 def _is_allocated_in_iteration(flow: LoopBufferFlow, slot: CarriedTensor) -> bool:
