@@ -51,6 +51,7 @@ PASSES = {
         "scalarize-rank-zero-tensors",
         "schedule-for-memory",
         "scf-loop-bufferization-preprocessing",
+        "simplify-sizes",
         "split-public-functions",
         "tile-for-memory",
     ),

@@ -15,9 +15,9 @@ from xdsl_bufferize.value_types.slices import Index
 class FormBuilder:
     """Emits the ops that compute forms at one point. It makes each value only once."""
 
-    def __init__(self, sizes: SymbolicSizes, emit: FoldingBuilder, position: int):
-        """`position` is that of the op before which `emit` inserts."""
-        self._sizes, self.emit, self.bounds = sizes, emit, sizes.bounds(position)
+    def __init__(self, sizes: SymbolicSizes, builder: FoldingBuilder, position: int):
+        """`position` is that of the op before which `builder` inserts."""
+        self._sizes, self.builder, self.bounds = sizes, builder, sizes.bounds(position)
         self._position = position
         self._made: dict[tuple[Linear, Attribute], SSAValue] = {}
 
@@ -33,7 +33,7 @@ class FormBuilder:
         value = self.value(form)
         if self.bounds.interval(form).low >= 0:
             return value
-        return self.emit.value(arith.MaxSIOp(value, self.value(ZERO)))
+        return self.builder.value(arith.MaxSIOp(value, self.value(ZERO)))
 
     def value(self, form: Linear, type_: Attribute = INDEX) -> SSAValue:
         if (form, type_) not in self._made:
@@ -41,17 +41,17 @@ class FormBuilder:
         return self._made[form, type_]
 
     def _build(self, form: Linear, type_: Attribute) -> SSAValue:
-        emit = self.emit
+        builder = self.builder
         if not form.terms:
             assert isa(type_, IndexType | IntegerType)
             bits = 64 if isinstance(type_, IndexType) else type_.bitwidth
             half = 1 << (bits - 1)
             wrapped = (form.constant + half) % (2 * half) - half
-            return emit.constant_op(IntegerAttr(wrapped, type_))
+            return builder.constant_op(IntegerAttr(wrapped, type_))
         if len(form.symbols) == 1 and form == monomial(form.symbols):
             return self._unknown(form.symbols[0], type_)
         if type_ != INDEX:
-            return emit.value(arith.IndexCastOp(self.value(form), type_))
+            return builder.value(arith.IndexCastOp(self.value(form), type_))
         symbol, coefficient = form.terms[-1]
         rest = Linear(form.constant, form.terms[:-1])
         if rest != ZERO:
@@ -61,21 +61,21 @@ class FormBuilder:
         else:
             factors = symbol.factors
             kind, parts = arith.MuliOp, (monomial(factors[:-1]), monomial(factors[-1:]))
-        return emit.value(kind(self.value(parts[0]), self.value(parts[1])))
+        return builder.value(kind(self.value(parts[0]), self.value(parts[1])))
 
     def _unknown(self, symbol: Symbol, type_: Attribute) -> SSAValue:
         value, axis, operands = self._sizes.definition(symbol)
         own_type = value.type if axis is None else INDEX
         if type_ != own_type:
             own = self.value(monomial([symbol]), own_type)
-            return self.emit.value(arith.IndexCastOp(own, type_))
+            return self.builder.value(arith.IndexCastOp(own, type_))
         if axis is not None:
             kind = tensor.DimOp if is_tensor(value.type) else memref.DimOp
-            return self.emit.value(kind(value, self.value(Linear(axis))))
+            return self.builder.value(kind(value, self.value(Linear(axis))))
         if not operands:
             return value
         assert isinstance(value, OpResult)
         built = list(map(self.value, operands, value.op.operand_types))
         copy = value.op.clone_without_regions()
         copy.operands = built
-        return self.emit.value(copy)
+        return self.builder.value(copy)

@@ -11,11 +11,15 @@ from typing import NamedTuple, TypeAlias
 from xdsl.dialects import bufferization, memref, scf, tensor
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from xdsl_bufferize.dialects.memref import ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
 from xdsl_bufferize.interfaces.effects import Alias, New, Share, Write
 from xdsl_bufferize.ir.queries import (
     CASTS,
+    block_of,
+    constant_of,
     defining_op,
+    few_users,
     given_size,
     groups_of,
     padding,
@@ -75,6 +79,8 @@ def size_rule(value: SSAValue, axis: int) -> SizeRule | None:
             return [[join_indices(static, op.operands[1:])[axis]]]
         case tensor.ReshapeOp() if type(op.shape.owner) is tensor.FromElementsOp:
             return [[op.shape.owner.operands[axis]]]
+        case ReshapeOp() if (stored := _stored_at(op.shape, axis)) is not None:
+            return [[stored]]
         case tensor.PadOp():
             low, high = padding(op)
             return [[low[axis]], [high[axis]], [Dimension(op.source, axis)]]
@@ -88,6 +94,29 @@ def size_rule(value: SSAValue, axis: int) -> SizeRule | None:
         case _:
             pass
     return None
+
+
+def _stored_at(shape: SSAValue, index: int) -> SSAValue | None:
+    """
+    An entry of a reshape's list of sizes, if just one store before it can write that.
+    """
+    users = few_users(shape) or []
+    stores = [op for op in users if type(op) is memref.StoreOp and op.memref is shape]
+    others = [
+        op for op in users if op not in stores and type(op) is not memref.DeallocOp
+    ]
+    is_private = isinstance(shape.owner, memref.AllocOp | memref.AllocaOp)
+    if not is_private or len(others) != 1 or others[0].parent is not block_of(shape):
+        return None
+    entries = {constant_of(store.indices[0]): store for store in stores}
+    if None in entries or len(entries) < len(stores) or index not in entries:
+        return None
+    earlier = others[0].prev_op
+    for _ in range(_MAX_LINKS):
+        if earlier is None or earlier is entries[index]:
+            break
+        earlier = earlier.prev_op
+    return entries[index].value if earlier is entries[index] else None
 
 
 def shape_origins(value: SSAValue) -> list[SSAValue]:

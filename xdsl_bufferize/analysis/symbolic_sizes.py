@@ -323,6 +323,14 @@ class SymbolicSizes:
         """The position from which on the form can be computed."""
         return max((self._unknowns[each].known_at for each in form.symbols), default=0)
 
+    def is_made_of_sizes(self, form: Linear) -> bool:
+        """Whether it follows from the sizes of tensors and memrefs alone."""
+        return all(
+            unknown.axis is not None
+            or (unknown.cost > 0 and all(map(self.is_made_of_sizes, unknown.operands)))
+            for unknown in map(self._unknowns.__getitem__, form.symbols)
+        )
+
     def definition(
         self, symbol: Symbol
     ) -> tuple[SSAValue, int | None, Sequence[Linear]]:

@@ -6,11 +6,8 @@ from xdsl.ir import SSAValue
 
 from xdsl_bufferize.analysis.size_guesses import guessed_elements
 from xdsl_bufferize.ir.queries import defining_op
-from xdsl_bufferize.ir.views import TENSOR_VIEW_TYPES
 from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of
-
-VIEWS = TENSOR_VIEW_TYPES
 
 
 def nominal_bytes(value: SSAValue) -> int:

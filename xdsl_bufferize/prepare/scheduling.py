@@ -11,7 +11,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
-from xdsl_bufferize.prepare.footprints import VIEWS, nominal_bytes
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
+from xdsl_bufferize.prepare.footprints import nominal_bytes
 from xdsl_bufferize.prepare.memory_profile import MemoryGraph, Task
 from xdsl_bufferize.prepare.motion import Motion
 from xdsl_bufferize.value_types.shaped import is_tensor
@@ -126,7 +127,8 @@ def _orders(graph: MemoryGraph) -> Iterator[_Order]:
 
 def _makes_tensor(op: Operation) -> bool:
     return (
-        any(is_tensor(result.type) for result in op.results) and type(op) not in VIEWS
+        any(is_tensor(result.type) for result in op.results)
+        and op.name not in TENSOR_VIEWS
     )
 
 

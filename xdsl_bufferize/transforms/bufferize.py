@@ -95,32 +95,55 @@ class BufferizePass(CheckedPass):
         read_limits(self.memory_limit)
 
     def steps(self) -> tuple[CheckedPass, ...]:
-        return (
-            ConvertElementwiseToLinalgPass(into_operands=False),
-            *([InlineTensorCallsPass()] if self.inline else []),
+        steps: list[CheckedPass] = [ConvertElementwiseToLinalgPass(into_operands=False)]
+        if self.inline:
+            steps.append(InlineTensorCallsPass())
+        steps += [
             SplitPublicFunctionsPass(),
             MaterializeAliasedResultsPass(),
             ScalarizeRankZeroTensorsPass(),
             ComposeSlicesPass(),
-            *self._ordering_steps(),
+        ]
+        # Code that only an option needs is imported only then, for a quicker start.
+        if self.fuse or self.static_memory or self.memory_limit is not None:
+            from .simplify_sizes import SimplifySizesPass
+
+            # Fusion, tiling and the planner all need sizes and bounds to be known
+            # early.
+            steps.append(SimplifySizesPass())
+        if self.fuse:
+            from .fuse_tensor_ops import FuseTensorOpsPass
+            from .schedule_for_memory import ScheduleForMemoryPass
+
+            # Tiling joins ops that are next to each other, so it follows the schedule.
+            steps += [FuseTensorOpsPass(), ScheduleForMemoryPass(), self._tiling()]
+        else:
+            steps.append(HoistConflictingReadsPass())
+        steps += [
             ChooseDestinationsPass(),
             RotateLoopBuffersPass(),
             OneShotBufferizePass(**asdict(BUFFERIZE_SETTINGS)),
             ForwardUnchangedBuffersPass(),
             DropEquivalentBufferResultsPass(),
-            *self._placing_steps(),
-            BufferDeallocationPipelinePass(private_function_dynamic_ownership=True),
+        ]
+        if self.static_memory:
+            from .assign_static_memory import AssignStaticMemoryPass
+
+            steps.append(AssignStaticMemoryPass(memory_limit=self.memory_limit))
+        else:
+            steps += [
+                PromoteBuffersToStackPass(
+                    max_alloc_size_in_bytes=8,
+                    max_rank_of_allocated_memref=0,
+                    max_total_bytes=1024,
+                ),
+                PlanMemoryPass(arena=self.arena, memory_limit=self.memory_limit),
+            ]
+        # Buffers are freed last, once planning has moved and merged them.
+        steps.append(
+            BufferDeallocationPipelinePass(private_function_dynamic_ownership=True)
         )
-
-    # Code that only an option needs is imported only then, for a quicker start.
-
-    def _ordering_steps(self) -> tuple[CheckedPass, ...]:
-        if not self.fuse:
-            return (HoistConflictingReadsPass(),)
-        from .fuse_tensor_ops import FuseTensorOpsPass
-        from .schedule_for_memory import ScheduleForMemoryPass
-
-        return FuseTensorOpsPass(), ScheduleForMemoryPass(), self._tiling()
+        return tuple(steps)
 
     def _tiling(self) -> "TileForMemoryPass":
         from .tile_for_memory import TileForMemoryPass
@@ -129,20 +152,6 @@ class BufferizePass(CheckedPass):
             arena=self.arena,
             static_memory=self.static_memory,
             memory_limit=self.memory_limit,
-        )
-
-    def _placing_steps(self) -> tuple[CheckedPass, ...]:
-        if self.static_memory:
-            from .assign_static_memory import AssignStaticMemoryPass
-
-            return (AssignStaticMemoryPass(memory_limit=self.memory_limit),)
-        return (
-            PromoteBuffersToStackPass(
-                max_alloc_size_in_bytes=8,
-                max_rank_of_allocated_memref=0,
-                max_total_bytes=1024,
-            ),
-            PlanMemoryPass(arena=self.arena, memory_limit=self.memory_limit),
         )
 
     def run(self, ctx: Context, module: ModuleOp) -> None:

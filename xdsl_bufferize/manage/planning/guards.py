@@ -237,7 +237,7 @@ def _deciding_values(block: Block) -> Sequence[SSAValue]:
 
 def _will_run(block: Block, deciding: list[Linear], forms: FormBuilder) -> Flag:
     """Emits the test of whether a block of an `scf.if` or `scf.for` will run."""
-    op, builder = block.parent_op(), forms.emit
+    op, builder = block.parent_op(), forms.builder
     types = (value.type for value in _deciding_values(block))
     values = list(map(forms.value, deciding, types))
     if isinstance(op, scf.IfOp):

@@ -26,6 +26,7 @@ from xdsl_bufferize.analysis.memrefs.call_summaries import analyze_functions
 from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.calls import CallGraph
+from xdsl_bufferize.ir.failures import is_size_check
 from xdsl_bufferize.ir.queries import block_of, visits_each_once
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS, may_be_skipped
 from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
@@ -188,9 +189,14 @@ class Lifetimes:
         return [
             at
             for op, at in self.flow.start.items()
-            if type(op) is func.CallOp
-            or (type(op) is cf.AssertOp and self.sizes.of(op.arg).value != 1)
+            if type(op) is func.CallOp or (type(op) is cf.AssertOp and self._guards(op))
         ]
+
+    def _guards(self, assertion: cf.AssertOp) -> bool:
+        """
+        Only an invalid program fails a size check, and none fails a true assertion.
+        """
+        return not is_size_check(assertion) and self.sizes.of(assertion.arg).value != 1
 
     def is_carried(self, value: SSAValue) -> bool:
         """Whether a later iteration of a loop around an allocation may still see it."""

@@ -82,7 +82,7 @@ class OpenLayout:
     """Emits the offsets and the size of an arena, once each."""
 
     def __init__(self, forms: FormBuilder, alignment: int) -> None:
-        self._forms, self._builder, self._alignment = forms, forms.emit, alignment
+        self._forms, self._builder, self._alignment = forms, forms.builder, alignment
         self._sizes: dict[Linear, SSAValue] = {}
         self._bytes: dict[Extent, Index] = {}
         self._sums: dict[tuple[Index, Index], Index] = {}

@@ -37,7 +37,7 @@ from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.ir.queries import op_name
 from xdsl_bufferize.ir.reasons import Reason, plain_location
 from xdsl_bufferize.ir.tiled_loops import mark_tiled_loop
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.tiling.groups import Member
 from xdsl_bufferize.prepare.tiling.measures import item_bytes
 from xdsl_bufferize.prepare.tiling.planning import PlannedLoop
@@ -191,7 +191,7 @@ class LoopEmitter:
 
     def _check_sizes(self, member: Member) -> None:
         """No tile would notice that an operand has too many rows, or too few."""
-        emit, op = self._outside, member.op
+        builder, op = self._outside, member.op
         value, measured = member.tiling.measure(op)
         axis, step = measured.dimension, measured.step
         for number, rows in member.tiling.operands.items():
@@ -204,20 +204,22 @@ class LoopEmitter:
             if not rows.is_exact and spare.value is not None and spare.value > 0:
                 continue
             predicate, steps = "eq" if rows.is_exact else "sge", self._steps(member)
-            needed = emit.add(emit.multiply(steps, rows.step), rows.offset + rows.halo)
-            fits = emit.compare(predicate, self._index(have), needed)
+            needed = builder.add(
+                builder.multiply(steps, rows.step), rows.offset + rows.halo
+            )
+            fits = builder.compare(predicate, self._index(have), needed)
             if not rows.is_exact:
-                fits = emit.either(fits, emit.compare("eq", steps, 0))
+                fits = builder.either(fits, builder.compare("eq", steps, 0))
             message = (
                 f"the sizes of operand {number} of {op_name(op)} do not fit the others"
             )
-            require(emit, fits, Failure.SIZE, message)
+            require(builder, fits, Failure.SIZE, message)
 
     def _beats_in_iteration(self, end: Index) -> Index:
         """
         If a row has no bound on its bytes, the tiles get as many rows as then fit.
         """
-        plan, emit, in_beat = self._plan, self._outside, ZERO
+        plan, builder, in_beat = self._plan, self._outside, ZERO
         for each in plan.loop.tensors_at_peak():
             assert isinstance(each, OpResult)
             if (rows := self._group.rows_of(each)) is not None:
@@ -228,13 +230,13 @@ class LoopEmitter:
         if self._sizes.is_bounded(in_beat):
             return plan.beats
         room = plan.room if plan.is_nested else plan.loop.tile_bytes(plan.beats)
-        fitting = emit.quotient(room, emit.maximum(self._index(in_beat), 1))
-        return emit.maximum(emit.minimum(fitting, end), 1)
+        fitting = builder.quotient(room, builder.maximum(self._index(in_beat), 1))
+        return builder.maximum(builder.minimum(fitting, end), 1)
 
     def _new(
-        self, emit: TensorBuilder, like: SSAValue, sizes: Sequence[Index]
+        self, builder: TensorBuilder, like: SSAValue, sizes: Sequence[Index]
     ) -> SSAValue:
-        return emit.empty(_type_with(like, sizes), sizes)
+        return builder.empty(_type_with(like, sizes), sizes)
 
     def _output_init(self, output: OpResult) -> SSAValue:
         if self._group.members[output.op].accumulates:
@@ -244,11 +246,11 @@ class LoopEmitter:
         cause = (
             f"the result of {op_name(output.op)} leaves its tiled loop, so it is whole"
         )
-        emit = copy(self._outside)
-        emit.location = Reason(cause, write=output.op.location).at(
+        builder = copy(self._outside)
+        builder.location = Reason(cause, write=output.op.location).at(
             plain_location(output.op)
         )
-        return emit.empty(output.type, self._all_sizes(output))
+        return builder.empty(output.type, self._all_sizes(output))
 
     def _carried_init(self, value: OpResult) -> SSAValue:
         """No window reaches before row 0, so the first rows need no contents."""
@@ -268,10 +270,10 @@ class LoopEmitter:
         return unit_slice(offsets, self._sizes_with(value, axis, count))
 
     def _run(self, member: Member) -> None:
-        op, tiling, emit = member.op, member.tiling, self._inside
+        op, tiling, builder = member.op, member.tiling, self._inside
         operands = [self._whole.get(value, value) for value in op.operands]
         if not member.rate:
-            made = emit.insert(op.clone())
+            made = builder.insert(op.clone())
             made.operands = operands
             self._whole.update(zip(op.results, made.results, strict=True))
             return
@@ -294,7 +296,7 @@ class LoopEmitter:
             sizes[result] = self._sizes_with(result, rows.dimension, count)
         types = [_type_with(r, sizes[r]) if r in sizes else r.type for r in op.results]
         tile = Tile(
-            op, operands, types, steps.first, steps.count, sizes.__getitem__, emit
+            op, operands, types, steps.first, steps.count, sizes.__getitem__, builder
         )
         for result, new in zip(op.results, tiling.build(tile), strict=True):
             if member.accumulates:
@@ -314,7 +316,7 @@ class LoopEmitter:
         self, value: SSAValue, rows: Rows, course: Course, steps: Range
     ) -> tuple[SSAValue, Index]:
         """The slice of an operand that these steps take, and how many rows it has."""
-        emit, axis = self._inside, rows.dimension
+        builder, axis = self._inside, rows.dimension
         wanted = self._course_of_rows(value, rows, course)
         taken = self._ranges.of(wanted) if rows.clipped else self._taken(rows, steps)
         made = self._made.get(value)
@@ -327,29 +329,31 @@ class LoopEmitter:
         elif value in self._windows:
             assert isinstance(value, OpResult)
             behind = self._group.history[value] + wanted.lead - made.course.lead
-            source, start = self._windows[value], emit.add(taken.skipped, behind)
+            source, start = self._windows[value], builder.add(taken.skipped, behind)
         elif not rows.halo and not rows.partial and wanted == made.course:
             type_ = _type_with(value, self._sizes_with(value, axis, taken.count))
-            return emit.cast(made.tile, type_), taken.count
+            return builder.cast(made.tile, type_), taken.count
         else:
-            start = emit.subtract(taken.first, made.rows.first) if rows.offset else 0
+            start = builder.subtract(taken.first, made.rows.first) if rows.offset else 0
             source, start = made.tile, self._unless_empty(taken, start)
         part = self._part(value, axis, start, taken.count)
-        return emit.extract_slice(source, part), taken.count
+        return builder.extract_slice(source, part), taken.count
 
     def _taken(self, rows: Rows, steps: Range) -> Range:
-        emit = self._inside
-        first, count, skipped = (emit.multiply(n, rows.step) for n in steps.numbers)
+        builder = self._inside
+        first, count, skipped = (builder.multiply(n, rows.step) for n in steps.numbers)
         if rows.halo:
-            count = self._unless_empty(steps, emit.add(count, rows.halo))
-        return Range(emit.add(first, rows.offset), count, skipped, steps.may_be_empty)
+            count = self._unless_empty(steps, builder.add(count, rows.halo))
+        return Range(
+            builder.add(first, rows.offset), count, skipped, steps.may_be_empty
+        )
 
     def _unless_empty(self, rows: Range, number: Index) -> Index:
         """The offsets and sizes of an empty tile could otherwise be out of bounds."""
         if not rows.may_be_empty or number == 0:
             return number
-        emit = self._inside
-        return emit.select(emit.compare("sgt", rows.count, 0), number, 0)
+        builder = self._inside
+        return builder.select(builder.compare("sgt", rows.count, 0), number, 0)
 
     def _remade(
         self, blank: Operation, like: SSAValue, axis: int, count: Index
@@ -364,20 +368,27 @@ class LoopEmitter:
 
     def _slide_window(self, value: OpResult) -> None:
         """Puts the new rows behind the carried ones, and carries the last ones on."""
-        emit, axis, made = self._inside, self._axis(value), self._made[value]
+        builder, axis, made = self._inside, self._axis(value), self._made[value]
         history = self._group.history[value]
         advance = self._outside.multiply(self._step, made.course.rate)
         sizes = self._sizes_with(value, axis, self._outside.add(advance, history))
-        window = self._new(emit.because(_WINDOW), value, sizes)
-        start = emit.add(made.rows.skipped, history)
+        window = self._new(builder.because(_WINDOW), value, sizes)
+        start = builder.add(made.rows.skipped, history)
         fresh = self._part(value, axis, start, made.rows.count)
-        window = emit.because(_WINDOW).insert_slice(made.tile, window, fresh)
-        emit, earliest = emit.because(_CARRIED), self._part(value, axis, 0, history)
-        window = self._windows[value] = emit.insert_slice(
+        window = builder.because(_WINDOW).insert_slice(made.tile, window, fresh)
+        builder, earliest = (
+            builder.because(_CARRIED),
+            self._part(value, axis, 0, history),
+        )
+        window = self._windows[value] = builder.insert_slice(
             self._carried[value], window, earliest
         )
-        latest = emit.extract_slice(window, self._part(value, axis, advance, history))
-        self._carried[value] = emit.insert_slice(latest, self._carried[value], earliest)
+        latest = builder.extract_slice(
+            window, self._part(value, axis, advance, history)
+        )
+        self._carried[value] = builder.insert_slice(
+            latest, self._carried[value], earliest
+        )
 
     def _next_output(self, output: OpResult) -> SSAValue:
         if (made := self._made.get(output)) is None:
@@ -393,7 +404,6 @@ def _type_with(like: SSAValue, sizes: Sequence[Index]) -> TensorType:
 
 def _blank_behind(value: SSAValue) -> Operation | None:
     """The `tensor.empty` or `linalg.fill` that the value is, or is a view of."""
-    while type(op := value.owner) in VIEWS:
-        assert isinstance(op, Operation)
+    while isinstance(op := value.owner, Operation) and op.name in TENSOR_VIEWS:
         value = op.operands[0]
     return op if isinstance(op, tensor.EmptyOp | FillOp) else None

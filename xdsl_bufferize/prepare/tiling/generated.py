@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.ir.queries import is_empty
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.memory_profile import is_remade
 from xdsl_bufferize.value_types.shaped import is_tensor
 
@@ -51,7 +51,7 @@ def generated_ops(
 def _computes_each_element_apart(op: Operation) -> bool:
     if (view := structured(op)) is not None:
         return IteratorType.REDUCTION not in view.iterator_types
-    return type(op) in (*VIEWS, GenerateOp)
+    return op.name in TENSOR_VIEWS or type(op) is GenerateOp
 
 
 def give_each_reader_its_own(

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from xdsl_bufferize.interfaces.tiling import Rows, Tiling
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.memory_profile import Task
 from xdsl_bufferize.prepare.tiling.measures import FunctionSizes
 
@@ -201,7 +201,7 @@ class _Growth:
         A view of a whole tensor costs nothing, but a view of a tile may be copied.
         """
         place = self._place
-        views = [task for task in self._tasks if type(task.op) in VIEWS]
+        views = [task for task in self._tasks if task.op.name in TENSOR_VIEWS]
         for task in views:
             is_member = isinstance(place.get(task.op), _Choice)
             if is_member and not self._choice_behind(task.op.operands[0]):

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xdsl_bufferize.interfaces.tiling import Rows
 from xdsl_bufferize.ir.queries import tensor_operands
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.memory_profile import Holding, Task, holdings, live_bytes
 from xdsl_bufferize.prepare.tiling.groups import Group
 from xdsl_bufferize.prepare.tiling.measures import Measures, Shape, item_bytes
@@ -144,7 +144,7 @@ class Loop:
         # A view of the input would go on reading the tensor that has been replaced.
         users = (use.operation for use in value.uses)
         is_viewed = any(
-            type(user) in VIEWS and user not in group.members for user in users
+            user.name in TENSOR_VIEWS and user not in group.members for user in users
         )
         return bool(readers) and not is_viewed
 

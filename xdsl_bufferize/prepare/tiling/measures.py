@@ -20,8 +20,8 @@ from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.tiling import Tiling
 from xdsl_bufferize.ir.queries import tensor_operands
 from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.models.registry import model_of
-from xdsl_bufferize.prepare.footprints import VIEWS
 from xdsl_bufferize.prepare.memory_profile import is_remade
 from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.linear import Linear
@@ -189,7 +189,7 @@ class Measures:
         return self._cycles[op]
 
     def _estimate(self, op: Operation) -> float:
-        if type(op) in VIEWS:
+        if op.name in TENSOR_VIEWS:
             return 0
         if isinstance(op, Attention):
             terms = prod(self._attention_loops(op).values())

@@ -6,7 +6,7 @@ from xdsl.ir import OpResult
 
 from xdsl_bufferize.dialects.front_ends import Attention
 from xdsl_bufferize.ir.queries import tensor_operands
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.tiling.groups import Group, Member
 from xdsl_bufferize.prepare.tiling.measures import Measures, item_bytes
 
@@ -30,7 +30,9 @@ class Overheads:
     def __init__(self, group: Group, measures: Measures, is_hosted: bool) -> None:
         """`is_hosted` says that the code may run on threads, and packs its factors."""
         self._group, self._measures, self._is_hosted = group, measures, is_hosted
-        self._working = [m for m in group.members.values() if type(m.op) not in VIEWS]
+        self._working = [
+            m for m in group.members.values() if m.op.name not in TENSOR_VIEWS
+        ]
         self.cycles = sum(measures.cycles(member.op) for member in self._working)
         """The time of the group's ops without a loop."""
         self._each_trip = sum(map(self._of_one_trip, self._working))

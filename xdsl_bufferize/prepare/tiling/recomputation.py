@@ -23,7 +23,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.ir.reasons import Reason, plain_location
-from xdsl_bufferize.prepare.footprints import VIEWS
+from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.memory_profile import Task, holdings, live_bytes
 from xdsl_bufferize.prepare.tiling.planning import BlockPlanner
 from xdsl_bufferize.prepare.tiling.remarks import recomputation_remark
@@ -207,7 +207,8 @@ class Recomputation:
         def current(value: SSAValue, point: InsertPoint) -> SSAValue:
             """An early view of a tensor that is made again is made again too."""
             view = value.owner
-            if value not in copies and view in early and type(view) in VIEWS:
+            is_view = isinstance(view, Operation) and view.name in TENSOR_VIEWS
+            if is_view and view in early and value not in copies:
                 assert isinstance(view, Operation)
                 if (source := current(view.operands[0], point)) is not view.operands[0]:
                     again = view.clone({view.operands[0]: source})
