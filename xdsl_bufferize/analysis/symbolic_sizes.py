@@ -45,7 +45,7 @@ from xdsl_bufferize.value_types.slices import Index
 _T = TypeVar("_T")
 _MAX_DEPTH = 40
 """The computation of one size is followed back through this many ops."""
-_MAX_COST = 12
+_MAX_COST = 24
 """An unknown is computed again only if that takes at most this many ops."""
 _MAX_SYMBOLS = 12
 """A form with more unknowns than this becomes one unknown itself."""
@@ -173,13 +173,19 @@ class SymbolicSizes:
         key: Hashable = op.name, value.type, op.operand_types, attributes, operands
         symbols = (symbol for form in operands for symbol in form.symbols)
         cost = 1 + sum(self._unknowns[symbol].cost for symbol in symbols)
-        if cost <= _MAX_COST and not may_trap(op):
+        if cost <= _MAX_COST and not self._may_trap(op, operands):
             known_at = max(map(self.known_at, operands), default=0)
             return self._symbol(key, Unknown(value, known_at, None, operands, cost))
         earlier = self._symbols.get(key)
         if earlier and not self.is_visible(self._unknowns[earlier].value, position):
             key = value, None
         return self._symbol(key, Unknown(value, position, None, operands))
+
+    def _may_trap(self, op: Operation, operands: Sequence[Linear]) -> bool:
+        """A division is safe anywhere if its divisor is positive in any case."""
+        if isinstance(op, arith.DivUIOp | arith.DivSIOp | arith.CeilDivSIOp):
+            return self.bounds(0).interval(operands[1]).low <= 0
+        return may_trap(op)
 
     def is_visible(self, value: SSAValue, position: int) -> bool:
         """Whether an op at this position can surely use the value."""

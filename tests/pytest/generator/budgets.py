@@ -56,7 +56,8 @@ def eagerly_tiled(original, choice):
         "_MOST_IN_TILES": choice.choice([200, 800, 3000]),
         "_LEAST_SAVING": 16,
         "_FREE": 1000,
-        "_GUESSES": (12, 48),
+        "_SHORT": 12,
+        "_LONG": choice.choice([12, 48]),
     }
     with ExitStack() as stack:
         for name, value in settings.items():

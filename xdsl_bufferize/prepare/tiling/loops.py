@@ -252,6 +252,13 @@ class Loop:
                 high = middle - 1
         return self._evened(low)
 
+    def smallest_cheap_tile(self, beats: int, share: float) -> int:
+        """Halves a tile for as long as the loop adds at most this share to the time."""
+        most = share * self.overheads.cycles - self.overheads.saved
+        while beats > 1 and self.overhead(beats // 2) <= most:
+            beats //= 2
+        return beats
+
     def _evened(self, beats: int) -> int:
         """
         Tiles that divide the rows have static sizes, and whole kernels waste none.

@@ -7,27 +7,30 @@ are held across the peak are computed again later.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isqrt
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.queries import all_ops
 from xdsl_bufferize.ir.reasons import plain_location
+from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
 from xdsl_bufferize.prepare.footprints import nominal_bytes
 from xdsl_bufferize.prepare.tiling.emitting import LoopEmitter
 from xdsl_bufferize.prepare.tiling.generated import give_each_reader_its_own
+from xdsl_bufferize.prepare.tiling.measures import FunctionSizes
 from xdsl_bufferize.prepare.tiling.planners import Planners
 from xdsl_bufferize.prepare.tiling.planning import MAX_NESTING, BlockPlanner, Fit, Goal
 from xdsl_bufferize.prepare.tiling.recomputation import Recomputation
 from xdsl_bufferize.prepare.tiling.remarks import peak_remark
 from xdsl_bufferize.prepare.unused import erase_unused
-from xdsl_bufferize.value_types.shaped import is_static, is_tensor
+from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor, shape_of
 
 _MOST_IN_TILES = 4_000_000
 """With no target, the tiles of a loop take at most this many bytes together."""
@@ -38,11 +41,13 @@ _PRECISION = 15 / 16
 """The search for the lowest peak ends when it is known to within this factor."""
 _MAX_ROUNDS = 6
 """So many peaks are lowered by recomputation, one after another."""
-_GUESSES = (256, 1 << 13)
+_SHORT, _LONG = 256, 8192
 """
-An open size counts as each of these in turn. The second finds the tensors that grow
-faster than the inputs do, such as the scores of attention.
+A single open size counts as long. Several count as short, and then once more as long,
+which finds the tensors that outgrow the inputs, such as the scores of attention.
 """
+_OUTGROWN = 4
+"""In that second look, the peak is lowered by this factor at a time."""
 
 
 class LowerPeaks(ModulePattern):
@@ -54,23 +59,34 @@ class LowerPeaks(ModulePattern):
         """The estimate of the highest function's peak, before and after."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
-        largest, is_open = _largest_tensor(module)
+        types = {r.type: r for op in all_ops(module) for r in op.results}
+        tensors = [result for type_, result in types.items() if is_tensor(type_)]
+        is_open = not all(is_static(each.type) for each in tensors)
+        largest = max(map(nominal_bytes, tensors), default=0)
         if not is_open and self._target is None and largest <= _LEAST_SAVING // 2:
             return
-        for guess in _GUESSES if is_open and self._target is None else _GUESSES[:1]:
-            work = _Work(module, rewriter, guess, self._static_memory, self._target)
-            work.run()
-            self.has_changed |= work.has_changed
-            self.first_peak, self.peak = work.first_peak, work.peak
+        has_several = is_open and _has_several_open_sizes(module)
+        guess = _SHORT if has_several else _LONG
+        work = _Work(module, rewriter, guess, self._static_memory, self._target)
+        work.run()
+        if has_several and self._target is None:
+            replace(work, guess=_LONG).tile_what_outgrows()
+        self.has_changed = work.has_changed
+        self.first_peak, self.peak = work.first_peak, work.peak
 
 
-def _largest_tensor(module: ModuleOp) -> tuple[int, bool]:
-    """The bytes of the largest static result, and whether any result has open sizes."""
-    types = {
-        t: r for op in all_ops(module) for r in op.results if is_tensor(t := r.type)
-    }
-    sizes = [nominal_bytes(value) for type_, value in types.items() if is_static(type_)]
-    return max(sizes, default=0), len(sizes) < len(types)
+def _has_several_open_sizes(module: ModuleOp) -> bool:
+    """Whether some tensor has open sizes that may differ from each other."""
+    for function in (op for op in all_ops(module) if isinstance(op, FuncOp)):
+        sizes = FunctionSizes(function, _LONG)
+        for op in all_ops(function):
+            for result in op.results:
+                if is_tensor(result.type) and is_ranked(result.type):
+                    axes = range(len(shape_of(result.type)))
+                    forms = (sizes.form(result, axis) for axis in axes)
+                    if len({each for form in forms for each in form.symbols}) > 1:
+                        return True
+    return False
 
 
 @dataclass
@@ -101,6 +117,17 @@ class _Work:
         for root in self._planners.outermost():
             self.peak = max(self.peak, root.peak)
             self._remark_on_peak(root)
+
+    def tile_what_outgrows(self) -> None:
+        """Looks into each tiled loop, and then at what is left outside of them."""
+        self._survey()
+        loops = [op for op in all_ops(self.module) if is_tiled_loop(op)]
+        outer = (op for op in loops if not is_tiled_loop(op.parent_op()))
+        bodies = [self._planners.of(op.regions[0].block) for op in outer]
+        self._emit([(body, _without_squares(body)) for body in bodies])
+        self._emit(
+            [(root, _without_squares(root)) for root in self._planners.outermost()]
+        )
 
     def _survey(self) -> None:
         room = min(_MOST_IN_TILES, self.target or _MOST_IN_TILES)
@@ -191,6 +218,8 @@ class _Work:
             obstacle, remedy = "That is within the limit, so no more is done", ""
         else:
             obstacle, remedy = "Neither tiling nor recomputation lowers it further", ""
+        if planner.measures.sizes.has_guessed:
+            obstacle += f". An open size counts as {self.guess} here"
         remark = peak_remark(planner, obstacle, remedy)
         function.location = remark.at(plain_location(function))
 
@@ -212,6 +241,20 @@ def _lowest_for_free(planner: BlockPlanner, target: int | None) -> _Reached:
     if target is not None and target < planner.peak:
         highest = target
     return _lowest(planner, partial(_free_fit, planner), 0, highest)
+
+
+def _without_squares(planner: BlockPlanner) -> _Reached:
+    """Tiles the tensors that have two long dimensions, even if that costs time."""
+    best = _Reached(planner.peak, Fit())
+    shapes = (planner.measures.shape(value) for value in planner.lives)
+    if not any(sum(size >= _LONG for size in shape) > 1 for shape in shapes):
+        return best
+    while best.peak > _LONG * _LONG:
+        target = best.peak // _OUTGROWN
+        if (found := planner.fit(Goal(target, _MOST_IN_TILES))) is None:
+            break
+        best = _Reached(target, found)
+    return best
 
 
 def _nearest(planner: BlockPlanner, target: int) -> _Reached:

@@ -73,6 +73,7 @@ class FunctionSizes:
         self.function, self.guess = function, guess
         self._shapes: dict[SSAValue, Shape] = {}
         self._tilings: dict[Operation, Sequence[Tiling]] = {}
+        self.has_guessed = False
         self.work = cache(_work_of)
 
     @cached_property
@@ -103,6 +104,10 @@ class FunctionSizes:
     def shape(self, value: SSAValue) -> Shape:
         if value not in self._shapes:
             static = shape_of(value.type) if is_ranked(value.type) else (self.guess,)
+            axes = (axis for axis, size in enumerate(static) if size is None)
+            self.has_guessed |= not all(
+                self.is_bounded(self.form(value, n)) for n in axes
+            )
             self._shapes[value] = tuple(
                 self.typical.typical(self.form(value, axis)) if size is None else size
                 for axis, size in enumerate(static)

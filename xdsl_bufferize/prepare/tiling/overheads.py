@@ -42,7 +42,8 @@ class Overheads:
             )
         made = (r for member in self._working for r in member.op.results)
         sizes = (measures.bytes(r) for r in made if r not in group.outputs)
-        self._saved = _MISS_CYCLES * sum(size for size in sizes if size > _CACHE_BYTES)
+        self.saved = _MISS_CYCLES * sum(size for size in sizes if size > _CACHE_BYTES)
+        """The cycles that the tiles save by staying in the cache."""
 
     def _row(self, tensor: OpResult) -> float:
         rows = self._group.rows_of(tensor)
@@ -70,7 +71,7 @@ class Overheads:
             cycles = self._measures.cycles(member.op)
             shared += trips * _on_two_threads(cycles / trips) - _on_two_threads(cycles)
         # Two threads halve the whole time, so what they lose counts double.
-        return alone + max(2 * shared, 0) - self._saved
+        return alone + max(2 * shared, 0) - self.saved
 
     def _of_short_rows(self, member: Member, beats: int) -> float:
         """

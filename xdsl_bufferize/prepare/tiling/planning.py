@@ -39,6 +39,7 @@ _LOWER = 7 / 8
 """A further cut is worth trying if it holds at most this share of the last one."""
 _CHEAP = 1 / 100
 """If a loop adds at most this share to its ops' time, no longer loop is tried."""
+_CHEAP_IF_OPEN = 3 / 100
 
 
 class Goal(NamedTuple):
@@ -231,8 +232,12 @@ class BlockPlanner:
                     continue
                 if (beats := loop.largest_tile(room)) is None:
                     too_large.append((loop, room))
-                else:
-                    options.append(PlannedLoop(loop, beats, room, loop.overhead(beats)))
+                    continue
+                if goal.most_in_tiles is not None and self.measures.sizes.has_guessed:
+                    # The real tensors may be far smaller than guessed, and the room
+                    # too.
+                    beats = loop.smallest_cheap_tile(beats, _CHEAP_IF_OPEN)
+                options.append(PlannedLoop(loop, beats, room, loop.overhead(beats)))
             if any(each.is_cheap for each in options):
                 break
         if too_large and self._depth < MAX_NESTING:
