@@ -75,7 +75,8 @@ class Loop:
 
     def overhead(self, beats: int) -> float:
         if beats not in self._overhead:
-            self._overhead[beats] = self.overheads.of(beats, self.trips(beats))
+            added = self.overheads.added(beats, self.trips(beats))
+            self._overhead[beats] = added - self.overheads.saved(self.tile_bytes(beats))
         return self._overhead[beats]
 
     def _outer_profile(self) -> tuple[int, int]:
@@ -254,8 +255,8 @@ class Loop:
 
     def smallest_cheap_tile(self, beats: int, share: float) -> int:
         """Halves a tile for as long as the loop adds at most this share to the time."""
-        most = share * self.overheads.cycles - self.overheads.saved
-        while beats > 1 and self.overhead(beats // 2) <= most:
+        added, most = self.overheads.added, share * self.overheads.cycles
+        while beats > 1 and added(beats // 2, self.trips(beats // 2)) <= most:
             beats //= 2
         return beats
 

@@ -22,8 +22,10 @@ _SHARED_CYCLES, _HANDOVER_CYCLES = 1 << 16, 4000
 """
 Threads share only an op that takes this long, and handing it over takes this long.
 """
-_CACHE_BYTES, _MISS_CYCLES = 4 << 20, 1 / 8
-"""A larger tensor leaves the cache between two ops, which costs this for each byte."""
+_CACHES = ((32 << 10, 1 / 48), (4 << 20, 1 / 10))
+"""
+The bytes of a cache, and the cycles for each byte of a tensor that it cannot hold.
+"""
 
 
 class Overheads:
@@ -41,9 +43,16 @@ class Overheads:
                 _CALL_CYCLES + _COPY_CYCLES * self._row(tensor) * rows
             )
         made = (r for member in self._working for r in member.op.results)
-        sizes = (measures.bytes(r) for r in made if r not in group.outputs)
-        self.saved = _MISS_CYCLES * sum(size for size in sizes if size > _CACHE_BYTES)
-        """The cycles that the tiles save by staying in the cache."""
+        self._inner_bytes = [measures.bytes(r) for r in made if r not in group.outputs]
+
+    def saved(self, tile_bytes: int) -> float:
+        """The cycles that tiles of these bytes save, by staying in a cache."""
+        return sum(
+            cycles * size
+            for capacity, cycles in _CACHES
+            for size in self._inner_bytes
+            if tile_bytes <= capacity < size // 2
+        )
 
     def _row(self, tensor: OpResult) -> float:
         rows = self._group.rows_of(tensor)
@@ -62,7 +71,7 @@ class Overheads:
         elements = sum(prod(measures.operand_shape(op, number)) for number in again)
         return _CALL_CYCLES + each * elements
 
-    def of(self, beats: int, trips: int) -> float:
+    def added(self, beats: int, trips: int) -> float:
         """The cycles that are added if each of the trips takes this many beats."""
         alone = (trips - 1) * self._each_trip
         alone += sum(self._of_short_rows(member, beats) for member in self._working)
@@ -71,7 +80,7 @@ class Overheads:
             cycles = self._measures.cycles(member.op)
             shared += trips * _on_two_threads(cycles / trips) - _on_two_threads(cycles)
         # Two threads halve the whole time, so what they lose counts double.
-        return alone + max(2 * shared, 0) - self.saved
+        return alone + max(2 * shared, 0)
 
     def _of_short_rows(self, member: Member, beats: int) -> float:
         """
