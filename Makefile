@@ -30,8 +30,10 @@ test-oldest:
 	"$(OLDEST_BIN)/pytest" -q -n auto $(addprefix tests/pytest/,$(OLDEST_TESTS))
 
 FUZZ ?= --count 20000 --each 1 --always bufferize --jobs 2
+FUZZ_BUDGETS ?= --count 5000 --jobs 2
 fuzz: $(VENV)/.installed-test
 	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator $(FUZZ)
+	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator.budgets $(FUZZ_BUDGETS)
 
 mutants: $(VENV)/.installed-test
 	PYTHONPATH=tests/pytest "$(BIN)/python" -m generator.mutants

@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from . import ALL_FEATURES, fusion_program, parse, program
+from . import ALL_FEATURES, budgets, fusion_program, parse, program
 from .pipelines import PIPELINES
 
 # For each rule: its module, a piece of that module's source, and a wrong version.
@@ -79,6 +79,18 @@ MUTANTS = {
     "fuse-dead-branch": ("prepare.fusion.emitting", "        erase_unused(module)", "        [_fold_size(op, rewriter) for op, _ in plan.shape_uses if type(op) is tensor.DimOp]; erase_unused(module)"),
     "fuse-size-origin": ("prepare.size_checks", "sizes.at(sizes.of(size), position)", "sizes.at(sizes.of(size._replace(axis=0)), position)"),
     "unregistered-hoisted": ("transforms.canonicalization_patterns.scf", "ConstantLike, value_if_unregistered=False)", "ConstantLike)"),
+    "tile-history": ("prepare.tiling.groups", "end = start + max(rows.halo, 0)", "end = start"),
+    "tile-lagging-skip": ("prepare.tiling.groups", "min(start, starts.get(operand, start))", "start"),
+    "tile-rates": ("prepare.tiling.groups", "if len(rates) == 1 else None", "if rates else None"),
+    "tile-used-outside": ("prepare.tiling.groups", "if rows is None or operand in self._whole:\n                    is_read_whole = True", "if rows is None or operand in self._whole:\n                    pass"),
+    "tile-short-last": ("prepare.tiling.ranges", "if lead >= 0 and not may_overrun:", "if lead >= 0:"),
+    "tile-window-start": ("prepare.tiling.emitting", "builder.add(made.rows.skipped, history)", "history"),
+    "tile-index": ("models.tilings", "inner.dim.value.data == loop", "False"),
+    "tile-sum-order": ("models.tilings", "if n not in in_all][:1]", "if n not in in_all][-1:]"),
+    "tile-pad-border": ("models.tilings", "subtract(before, tile.first)", "subtract(0, tile.first)"),
+    "tile-effects": ("prepare.tiling.planners", "op.next_op is None or not self.motion.is_movable(op)", "op.next_op is None or op.name == 'cf.assert'"),
+    "tile-again-in-order": ("prepare.tiling.recomputation", "                use_copies(again, point)\n", ""),
+    "tile-open-offsets": ("manage.planning.open_arenas", "[ends[other] for other in lower]", "[ends[other] for other in lower[:1]]"),
 }  # fmt: skip
 
 
@@ -99,6 +111,13 @@ def reference(name, seed):
     return Reference(parse(write(seed, ALL_FEATURES)), trials=1, all_functions=True)
 
 
+def passes(name, pipeline, seed):
+    """Mutants of tiling meet networks under limits, and the others any program."""
+    if name.startswith("tile"):
+        return budgets.failure_of(sys.maxsize, seed + 1)[1] is None
+    return pipeline.accepts(reference(name, seed).check(pipeline.passes))
+
+
 def hunt(name, pipeline, seeds):
     """The first seed that catches a mutant. It spoils the process that it runs in."""
     path, right, wrong = MUTANTS[name]
@@ -109,7 +128,7 @@ def hunt(name, pipeline, seeds):
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     exec(compile(source.replace(right, wrong, 1), spec.origin, "exec"), vars(module))
     for seed in seeds:
-        if not pipeline.accepts(reference(name, seed).check(pipeline.passes)):
+        if not passes(name, pipeline, seed):
             return seed
     return None
 
@@ -129,9 +148,7 @@ def main():
             seed = pool.submit(
                 hunt, name, pipeline, range(args.seed, args.seed + args.count)
             ).result()
-        if seed is not None and not pipeline.accepts(
-            reference(name, seed).check(pipeline.passes)
-        ):
+        if seed is not None and not passes(name, pipeline, seed):
             raise SystemExit(f"seed {seed} fails even when no rule is broken")
         survivors += seed is None
         print(f"{name}:", "SURVIVED" if seed is None else f"seed {seed}", flush=True)

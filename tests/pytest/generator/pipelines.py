@@ -25,6 +25,7 @@ TENSOR_PASSES = (
     "scalarize-rank-zero-tensors",
     _PREPARE,
     "schedule-for-memory",
+    "simplify-sizes",
     "split-public-functions",
 )
 

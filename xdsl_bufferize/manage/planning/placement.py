@@ -264,8 +264,11 @@ def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
 def _accepted_peak(plan: Placement, lowest: Placement) -> float:
     """Returns the highest peak at which `plan` is still preferred to `lowest`."""
     ratio = len(lowest.allocations) / max(len(plan.allocations), 2)
+    # Peaks that rest on a guess of open sizes are less certain, so they count less.
+    is_open = any(each.neighbours is not None for each in plan.allocations)
+    tolerance = _TOLERANCE**2 if is_open else _TOLERANCE
     # Alignment alone is no reason to give up an arena.
-    return lowest.peak * _TOLERANCE ** math.log2(max(ratio, 2)) + 64
+    return lowest.peak * tolerance ** math.log2(max(ratio, 2)) + 64
 
 
 class _Scope:
