@@ -129,8 +129,12 @@ def _unknown(op: Operation) -> MemoryEffects:
 def _from_traits(op: Operation) -> MemoryEffects:
     traits = op.get_traits_of_type(MemoryEffect)
     if not traits:
+        model = None if has_buffers(op) else model_of(op)
+        if model is not None and any(model.tilings(op)):
+            # A model that offers tilings promises that its op only computes results.
+            return _NONE
         is_known = op.has_trait(IsTerminator, value_if_unregistered=False) or (
-            model_of(op) and not has_buffers(op) and not isinstance(op, func.CallOp)
+            model is not None and not isinstance(op, func.CallOp)
         )
         return _MAY_STOP if is_known else _unknown(op)
     found = _NONE

@@ -34,7 +34,11 @@ class Model(Generic[OpT]):
         raise NotImplementedError(f"the model of {op.name} does not define `effects`")
 
     def tilings(self, op: OpT) -> Iterable[Tiling]:
-        """The ways in which the op can be computed tile by tile, with the same bits."""
+        """
+        Return the ways in which the op can be computed tile by tile, with the same
+        bits. Unless the op's traits say otherwise, offering one promises that the op
+        has no side effects, so that it may also be moved, run twice or erased.
+        """
         return ()
 
     def result_type(

@@ -16,7 +16,7 @@ _MOST_NAMED = 3
 def _cost(overhead: float, cycles: float) -> str:
     percent = round(100 * overhead / max(cycles, 1))
     if percent > 0:
-        return f"adds about {percent}% to their time"
+        return f"adds about {percent}% to the time"
     return "adds no time"
 
 
@@ -31,9 +31,8 @@ def loop_remark(plan: PlannedLoop) -> Reason:
     cause = (
         f"{count} ops run in {loop.trips(plan.beats)} tiles along dimension "
         f"{rows.dimension} of the result of {op_name(loop.seed.op)}{carried}. That "
-        "lowers "
-        f"their peak from about {loop.around.untiled_peak:,} bytes to {peak:,}, and "
-        f"{_cost(plan.overhead, loop.overheads.cycles)}"
+        f"lowers their peak from about {loop.around.untiled_peak:,} bytes to {peak:,}, "
+        f"and {_cost(plan.overhead, loop.overheads.cycles)}"
     )
     return Reason(cause, key="tiled")
 
@@ -43,10 +42,8 @@ def recomputation_remark(
 ) -> Reason:
     cause = (
         f"{len(ops)} ops run a second time, so that their results need not be held "
-        "until "
-        f"then. That lowers the peak from about {peaks[0]:,} bytes to {peaks[1]:,}, "
-        "and "
-        f"adds about {round(100 * added / max(cycles, 1))}% to the time"
+        f"until then. That lowers the peak from about {peaks[0]:,} bytes to "
+        f"{peaks[1]:,}, and {_cost(added, cycles)}"
     )
     return Reason(cause, key="recomputed")
 

@@ -71,7 +71,7 @@ def test_the_arena_is_made_before_a_loop_that_keeps_its_sizes(trips):
 
 @pytest.mark.parametrize("size", [2**60, 2**62, 2**64 // 12 + 1])
 def test_a_size_that_overflows_is_an_error(size):
-    with pytest.raises(MemoryError, match="overflow"):
+    with pytest.raises(MemoryError, match="a buffer is too large"):
         jit(chain([("%n", 3), ("%n", 1), ("%n", 2)]), fuse=False).f(size, 1)
 
 

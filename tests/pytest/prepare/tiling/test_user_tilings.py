@@ -7,9 +7,7 @@ from outcomes import parse, transform
 
 from xdsl_bufferize import BufferizationError, check
 from xdsl_bufferize.effects import Read, Rows, Tiling, Write
-from xdsl_bufferize.interpreter import Tensor, destination, interpret
-from xdsl_bufferize.interpreter.memory import contents
-from xdsl_bufferize.interpreter.values import as_tensor
+from xdsl_bufferize.interpreter import destination, interpret
 
 TEXT = """func.func @f(%x: tensor<66xi32> {bufferization.writable = false}) -> tensor<i32> {
   %zero = arith.constant dense<0> : tensor<i32>
@@ -23,9 +21,10 @@ TEXT = """func.func @f(%x: tensor<66xi32> {bufferization.writable = false}) -> t
 
 def difference(source, output):
     """Each element is the one two places on, less itself."""
-    given = as_tensor(contents(source)).data
+    given, result = source.read().data, destination(output)
     count = output.shape[0]
-    return [destination(output, Tensor(given[2:][:count] - given[:count]))]
+    result.write(..., given[2:][:count] - given[:count])
+    return [result]
 
 
 def teach_tiling(**rows):
@@ -61,3 +60,11 @@ def test_a_tiling_of_a_missing_dimension_is_refused():
     teach(lambda r: [Read(0), Write(1, r)], tilings=lambda self, op: [tiling])
     with pytest.raises(BufferizationError, match=r"my\.op tiles the dimension 1"):
         transform(TEXT, "bufferize{fuse memory-limit=128}")
+
+
+def test_an_op_whose_traits_give_it_effects_is_not_split():
+    tiling = Tiling(operands={0: Rows(0, halo=2), 1: Rows(0)}, results={0: Rows(0)})
+    name = "test.op_with_memwrite"
+    teach(lambda r: [Read(0), Write(1, r)], name=name, tilings=lambda *_: [tiling])
+    with pytest.raises(BufferizationError, match="needs 520 bytes"):
+        transform(TEXT.replace("my.op", name), "bufferize{fuse memory-limit=128}")
