@@ -11,6 +11,9 @@ from xdsl_bufferize.manage.planning.limits import (
     read_limits,
 )
 from xdsl_bufferize.prepare.tiling.lowering_peaks import LowerPeaks
+from xdsl_bufferize.transforms.convert_elementwise_to_linalg import (
+    ConvertElementwiseToLinalgPass,
+)
 
 _MARGIN = 63 / 64
 """Tiling aims at this share of a limit, since alignment and packing waste a little."""
@@ -65,6 +68,8 @@ class TileForMemoryPass(CheckedPass):
             for step in steps[steps.index(self) + 1 :]:
                 step.run(ctx, trial)
 
+        # An `arith` or `math` op on tensors can be tiled only as a linalg op.
+        ConvertElementwiseToLinalgPass(into_operands=False).run(ctx, module)
         has_limit = "" in read_limits(self.memory_limit)
         self.run_until_it_fits(module, try_on_a_copy if has_limit else lambda: None)
 
