@@ -56,7 +56,7 @@ PASSES = {
         "tile-for-memory",
     ),
     "backend": ("lower-to-loops",),
-    "backend.lowering": ("insert-runtime-checks",),
+    "backend.lowering": ("check-narrow-indices", "insert-runtime-checks"),
     "backend.lowering.control": (
         "expand-composite-ops",
         "guard-overlapping-ops",
@@ -80,6 +80,7 @@ PASSES = {
         "decompose-softmax",
         "outline-kernels",
         "outline-parallel-loops",
+        "outline-scalar-kernels",
     ),
     "backend.llvm": ("convert-branches-to-llvm", "lower-to-llvm"),
     "backend.for_xdsl": ("lower-for-xdsl",),

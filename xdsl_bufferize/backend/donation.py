@@ -193,7 +193,7 @@ def bufferize_for_c(
     wanted: Donated,
     index_bits: int,
     checks: bool = False,
-) -> None:
+) -> dict[str, set[int]]:
     """
     Run the pipeline, for callers that may pass one array as several arguments.
 
@@ -201,6 +201,8 @@ def bufferize_for_c(
     each public function gets a wrapper that copies such an argument. Static memory has
     no room for a copy. There the caller must keep written arguments apart from all
     others, and with `checks` the wrapper tests that.
+
+    Returns the positions of the arguments that each public function leaves unchanged.
     """
     pipeline = load_pipeline(pipeline)
     is_static = any(
@@ -211,11 +213,12 @@ def bufferize_for_c(
         name: {argument.index for argument in function.args if is_tensor(argument.type)}
         for name, function in public_functions(module).items()
     }
+    unchanged = {name: were_tensors[name] - donations[name] for name in donations}
     apply_passes(module, pipeline, ctx=ctx)
     if is_static:
         module.attributes[NO_HEAP] = UnitAttr()
         if not checks:
-            return
+            return unchanged
     names, renamed = SymbolNames(module), dict[str, str]()
     for name, function in public_functions(module).items():
         buffers = {arg.index for arg in function.args if is_buffer(arg.type)}
@@ -231,9 +234,10 @@ def bufferize_for_c(
             function.sym_name = StringAttr(inner)
             function.sym_visibility = StringAttr("private")
     if not renamed:
-        return
+        return unchanged
     # Calls within the module skip the wrappers, since the analysis has already kept
     # their arguments apart.
     for op in module.walk():
         if isinstance(op, func.CallOp) and op.callee.string_value() in renamed:
             op.callee = SymbolRefAttr(renamed[op.callee.string_value()])
+    return unchanged

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 
 from xdsl_bufferize.backend.core.lowering_passes import Lowering, enabled
+from xdsl_bufferize.backend.kernels.outline_scalar_kernels import (
+    OutlineScalarKernelsPass,
+)
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
+)
+from xdsl_bufferize.backend.lowering.control.guard_overlapping_ops import (
+    GuardOverlappingOpsPass,
 )
 from xdsl_bufferize.backend.lowering.control.lower_function_values import (
     LowerFunctionValuesPass,
@@ -51,13 +57,14 @@ class LowerToLoopsPass(Lowering):
     Takes bufferized IR to scalar loops over flat addresses, for any target.
 
     `index-bits` is the width of `index` and of a pointer, 32 or 64. `checks` adds
-    `insert-runtime-checks`.
+    `insert-runtime-checks`, and `kernels` adds `outline-scalar-kernels`.
     """
 
     name = "lower-to-loops"
 
     index_bits: int = 64
     checks: bool = False
+    kernels: bool = False
 
     def steps(self) -> tuple[CheckedPass, ...]:
         bits = self.index_bits
@@ -74,6 +81,8 @@ class LowerToLoopsPass(Lowering):
             ExpandScalarOpsPass(index_bits=bits),
             # A linalg op that is still whole is checked once, not at each element.
             InsertRuntimeChecksPass(index_bits=bits) if self.checks else None,
+            GuardOverlappingOpsPass(index_bits=bits) if self.kernels else None,
+            OutlineScalarKernelsPass(index_bits=bits) if self.kernels else None,
             LowerLinalgToLoopsPass(),
             LowerMemrefsToPointersPass(index_bits=bits),
             # The last two change types, so they need memory to be untyped addresses.

@@ -1,4 +1,4 @@
-"""Bufferize a program, and write it as LLVM IR, an object file or RISC-V assembly."""
+"""Compile a program to LLVM IR, an object file, RISC-V assembly or a C header."""
 
 import argparse
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from xdsl_bufferize.commands.pipeline_options import (
     add_pipeline_options,
@@ -19,10 +19,18 @@ from xdsl_bufferize.utils.progress import doing
 from . import CommandError, add_file, check_output, read_module, write_output
 
 _DEFAULT_LEVEL = 3
+_KIND_BY_SUFFIX = {".o": "object", ".obj": "object", ".h": "header"}
 
 
-def _names_an_object(output: str) -> bool:
-    return Path(output).suffix in (".o", ".obj")
+def _output_kind(args: argparse.Namespace) -> str | None:
+    """What `--emit` or the output's name asks for. None is the target's own text."""
+    return args.emit or _KIND_BY_SUFFIX.get(Path(args.output).suffix)
+
+
+def _c_identifier(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text):
+        raise argparse.ArgumentTypeError(f"expected a name for C, not '{text}'")
+    return text
 
 
 def _donation(text: str) -> tuple[str, list[int]]:
@@ -35,6 +43,7 @@ def _donation(text: str) -> tuple[str, list[int]]:
 def _bufferize(
     ctx: Context, module: ModuleOp, args: argparse.Namespace, index_bits: int
 ) -> None:
+    from xdsl_bufferize.backend.c_header import name_exports
     from xdsl_bufferize.backend.donation import DonationError, bufferize_for_c
 
     donated: dict[str, list[int]] = {}
@@ -43,7 +52,7 @@ def _bufferize(
     if "" in donated and len(donated) > 1:
         raise CommandError("error: --donate: name a function in every use or in none")
     try:
-        bufferize_for_c(
+        unchanged = bufferize_for_c(
             ctx,
             module,
             chosen_pipeline(args, COMPILING_PIPELINE),
@@ -55,25 +64,47 @@ def _bufferize(
         raise CommandError(
             f"error: {str(error).replace('donate_argnums', '--donate', 1)}"
         ) from None
+    if args.name:
+        name_exports(module, args.name, unchanged)
+
+
+def _header(module: ModuleOp, name: str, index_bits: int, has_hook: bool) -> bytes:
+    from xdsl_bufferize.backend.c_header import header_of
+    from xdsl_bufferize.backend.lowering.check_narrow_indices import (
+        CheckNarrowIndicesPass,
+    )
+
+    if index_bits == 32:
+        CheckNarrowIndicesPass().run(new_context(), module)
+    return header_of(module, name, index_bits, has_hook).encode()
 
 
 def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
+    from xdsl_bufferize.backend.core import runtime
     from xdsl_bufferize.backend.llvm import native
     from xdsl_bufferize.backend.llvm.lower_to_llvm import LowerToLlvmPass
+    from xdsl_bufferize.backend.llvm.target import Target
 
     level = _DEFAULT_LEVEL if args.level is None else args.level
-    machine = native.target_machine(args.triple, level)
-    _bufferize(ctx, module, args, index_bits=64)
+    target = Target(args.triple, args.cpu, args.features, args.abi)
+    target.check()
+    machine, index_bits = target.machine(level), target.index_bits
+    _bufferize(ctx, module, args, index_bits)
+    if _output_kind(args) == "header":
+        return _header(module, args.name, index_bits, target.is_bare and args.checks)
+    if target.is_bare:
+        # There is nowhere to print a message, so a failure needs the firmware's hook.
+        module.attributes[runtime.BARE if args.checks else runtime.TRAPS] = UnitAttr()
     LowerToLlvmPass(
         checks=args.checks,
         fastmath=args.fastmath,
         vector_bits=native.vector_bits(args.triple),
         fma=native.has_fma(args.triple),
+        index_bits=index_bits,
     ).run(ctx, module)
     code = native.parsed(machine, str(native.emit(module, machine)))
     native.optimize(code, machine, level)
-    by_name = "object" if _names_an_object(args.output) else "llvm"
-    if (args.emit or by_name) == "object":
+    if _output_kind(args) == "object":
         return machine.emit_object(code)
     return str(code).encode()
 
@@ -81,17 +112,21 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
 def _riscv(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
     from xdsl_bufferize.backend.riscv.main import assembly_of
 
-    if args.emit or args.triple:
+    if args.emit not in (None, "header") or args.triple:
         raise CommandError("error: --emit and --triple need --target llvm")
+    if args.cpu or args.features or args.abi:
+        raise CommandError("error: --cpu, --features and --abi need --target llvm")
     if args.level is not None:
         raise CommandError("error: -O needs --target llvm")
-    if _names_an_object(args.output):
+    if _output_kind(args) == "object":
         raise CommandError(
             f"error: --target riscv writes assembly, not the object {args.output}"
         )
     if args.fastmath:
         raise CommandError("error: --fastmath needs --target llvm")
     _bufferize(ctx, module, args, index_bits=32)
+    if _output_kind(args) == "header":
+        return _header(module, args.name, 32, args.checks)
     return assembly_of(ctx, module, args.checks).encode()
 
 
@@ -117,14 +152,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME:]0,1",
         help="tensor arguments that all public functions, or this one, may overwrite",
     )
+    add("--name", type=_c_identifier, help="export @f as NAME_f, on plain pointers")
+    add(
+        "--emit",
+        choices=("llvm", "object", "header"),
+        help="(object if OUTPUT ends in .o, header if in .h)",
+    )
     add = parser.add_argument_group("for LLVM").add_argument
-    add("--emit", choices=("llvm", "object"), help="(object if OUTPUT ends in .o)")
-    add("--triple", help="a 64-bit target, such as riscv64-linux-gnu (this machine)")
+    add("--triple", help="a target, such as thumbv7em-none-eabihf (this machine)")
+    add("--cpu", default="", help="a CPU of that target, such as cortex-m4")
+    add(
+        "--features", default="", help="features to add or drop, as in --features=+c,-m"
+    )
+    add("--abi", default="", help="an ABI of that target, such as ilp32")
     add("--fastmath", action="store_true", help="reorder sums, and fuse multiply-adds")
     add("-O", dest="level", type=int, choices=range(4), help=f"({_DEFAULT_LEVEL})")
 
 
 def main(args: argparse.Namespace) -> int:
+    if _output_kind(args) == "header" and not args.name:
+        raise CommandError(
+            "error: a header needs --name NAME; compile the code with the same options"
+        )
     ctx = new_context()
     module = read_module(args.file, ctx)
     check_output(args.output, args.file)

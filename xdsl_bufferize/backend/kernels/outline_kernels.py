@@ -33,7 +33,7 @@ inside loops and branches.
 """
 
 
-def _as_structured(op: memref.CopyOp) -> Structured:
+def copy_as_structured(op: memref.CopyOp) -> Structured:
     """Describes a copy as a linalg op whose body yields its input."""
     rank, element = len(shape_of(op.source.type)), element_of(op.source.type)
     body = Block(arg_types=[element, element])
@@ -101,7 +101,9 @@ class OutlineKernel(RewritePattern):
     repeated_functions: set[Operation]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        view = _as_structured(op) if isinstance(op, memref.CopyOp) else structured(op)
+        view = (
+            copy_as_structured(op) if isinstance(op, memref.CopyOp) else structured(op)
+        )
         if view is None or _is_small(op) or not is_regular(view):
             return
         # A `linalg.index` in an inner op would be taken for one of this op.

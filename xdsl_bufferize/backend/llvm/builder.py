@@ -1,7 +1,7 @@
 """A builder for xDSL's llvm dialect, and the module-level symbols that it needs."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import cast
 
@@ -36,16 +36,16 @@ FLOATS = (Float16Type, Float32Type, Float64Type)
 
 
 @cache
-def _converted(type_: Attribute) -> Attribute | None:
+def _converted(type_: Attribute, word: IntegerType) -> Attribute | None:
     """Return the LLVM form of a type, or None if it has none."""
     if isinstance(type_, IndexType):
-        return i64
+        return word
     if isinstance(type_, IntegerType):
         return IntegerType(type_.bitwidth) if type_.bitwidth else None
     if isinstance(type_, ptr.PtrType):
         return POINTER
     if isa(type_, VectorType):
-        lane = _converted(type_.element_type)
+        lane = _converted(type_.element_type, word)
         is_row = type_.get_num_dims() == 1 and not type_.get_num_scalable_dims()
         return VectorType(lane, type_.get_shape()) if lane and is_row else None
     return type_ if isinstance(type_, FLOATS) else None
@@ -56,9 +56,12 @@ def _position(number: int) -> DenseArrayBase:
     return DenseArrayBase.from_list(i64, [number])
 
 
-def llvm_type(op: Operation, type_: Attribute) -> Attribute:
-    """Return the LLVM form of a type, or raise an error at the op that uses it."""
-    if (converted := _converted(type_)) is None:
+def llvm_type(op: Operation, type_: Attribute, word: IntegerType) -> Attribute:
+    """
+    Return the LLVM form of a type, or raise an error at the op that uses it. `word` is
+    the form of `index`.
+    """
+    if (converted := _converted(type_, word)) is None:
         raise unsupported(op, f"with the type {type_}")
     return converted
 
@@ -91,8 +94,18 @@ def new_function(
 class ModuleSymbols:
     """Collects the declarations and strings that are to be added to the module."""
 
-    def __init__(self, exported: dict[str, Operation], hosted: bool) -> None:
+    def __init__(
+        self,
+        exported: dict[str, Operation],
+        hosted: bool,
+        word: IntegerType,
+        marks: Collection[str],
+    ) -> None:
         self._exported, self.hosted = exported, hosted
+        self.word = word
+        """The integer type that is as wide as a pointer."""
+        self.marks = marks
+        """The names of the module's attributes, which say how a failure is reported."""
         self.functions: dict[str, llvm.FuncOp] = {}
         self.strings: dict[str, llvm.GlobalOp] = {}
 
@@ -135,6 +148,7 @@ class LLVMBuilder:
         source: Operation,
     ) -> None:
         self.base, self.entry, self.symbols = base, entry, symbols
+        self.word = symbols.word
         self.source = source
         """The op that errors point at."""
         self._constants: dict[tuple[bytes | int, Attribute], SSAValue] = {}
@@ -150,8 +164,12 @@ class LLVMBuilder:
         with self.base.at(InsertPoint.at_start(self.entry)):
             return self.value(op)
 
-    def constant(self, number: float, type_: Attribute = i64) -> SSAValue:
-        """Return a constant. Each is made once, at the start of the function."""
+    def constant(self, number: float, type_: Attribute | None = None) -> SSAValue:
+        """
+        Return a constant, by default a word. Each is made once, at the start of the
+        function.
+        """
+        type_ = type_ or self.word
         # A float's key is its bytes, since 0.0 equals -0.0 and no NaN equals itself.
         bits = struct.pack("d", number) if isinstance(number, float) else number
         if (key := (bits, type_)) not in self._constants:
@@ -173,6 +191,10 @@ class LLVMBuilder:
     def string(self, text: str) -> SSAValue:
         """Return the address of a C string that holds the text."""
         return self.opaque(llvm.AddressOfOp(self.symbols.string(text), POINTER))
+
+    def as_word(self, pointer: SSAValue) -> SSAValue:
+        """Return an address as an integer."""
+        return self.value(llvm.PtrToIntOp(pointer, self.word))
 
     def compare(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
         number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)

@@ -74,12 +74,16 @@ class Interface:
         signature = memref_signature(function)
         self.function, self.inner, self.symbols = function, inner, symbols
         self.name = function.sym_name.data
-        self.inputs = [c_value(function, type_) for type_ in signature.inputs]
-        self.outputs = [c_value(function, type_) for type_ in signature.outputs]
+        self.inputs = [
+            c_value(function, type_, symbols.word) for type_ in signature.inputs
+        ]
+        self.outputs = [
+            c_value(function, type_, symbols.word) for type_ in signature.outputs
+        ]
         self.result = packed([value.type for value in self.outputs])
         self.result_in_memory = isinstance(self.result, llvm.LLVMStructType)
         self.lowered_inputs, self.lowered_outputs = (
-            [llvm_type(function, type_) for type_ in types]
+            [llvm_type(function, type_, symbols.word) for type_ in types]
             for types in (function.function_type.inputs, function.function_type.outputs)
         )
 

@@ -12,7 +12,7 @@ one, and returns the whole value or points at it.
 from collections.abc import Iterator, Sequence
 
 from xdsl.dialects import func, llvm
-from xdsl.dialects.builtin import bf16, f16, i8, i16, i64
+from xdsl.dialects.builtin import IntegerType, bf16, f16, i8, i16
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_bufferize.backend.llvm import libc
@@ -114,10 +114,12 @@ class _Ranked(CValue):
 
     by_pointer = True
 
-    def __init__(self, layout: Layout) -> None:
-        lists = [llvm.LLVMArrayType(len(layout.sizes), i64)] * 2 if layout.sizes else []
-        self.type = llvm.LLVMStructType.from_type_list([POINTER, POINTER, i64, *lists])
-        self.field_types = [POINTER, POINTER, *[i64] * len(layout.numbers)]
+    def __init__(self, layout: Layout, word: IntegerType) -> None:
+        lists = (
+            [llvm.LLVMArrayType(len(layout.sizes), word)] * 2 if layout.sizes else []
+        )
+        self.type = llvm.LLVMStructType.from_type_list([POINTER, POINTER, word, *lists])
+        self.field_types = [POINTER, POINTER, *[word] * len(layout.numbers)]
         self.layout, self.lowered_count = layout, 2 + len(layout.carried)
 
     def lowered(
@@ -146,7 +148,7 @@ class _Ranked(CValue):
         members, rank = list(fields[:3]), len(self.layout.sizes)
         if rank:
             sizes, strides = fields[3 : 3 + rank], fields[3 + rank :]
-            array = llvm.LLVMArrayType(rank, i64)
+            array = llvm.LLVMArrayType(rank, builder.word)
             members += [
                 builder.aggregate(array, sizes),
                 builder.aggregate(array, strides),
@@ -167,11 +169,12 @@ class _Unranked(CValue):
     """
 
     by_pointer = True
-    _HEAD = (POINTER, POINTER, i64)
-    _WORDS = len(_HEAD) + 2 * MAX_RANK
+    _HEAD = 3
+    """The two pointers and the offset come before the sizes."""
+    _WORDS = _HEAD + 2 * MAX_RANK
 
-    def __init__(self) -> None:
-        self.field_types = [i64, POINTER]
+    def __init__(self, word: IntegerType) -> None:
+        self.field_types = [word, POINTER]
         self.type = llvm.LLVMStructType.from_type_list(self.field_types)
         self.lowered_count = 1 + self._WORDS
 
@@ -187,12 +190,12 @@ class _Unranked(CValue):
 
         def address(word: SSAValue) -> SSAValue:
             return builder.value(
-                llvm.GEPOp(struct, [llvm.GEP_USE_SSA_VAL], i64, [word])
+                llvm.GEPOp(struct, [llvm.GEP_USE_SSA_VAL], builder.word, [word])
             )
 
-        head = builder.constant(len(self._HEAD))
+        head = builder.constant(self._HEAD)
         words: list[tuple[SSAValue, SSAValue | None]] = [
-            (address(builder.constant(n)), None) for n in range(len(self._HEAD))
+            (address(builder.constant(n)), None) for n in range(self._HEAD)
         ]
         end = head
         for _ in ("sizes", "strides"):
@@ -213,7 +216,7 @@ class _Unranked(CValue):
         libc.require(
             builder, fits, Failure.SIZE, f"{place(builder.source)}: error: {message}"
         )
-        types, values = [*self._HEAD, *[i64] * 2 * MAX_RANK], [rank]
+        types, values = [POINTER, POINTER, *[builder.word] * (1 + 2 * MAX_RANK)], [rank]
         for type_, (address, exists) in zip(
             types, self._words(builder, rank, struct), strict=True
         ):
@@ -251,14 +254,14 @@ class _Unranked(CValue):
         return builder.fields(whole)
 
 
-def c_value(function: func.FuncOp, type_: Attribute) -> CValue:
+def c_value(function: func.FuncOp, type_: Attribute, word: IntegerType) -> CValue:
     """Return the converter for one argument or result type of the function."""
     if is_unranked(type_):
-        return _Unranked()
+        return _Unranked(word)
     if is_buffer(type_):
-        return _Ranked(Layout.of(function, type_))
+        return _Ranked(Layout.of(function, type_), word)
     if is_complex(type_):
-        return _Complex(c_value(function, type_.element_type))
+        return _Complex(c_value(function, type_.element_type, word))
     if type_ == bf16:
         return _BrainFloat(f16)
-    return CValue(llvm_type(function, carrier_of(type_)))
+    return CValue(llvm_type(function, carrier_of(type_), word))

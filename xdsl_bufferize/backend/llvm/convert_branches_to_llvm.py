@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects import cf, func, llvm, memref, ptr, ub
+from xdsl.dialects import arith, cf, func, llvm, memref, ptr, ub
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
     ModuleOp,
     StringAttr,
     UnitAttr,
     UnrealizedConversionCastOp,
     i1,
     i8,
-    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import (
@@ -22,8 +24,10 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
     op_type_rewrite_pattern,
 )
+from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.lowering_passes import SizedPass
 from xdsl_bufferize.backend.core.program import (
     SymbolOp,
     is_defined,
@@ -48,6 +52,7 @@ from xdsl_bufferize.backend.llvm.vectors import (
     lower_vector_op,
     memory_alignment,
 )
+from xdsl_bufferize.backend.lowering.check_narrow_indices import check_index
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     FRAME_BYTES,
     is_in_frame,
@@ -55,7 +60,6 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
 )
 from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
 from xdsl_bufferize.dialects.dense import dense_of, repeats_of
-from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.failures import failure_of
 from xdsl_bufferize.utils.diagnostics import BufferizationError, place
@@ -101,7 +105,7 @@ class _Function(OneToOne):
         )
 
     def types(self, type_: Attribute) -> Sequence[Attribute]:
-        return (llvm_type(self.op, type_),)
+        return (llvm_type(self.op, type_, self.module.symbols.word),)
 
     def require(self, op: Operation, condition: SSAValue, message: str) -> None:
         """
@@ -164,6 +168,10 @@ class _Function(OneToOne):
     ) -> Sequence[SSAValue]:
         """Emit one op on its translated operands, and return its results."""
         builder = self.llvm_builder
+        if builder.word.bitwidth == 32 and isinstance(op, arith.ConstantOp):
+            # Lowering has made constants of its own, such as those of affine maps.
+            if isa(op.value, IntegerAttr[IndexType]):
+                check_index(op, op.value.value.data)
         if op.dialect_name() in ("arith", "math"):
             return [
                 lower_on_rows(builder, op, operands)
@@ -180,7 +188,7 @@ class _Function(OneToOne):
                     )
                 ]
             case ptr.LoadOp():
-                type_ = llvm_type(op, op.res.type)
+                type_ = llvm_type(op, op.res.type, builder.word)
                 return [
                     builder.value(
                         llvm.LoadOp(operands[0], type_, memory_alignment(type_))
@@ -221,7 +229,7 @@ class _Function(OneToOne):
                     # If LLVM knew the size, it would take the room on entry, before the
                     # stack is checked. Empty inline assembly hides it.
                     size = builder.value(
-                        llvm.InlineAsmOp("", "=r,0", [size], [i64], 0, True)
+                        llvm.InlineAsmOp("", "=r,0", [size], [builder.word], 0, True)
                     )
                 return [
                     builder.opaque(llvm.AllocaOp(size, i8, op.alignment.value.data))
@@ -231,8 +239,8 @@ class _Function(OneToOne):
                 return [builder.opaque(llvm.AddressOfOp(name, POINTER))]
             case UnrealizedConversionCastOp() if len(operands) == len(op.results) == 1:
                 if operands[0].type == POINTER:
-                    operands = [builder.value(llvm.PtrToIntOp(operands[0]))]
-                if operands[0].type != llvm_type(op, op.result_types[0]):
+                    operands = [builder.as_word(operands[0])]
+                if operands[0].type != llvm_type(op, op.result_types[0], builder.word):
                     raise unsupported(op)
                 return operands
             case _:
@@ -260,7 +268,7 @@ class _Function(OneToOne):
 class ConvertToLLVM(RewritePattern):
     """Converts each function and global, and holds what they share."""
 
-    def __init__(self, module: ModuleOp, hosted: bool) -> None:
+    def __init__(self, module: ModuleOp, hosted: bool, index_bits: int) -> None:
         self.called = runtime.called_names(module)
         self.uses_c_heap = hosted and runtime.C_HEAP in module.attributes
         exported: dict[str, Operation] = {}
@@ -272,7 +280,9 @@ class ConvertToLLVM(RewritePattern):
                 self.global_names[name] = data_name(name) if own else name
             elif is_defined(op) and shared:
                 exported[name] = op
-        self.symbols, self.exported = ModuleSymbols(exported, hosted), exported
+        word = IntegerType(index_bits)
+        self.symbols = ModuleSymbols(exported, hosted, word, set(module.attributes))
+        self.exported = exported
 
     def function(self, op: func.FuncOp) -> list[Operation]:
         """Return the lowered function, with the C wrappers that it needs."""
@@ -284,18 +294,22 @@ class ConvertToLLVM(RewritePattern):
         made = [_Function(op, self).rebuilt()]
         if name in self.exported:
             interface = Interface(op, inner_name(name), self.symbols)
-            made += [interface.expanded(), interface.by_pointer()]
+            made.append(interface.expanded())
+            if runtime.C_NAME not in op.attributes:
+                made.append(interface.by_pointer())
         return made
 
     def global_(self, op: memref.GlobalOp) -> llvm.GlobalOp:
         """Return the global as a flat LLVM array."""
-        type_ = op.type
-        element, count = llvm_type(op, type_.element_type), type_.element_count()
+        type_, word = op.type, self.symbols.word
+        element, count = llvm_type(op, type_.element_type, word), type_.element_count()
         name, value = self.global_names[op.sym_name.data], literal_of(op)
         if runtime.IMPORTED in op.attributes:
             value = None
         elif isinstance(value, UnitAttr):
-            value = dense_of(element, (count,), bytes(item_bytes(op, type_, 64)))
+            value = dense_of(
+                element, (count,), bytes(item_bytes(op, type_, word.bitwidth))
+            )
         _refuse_huge_splat(op, value)
         # Hosted constants stay writable, since a stray store to read-only memory would
         # end the Python process. LLVM still finds which of its own globals nothing
@@ -320,7 +334,7 @@ class ConvertToLLVM(RewritePattern):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertBranchesToLlvmPass(CheckedPass):
+class ConvertBranchesToLlvmPass(SizedPass):
     """
     Converts the output of `lower-to-loops,lower-loops-to-branches` to the part of the
     llvm dialect that xDSL emits. A public `@f` gives `f` and `_mlir_ciface_f`, with
@@ -342,7 +356,7 @@ class ConvertBranchesToLlvmPass(CheckedPass):
     hosted: bool = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        pattern = ConvertToLLVM(module, self.hosted)
+        pattern = ConvertToLLVM(module, self.hosted, self.index_bits)
         rewrite_once(module, pattern)
         symbols = pattern.symbols
         module.body.block.add_ops(

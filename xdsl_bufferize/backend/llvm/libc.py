@@ -28,8 +28,10 @@ def _abort(builder: LLVMBuilder, message: SSAValue) -> None:
     everything = builder.value(llvm.ZeroOp.create(result_types=[POINTER]))
     builder.library("fflush", [everything], i32)
     for text in (message, builder.string("\n")):
-        size = builder.library("strlen", [text], i64)
-        builder.library("write", [builder.constant(_STDERR, i32), text, *size], i64)
+        size = builder.library("strlen", [text], builder.word)
+        builder.library(
+            "write", [builder.constant(_STDERR, i32), text, *size], builder.word
+        )
     builder.library("abort", ())
 
 
@@ -39,11 +41,14 @@ def require(
     """
     Stop the program unless the condition holds.
 
-    Hosted code reports the failure to its host. Other code prints the message and
-    aborts.
+    Hosted code reports the failure to its host. Firmware calls its own hook, or traps
+    if it has none. Other code prints the message and aborts.
     """
+    symbols = builder.symbols
     with builder.base.at(InsertPoint.at_end(builder.unless(condition))):
-        if builder.symbols.hosted:
+        if runtime.TRAPS in symbols.marks:
+            builder.insert(llvm.CallIntrinsicOp("llvm.trap", [], []))
+        elif symbols.hosted or runtime.BARE in symbols.marks:
             builder.library(
                 runtime.FAIL, [builder.constant(failure, i32), builder.string(message)]
             )
@@ -57,12 +62,12 @@ def allocate(builder: LLVMBuilder, size: SSAValue, alignment: SSAValue, place: s
     # C wants a multiple of the alignment, and may return null for zero bytes. So the
     # size becomes `((max(size, 1) - 1) | (alignment - 1)) + 1`.
     spare = builder.value(llvm.SubOp(alignment, one := builder.constant(1)))
-    last = builder.value(llvm.SubOp(builder.intrinsic("umax", [size, one], i64), one))
+    last = builder.value(
+        llvm.SubOp(builder.intrinsic("umax", [size, one], builder.word), one)
+    )
     size = builder.value(llvm.AddOp(builder.value(llvm.OrOp(last, spare)), one))
     (start,) = builder.library("aligned_alloc", [alignment, size], POINTER)
-    given = builder.compare(
-        "ne", builder.value(llvm.PtrToIntOp(start)), builder.constant(0)
-    )
+    given = builder.compare("ne", builder.as_word(start), builder.constant(0))
     require(builder, given, Failure.MEMORY, f"{place}: error: out of memory")
     return start
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdsl_bufferize.backend.core.lowering_passes import Lowering, enabled
+from xdsl_bufferize.backend.core.lowering_passes import Lowering, SizedPass, enabled
 from xdsl_bufferize.backend.kernels.allow_fastmath import AllowFastmathPass
 from xdsl_bufferize.backend.kernels.approximate_math import ApproximateMathPass
 from xdsl_bufferize.backend.kernels.decompose_softmax import DecomposeSoftmaxPass
@@ -13,9 +13,13 @@ from xdsl_bufferize.backend.kernels.outline_kernels import (
 from xdsl_bufferize.backend.kernels.outline_parallel_loops import (
     OutlineParallelLoopsPass,
 )
+from xdsl_bufferize.backend.kernels.outline_scalar_kernels import (
+    OutlineScalarKernelsPass,
+)
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
+from xdsl_bufferize.backend.lowering.check_narrow_indices import CheckNarrowIndicesPass
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
 )
@@ -56,20 +60,25 @@ from xdsl_bufferize.backend.lowering.numbers.expand_scalar_ops import (
 from xdsl_bufferize.backend.lowering.numbers.lower_complex_to_reals import (
     LowerComplexToRealsPass,
 )
+from xdsl_bufferize.backend.vectors.lower_vectors_to_loops import (
+    LowerVectorsToLoopsPass,
+)
 from xdsl_bufferize.backend.vectors.lower_vectors_to_rows import LowerVectorsToRowsPass
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.transforms.convert_bufferization_to_memref import (
     ConvertBufferizationToMemrefPass,
 )
+from xdsl_bufferize.utils.options import OptionError
 
 
 @dataclass(frozen=True, kw_only=True)
-class LowerToLlvmPass(Lowering, VectorPass):
+class LowerToLlvmPass(Lowering, VectorPass, SizedPass):
     """
-    Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR, for a 64-bit
-    target. `checks` adds `insert-runtime-checks`, and `fastmath` adds `allow-fastmath`.
-    `vector-bits` is the option of `outline-kernels`, and `hosted` that of
-    `convert-branches-to-llvm`.
+    Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR. `checks` adds
+    `insert-runtime-checks`, and `fastmath` adds `allow-fastmath`. `vector-bits` is the
+    option of `outline-kernels`, and `hosted` that of `convert-branches-to-llvm`. With
+    `index-bits=32`, the code is for a small core: it has no vectors, and its kernels
+    are those of `outline-scalar-kernels`.
     """
 
     name = "lower-to-llvm"
@@ -80,8 +89,17 @@ class LowerToLlvmPass(Lowering, VectorPass):
     fma: bool = False
     """Whether the target has a fused multiply-add for `approximate-math` to use."""
 
+    def __post_init__(self) -> None:
+        VectorPass.__post_init__(self)
+        SizedPass.__post_init__(self)
+        if self.hosted and self.index_bits != 64:
+            raise OptionError(f"{self.name}: hosted code needs index-bits=64")
+
     def steps(self) -> tuple[CheckedPass, ...]:
+        bits, has_vectors = self.index_bits, self.index_bits == 64
         return enabled(
+            # This comes first, while sizes are still visible in the memref types.
+            CheckNarrowIndicesPass() if bits == 32 else None,
             ConvertBufferizationToMemrefPass(),
             # This comes early, so that later steps see every callee.
             LowerFunctionValuesPass(),
@@ -89,27 +107,31 @@ class LowerToLlvmPass(Lowering, VectorPass):
             # A loop that has atomics stays on one thread, so they must still show.
             OutlineParallelLoopsPass() if self.hosted else None,
             # `expand-composite-ops` would make an atomic a plain load and store.
-            LowerAtomicsPass(),
+            LowerAtomicsPass(index_bits=bits),
             ExpandCompositeOpsPass(),
-            DecomposeSoftmaxPass(),
+            DecomposeSoftmaxPass() if has_vectors else None,
             SimplifyControlFlowPass(),
-            LowerVectorsToRowsPass(checks=self.checks, fastmath=self.fastmath),
+            LowerVectorsToRowsPass(checks=self.checks, fastmath=self.fastmath)
+            if has_vectors
+            else LowerVectorsToLoopsPass(),
             LowerUnrankedMemrefsPass(),
-            ExpandScalarOpsPass(),
+            ExpandScalarOpsPass(index_bits=bits),
             # A linalg op that is still whole is checked once, not at each element.
-            InsertRuntimeChecksPass() if self.checks else None,
+            InsertRuntimeChecksPass(index_bits=bits) if self.checks else None,
             # Kernels read the flags of the first pass, and reorder the iterations of
             # any op that the second has left.
             AllowFastmathPass() if self.fastmath else None,
-            GuardOverlappingOpsPass(),
-            OutlineKernelsPass(vector_bits=self.vector_bits),
+            GuardOverlappingOpsPass(index_bits=bits),
+            OutlineKernelsPass(vector_bits=self.vector_bits)
+            if has_vectors
+            else OutlineScalarKernelsPass(index_bits=bits),
             # The ops that have not become kernels become plain loops.
             LowerLinalgToLoopsPass(),
-            LowerMemrefsToPointersPass(),
+            LowerMemrefsToPointersPass(index_bits=bits),
             LowerComplexToRealsPass(),
             EmulateNarrowFloatsPass(),
             # The two passes above make calls of `exp` and `log` of their own.
             ApproximateMathPass(fma=self.fma),
             LowerLoopsToBranchesPass(),
-            ConvertBranchesToLlvmPass(hosted=self.hosted),
+            ConvertBranchesToLlvmPass(hosted=self.hosted, index_bits=bits),
         )

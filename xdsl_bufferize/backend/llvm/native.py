@@ -19,9 +19,6 @@ _INTERLEAVED = 4
 """A loop that evaluates a polynomial works on this many vectors at once."""
 LARGE_TABLE = 128
 """A global of more bytes than this is emitted as raw bytes, not as numbers."""
-# LLVM's default CPU for these targets has no floats, so they get the features and the
-# ABI that Linux distributions build for.
-_BASELINES = {"riscv64": ("+m,+a,+f,+d,+c", "lp64d")}
 
 
 def llvmlite(module: str = "llvmlite.binding") -> Any:
@@ -39,30 +36,22 @@ def llvmlite(module: str = "llvmlite.binding") -> Any:
         ) from None
 
 
-def target_machine(triple: str | None = None, level: int = 3) -> Any:
-    """
-    Return LLVM's description of a 64-bit target. Without a triple, the target is this
-    machine, with all the features of its CPU.
-    """
+def llvm_target(triple: str | None) -> Any:
+    """Return LLVM's back end for a triple. Without one, it is that of this machine."""
     binding = llvmlite()
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    features, abi = _BASELINES.get((triple or "").partition("-")[0], ("", ""))
-    cpu = ""
-    if triple is None:
-        cpu = binding.get_host_cpu_name()
-        features = binding.get_host_cpu_features().flatten()
     try:
-        target = binding.Target.from_triple(triple or binding.get_process_triple())
+        return binding.Target.from_triple(triple or binding.get_process_triple())
     except RuntimeError:
         raise OptionError(f"error: LLVM knows no target for '{triple}'") from None
-    machine = target.create_target_machine(
-        cpu, features, level, "pic", "small", abiname=abi
-    )
-    fields = str(machine.target_data).split("-")
-    if any(f.startswith(("p:", "p0:")) and f.split(":")[1] != "64" for f in fields):
-        raise OptionError(f"error: '{triple}' is not a 64-bit target")
-    return machine
+
+
+def target_machine(level: int = 3) -> Any:
+    """Return LLVM's code generator for this machine, with all its CPU's features."""
+    target, binding = llvm_target(None), llvmlite()
+    cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features()
+    return target.create_target_machine(cpu, features.flatten(), level, "pic", "small")
 
 
 def vector_bits(triple: str | None = None) -> int:
@@ -125,6 +114,8 @@ def _define_atomics(module: Any) -> None:
     """Give each libatomic function that the module calls a body with a `cmpxchg`."""
     for size in runtime.COMPARE_EXCHANGE:
         if function := module.globals.get(compare_exchange_name(size)):
+            # On a core without atomics, LLVM makes `cmpxchg` a call of the old name.
+            function.name = f"xb.compare_exchange.{size}"
             function.linkage = "internal"
             address, expected_at, new, *_ = function.args
             builder = llvmlite("llvmlite.ir").IRBuilder(function.append_basic_block())

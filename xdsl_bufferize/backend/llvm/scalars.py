@@ -94,11 +94,41 @@ def _as_float(builder: LLVMBuilder, value: SSAValue, type_: Attribute) -> SSAVal
     return builder.value((llvm.FPExtOp if wider else llvm.FPTruncOp)(value, type_))
 
 
+def _float_extreme(
+    builder: LLVMBuilder, name: str, a: SSAValue, b: SSAValue
+) -> SSAValue:
+    """
+    Emit a minimum or a maximum of floats by comparing them.
+
+    On a core without an FPU, LLVM would call functions of C23 such as `fmaximumf`,
+    which the C libraries of firmware lack.
+    """
+
+    def where(predicate: str, x: SSAValue, y: SSAValue, *sides: SSAValue) -> SSAValue:
+        number = IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index(predicate), i64)
+        flag = builder.value(llvm.FCmpOp(x, y, number))
+        return builder.value(llvm.SelectOp(flag, *sides))
+
+    is_minimum, bits = name.startswith("min"), IntegerType(width_of(a.type))
+    # Equal floats differ at most in the sign of a zero, and -0 counts as the lesser.
+    combine = llvm.OrOp if is_minimum else llvm.AndOp
+    a_bits, b_bits = (builder.value(llvm.BitcastOp(each, bits)) for each in (a, b))
+    tie = builder.value(llvm.BitcastOp(builder.value(combine(a_bits, b_bits)), a.type))
+    # If either is a NaN, both comparisons are false and this gives `b`.
+    result = where("oeq", a, b, tie, where("olt" if is_minimum else "ogt", a, b, a, b))
+    # `minimumf` must give `a` if that is the NaN, and `minnumf` if `b` is.
+    tested = b if name.endswith("numf") else a
+    return where("uno", tested, tested, a, result)
+
+
 def lower_scalar(
     builder: LLVMBuilder, op: Operation, operands: Sequence[SSAValue]
 ) -> SSAValue:
     """Emit one arith or math op on its translated operands, and return its result."""
-    name, type_ = op.name.partition(".")[2], llvm_type(op, op.result_types[0])
+    name, type_ = (
+        op.name.partition(".")[2],
+        llvm_type(op, op.result_types[0], builder.word),
+    )
     if isinstance(op, arith.ConstantOp):
         literal: Attribute = op.properties["value"]
         if isinstance(literal, IntegerAttr | FloatAttr):
@@ -128,6 +158,12 @@ def lower_scalar(
             if operands[0].type == type_
             else builder.value(_CASTS[name](operands[0], type_))
         )
+    if builder.word.bitwidth == 32:
+        if name in ("minimumf", "maximumf", "minnumf", "maxnumf"):
+            return _float_extreme(builder, name, *operands)
+        if name == "roundeven":
+            # `roundevenf` is C23 too, and `rintf` rounds so unless a mode has been set.
+            return builder.intrinsic("rint", operands, type_)
     if name in _INTRINSICS:
         return builder.intrinsic(_INTRINSICS[name], operands, type_)
     if name in _DEFINED_AT_EDGE:

@@ -51,7 +51,10 @@ def lower_on_rows(
     """
     if not is_vector(op.result_types[0]):
         return None
-    type_, (lanes,) = llvm_type(op, op.result_types[0]), lanes_of(op.results[0])
+    type_, (lanes,) = (
+        llvm_type(op, op.result_types[0], builder.word),
+        lanes_of(op.results[0]),
+    )
     match op:
         case arith.ConstantOp():
             return builder.value(llvm.ConstantOp(op.value, type_))
@@ -88,7 +91,9 @@ def lower_vector_op(
     """Emit one op of the vector dialect on rows, and return its results."""
     match op:
         case vector.BroadcastOp() if not is_vector(op.source.type):
-            empty = builder.value(llvm.UndefOp(llvm_type(op, op.vector.type)))
+            empty = builder.value(
+                llvm.UndefOp(llvm_type(op, op.vector.type, builder.word))
+            )
             first = builder.value(
                 llvm.InsertElementOp(empty, operands[0], builder.constant(0))
             )

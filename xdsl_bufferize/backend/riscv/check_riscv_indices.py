@@ -1,104 +1,12 @@
-"""Refuses programs whose indices do not fit the 32 bits of RISC-V's `index`."""
+"""The first step for RISC-V, whose `index` has 32 bits."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import prod
-from typing import cast
 
-from xdsl.context import Context
-from xdsl.dialects import affine, arith, memref, scf
-from xdsl.dialects.builtin import (
-    DenseIntOrFPElementsAttr,
-    IndexType,
-    IntegerAttr,
-    MemRefType,
-    ModuleOp,
-)
-from xdsl.ir import Attribute, Operation
-from xdsl.pattern_rewriter import (
-    PatternRewriter,
-    RewritePattern,
-    op_type_rewrite_pattern,
-)
-
-from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
-from xdsl_bufferize.backend.core.translation import unsupported
-from xdsl_bufferize.backend.lowering.insert_runtime_checks import check_new_buffer
-from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
-from xdsl_bufferize.dialects.memref import ReallocOp
-from xdsl_bufferize.driver.passes import CheckedPass
-from xdsl_bufferize.driver.pattern_driver import rewrite_once
-from xdsl_bufferize.value_types.shaped import element_of, shape_of
-
-
-def check_index(op: Operation, number: int) -> None:
-    """Refuse the op if the number does not fit a signed 32-bit index."""
-    if not -(1 << 31) <= number < 1 << 31:
-        raise unsupported(op, f"for RISC-V: {number} does not fit a 32-bit index")
-
-
-def _static_count(type_: Attribute) -> int:
-    """Return the product of a memref type's static sizes."""
-    return prod(size for size in shape_of(type_) if size is not None)
-
-
-def _literals(literal: Attribute | None) -> Iterator[int]:
-    """Yield the numbers in a constant, if its elements are of the type `index`."""
-    if isinstance(literal, IntegerAttr):
-        typed = cast(IntegerAttr, literal)
-        if isinstance(typed.type, IndexType):
-            yield typed.value.data
-    elif isinstance(literal, DenseIntOrFPElementsAttr):
-        dense = cast(DenseIntOrFPElementsAttr, literal)
-        if isinstance(element_of(dense.type), IndexType):
-            yield from cast(Sequence[int], dense.get_values())
-
-
-def _indices(op: Operation) -> Iterator[int]:
-    """Yield each static number of the op that must fit an index."""
-    types = list(op.result_types)
-    match op:
-        case arith.ConstantOp():
-            yield from _literals(literal_of(op))
-        case memref.GlobalOp():
-            yield from _literals(literal_of(op))
-            types.append(op.type)
-        case scf.IndexSwitchOp():
-            yield from op.cases.get_values()
-        case affine.ForOp():
-            yield op.step.value.data
-        case _:
-            pass
-    for type_ in filter(lambda each: isinstance(each, MemRefType), types):
-        yield _static_count(type_)
-
-
-class CheckDynamicSizes(RewritePattern):
-    """Asserts before each allocation of a dynamic size that its bytes fit an index."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(
-        self,
-        op: memref.AllocOp | memref.AllocaOp | ReallocOp,
-        rewriter: PatternRewriter,
-        /,
-    ):
-        if sizes := op.operands[1:] if isinstance(op, ReallocOp) else op.dynamic_sizes:
-            check_new_buffer(ScalarBuilder.before(op, rewriter), op, sizes, 32)
+from xdsl_bufferize.backend.lowering.check_narrow_indices import CheckNarrowIndicesPass
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckRiscvIndicesPass(CheckedPass):
-    """
-    Refuses an `index` constant, or a static number of elements, that does not fit 32
-    bits as a signed number. An allocation of a dynamic size gets a `cf.assert` that
-    its bytes do.
-    """
+class CheckRiscvIndicesPass(CheckNarrowIndicesPass):
+    """Does what `check-narrow-indices` does, as a step of `lower-to-riscv`."""
 
     name = "check-riscv-indices"
-
-    def run(self, ctx: Context, module: ModuleOp) -> None:
-        for op in module.walk():
-            for number in _indices(op):
-                check_index(op, number)
-        rewrite_once(module, CheckDynamicSizes())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import cast
+from typing import TypeGuard, cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, cf, func, memref, ptr, riscv_func, ub
@@ -36,17 +36,18 @@ from xdsl_bufferize.backend.core.program import (
     symbols_of,
 )
 from xdsl_bufferize.backend.core.translation import unsupported
+from xdsl_bufferize.backend.lowering.check_narrow_indices import check_index
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
 from xdsl_bufferize.backend.lowering.memrefs.literals import literal_of
 from xdsl_bufferize.backend.riscv import abi
 from xdsl_bufferize.backend.riscv.abi import bits_of
-from xdsl_bufferize.backend.riscv.check_riscv_indices import check_index
 from xdsl_bufferize.backend.riscv.instructions import (
     INT,
     Instructions,
     Labels,
     Word,
     class_of,
+    fits_immediate,
     move,
 )
 from xdsl_bufferize.backend.riscv.integers import Integers, Words
@@ -55,7 +56,7 @@ from xdsl_bufferize.dialects.riscv import SpelledOp
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.failures import Failure, failure_of
-from xdsl_bufferize.ir.queries import reverse_postorder
+from xdsl_bufferize.ir.queries import constant_of, reverse_postorder
 
 _NARROW = {8: "b", 16: "h"}
 """The suffix of the load and store instructions for each narrow width."""
@@ -91,6 +92,36 @@ def _bytes(data: bytes) -> Iterator[Operation]:
         yield riscv.DirectiveOp(".byte", ",".join(numbers))
 
 
+def _displacement(op: object) -> int | None:
+    """
+    Return the constant that an op adds to an address, if the op needs no instruction.
+
+    It needs none if only loads and stores use the sum, since they can add a constant.
+    """
+    if not isinstance(op, ptr.PtrAddOp):
+        return None
+    distance = constant_of(op.offset)
+    is_address = all(
+        isinstance(use.operation, ptr.LoadOp | ptr.StoreOp) and use.index == 0
+        for use in op.result.uses
+    )
+    if is_address and distance is not None and fits_immediate(distance):
+        return distance
+    return None
+
+
+def _is_part_of_branch(op: object) -> TypeGuard[arith.CmpiOp]:
+    """Whether the op is a `<` on words that only the branch right after it uses."""
+    return (
+        isinstance(op, arith.CmpiOp)
+        and arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data] == "slt"
+        and bits_of(op.lhs.type) == 32
+        and isinstance(branch := op.next_op, cf.ConditionalBranchOp)
+        and branch.cond is op.result
+        and op.result.has_one_use()
+    )
+
+
 class _Function:
     """
     Translates one function. Each old value stands for one or two words.
@@ -100,7 +131,7 @@ class _Function:
 
     def __init__(self, function: func.FuncOp, module: "ConvertToRiscv") -> None:
         self.function, self.module = function, module
-        self.builder = Instructions(module.labels, Block(), function)
+        self.builder = Instructions(module.labels, Block(), function, module.traps)
         self.values: dict[SSAValue, Words] = {}
         self.blocks: dict[Block, Block] = {}
 
@@ -146,17 +177,28 @@ class _Function:
             words += integers.filled(parts, name == "signext") if name else parts
         return words
 
-    def load(self, op: ptr.LoadOp, address: Word) -> Words:
-        if size := _NARROW.get(bits_of(op.res.type)):
-            return [self.builder.load(f"l{size}", address)]
-        parts = enumerate(self.stored_parts(op, op.res.type))
-        return [self.builder.load_part(part, address, 4 * n) for n, part in parts]
+    def address(self, pointer: SSAValue) -> tuple[Word, int]:
+        """Return the base and the constant offset for a load or a store."""
+        if (distance := _displacement(pointer.owner)) is None:
+            return self.words(pointer)[0], 0
+        return self.words(cast(ptr.PtrAddOp, pointer.owner).addr)[0], distance
 
-    def store(self, op: ptr.StoreOp, address: Word, words: Words) -> None:
+    def load(self, op: ptr.LoadOp) -> Words:
+        base, offset = self.address(op.addr)
+        if size := _NARROW.get(bits_of(op.res.type)):
+            return [self.builder.load(f"l{size}", base, offset)]
+        parts = enumerate(self.stored_parts(op, op.res.type))
+        return [self.builder.load_part(part, base, offset + 4 * n) for n, part in parts]
+
+    def store(
+        self,
+        op: ptr.StoreOp,
+    ) -> None:
+        (base, offset), words = self.address(op.addr), self.words(op.value)
         if size := _NARROW.get(bits_of(op.value.type)):
-            return self.builder.store(f"s{size}", words[0], address)
+            return self.builder.store(f"s{size}", words[0], base, offset)
         for n, part in enumerate(self.stored_parts(op, op.value.type)):
-            self.builder.store_part(part, words[n], address, 4 * n)
+            self.builder.store_part(part, words[n], base, offset + 4 * n)
 
     def stored_parts(self, op: Operation, type_: Attribute) -> list[Attribute]:
         """Return the parts in which a value of 32 or 64 bits is loaded and stored."""
@@ -207,11 +249,15 @@ class _Function:
         self.receive(op.results, self.builder.call(symbol, words, signature))
 
     def branch(self, op: cf.ConditionalBranchOp) -> None:
-        builder, (flag,) = self.builder, self.words(op.cond)
+        builder, passed = self.builder, self.all_words(op.then_arguments)
         then, otherwise = (self.blocks[block] for block in op.successors)
-        if flag == 1:
-            return builder.jump(then, self.all_words(op.then_arguments))
-        builder.jump_if(flag, then, self.all_words(op.then_arguments))
+        if _is_part_of_branch(comparison := op.cond.owner):
+            left, right = self.all_words(comparison.operands)
+            builder.jump_if_less(left, right, then, passed)
+        elif (flag := self.words(op.cond)[0]) == 1:
+            return builder.jump(then, passed)
+        else:
+            builder.jump_if(flag, then, passed)
         builder.jump(otherwise, self.all_words(op.else_arguments))
 
     def on_buffers(self, op: Operation) -> Words | None:
@@ -237,6 +283,8 @@ class _Function:
             return
         for type_ in (*op.operand_types, *op.result_types):
             abi.check_type(op, type_)
+        if _displacement(op) is not None or _is_part_of_branch(op):
+            return
         match op:
             case arith.ConstantOp():
                 if isinstance(op.result.type, IndexType):
@@ -249,9 +297,9 @@ class _Function:
                     op.results, [builder.op("add", *self.all_words(op.operands))]
                 )
             case ptr.LoadOp():
-                self.define(op.results, self.load(op, *self.words(op.addr)))
+                self.define(op.results, self.load(op))
             case ptr.StoreOp():
-                self.store(op, self.words(op.addr)[0], self.words(op.value))
+                self.store(op)
             case func.CallOp():
                 self.call(op)
             case func.ReturnOp():
@@ -310,7 +358,7 @@ class ConvertToRiscv(RewritePattern):
     """Converts each function and global, and holds the names that they share."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self.labels = Labels()
+        self.labels, self.traps = Labels(), runtime.TRAPS in module.attributes
         self.symbols: dict[str, tuple[str, bool]] = {}
         self.external: set[str] = set()
         self.argument_attributes = {

@@ -88,8 +88,12 @@ class Labels:
 class Instructions:
     """Appends to `block` instructions that stand for the op `source`."""
 
-    def __init__(self, labels: Labels, block: Block, source: Operation) -> None:
+    def __init__(
+        self, labels: Labels, block: Block, source: Operation, traps: bool
+    ) -> None:
         self.labels, self.block, self.source = labels, block, source
+        self.traps = traps
+        """Whether a failure only traps, and does not call the runtime."""
 
     def emit(self, op: Operation) -> Operation:
         op.location = self.source.location
@@ -248,6 +252,15 @@ class Instructions:
         self.emit(riscv_cf.BnezOp(flag, passed, (), target, otherwise))
         self.continue_in(otherwise)
 
+    def jump_if_less(
+        self, a: Word, b: Word, target: Block, words: Sequence[Word]
+    ) -> None:
+        """Branch as `jump_if` does, if `a < b` as signed numbers."""
+        left, right = self.register(a), self.register(b)
+        passed, otherwise = list(map(self.virtual, words)), self.new_block()
+        self.emit(riscv_cf.BltOp(left, right, passed, (), target, otherwise))
+        self.continue_in(otherwise)
+
     def continue_in(self, block: Block) -> None:
         """Put a block after the present one, and append to it from now on."""
         assert self.block.parent is not None
@@ -258,8 +271,9 @@ class Instructions:
         """
         Call the runtime to stop the program, with the source position and a message.
         """
-        text = f"{place(self.source)}: error: {message}\0".encode(errors="replace")
-        self.call(runtime.FAIL, [failure, self.address_of(self.labels.of(text))])
+        if not self.traps:
+            text = f"{place(self.source)}: error: {message}\0".encode(errors="replace")
+            self.call(runtime.FAIL, [failure, self.address_of(self.labels.of(text))])
         self.emit(SpelledOp("unimp"))
 
     def require(self, flag: Word, failure: int, message: str) -> None:

@@ -134,6 +134,36 @@ class Integers:
             return [self.builder.op(instruction, x[0], y[0])]
         return self.builder.call(function, [*x, y[0]])
 
+    def _ones_in(self, word: Word) -> Word:
+        """Count the set bits of a word: in each pair, each nibble, and then in all."""
+        op = self.builder.op
+        word = op("sub", word, op("and", op("srl", word, 1), 0x5555_5555))
+        low, high = (op("and", w, 0x3333_3333) for w in (word, op("srl", word, 2)))
+        word = op("add", low, high)
+        word = op("and", op("add", word, op("srl", word, 4)), 0x0F0F_0F0F)
+        return op("srl", op("mul", word, 0x0101_0101), 24)
+
+    def count_bits(self, name: str, x: Words) -> Words:
+        """Emit `ctpop`, `ctlz` or `cttz`. The last two make a mask, and count that."""
+        op, ones = self.builder.op, self.constant(-1)
+        if name == "cttz":
+            # Subtracting 1 turns the trailing zeros into ones: 0100 gives 0011.
+            below = self.wrapped(self._add_sub_or_mul("add", x, ones))
+            x = self._bitwise("and", below, self._bitwise("xor", x, ones))
+        words = list(self.filled(x, is_signed=False))
+        if name == "ctlz":
+            # All bits below the highest one are set: 0100 gives 0111.
+            if len(words) == 2:
+                has_high_bits = self.builder.plain("snez", words[1])
+                words[0] = op("or", words[0], op("sub", 0, has_high_bits))
+            for distance in (1, 2, 4, 8, 16):
+                words = [op("or", w, op("srl", w, distance)) for w in words]
+        counts = list(map(self._ones_in, words))
+        count = counts[0] if len(counts) == 1 else op("add", *counts)
+        if name == "ctlz":
+            count = op("sub", self.bits, count)
+        return self.wrapped([count, 0][: len(words)])
+
     def absolute(self, x: Words) -> Words:
         zero = self.constant(0)
         negated = self.wrapped(self._add_sub_or_mul("sub", zero, x))

@@ -44,7 +44,7 @@ class LowerToRiscvPass(Lowering):
         return (
             # This comes first, while sizes are still visible in the memref types.
             CheckRiscvIndicesPass(),
-            LowerToLoopsPass(index_bits=32, checks=self.checks),
+            LowerToLoopsPass(index_bits=32, checks=self.checks, kernels=True),
             LowerLoopsToBranchesPass(),
             ConvertBranchesToRiscvPass(),
             # xDSL's allocator cannot spill, so it gets only the values that fit.

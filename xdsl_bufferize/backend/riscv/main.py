@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 from xdsl.context import Context
 from xdsl.dialects import riscv_func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.riscv import RISCVInstruction, riscv_code
 from xdsl.dialects.riscv.ops import AssemblySectionOp, DirectiveOp, LabelOp
 from xdsl.ir import Block, Operation, Region
 
+from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.program import external_uses, main_function
 from xdsl_bufferize.backend.lowering.runner_utils import define_runner_utils
 from xdsl_bufferize.backend.riscv import abi
@@ -19,6 +20,8 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 def assembly_of(ctx: Context, module: ModuleOp, checks: bool = False) -> str:
     """Return the module's assembly. The module cannot be used afterwards."""
+    if runtime.NO_HEAP in module.attributes and not checks:
+        module.attributes[runtime.TRAPS] = UnitAttr()
     LowerToRiscvPass(checks=checks).run(ctx, module)
     return riscv_code(module)
 

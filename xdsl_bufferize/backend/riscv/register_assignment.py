@@ -7,11 +7,12 @@ of any other value is a register that calls preserve, or a slot on the stack.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
+from itertools import pairwise
 
-from xdsl.dialects import riscv_func
+from xdsl.dialects import riscv_cf, riscv_func
 from xdsl.dialects.riscv import Registers, RISCVRegisterType
 from xdsl.ir import Block, SSAValue
 
@@ -27,6 +28,8 @@ _CLASSES = (
     (INT, len(Registers.T) - 2, Registers.S[1:]),
     (FLOAT, len(Registers.FT) - 3, Registers.FS),
 )
+_LARGEST_GROUP = 32
+"""At most this many values share a home, which bounds the time to group them."""
 
 
 @dataclass(eq=False)
@@ -92,6 +95,45 @@ def _extend_over_loops(lifetimes: Iterable[Lifetime], ends: dict[int, int]) -> N
             first = stop
 
 
+def _passed_values(order: Sequence[Block]) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Yield each value that a branch passes, with the block argument that takes it."""
+    for block in order:
+        match op := block.last_op:
+            case riscv_cf.JOp():
+                yield from zip(op.block_arguments, op.successor.args, strict=True)
+            case riscv_cf.BnezOp() | riscv_cf.BltOp():
+                yield from zip(op.then_arguments, op.then_block.args, strict=True)
+            case _:
+                pass
+
+
+def _coalesce(
+    order: Sequence[Block], lifetimes: Sequence[Lifetime]
+) -> dict[Lifetime, list[Lifetime]]:
+    """
+    Group the values that should share a home, so that passing them takes no move.
+
+        ^loop(%p):  %x = lb %p;  %next = addi %p, 1;  blt ..., ^loop(%next)
+
+    `%p` is dead once `%next` is made, so the `addi` can work in place. Each key of the
+    result spans the lifetimes of one group, and the keys are sorted by their starts.
+    """
+    groups = {each.value: [each] for each in lifetimes}
+    for value, argument in _passed_values(order):
+        a, b = groups.get(value), groups.get(argument)
+        if a is None or b is None or a is b or len(a) + len(b) > _LARGEST_GROUP:
+            continue
+        both = sorted(a + b, key=lambda each: each.start)
+        if all(first.end <= second.start for first, second in pairwise(both)):
+            groups.update((each.value, both) for each in both)
+    spans: dict[Lifetime, list[Lifetime]] = {}
+    for each in lifetimes:
+        if (group := groups[each.value])[0] is each:
+            is_local = each.is_local and len(group) == 1
+            spans[Lifetime(each.value, each.start, group[-1].end, is_local)] = group
+    return spans
+
+
 def _linear_scan(lifetimes: Iterable[Lifetime], registers: int) -> dict[Lifetime, int]:
     """
     Give register numbers to lifetimes, which come in the order of their starts.
@@ -123,7 +165,7 @@ def find_homes(order: Sequence[Block]) -> dict[SSAValue, Assignment]:
     written on the way into it, so their lifetimes start there.
     """
     homes: dict[SSAValue, Assignment] = {}
-    lifetimes = _lifetimes(order)
+    lifetimes = _coalesce(order, _lifetimes(order))
     placed: set[Lifetime] = set()
     for class_, temporaries, preserved in _CLASSES:
         own = [each for each in lifetimes if each.value.type == class_]
@@ -138,4 +180,9 @@ def find_homes(order: Sequence[Block]) -> dict[SSAValue, Assignment]:
             reusable = slots and slots[0][0] <= each.start
             homes[each.value] = slot = heappop(slots)[1] if reusable else len(slots)
             heappush(slots, (each.end, slot))
-    return homes
+    return {
+        member.value: homes[span.value]
+        for span, group in lifetimes.items()
+        if span.value in homes
+        for member in group
+    }

@@ -171,6 +171,8 @@ def _on_integers(
         return integers.resized(x[0], bits_of(new), not name.endswith("ui"))
     if name in ("sitofp", "uitofp"):
         return _to_float(builder, x[0], old, new, name == "sitofp")
+    if name in ("ctlz", "cttz", "ctpop"):
+        return integers.count_bits(name, x[0])
     if name == "absi":
         return integers.absolute(x[0])
     return integers.binary(name, *x) if len(x) == 2 else None

@@ -43,6 +43,14 @@ from xdsl_bufferize.ir.queries import reverse_postorder
 Location = Assignment | SSAValue
 """Where a value is: in its home, or in a virtual register."""
 
+Branch = riscv.BeqOp | riscv.BneOp | riscv.BltOp | riscv.BgeOp
+_OPPOSITES: dict[type[Branch], type[Branch]] = {
+    riscv.BeqOp: riscv.BneOp,
+    riscv.BneOp: riscv.BeqOp,
+    riscv.BltOp: riscv.BgeOp,
+    riscv.BgeOp: riscv.BltOp,
+}
+
 BRANCH_REACH, JUMP_REACH = 1 << 12, 1 << 20
 """A conditional branch and a jump can go this many bytes."""
 _ZERO = IntegerAttr(0, i32)
@@ -219,16 +227,20 @@ class _Flattener:
         if target is not next_:
             self.emit(riscv.JOp(_label(target)))
 
-    def branch(self, op: riscv_cf.BnezOp, next_: Block | None) -> None:
+    def branch(self, op: riscv_cf.BnezOp | riscv_cf.BltOp, next_: Block | None) -> None:
         """Emit a conditional branch, with the moves of each side on that side alone."""
-        flag, zero = self.read(self.location(op.rs), INT), self.register(Registers.ZERO)
+        if isinstance(op, riscv_cf.BltOp):
+            kind, sides = riscv.BltOp, (self.location(op.rs1), self.location(op.rs2))
+        else:
+            kind, sides = riscv.BneOp, (self.location(op.rs), Registers.ZERO)
+        left, right = (self.read(side, INT) for side in sides)
         if self.moves(op.then_block, op.then_arguments):
             skip = _as_label(f"{_label(op.else_block)}.else")
-            self.emit(riscv.BeqOp(flag, zero, skip))
+            self.emit(_OPPOSITES[kind](left, right, skip))
             self.jump_to(op.then_block, op.then_arguments, None)
             self.emit(riscv.LabelOp(skip))
         else:
-            self.emit(riscv.BneOp(flag, zero, _as_label(_label(op.then_block))))
+            self.emit(kind(left, right, _as_label(_label(op.then_block))))
         self.jump_to(op.else_block, op.else_arguments, next_)
 
     def translate(self, op: Operation, next_: Block | None) -> None:
@@ -247,7 +259,7 @@ class _Flattener:
                     self.emit(riscv.JOp(self.exit))
             case riscv_cf.JOp():
                 self.jump_to(op.successor, op.block_arguments, next_)
-            case riscv_cf.BnezOp():
+            case riscv_cf.BnezOp() | riscv_cf.BltOp():
                 self.branch(op, next_)
             case riscv_func.CallOp() | riscv_func.ReturnOp():
                 raise unsupported(op, "with operands or results")
@@ -299,7 +311,7 @@ class _Flattener:
         }
         for position, op in enumerate(ops):
             self.source = op
-            if not isinstance(op, riscv.JOp | riscv.BeqOp | riscv.BneOp):
+            if not isinstance(op, riscv.JOp | Branch):
                 self.emit(op)
                 continue
             label = op.immediate if isinstance(op, riscv.JOp) else op.offset
@@ -310,8 +322,7 @@ class _Flattener:
                 continue
             skip = _as_label(f"{self.exit}.{position}")
             if not isinstance(op, riscv.JOp):
-                opposite = riscv.BeqOp if isinstance(op, riscv.BneOp) else riscv.BneOp
-                self.emit(opposite(op.rs1, op.rs2, skip))
+                self.emit(_OPPOSITES[type(op)](op.rs1, op.rs2, skip))
             far = SpelledOp(f"jump {label.data}, ra")
             self.emit(riscv.JOp(label) if distance < JUMP_REACH else far)
             if not isinstance(op, riscv.JOp):

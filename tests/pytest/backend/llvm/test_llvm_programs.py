@@ -302,16 +302,12 @@ def test_riscv64_object_under_qemu(tmp_path):
     assert done.returncode == 2
 
 
-@pytest.mark.parametrize(
-    ("triple", "message"),
-    [("nonsense", "knows no target"), ("riscv32-unknown-elf", "not a 64-bit target")],
-)
-def test_bad_triple_writes_nothing(triple, message, tmp_path, capsys):
-    output = tmp_path / "out.o"
+def test_bad_triple_writes_nothing(tmp_path, capsys):
+    triple, output = "nonsense", tmp_path / "out.o"
     assert (
         main(["compile", str(EXAMPLES[0]), "--triple", triple, "-o", str(output)]) == 1
     )
-    assert message in capsys.readouterr().err
+    assert "knows no target" in capsys.readouterr().err
     assert not output.exists()
 
 

@@ -304,12 +304,11 @@ FAILURES = {
     "%m = memref.get_global @fixed : memref<1xindex>" + STORE.format(1): "a constant global is written",
     "%m = memref.get_global @elsewhere : memref<1xindex>": "@elsewhere is declared but not defined",
     "func.call @nowhere() : () -> ()": "in.mlir:3:1: error: @nowhere is declared but not defined",
-    "%x = arith.constant 2147483648 : index": "arith.constant for RISC-V: 2147483648 does not fit",
+    "%x = arith.constant 2147483648 : index": "arith.constant for this target: 2147483648 does not fit",
     "%x = arith.constant dense<[1, 4294967296]> : vector<2xindex>": "4294967296 does not fit",
-    "%m = memref.alloc() : memref<65536x65536xi8>": "memref.alloc for RISC-V: 4294967296 does not fit",
-    "%m = memref.alloc() : memref<1073741824xf32>": "memref.alloc of 4294967296 bytes",
+    "%m = memref.alloc() : memref<65536x65536xi8>": "memref.alloc for this target: 4294967296 does not fit",
+    "%m = memref.alloc() : memref<1073741824xf32>": "memref.alloc for this target: 4294967296 does not fit",
     "%x = arith.constant 1.0 : f16 vector.print %x : f16": "arith.constant with f16",
-    "%x = math.ctpop %c1 : index vector.print %x : index": "cannot compile math.ctpop",
 }  # fmt: skip
 
 
@@ -355,7 +354,7 @@ def test_wide_index_in_a_global_is_refused(tmp_path, capsys):
     text = "memref.global @g : memref<2xindex> = dense<[1, 4294967297]>"
     (path := tmp_path / "in.mlir").write_text(text)
     assert main(["compile", "--target", "riscv", "-p", "", str(path)]) == 1
-    assert "memref.global for RISC-V: 4294967297" in capsys.readouterr().err
+    assert "memref.global for this target: 4294967297" in capsys.readouterr().err
 
 
 def test_only_run_needs_the_extra(monkeypatch, capsys):

@@ -80,7 +80,9 @@ def integer_cases(type, b):
 @pytest.mark.parametrize("bits", WIDTHS)
 def test_integer_ops(bits):
     type = f"i{bits}"
-    cases = [*integer_cases(type, "%b"), (f"math.absi %a : {type}", type)]
+    cases = integer_cases(type, "%b")
+    for name in ("absi", "ctlz", "cttz", "ctpop"):
+        cases.append((f"math.{name} %a : {type}", type))
     safe = f"%%z = arith.cmpi eq, %b, %k0 : {type};"
     safe += f"%%d = arith.select %%z, %k1, %b : {type};"
     safe += f"%%least = arith.constant {literal(-(1 << bits - 1), type)} : {type};"

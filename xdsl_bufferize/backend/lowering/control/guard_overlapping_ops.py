@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from xdsl_bufferize.backend.core.lowering_passes import SizedPass
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     lower_to_loops,
 )
@@ -19,7 +20,6 @@ from xdsl_bufferize.backend.lowering.memrefs.overlaps import (
     parting_views,
 )
 from xdsl_bufferize.backend.lowering.memrefs.spans import SpanBuilder
-from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.queries import slice_of
@@ -32,7 +32,6 @@ _FEW_BYTES = 256
 An op with no operand larger than this takes plain loops without a test, which would
 cost more than it could save.
 """
-_INDEX_BITS = 64
 
 
 def _slices_are_apart(builder: SpanBuilder, write: Access, other: Access) -> Flag:
@@ -57,7 +56,7 @@ def _slices_are_apart(builder: SpanBuilder, write: Access, other: Access) -> Fla
 
 
 def _is_harmless(
-    builder: SpanBuilder, op: Operation, write: Access, other: Access
+    builder: SpanBuilder, op: Operation, write: Access, other: Access, index_bits: int
 ) -> Flag:
     """
     Test whether the op's iterations may be reordered despite these two accesses.
@@ -68,11 +67,11 @@ def _is_harmless(
     a, b = write.buffer, other.buffer
     if not is_ranked(b.type) or op.is_ancestor(b.owner):
         return False
-    spans = [builder.span(op, buffer, _INDEX_BITS) for buffer in (a, b)]
+    spans = [builder.span(op, buffer, index_bits) for buffer in (a, b)]
     is_apart = builder.either(
         builder.spans_are_apart(*spans), _slices_are_apart(builder, write, other)
     )
-    sizes = {item_bytes(op, buffer.type, _INDEX_BITS) for buffer in (a, b)}
+    sizes = {item_bytes(op, buffer.type, index_bits) for buffer in (a, b)}
     if write.map != other.map or not is_one_to_one(write.map) or len(sizes) > 1:
         return is_apart
     numbers = zip(
@@ -90,6 +89,7 @@ class GuardOverlappingOps(RewritePattern):
     """
 
     overlaps: Overlaps
+    index_bits: int
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not (doubts := list(self.overlaps.doubts(op))):
@@ -99,7 +99,7 @@ class GuardOverlappingOps(RewritePattern):
         is_harmless: Flag = False
         if any(size is None or size > _FEW_BYTES for size in sizes):
             is_harmless = builder.all(
-                _is_harmless(builder, op, *pair) for pair in doubts
+                _is_harmless(builder, op, *pair, self.index_bits) for pair in doubts
             )
         if is_harmless is not False:
             with builder.when(is_harmless):
@@ -110,7 +110,7 @@ class GuardOverlappingOps(RewritePattern):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GuardOverlappingOpsPass(CheckedPass):
+class GuardOverlappingOpsPass(SizedPass):
     """
     Leaves only linalg ops and copies whose iterations may be reordered, as kernels and
     threads do. Where the operands are not proven to be apart, or to be the very same
@@ -127,4 +127,5 @@ class GuardOverlappingOpsPass(CheckedPass):
     name = "guard-overlapping-ops"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, GuardOverlappingOps(Overlaps(module)), inner_first=True)
+        pattern = GuardOverlappingOps(Overlaps(module), self.index_bits)
+        rewrite_once(module, pattern, inner_first=True)

@@ -14,12 +14,12 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.core import runtime
+from xdsl_bufferize.backend.core.lowering_passes import SizedPass
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder, width_of
 from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import updated
 from xdsl_bufferize.backend.lowering.memrefs.descriptors import item_bytes
 from xdsl_bufferize.dialects.memref import GenericAtomicRMWOp
-from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import unit_slice
 from xdsl_bufferize.value_types.shaped import is_complex
@@ -42,13 +42,16 @@ def _from_bits(builder: ScalarBuilder, bits: SSAValue, type_: Attribute) -> SSAV
     return builder.resize(bits, type_, signed=True)
 
 
+@dataclass
 class LowerAtomics(RewritePattern):
+    index_bits: int
+
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self, op: memref.AtomicRMWOp | GenericAtomicRMWOp, rewriter: PatternRewriter, /
     ) -> None:
         builder, (type_,) = ScalarBuilder.before(op, rewriter), op.result_types
-        size = item_bytes(op, op.memref.type, 64)
+        size = item_bytes(op, op.memref.type, self.index_bits)
         if size not in runtime.COMPARE_EXCHANGE or is_complex(type_):
             raise unsupported(op, f"on {type_}, which cannot be updated atomically")
         stored = IntegerType(8 * size)
@@ -76,7 +79,7 @@ class LowerAtomics(RewritePattern):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LowerAtomicsPass(CheckedPass):
+class LowerAtomicsPass(SizedPass):
     """
     Turns each atomic update into a loop that stores the new value only if the old one
     is still there, and otherwise tries again with what it found.
@@ -95,5 +98,5 @@ class LowerAtomicsPass(CheckedPass):
     name = "lower-atomics"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        rewrite_once(module, LowerAtomics(), inner_first=True)
+        rewrite_once(module, LowerAtomics(self.index_bits), inner_first=True)
         runtime.declare_runtime(module)

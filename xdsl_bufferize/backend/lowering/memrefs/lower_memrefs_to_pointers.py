@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, llvm, memref, ptr, ub
-from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp, i8
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnrealizedConversionCastOp, i8
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint
 
@@ -20,6 +20,7 @@ from xdsl_bufferize.backend.lowering.memrefs.memref_makers import (
     MIN_ALIGNMENT,
     descriptor_of,
 )
+from xdsl_bufferize.backend.lowering.memrefs.plain_entries import plain_entry
 from xdsl_bufferize.backend.lowering.memrefs.pointers import Pointers
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import INDEX
@@ -123,7 +124,12 @@ class LowerMemrefsToPointersPass(SizedPass):
     def rebuild(self, function: func.FuncOp) -> list[Operation]:
         made = _Pointers(function, self.index_bits).rebuilt()
         made.attributes.setdefault(runtime.MEMREF_SIGNATURE, function.function_type)
-        return [made]
+        if not isinstance(name := made.attributes.get(runtime.C_NAME), StringAttr):
+            return [made]
+        assert isinstance(made, func.FuncOp)
+        del made.attributes[runtime.C_NAME]
+        made.sym_visibility = StringAttr("private")
+        return [made, plain_entry(made, function.function_type, name.data)]
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         if any(isinstance(op, memref.GlobalOp) for op in symbols_of(module)):
