@@ -10,6 +10,7 @@ from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.manage.allocator import Allocator, UseAllocator
 from xdsl_bufferize.manage.planning.limits import MemoryLimit
+from xdsl_bufferize.prepare.sizes.options import ArgumentSizes, size_words
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 
 
@@ -39,6 +40,8 @@ def bufferize(
     allow_unknown_ops: bool = False,
     static_memory: bool = False,
     memory_limit: MemoryLimit = None,
+    bounds: ArgumentSizes = None,
+    shapes: ArgumentSizes = None,
     allocator: Allocator | None = None,
 ) -> None:
     """Run the pass `bufferize` on a module. If it raises, the module is as it was."""
@@ -49,5 +52,7 @@ def bufferize(
         allow_unknown_ops=allow_unknown_ops,
         static_memory=static_memory,
         memory_limit=memory_limit,
+        bounds=size_words(bounds),
+        shapes=size_words(shapes),
         allocator=allocator,
     ).apply(new_context(), module)

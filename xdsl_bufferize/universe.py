@@ -17,6 +17,7 @@ from xdsl_bufferize.utils.versions import UNSUPPORTED
 PASSES = {
     "transforms": (
         "assign-static-memory",
+        "bound-arguments",
         "buffer-deallocation",
         "buffer-deallocation-pipeline",
         "buffer-deallocation-simplification",
@@ -33,6 +34,7 @@ PASSES = {
         "drop-equivalent-buffer-results",
         "eliminate-empty-tensors",
         "expand-realloc",
+        "fix-shapes",
         "fold-views",
         "forward-unchanged-buffers",
         "fuse-elementwise",

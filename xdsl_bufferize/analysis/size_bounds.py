@@ -14,7 +14,7 @@ from xdsl_bufferize.value_types.affine_forms import linear_form
 from xdsl_bufferize.value_types.linear import Linear, Symbol
 
 _MAX_DEPTH = 24
-_NO_BOUND = (1 << 31) - 1
+NO_BOUND = (1 << 31) - 1
 """A size that only the width of its type keeps below this has no bound to plan for."""
 
 
@@ -65,7 +65,7 @@ class Bounds:
     def bound(self, form: Linear) -> int | None:
         """A constant that a size never exceeds, unless its arithmetic wraps around."""
         high = self.without_wrapping(form).high
-        return max(high, 0) if high < _NO_BOUND or not form.terms else None
+        return max(high, 0) if high < NO_BOUND or not form.terms else None
 
     def typical(self, form: Linear) -> int:
         """The greatest value of a size in the typical run."""
@@ -91,7 +91,7 @@ class Bounds:
         found = reduce(Interval.meet, self._limits(symbol), found)
         unknown = self._unknowns.get(symbol)
         if self._guess is not None and unknown and not unknown.operands:
-            found = exactly(found.high if found.high < _NO_BOUND else self._guess)
+            found = exactly(found.high if found.high < NO_BOUND else self._guess)
         self._known[symbol] = found
         return found
 

@@ -258,6 +258,13 @@ class SymbolicSizes:
             self._equalities.setdefault(symbol, []).append(fact)
             self._bounds.clear()
 
+    def assume_at_most(self, form: Linear, bound: int, value: SSAValue) -> None:
+        """Takes a value, or one of its sizes, to lie between 0 and the bound."""
+        for symbol in form.symbols:
+            fact = _Fact(*self._extent(value), Interval(0, bound))
+            self._limits.setdefault(symbol, []).append(fact)
+            self._bounds.clear()
+
     def _restrict(self, form: Linear, allowed: Interval, after: Operation) -> None:
         if len(form.terms) != 1:
             return
@@ -322,6 +329,20 @@ class SymbolicSizes:
                 return None if constant is None else Linear(constant)
             total = total.plus(early[0], coefficient)
         return total
+
+    def unbounded_inputs(
+        self, form: Linear, position: int
+    ) -> Iterator[tuple[SSAValue, int | None]]:
+        """Yields each integer, or value and axis, that leaves the form unbounded."""
+        bounds, waiting, seen = self.bounds(position), [form], set[Symbol]()
+        while waiting:
+            for symbol in self.at(waiting.pop(), position).symbols:
+                if symbol not in seen and bounds.bound(monomial([symbol])) is None:
+                    seen.add(symbol)
+                    unknown = self._unknowns[symbol]
+                    waiting += unknown.operands
+                    if not unknown.operands:
+                        yield unknown.value, unknown.axis
 
     # Computing a form.
 

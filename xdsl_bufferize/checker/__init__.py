@@ -2,17 +2,45 @@
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
-from xdsl_bufferize.driver.pipeline import DEFAULT_PIPELINE, Pipeline
+from xdsl_bufferize.driver.pipeline import (
+    DEFAULT_PIPELINE,
+    Pipeline,
+    load_pipeline,
+    single_steps,
+)
 from xdsl_bufferize.ir.read.source import parse_module
+from xdsl_bufferize.prepare.sizes.bounds import mark_bounds
+from xdsl_bufferize.prepare.sizes.options import read_sizes
+from xdsl_bufferize.prepare.sizes.refining import fix_arguments
+from xdsl_bufferize.transforms.bound_arguments import BoundArgumentsPass
+from xdsl_bufferize.transforms.fix_shapes import FixShapesPass
 from xdsl_bufferize.utils.progress import doing
 
 from .reference import Reference
 from .report import Failure, Report
 
 __all__ = ["Failure", "Reference", "Report", "check"]
+
+
+def _with_sizes_of(pipeline: Pipeline, module: ModuleOp) -> ModuleOp:
+    """
+    Put the pipeline's bounds and shapes in the signatures of a copy of the module, so
+    that the made-up inputs keep to them.
+    """
+    for step, _ in single_steps(load_pipeline(pipeline)):
+        if isinstance(step, BoundArgumentsPass) and step.bounds:
+            module = module.clone()
+            mark_bounds(module, read_sizes("bounds", step.bounds))
+        elif isinstance(step, FixShapesPass):
+            module = module.clone()
+            rewriter = PatternRewriter(InsertPoint.at_start(module.body.block))
+            fix_arguments(module, read_sizes("shapes", step.shapes), rewriter)
+    return module
 
 
 @in_passing()
@@ -37,7 +65,7 @@ def check(
     ctx = ctx or new_context(allow_unregistered=True)
     module = parse_module(source, ctx=ctx) if isinstance(source, str) else source
     reference = Reference(
-        module,
+        _with_sizes_of(pipeline, module),
         seed=seed,
         trials=trials,
         tolerance=tolerance,

@@ -17,10 +17,18 @@ from xdsl_bufferize.interpreter.seeded import (
     SeededMachine,
     blank,
     is_writable,
+    open_result,
     passed,
 )
 from xdsl_bufferize.interpreter.values import Value, as_tensor, element_type, is_float
-from xdsl_bufferize.ir.signature_marks import HOLDS, SCRATCH, marked
+from xdsl_bufferize.ir.signature_marks import (
+    HOLDS,
+    RESULT,
+    SCRATCH,
+    SIZES,
+    marked,
+    sizes_in_arguments,
+)
 from xdsl_bufferize.utils.diagnostics import place
 from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
@@ -80,8 +88,22 @@ def _is_alike(old: Attribute, new: Attribute) -> bool:
 
 
 def _new_scratch(old: FuncOp, new: FuncOp) -> list[Attribute]:
-    types = new.function_type.inputs.data
-    return [types[at] for at in marked(new, SCRATCH) if at >= len(old.args)]
+    """Return the types of the last new arguments, which stand for no result."""
+    types, added = (
+        new.function_type.inputs.data,
+        marked(new, SIZES) | marked(new, SCRATCH),
+    )
+    return [types[at] for at in sorted(added) if at >= len(old.args)]
+
+
+def _open_results(old: FuncOp, new: FuncOp) -> dict[int, tuple[int, int]]:
+    """Map each result that has moved to a flat buffer to its buffer and its sizes."""
+    sizes = sizes_in_arguments(new)
+    return {
+        index: (at, sizes[index])
+        for at, index in marked(new, RESULT).items()
+        if index in sizes and at >= len(old.args)
+    }
 
 
 def signature_matches(
@@ -97,7 +119,9 @@ def signature_matches(
     taken, returned = new.function_type.inputs.data, new.function_type.outputs.data
     if len(taken) < len(inputs) or not all(map(_is_alike, inputs, taken)):
         return
-    extra = taken[len(inputs) : len(taken) - len(_new_scratch(old, new))]
+    extra = list(taken[len(inputs) : len(taken) - len(_new_scratch(old, new))])
+    for index, (at, _) in _open_results(old, new).items():
+        extra[at - len(inputs)] = results[index]
     shaped = [n for n, type in enumerate(results) if is_tensor(type) or is_buffer(type)]
     gone = len(results) - len(returned)
     if gone < len(extra):
@@ -136,6 +160,9 @@ def _replay(
     blanks = [trial.results[number] for number in written]
     inputs = [*trial.inputs, *(Tensor.empty(t.shape, t.data.dtype) for t in blanks)]
     inputs += map(blank, _new_scratch(trial.function, function))
+    open_ = _open_results(trial.function, function)
+    for at, _ in open_.values():
+        inputs[at] = blank(function.args[at].type)
     arguments = passed(machine.heap, function, inputs)
     for position, value in enumerate(arguments[: len(trial.inputs)]):
         if isinstance(value, Buffer):
@@ -149,6 +176,8 @@ def _replay(
 
     results = dict(zip(kept, returned, strict=True))
     results.update(zip(written, arguments[len(trial.inputs) :], strict=False))
+    for number, (at, sizes_at) in open_.items():
+        results[number] = open_result(arguments[at], arguments[sizes_at])
     for number, expected in enumerate(trial.results):
         if number in results:
             expect(f"result #{number}", expected, results[number])

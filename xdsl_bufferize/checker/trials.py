@@ -20,8 +20,10 @@ from xdsl_bufferize.interpreter.seeded import (
     random_value,
 )
 from xdsl_bufferize.interpreter.values import Value, is_container
+from xdsl_bufferize.ir.signature_marks import BOUND, bounds_of
 from xdsl_bufferize.models.registry import has_user_model
 from xdsl_bufferize.utils.diagnostics import place
+from xdsl_bufferize.value_types.shaped import is_ranked, shape_of
 
 MAX_STEPS = 10_000_000
 _PATIENCE = (10_000, 10_000, 10_000, 10_000, 500_000)
@@ -144,6 +146,15 @@ def visible_memory(
                 )
 
 
+def _marked_bounds(function: FuncOp) -> Iterator[int]:
+    """Yield the bounds that marks put on open sizes and on integers."""
+    for argument, row in zip(function.args, function.arg_attrs or (), strict=False):
+        bounds = bounds_of(row.data[BOUND]) if BOUND in row.data else None
+        shape = shape_of(argument.type) if is_ranked(argument.type) else [None]
+        pairs = zip(shape, bounds or (), strict=False)
+        yield from (n for static, n in pairs if static is None and n is not None)
+
+
 def _dynamic_sizes(function: FuncOp) -> list[int]:
     """
     Return the sizes to try for dynamic dimensions. They include the function's static
@@ -157,7 +168,12 @@ def _dynamic_sizes(function: FuncOp) -> list[int]:
         for size in value.type.get_shape()
         if 0 < size <= 1024
     ]
-    return list(dict.fromkeys([*_SIZES[:3], *sorted(static, reverse=True), *_SIZES]))
+    sizes = [*_SIZES[:3], *sorted(static, reverse=True), *_SIZES]
+    if bounds := list(_marked_bounds(function)):
+        # Open sizes often have to agree, so all of them keep to the lowest bound.
+        most = min(bounds)
+        sizes = [min(size, most) for size in (max(_SIZES), *sizes)]
+    return list(dict.fromkeys(sizes))
 
 
 def _attempt(

@@ -17,22 +17,40 @@ def add_pipeline_options(parser: argparse.ArgumentParser, default: str) -> None:
         metavar="BYTES",
         help="tile and recompute to fit, as in 4096, 256KiB or 24MB",
     )
+    for flag, purpose in (
+        ("--bound", "the most that an argument's open sizes may be, as in 0:16x?x80"),
+        ("--shape", "make an argument's open sizes static, in the same form"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], metavar="[NAME:]ARG:SIZES", help=purpose
+        )
 
 
 def chosen_pipeline(args: argparse.Namespace, default: str) -> Pipeline:
     """A memory limit asks for `bufferize{fuse}`, unless `-p` names a pipeline."""
-    if not args.memory_limit:
+    given = {
+        "--memory-limit": args.memory_limit,
+        "--bound": args.bound,
+        "--shape": args.shape,
+    }
+    if not any(given.values()):
         return default if args.pipeline is None else args.pipeline
     from xdsl_bufferize.manage.planning.limits import as_words
     from xdsl_bufferize.transforms.bufferize import BufferizePass
 
-    passes = load_pipeline(
-        COMPILING_PIPELINE if args.pipeline is None else args.pipeline
-    )
+    if args.memory_limit or not default:
+        default = COMPILING_PIPELINE
+    passes = load_pipeline(default if args.pipeline is None else args.pipeline)
     if not any(isinstance(step, BufferizePass) for step in passes):
-        raise CommandError("error: --memory-limit needs `bufferize` in the pipeline")
+        flag = next(flag for flag, words in given.items() if words)
+        raise CommandError(f"error: {flag} needs `bufferize` in the pipeline")
     return [
-        replace(step, memory_limit=(*as_words(step.memory_limit), *args.memory_limit))
+        replace(
+            step,
+            memory_limit=(*as_words(step.memory_limit), *args.memory_limit) or None,
+            bounds=(*step.bounds, *args.bound),
+            shapes=(*step.shapes, *args.shape),
+        )
         if isinstance(step, BufferizePass)
         else step
         for step in passes

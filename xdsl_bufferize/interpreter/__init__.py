@@ -13,6 +13,7 @@ from xdsl_bufferize.ir.signature_marks import (
     SCRATCH,
     marked,
     results_in_arguments,
+    sizes_in_arguments,
     supplied,
 )
 
@@ -21,7 +22,7 @@ from .attributes import attribute
 from .faults import Fault, FaultKind
 from .machine import Machine, semantics
 from .memory import Buffer, Counts, contents, destination
-from .seeded import passed
+from .seeded import open_result, passed
 from .values import Tensor, Value, dtype_of
 
 __all__ = [
@@ -81,7 +82,10 @@ def interpret(
         values = passed(machine.heap, entry, [*map(Tensor, arguments), *blanks])
         results = list(machine.start(entry, values))
         for index, at in results_in_arguments(entry):
-            results.insert(index, values[at])
+            result = values[at]
+            if (sizes_at := sizes_in_arguments(entry).get(index)) is not None:
+                result = open_result(result, values[sizes_at])
+            results.insert(index, result)
         snapshots = [contents(result) for result in results]
         scratch = (entry.args[at].type for at in marked(entry, SCRATCH))
         off_heap = _off_heap(module, machine) + sum(blank(t).data.size for t in scratch)

@@ -22,7 +22,7 @@ from xdsl_bufferize.value_types.shaped import (
 )
 
 from .backed import spoil
-from .faults import Fault
+from .faults import Fault, FaultKind
 from .machine import Event, Machine
 from .memory import Buffer, Heap, Storage, contents
 from .values import (
@@ -99,6 +99,16 @@ def materialize(
 def blank(type: Attribute) -> Tensor:
     """Make undefined contents for an argument that `static-memory` has added."""
     return Tensor.empty(dimensions(shape_of(type)), dtype_of(type))
+
+
+def open_result(flat: Value, sizes: Value) -> Tensor:
+    """Read an open result from the two arguments that `static-memory` gave it."""
+    whole, shape = as_tensor(contents(flat)), as_tensor(contents(sizes))
+    count = int(shape.data.prod())
+    if shape.holes().any() or (shape.data < 0).any() or count > whole.data.size:
+        raise Fault(FaultKind.CONVENTION, "a result's sizes do not fit its buffer")
+    data, holes = (a[:count].reshape(shape.data) for a in (whole.data, whole.holes()))
+    return Tensor(data, holes if holes.any() else None)
 
 
 def passed(heap: Heap, function: FuncOp, inputs: Iterable[Tensor]) -> list[Value]:

@@ -21,6 +21,8 @@ class Failure(IntEnum):
     DIVISION = 4
     MEMORY = 5
     STACK = 6
+    LIMIT = 7
+    """An argument is past its bound."""
 
 
 def failure_of(op: Operation) -> int:

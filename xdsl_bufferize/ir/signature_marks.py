@@ -1,7 +1,10 @@
 """The attributes that say what a function's arguments are for."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    DenseArrayBase,
     DictionaryAttr,
     IntegerAttr,
     IntegerType,
@@ -13,7 +16,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.dialects.verifying import scalar_of
-from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
+from xdsl_bufferize.value_types.shaped import Static, is_buffer, is_tensor
 
 DONATED_TO = "tf.aliasing_output"
 """JAX sets this to ask that the result of this number be put in the argument."""
@@ -25,6 +28,10 @@ HOLDS = "bufferize.holds_result"
 """The argument is returned as the result of this number, which nobody frees."""
 RESULT = "bufferize.result"
 """The argument stands for the result of this number."""
+SIZES = "bufferize.result_sizes"
+"""The argument receives the sizes of the open result of this number."""
+BOUND = "bufferize.bound"
+"""This holds the most that each size of the argument, or an integer's value, may be."""
 SCRATCH = "bufferize.scratch"
 """The argument is scratch memory, which needs this alignment."""
 
@@ -59,10 +66,41 @@ def unsigned_results(function: FuncOp) -> list[int]:
     return found
 
 
+def argument_label(function: FuncOp, index: int) -> str:
+    """Return the words by which a message names an argument."""
+    name = function.args[index].name_hint
+    hint = f" (%{name})" if name else ""
+    return f"argument {index}{hint} of @{function.sym_name.data}"
+
+
+def bounds_of(mark: Attribute) -> list[Static] | None:
+    """Read the value of a `BOUND`, or return None if it is malformed."""
+    if isa(mark, IntegerAttr):
+        numbers = [mark.value.data]
+    elif isa(mark, DenseArrayBase[IntegerType]):
+        numbers = list(mark.get_values())
+    elif isa(mark, ArrayAttr[IntegerAttr]):
+        numbers = [each.value.data for each in mark]
+    else:
+        return None
+    if any(number < -1 for number in numbers):
+        return None
+    return [None if number == -1 else number for number in numbers]
+
+
+def set_bounds(function: FuncOp, index: int, bounds: Sequence[Static]) -> None:
+    numbers = [-1 if bound is None else bound for bound in bounds]
+    _set_attribute(function, index, BOUND, DenseArrayBase.from_list(i64, numbers))
+
+
 def set_mark(function: FuncOp, index: int, mark: str, number: int) -> None:
+    _set_attribute(function, index, mark, IntegerAttr(number, i64))
+
+
+def _set_attribute(function: FuncOp, index: int, name: str, value: Attribute) -> None:
     rows = [dict[str, Attribute](each.data) for each in function.arg_attrs or ()]
     rows += ({} for _ in function.function_type.inputs.data[len(rows) :])
-    rows[index][mark] = IntegerAttr(number, i64)
+    rows[index][name] = value
     function.arg_attrs = ArrayAttr(map(DictionaryAttr, rows))
 
 
@@ -71,7 +109,10 @@ def supplied(function: FuncOp) -> list[int]:
     Return the indices of the last arguments, which `static-memory` added and which our
     tools can supply by themselves.
     """
-    added, found = marked(function, RESULT) | marked(function, SCRATCH), list[int]()
+    added = (
+        marked(function, RESULT) | marked(function, SIZES) | marked(function, SCRATCH)
+    )
+    found: list[int] = []
     while (index := len(function.function_type.inputs) - len(found) - 1) in added:
         found.insert(0, index)
     return found
@@ -86,3 +127,8 @@ def results_in_arguments(function: FuncOp) -> list[tuple[int, int]]:
     if not any(is_buffer(t) or is_tensor(t) for t in function.function_type.outputs):
         homes |= marked(function, HOLDS)
     return sorted((index, at) for at, index in homes.items())
+
+
+def sizes_in_arguments(function: FuncOp) -> dict[int, int]:
+    """Map each open result that is in a flat buffer to the argument with its sizes."""
+    return {index: at for at, index in marked(function, SIZES).items()}

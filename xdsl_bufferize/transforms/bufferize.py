@@ -12,6 +12,8 @@ from xdsl_bufferize.manage.planning.limits import (
     MemoryLimitError,
     read_limits,
 )
+from xdsl_bufferize.prepare.sizes.options import read_sizes
+from xdsl_bufferize.transforms.bound_arguments import BoundArgumentsPass
 from xdsl_bufferize.transforms.buffer_deallocation_pipeline import (
     BufferDeallocationPipelinePass,
 )
@@ -89,22 +91,36 @@ class BufferizePass(CheckedPass):
     """Allocate nothing: results and scratch memory become arguments."""
     memory_limit: MemoryLimit = None
     """The most bytes that a function may hold: `4096`, or `"L1:8192"` for a space."""
+    bounds: tuple[str, ...] = ()
+    """The most that open sizes may be: `"0:16"` bounds the rows of argument 0."""
+    shapes: tuple[str, ...] = ()
+    """Values for open sizes, in the same form. They become static."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         read_limits(self.memory_limit)
+        read_sizes("bounds", self.bounds)
+        read_sizes("shapes", self.shapes)
 
     def steps(self) -> tuple[CheckedPass, ...]:
-        steps: list[CheckedPass] = [ConvertElementwiseToLinalgPass(into_operands=False)]
+        # Bounds come first, so that an inlined function keeps them.
+        steps: list[CheckedPass] = [
+            BoundArgumentsPass(bounds=self.bounds),
+            ConvertElementwiseToLinalgPass(into_operands=False),
+        ]
         if self.inline:
             steps.append(InlineTensorCallsPass())
+        # Code that only an option needs is imported only then, for a quicker start.
+        if self.shapes:
+            from .fix_shapes import FixShapesPass
+
+            steps.append(FixShapesPass(shapes=self.shapes))
         steps += [
             SplitPublicFunctionsPass(),
             MaterializeAliasedResultsPass(),
             ScalarizeRankZeroTensorsPass(),
             ComposeSlicesPass(),
         ]
-        # Code that only an option needs is imported only then, for a quicker start.
         if self.fuse or self.static_memory or self.memory_limit is not None:
             from .simplify_sizes import SimplifySizesPass
 

@@ -11,6 +11,8 @@ from xdsl_bufferize.driver.pattern_driver import ModulePattern
 from xdsl_bufferize.ir.workspace import forbid_workspace
 from xdsl_bufferize.manage.planning.arenas import plan_memory
 from xdsl_bufferize.manage.planning.limits import MemoryLimit, plan_within, read_limits
+from xdsl_bufferize.prepare.sizes.bounds import assert_bounds
+from xdsl_bufferize.prepare.sizes.call_bounds import bound_calls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +64,9 @@ class PlanMemory(ModulePattern):
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         limits = read_limits(self._options.memory_limit)
         arena = self._options.arena
+        assert_bounds(module, rewriter)
         if limits:
+            bound_calls(module, rewriter)
             forbid_workspace(module)
         plan_within(
             module, limits, lambda op, most: plan_memory(op, arena, most, rewriter)

@@ -26,7 +26,6 @@ class SimplifySizesPass(CheckedPass):
     """
 
     name = "simplify-sizes"
-    REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
         SimplifySizes().apply(module)

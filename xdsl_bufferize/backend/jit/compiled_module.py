@@ -42,12 +42,15 @@ from xdsl_bufferize.ir.signature_marks import (
     HOLDS,
     RESULT,
     SCRATCH,
+    SIZES,
     marked,
     results_in_arguments,
+    sizes_in_arguments,
     supplied,
     unsigned_results,
 )
 from xdsl_bufferize.manage.planning.limits import MemoryLimit
+from xdsl_bufferize.prepare.sizes.options import ArgumentSizes, size_words
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 from xdsl_bufferize.utils.files import replacing
 from xdsl_bufferize.utils.options import suggestion
@@ -143,6 +146,7 @@ class CompiledFunction:
         self._optional = len(supplied(function))
         self._alignments = marked(function, SCRATCH)
         self._in_arguments = results_in_arguments(function)
+        self._sizes_in = sizes_in_arguments(function)
         self._held = {index: at for at, index in marked(function, HOLDS).items()}
 
     def __repr__(self) -> str:
@@ -202,7 +206,11 @@ class CompiledFunction:
         for index in signature.unsigned:
             results[index] = results[index].view(f"u{results[index].itemsize}")
         for index, at in self._in_arguments:
-            results.insert(index, arrays[at])
+            result = arrays[at]
+            if index in self._sizes_in:
+                shape = arrays[self._sizes_in[index]]
+                result = result[: shape.prod()].reshape(shape)
+            results.insert(index, result)
         return tuple(results) if len(results) > 1 else next(iter(results), None)
 
 
@@ -320,7 +328,8 @@ unpickle.__module__ = "xdsl_bufferize.backend.llvm.jit"
 def _calling_marks(function: func.FuncOp) -> ArrayAttr[DictionaryAttr]:
     """Return those attributes of each argument that a `CompiledFunction` needs."""
     rows = (each.data.items() for each in function.arg_attrs or ())
-    kept = ({k: v for k, v in row if k in (HOLDS, RESULT, SCRATCH)} for row in rows)
+    marks = (HOLDS, RESULT, SCRATCH, SIZES)
+    kept = ({k: v for k, v in row if k in marks} for row in rows)
     return ArrayAttr(map(DictionaryAttr, kept))
 
 
@@ -367,6 +376,8 @@ def jit(
     input_output_aliases: Aliased | None = None,
     fuse: bool = True,
     memory_limit: MemoryLimit = None,
+    bounds: ArgumentSizes = None,
+    shapes: ArgumentSizes = None,
     fastmath: bool = False,
     threads: int | None = None,
     ctx: Context | None = None,
@@ -380,8 +391,10 @@ def jit(
     function's name to its positions. `input_output_aliases` maps an argument to the
     result that is computed in it, and donates it.
 
-    `fuse` and `memory_limit` are the options of `bufferize`; a limit is a number of
-    bytes, or a word such as `"24MB"`. `fastmath` lets sums be reordered, and
+    `fuse`, `memory_limit`, `bounds` and `shapes` are the options of `bufferize`. A
+    limit is a number of bytes, or a word such as `"24MB"`. `bounds={0: (16, None, 80)}`
+    bounds two open sizes of argument 0, and `shapes` fixes sizes in the same form.
+    `fastmath` lets sums be reordered, and
     multiplies fuse with adds. `threads` is how many a call may use: by default
     `OMP_NUM_THREADS`, or else all the cores that the process may use.
     """
@@ -397,7 +410,12 @@ def jit(
     for function in functions.values():
         _drop_layouts(function)
     with guarded(module):
-        BufferizePass(fuse=fuse, memory_limit=memory_limit).apply(ctx, module)
+        BufferizePass(
+            fuse=fuse,
+            memory_limit=memory_limit,
+            bounds=size_words(bounds),
+            shapes=size_words(shapes),
+        ).apply(ctx, module)
     weights = take_weights(module)
     inline_resources(module)
     program = module.clone()

@@ -29,6 +29,7 @@ EXCEPTIONS: dict[int, type[Exception]] = {
     Failure.DIVISION: ZeroDivisionError,
     Failure.MEMORY: MemoryError,
     Failure.STACK: RecursionError,
+    Failure.LIMIT: ValueError,
 }
 WORD_BYTES = 8
 """A frame has a word of this size for each lowered argument, and then each result."""

@@ -3,7 +3,7 @@ Chooses the out-params of `static-memory`, so that no function returns its own m
 """
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
+from xdsl.dialects.builtin import FunctionType, IndexType, MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
@@ -12,7 +12,7 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, marked, set_mark
+from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, SIZES, marked, set_mark
 from xdsl_bufferize.manage.out_params import (
     OutParam,
     fill_out_param,
@@ -22,6 +22,9 @@ from xdsl_bufferize.manage.signatures import (
     keep_aliases,
     keep_results,
 )
+from xdsl_bufferize.manage.static.open_results import OpenResult
+from xdsl_bufferize.prepare.public_functions import split_public
+from xdsl_bufferize.prepare.sizes.call_bounds import bound_calls
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import (
     can_cast,
@@ -44,7 +47,11 @@ def results_to_arguments(module: ModuleOp, rewriter: PatternRewriter) -> None:
 
     A private function keeps the results that are dynamic, or that may alias others.
     """
+    # Calls within the module go to a private body, which can keep its open results.
+    graph = CallGraph(module)
+    split_public(filter(_has_open_result, graph.functions), graph, rewriter)
     aliasing, graph = keep_aliases(module, rewriter), CallGraph(module)
+    bound_calls(module, rewriter)
     for function in (function for group in graph.groups for function in group):
         outputs = function.function_type.outputs.data
         if function.is_declaration or not any(map(is_buffer, outputs)):
@@ -52,28 +59,44 @@ def results_to_arguments(module: ModuleOp, rewriter: PatternRewriter) -> None:
         held = {result: at for at, result in marked(function, HOLDS).items()}
         is_inner = is_private(function) and bool(graph.calls_to[function])
         moved: list[int] = []
+        open_: dict[int, OpenResult] = {}
         for index, type_ in enumerate(outputs):
             if not is_buffer(type_) or index in aliasing.get(function, ()):
                 continue
             if is_static(type_) or index in held:
                 moved.append(index)
             elif not is_inner:
-                message = f"static-memory needs a static shape for the result {type_}"
-                raise BufferizationError(
-                    next(iter(returns_of(function)), function), message
-                )
+                allocation = _returned_allocation(function, index)
+                open_[index] = OpenResult(function, index, allocation)
+                moved.append(index)
         check_is_only_called(function, graph)
-        params = [
-            _add_out_param(function, index, rewriter)
-            for index in moved
-            if index not in held
-        ]
+        params: list[OutParam] = []
+        for index in moved:
+            if result := open_.get(index):
+                out = add_argument(function, result.type, RESULT, index, rewriter)
+                out.name_hint = "result"
+                result.fill(out, _COPY_OUT, rewriter)
+            elif index not in held:
+                params.append(_add_out_param(function, index, rewriter))
+        for index, result in open_.items():
+            type_ = MemRefType(IndexType(), [result.rank])
+            out = add_argument(function, type_, SIZES, index, rewriter)
+            out.name_hint = "result_sizes"
+            result.report_sizes(out, rewriter)
         keep_results(
             function, [i for i in range(len(outputs)) if i not in moved], rewriter
         )
         if moved:
             for call in graph.calls_to[function]:
                 provide_out_params(call, params, held, rewriter)
+
+
+def _has_open_result(function: FuncOp) -> bool:
+    held = marked(function, HOLDS).values()
+    return any(
+        is_buffer(type_) and not is_static(type_) and index not in held
+        for index, type_ in enumerate(function.function_type.outputs)
+    )
 
 
 def check_is_only_called(function: FuncOp, graph: CallGraph) -> None:
@@ -111,23 +134,22 @@ def _dense(type_: Attribute) -> MemRefType:
 def _add_out_param(function: FuncOp, index: int, rewriter: PatternRewriter) -> OutParam:
     """Adds the argument for one result, and makes the function fill it."""
     param = OutParam(index, _dense(function.function_type.outputs.data[index]))
-    values = {each.operands[index] for each in returns_of(function)}
-    if len(values) == 1 and has_identity_layout(param.type):
-        allocation = _whole_allocation(values.pop())
-        # An allocation in a later block may run many times.
-        if allocation and allocation.parent is function.body.first_block:
-            param.allocation = allocation
+    allocation = _returned_allocation(function, index)
+    if allocation and not allocation.operands and has_identity_layout(param.type):
+        param.allocation = allocation
     out = add_argument(function, param.type, RESULT, index, rewriter)
     out.name_hint = "result"
     fill_out_param(function, param, out, _COPY_OUT, rewriter)
     return param
 
 
-def _whole_allocation(buffer: SSAValue) -> memref.AllocOp | None:
-    """Finds the static, dense allocation of which the buffer is a reshape or a cast."""
-    op: object = buffer.owner
+def _returned_allocation(function: FuncOp, index: int) -> memref.AllocOp | None:
+    """Finds the dense allocation of which the result is always a reshape or a cast."""
+    values = {each.operands[index] for each in returns_of(function)}
+    op: object = values.pop().owner if len(values) == 1 else None
     while isinstance(op, _RESHAPES):
         op = op.operands[0].owner
-    if isinstance(op, memref.AllocOp) and not op.operands:
+    # An allocation in a later block may run many times.
+    if isinstance(op, memref.AllocOp) and op.parent is function.body.first_block:
         return op if has_identity_layout(op.memref.type) else None
     return None

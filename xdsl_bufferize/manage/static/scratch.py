@@ -40,7 +40,6 @@ from xdsl_bufferize.manage.planning.limits import (
     pack_within,
     raise_greatest,
     space_name,
-    unbounded,
 )
 from xdsl_bufferize.manage.planning.parallel import constant_ranges, slice_scratch
 from xdsl_bufferize.manage.planning.placed_buffers import alignment_in_arena
@@ -51,6 +50,8 @@ from xdsl_bufferize.manage.static.results import (
 )
 from xdsl_bufferize.manage.static.rings import Ring
 from xdsl_bufferize.manage.workspaces import reserve_workspaces
+from xdsl_bufferize.prepare.sizes.bounds import assert_bounds
+from xdsl_bufferize.prepare.sizes.unbounded import unbounded
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.spans import Span
 from xdsl_bufferize.value_types.shaped import (
@@ -68,6 +69,7 @@ def assign_static_memory(
     """
     Removes every heap allocation from the module, or raises an error that says why not.
     """
+    assert_bounds(module, rewriter)
     reserve_workspaces(module, rewriter)
     lower_clones_and_deallocs(module, rewriter)
     _drop_frees(module, rewriter)

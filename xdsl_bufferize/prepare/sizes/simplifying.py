@@ -34,6 +34,7 @@ from xdsl_bufferize.ir.queries import all_ops, constant_of, op_name
 from xdsl_bufferize.ir.reasons import plain_location
 from xdsl_bufferize.models.insertion import anchor_of, builder_before
 from xdsl_bufferize.prepare.motion import Motion
+from xdsl_bufferize.prepare.sizes.bounds import assert_bounds
 from xdsl_bufferize.prepare.sizes.broadcasts import (
     needless_branch,
     needless_select,
@@ -47,14 +48,20 @@ from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor
 
 class SimplifySizes(ModulePattern):
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
+        assert_bounds(module, rewriter)
         ops = all_ops(module)
         if not any(map(_is_worth_a_look, ops)):
             return
         motion = Motion(module)
         for function in (op for op in ops if isinstance(op, FuncOp)):
             if any(map(_is_worth_a_look, all_ops(function))):
-                _Simplifier(function, motion, rewriter).run()
+                simplify_sizes(function, motion, rewriter)
         erase_unused(module)
+
+
+def simplify_sizes(function: FuncOp, motion: Motion, rewriter: PatternRewriter) -> None:
+    """Simplifies one function, and leaves the ops that this makes unused."""
+    _Simplifier(function, motion, rewriter).run()
 
 
 def _is_worth_a_look(op: Operation) -> bool:

@@ -137,7 +137,7 @@ def test_run_supplies_them(target, tmp_path, capfd):
             "%x = tensor.extract %t[%c0] : $D\nreturn %x : i32",
             "7:.*static bound",
         ),
-        ("$D", "return %t : $D", "8:.*static shape"),
+        ("$D", "return %t : $D", "8:.*static bound"),
     ],
 )
 def test_an_unbounded_size_is_refused(results, end, message):
