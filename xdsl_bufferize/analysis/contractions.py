@@ -17,7 +17,7 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.dialects.linalg import Structured
-from xdsl_bufferize.ir.queries import terminator
+from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.value_types.shaped import is_buffer, is_tensor
 
 _SUM_OF_PRODUCT = {
@@ -29,6 +29,7 @@ _CONVERSIONS = (
     *(arith.ExtFOp, arith.ExtSIOp, arith.ExtUIOp, arith.SIToFPOp),
     *(arith.TruncFOp, arith.TruncIOp, arith.UIToFPOp),
 )
+_EXTENSIONS = (arith.ExtSIOp, arith.ExtUIOp)
 _TILED_SUMS = (f32, f64, i32, i64)
 _TILED_FACTORS = (*_TILED_SUMS, f16, i8, i16)
 
@@ -44,6 +45,16 @@ class Factor:
     The conversions, and subtractions of a zero point, that an element goes through
     before it is multiplied. Each takes the result of the last as its first operand.
     """
+
+
+@dataclass(frozen=True)
+class Bytes:
+    """A factor whose value is `element - zero_point`, for an element of 8 bits."""
+
+    is_signed: bool
+    zero_point: int | SSAValue
+    """A value is defined outside the op, and is a scalar or has rank 0."""
+    has_unsigned_zero_point: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,59 @@ class Contraction:
         if is_scalar and isinstance(value.owner, arith.ConstantOp):
             return value.owner
         return None
+
+    @property
+    def has_constant_zero_points(self) -> bool:
+        ops = (op for factor in self.factors for op in factor.prologue)
+        return all(self.zero_point(op) for op in ops if isinstance(op, arith.SubiOp))
+
+    def bytes_of(self, factor: Factor) -> Bytes | None:
+        """Describes a factor that is exactly an 8-bit integer less one zero point."""
+        if factor.type != i8 or not factor.prologue:
+            return None
+        first, *rest = factor.prologue
+        subtractions = [op for op in rest if not isinstance(op, arith.ExtSIOp)]
+        if not isinstance(first, _EXTENSIONS) or first.result.type not in (
+            i16,
+            i32,
+            i64,
+        ):
+            return None
+        is_signed = isinstance(first, arith.ExtSIOp)
+        if not subtractions:
+            return Bytes(is_signed, 0)
+        subtraction = subtractions[0]
+        if len(subtractions) > 1 or not isinstance(subtraction, arith.SubiOp):
+            return None
+        # A zero point within the range of bytes makes nothing wrap, in any type.
+        if constant := self.zero_point(subtraction):
+            number = constant_of(constant.result)
+            is_small = number is not None and -128 <= number < 256
+            return Bytes(is_signed, number or 0) if is_small else None
+        value, conversions = conversions_of(subtraction.rhs, self.view)
+        if not all(isinstance(op, _EXTENSIONS) for op in conversions):
+            return None
+        # Any other zero point is right only if all wraps at 32 bits, as the tile does.
+        is_byte = value.type == i8 and len(conversions) == 1
+        if not is_byte and not self.sum_type == value.type == i32:
+            return None
+        if isinstance(value, BlockArgument) and value.block is self.view.body:
+            if self.view.indexing_maps[value.index].results:
+                return None
+            value = self.view.inputs[value.index]
+        elif self.view.body.is_ancestor(value.owner):
+            return None
+        is_unsigned = any(isinstance(op, arith.ExtUIOp) for op in conversions)
+        return Bytes(is_signed, value, is_unsigned)
+
+    @property
+    def multiplies_bytes(self) -> bool:
+        """Whether the LLVM back end can add four of its terms in one step."""
+        return (
+            self.sum_type in (i32, i64)
+            and self.multiply.results[0] in self.add.operands
+            and all(map(self.bytes_of, self.factors))
+        )
 
     @property
     def has_tiled_kernel(self) -> bool:
@@ -99,7 +163,7 @@ def _is_shaped_input(value: SSAValue, view: Structured) -> bool:
     return is_tensor(type_) or is_buffer(type_)
 
 
-def _before_conversions(
+def conversions_of(
     value: SSAValue, view: Structured
 ) -> tuple[SSAValue, tuple[Operation, ...]]:
     """Follows a value back through a prologue, and returns its start and its ops."""
@@ -123,25 +187,28 @@ def contraction_of(view: Structured) -> Contraction | None:
     terms = [value for value in add.operands if value is not old_sum]
     if len(terms) != 1:
         return None
-    multiply = _before_conversions(terms[0], view)[0].owner
+    multiply = conversions_of(terms[0], view)[0].owner
     if not isinstance(multiply, Operation):
         return None
     if _SUM_OF_PRODUCT.get(multiply.name) != add.name:
         return None
     factors: list[Factor] = []
     for value in multiply.operands:
-        element, prologue = _before_conversions(value, view)
+        element, prologue = conversions_of(value, view)
         if not _is_shaped_input(element, view):
             return None
         assert isinstance(element, BlockArgument)
         factors.append(Factor(element.index, element.type, prologue))
     left, right = factors
-    read = {
-        arg.index for arg in body.args if arg.first_use and _is_shaped_input(arg, view)
-    }
+    # Any other input that the body reads must be one number, as a zero point is.
+    reads_more = any(
+        arg.first_use and _is_shaped_input(arg, view) and map_.results
+        for arg, map_ in zip(body.args, view.indexing_maps, strict=False)
+        if arg.index not in (left.operand, right.operand)
+    )
     allowed = (*_CONVERSIONS, arith.SubiOp, arith.ConstantOp)
     others = [op for op in body.ops if not isinstance(op, allowed)]
-    if len(read) != 2 or left.operand == right.operand or not old_sum.has_one_use():
+    if reads_more or left.operand == right.operand or not old_sum.has_one_use():
         return None
     if others != [multiply, add, terminator(body)]:
         return None

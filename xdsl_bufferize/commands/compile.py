@@ -99,6 +99,7 @@ def _llvm(ctx: Context, module: ModuleOp, args: argparse.Namespace) -> bytes:
         checks=args.checks,
         fastmath=args.fastmath,
         vector_bits=native.vector_bits(args.triple),
+        vnni=args.triple is None and native.has_vnni(),
         fma=native.has_fma(args.triple),
         index_bits=index_bits,
     ).run(ctx, module)

@@ -143,6 +143,7 @@ def compile_image(
         hosted=True,
         fastmath=fastmath,
         vector_bits=native.vector_bits(),
+        vnni=native.has_vnni(),
         fma=native.has_fma(),
     ).run(ctx, module)
     emitted = native.emit(module, machine)

@@ -9,22 +9,16 @@ each group.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import prod
 from typing import NamedTuple
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_bufferize.analysis.contractions import Contraction
+from xdsl_bufferize.analysis.contractions import Bytes, Contraction
 from xdsl_bufferize.analysis.size_guesses import guess_for_time
 from xdsl_bufferize.backend.core import runtime
-from xdsl_bufferize.backend.kernels.direct_product import (
-    A,
-    B,
-    C,
-    DirectProduct,
-    ProductLoops,
-)
+from xdsl_bufferize.backend.kernels.direct_product import ByteFactor, DirectProduct
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import start_of
 from xdsl_bufferize.backend.kernels.loop_nest import (
@@ -41,9 +35,12 @@ from xdsl_bufferize.backend.kernels.packed_product import (
     part_of,
 )
 from xdsl_bufferize.backend.kernels.product_arithmetic import ProductArithmetic
+from xdsl_bufferize.backend.kernels.register_tile import A, B, C
+from xdsl_bufferize.backend.kernels.size_bounds import is_below, likely_iterations
 from xdsl_bufferize.backend.lowering.memrefs.pointers import POINTER
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
 from xdsl_bufferize.ir.workspace import may_take_workspace
+from xdsl_bufferize.value_types.shaped import is_buffer
 from xdsl_bufferize.value_types.slices import Index
 
 _OPERANDS = {"m": (A, C), "n": (B, C), "k": (A, B)}
@@ -52,13 +49,20 @@ _MIN_SIDE, _MIN_TERMS = 3, 1 << 13
 """Packing does not pay if m, n or k is shorter, or if m * n * k is smaller."""
 _MIN_DIRECT_TERMS = 1 << 9
 """With fewer terms, plain loops are as fast as a tile in registers."""
+_LONG_SUM = 64
+"""From this length on, plain loops vectorize well along a sum in any order."""
 _MANY_ROWS, _MANY_TERMS = 64, 1 << 22
 """With this many rows and terms, packing is worth its allocation even in a loop."""
 
 
 def _iterations(loops: Sequence[Loop]) -> int:
     """Estimates how many iterations the loops make together."""
-    return prod(guess_for_time(loop.size) for loop in loops)
+    return likely_iterations(loop.size for loop in loops)
+
+
+def _at_least(builder: KernelBuilder, size: Index, limit: int) -> Flag:
+    """Emits `size >= limit`, unless a bound on the size rules that out."""
+    return False if is_below(size, limit) else builder.compare("sge", size, limit)
 
 
 def _scattered_share(loops: Sequence[Loop], operand: int, lanes: int) -> float:
@@ -118,9 +122,9 @@ class Product:
     def pays(self, builder: KernelBuilder) -> Flag:
         """Emits the test of whether the sizes are large enough for packing to pay."""
         m, n, k = (builder.product(x.size for x in g) for g in (self.m, self.n, self.k))
-        sides = (builder.compare("sge", side, _MIN_SIDE) for side in (m, n, k))
+        sides = (_at_least(builder, side, _MIN_SIDE) for side in (m, n, k))
         terms = builder.product([m, n, k])
-        return builder.all([*sides, builder.compare("sge", terms, _MIN_TERMS)])
+        return builder.all([*sides, _at_least(builder, terms, _MIN_TERMS)])
 
     def _emit_tasks(
         self, builder: KernelBuilder, product: str, arguments: Sequence[SSAValue]
@@ -167,7 +171,7 @@ class Product:
                     builder.multiply(first, unit),
                     builder.select(is_whole, total, stop),
                 ]
-            builder.invoke(product, scratch, a, b, c, *bounds, totals[-1])
+            builder.invoke(product, scratch, a, b, c, *bounds, *totals[1:])
         builder.call(runtime.FREE, scratch)
 
     def call(self, builder: KernelBuilder, kernels: Kernels, op: Operation) -> None:
@@ -214,18 +218,30 @@ class Product:
         stride = self.n[-1].strides[C]
         if isinstance(stride, int) and stride != 1:
             return None
-        # The longest loop fills the rows of a tile best.
-        by_length = sorted(self.m, key=lambda loop: _iterations([loop]))
-        *others, rows = by_length or [Loop(1, (0, 0, 0))]
-        outer = [*self.batch, *others, *self.n[:-1]]
-        loops = ProductLoops(outer, rows, self.n[-1], self.k)
-        direct = DirectProduct(self.routine.arithmetic, self.routine.vector_bits, loops)
-        # One row reuses nothing, so a tile helps it only by transposing floats, whose
+        groups = self.batch, self.m, self.n, self.k
+        routine = self.routine
+        return DirectProduct.of(routine.arithmetic, routine.vector_bits, groups)
+
+    def gains_from_tile(self, direct: DirectProduct) -> bool:
+        """Whether the direct routine is faster than plain loops."""
+        if self.m:
+            return True
+        # One row reuses nothing, so a tile helps it only by transposing floats whose
         # sums plain loops could not vectorize.
-        is_integer = isinstance(self.routine.element, IntegerType)
-        if not self.m and (is_integer or not direct.gathers):
-            return None
-        return direct
+        is_long = _iterations(self.k[-1:]) >= _LONG_SUM
+        if self.routine.arithmetic.reorders and is_long:
+            return False
+        return direct.gathers and not isinstance(self.routine.element, IntegerType)
+
+    def call_direct(
+        self,
+        builder: KernelBuilder,
+        kernels: Kernels,
+        op: Operation,
+        direct: DirectProduct,
+    ) -> None:
+        starts = [start_of(builder, op, operand) for operand in self.operands]
+        direct.call(builder, kernels, op, starts)
 
 
 class Route(NamedTuple):
@@ -239,20 +255,73 @@ def _as_product(
     builder: KernelBuilder, nest: LoopNest, contraction: Contraction, vector_bits: int
 ) -> Product | None:
     """Sorts the nest's loops into batch, m, n and k, if it is a product at all."""
+    factors = [factor.operand for factor in contraction.factors]
+    kept = [0, *(n for n, x in enumerate(nest.operands) if x.number in factors)]
+    loops = [replace(x, strides=tuple(x.strides[n] for n in kept)) for x in nest.loops]
     batch, m, n = list[Loop](), list[Loop](), list[Loop]()
-    for loop in by_stride((loop for loop in nest.loops if not loop.reduces), C):
+    for loop in by_stride((loop for loop in loops if not loop.reduces), C):
         if loop.strides[B] == 0:
             m.append(loop)
         elif loop.strides[A] == 0:
             n.append(loop)
         else:
             batch.append(loop)
-    k = [loop for loop in nest.loops if loop.reduces]
-    if not k or len(nest.operands) != 3:
+    k = [loop for loop in loops if loop.reduces]
+    if not k:
         return None
     routine = PackedProduct(ProductArithmetic.of(contraction), vector_bits)
     groups = [merged(builder, loops) for loops in (batch, m, n, k)]
-    return Product(routine, nest.operands, *groups)
+    product = Product(routine, [nest.operands[n] for n in kept], *groups)
+    # Where strides are open, the last dimension of C is the likeliest to be contiguous.
+    # So it goes in n.
+    parallel = by_stride((loop for loop in loops if not loop.reduces), C)
+    return product.swapped() if parallel and parallel[-1].strides[B] == 0 else product
+
+
+def _has_enough_terms(builder: KernelBuilder, nest: LoopNest) -> Flag:
+    """
+    Whether the direct routine is worth its start.
+
+    With dynamic sizes it always is, since a second kernel for small products would
+    take longer to compile than it could save.
+    """
+    if not all(isinstance(size, int) for size in nest.sizes):
+        return True
+    return builder.compare("sge", builder.product(nest.sizes), _MIN_DIRECT_TERMS)
+
+
+def _byte_factor(builder: KernelBuilder, factor: Bytes | None) -> ByteFactor:
+    """Emits the zero point of a factor as an index, unless it is a number."""
+    assert factor is not None
+    value = factor.zero_point
+    if isinstance(value, int):
+        return ByteFactor(factor.is_signed, value)
+    if is_buffer(value.type):
+        value = builder.value(memref.LoadOp.get(value, []))
+    signed = not factor.has_unsigned_zero_point
+    return ByteFactor(factor.is_signed, builder.resize(value, INDEX, signed))
+
+
+def _byte_routes(
+    builder: KernelBuilder,
+    kernels: Kernels,
+    op: Operation,
+    product: Product,
+    contraction: Contraction,
+    vnni: bool,
+) -> list[Route]:
+    """Lists the route through a tile of bytes, if the product can take it."""
+    if not contraction.multiplies_bytes or (plain := product.direct()) is None:
+        return []
+    by_number = {factor.operand: factor for factor in contraction.factors}
+    a, b = (
+        _byte_factor(builder, contraction.bytes_of(by_number[operand.number]))
+        for operand in product.operands[A:]
+    )
+    if (direct := plain.on_bytes((a, b), vnni)) is None:
+        return []
+    condition = direct.applies(builder)
+    return [Route(condition, lambda: product.call_direct(builder, kernels, op, direct))]
 
 
 def product_routes(
@@ -262,6 +331,7 @@ def product_routes(
     nest: LoopNest,
     contraction: Contraction,
     vector_bits: int,
+    vnni: bool,
     is_repeated: bool,
 ) -> list[Route]:
     """
@@ -273,37 +343,40 @@ def product_routes(
     """
     if (product := _as_product(builder, nest, contraction, vector_bits)) is None:
         return []
-    both_ways = product, product.swapped()
+    is_worthwhile = _has_enough_terms(builder, nest)
     routes: list[Route] = []
+    if is_worthwhile:
+        routes = _byte_routes(builder, kernels, op, product, contraction, vnni)
+    # What a tile of bytes leaves over is too small or too rare for a second tile.
+    if routes or not contraction.has_tiled_kernel:
+        return routes
+    both_ways = product, product.swapped()
     groups = product.m, product.n, product.k
     if may_take_workspace(op) and all(0 < len(g) <= MAX_LOOPS for g in groups):
         packed = min(both_ways, key=Product.cost)
         routes.append(
             Route(packed.pays(builder), lambda: packed.call(builder, kernels, op))
         )
-    if may_take_workspace(op) and not is_repeated:
+    if not is_worthwhile or (may_take_workspace(op) and not is_repeated):
         return routes
-    choices = [(each, way) for each in both_ways if (way := each.direct())]
+    choices = [
+        (each, way)
+        for each in both_ways
+        if (way := each.direct()) and each.gains_from_tile(way)
+    ]
     if not choices:
         return routes
-    # Where strides are open, the last dimension of C is the likeliest to be contiguous.
-    last = by_stride((loop for loop in nest.loops if not loop.reduces), C)[-1]
-    chosen, direct = choices[-1] if last.strides[B] == 0 else choices[0]
-    terms, rows = builder.product(nest.sizes), builder.product(x.size for x in chosen.m)
-    conditions = [
-        direct.applies(builder),
-        builder.compare("sge", terms, _MIN_DIRECT_TERMS),
-    ]
+    chosen, direct = choices[0]
+    condition = direct.applies(builder)
     if routes:
         # Both routines apply. The packed one keeps the large products that it does
         # better.
+        terms = builder.product(nest.sizes)
+        rows = builder.product(loop.size for loop in chosen.m)
         wastes_lanes = direct.lanes < chosen.routine.lanes <= _iterations(chosen.n)
-        gains = builder.either(wastes_lanes, builder.compare("sge", rows, _MANY_ROWS))
-        is_large = builder.both(gains, builder.compare("sge", terms, _MANY_TERMS))
-        conditions.append(builder.negate(builder.both(is_large, routes[0].condition)))
-
-    def call_direct() -> None:
-        starts = [start_of(builder, op, operand) for operand in chosen.operands]
-        direct.call(builder, kernels, op, starts)
-
-    return [Route(builder.all(conditions), call_direct), *routes]
+        gains = builder.either(wastes_lanes, _at_least(builder, rows, _MANY_ROWS))
+        is_large = builder.both(gains, _at_least(builder, terms, _MANY_TERMS))
+        packs = builder.both(is_large, routes[0].condition)
+        condition = builder.both(condition, builder.negate(packs))
+    first = Route(condition, lambda: chosen.call_direct(builder, kernels, op, direct))
+    return [first, *routes]

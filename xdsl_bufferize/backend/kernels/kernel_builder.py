@@ -10,6 +10,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
+from xdsl_bufferize.backend.kernels.size_bounds import is_below
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.value_types.slices import Index
@@ -72,7 +73,7 @@ class KernelBuilder(ScalarBuilder):
         `runtime.PARALLEL`.
         """
         call = self.invoke(name, 0, count, cycles, *operands)
-        if count != 1 and not (isinstance(cycles, int) and cycles < _MIN_SHARED_CYCLES):
+        if count != 1 and not is_below(cycles, _MIN_SHARED_CYCLES):
             call.attributes[runtime.PARALLEL] = UnitAttr()
 
 

@@ -13,7 +13,8 @@ An addition of two vectors becomes:
 import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
-from math import ceil
+from dataclasses import replace
+from math import ceil, prod
 
 from xdsl.dialects import cf, memref, ptr
 from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, i32
@@ -29,6 +30,7 @@ from xdsl_bufferize.backend.core.loop_bodies import (
     fingerprint,
     is_constant,
 )
+from xdsl_bufferize.backend.kernels import long_sums
 from xdsl_bufferize.backend.kernels.borders import Borders, borders_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_nest import Loop, LoopNest, StridedOperand
@@ -77,13 +79,15 @@ class _KernelEmitter:
         given: dict[SSAValue, SSAValue],
         messages: Values,
         stages: Stages | None,
+        in_runs: bool,
     ) -> None:
         """
         `given` maps the body's captured values and scalar inputs to the kernel's own
         values. `messages` has the error text for each assertion in the body.
+        `in_runs` says that the outputs are summed as `long_sums` describes.
         """
         self.builder, self.op, self.nest = builder, op, nest
-        self.given, self.stages = given, stages
+        self.given, self.stages, self.in_runs = given, stages, in_runs
         self.messages = dict[Operation, SSAValue](
             zip(_checks_in(nest), messages, strict=True)
         )
@@ -243,8 +247,6 @@ class _KernelEmitter:
         Emits an innermost loop that computes one output element in each iteration.
         """
         builder, size = self.builder, across.size
-        if plan.block:
-            size = builder.minimum(builder.subtract(size, at[-1]), plan.block)
         inputs = range(self.nest.outputs, len(self.nest.operands))
         # Each point of the unrolled reductions has a start, and inputs that `across`
         # does not move. Those are loaded once, ahead of the loop.
@@ -294,6 +296,29 @@ class _KernelEmitter:
                 builder.minimum(builder.subtract(end, first), size),
             )
 
+    def _emit_column_sums(
+        self,
+        plan: Schedule,
+        across: Loop,
+        borders: Borders | None,
+        at: Position,
+        sums: long_sums.ColumnSums,
+    ) -> None:
+        """Emits the reductions around `across`, which then adds to parts of sums."""
+        count = self.nest.outputs
+        reductions = [loop for loop in plan.outer if loop.reduces]
+        in_parts = replace(across, strides=(1,) * count + across.strides[count:])
+
+        def add_terms(point: list[Index]) -> None:
+            here = at
+            for loop, trips in zip(reductions, point, strict=True):
+                here = self.advance(here, loop, trips)
+            self.emit_across(plan, in_parts, borders, [*sums.parts, *here[count:]])
+
+        outputs = [self.builder.index(address) for address in at[:count]]
+        run = max(long_sums.RUN // prod(map(_static_size, plan.unrolled)), 1)
+        sums.emit(outputs, across, reductions, run, add_terms)
+
     def emit_carried(self, plan: Schedule, at: Position) -> None:
         """Emits reductions that load their outputs once, and store them at the end."""
         builder, count = self.builder, self.nest.outputs
@@ -309,6 +334,8 @@ class _KernelEmitter:
         rows = [row_at(number) for number in range(_interleaved_rows(plan))]
         *outer, inner = plan.carried
         chunk = self.stages.chunk if self.stages else 0
+        if self.in_runs and not chunk:
+            chunk = _run_length(inner)
 
         def run(starts: Sequence[Position], size: Index, totals: Values) -> Values:
             """Emits the innermost reduction, for the rows that begin at `starts`."""
@@ -327,8 +354,7 @@ class _KernelEmitter:
             """
             Emits what lies inside the outer reductions, whose indices are `point`.
 
-            If there are stages, `point` ends with the start of a chunk of the inner
-            loop.
+            If the inner loop is cut into chunks, `point` ends with the start of one.
             """
 
             def at_point(here: Position) -> Position:
@@ -337,21 +363,31 @@ class _KernelEmitter:
                 return here
 
             size = inner.size
-            if self.stages:
+            if chunk:
                 size = builder.minimum(builder.subtract(size, point[-1]), chunk)
+            if self.stages:
                 with builder.loop(0, len(rows)) as n:
                     start = at_point(row_at(n))
                     offset = builder.multiply(n, chunk)
                     self._run_early_stages(start, inner, size, offset, carries=True)
-            return run(list(map(at_point, rows)), size, totals)
+            starts = list(map(at_point, rows))
+            if not self.in_runs:
+                return run(starts, size, totals)
+            parts = run(starts, size, [long_sums.no_terms(builder)] * len(totals))
+            pairs = zip(totals, parts, strict=True)
+            return [long_sums.plus_run(builder, *pair) for pair in pairs]
 
         bounds: list[tuple[Index, Index, Index]] = [(0, loop.size, 1) for loop in outer]
-        if self.stages:
+        if chunk:
             bounds.append((0, inner.size, chunk))
         old = [
             x for row in rows for x in self.load_outputs(row, even_unread=True).values()
         ]
+        if self.in_runs:
+            old = [long_sums.widened(builder, value) for value in old]
         new = builder.carrying_loops(bounds, old, innermost)
+        if self.in_runs:
+            new = [long_sums.narrowed(builder, total) for total in new]
         for n, row in enumerate(rows):
             self.store(new[n * count :][:count], row)
 
@@ -367,18 +403,35 @@ class _KernelEmitter:
         builder = self.builder
         if self.stages:
             self._make_buffers(self.stages, _interleaved_rows(plan))
+        sums = None
+        if self.in_runs and plan.across and not plan.carried:
+            columns = plan.block or _static_size(plan.across)
+            sums = long_sums.ColumnSums(builder, self.nest.outputs, columns)
         with builder.loop(begin, end) as task, ExitStack() as nest:
             point = builder.unraveled(task, [loop.size for loop in plan.tasks])
             for loop, trips in zip(plan.tasks, point, strict=True):
                 at = self.advance(at, loop, trips)
             for loop in plan.outer:
-                at = self.advance(
-                    at, loop, nest.enter_context(builder.loop(0, loop.size))
-                )
+                if not (sums and loop.reduces):
+                    trips = nest.enter_context(builder.loop(0, loop.size))
+                    at = self.advance(at, loop, trips)
             if plan.carried:
                 self.emit_carried(plan, at)
-            elif plan.across:
-                self.emit_across(plan, plan.across, borders, at)
+            elif across := plan.across:
+                if plan.block:
+                    left = builder.subtract(across.size, at[-1])
+                    across = replace(across, size=builder.minimum(left, plan.block))
+                if sums:
+                    self._emit_column_sums(plan, across, borders, at, sums)
+                else:
+                    self.emit_across(plan, across, borders, at)
+
+
+def _run_length(inner: Loop) -> int:
+    """Returns the iterations in a run of a long sum's inner loop, or 0 for all."""
+    is_contiguous = all(stride in (0, 1) for stride in inner.strides)
+    length = long_sums.VECTOR_RUN if is_contiguous else long_sums.RUN
+    return 0 if isinstance(inner.size, int) and inner.size <= length else length
 
 
 def _interleaved_rows(plan: Schedule) -> int:
@@ -431,7 +484,9 @@ def call_loop_kernel(
     builder: KernelBuilder, kernels: Kernels, op: Operation, nest: LoopNest
 ) -> None:
     """Schedules the nest, and calls a kernel that runs it. No size may be zero."""
-    plan, numbers = schedule(builder, nest), list[Index]()
+    in_runs = long_sums.is_long_sum(nest)
+    max_block = long_sums.most_columns(op, nest) if in_runs else None
+    plan, numbers = schedule(builder, nest, max_block), list[Index]()
 
     def as_argument(number: Index, is_useful: bool) -> Index:
         """Makes a number an argument of the kernel, unless it helps as a constant."""
@@ -461,7 +516,7 @@ def call_loop_kernel(
         for value in captured:
             if value not in given and isinstance(value.owner, Operation):
                 given[value] = builder.value(value.owner.clone())
-        kernel = _KernelEmitter(builder, op, nest, given, list(rest), stages)
+        kernel = _KernelEmitter(builder, op, nest, given, list(rest), stages, in_runs)
         kernel.emit(own, borders, arguments[0], arguments[1], [*at, 0])
 
     types = [INDEX] * (3 + len(numbers)) + [POINTER] * len(starts)
@@ -472,6 +527,7 @@ def call_loop_kernel(
         template,
         cuts,
         stages is None,
+        in_runs,
         operands,
         nest.outputs,
         tuple(types),

@@ -19,6 +19,7 @@ from xdsl.ir.affine import (
 from xdsl.utils.hints import isa
 
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
+from xdsl_bufferize.backend.kernels.size_bounds import note_bounds
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import loop_sizes
 from xdsl_bufferize.dialects.linalg import Structured
 from xdsl_bufferize.value_types.affine_forms import form_in_loops
@@ -103,14 +104,19 @@ def is_regular(view: Structured) -> bool:
 
 
 def loop_nest(
-    builder: KernelBuilder, op: Operation, view: Structured
+    builder: KernelBuilder,
+    op: Operation,
+    view: Structured,
+    bounds: Sequence[int | None] = (),
 ) -> LoopNest | None:
     """
     Describes an op that `is_regular`, and emits its dynamic sizes and strides.
 
     Returns None if several iterations of a parallel loop would write one element.
+    `bounds` has what is known of the sizes of its loops.
     """
     sizes, arguments = loop_sizes(builder, op, view), view.body.args
+    note_bounds(sizes, bounds)
     operands, first_output = (*view.inputs, *view.outputs), len(view.inputs)
     strided, scalars = list[StridedOperand](), dict[int, SSAValue]()
     # Each operand has a stride for each loop that moves it, and its offset
@@ -142,6 +148,7 @@ def loop_nest(
         operand_strides.append({dim: 1})
     loops, outputs = list[Loop](), len(view.outputs)
     for dim, size in enumerate(sizes):
+        # A dynamic size that is at most 1 may still be 0, so its loop stays.
         if size != 1:
             strides = tuple(by_loop.get(dim, 0) for by_loop in operand_strides)
             loops.append(Loop(size, strides, reduces=dim not in operand_strides[0]))

@@ -19,6 +19,7 @@ from xdsl_bufferize.backend.kernels.contraction import Route, product_routes
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.loop_kernel import call_loop_kernel
 from xdsl_bufferize.backend.kernels.loop_nest import LoopNest, is_regular, loop_nest
+from xdsl_bufferize.backend.kernels.size_bounds import loop_bounds
 from xdsl_bufferize.dialects.linalg import Structured, structured
 from xdsl_bufferize.driver.passes import CheckedPass
 from xdsl_bufferize.driver.pattern_driver import rewrite_once
@@ -98,7 +99,9 @@ class OutlineKernel(RewritePattern):
     kernels: Kernels
     reach: Reach
     vector_bits: int
+    vnni: bool
     repeated_functions: set[Operation]
+    bounds: dict[Operation, list[int | None]]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         view = (
@@ -112,7 +115,8 @@ class OutlineKernel(RewritePattern):
             return
         builder = KernelBuilder.before(op, rewriter)
         builder.constants = self.kernels.constants
-        if (nest := loop_nest(builder, op, view)) is None or not nest.loops:
+        nest = loop_nest(builder, op, view, self.bounds.get(op, ()))
+        if nest is None or not nest.loops:
             return
         if 0 not in nest.sizes:
             has_work = builder.all(
@@ -128,11 +132,14 @@ class OutlineKernel(RewritePattern):
         """Lists the ways to run the op, the best first. Plain loops always apply."""
         loops = Route(True, lambda: call_loop_kernel(builder, self.kernels, op, nest))
         contraction = contraction_of(view)
-        if contraction is None or not contraction.has_tiled_kernel:
+        if contraction is None:
             return [loops]
+        if not contraction.has_tiled_kernel and not contraction.multiplies_bytes:
+            return [loops]
+        target = self.vector_bits, self.vnni
         is_repeated = _is_in_loop(op, self.repeated_functions)
         products = product_routes(
-            builder, self.kernels, op, nest, contraction, self.vector_bits, is_repeated
+            builder, self.kernels, op, nest, contraction, *target, is_repeated
         )
         return [*products, loops]
 
@@ -142,6 +149,8 @@ class VectorPass(CheckedPass):
     """A pass whose output depends on the width of the target's vectors."""
 
     vector_bits: int = 256
+    vnni: bool = False
+    """Whether the target has x86's instructions for dot products of bytes."""
 
     def __post_init__(self) -> None:
         if self.vector_bits not in (128, 256, 512):
@@ -155,7 +164,8 @@ class OutlineKernelsPass(VectorPass):
     differ only in their buffers and outer sizes call the same kernel. Contractions and
     convolutions keep a tile of sums in vectors of `vector-bits`, and allocate nothing
     in a module marked `bufferize.no_workspace`. Small ops stay, as do those whose maps
-    are not linear or whose bodies write memory.
+    are not linear or whose bodies write memory. With `vnni`, products of bytes use
+    x86's instructions of that name.
 
         linalg.add ins(%a, %b : ...) outs(%c : memref<8x512xf32>)
         linalg.add ins(%d, %e : ...) outs(%f : memref<9000xf32>)
@@ -171,6 +181,12 @@ class OutlineKernelsPass(VectorPass):
     def run(self, ctx: Context, module: ModuleOp) -> None:
         with Kernels(module).added() as kernels:
             repeated = _repeated_functions(module)
-            rewrite_once(
-                module, OutlineKernel(kernels, Reach(), self.vector_bits, repeated)
+            pattern = OutlineKernel(
+                kernels,
+                Reach(),
+                self.vector_bits,
+                self.vnni,
+                repeated,
+                loop_bounds(module),
             )
+            rewrite_once(module, pattern)

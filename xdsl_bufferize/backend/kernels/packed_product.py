@@ -4,8 +4,8 @@ The routine for contractions and convolutions that packs a factor into a workspa
     C[cm[m] + cn[n]] += A[am[m] + ak[k]] * B[bk[k] + bn[n]]
 
 Each of m, n and k counts through several loops, and tables give their offsets. So
-packing a panel of B is both a transpose and an im2col. A is read where it lies. Each
-element of C adds its terms in the order of k.
+packing a panel of B is both a transpose and an im2col. A is read where it lies, unless
+it is stored narrow. Each element of C adds its terms in the order of k.
 
 A table is padded with its last entry. So the spare rows and columns of a tile at an
 edge repeat the last one, and store the same values to the same places.
@@ -21,9 +21,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl_bufferize.backend.core.scalar_builder import width_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder, Kernels
 from xdsl_bufferize.backend.kernels.product_arithmetic import (
+    FactorReader,
     ProductArithmetic,
     tile_rows,
 )
+from xdsl_bufferize.backend.kernels.shuffles import TRANSPOSED_DEPTH
 from xdsl_bufferize.backend.lowering.memrefs.pointers import POINTER
 from xdsl_bufferize.ir.build.folding_builder import INDEX
 from xdsl_bufferize.value_types.slices import Index
@@ -36,18 +38,24 @@ _PANEL_BYTES = 256 << 10
 """The panel, which is the packed copy of a block of B, takes this many bytes."""
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH, _MIN_DEPTH = 384, 1024, 512, 256
 """These bound the size of a block along m, n and k."""
+_STRIP_ROW = _MAX_DEPTH + 16
+"""The strip's rows are this far apart, so that they share no set of the cache."""
 _VECTORS = 2
 """A row of a tile has this many vectors."""
 _SCRATCH_WORDS = {
     "panel": _PANEL_BYTES // 8,
     # Vectors of C that are not contiguous pass through here, a lane at a time.
     "spill": 64,
+    # A tile's rows of an A that is stored narrow are widened here.
+    "strip": 8 * _STRIP_ROW,
     # These tables hold offsets in bytes: "am" has the offset in A for each m.
     **dict.fromkeys(("am", "cm"), _MAX_ROWS),
     **dict.fromkeys(("ak", "bk"), _MAX_DEPTH),
     **dict.fromkeys(("bn", "cn"), _MAX_COLUMNS),
     # These say for each vector of columns whether it is contiguous.
     **dict.fromkeys(("b_contiguous", "c_contiguous"), _MAX_COLUMNS // 2),
+    # These say whether the whole block of k is contiguous.
+    **dict.fromkeys(("ak_contiguous", "bk_contiguous"), 1),
     # These hold the number of loops and then, from the innermost loop outwards, each
     # one's size and two strides.
     **dict.fromkeys("mnk", 1 + 3 * MAX_LOOPS),
@@ -106,6 +114,28 @@ def _fill_tables(builder: KernelBuilder, arguments: Values) -> None:
             builder.set_word(
                 table, spare, builder.word(table, builder.subtract(spare, 1))
             )
+
+
+def _mark_contiguous_depth(builder: KernelBuilder, arguments: Values) -> None:
+    """Emits a kernel that flags whether a whole table of k is contiguous."""
+    table, flag, depth, item = arguments
+    first = builder.word(table, 0)
+
+    def check(point: list[Index], carried: Values) -> Values:
+        wanted = builder.dot(point, [item], first)
+        is_next = builder.compare("eq", builder.word(table, point[0]), wanted)
+        return [builder.flag(builder.both(carried[0], is_next))]
+
+    (holds,) = builder.carrying_loops([(0, depth, 1)], [builder.flag(True)], check)
+    builder.set_word(flag, 0, builder.select(holds, 1, 0))
+
+
+def _contiguous_depth(
+    builder: KernelBuilder, scratch: SSAValue, table: str, depth: Index, unit: int
+) -> Index:
+    """Returns how many values of k can be read in contiguous groups of `unit`."""
+    flag = builder.word(part_of(builder, scratch, f"{table}_contiguous"), 0)
+    return builder.product([flag, builder.quotient(depth, unit), unit])
 
 
 def _even_block_size(
@@ -213,12 +243,17 @@ class PackedProduct:
             target = builder.pointer_add(panel, builder.multiply(first, self.item))
             end = builder.minimum(builder.add(top, band), depth)
 
-            def copy(read: Callable[[SSAValue], SSAValue]) -> Values:
-                with builder.loop(top, end) as k:
-                    at = builder.pointer_add(
-                        target, builder.multiply(k, self.columns * self.item)
-                    )
-                    builder.insert(ptr.StoreOp(at, read(builder.word(bk, k))))
+            def store(k: Index, value: SSAValue) -> None:
+                distance = builder.multiply(k, self.columns * self.item)
+                builder.insert(
+                    ptr.StoreOp(builder.pointer_add(target, distance), value)
+                )
+
+            def copy(
+                read: Callable[[SSAValue], SSAValue], first: Index = top
+            ) -> Values:
+                with builder.loop(first, end) as k:
+                    store(k, read(builder.word(bk, k)))
                 return ()
 
             def by_vector() -> Values:
@@ -241,7 +276,20 @@ class PackedProduct:
                         builder, [builder.pointer_add(at, offset) for at in starts]
                     )
 
-                return copy(gather)
+                if self.lanes < TRANSPOSED_DEPTH:
+                    return copy(gather)
+                # Where B is contiguous along k, transposing is faster than gathering.
+                count = builder.subtract(end, top)
+                count = _contiguous_depth(
+                    builder, scratch, "bk", count, TRANSPOSED_DEPTH
+                )
+                done = builder.add(top, count)
+                with builder.loop(top, done, TRANSPOSED_DEPTH) as k:
+                    offset = builder.word(bk, k)
+                    lanes = [builder.pointer_add(at, offset) for at in starts]
+                    for step, row in enumerate(reader.load_transposed(builder, lanes)):
+                        store(builder.add(k, step), row)
+                return copy(gather, done)
 
             builder.if_else(self._is_contiguous(builder, flags, n), by_vector, by_lane)
 
@@ -287,6 +335,28 @@ class PackedProduct:
             is_contiguous, lambda: whole(rows, builder.word(own, 0)), by_lane
         )
 
+    def _widen_strip(self, builder: KernelBuilder, arguments: Values) -> None:
+        """
+        Emits a kernel that converts one tile's rows of A to the type of the sums.
+
+        Each element is then converted once, and not again for each tile of columns.
+        """
+        scratch, a, row, depth = arguments
+        reader = self.arithmetic.a
+        strip, am, ak = (part_of(builder, scratch, n) for n in ("strip", "am", "ak"))
+        done = _contiguous_depth(builder, scratch, "ak", depth, self.lanes)
+        with builder.loop(0, self.rows) as m:
+            source = builder.pointer_add(a, builder.word(am, builder.add(row, m)))
+            origin = builder.multiply(m, _STRIP_ROW)
+            for first, end, lanes in ((0, done, self.lanes), (done, depth, 1)):
+                with builder.loop(first, end, lanes) as k:
+                    at = builder.pointer_add(source, builder.word(ak, k))
+                    place = builder.multiply(builder.add(origin, k), self.item)
+                    value = reader.load(builder, at, lanes)
+                    builder.insert(
+                        ptr.StoreOp(builder.pointer_add(strip, place), value)
+                    )
+
     def _multiply_strip(self, builder: KernelBuilder, arguments: Values) -> None:
         """Emits a kernel that multiplies one tile's rows of A by the whole panel."""
         scratch, a, c, row, columns, depth = arguments
@@ -299,8 +369,14 @@ class PackedProduct:
                 for n in range(self.rows)
             ]
 
-        a_rows, c_rows = row_starts(a, "am"), row_starts(c, "cm")
-        arithmetic = self.arithmetic
+        arithmetic, c_rows = self.arithmetic, row_starts(c, "cm")
+        is_widened = bool(arithmetic.a.steps)
+        if is_widened:
+            strip, apart = part_of(builder, scratch, "strip"), _STRIP_ROW * self.item
+            a_rows = [builder.pointer_add(strip, m * apart) for m in range(self.rows)]
+            reader = FactorReader(self.element, ())
+        else:
+            a_rows, reader = row_starts(a, "am"), arithmetic.a
         size = self.lanes * self.item
         with builder.loop(0, columns, self.columns) as n:
             tile = builder.pointer_add(panel, builder.product([n, depth, self.item]))
@@ -313,10 +389,14 @@ class PackedProduct:
                 right = [
                     self._load_vector(builder, at, v * size) for v in range(_VECTORS)
                 ]
-                offset, sums = builder.word(ak, point[0]), list(old)
+                sums = list(old)
+                if is_widened:
+                    offset = builder.multiply(point[0], self.item)
+                else:
+                    offset = builder.word(ak, point[0])
                 for m, start in enumerate(a_rows):
                     address = builder.pointer_add(start, offset)
-                    left = arithmetic.a.broadcast(builder, address, self.lanes)
+                    left = reader.broadcast(builder, address, self.lanes)
                     for v, factor in enumerate(right):
                         own = v * self.rows + m
                         sums[own] = arithmetic.multiply_add(
@@ -325,12 +405,20 @@ class PackedProduct:
                 return sums
 
             starts = [builder.add(n, v * self.lanes) for v in range(_VECTORS)]
-            old = [
-                x
-                for at in starts
-                for x in self._load_or_store_sums(builder, scratch, c_rows, at)
-            ]
-            new = builder.carrying_loops([(0, depth, 1)], old, step)
+
+            def load() -> Values:
+                exchange = self._load_or_store_sums
+                return [
+                    x for at in starts for x in exchange(builder, scratch, c_rows, at)
+                ]
+
+            new = arithmetic.add_block(
+                builder,
+                load,
+                lambda start: builder.carrying_loops([(0, depth, 1)], start, step),
+                _VECTORS * self.rows,
+                self.lanes,
+            )
             for v, at in enumerate(starts):
                 self._load_or_store_sums(
                     builder, scratch, c_rows, at, new[v * self.rows :][: self.rows]
@@ -345,7 +433,7 @@ class PackedProduct:
         Builds the routine and its helpers, and returns its name.
 
         The routine takes the scratch memory, A, B and C, the ranges of m and n, and the
-        size of k. It does this:
+        sizes of n and k. It does this:
 
             for each block of n:
               for each block of k:
@@ -369,7 +457,9 @@ class PackedProduct:
         layout = self.element, self.vector_bits
 
         def product(builder: KernelBuilder, arguments: Values) -> None:
-            scratch, a, b, c, top, bottom, left, right, whole_depth = arguments
+            scratch, a, b, c, top, bottom, left, right, all_columns, whole_depth = (
+                arguments
+            )
 
             def fill(
                 loops: str,
@@ -396,11 +486,14 @@ class PackedProduct:
             max_width = builder.minimum(
                 builder.multiply(max_width, self.columns), _MAX_COLUMNS
             )
+            # The depth must not depend on this thread's share of the columns, since it
+            # decides how a sum in any order is rounded.
+            max_width = _even_block_size(builder, all_columns, max_width, self.columns)
+            max_depth = builder.minimum(builder.quotient(room, max_width), _MAX_DEPTH)
+            block_depth = _even_block_size(builder, whole_depth, max_depth, 1)
             width = _even_block_size(
                 builder, builder.subtract(right, left), max_width, self.columns
             )
-            max_depth = builder.minimum(builder.quotient(room, width), _MAX_DEPTH)
-            block_depth = _even_block_size(builder, whole_depth, max_depth, 1)
             with builder.loop(left, right, width) as n:
                 columns = fill("n", "bn cn", n, right, width, self.columns)
                 for names, item in (
@@ -412,12 +505,22 @@ class PackedProduct:
                     builder.invoke(mark_contiguous, *parts, columns, item)
                 with builder.loop(0, whole_depth, block_depth) as k:
                     depth = fill("k", "ak bk", k, whole_depth, block_depth, 1)
+                    for table, item in zip(
+                        ("ak", "bk"), self.arithmetic.items[1:], strict=True
+                    ):
+                        names = table, f"{table}_contiguous"
+                        parts = (part_of(builder, scratch, name) for name in names)
+                        mark_depth = helper(None, 2, 2, _mark_contiguous_depth)
+                        builder.invoke(mark_depth, *parts, depth, item)
                     pack = helper((layout, self.arithmetic.b), 2, 2, self._pack)
                     builder.invoke(pack, scratch, b, columns, depth)
                     with builder.loop(top, bottom, _MAX_ROWS) as m:
                         rows = fill("m", "am cm", m, bottom, _MAX_ROWS, self.rows)
                         with builder.loop(0, rows, self.rows) as row:
+                            if self.arithmetic.a.steps:
+                                widen = helper(self, 2, 2, self._widen_strip)
+                                builder.invoke(widen, scratch, a, row, depth)
                             strip = helper(self, 3, 3, self._multiply_strip)
                             builder.invoke(strip, scratch, a, c, row, columns, depth)
 
-        return helper(self, 4, 5, product)
+        return helper(self, 4, 6, product)

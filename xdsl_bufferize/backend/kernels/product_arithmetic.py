@@ -1,7 +1,7 @@
 """The arithmetic of a contraction, on scalars and on vectors, for both its routines."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from xdsl.dialects import arith, ptr, vector
@@ -13,6 +13,12 @@ from xdsl_bufferize.analysis.contractions import Contraction, Factor
 from xdsl_bufferize.analysis.costs import has_flag
 from xdsl_bufferize.backend.core.scalar_builder import width_of
 from xdsl_bufferize.backend.kernels.kernel_builder import KernelBuilder
+from xdsl_bufferize.backend.kernels.shuffles import (
+    TRANSPOSED_DEPTH,
+    from_lanes,
+    repeated,
+    transposed,
+)
 from xdsl_bufferize.backend.vectors.lanes import is_vector, lanes_of
 
 
@@ -42,6 +48,9 @@ class FactorReader:
             as_float = Step(arith.BitcastOp, contraction.sum_type)
             return FactorReader(i16, (widen, shift, as_float))
         steps: list[Step] = []
+        if not contraction.has_constant_zero_points:
+            # Only a tile of bytes takes such a product, and it runs no prologue.
+            return FactorReader(factor.type, ())
         for op in factor.prologue:
             (result,) = op.result_types
             if isinstance(op, arith.UIToFPOp):
@@ -92,16 +101,22 @@ class FactorReader:
     def broadcast(self, builder: KernelBuilder, at: SSAValue, lanes: int) -> SSAValue:
         """Loads and converts one element, and repeats it in all lanes of a vector."""
         value = self.converted(builder, builder.value(ptr.LoadOp(at, self.stored)))
-        return builder.value(vector.BroadcastOp(value, VectorType(value.type, [lanes])))
+        return repeated(builder, value, lanes)
 
     def gather(self, builder: KernelBuilder, addresses: Sequence[SSAValue]) -> SSAValue:
         """Loads one lane from each address, and converts the vector."""
-        first, *rest = (builder.value(ptr.LoadOp(at, self.stored)) for at in addresses)
-        type_ = VectorType(self.stored, [len(addresses)])
-        made = builder.value(vector.BroadcastOp(first, type_))
-        for lane, value in enumerate(rest, 1):
-            made = builder.value(vector.InsertOp(value, made, [lane]))
-        return self.converted(builder, made)
+        lanes = [builder.value(ptr.LoadOp(at, self.stored)) for at in addresses]
+        return self.converted(builder, from_lanes(builder, lanes))
+
+    def load_transposed(
+        self, builder: KernelBuilder, addresses: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        """
+        Loads four neighbouring elements from each address. Returns four converted
+        vectors, each with one lane for each address.
+        """
+        columns = [self.load_stored(builder, at, TRANSPOSED_DEPTH) for at in addresses]
+        return [self.converted(builder, row) for row in transposed(builder, columns)]
 
 
 @dataclass(frozen=True)
@@ -114,6 +129,8 @@ class ProductArithmetic:
     """The type of the sum."""
     fused: bool
     """Whether a multiply and its add may round once."""
+    reorders: bool
+    """Whether a sum of floats may add its terms in any order."""
 
     @staticmethod
     def of(contraction: Contraction) -> "ProductArithmetic":
@@ -122,10 +139,35 @@ class ProductArithmetic:
         a, b = (FactorReader.of(contraction, factor) for factor in factors)
         ops = contraction.multiply, contraction.add
         fused = all(has_flag(op, "contract") for op in ops)
-        return ProductArithmetic(a, b, contraction.sum_type, fused)
+        reorders = has_flag(contraction.add, "reassoc")
+        return ProductArithmetic(a, b, contraction.sum_type, fused, reorders)
 
     def swapped(self) -> "ProductArithmetic":
-        return ProductArithmetic(self.b, self.a, self.element, self.fused)
+        return replace(self, a=self.b, b=self.a)
+
+    def without_prologues(self) -> "ProductArithmetic":
+        return replace(self, a=replace(self.a, steps=()), b=replace(self.b, steps=()))
+
+    def add_block(
+        self,
+        builder: KernelBuilder,
+        load: Callable[[], Sequence[SSAValue]],
+        add_terms: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
+        count: int,
+        lanes: int,
+    ) -> Sequence[SSAValue]:
+        """
+        Adds the terms of a block of k to the `count` vectors of C that `load` reads.
+
+        Where the order is free, the block is summed by itself. Its terms then meet a
+        small sum instead of the whole one, and far less of them is rounded away.
+        """
+        if not self.reorders:
+            return add_terms(load())
+        # Adding -0.0 changes no float, not even a zero.
+        zero = repeated(builder, builder.constant(-0.0, self.element), lanes)
+        pairs = zip(add_terms([zero] * count), load(), strict=True)
+        return [builder.value(arith.AddfOp(old, part)) for part, old in pairs]
 
     @property
     def items(self) -> tuple[int, int, int]:

@@ -31,6 +31,7 @@ from xdsl_bufferize.backend.kernels.loop_nest import (
     by_stride,
     merged,
 )
+from xdsl_bufferize.backend.kernels.size_bounds import likely
 from xdsl_bufferize.backend.kernels.stages import stages_of
 from xdsl_bufferize.backend.lowering.numbers.float_formats import is_emulated
 from xdsl_bufferize.ir.queries import terminator
@@ -114,7 +115,7 @@ def _cost_as_innermost(nest: LoopNest, loop: Loop) -> float:
         for stride, operand in zip(loop.strides, nest.operands, strict=True)
         if operand.buffer is not None
     )
-    loop_overhead = 32 / guess_for_time(loop.size)
+    loop_overhead = 32 / likely(loop.size)
     cost = accesses + loop_overhead
     if loop.reduces and not sums_vectorize(nest):
         cost += 4
@@ -179,6 +180,7 @@ def _schedule_across(
     across: Loop,
     parallel: list[Loop],
     reductions: list[Loop],
+    max_block: int | None,
 ) -> Schedule:
     """
     Schedules a nest whose innermost loop is `across`, beside other `parallel` ones.
@@ -196,6 +198,10 @@ def _schedule_across(
     elif is_long and (lacks_tasks or reductions):
         # Blocks make more tasks, and keep the outputs of a reduction in the cache.
         block = _LONG_BLOCK
+    # Only a short loop's size is built into the kernel, and any other needs a block.
+    is_built_in = isinstance(across.size, int) and across.size <= _SHORT
+    if max_block and not (is_built_in and likely(across.size) <= max_block):
+        block = min(block or max_block, max_block)
 
     leading = [loop for loop in parallel if not any(loop is each for each in near)]
     if block:
@@ -211,8 +217,12 @@ def _with_block_stride(loop: Loop) -> Loop:
     return replace(loop, strides=(*loop.strides, 0))
 
 
-def schedule(builder: KernelBuilder, nest: LoopNest) -> Schedule:
-    """Picks the cheapest loop as the innermost, and arranges the others around it."""
+def schedule(builder: KernelBuilder, nest: LoopNest, max_block: int | None) -> Schedule:
+    """
+    Picks the cheapest loop as the innermost, and arranges the others around it.
+
+    If `max_block` is given, at most that many iterations of `across` run at a time.
+    """
     parallel = merged(builder, by_stride((x for x in nest.loops if not x.reduces), 0))
     reductions = merged(builder, (loop for loop in nest.loops if loop.reduces))
     # Reductions keep their order, so only the last of them may be innermost.
@@ -224,4 +234,4 @@ def schedule(builder: KernelBuilder, nest: LoopNest) -> Schedule:
     if innermost.reduces:
         return _schedule_reduction(builder, nest, others, reductions)
     across = _with_block_stride(innermost)
-    return _schedule_across(builder, nest, across, others, reductions)
+    return _schedule_across(builder, nest, across, others, reductions, max_block)

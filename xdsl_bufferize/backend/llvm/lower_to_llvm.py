@@ -75,10 +75,10 @@ from xdsl_bufferize.utils.options import OptionError
 class LowerToLlvmPass(Lowering, VectorPass, SizedPass):
     """
     Takes bufferized IR to what `xdsl-opt -t llvm` emits as LLVM IR. `checks` adds
-    `insert-runtime-checks`, and `fastmath` adds `allow-fastmath`. `vector-bits` is the
-    option of `outline-kernels`, and `hosted` that of `convert-branches-to-llvm`. With
-    `index-bits=32`, the code is for a small core: it has no vectors, and its kernels
-    are those of `outline-scalar-kernels`.
+    `insert-runtime-checks`, and `fastmath` adds `allow-fastmath`. `vector-bits` and
+    `vnni` are the options of `outline-kernels`, and `hosted` is that of
+    `convert-branches-to-llvm`. With `index-bits=32`, the code is for a small core: it
+    has no vectors, and its kernels are those of `outline-scalar-kernels`.
     """
 
     name = "lower-to-llvm"
@@ -122,7 +122,7 @@ class LowerToLlvmPass(Lowering, VectorPass, SizedPass):
             # any op that the second has left.
             AllowFastmathPass() if self.fastmath else None,
             GuardOverlappingOpsPass(index_bits=bits),
-            OutlineKernelsPass(vector_bits=self.vector_bits)
+            OutlineKernelsPass(vector_bits=self.vector_bits, vnni=self.vnni)
             if has_vectors
             else OutlineScalarKernelsPass(index_bits=bits),
             # The ops that have not become kernels become plain loops.

@@ -78,6 +78,12 @@ def has_fma(triple: str | None = None) -> bool:
     return triple is None and bool(binding.get_host_cpu_features().get("fma"))
 
 
+def has_vnni() -> bool:
+    """Whether this machine has dot products of bytes, on its widest vectors."""
+    features = llvmlite().get_host_cpu_features()
+    return bool(features.get("avx512vnni" if features.get("avx512f") else "avxvnni"))
+
+
 def _mark_independent(module: Any, blocks: Iterable[Any]) -> None:
     """Tell LLVM that these one-block loops need no test for overlap to vectorize."""
     values = llvmlite("llvmlite.ir.values")

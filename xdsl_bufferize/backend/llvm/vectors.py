@@ -109,6 +109,8 @@ def lower_vector_op(
             ]
         case vector.ExtractOp() if len(operands) == 1:
             return [_lane(builder, operands[0], *op.static_position.get_values())]
+        case vector.BitcastOp():
+            return [builder.value(llvm.BitcastOp(operands[0], op.result.type))]
         case vector.ShuffleOp():
             return [_shuffle(builder, operands, op.mask.get_values())]
         case _:

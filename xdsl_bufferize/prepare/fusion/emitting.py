@@ -85,6 +85,13 @@ def _origin(access: Access) -> Access | Uniform:
     return source if isinstance(source, Uniform) else access
 
 
+def _is_computed(access: Access) -> bool:
+    """Whether an op that is fused into this access does more than pass it on."""
+    if not isinstance(source := access.source, Evaluation):
+        return False
+    return bool(source.nest.work) or any(map(_is_computed, source.elements.values()))
+
+
 class _FusedOpEmitter:
     """Builds the `linalg.generic` for one fused op."""
 
@@ -154,7 +161,8 @@ class _FusedOpEmitter:
         inputs: list[Mapped] = []
         argument_of: dict[Access, int] = {}
         numbers: dict[tuple[SSAValue, Point], int] = {}
-        if self._fused_op.nest.contraction:
+        factors = self._fused_op.root.elements.values()
+        if self._fused_op.nest.contraction and not any(map(_is_computed, factors)):
             return self._factors(output)
         for access in _leaves(self._fused_op):
             key = access.value, tuple(map(self._loops.current, access.point))

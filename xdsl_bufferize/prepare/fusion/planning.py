@@ -50,6 +50,7 @@ from xdsl_bufferize.prepare.fusion.loops import (
     Point,
     is_plain_view,
 )
+from xdsl_bufferize.prepare.fusion.narrow_factors import may_absorb
 from xdsl_bufferize.prepare.fusion.origins import Origins, Sources
 from xdsl_bufferize.prepare.fusion.recipes import (
     Assembly,
@@ -338,7 +339,7 @@ class FusionPlan:
             dict.fromkeys(reading.access.fused_op for _, reading in readings)
         )
         for fused_op in fused_ops:
-            self._check_reader(op, kind, sources, fused_op)
+            self._check_reader(op, recipe, sources, fused_op)
         depth = max(reading.access.rearrangements for _, reading in readings)
         if kind is Fused.REARRANGEMENTS and sources and depth >= _MAX_REARRANGEMENTS:
             raise FusionRefusedError(
@@ -405,12 +406,15 @@ class FusionPlan:
         return evaluation
 
     def _check_reader(
-        self, op: Operation, kind: Fused, sources: Sources, fused_op: FusedOp
+        self, op: Operation, recipe: Recipe, sources: Sources, fused_op: FusedOp
     ) -> None:
         """Refuses a reader that cannot take the op, or would see changed operands."""
         reader, position = fused_op.nest.op, fused_op.position
-        if kind is not Fused.REARRANGEMENTS:
-            if fused_op.nest.contraction:
+        if _kind_of(recipe) is not Fused.REARRANGEMENTS:
+            product = fused_op.nest.contraction
+            if product and not (
+                isinstance(recipe, Nest) and may_absorb(product, recipe)
+            ):
                 raise FusionRefusedError(
                     f"{reader.name} reads it, and has to stay a plain product", reader
                 )
@@ -462,7 +466,9 @@ class FusionPlan:
                 )
             return False
         assert isinstance(recipe, Nest)
-        if repeats <= 1 + _TOLERANCE:
+        # A product's kernel widens each element only once for many terms.
+        is_widening = all(site.fused_op.nest.contraction for site in sites)
+        if repeats <= 1 + _TOLERANCE or is_widening:
             return False
         # In a chain of stencils, the repeats would multiply with each link.
         is_stencil = len({site.fused_op for site in sites}) < len(sites)

@@ -185,3 +185,39 @@ def test_a_parallel_loop_that_allocates_keeps_to_one_thread_under_a_limit():
     assert "scf.forall" not in bufferized(free, "outline-parallel-loops")
     jit(limited, threads=2).f(out := np.zeros(64, np.float32))
     assert_array_equal(out, 1)
+
+
+@pytest.mark.parametrize(
+    ("maps", "shapes"),
+    [
+        ("c,y+p,x+q f,c,p,q f,y,x", [(4, 9, 9), (10, 4, 3, 3), (10, 7, 7)]),
+        ("c,2*y+p,2*x+q f,c,p,q f,y,x", [(4, 7, 27), (3, 4, 3, 3), (3, 3, 13)]),
+        ("y+p,x+q,c f,p,q,c y,x,f", [(23, 7, 4), (16, 3, 3, 4), (21, 5, 16)]),
+    ],
+)
+def test_a_tile_spans_several_short_rows(maps, shapes):
+    text = without_workspace(generic(maps, arrays := random(shapes)))
+    assert_array_equal(jit(text, threads=3).f(*arrays), in_order(maps, arrays))
+
+
+def test_a_product_in_a_small_tile_has_one_kernel_and_no_threads():
+    text = """func.func @f(%a: memref<10x64xf32>, %b: memref<64x32xf32>, %c: memref<10x32xf32>) {
+      %zero = arith.constant 0 : index
+      %four = arith.constant 4 : index
+      %ten = arith.constant 10 : index
+      scf.for %i = %zero to %ten step %four {
+        %left = arith.subi %ten, %i : index
+        %n = arith.minsi %left, %four : index
+        %x = memref.subview %a[%i, 0] [%n, 64] [1, 1] : memref<10x64xf32> to memref<?x64xf32, strided<[64, 1], offset: ?>>
+        %y = memref.subview %c[%i, 0] [%n, 32] [1, 1] : memref<10x32xf32> to memref<?x32xf32, strided<[32, 1], offset: ?>>
+        linalg.matmul ins(%x, %b : memref<?x64xf32, strided<[64, 1], offset: ?>>, memref<64x32xf32>) outs(%y : memref<?x32xf32, strided<[32, 1], offset: ?>>)
+      }
+      return
+    }"""
+    lowered = kernels(text)
+    assert lowered.count("func.func private @__kernel") == 1
+    assert "{parallel}" not in lowered
+    a, b, c = random([(10, 64), (64, 32), (10, 32)])
+    wanted = in_order("i,k k,j i,j", [a, b, c])
+    jit(text).f(a, b, c)
+    assert_array_equal(c, wanted)
