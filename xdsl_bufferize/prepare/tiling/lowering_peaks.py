@@ -144,11 +144,11 @@ class _Work:
         if target is None or _free_fit(planner, target) is not None:
             return _lowest_for_free(planner, target)
         nearest = _nearest(planner, target)
-        if nearest.peak <= target:
+        if nearest.peak <= max(target, planner.peak // 2):
             return nearest
-        # If recomputation has to do most of the work, slow loops are of little use.
-        free = _lowest_for_free(planner, None)
-        return free if nearest.peak > free.peak * 3 // 4 else nearest
+        # Recomputation has to do most of the work. It goes first, since it can only
+        # repeat a loop as a whole, and chooses better among single ops.
+        return _Reached(planner.peak, Fit())
 
     def _emit(self, fits: Sequence[tuple[BlockPlanner, "_Reached"]]) -> None:
         """

@@ -9,8 +9,8 @@ from `%x`. A plan is just the set of tensors that are kept: any other that is ne
 after the peak is made once more, when it is first needed.
 
 The search first cuts the ops before the peak into equal segments, and keeps only what
-passes from one segment to the next. It takes the number of segments with the lowest
-peak. Then it keeps the costliest other tensors too, for as long as they fit.
+passes from one segment to the next. It takes the number of segments that exceeds the
+target least. Then it keeps the costliest other tensors too, for as long as they fit.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,10 +42,12 @@ class _Outcome(NamedTuple):
     repeated: dict[Task, list[Task]]
     """The tasks that run again before each later task."""
 
-    def score(self, goal: int) -> tuple[int, int]:
-        """The peak, unless it meets the goal, and all the bytes above the goal."""
-        excess = sum(height - goal for height in self.heights if height > goal)
-        return max(goal, *self.heights), excess
+    def score(self, goal: int) -> int:
+        """
+        Return how far the profile is above the goal, summed over all ops. A narrow
+        spike thus beats a lower plateau, since tiling or another round can remove it.
+        """
+        return sum((height - goal) ** 2 for height in self.heights if height > goal)
 
 
 class _Again(NamedTuple):
@@ -85,11 +87,10 @@ class Recomputation:
         planner = self._planner
         plans = [self._checkpoints(n) for n in _SEGMENTS if n <= len(self._held)]
         tried = [(self._try(kept), kept) for kept in plans]
-        outcome, kept = min(tried, key=lambda pair: pair[0].score(target))
-        goal = max(target, *outcome.heights)
-        if goal >= planner.peak:
-            # Another peak is as high, and is left to the next round.
-            goal = max(target, planner.peak * 3 // 4)
+        # A target that is far out of reach is approached over several rounds.
+        lowest = min(max(outcome.heights) for outcome, _ in tried)
+        goal = max(target, min(lowest, planner.peak) * 3 // 4)
+        outcome, kept = min(tried, key=lambda pair: pair[0].score(goal))
         outcome = self._keep_costliest(kept, outcome, goal)
         if outcome.score(goal) >= _Outcome(planner.heights, {}).score(goal):
             return False
