@@ -31,7 +31,8 @@ from xdsl_bufferize.analysis.size_rules import (
     size_rule,
 )
 from xdsl_bufferize.ir.build.folding_builder import INDEX
-from xdsl_bufferize.ir.queries import block_of, constant_of
+from xdsl_bufferize.ir.queries import block_of, constant_of, defining_op
+from xdsl_bufferize.ir.slots import slot_of
 from xdsl_bufferize.value_types.linear import (
     Linear,
     Symbol,
@@ -133,7 +134,13 @@ class SymbolicSizes:
             summands = (product(self.of(f, depth) for f in each) for each in rule)
             form = reduce(Linear.plus, summands)
             return self.opaque(value, axis) if _is_unwieldy(form) else form
-        forms = {self.size(each, axis, depth + 4) for each in shape_origins(value)}
+        origins = shape_origins(value)
+        if not origins and isinstance(defining_op(value), scf.ForOp):
+            # The loop may yield a new tensor of the size that it started with. That
+            # size may lead back to this one, which is unknown until then.
+            self._forms[Dimension(value, axis)] = self.opaque(value, axis)
+            origins = slot.sent if (slot := slot_of(value)) else []
+        forms = {self.size(each, axis, depth + 4) for each in origins}
         if len(forms) == 1:
             owner, form = value.owner, forms.pop()
             # A size that is computed inside a branch is not visible after it.

@@ -307,9 +307,10 @@ def softmax(machine: Machine, op: Operation, operands: list[Value]):
     axis = attribute(op, "dimension").value.data
     powers = np.exp(scores.data - scores.data.max(axis, keepdims=True, initial=-np.inf))
     undefined = scores.holes().any(axis, keepdims=True)
-    return _overwrite(
-        target, Tensor(powers / powers.sum(axis, keepdims=True), undefined)
-    )
+    # The order of NumPy's `sum` depends on the other dimensions, so a tile's bits would
+    # differ from the whole's. `cumsum` adds in order.
+    sums = powers.cumsum(axis, float).max(axis, keepdims=True, initial=0)
+    return _overwrite(target, Tensor(powers / sums.astype(powers.dtype), undefined))
 
 
 def _unpacked_index(

@@ -90,3 +90,25 @@ def test_an_assertion_bounds_only_what_follows_it():
     )
     with pytest.raises(BufferizationError, match="needs a static bound"):
         transform(text, "bufferize{static-memory}")
+
+
+def test_a_loop_that_yields_a_new_tensor_of_its_first_size_keeps_the_bound():
+    text = """func.func @f(%x: tensor<?xi32> {bufferization.writable = false}, %m: index) -> tensor<?xi32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c8 = arith.constant 8 : index
+      %n = tensor.dim %x, %c0 : tensor<?xi32>
+      %small = arith.cmpi sle, %n, %c8 : index
+      cf.assert %small, "too long"
+      %r = scf.for %i = %c0 to %m step %c1 iter_args(%t = %x) -> tensor<?xi32> {
+        %e = tensor.empty(%n) : tensor<?xi32>
+        %u = linalg.add ins(%t, %x : tensor<?xi32>, tensor<?xi32>) outs(%e : tensor<?xi32>) -> tensor<?xi32>
+        scf.yield %u : tensor<?xi32>
+      }
+      %s = arith.muli %r, %x : tensor<?xi32>
+      return %s : tensor<?xi32>
+    }"""
+    done = interpret(
+        transform(text, "bufferize{memory-limit=256}"), "f", [[1, 2, 3], 2]
+    )
+    assert list(done.results[0].data) == [3, 12, 27]
