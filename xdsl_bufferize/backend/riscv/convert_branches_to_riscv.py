@@ -92,6 +92,13 @@ def _bytes(data: bytes) -> Iterator[Operation]:
         yield riscv.DirectiveOp(".byte", ",".join(numbers))
 
 
+def _global_at(op: object) -> memref.GetGlobalOp | None:
+    """Return the op that names a global, if this op gives that global's address."""
+    if isinstance(op, ptr.ToPtrOp):
+        op = op.source.owner
+    return op if isinstance(op, memref.GetGlobalOp) else None
+
+
 def _displacement(op: object) -> int | None:
     """
     Return the constant that an op adds to an address, if the op needs no instruction.
@@ -137,9 +144,13 @@ class _Function:
 
     def words(self, value: SSAValue) -> Words:
         """Return the words that hold an old value."""
-        # A constant is made anew at each use, so that it ties up no register.
+        # A constant or the address of a global is made anew at each use, so that it
+        # ties up no register. A model has hundreds, which would fill the stack.
         if isinstance(value.owner, arith.ConstantOp):
             return constant(self.builder, value.owner)
+        if global_ := _global_at(value.owner):
+            symbol = self.module.symbols[global_.name_.string_value()][0]
+            return [self.builder.address_of(symbol)]
         return self.values[value]
 
     def all_words(self, values: Iterable[SSAValue]) -> list[Word]:
@@ -267,9 +278,6 @@ class _Function:
         match op:
             case memref.AllocaOp() if op.memref.type.element_type == i8:
                 return self.alloca(op) if op.memref.type.get_num_dims() == 1 else None
-            case memref.GetGlobalOp():
-                symbol = self.module.symbols[op.name_.string_value()][0]
-                return [self.builder.address_of(symbol)]
             case ptr.ToPtrOp():
                 return self.words(op.source)
             case _:
@@ -277,6 +285,8 @@ class _Function:
 
     def translate(self, op: Operation) -> None:
         """Emit the instructions for one op, and record its results."""
+        if _global_at(op):
+            return
         builder, words = self.builder, self.on_buffers(op)
         if words is not None:
             self.values[op.results[0]] = words
