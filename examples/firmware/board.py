@@ -2,7 +2,7 @@
 Builds firmware with Zig's C compiler, and runs it on an emulated board.
 
 The board has read-only flash, RAM, a port to print to and a port to stop at. Zig brings
-`memcpy`, libm and the compiler's helpers, and no other part of a C library is linked.
+`memcpy` and its kin, the compiler's helpers and a part of libm. No C library is linked.
 """
 
 import struct

@@ -158,7 +158,8 @@ EDGES = np.array([0.0, -0.0, 2.5, -1.5, np.inf, -np.inf, np.nan], np.float32)
 EXTREMES = ["minimumf", "maximumf", "minnumf", "maxnumf"]
 
 
-def test_extremes_without_an_fpu_treat_zeros_and_nans_as_this_machine_does(tmp_path):
+@pytest.mark.parametrize("core", ["cortex-m4", "rv32im"])
+def test_float_arguments_and_their_extremes_are_as_on_this_machine(core, tmp_path):
     text = "".join(
         f"""func.func @{name}(%a: f32, %b: f32) -> f32 {{
           %r = arith.{name} %a, %b : f32
@@ -174,7 +175,7 @@ def test_extremes_without_an_fpu_treat_zeros_and_nans_as_this_machine_does(tmp_p
         union {{ float number; int bits; }} r = {{functions[f](edges[a].number, edges[b].number)}};
         print_number(r.bits); print(" ");
       }}"""
-    core, here = board.CORES["rv32im"], jit(text)
+    core, here = board.CORES[core], jit(text)
     outcome = run_caller(tmp_path, core, [built(tmp_path, core, text, "m")], body)
     got = np.array(outcome.printed.split(), np.int32).view(np.float32)
     wanted = [here[name](a, b) for name in EXTREMES for a in EDGES for b in EDGES]
@@ -200,6 +201,19 @@ def test_an_object_needs_only_memory_routines_and_the_compilers_helpers(
         allowed = r"mem(cpy|set|move)|__aeabi_\w+|__[a-z]+[sd][fi]\d?"
         needed = symbols(tmp_path / "m.o", "-u")
         assert not [name for name in needed if not re.fullmatch(allowed, name)]
+
+
+def test_doubles_on_cortex_m4_call_arms_own_helpers(tmp_path):
+    text = """func.func @f(%x: f32, %n: i64, %y: f64) -> f64 {
+      %wide = arith.extf %x : f32 to f64
+      %count = arith.sitofp %n : i64 to f64
+      %product = arith.mulf %wide, %count : f64
+      %r = arith.divf %product, %y : f64
+      return %r : f64
+    }"""
+    core, body = board.CORES["cortex-m4"], "print_number(m_f(1.5f, 1000, 0.25));"
+    code = built(tmp_path, core, text, "m")
+    assert run_caller(tmp_path, core, [code], body).printed == "6000"
 
 
 def test_mlirs_descriptors_have_32_bit_fields(tmp_path):

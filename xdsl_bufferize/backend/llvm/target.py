@@ -42,11 +42,23 @@ class Target:
             raise OptionError("error: --cpu, --features and --abi need --triple")
 
     @property
+    def _full_triple(self) -> str:
+        """
+        The triple with its vendor, as in `thumbv7em-unknown-none-eabihf`.
+
+        LLVM reads the parts by position. Without the vendor it would miss `eabihf`, and
+        pass floats in other registers than C does.
+        """
+        parts = (self.triple or "").split("-")
+        if len(parts) in (2, 3) and parts[1] in ("none", "linux", "elf"):
+            parts.insert(1, "unknown")
+        return "-".join(parts)
+
+    @property
     def is_bare(self) -> bool:
         """Whether the triple names no operating system, as that of firmware does."""
-        _, *others = (self.triple or "").split("-")
-        no_system = ("none", "unknown", "elf", "eabi", "eabihf")
-        return "none" in others or (bool(others) and set(others) <= set(no_system))
+        parts = self._full_triple.split("-")
+        return len(parts) > 2 and parts[2] in ("none", "unknown", "elf")
 
     @property
     def index_bits(self) -> int:
@@ -73,7 +85,7 @@ class Target:
         native.llvm_target(self.triple)
         if self.triple is None or not (self.cpu or self.features or self.abi):
             return
-        options = self.triple, self.cpu, self._all_features(), self.abi
+        options = self._full_triple, self.cpu, self._all_features(), self.abi
         probe = subprocess.run(
             [sys.executable, "-c", _PROBE, *options], capture_output=True, text=True
         )
@@ -87,6 +99,6 @@ class Target:
             return native.target_machine(level=level)
         # Firmware is linked for fixed addresses, and has no loader to fill in a table.
         relocation = "static" if self.is_bare and "64" not in self.triple else "pic"
-        return native.llvm_target(self.triple).create_target_machine(
+        return native.llvm_target(self._full_triple).create_target_machine(
             self.cpu, self._all_features(), level, relocation, "small", abiname=self.abi
         )
