@@ -13,7 +13,8 @@ class FuseElementwisePass(CheckedPass):
     """
     Folds views, and computes the elements of an elementwise op in the elementwise ops
     and reductions that read them. It does so where that takes no more memory and
-    repeats no costly work, and never in a contraction. Results keep their bits.
+    repeats no costly work, and in a contraction only if it widens a factor. Results
+    keep their bits.
 
         %p = linalg.mul ins(%x, %x) outs(%e)
         %r = linalg.reduce { addf } ins(%p) outs(%zero)

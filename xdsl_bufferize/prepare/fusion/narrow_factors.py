@@ -13,6 +13,7 @@ and lets it use dot products of bytes.
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import bf16, f16, f32, i8
+from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import OpResult, SSAValue
 
 from xdsl_bufferize.analysis.contractions import Contraction, conversions_of
@@ -25,7 +26,7 @@ from xdsl_bufferize.value_types.shaped import element_of
 _EXTENSIONS = (arith.ExtSIOp, arith.ExtUIOp)
 
 
-def _holds_bytes(value: SSAValue, may_subtract: bool = True) -> bool:
+def _holds_bytes(value: SSAValue, may_subtract: bool) -> bool:
     """
     Whether a tensor has 8-bit integers, or is only made by widening such a tensor and
     subtracting at most one zero point of 8 bits.
@@ -56,9 +57,9 @@ def _holds_bytes(value: SSAValue, may_subtract: bool = True) -> bool:
 
 def _widens_weights(nest: Nest) -> bool:
     """Whether the op only converts a narrow constant or argument to `f32`."""
-    if len(nest.work) != 1 or len(nest.view.inputs) != 1:
+    if len(nest.work) != 1 or nest.operands != [0] or not nest.view.inputs:
         return False
-    (op,), (source,) = nest.work, nest.view.inputs
+    op, source = nest.work[0], nest.view.inputs[0]
     return (
         isinstance(op, arith.ExtFOp | arith.SIToFPOp | arith.UIToFPOp)
         and op.operands[0] is nest.view.body.args[0]
@@ -74,12 +75,13 @@ def may_absorb(reader: Contraction, nest: Nest) -> bool:
         return False
     if _widens_weights(nest):
         return reader.sum_type == f32
-    # Only a product of two tensors of bytes has a kernel for any zero points.
+    # Only a matrix product of two tensors of bytes has a kernel for any zero points.
+    is_matmul = list(reader.view.iterator_types).count(IteratorType.REDUCTION) == 1
     factors = [reader.view.inputs[factor.operand] for factor in reader.factors]
     ops = (op for factor in reader.factors for op in factor.prologue)
     return (
         all(isinstance(op, arith.ExtSIOp) for op in ops)
-        and all(map(_holds_bytes, factors))
+        and all(_holds_bytes(factor, may_subtract=is_matmul) for factor in factors)
         and all(isinstance(op, (*_EXTENSIONS, arith.SubiOp)) for op in nest.work)
         and element_of(nest.op.results[0].type) != i8
     )

@@ -221,3 +221,23 @@ def test_a_product_in_a_small_tile_has_one_kernel_and_no_threads():
     wanted = in_order("i,k k,j i,j", [a, b, c])
     jit(text).f(a, b, c)
     assert_array_equal(c, wanted)
+
+
+@pytest.mark.parametrize("narrow", ["f16", "bf16"])
+def test_narrow_weights_get_no_widened_copy(narrow):
+    text = f"""func.func @f(%x: tensor<9x70xf32>, %w: tensor<70x40x{narrow}>, %c: tensor<9x40xf32>) -> tensor<9x40xf32> {{
+      %room = tensor.empty() : tensor<70x40xf32>
+      %wide = linalg.map ins(%w : tensor<70x40x{narrow}>) outs(%room : tensor<70x40xf32>) (%q: {narrow}, %old: f32) {{
+        %v = arith.extf %q : {narrow} to f32
+        linalg.yield %v : f32
+      }}
+      %r = linalg.matmul ins(%x, %wide : tensor<9x70xf32>, tensor<70x40xf32>) outs(%c : tensor<9x40xf32>) -> tensor<9x40xf32>
+      return %r : tensor<9x40xf32>
+    }}"""
+    fused = bufferized(text, "bufferize{fuse}")
+    assert "70x40xf32" not in fused
+    assert "vector.broadcast" in kernels(fused)
+    x, w, c = random([(9, 70), (70, 40), (9, 40)])
+    w = w.astype(NARROW[narrow][0])
+    wanted = in_order("i,k k,j i,j", [x, w.astype(np.float32), c])
+    assert_array_equal(jit(text).f(x, w, c), wanted)
