@@ -24,6 +24,8 @@ _AT_MOST = "at_most"
 """This attribute of the op that computes a size holds its bound."""
 _MAX_BOUND = 1 << 31
 """A larger bound only reflects the range of a type, and says nothing of the size."""
+_MAX_DEPTH = 10
+"""A size may come from a chain of any length, and only so many ops are followed."""
 
 
 def loop_bounds(module: ModuleOp) -> dict[Operation, list[int | None]]:
@@ -50,11 +52,11 @@ def note_bounds(sizes: Sequence[Index], bounds: Sequence[int | None]) -> None:
             size.op.attributes[_AT_MOST] = IntegerAttr(max(bound, 1), i64)
 
 
-def largest(size: Index) -> int | None:
+def largest(size: Index, depth: int = 0) -> int | None:
     """Returns a bound on a size, or on a number that is computed from sizes."""
     if isinstance(size, int):
         return size
-    if not isinstance(size, OpResult):
+    if not isinstance(size, OpResult) or depth > _MAX_DEPTH:
         return None
     op = size.op
     if (bound := op.attributes.get(_AT_MOST)) is not None:
@@ -62,7 +64,7 @@ def largest(size: Index) -> int | None:
         return bound.value.data
     if not isinstance(op, arith.AddiOp | arith.MuliOp | arith.DivUIOp):
         return constant_of(size)
-    left, right = largest(op.lhs), largest(op.rhs)
+    left, right = largest(op.lhs, depth + 1), largest(op.rhs, depth + 1)
     if left is None or right is None:
         return None
     if isinstance(op, arith.DivUIOp):
