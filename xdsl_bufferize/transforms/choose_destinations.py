@@ -14,6 +14,7 @@ from xdsl_bufferize.prepare.destinations.lowering import (
     SplatToFill,
 )
 from xdsl_bufferize.prepare.destinations.refilling import FillAgain
+from xdsl_bufferize.prepare.destinations.reshaped_parts import ReshapeAfterConcat
 from xdsl_bufferize.prepare.destinations.unsharing import (
     TakeTilesFromSharedOuts,
     UnshareEmpties,
@@ -40,6 +41,7 @@ class ChooseDestinationsPass(CheckedPass):
     name = "choose-destinations"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        rewrite_once(module, ReshapeAfterConcat())
         rewrite_once(module, ConcatToInserts(), PadToInserts(), reverse=True)
         lowerings = (
             AllocTensorToEmpty(),

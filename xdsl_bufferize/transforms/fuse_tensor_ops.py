@@ -4,6 +4,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.driver.pattern_driver import rewrite_once
+from xdsl_bufferize.prepare.destinations.reshaped_parts import ReshapeAfterConcat
+from xdsl_bufferize.prepare.fusion.clearing import ClearTheWay
 from xdsl_bufferize.prepare.fusion.emitting import Fuse
 from xdsl_bufferize.prepare.fusion.planning import Fused
 
@@ -12,7 +15,8 @@ from xdsl_bufferize.prepare.fusion.planning import Fused
 class FuseTensorOpsPass(CheckedPass):
     """
     Does the work of `fold-views`, `fuse-elementwise` and `read-through-pads` in one
-    walk, so that each can enable the others.
+    walk, so that each can enable the others. It also fuses through slices, gathers and
+    reshapes that are known only at run time.
 
         %p = tensor.pad %x low[1] high[0] { %zero }
         %s = tensor.extract_slice %p[0] [8] [1]
@@ -28,4 +32,7 @@ class FuseTensorOpsPass(CheckedPass):
     REFUSES_AFTER_CHANGES = False
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
+        ClearTheWay().apply(module)
         Fuse(Fused.REARRANGEMENTS | Fused.ARITHMETIC | Fused.ASSEMBLIES).apply(module)
+        # Scheduling and tiling have to see which parts of a concat take no memory.
+        rewrite_once(module, ReshapeAfterConcat())

@@ -78,7 +78,7 @@ def try_seed(seed, compiles=False):
     if kind == "open":
         module, limit = eagerly_tiled(original, choice), None
     else:
-        static_memory = not net.has_open_results and choice.random() < 0.5
+        static_memory = choice.random() < 0.5
         module, limit = under_a_limit(original, choice, static_memory)
     most = net.bound or 14
     sizes = [0] if kind == "static" else [0, 1, 2, choice.randrange(3, most), most]

@@ -24,7 +24,6 @@ class Network:
     element: str
     bound: int | None
     """What an assertion bounds the open size to, if anything does."""
-    has_open_results: bool
 
 
 def network(seed, open_size=False, bounded=False):
@@ -93,14 +92,14 @@ class _Writer:
             *self.lines,
             f"return {names} : {types}\n}}\n",
         ]
-        is_open = any(_is_open(size) for each in self.results for size in each.shape)
         shapes = [each.shape for each in self.arguments]
-        return Network("\n".join(lines), shapes, self.element, bound, is_open)
+        return Network("\n".join(lines), shapes, self.element, bound)
 
     def layers(self):
         common = [self.pointwise, self.window, self.named_window, self.dense]
         rare = [self.transpose, self.normalize, self.slice, self.concat, self.pad]
         rare += [self.attention, self.gradient, self.reshape, self.rows, self.loop]
+        rare += [self.moving_slice, self.gather, self.flattened, self.heads]
         return 3 * common + rare + [self.printing, self.mask]
 
     # Small pieces of text.
@@ -360,6 +359,48 @@ class _Writer:
         return self.tensor(
             f"tensor.concat dim({axis}) {other.name}, {x.name} : {types}", shape
         )
+
+    def moving_slice(self, x):
+        """The later half of an elementwise result, from an offset that is no constant."""
+        axis, x = self.random.randrange(3), self.pointwise(x)
+        whole = self.index(x.shape[axis])
+        offset = self.value(f"arith.divui {whole}, {self.index(2)} : index")
+        shape = _with(x.shape, axis, self.arithmetic("ceildivsi", x.shape[axis], 2))
+        rows = _with((0, 0, 0), axis, offset), shape, (1, 1, 1)
+        part = " ".join(f"[{', '.join(map(str, row))}]" for row in rows)
+        types = f"{self.type(x.shape)} to {self.type(shape)}"
+        return self.tensor(f"tensor.extract_slice {x.name}{part} : {types}", shape)
+
+    def gather(self, x):
+        """Every third element of an elementwise result, along one axis."""
+        axis, x = self.random.randrange(3), self.pointwise(x)
+        shape = _with(x.shape, axis, self.arithmetic("ceildivsi", x.shape[axis], 3))
+        body = "".join(f"%i{n} = linalg.index {n} : index\n" for n in range(3))
+        body += f"%at = arith.muli %i{axis}, {self.index(3)} : index\n"
+        indices = ", ".join(_with(("%i0", "%i1", "%i2"), axis, "%at"))
+        body += f"%r = tensor.extract {x.name}[{indices}] : {self.type(x.shape)}"
+        return self.generic(LOOPS, [(self.empty(shape), LOOPS)], body)
+
+    def flattened(self, x):
+        """An elementwise op on joined dimensions, between two on split ones."""
+        flat, loops = self.joined(self.pointwise(x)), LOOPS[:2]
+        body = "%i = linalg.index 0 : index\n" + self.from_index("%i", "%k")
+        body += self.op(self.add, "%e0", "%e1", "%s") + self.op(self.add, "%s", "%k")
+        operands = [flat, self.joined(x), self.empty(flat.shape)]
+        y = self.generic(loops, [(each, loops) for each in operands], body)
+        return self.pointwise(self.split(y, x.shape))
+
+    def heads(self, x):
+        """A concatenation of parts that are reshaped after they are computed."""
+        shape = _with(x.shape, 0, self.arithmetic("muli", x.shape[0], 2))
+        if self.is_large(shape):
+            return None
+        second = self.random.choice([x, self.pointwise(x)])
+        a, b = self.joined(self.pointwise(x)), self.joined(second)
+        flat = (self.arithmetic("muli", a.shape[0], 2), a.shape[1])
+        types = f"({self.type(a.shape)}, {self.type(b.shape)}) -> {self.type(flat)}"
+        both = self.tensor(f"tensor.concat dim(0) {a.name}, {b.name} : {types}", flat)
+        return self.split(both, shape)
 
     def generated(self, shape):
         """A tensor from its indices alone, such as a causal mask."""

@@ -25,15 +25,19 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from xdsl_bufferize.analysis.size_rules import Dimension, first_of_its_shape, size_rule
+from xdsl_bufferize.analysis.size_rules import first_of_its_shape
 from xdsl_bufferize.analysis.tensors.memory_spaces import MemorySpaces
 from xdsl_bufferize.analysis.tensors.write_through import WriteThrough
 from xdsl_bufferize.ir.build.folding_builder import unit_slice
-from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
 from xdsl_bufferize.ir.queries import is_empty, padding, slice_of, uniform_element
 from xdsl_bufferize.ir.reasons import Reason, plain_location, reason_of
 from xdsl_bufferize.models.insertion import builder_before
 from xdsl_bufferize.models.tensor_makers import CONCAT_COPY, JOINED, PAD_COPY, PADDED
+from xdsl_bufferize.prepare.destinations.early_sizes import sizes_ahead
+from xdsl_bufferize.prepare.destinations.reshaped_parts import (
+    hiding_reshape,
+    only_adds_unit_axes,
+)
 from xdsl_bufferize.value_types.shaped import (
     dimensions,
     element_of,
@@ -41,25 +45,6 @@ from xdsl_bufferize.value_types.shaped import (
     shape_of,
 )
 from xdsl_bufferize.value_types.slices import Index, Slice
-
-
-def _sizes_ahead(builder: TensorBuilder, part: SSAValue) -> list[Index]:
-    """
-    The sizes of a part, taken from where they first appear. Its place must be known
-    before the part is computed, so they cannot be measured on the part itself.
-    """
-    sizes: list[Index] = []
-    for axis, static in enumerate(shape_of(part.type)):
-        if static is not None:
-            sizes.append(static)
-            continue
-        first = first_of_its_shape(part)
-        match size_rule(first, axis):
-            case [[given]] if not isinstance(given, Dimension):
-                sizes.append(builder.index(given))
-            case _:
-                sizes.append(builder.value(tensor.DimOp(first, builder.index(axis))))
-    return sizes
 
 
 class _Assembly:
@@ -93,6 +78,9 @@ class _Assembly:
         type_ = TensorType(element_of(piece.type), dimensions(part.sizes))
         if shape_of(type_) != shape_of(piece.type):
             piece = self.builder.cast(piece, type_)
+        elif (reshape := hiding_reshape(piece)) and only_adds_unit_axes(reshape):
+            # This is how front ends stack tensors.
+            piece = reshape.operands[0]
         builder = self.builder.because(reason)
         self._whole = builder.insert_slice(piece, self._whole, self._moved(part))
 
@@ -144,7 +132,7 @@ class ConcatToInserts(_ToInserts):
         self, op: tensor.ConcatOp, rewriter: PatternRewriter, /
     ) -> None:
         assembly = _Assembly(op, self.outer_insertion(op), rewriter)
-        shapes = [_sizes_ahead(assembly.builder, piece) for piece in op.operands]
+        shapes = [sizes_ahead(assembly.builder, piece) for piece in op.operands]
         sizes, parts = assembly.builder.side_by_side(shapes, op.dim.value.data)
         assembly.begin(sizes, JOINED, self.space_of(op))
         for piece, part in zip(op.operands, parts, strict=True):
@@ -162,7 +150,7 @@ class PadToInserts(_ToInserts):
             return
         assembly = _Assembly(op, self.outer_insertion(op), rewriter)
         builder = assembly.builder
-        (low, high), inner = padding(op), _sizes_ahead(builder, op.source)
+        (low, high), inner = padding(op), sizes_ahead(builder, op.source)
         sizes = [
             builder.add(builder.add(low[i], high[i]), inner[i])
             if size is None

@@ -28,6 +28,7 @@ from xdsl_bufferize.ir.queries import constant_of, terminator
 from xdsl_bufferize.ir.reasons import Reason, plain_location
 from xdsl_bufferize.ir.slots import set_operand
 from xdsl_bufferize.models.insertion import builder_before
+from xdsl_bufferize.prepare.fusion.copies import copy_body, size_of
 from xdsl_bufferize.prepare.fusion.fused_ops import (
     Access,
     Condition,
@@ -41,12 +42,14 @@ from xdsl_bufferize.prepare.fusion.operands import Mapped, OperandBuilder, regro
 from xdsl_bufferize.prepare.fusion.planning import Fused, FusionPlan
 from xdsl_bufferize.prepare.fusion.recipes import Uniform
 from xdsl_bufferize.prepare.motion import Motion
+from xdsl_bufferize.prepare.sizes.simplifying import simplify_all_sizes
 from xdsl_bufferize.prepare.unused import erase_unused
 from xdsl_bufferize.value_types.linear import Linear, Symbol
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,
     dimensions,
     element_of,
+    is_static,
     shape_of,
 )
 from xdsl_bufferize.value_types.slices import Index
@@ -114,9 +117,9 @@ class _FusedOpEmitter:
         """
         The values that have been emitted for each access, evaluation and selection.
         """
-        self._entry = self._builder.point.block
+        self._outside, self._entry = self._builder.point, self._builder.point.block
         self._counters: dict[Symbol, SSAValue] = {}
-        """The `linalg.index` of each loop, which is emitted on first use."""
+        """The `linalg.index` of each loop, and each open size, emitted on first use."""
 
     def build(self) -> list[SSAValue | None]:
         """
@@ -222,7 +225,11 @@ class _FusedOpEmitter:
         index = self._loops.current(index)
         total: Index = 0
         for loop, stride in index.terms:
-            if loop not in self._counters:
+            if loop not in self._counters and loop in self._loops.open_sizes:
+                with self._builder.at(self._outside):
+                    size = size_of(self._builder, *self._loops.open_sizes[loop])
+                    self._counters[loop] = self._builder.index(size)
+            elif loop not in self._counters:
                 with self._builder.at(InsertPoint.at_start(self._entry)):
                     counter = IndexOp(self._operands.numbers[loop])
                     self._counters[loop] = self._builder.value(counter)
@@ -269,28 +276,16 @@ class _FusedOpEmitter:
 
         `given` has the arguments that are known already, by their number.
         """
-        nest = evaluation.nest
-        mapping: dict[SSAValue, SSAValue] = {}
-        for number in nest.operands:
-            access = evaluation.elements.get(number)
-            argument = nest.view.body.args[number]
-            if access is not None:
-                mapping[argument] = self._emit_element(access)
-            else:
-                mapping[argument] = given.get(number, nest.op.operands[number])
-        for op in nest.body:
-            if type(op) is IndexOp:
-                mapping[op.result] = self._emit_index(
-                    evaluation.point[op.dim.value.data]
-                )
-                continue
-            made = self._builder.builder.insert(op.clone(mapping), self._builder.point)
-            for inner in [o for o in made.walk() if type(o) is IndexOp]:
-                with self._builder.at(InsertPoint.before(inner)):
-                    index = self._emit_index(evaluation.point[inner.dim.value.data])
-                inner.result.replace_all_uses_with(index)
-                inner.detach()
-        return [mapping.get(v, v) for v in terminator(nest.view.body).operands]
+        nest, point = evaluation.nest, evaluation.point
+
+        def element(number: int) -> SSAValue:
+            if (access := evaluation.elements.get(number)) is not None:
+                return self._emit_element(access)
+            return given.get(number, nest.op.operands[number])
+
+        return copy_body(
+            self._builder, nest, element, lambda loop: self._emit_index(point[loop])
+        )
 
     def _emit_selection(
         self,
@@ -308,7 +303,11 @@ class _FusedOpEmitter:
         # As an unsigned number, a negative index is huge, so one comparison tests both
         # ends.
         is_inside = builder.all(
-            builder.compare("ult", self._emit_index(index), size)
+            builder.compare(
+                "ult",
+                self._emit_index(index),
+                size.constant if size.value else self._emit_index(size),
+            )
             for index, size in conditions
         )
         (element,) = builder.if_else(
@@ -374,3 +373,11 @@ class Fuse(ModulePattern):
         for op, reason in plan.reasons.items():
             op.location = reason.at(plain_location(op))
         erase_unused(module)
+        # A test for a piece measures tensors that may have been fused away.
+        assemblies = (
+            op for op in plan.gone if type(op) in (tensor.PadOp, tensor.ConcatOp)
+        )
+        if any(not is_static(op.result_types[0]) for op in assemblies) or any(
+            fused_op.loops.open_sizes for fused_op in plan.fused_ops.values()
+        ):
+            simplify_all_sizes(module, rewriter)

@@ -19,18 +19,19 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_bufferize.analysis.size_guesses import guessed_iterations
+from xdsl_bufferize.analysis.size_rules import Dimension
 from xdsl_bufferize.prepare.fusion.loops import FusedLoops, Point
 from xdsl_bufferize.prepare.fusion.recipes import Assembly, Nest, Uniform
 from xdsl_bufferize.value_types.affine_forms import linear_form
 from xdsl_bufferize.value_types.linear import ZERO, Linear
-from xdsl_bufferize.value_types.shaped import dimensions, is_tensor, shape_of
+from xdsl_bufferize.value_types.shaped import is_tensor, shape_of
 
 
 class Condition(NamedTuple):
     """The test `0 <= position < size`."""
 
     position: Linear
-    size: int
+    size: Linear
 
 
 @dataclass(eq=False)
@@ -113,23 +114,36 @@ class FusedOp:
         Adds a read of an assembly at `point`, with a branch for each piece in reach.
         """
         made = Selection([], assembly.border)
-        for offsets, value in assembly.pieces:
-            inner = tuple(
+        for offsets, value, after in assembly.pieces:
+            inner = [
                 index.plus(Linear(offset), -1)
                 for index, offset in zip(point, offsets, strict=True)
-            )
+            ]
+            for before in after:
+                start = self.loops.open_size(before)
+                inner[before.axis] = inner[before.axis].plus(start, -1)
             # `share` is the fraction of the iterations that fall in this piece.
             conditions, share = list[Condition](), 1.0
-            for index, size in zip(
-                inner, dimensions(shape_of(value.type)), strict=True
-            ):
+            for axis in assembly.axes:
+                index, size = inner[axis], shape_of(value.type)[axis]
+                if size is None or not self.loops.is_static(index):
+                    end = (
+                        Linear(size)
+                        if size
+                        else self.loops.open_size(Dimension(value, axis))
+                    )
+                    conditions.append(Condition(index, end))
+                    share /= len(assembly.pieces)
+                    continue
                 low, high = self.loops.bounds(index)
                 share *= max(0, min(high + 1, size) - max(low, 0)) / (high + 1 - low)
                 if low < 0 or high >= size:
-                    conditions.append(Condition(index, size))
+                    conditions.append(Condition(index, Linear(size)))
             if share:
                 within = Scope(scope.runs * share, True) if conditions else scope
-                made.branches.append((conditions, Access(self, within, value, inner)))
+                made.branches.append(
+                    (conditions, Access(self, within, value, tuple(inner)))
+                )
         self.size += 4 * len(made.branches)
         return made
 

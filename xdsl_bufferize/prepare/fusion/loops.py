@@ -5,8 +5,9 @@ Reading through a reshape may split a loop. If a 4x8 tensor is collapsed to 32 e
 and read at `i`, its indices would be `i / 8` and `i % 8`. With `i = 8 * p + q`, they
 are just `p` and `q`.
 
-A loop of dynamic size only ever indexes a whole dimension, by itself. A loop of one
-iteration appears in no index.
+A loop of dynamic size indexes a whole dimension, by itself, except under the test for a
+piece of a pad or a concatenation. There an index may also hold the open size of another
+piece. A loop of one iteration appears in no index.
 """
 
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from typing import TypeAlias
 from xdsl.dialects import tensor
 from xdsl.ir import Operation
 
+from xdsl_bufferize.analysis.size_rules import Dimension
 from xdsl_bufferize.ir.queries import groups_of, slice_of
 from xdsl_bufferize.value_types.linear import ZERO, Linear, Symbol
 from xdsl_bufferize.value_types.shaped import (
@@ -54,12 +56,25 @@ class FusedLoops:
         self.sizes = {Symbol(number, 0): size for number, size in enumerate(sizes)}
         self.originals = list(self.sizes)
         self._halves: dict[Symbol, tuple[Symbol, Symbol]] = {}
+        self.open_sizes: dict[Symbol, Dimension] = {}
+        """The symbols in indices that are no loops, and what each stands for."""
 
     def copy(self) -> "FusedLoops":
         other = FusedLoops(())
         other.sizes, other._halves = dict(self.sizes), dict(self._halves)
-        other.originals = self.originals
+        other.originals, other.open_sizes = self.originals, self.open_sizes
         return other
+
+    def open_size(self, size: Dimension) -> Linear:
+        """Returns a tensor's open size, as a term for indices."""
+        known = (symbol for symbol, each in self.open_sizes.items() if each == size)
+        symbol = next(known, Symbol(-1, len(self.open_sizes)))
+        self.open_sizes[symbol] = size
+        return Linear(0, ((symbol, 1),))
+
+    def is_static(self, index: Linear) -> bool:
+        """Whether the index has `bounds`, because no open size takes part in it."""
+        return all(self.sizes.get(symbol) is not None for symbol, _ in index.terms)
 
     def start(self) -> Point:
         """Returns the point at which each of the op's own loops is its own index."""
@@ -133,6 +148,8 @@ class FusedLoops:
         If they are not, and `may_split` allows it, this splits a loop and tries again.
         """
         index = self.current(index)
+        if not self.is_static(index):
+            return None
         whole, rest = divmod(index.constant, size)
         remainder = Linear(rest, tuple(t for t in index.terms if t[1] % size))
         low, high = self.bounds(remainder)

@@ -14,12 +14,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
 
+from xdsl.dialects import tensor
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_bufferize.analysis.size_rules import Dimension
-from xdsl_bufferize.prepare.fusion.fused_ops import Evaluation, FusedOp
+from xdsl_bufferize.prepare.fusion.fused_ops import Evaluation, FusedOp, Selection
 from xdsl_bufferize.prepare.fusion.planning import FusionPlan
 from xdsl_bufferize.prepare.size_checks import SizeChecks
 from xdsl_bufferize.value_types.linear import Linear
@@ -28,13 +29,19 @@ from xdsl_bufferize.value_types.shaped import shape_of
 
 def _evaluations(fused_op: FusedOp) -> Iterator[Evaluation]:
     """Yields the fused op's own body, and each body that is fused into it."""
-    waiting, seen = [fused_op.root], {fused_op.root}
+    waiting: list[Evaluation | Selection] = [fused_op.root]
+    seen = {*waiting}
     while waiting:
-        yield (evaluation := waiting.pop())
-        for access in evaluation.elements.values():
-            if isinstance(access.source, Evaluation) and access.source not in seen:
-                seen.add(access.source)
-                waiting.append(access.source)
+        if isinstance(source := waiting.pop(), Evaluation):
+            yield source
+            accesses = list(source.elements.values())
+        else:
+            accesses = [access for _, access in source.branches]
+        for access in accesses:
+            if isinstance(access.source, Evaluation | Selection):
+                if access.source not in seen:
+                    seen.add(access.source)
+                    waiting.append(access.source)
 
 
 def _still_compared(fused_op: FusedOp) -> list[list[Dimension]]:
@@ -42,7 +49,7 @@ def _still_compared(fused_op: FusedOp) -> list[list[Dimension]]:
     by_loop = defaultdict[Linear, list[Dimension]](list)
     for evaluation in _evaluations(fused_op):
         for access in evaluation.elements.values():
-            if access.source is None:
+            if access.source is None and not access.scope.is_guarded:
                 for axis, size in enumerate(shape_of(access.value.type)):
                     if size is None:
                         by_loop[access.point[axis]].append(
@@ -86,6 +93,10 @@ def keep_size_checks(plan: FusionPlan, rewriter: PatternRewriter) -> None:
                 if not is_compared:
                     lost[nest.op].append(list(distinct.values()))
     for op in plan.ops:
+        if type(op) is tensor.ConcatOp and op in plan.gone:
+            for axis, size in enumerate(shape_of(op.result.type)):
+                if size is None and axis != op.dim.value.data:
+                    lost[op].append([Dimension(part, axis) for part in op.operands])
         for first, *others in lost.get(op, ()):
             for other in others:
                 checks.require_equal(op, first, other, rewriter)

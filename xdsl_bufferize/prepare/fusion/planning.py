@@ -80,8 +80,8 @@ _MAX_REPEATS = 4
 _TOLERANCE = 1 / 8
 """An excess of up to this fraction, in bytes or in work, is ignored."""
 _NOT_ASSEMBLED: dict[type[Operation], str] = {
-    tensor.PadOp: "it is dynamic or `nofold`, or its border is not one value",
-    tensor.ConcatOp: "it is dynamic, or has too many parts",
+    tensor.PadOp: "it is `nofold`, or its border is dynamic or not one value",
+    tensor.ConcatOp: "it has too many parts, or their types differ",
 }
 
 

@@ -20,6 +20,7 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.analysis.contractions import Contraction, contraction_of
 from xdsl_bufferize.analysis.costs import SIMPLE_OP_CYCLES, cost_of
 from xdsl_bufferize.analysis.memory_effects import is_pure
+from xdsl_bufferize.analysis.size_rules import Dimension
 from xdsl_bufferize.dialects.linalg import Structured, structured
 from xdsl_bufferize.ir.build.folding_builder import Number
 from xdsl_bufferize.ir.queries import padding, slice_of, terminator, uniform_element
@@ -114,6 +115,8 @@ class Piece(NamedTuple):
 
     offsets: Sequence[int]
     value: SSAValue
+    after: Sequence[Dimension] = ()
+    """The open sizes of the pieces before it, which add to its offset on their axis."""
 
 
 class Assembly(NamedTuple):
@@ -122,6 +125,8 @@ class Assembly(NamedTuple):
     """
 
     pieces: Sequence[Piece]
+    axes: Sequence[int]
+    """Each piece spans the whole tensor, except along these axes."""
     border: SSAValue | None = None
     first: Operation | None = None
     """If the assembly is a chain of insertions, this is the first of them."""
@@ -222,7 +227,7 @@ def _inserted(last: tensor.InsertSliceOp) -> Assembly | None:
     # The pieces must follow each other along one axis, and span all the others.
     for axis in range(len(whole)):
         end = 0
-        for offsets, value in pieces:
+        for offsets, value, _ in pieces:
             sizes = dimensions(shape_of(value.type))
             length, sizes[axis] = sizes[axis], whole[axis]
             if sizes != whole or offsets[axis] != end:
@@ -230,31 +235,49 @@ def _inserted(last: tensor.InsertSliceOp) -> Assembly | None:
             end += length
         else:
             if end == whole[axis]:
-                return Assembly(pieces, first=first)
+                return Assembly(pieces, [axis], first=first)
     return None
 
 
 def assembly_of(op: Operation) -> Assembly | None:
-    """Describes a static pad, concatenation or chain of insertions, or returns None."""
+    """Describes a pad, a concatenation or a chain of insertions, or returns None."""
     if type(op) not in (tensor.ConcatOp, tensor.InsertSliceOp, tensor.PadOp):
         return None
-    types = filter(is_tensor, (*op.operand_types, *op.result_types))
-    if not all(is_static(type_) and _is_plain(type_) for type_ in types):
+    types = list(filter(is_tensor, (*op.operand_types, *op.result_types)))
+    if not all(map(_is_plain, types)):
         return None
     if isinstance(op, tensor.InsertSliceOp):
-        return _inserted(op)
+        return _inserted(op) if all(map(is_static, types)) else None
+    assembly, whole = _padded_or_joined(op), shape_of(op.result_types[0])
+    # A loop over the whole of a piece has to be open just if the piece is.
+    if assembly and all(
+        axis in assembly.axes or size == whole[axis]
+        for piece in assembly.pieces
+        for axis, size in enumerate(shape_of(piece.value.type))
+    ):
+        return assembly
+    return None
+
+
+def _padded_or_joined(op: Operation) -> Assembly | None:
     if isinstance(op, tensor.PadOp):
         border = uniform_element(op.region.block)
         if border is None or len(op.operands) > 1 or op.get_attr_or_prop("nofold"):
             return None
-        return Assembly([Piece(dimensions(padding(op)[0]), op.source)], border)
+        low, high = map(dimensions, padding(op))
+        axes = [axis for axis in range(len(low)) if low[axis] or high[axis]]
+        return Assembly([Piece(low, op.source)], axes, border)
     assert isinstance(op, tensor.ConcatOp)
     axis, pieces = op.dim.value.data, list[Piece]()
     offsets = [0] * len(shape_of(op.result.type))
+    after: list[Dimension] = []
     for value in op.operands:
-        pieces.append(Piece(list(offsets), value))
-        offsets[axis] += dimensions(shape_of(value.type))[axis]
-    return Assembly(pieces) if len(pieces) <= _MAX_PIECES else None
+        pieces.append(Piece(list(offsets), value, list(after)))
+        if (size := shape_of(value.type)[axis]) is None:
+            after.append(Dimension(value, axis))
+        else:
+            offsets[axis] += size
+    return Assembly(pieces, [axis]) if len(pieces) <= _MAX_PIECES else None
 
 
 def uniform_of(op: Operation) -> Uniform | None:

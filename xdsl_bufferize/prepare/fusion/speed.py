@@ -104,6 +104,9 @@ class SpeedRules:
         is_costly = _Trait.NEEDS_LONG_ROWS in self._traits_of(fused_op.nest)
         if row < 2 * VECTOR_SPEEDUP or (is_costly and wastes_vectors(row)):
             return "the rows of its parts are short"
+        shapes = [shape_of(piece.value.type) for piece in pieces]
+        if any(len(s) - 1 in assembly.axes and s[-1] is None for s in shapes):
+            return "each element would have to test an open size"
         # The back end cuts only the innermost loop of an elementwise op into stretches.
         is_side_by_side = any(any(piece.offsets[-1:]) for piece in pieces)
         is_cut = is_side_by_side and not fused_op.nest.reduces

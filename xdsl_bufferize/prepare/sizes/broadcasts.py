@@ -82,6 +82,9 @@ def read_as_operand(
         return None
 
     def change() -> None:
+        if _only_copies(view, *reads[0]):
+            rewriter.replace(op, (), [reads[0][0].tensor])
+            return
         inputs, maps = list(op.inputs), list(op.indexing_maps)
         for read, indexing in reads:
             element = view.body.insert_arg(read.result.type, len(inputs))
@@ -101,6 +104,18 @@ def read_as_operand(
         rewriter.replace(op, made)
 
     return change
+
+
+def _only_copies(view: Structured, read: tensor.ExtractOp, indexing: AffineMap) -> bool:
+    """Whether the op makes a new tensor that is the same as the one that it reads."""
+    output = view.outputs[0]
+    return (
+        tuple(terminator(view.body).operands) == (read.result,)
+        and type(output.owner) is tensor.EmptyOp
+        and output.type == read.tensor.type
+        and not view.inputs
+        and indexing == view.indexing_maps[0] == AffineMap.identity(indexing.num_dims)
+    )
 
 
 def _as_loop(

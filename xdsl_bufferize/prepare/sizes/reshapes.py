@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.utils.hints import isa
 
@@ -86,3 +87,20 @@ def as_regrouping(
         rewriter.replace(op, (), [builder.cast(value, type_)])
 
     return change
+
+
+def restored_by(op: Operation, sizes: SymbolicSizes) -> SSAValue | None:
+    """The tensor that an earlier op has joined or split, if this op undoes that."""
+    kinds = {tensor.CollapseShapeOp, tensor.ExpandShapeOp}
+    if type(op) not in kinds or {type(op), type(op.operands[0].owner)} != kinds:
+        return None
+    first = op.operands[0].owner
+    assert isinstance(first, Operation)
+    original, position = first.operands[0], sizes.numbering.start[op]
+    if original.type != op.result_types[0]:
+        return None
+    before, after = (
+        [sizes.at(form, position) for form in sizes.shape(each)]
+        for each in (original, op.results[0])
+    )
+    return original if before == after else None

@@ -40,7 +40,7 @@ from xdsl_bufferize.prepare.sizes.broadcasts import (
     needless_select,
     read_as_operand,
 )
-from xdsl_bufferize.prepare.sizes.reshapes import as_regrouping
+from xdsl_bufferize.prepare.sizes.reshapes import as_regrouping, restored_by
 from xdsl_bufferize.prepare.unused import erase_unused
 from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor
@@ -49,14 +49,18 @@ from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor
 class SimplifySizes(ModulePattern):
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         assert_bounds(module, rewriter)
-        ops = all_ops(module)
-        if not any(map(_is_worth_a_look, ops)):
-            return
-        motion = Motion(module)
-        for function in (op for op in ops if isinstance(op, FuncOp)):
-            if any(map(_is_worth_a_look, all_ops(function))):
-                simplify_sizes(function, motion, rewriter)
-        erase_unused(module)
+        simplify_all_sizes(module, rewriter)
+
+
+def simplify_all_sizes(module: ModuleOp, rewriter: PatternRewriter) -> None:
+    ops = all_ops(module)
+    if not any(map(_is_worth_a_look, ops)):
+        return
+    motion = Motion(module)
+    for function in (op for op in ops if isinstance(op, FuncOp)):
+        if any(map(_is_worth_a_look, all_ops(function))):
+            simplify_sizes(function, motion, rewriter)
+    erase_unused(module)
 
 
 def simplify_sizes(function: FuncOp, motion: Motion, rewriter: PatternRewriter) -> None:
@@ -112,6 +116,8 @@ class _Simplifier:
             self._visit_integer(op)
         elif type(op) is tensor.ReshapeOp:
             change = as_regrouping(op, sizes, partial(self._builder_for, op), rewriter)
+        elif (original := restored_by(op, sizes)) is not None:
+            self._replacements[op.results[0]] = original
         elif type(op) is scf.IfOp:
             change = needless_branch(op, sizes, rewriter)
         elif op.results and op.regions and (view := structured(op)) is not None:

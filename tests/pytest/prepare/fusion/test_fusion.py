@@ -219,11 +219,11 @@ def test_explain_says_why_a_temporary_is_left(lines, cause):
     assert any(cause in each for each in causes), causes
 
 
-def test_explain_says_why_a_dynamic_pad_is_left():
+def test_explain_says_why_a_pad_of_dynamic_width_is_left():
     D = "tensor<?xf32>"
-    text = program(f"%x: {D}", D, padded("p", "%x", [1], [1], D, D), f"%r = arith.negf %p : {D}")  # fmt: skip
+    text = program(f"%x: {D}, %width: index", D, padded("p", "%x", [1], [1], D, D).replace("low[1]", "low[%width]"), f"%r = arith.negf %p : {D}")  # fmt: skip
     causes = [finding.cause for finding in explain(text, FUSED).findings]
-    assert any("tensor.pad: it is dynamic" in each for each in causes), causes
+    assert any("its border is dynamic" in each for each in causes), causes
 
 
 @pytest.mark.parametrize(
