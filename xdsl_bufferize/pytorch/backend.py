@@ -1,0 +1,113 @@
+"""Takes a graph from `torch.compile`, through torch-mlir, to `jit`."""
+
+# PyTorch's tracing API is partly untyped, and torch-mlir has no types.
+# pyright: basic, reportMissingImports=false
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch_mlir.compiler_utils import TorchMlirCompilerError
+from torch_mlir.dialects.torch import register_dialect
+from torch_mlir.extras.fx_importer import FxImporter
+from torch_mlir.fx import stateless_fx_import
+from torch_mlir.ir import Context
+
+from xdsl_bufferize.backend.jit.compiled_module import jit
+from xdsl_bufferize.pytorch.decompositions import decompositions
+from xdsl_bufferize.pytorch.rewrites import KEPT_OPS, rewrite_for_torch_mlir
+from xdsl_bufferize.pytorch.splitting import Split
+from xdsl_bufferize.pytorch.tensors import as_array, as_tensor, bounds_of
+from xdsl_bufferize.utils.diagnostics import BufferizationError
+from xdsl_bufferize.utils.options import OptionError
+
+_OPTIONS = ("fastmath", "fuse", "memory_limit", "threads")
+
+
+def compile_graph(
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """The `options` are those of `jit`, and hold for each graph on its own."""
+    for name in options or ():
+        if name not in _OPTIONS:
+            raise OptionError(
+                f"the back end has no option {name!r}; it has {', '.join(_OPTIONS)}"
+            )
+    # PyTorch itself reorders sums, so its users expect no particular order.
+    defaults = {"fastmath": True, "threads": torch.get_num_threads()}
+    trace = aot_autograd(
+        fw_compiler=partial(_compile_traced, {**defaults, **(options or {})}),
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,
+    )
+    # torch-mlir cannot lower the backward op of PyTorch's own attention kernel.
+    with sdpa_kernel(SDPBackend.MATH):
+        return trace(graph, example_inputs)
+
+
+def _compile_traced(
+    options: Mapping[str, Any], graph: GraphModule, _: Sequence[Any]
+) -> Callable[[list[Any]], Any]:
+    """Compiles a forward or a backward graph of ATen ops."""
+    split = Split(graph)
+    outer = split.outer(_compile_inner(split, options)) if split.results else graph
+
+    def run(arguments: list[Any]) -> Any:
+        return outer(*arguments)
+
+    # This tells PyTorch that the function takes its arguments as one list.
+    run._boxed_call = True  # pyright: ignore[reportFunctionMemberAccess]
+    return run
+
+
+def _compile_inner(
+    split: Split, options: Mapping[str, Any]
+) -> Callable[..., list[torch.Tensor]]:
+    given = (bounds_of(value) for value in split.argument_values())
+    main = jit(
+        _as_linalg(split.inner()),
+        input_output_aliases=split.updates,
+        bounds={number: each for number, each in enumerate(given) if any(each)},
+        **options,
+    ).main
+    dtypes = [node.meta["val"].dtype for node in split.results]
+
+    def call(*arguments: Any) -> list[torch.Tensor]:
+        results = main(*map(as_array, arguments))
+        arrays = results if len(dtypes) > 1 else [results]
+        return [as_tensor(*pair) for pair in zip(arrays, dtypes, strict=True)]
+
+    return call
+
+
+def _as_linalg(graph: GraphModule) -> str:
+    rewrite_for_torch_mlir(graph.graph)
+    context, complaints = Context(), list[str]()
+    register_dialect(context)
+
+    def record(diagnostic: Any) -> bool:
+        complaints.append(f"{diagnostic.location}: {diagnostic.message}")
+        return True
+
+    # Otherwise the op and its line would go to standard error, and not in the
+    # exception.
+    handler = context.attach_diagnostic_handler(record)
+    try:
+        module = stateless_fx_import(
+            graph,
+            output_type="linalg-on-tensors",
+            fx_importer=FxImporter(context=context),
+            backend_legal_ops=KEPT_OPS,
+        )
+    except TorchMlirCompilerError as error:
+        message = "\n".join(["torch-mlir cannot lower this graph:", *complaints])
+        raise BufferizationError(None, message) from error
+    finally:
+        handler.detach()
+    return module.operation.get_asm(enable_debug_info=True)
