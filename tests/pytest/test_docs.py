@@ -54,8 +54,8 @@ def test_python_examples_run(page, folder):
 
 @pytest.mark.parametrize(
     ("number", "needs"),
-    list(enumerate(["torch_mlir", "jax iree", "onnx torch_mlir"])),
-    ids=["pytorch", "jax", "onnx"],
+    list(enumerate(["torch_mlir", "torch_mlir", "jax iree", "onnx torch_mlir"])),
+    ids=["torch-compile", "pytorch", "jax", "onnx"],
 )
 @pytest.mark.slow
 def test_a_front_ends_recipe_runs(number, needs, folder):

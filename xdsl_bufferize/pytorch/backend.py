@@ -15,7 +15,7 @@ from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.dialects.torch import register_dialect
 from torch_mlir.extras.fx_importer import FxImporter
 from torch_mlir.fx import stateless_fx_import
-from torch_mlir.ir import Context
+from torch_mlir.ir import Context  # pyright: ignore[reportAttributeAccessIssue]
 
 from xdsl_bufferize.backend.jit.compiled_module import jit
 from xdsl_bufferize.pytorch.decompositions import decompositions
