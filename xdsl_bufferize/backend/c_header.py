@@ -36,7 +36,7 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     item_bytes,
 )
 from xdsl_bufferize.ir.failures import Failure
-from xdsl_bufferize.ir.signature_marks import RESULT, SCRATCH, marked, set_mark
+from xdsl_bufferize.ir.signature_marks import RESULT, SCRATCH, SIZES, marked, set_mark
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import (
     element_of,
@@ -123,11 +123,13 @@ class _Argument:
 
 def _arguments(function: func.FuncOp) -> Iterator[_Argument]:
     results, scratches = marked(function, RESULT), marked(function, SCRATCH)
-    constants = marked(function, _CONST)
+    constants, sizes = marked(function, _CONST), marked(function, SIZES)
     for n, type_ in enumerate(function.function_type.inputs):
         name = f"arg{n}"
         if n in results:
             name = f"result{results[n]}"
+        elif n in sizes:
+            name = f"result{sizes[n]}_sizes"
         elif n in scratches:
             name = f"scratch{list(scratches).index(n) or ''}"
         yield _Argument(name, type_, n in constants, scratches.get(n))

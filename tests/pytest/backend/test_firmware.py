@@ -110,6 +110,20 @@ def test_without_checks_an_assertion_traps_and_needs_no_hook(core, tmp_path):
         run_caller(tmp_path, core, [code], NUMBERS + "m_main(1, numbers, 4);")
 
 
+def test_an_open_result_comes_with_its_sizes(tmp_path):
+    text = """func.func @main(%t: tensor<?xi16>) -> tensor<?xi16> {
+      %r = arith.addi %t, %t : tensor<?xi16>
+      return %r : tensor<?xi16>
+    }"""
+    core = board.CORES["cortex-m4"]
+    code = built(tmp_path, core, text, "m", "--bound", "0:4")
+    body = """int16_t doubled[M_MAIN_RESULT0_COUNT];
+      intptr_t sizes[M_MAIN_RESULT0_SIZES_COUNT];
+      m_main(numbers, 2, doubled, sizes);
+      print_number(doubled[sizes[0] - 1]);"""
+    assert run_caller(tmp_path, core, [code], NUMBERS + body).printed == "22"
+
+
 FLOAT_LAYER = """
 func.func @main(%x: tensor<3x20xf32>, %w: tensor<20x7xf32>) -> tensor<3x7xf32> {
   %zero = arith.constant 0.0 : f32
