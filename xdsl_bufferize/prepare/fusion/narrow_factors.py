@@ -17,6 +17,7 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import OpResult, SSAValue
 
 from xdsl_bufferize.analysis.contractions import Contraction, conversions_of
+from xdsl_bufferize.analysis.size_guesses import guessed_iterations
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.ir.queries import terminator
 from xdsl_bufferize.prepare.footprints import is_always_there
@@ -69,12 +70,37 @@ def _widens_weights(nest: Nest) -> bool:
     )
 
 
+def _is_narrow_weight(value: SSAValue) -> bool:
+    """Whether a tensor is a narrow constant or argument, or a conversion of one."""
+    view = structured(value.op) if isinstance(value, OpResult) else None
+    if view is not None and len(view.inputs) == 1 and value.has_one_use():
+        element, _ = conversions_of(terminator(view.body).operands[0], view)
+        if element is view.body.args[0]:
+            value = view.inputs[0]
+    return element_of(value.type) in (i8, f16, bf16) and is_always_there(value)
+
+
+def _scales_weights_read_once(reader: Contraction, nest: Nest) -> bool:
+    """
+    Whether the op scales narrow weights, of which the product reads each only once.
+
+    Such a product reuses nothing, so it loses nothing by running as plain loops.
+    """
+    sizes, weights = reader.view.loop_sizes() or [None], nest.view.inputs[:1]
+    return (
+        None not in sizes
+        and guessed_iterations(sizes) == guessed_iterations(nest.sizes)
+        and nest.is_cheap
+        and any(map(_is_narrow_weight, weights))
+    )
+
+
 def may_absorb(reader: Contraction, nest: Nest) -> bool:
     """Whether the contraction can run the op on each element as it reads it."""
     if not reader.has_tiled_kernel:
         return False
-    if _widens_weights(nest):
-        return reader.sum_type == f32
+    if reader.sum_type == f32:
+        return _widens_weights(nest) or _scales_weights_read_once(reader, nest)
     # Only a matrix product of two tensors of bytes has a kernel for any zero points.
     is_matmul = list(reader.view.iterator_types).count(IteratorType.REDUCTION) == 1
     factors = [reader.view.inputs[factor.operand] for factor in reader.factors]

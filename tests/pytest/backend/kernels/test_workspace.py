@@ -241,3 +241,22 @@ def test_narrow_weights_get_no_widened_copy(narrow):
     w = w.astype(NARROW[narrow][0])
     wanted = in_order("i,k k,j i,j", [x, w.astype(np.float32), c])
     assert_array_equal(jit(text).f(x, w, c), wanted)
+
+
+def test_one_row_scales_its_weights_as_it_reads_them():
+    text = """func.func @f(%x: tensor<70xf32>, %w: tensor<40x70xi8>, %scales: tensor<40xf32>, %c: tensor<40xf32>) -> tensor<40xf32> {
+      %room = tensor.empty() : tensor<40x70xf32>
+      %wide = linalg.map ins(%w : tensor<40x70xi8>) outs(%room : tensor<40x70xf32>) (%q: i8, %old: f32) {
+        %v = arith.sitofp %q : i8 to f32
+        linalg.yield %v : f32
+      }
+      %each = linalg.broadcast ins(%scales : tensor<40xf32>) outs(%room : tensor<40x70xf32>) dimensions = [1]
+      %scaled = linalg.mul ins(%wide, %each : tensor<40x70xf32>, tensor<40x70xf32>) outs(%room : tensor<40x70xf32>) -> tensor<40x70xf32>
+      %r = linalg.matvec ins(%scaled, %x : tensor<40x70xf32>, tensor<70xf32>) outs(%c : tensor<40xf32>) -> tensor<40xf32>
+      return %r : tensor<40xf32>
+    }"""
+    assert "x70xf32" not in bufferized(text, "bufferize{fuse}")
+    x, w, scales, c = random([(70,), (40, 70), (40,), (40,)])
+    w = w.astype(np.int8)
+    wanted = in_order("j,k k j", [w.astype(np.float32) * scales[:, None], x, c])
+    assert_array_equal(jit(text).f(x, w, scales, c), wanted)
