@@ -345,17 +345,21 @@ class PackedProduct:
         reader = self.arithmetic.a
         strip, am, ak = (part_of(builder, scratch, n) for n in ("strip", "am", "ak"))
         done = _contiguous_depth(builder, scratch, "ak", depth, self.lanes)
-        with builder.loop(0, self.rows) as m:
-            source = builder.pointer_add(a, builder.word(am, builder.add(row, m)))
-            origin = builder.multiply(m, _STRIP_ROW)
-            for first, end, lanes in ((0, done, self.lanes), (done, depth, 1)):
-                with builder.loop(first, end, lanes) as k:
-                    at = builder.pointer_add(source, builder.word(ak, k))
-                    place = builder.multiply(builder.add(origin, k), self.item)
-                    value = reader.load(builder, at, lanes)
-                    builder.insert(
-                        ptr.StoreOp(builder.pointer_add(strip, place), value)
+        sources = [
+            builder.pointer_add(a, builder.word(am, builder.add(row, m)))
+            for m in range(self.rows)
+        ]
+        # The rows advance together, so that their cache misses overlap.
+        for first, end, lanes in ((0, done, self.lanes), (done, depth, 1)):
+            with builder.loop(first, end, lanes) as k:
+                offset = builder.word(ak, k)
+                target = builder.pointer_add(strip, builder.multiply(k, self.item))
+                for m, source in enumerate(sources):
+                    value = reader.load(
+                        builder, builder.pointer_add(source, offset), lanes
                     )
+                    place = builder.pointer_add(target, m * _STRIP_ROW * self.item)
+                    builder.insert(ptr.StoreOp(place, value))
 
     def _multiply_strip(self, builder: KernelBuilder, arguments: Values) -> None:
         """Emits a kernel that multiplies one tile's rows of A by the whole panel."""
