@@ -33,9 +33,13 @@ _MAX_COPIED_OPS = 100_000
 
 def _cycle(loop: scf.ForOp) -> tuple[int, int] | None:
     """
-    Returns after how many iterations the carried memrefs repeat, and their period.
+    Returns after how many iterations the carried memrefs start to repeat, and their
+    period.
 
-    That is (0, 2) for a swap. Returns None if the body yields a memref that it makes.
+    A swap gives (0, 2). A loop that yields a memref from outside in place of its init
+    gives (1, 1), since only the first iteration differs. Returns None if the body
+    yields a memref that it makes, or if nothing repeats within `_LONGEST_CYCLE`
+    iterations.
     """
     arguments, yields = loop.body.block.args[1:], terminator(loop.body.block).operands
     slots = [i for i, each in enumerate(arguments) if is_buffer(each.type)]
@@ -67,7 +71,13 @@ def _for(
 
 
 class UnrollRotations(RewritePattern):
-    """Repeats a loop's body until its memrefs are back in place, and carries none."""
+    """
+    Repeats a loop's body until its memrefs are back in place, and carries none.
+
+    Five iterations of `f(%a, %b)` that swap the two become a loop that runs `f(%a, %b)`
+    and `f(%b, %a)` twice, and then one more `f(%a, %b)`. The `lead` iterations that
+    come before the memrefs start to repeat are copied in front of the loop.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /):
@@ -106,6 +116,7 @@ class UnrollRotations(RewritePattern):
             return [each if is_buffer(each.type) else next(rest) for each in values]
 
         def cycle_once(first: SSAValue, scalars: Sequence[SSAValue]):
+            """Emits one period of the body, and returns the scalars that it yields."""
             return _scalars(repeat(first, period, with_scalars(scalars)))
 
         left_over = ((count or 0) - lead) % period

@@ -98,9 +98,13 @@ class Port:
     """The memref's layout, padded if it is unranked, or None for a scalar."""
     unranked: bool
     signless: bool
+    """Whether the elements are integers without a sign, so unsigned arrays fit too."""
 
     @staticmethod
     def of(function: Operation, label: str, type_: Attribute) -> "Port":
+        """
+        Make the port for a type in the function's signature, which must have a dtype.
+        """
         element = element_of(type_) if is_buffer(type_) else type_
         dtype, unranked = dtype_of(element), is_unranked(type_)
         assert dtype is not None
@@ -111,7 +115,13 @@ class Port:
 
     @property
     def words(self) -> int:
-        """The number of words that it takes in a frame."""
+        """
+        The number of words that it takes in a frame.
+
+        A scalar takes one, or two if it is complex. A memref takes its rank if it is
+        unranked, its allocated and aligned pointers, and whichever of its offset, sizes
+        and strides are passed at run time.
+        """
         if self.layout is None:
             return 2 if self.dtype.kind == "c" else 1
         rank_words = 1 if self.unranked else 0
@@ -211,7 +221,12 @@ class Port:
         return np.array(array, self.dtype, order="C")
 
     def described(self, array: Array) -> bytes:
-        """Return the words that describe an array argument in the frame."""
+        """
+        Return the words that describe an array argument in the frame.
+
+        They come in the order that `words` lists. An unranked memref is passed at the
+        greatest rank, so its shape is padded with leading sizes of 1.
+        """
         layout = self.layout
         assert layout is not None
         if not self.takes(array):

@@ -76,6 +76,10 @@ class Allocation:
     """Memory that compiled code has left behind. It is freed with this object."""
 
     def __init__(self, raw: int, is_c_block: bool) -> None:
+        """
+        `is_c_block` says that the program saw the very address that C's allocator
+        returned, so outside code could have passed it to `free`.
+        """
         self._raw: int | None = raw
         self._is_c_block, self._free = is_c_block, this_process().free
 
@@ -148,7 +152,12 @@ class _Printer:
 
 
 def _take_allocations(call: _Call) -> dict[int, Allocation]:
-    """Take over the memory that a call has not freed, keyed by its aligned address."""
+    """
+    Take over the memory that a call has not freed, keyed by its aligned address.
+
+    A header normally lies inside the block that it describes, and is freed with it. A
+    block that starts at its raw address has a separate header, which is freed here.
+    """
     live: dict[int, Allocation] = {}
     end, node = ctypes.addressof(call), call.next
     while node not in (end, None):

@@ -101,6 +101,10 @@ class ModuleSymbols:
         word: IntegerType,
         marks: Collection[str],
     ) -> None:
+        """
+        `exported` has the module's ops whose names the linker sees. `hosted` says that
+        whoever loads the code gives it a runtime, as the JIT does.
+        """
         self._exported, self.hosted = exported, hosted
         self.word = word
         """The integer type that is as wide as a pointer."""
@@ -197,6 +201,7 @@ class LLVMBuilder:
         return self.value(llvm.PtrToIntOp(pointer, self.word))
 
     def compare(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
+        """Compare two integers by a predicate of `arith.cmpi`, such as "slt"."""
         number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)
         return self.value(llvm.ICmpOp(a, b, IntegerAttr(number, i64)))
 

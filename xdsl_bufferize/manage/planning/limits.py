@@ -35,6 +35,10 @@ class MemoryLimitError(BufferizationError):
         needed: int,
         live: Sequence[tuple[Operation, Span]],
     ) -> None:
+        """
+        `needed` is the size of the plan. `live` has each buffer's op and its span, from
+        which the notes name the largest buffers at the peak.
+        """
         self.function, self.live = function, live
         self.function_name = function.sym_name.data
         self.space = space
@@ -80,6 +84,7 @@ def space_name(space: Attribute) -> str:
 
 
 def as_words(option: MemoryLimit) -> tuple[str, ...]:
+    """Returns the option as a tuple of strings, however it was given."""
     words = [option] if isinstance(option, int | str) else option or ()
     return tuple(map(str, words))
 
@@ -100,7 +105,12 @@ def read_limits(option: MemoryLimit) -> dict[str, int]:
 
 
 def pack_within(spans: Sequence[Span], limit: int | None) -> tuple[list[int], int]:
-    """Packs the spans, and searches further if that may bring them within the limit."""
+    """
+    Returns an offset for each span, and the bytes that they take together.
+
+    The slower search runs only if the quick packing exceeds the limit, and the bytes
+    that are live at once do not. The result may still exceed the limit.
+    """
     quick = pack(spans)
     if limit is None or quick[1] <= limit or peak(spans) > limit:
         return quick

@@ -49,7 +49,12 @@ class StackPromotion:
                         yield buffer.op, point
 
     def _is_small(self, op: Operation) -> bool:
-        """Whether the op is an allocation that the options allow on the stack."""
+        """
+        Whether the op is an allocation that the options allow on the stack.
+
+        A dynamic size counts as small only if it is the rank of a memref, as for a
+        buffer that holds a shape.
+        """
         if type(op) is not memref.AllocOp:
             return False
         if not op.dynamic_sizes:
@@ -61,7 +66,14 @@ class StackPromotion:
 
 
 def _point(lifetimes: Lifetimes, buffer: Lifetime) -> Operation | None:
-    """Finds the op of the entry block before which the buffer's alloca can go."""
+    """
+    Finds the op of the entry block before which the buffer's alloca can go.
+
+    An alloca lasts until the function returns, so one inside a loop would grow the
+    stack in each iteration. Returns None if the buffer escapes, if it belongs to an
+    inner scope such as a parallel loop, or if it is outside the entry block and has
+    operands, which may not exist that early.
+    """
     flow, op = lifetimes.flow, buffer.op
     body = flow.function.body
     if not buffer.local or op.parent is None or lifetimes.scope[op.parent] is not body:

@@ -5,9 +5,11 @@ Reading through a reshape may split a loop. If a 4x8 tensor is collapsed to 32 e
 and read at `i`, its indices would be `i / 8` and `i % 8`. With `i = 8 * p + q`, they
 are just `p` and `q`.
 
-A loop of dynamic size indexes a whole dimension, by itself, except under the test for a
-piece of a pad or a concatenation. There an index may also hold the open size of another
-piece. A loop of one iteration appears in no index.
+An *open size* is one that is known only at run time. A loop of such a size normally
+indexes a whole dimension by itself. The exception is a read of a pad or a
+concatenation, where the fused body tests which operand the index falls in. Under that
+test an index may also hold the open size of another operand: element `i` of `concat(a,
+b)` is `b[i - size(a)]`. A loop of one iteration appears in no index.
 """
 
 from collections.abc import Iterable
@@ -66,7 +68,12 @@ class FusedLoops:
         return other
 
     def open_size(self, size: Dimension) -> Linear:
-        """Returns a tensor's open size, as a term for indices."""
+        """
+        Returns a linear form that stands for a tensor's dynamic size in an index.
+
+        The same size always gets the same symbol, whose position is -1 since it is no
+        loop.
+        """
         known = (symbol for symbol, each in self.open_sizes.items() if each == size)
         symbol = next(known, Symbol(-1, len(self.open_sizes)))
         self.open_sizes[symbol] = size

@@ -165,7 +165,14 @@ class OperandBuilder:
     def _sliced(
         self, value: SSAValue, point: Point, chains: Sequence[list[Symbol] | None]
     ) -> SSAValue:
-        """Slices the tensor down to the elements that evenly stepping indices reach."""
+        """
+        Slices the tensor down to the elements that evenly stepping indices reach.
+
+        `chains` has the result of `_contiguous_loops` for each index of `point`. The
+        index `3 + 2 * i`, with `i` below 5, gives a slice of 5 elements from 3 on, with
+        a stride of 2. A dimension stays whole if it has no chain, or a loop of dynamic
+        size.
+        """
         shape, parts = shape_of(value.type), list[tuple[int, Static, int]]()
         for index, chain, size in zip(point, chains, shape, strict=True):
             sizes = [self._loops.sizes[loop] for loop in chain or ()]
