@@ -81,18 +81,25 @@ def _copied(tile: Tile) -> Sequence[SSAValue]:
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
+    """One way to divide an op into tiles, such as along one loop of a linalg op."""
+
     operands: Mapping[int, Rows]
-    """The slices, by the operands' indices. Each tile gets all of any other operand."""
+    """Maps an operand's index to its slice. Each tile gets all of any other operand."""
     results: Mapping[int, Rows] = field(default_factory=dict[int, Rows])
     """
-    The slices, by the results' indices. If there are none, the tiles accumulate: they
-    run in order, and each takes the results of the last as its destinations.
+    Maps a result's index to its slice. If it is empty, the tiles accumulate: they run
+    in order, and each takes the results of the one before as its destinations.
     """
     build: Callable[[Tile], Sequence[SSAValue]] = _copied
     """Inserts the ops of a tile, and gives its results. By default it copies the op."""
 
     def measure(self, op: Operation) -> tuple[SSAValue, Rows]:
-        """A result or an operand whose rows, divided by their step, count the steps."""
+        """
+        Returns a tensor of the op and its slice, from which to count the op's steps.
+
+        The count is the tensor's size in `rows.dimension`, divided by `rows.step`. The
+        tensor is a result or, if the tiles accumulate, an operand whose slice is exact.
+        """
         for number, rows in self.results.items():
             return op.results[number], rows
         exact = (pair for pair in self.operands.items() if pair[1].is_exact)

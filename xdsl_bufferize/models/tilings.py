@@ -34,7 +34,10 @@ from xdsl_bufferize.value_types.slices import Index, Slice
 
 
 def along(op: Operation, axis: int) -> Tiling:
-    """For an op whose tensors all have this axis, and that treats its rows apart."""
+    """
+    Returns the tiling that slices all of the op's tensors alike along `axis`. It is
+    right only if each row of a result depends on just that row of the operands.
+    """
     return Tiling(
         operands=dict.fromkeys(tensor_operands(op), Rows(axis)),
         results=dict.fromkeys(range(len(op.results)), Rows(axis)),
@@ -42,7 +45,10 @@ def along(op: Operation, axis: int) -> Tiling:
 
 
 def across(op: Operation, axis: int) -> Iterator[Tiling]:
-    """For an op that works along one axis, each of the other axes."""
+    """
+    Yields a tiling along every axis but `axis`, for an op such as a sort that needs all
+    of that one.
+    """
     rank = len(shape_of(op.result_types[0]))
     return (along(op, other) for other in range(rank) if other != axis)
 
@@ -58,7 +64,7 @@ def _add_first_step(tile: Tile, index: SSAValue, point: InsertPoint) -> None:
 
 
 def of_structured(op: Operation) -> Iterator[Tiling]:
-    """Each parallel loop gives a tiling, and then the outermost loop that reduces."""
+    """Yields a tiling for each parallel loop, and then for the outermost reduction."""
     view = structured(op)
     sizes = view and view.loop_sizes()
     if view is None or sizes is None or op.get_attr_or_prop("library_call"):
@@ -84,6 +90,10 @@ def of_structured(op: Operation) -> Iterator[Tiling]:
 
 
 def _along_loop(view: Structured, sizes: Sequence[Static], loop: int) -> Tiling | None:
+    """
+    Returns the tiling whose steps are the iterations of one loop, or None if a range of
+    iterations does not read a plain slice of each operand.
+    """
     operands: dict[int, Rows] = {}
     values = (*view.inputs, *view.outputs)
     for number, map_ in enumerate(view.indexing_maps):
@@ -102,7 +112,10 @@ def _along_loop(view: Structured, sizes: Sequence[Static], loop: int) -> Tiling 
 
 
 def _rows_read(map_: AffineMap, sizes: Sequence[Static], loop: int) -> Rows | None:
-    """For `2 * loop + window`, the step is 2 and the halo follows from the window."""
+    """
+    Returns the rows of an operand that a range of the loop's iterations reads, or None
+    unless the loop indexes exactly one of its dimensions.
+    """
     indexed = [(n, e) for n, e in enumerate(map_.results) if loop in e.used_dims()]
     if len(indexed) != 1:
         return None
@@ -115,6 +128,13 @@ def _rows_read(map_: AffineMap, sizes: Sequence[Static], loop: int) -> Rows | No
 def _window(
     dimension: int, expr: AffineExpr, sizes: Sequence[Static], loop: int
 ) -> Rows | None:
+    """
+    Returns the rows that an index such as `2 * loop + k` reads.
+
+    With `k` below 3, one step reads 3 rows and the next starts 2 rows later, so the
+    step is 2 and the halo is 1. Returns None if the index is not linear, has a negative
+    term, or has another loop of dynamic size.
+    """
     if (form := form_in_loops(expr)) is None or form.constant < 0:
         return None
     step, last = 0, form.constant
@@ -132,6 +152,7 @@ def _window(
 
 
 def _with_indices(loop: int, tile: Tile) -> Sequence[SSAValue]:
+    """Copies the op for a tile, and shifts each `linalg.index` of the tiled loop."""
     made = tile.copy()
     for inner in list(made.walk()):
         if isinstance(inner, IndexOp) and inner.dim.value.data == loop:
@@ -143,6 +164,11 @@ def _with_indices(loop: int, tile: Tile) -> Sequence[SSAValue]:
 
 
 def of_extract_slice(op: tensor.ExtractSliceOp) -> Iterator[Tiling]:
+    """
+    Yields a tiling for each axis that has a static offset and a static, positive
+    stride. The halo is negative for a stride above 1, since a tile ends at the last row
+    that it reads.
+    """
     part = slice_of(op)
     for kept, axis in enumerate(kept_dimensions(part.sizes, shape_of(op.result.type))):
         offset, stride = part.offsets[axis], part.strides[axis]
@@ -153,6 +179,7 @@ def of_extract_slice(op: tensor.ExtractSliceOp) -> Iterator[Tiling]:
 
 
 def _first_rows(part: Slice, axis: int, count: Index) -> Slice:
+    """Returns the slice for a tile, which takes `count` rows of `axis` from 0 on."""
     offsets, sizes = list(part.offsets), list(part.sizes)
     offsets[axis], sizes[axis] = 0, count
     return Slice(offsets, sizes, part.strides)
@@ -164,7 +191,7 @@ def _extracted(axis: int, tile: Tile) -> Sequence[SSAValue]:
 
 
 def of_insert_slice(op: tensor.InsertSliceOp) -> Iterator[Tiling]:
-    """It tiles along each axis that the slice covers from end to end."""
+    """Yields a tiling for each axis that the slice covers from end to end."""
     part, whole = slice_of(op), shape_of(op.dest.type)
     for kept, axis in enumerate(kept_dimensions(part.sizes, shape_of(op.source.type))):
         covered = part.offsets[axis], part.sizes[axis], part.strides[axis]
@@ -181,6 +208,8 @@ def _inserted(axis: int, tile: Tile) -> Sequence[SSAValue]:
 
 def of_regrouping(op: Operation) -> Iterator[Tiling]:
     """
+    Yields a tiling for each group of dimensions that a reshape joins or splits.
+
     A step is one row of the outermost dimension of a group. Where `8x4` is joined into
     `32`, that is four rows of the joined dimension.
     """
@@ -208,6 +237,10 @@ def _expanded(tile: Tile) -> Sequence[SSAValue]:
 
 
 def of_pad(op: tensor.PadOp) -> Iterator[Tiling]:
+    """
+    Yields a tiling for each axis whose low padding is static, if the pad has one value
+    all over.
+    """
     if uniform_element(op.region.block) is None or op.get_attr_or_prop("nofold"):
         return
     for axis, before in enumerate(padding(op)[0]):
@@ -218,7 +251,10 @@ def of_pad(op: tensor.PadOp) -> Iterator[Tiling]:
 
 
 def _padded(axis: int, before: int, tile: Tile) -> Sequence[SSAValue]:
-    """A tile has a border only where it reaches past an end of the source."""
+    """
+    Builds a tile of a pad, which has a border only where it reaches past an end of the
+    source. `before` is the whole pad's low padding along `axis`.
+    """
     op, emit = tile.op, tile.builder
     assert isinstance(op, tensor.PadOp)
     low, high = padding(op)
@@ -239,6 +275,11 @@ def _padded(axis: int, before: int, tile: Tile) -> Sequence[SSAValue]:
 
 
 def of_concat(op: tensor.ConcatOp) -> Iterator[Tiling]:
+    """
+    Yields a tiling along each other axis, and then along the joined one if the
+    operands' sizes in it are static. There, an operand that a tile misses gives an
+    empty slice.
+    """
     axis = op.dim.value.data
     yield from across(op, axis)
     operands, start = dict[int, Rows](), 0
@@ -256,6 +297,7 @@ def of_generate(op: GenerateOp) -> Iterator[Tiling]:
 
 
 def _made(axis: int, tile: Tile) -> Sequence[SSAValue]:
+    """Builds a tile of a `tensor.generate`, with its index along `axis` shifted."""
     sizes = tile.sizes_of(tile.op.results[0])
     made = GenerateOp.create(
         operands=[size for size in sizes if isinstance(size, SSAValue)],

@@ -30,16 +30,19 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 
 @dataclass(eq=False)
 class Task:
-    """An op, as far as memory goes."""
+    """
+    An op, described by the tensors that it reads and those that it needs room for.
+    """
 
     op: Operation
     needs: list["Task"] = field(default_factory=list["Task"])
     """The tasks whose results it uses."""
     reads: list[SSAValue] = field(default_factory=list[SSAValue])
+    """The tensors that must be in memory when it runs. A view counts as its base."""
     makes: dict[SSAValue, list[SSAValue]] = field(
         default_factory=dict[SSAValue, list[SSAValue]]
     )
-    """Each new tensor, with those whose buffer it can take if they die here."""
+    """Maps each new tensor to those whose buffer it can take if they die here."""
     parts: list[SSAValue] = field(default_factory=list[SSAValue])
     """The operands that can be computed inside its result, as a pad's source can."""
     captured: list[SSAValue] = field(default_factory=list[SSAValue])
@@ -73,6 +76,7 @@ class MemoryGraph:
         return self._base.get(value, value)
 
     def _add(self, op: Operation) -> Task:
+        """Makes the op's task from the effects that its model declares."""
         task = self.task_of[op] = Task(op)
         for region in op.regions:
             task.captured += iter_used_values_defined_above(region)
@@ -110,14 +114,27 @@ class MemoryGraph:
         return task
 
     def _is_for_one_use(self, value: SSAValue) -> bool:
+        """
+        Whether the value has a buffer of its own and a single use, so that it can be
+        computed right where its user would copy it to.
+        """
         return value.has_one_use() and self._stored([value]) == [value]
 
     def _note_update(self, destination: SSAValue, results: Sequence[SSAValue]) -> None:
+        """
+        Records that the results need no room, if they update an outside buffer in
+        place.
+        """
         base = self.base(destination)
         if base in self.elsewhere or _is_writable_argument(base):
             self.elsewhere.update(results)
 
     def _stored(self, values: Iterable[SSAValue]) -> list[SSAValue]:
+        """
+        Returns the distinct tensors that hold these values' data. Scalars, tensors that
+        are always there, such as constants, and those that each user makes anew are
+        left out.
+        """
         bases = (self.base(value) for value in values if is_tensor(value.type))
         return [
             base
@@ -134,6 +151,7 @@ def is_remade(op: Operation | Block) -> bool:
 
 
 def _is_writable_argument(value: SSAValue) -> bool:
+    """Whether the value is a block argument that is not marked as read-only."""
     if not isinstance(value, BlockArgument):
         return False
     function = value.block.parent_op()
@@ -146,14 +164,22 @@ def _is_writable_argument(value: SSAValue) -> bool:
 
 @dataclass(eq=False, slots=True)
 class Holding:
-    """One buffer, which holds its tensors in turn, from one task to another."""
+    """
+    One buffer, which is live from the task `first` to the task `last`, inclusive.
+
+    It holds its `tensors` in turn, each overwriting the one before. `first` is -1 if it
+    exists before the first task.
+    """
 
     tensors: list[SSAValue]
     first: int
     last: int
 
     def bytes(self, bytes_of: Callable[[SSAValue], int]) -> int:
-        """If its last tensor needs no room of its own, neither do the earlier ones."""
+        """
+        Returns the size of its largest tensor. If its last tensor needs no room of its
+        own, the earlier ones are computed in the same place, and the size is 0.
+        """
         if len(self.tensors) == 1:
             return bytes_of(self.tensors[0])
         sizes = list(map(bytes_of, self.tensors))
@@ -166,8 +192,11 @@ def holdings(
     incoming: Iterable[SSAValue] = (),
 ) -> list[Holding]:
     """
-    The buffers that these tasks need, in this order. `incoming` tensors exist before
-    the first task, and `kept` ones are still needed after the last.
+    Returns the buffers that the tasks need if they run in the given order.
+
+    A result takes over the buffer of a tensor that dies at its task, where `Task.makes`
+    allows that, and otherwise gets a new one. `incoming` tensors exist before the first
+    task, and `kept` ones are still needed after the last.
     """
     last_read = {value: at for at, task in enumerate(tasks) for value in task.reads}
 
@@ -204,7 +233,7 @@ def holdings(
 def live_bytes(
     buffers: Iterable[Holding], count: int, bytes_of: Callable[[SSAValue], int]
 ) -> list[int]:
-    """The bytes that are live at each of `count` tasks."""
+    """Returns the bytes that are live at each of `count` tasks."""
     changes = [0] * (count + 1)
     for holding in buffers:
         size = holding.bytes(bytes_of)

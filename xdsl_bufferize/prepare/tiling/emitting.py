@@ -52,7 +52,7 @@ _CARRIED = Reason("a tiled loop carries the rows that the next window needs agai
 
 
 class _SharedConstants(TensorBuilder):
-    """It makes each constant index once, before the loop."""
+    """A builder that makes each constant index once, at `ahead`, before the loop."""
 
     constants: dict[int, SSAValue]
     ahead: InsertPoint
@@ -75,6 +75,11 @@ class _Made(NamedTuple):
 
 
 class LoopEmitter:
+    """
+    Builds one planned loop, with `_outside` inserting before it and `_inside` in its
+    body. `groups.py` explains members, beats, rates, leads and histories.
+    """
+
     def __init__(self, plan: PlannedLoop, rewriter: PatternRewriter) -> None:
         self._plan, self._rewriter = plan, rewriter
         self._group, self._sizes = plan.loop.group, plan.loop.measures.sizes
@@ -92,9 +97,15 @@ class LoopEmitter:
         self._made: dict[SSAValue, _Made] = {}
         self._windows: dict[SSAValue, SSAValue] = {}
         self._whole: dict[SSAValue, SSAValue] = {}
-        """What stands inside the loop for a tensor that is not made in tiles."""
+        """Maps a tensor that is not made in tiles to its stand-in inside the loop."""
 
     def emit(self) -> scf.ForOp:
+        """
+        Replaces the group's ops by the loop, and returns it.
+
+        Its iter_args are the outputs as far as they are filled, and then the rows that
+        are carried for sliding windows.
+        """
         group, outside = self._group, self._outside
         for member in self._tiled:
             self._check_sizes(member)
@@ -134,6 +145,7 @@ class LoopEmitter:
         return loop
 
     def _replace_members(self, loop: scf.ForOp) -> None:
+        """Moves the ops that wait for the loop behind it, and erases the members."""
         rewriter = self._rewriter
         for task in self._group.after:
             task.op.detach()
@@ -153,14 +165,16 @@ class LoopEmitter:
         return FormBuilder(symbolic, self._outside, position)
 
     def _form(self, value: SSAValue, axis: int) -> Linear:
+        """Returns the size of one dimension, as a linear form of dynamic sizes."""
         form = self._sizes.form(value, axis)
         return self._forms.simplified(form) if form.terms else form
 
     def _index(self, form: Linear) -> Index:
+        """Returns a form as a number, or as a value computed before the loop."""
         return self._forms.index(form) if form.terms else form.constant
 
     def _all_sizes(self, value: SSAValue) -> list[Index]:
-        """A size is a number exactly where the value's type has one."""
+        """Returns the value's sizes, with a number exactly where its type has one."""
         return [
             self._outside.index(self._index(self._form(value, axis)))
             if size is None
@@ -174,6 +188,7 @@ class LoopEmitter:
         return sizes
 
     def _steps(self, member: Member) -> Index:
+        """Returns how many steps the member's op has in all."""
         value, measured = member.tiling.measure(member.op)
         axis, step = measured.dimension, measured.step
         form = self._form(value, axis)
@@ -182,15 +197,25 @@ class LoopEmitter:
         return self._outside.quotient(self._index(form), step)
 
     def _course(self, member: Member) -> Course:
+        """
+        Returns the member's course. Leads are shifted so that the loop can count from
+        0, even if it has to start early for a member that runs ahead.
+        """
         lead = member.lead + self._first_beat * member.rate
         return Course(member.rate, lead, self._steps(member))
 
     def _beats_of(self, member: Member) -> Index:
+        """Returns how many beats the loop needs to finish this member."""
         rate, lead, length = self._course(member)
         return self._outside.ceil_div(self._outside.subtract(length, lead), rate)
 
     def _check_sizes(self, member: Member) -> None:
-        """No tile would notice that an operand has too many rows, or too few."""
+        """
+        Emits a run-time check of each sliced operand that is not known to fit.
+
+        The whole op would fail on an operand with the wrong number of rows, but its
+        tiles are cut to size and would not notice.
+        """
         builder, op = self._outside, member.op
         value, measured = member.tiling.measure(op)
         axis, step = measured.dimension, measured.step
@@ -217,7 +242,10 @@ class LoopEmitter:
 
     def _beats_in_iteration(self, end: Index) -> Index:
         """
-        If a row has no bound on its bytes, the tiles get as many rows as then fit.
+        Returns the loop's step, which is normally the planned number of beats.
+
+        If the bytes of a row have no static bound, the plan rests on a guess. The step
+        is then computed at run time, as the number of beats that fit the planned bytes.
         """
         plan, builder, in_beat = self._plan, self._outside, ZERO
         for each in plan.loop.tensors_at_peak():
@@ -239,6 +267,10 @@ class LoopEmitter:
         return builder.empty(_type_with(like, sizes), sizes)
 
     def _output_init(self, output: OpResult) -> SSAValue:
+        """
+        Returns the tensor that the loop fills for an output: the destination in which
+        tiles accumulate, an input that may be overwritten, or else a new one.
+        """
         if self._group.members[output.op].accumulates:
             return output.op.operands[destinations_of(output.op)[output]]
         if (replaced := self._plan.loop.overwritten.get(output)) is not None:
@@ -253,7 +285,10 @@ class LoopEmitter:
         return builder.empty(output.type, self._all_sizes(output))
 
     def _carried_init(self, value: OpResult) -> SSAValue:
-        """No window reaches before row 0, so the first rows need no contents."""
+        """
+        Returns the first value of a tensor's carried rows. It can be uninitialized,
+        since no window reaches before row 0.
+        """
         sizes = self._sizes_with(value, self._axis(value), self._group.history[value])
         return self._new(self._outside.because(_CARRIED), value, sizes)
 
@@ -265,11 +300,13 @@ class LoopEmitter:
     # Inside the loop.
 
     def _part(self, value: SSAValue, axis: int, start: Index, count: Index) -> Slice:
+        """Returns the slice of `count` rows of `axis`, with all of each other axis."""
         offsets: list[Index] = [0] * len(shape_of(value.type))
         offsets[axis] = start
         return unit_slice(offsets, self._sizes_with(value, axis, count))
 
     def _run(self, member: Member) -> None:
+        """Emits one tile of the member, or all of its op if its rate is 0."""
         op, tiling, builder = member.op, member.tiling, self._inside
         operands = [self._whole.get(value, value) for value in op.operands]
         if not member.rate:
@@ -307,6 +344,7 @@ class LoopEmitter:
                 self._slide_window(result)
 
     def _course_of_rows(self, value: SSAValue, rows: Rows, steps: Course) -> Course:
+        """Converts an op's course, in steps, to that of one of its tensors, in rows."""
         length = self._index(self._form(value, rows.dimension))
         return Course(
             steps.rate * rows.step, steps.lead * rows.step + rows.offset, length
@@ -315,7 +353,13 @@ class LoopEmitter:
     def _sliced(
         self, value: SSAValue, rows: Rows, course: Course, steps: Range
     ) -> tuple[SSAValue, Index]:
-        """The slice of an operand that these steps take, and how many rows it has."""
+        """
+        Returns the slice of an operand that these steps take, and its number of rows.
+
+        An empty or filled tensor is made anew, and any other from outside the loop is
+        sliced. A member's result comes from its sliding window if it has one, and
+        otherwise from the tile that this iteration has made.
+        """
         builder, axis = self._inside, rows.dimension
         wanted = self._course_of_rows(value, rows, course)
         taken = self._ranges.of(wanted) if rows.clipped else self._taken(rows, steps)
@@ -340,6 +384,7 @@ class LoopEmitter:
         return builder.extract_slice(source, part), taken.count
 
     def _taken(self, rows: Rows, steps: Range) -> Range:
+        """Returns the rows of an operand that these steps read, with their halo."""
         builder = self._inside
         first, count, skipped = (builder.multiply(n, rows.step) for n in steps.numbers)
         if rows.halo:
@@ -349,7 +394,10 @@ class LoopEmitter:
         )
 
     def _unless_empty(self, rows: Range, number: Index) -> Index:
-        """The offsets and sizes of an empty tile could otherwise be out of bounds."""
+        """
+        Returns `number`, or 0 in an iteration where `rows` is empty. The offsets and
+        sizes of an empty tile could otherwise be out of bounds.
+        """
         if not rows.may_be_empty or number == 0:
             return number
         builder = self._inside
@@ -367,7 +415,13 @@ class LoopEmitter:
         return empty
 
     def _slide_window(self, value: OpResult) -> None:
-        """Puts the new rows behind the carried ones, and carries the last ones on."""
+        """
+        Joins the carried rows and the new tile into the window that readers slice.
+
+        With a history of 2 and tiles of 4, the carried rows 2 and 3 and the new rows 4
+        to 7 make a window of 6. Its last rows, 6 and 7, are carried to the next
+        iteration.
+        """
         builder, axis, made = self._inside, self._axis(value), self._made[value]
         history = self._group.history[value]
         advance = self._outside.multiply(self._step, made.course.rate)
@@ -391,6 +445,7 @@ class LoopEmitter:
         )
 
     def _next_output(self, output: OpResult) -> SSAValue:
+        """Returns what the loop yields for an output, with the new tile inserted."""
         if (made := self._made.get(output)) is None:
             return self._so_far[output]
         self._inside.location = plain_location(output.op)
@@ -403,7 +458,9 @@ def _type_with(like: SSAValue, sizes: Sequence[Index]) -> TensorType:
 
 
 def _blank_behind(value: SSAValue) -> Operation | None:
-    """The `tensor.empty` or `linalg.fill` that the value is, or is a view of."""
+    """
+    Returns the `tensor.empty` or `linalg.fill` that the value is or views, if any.
+    """
     while isinstance(op := value.owner, Operation) and op.name in TENSOR_VIEWS:
         value = op.operands[0]
     return op if isinstance(op, tensor.EmptyOp | FillOp) else None

@@ -1,6 +1,9 @@
 """
-Tensors that are made from next to nothing, such as a mask from its indices or a
-broadcast bias. Each reader gets its own, so that it can be made tile by tile there.
+Finds *generated* tensors, which are made from next to nothing, such as a mask from its
+indices or a broadcast bias.
+
+A mask that two layers share would be held whole from the first to the second. So each
+reader gets its own copy of the ops, which can then be tiled along with that reader.
 """
 
 from collections.abc import Callable, Iterable
@@ -26,8 +29,10 @@ def generated_ops(
     ops: Iterable[Operation], bytes_of: Callable[[SSAValue], int], least_bytes: int
 ) -> dict[Operation, list[Operation]]:
     """
-    Each movable op among `ops` that generates a tensor of at least `least_bytes`, with
-    the chain of such ops that ends in it.
+    Finds the ops that generate a tensor of at least `least_bytes`.
+
+    Each is mapped to the chain of such ops that computes it, in order and ending in
+    itself. The caller passes only ops that can be moved.
     """
     chains: dict[Operation, list[Operation]] = {}
     for op in ops:
@@ -49,6 +54,9 @@ def generated_ops(
 
 
 def _computes_each_element_apart(op: Operation) -> bool:
+    """
+    Whether the op is a view, a `tensor.generate`, or a linalg op with no reduction.
+    """
     if (view := structured(op)) is not None:
         return IteratorType.REDUCTION not in view.iterator_types
     return op.name in TENSOR_VIEWS or type(op) is GenerateOp
@@ -57,7 +65,10 @@ def _computes_each_element_apart(op: Operation) -> bool:
 def give_each_reader_its_own(
     chains: dict[Operation, list[Operation]], rewriter: PatternRewriter
 ) -> bool:
-    """The ops that it copies may become unused. True if it made any copy."""
+    """
+    Copies each shared chain in front of each of its readers, and returns whether it
+    copied any. The originals may become unused, and are left for the caller to erase.
+    """
     has_copied = False
     for op, chain in chains.items():
         readers = [use.operation for use in op.results[0].uses]

@@ -29,12 +29,16 @@ from xdsl_bufferize.prepare.tiling.measures import FunctionSizes
 
 @dataclass(eq=False)
 class Member:
-    """In the beats from `a` to `b`, it runs its steps from `a * rate + lead` on."""
+    """
+    An op inside the loop, with the tiling that was chosen for it.
+
+    When the loop is at beat `b`, the op is at its step `b * rate + lead`.
+    """
 
     task: Task
     tiling: Tiling
     rate: int = 0
-    """It is 0 for an op that runs whole in each iteration."""
+    """The op's steps in one beat, or 0 if it runs whole in each iteration."""
     lead: int = 0
 
     @property
@@ -43,11 +47,14 @@ class Member:
 
     @property
     def accumulates(self) -> bool:
+        """Whether each tile updates the whole result, as along a reduction."""
         return bool(self.rate) and not self.tiling.results
 
 
 @dataclass(eq=False)
 class Group:
+    """A run of consecutive tasks, divided into a loop's members and the rest."""
+
     members: dict[Operation, Member]
     before: list[Task]
     """The other tasks of the run that stay before the loop."""
@@ -60,6 +67,7 @@ class Group:
     """The members' results that are used outside the loop, so that they exist whole."""
 
     def rows_of(self, result: OpResult) -> Rows | None:
+        """Returns how a member's result is sliced, or None if it is not."""
         return self.members[result.op].tiling.results.get(result.index)
 
 
@@ -69,6 +77,8 @@ class _Side(Enum):
 
 
 class _Choice(NamedTuple):
+    """A place in the loop. Its rate is in steps for each step of the seed's op."""
+
     tiling: Tiling
     rate: Fraction
 
@@ -84,9 +94,11 @@ def groups_around(
     generated: Container[Operation],
 ) -> Iterator[Group]:
     """
-    For each axis of the seed, the largest group that tiles it so. Tensors in `whole`
-    must not be read in tiles. Ops in `generated` are cheap enough to run in each
-    iteration.
+    Yields, for each axis of `seed`, the largest group that makes it in tiles along that
+    axis. The seed is the tensor from whose op the group grows.
+
+    Tensors in `whole` must not be read in tiles. Ops in `generated` are cheap enough to
+    run whole in each iteration. If a group has such an op, a group without it follows.
     """
     for tiling in sizes.tilings(seed.op):
         if seed.index in tiling.results:
@@ -115,6 +127,10 @@ class _Growth:
                 self._users.get(need.op, []).append(task)
 
     def around(self, seed: Operation, tiling: Tiling) -> Group:
+        """
+        Grows a group from the seed's op: forwards to its consumers, backwards to the
+        producers of all those, and forwards again to what else reads the producers.
+        """
         place = self._place
         place[seed] = _Choice(tiling, Fraction(1))
         self._add_consumers()
@@ -131,7 +147,10 @@ class _Growth:
                 self._place[task.op] = found
 
     def _as_consumer(self, task: Task) -> _Choice | _Side | None:
-        """It has no place yet if it does not depend on the loop."""
+        """
+        Places a task in the loop if it can read the loop's tiles as they are made, and
+        otherwise after it. Returns None if the task does not depend on the loop.
+        """
         places = [self._place.get(need.op) for need in task.needs]
         if _Side.AFTER in places:
             return _Side.AFTER
@@ -152,11 +171,18 @@ class _Growth:
         return _Side.AFTER
 
     def _choice_behind(self, value: SSAValue) -> _Choice | None:
+        """
+        Returns the choice for the op that makes the value, if that is in the loop.
+        """
         place = self._place.get(value.op) if isinstance(value, OpResult) else None
         return place if isinstance(place, _Choice) else None
 
     def _as_producer(self, task: Task) -> _Choice | _Side | None:
-        """It has no place yet if nothing in the loop, or before it, depends on it."""
+        """
+        Places a task in the loop if it can make the tiles that members read, and
+        otherwise before it. Returns None if nothing in the loop or before it depends on
+        the task.
+        """
         op, users = task.op, self._users[task.op]
         if any(self._place.get(user.op) is _Side.BEFORE for user in users):
             return _Side.BEFORE
@@ -184,7 +210,11 @@ class _Growth:
         return _Side.BEFORE if wanted else None
 
     def _may_run_whole(self, task: Task) -> bool:
-        """A mask that is made inside the loop can be tiled there by an inner loop."""
+        """
+        Whether the task generates a tensor that only the loop reads, so that each
+        iteration can make it anew. That pays for a mask, which an inner loop can then
+        tile.
+        """
         if task.op not in self._generated:
             return False
         for use in task.op.results[0].uses:
@@ -198,7 +228,8 @@ class _Growth:
 
     def _leave_out_idle_views(self) -> None:
         """
-        A view of a whole tensor costs nothing, but a view of a tile may be copied.
+        Moves a view out of the loop unless it stands between two members. A view of a
+        whole tensor costs nothing, but a view of a tile may be copied.
         """
         place = self._place
         views = [task for task in self._tasks if task.op.name in TENSOR_VIEWS]
@@ -213,6 +244,7 @@ class _Growth:
                 place[task.op] = _Side.AFTER
 
     def _group(self) -> Group:
+        """Builds the group, with rates scaled to the smallest whole numbers."""
         group = Group({}, [], [], {}, [])
         rates = [p.rate for p in self._place.values() if isinstance(p, _Choice)]
         scale = Fraction(
@@ -242,8 +274,11 @@ def _common_rate(
     tensors: Sequence[tuple[int, int, Fraction]],
 ) -> Fraction | None:
     """
-    The steps in a beat, if a tiling slices each of these tensors along the given axis,
-    and at the given rows in a beat.
+    Returns the rate at which a tiling keeps pace with all of these tensors, or None.
+
+    Each tensor is given as its key in `slices`, the axis along which the loop tiles it,
+    and its rows in a beat. If a tensor gains 4 rows in a beat and a step takes 2, the
+    rate is 2.
     """
     rates: set[Fraction] = set()
     for number, axis, rows_in_beat in tensors:
@@ -256,7 +291,10 @@ def _common_rate(
 
 def _set_leads(group: Group) -> None:
     """
-    Each op runs just far enough ahead for the consumer that needs the latest rows.
+    Sets the members' leads and the group's history, from the last op to the first.
+
+    Each op runs just far enough ahead for the consumer that needs the latest rows. The
+    history reaches back to the consumer that needs the earliest.
     """
     # For each tensor, where its consumers' slices start and end, relative to the beat.
     starts: dict[SSAValue, int] = {}

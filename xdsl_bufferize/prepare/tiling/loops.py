@@ -38,7 +38,11 @@ class Surroundings:
 
 
 class Loop:
-    """A group, with what it would hold for each size of tile."""
+    """
+    Estimates the memory and the time of a group that runs as a loop.
+
+    The size of a tile is given as `beats`, the number of beats in one iteration.
+    """
 
     def __init__(
         self,
@@ -59,7 +63,7 @@ class Loop:
         self._tile_bytes: dict[int, int] = {}
         self._overhead: dict[int, float] = {}
         self.overwritten = self._overwritten()
-        """For some outputs, the input whose rows they replace as the loop goes."""
+        """Maps an output to the input whose rows it replaces as the loop goes."""
         self.held, self.outside_peak = self._outer_profile()
         """The bytes that are live beside the tiles, and the most outside the loop."""
         self.carried = sum(self._rows_bytes(t, n) for t, n in group.history.items())
@@ -69,17 +73,23 @@ class Loop:
         return Overheads(self.group, self.measures, self._is_hosted)
 
     def trips(self, beats: int) -> int:
+        """Returns the number of iterations, with those in which leads are built up."""
         members = [member for member in self.group.members.values() if member.rate]
         warming_up = max(-(-member.lead // member.rate) for member in members)
         return -(-(self.beats + max(warming_up, 0)) // beats)
 
     def overhead(self, beats: int) -> float:
+        """Returns the cycles that the loop adds, less those that the cache saves."""
         if beats not in self._overhead:
             added = self.overheads.added(beats, self.trips(beats))
             self._overhead[beats] = added - self.overheads.saved(self.tile_bytes(beats))
         return self._overhead[beats]
 
     def _outer_profile(self) -> tuple[int, int]:
+        """
+        Returns the bytes that are held whole while the loop runs, and the peak of the
+        run's other tasks. For this the loop counts as a single task.
+        """
         group, around = self.group, self.around
         read = (value for task in self.tasks for value in task.reads)
         loop = Task(self.seed.op)
@@ -103,7 +113,9 @@ class Loop:
         return around.passing + held, around.passing + max(others, default=0)
 
     def _overwritten(self) -> dict[OpResult, SSAValue]:
-        """An output can replace an input that dies here, if it never overtakes it."""
+        """
+        Pairs outputs with inputs that die in the loop, and whose buffers they take.
+        """
         group, found = self.group, dict[OpResult, SSAValue]()
         made_before = (value for task in group.before for value in task.makes)
         read_later = {value for task in group.after for value in task.reads}
@@ -121,6 +133,12 @@ class Loop:
         return found
 
     def _stays_behind(self, output: OpResult, value: SSAValue) -> bool:
+        """
+        Whether the output can be written over `value` while the loop still reads that.
+
+        The two must have one shape, and each reader must move through `value` along the
+        same axis and at the same pace as the writer, and never behind it.
+        """
         group, written = self.group, self.group.rows_of(output)
         if written is None or value.type != output.type:
             return False
@@ -150,6 +168,7 @@ class Loop:
         return bool(readers) and not is_viewed
 
     def _rows_bytes(self, tensor: OpResult, count: int) -> int:
+        """Returns the bytes of `count` rows of a member's result."""
         rows, shape = self.group.rows_of(tensor), self.measures.shape(tensor)
         assert rows is not None
         return prod(_with_size(shape, rows.dimension, count)) * item_bytes(tensor)
@@ -159,13 +178,13 @@ class Loop:
         return min(in_tile, self.measures.shape(tensor)[rows.dimension])
 
     def bytes_in_tile(self, tensor: SSAValue, beats: int) -> int:
-        """What a member's result takes in the loop, with the rows carried into it."""
+        """Returns the bytes of a tile of a member's result, with its carried rows."""
         in_beat, whole, carried = self._growth[tensor]
         return min(beats * in_beat, whole) + carried
 
     @cached_property
     def _growth(self) -> dict[SSAValue, tuple[int, int, int]]:
-        """For each result, its bytes in a beat, in all beats, and in carried rows."""
+        """Maps each result to its bytes in one beat, in all, and in carried rows."""
         group, found = self.group, dict[SSAValue, tuple[int, int, int]]()
         # An output is computed in its place in the whole, unless that is still read.
         in_place = {*group.outputs} - {*self.overwritten} - {*group.history}
@@ -202,6 +221,8 @@ class Loop:
         return holdings(self.body_tasks, ())
 
     def _heights(self, beats: int) -> list[int]:
+        """Returns the bytes of tiles and workspace that are live at each member."""
+
         def bytes_of(tensor: SSAValue) -> int:
             return self.bytes_in_tile(tensor, beats)
 
@@ -213,18 +234,22 @@ class Loop:
         return heights
 
     def tile_bytes(self, beats: int) -> int:
-        """The most that the tiles of one iteration take together."""
+        """Returns the most bytes that the tiles of one iteration take at once."""
         if beats not in self._tile_bytes:
             self._tile_bytes[beats] = max(self._heights(beats))
         return self._tile_bytes[beats]
 
     def tensors_at_peak(self) -> Iterable[SSAValue]:
+        """
+        Returns a tensor for each buffer at the body's peak, for tiles of one beat.
+        """
         heights = self._heights(1)
         at = heights.index(max(heights))
         live = (each for each in self._buffers if each.first <= at <= each.last)
         return [t for each in live if self.bytes_in_tile(t := each.tensors[-1], 1)]
 
     def measures_inside(self, beats: int) -> Measures:
+        """Returns measures in which the members' tensors have their tiles' shapes."""
         shapes: dict[SSAValue | tuple[Operation, int], Shape] = {}
         for op, member in self.group.members.items():
             for number, rows in member.tiling.results.items():
@@ -241,7 +266,11 @@ class Loop:
         return Measures(self.measures.sizes, self.measures, shapes)
 
     def largest_tile(self, room: int) -> int | None:
-        """The beats in an iteration, if there is a tile that takes at most `room`."""
+        """
+        Returns the beats of a tile that is about as large as `room` bytes allow, or
+        None if even one beat is too much. A tile covers at most half of the beats,
+        rounded up.
+        """
         if self.tile_bytes(1) > room:
             return None
         low, high = 1, -(-self.beats // 2)
@@ -262,7 +291,12 @@ class Loop:
 
     def _evened(self, beats: int) -> int:
         """
-        Tiles that divide the rows have static sizes, and whole kernels waste none.
+        Rounds a tile down to a size that runs well.
+
+        If no member has a lead, a nearby divisor of all the beats is best, since every
+        tile then has the same static size: for 100 beats, 30 becomes 25. Failing that,
+        a large tile becomes a multiple of the rows that a product's kernel takes at
+        once.
         """
         members = self.group.members.values()
         if not any(member.lead for member in members):
@@ -282,6 +316,7 @@ def _with_size(shape: Shape, axis: int, size: int) -> Shape:
 def _without_places(
     makes: dict[SSAValue, list[SSAValue]], unwanted: Container[SSAValue]
 ) -> dict[SSAValue, list[SSAValue]]:
+    """Returns `Task.makes` without the offers to overwrite an unwanted tensor."""
     return {
         result: [place for place in places if place not in unwanted]
         for result, places in makes.items()

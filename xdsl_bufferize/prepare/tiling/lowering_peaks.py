@@ -35,16 +35,20 @@ from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor, s
 _MOST_IN_TILES = 4_000_000
 """With no target, the tiles of a loop take at most this many bytes together."""
 _LEAST_SAVING = 1024
+"""A saving of fewer bytes than this is not worth a loop."""
 _FREE = 0.04
 """An estimate of this much more time is within the noise of the estimates."""
 _PRECISION = 15 / 16
 """The search for the lowest peak ends when it is known to within this factor."""
 _MAX_ROUNDS = 6
-"""So many peaks are lowered by recomputation, one after another."""
+"""Recomputation lowers at most this many peaks, one after another."""
 _SHORT, _LONG = 256, 8192
 """
-A single open size counts as long. Several count as short, and then once more as long,
-which finds the tensors that outgrow the inputs, such as the scores of attention.
+These are the guesses for an open size, which is one that is known only at run time.
+
+It counts as long if no tensor depends on more than one. Otherwise all count as short,
+and then once more as long, which finds the tensors that outgrow the inputs, such as the
+scores of attention.
 """
 _OUTGROWN = 4
 """In that second look, the peak is lowered by this factor at a time."""
@@ -91,6 +95,10 @@ def _has_several_open_sizes(module: ModuleOp) -> bool:
 
 @dataclass
 class _Work:
+    """
+    One pass over the module, in which an open size without a bound counts as `guess`.
+    """
+
     module: ModuleOp
     rewriter: PatternRewriter
     guess: int
@@ -102,6 +110,7 @@ class _Work:
     _depth: int = 1
 
     def run(self) -> None:
+        """Tiles each function, and recomputes tensors if the target is still missed."""
         self._survey()
         roots = list(self._planners.outermost())
         self.first_peak = max((root.peak for root in roots), default=0)
@@ -119,7 +128,10 @@ class _Work:
             self._remark_on_peak(root)
 
     def tile_what_outgrows(self) -> None:
-        """Looks into each tiled loop, and then at what is left outside of them."""
+        """
+        Tiles the tensors that grow with the square of an open size, first inside each
+        tiled loop and then outside of them.
+        """
         self._survey()
         loops = [op for op in all_ops(self.module) if is_tiled_loop(op)]
         outer = (op for op in loops if not is_tiled_loop(op.parent_op()))
@@ -130,6 +142,7 @@ class _Work:
         )
 
     def _survey(self) -> None:
+        """Makes new planners, since any change to the module outdates the old ones."""
         room = min(_MOST_IN_TILES, self.target or _MOST_IN_TILES)
         least = max(room // 8, _LEAST_SAVING)
         self._planners = Planners(self.module, self.guess, self.static_memory, least)
@@ -140,6 +153,7 @@ class _Work:
         self._survey()
 
     def _by_tiling(self, planner: BlockPlanner) -> "_Reached":
+        """Chooses the loops to build before any recomputation. There may be none."""
         target = self.target
         if target is None or _free_fit(planner, target) is not None:
             return _lowest_for_free(planner, target)
@@ -193,7 +207,8 @@ class _Work:
         self, planner: BlockPlanner, target: int, changed: set[BlockPlanner]
     ) -> bool:
         """
-        It works in the block itself, or else in the regions of the op at its peak.
+        Recomputes tensors in the block, or else in the regions or the callee of the op
+        at its peak. Returns whether one of those blocks has changed in this round.
         """
         if planner in changed or planner.peak <= target:
             return planner in changed
@@ -208,6 +223,7 @@ class _Work:
         return any(self._recompute_in(each, room, changed) for each in inner)
 
     def _remark_on_peak(self, planner: BlockPlanner) -> None:
+        """Records for `explain` where the peak is, and why it is no lower."""
         function = planner.measures.sizes.function
         if planner.peak < _LEAST_SAVING or function.body.first_block is None:
             return
@@ -231,12 +247,16 @@ class _Reached(NamedTuple):
 
 
 def _free_fit(planner: BlockPlanner, target: int) -> Fit | None:
+    """Returns a fit for the target, if there is one that adds next to no time."""
     found = planner.fit(Goal(target, _MOST_IN_TILES))
     return found if found and found.overhead <= _FREE * planner.cycles else None
 
 
 def _lowest_for_free(planner: BlockPlanner, target: int | None) -> _Reached:
-    """A `target` is one that is known to be met for free."""
+    """
+    Finds the lowest peak that costs next to no time. If `target` is given, the caller
+    has checked that it can be met so.
+    """
     highest = min(int(planner.peak * _PRECISION), planner.peak - _LEAST_SAVING)
     if target is not None and target < planner.peak:
         highest = target
@@ -244,7 +264,10 @@ def _lowest_for_free(planner: BlockPlanner, target: int | None) -> _Reached:
 
 
 def _without_squares(planner: BlockPlanner) -> _Reached:
-    """Tiles the tensors that have two long dimensions, even if that costs time."""
+    """
+    Plans loops for a block that has a tensor with two long dimensions, even if they
+    cost time. Such a tensor grows with the square of the input.
+    """
     best = _Reached(planner.peak, Fit())
     shapes = (planner.measures.shape(value) for value in planner.lives)
     if not any(sum(size >= _LONG for size in shape) > 1 for shape in shapes):
@@ -258,7 +281,7 @@ def _without_squares(planner: BlockPlanner) -> _Reached:
 
 
 def _nearest(planner: BlockPlanner, target: int) -> _Reached:
-    """The cheapest fit for the target, or else the fit with the lowest peak."""
+    """Returns the cheapest fit for the target, or else the fit with the lowest peak."""
     if (fit := planner.fit(Goal(target))) is not None:
         return _Reached(target, fit)
     highest = int(planner.peak * _PRECISION)

@@ -40,11 +40,14 @@ class Work(NamedTuple):
     """What a structured op does, whatever the size of its tiles."""
 
     loops: Sequence[tuple[int, int]]
-    """For each loop, an operand and an axis that have its size."""
+    """Each entry is the operand and the axis that give the size of one loop."""
     cycles: float
     """The time of one iteration."""
     matrices: Sequence[int]
-    """If it is a product that has a kernel, these are its factors and its sums."""
+    """
+    The indices of the factors and of the destination, if the op is a product that has a
+    kernel. It is empty for any other op.
+    """
 
 
 def _work_of(op: Operation) -> Work | None:
@@ -65,8 +68,8 @@ def _work_of(op: Operation) -> Work | None:
 
 class FunctionSizes:
     """
-    What is known of one function's tensors. An open size counts as its bound, or else
-    as `guess`.
+    Knows the shapes and the tilings of one function's tensors. An open size, which is
+    known only at run time, counts as its static bound, or else as `guess`.
     """
 
     def __init__(self, function: FuncOp, guess: int) -> None:
@@ -88,10 +91,12 @@ class FunctionSizes:
 
     @cached_property
     def typical(self) -> Bounds:
+        """The bounds of the sizes, with `guess` for those that have none."""
         entry = self.function.body.blocks[0]
         return self.symbolic.bounds(self.symbolic.numbering.end[entry], self.guess)
 
     def form(self, value: SSAValue, axis: int) -> Linear:
+        """Returns the size of one dimension, as a linear form of open sizes."""
         static = shape_of(value.type)[axis]
         return self.symbolic.size(value, axis) if static is None else Linear(static)
 
@@ -102,6 +107,9 @@ class FunctionSizes:
         return self.symbolic.bounds(end).bound(form) is not None
 
     def shape(self, value: SSAValue) -> Shape:
+        """
+        Returns the shape to plan with, and notes in `has_guessed` if it is a guess.
+        """
         if value not in self._shapes:
             static = shape_of(value.type) if is_ranked(value.type) else (self.guess,)
             axes = (axis for axis, size in enumerate(static) if size is None)
@@ -115,7 +123,7 @@ class FunctionSizes:
         return self._shapes[value]
 
     def tilings(self, op: Operation) -> Sequence[Tiling]:
-        """Those of the op's tilings whose tiles have sizes that can be computed."""
+        """Returns the op's tilings whose tiles have sizes that can be computed."""
         if op not in self._tilings:
             # Each reader of a shared fill makes its own tile of it. The insertions of a
             # tiled loop are its windows and its outputs, which an inner loop leaves
@@ -129,6 +137,10 @@ class FunctionSizes:
         return self._tilings[op]
 
     def _has_known_results(self, op: Operation) -> bool:
+        """
+        Whether the op gives only ranked tensors whose sizes are known before it runs,
+        and has no tensor that is unranked or statically empty.
+        """
         types = (*op.result_types, *filter(is_tensor, op.operand_types))
         if not op.results or not all(is_tensor(t) and is_ranked(t) for t in types):
             return False
@@ -143,7 +155,7 @@ class FunctionSizes:
 
 
 def _fits(op: Operation, tiling: Tiling) -> bool:
-    """False if the static sizes contradict the tiling, which a user's model may do."""
+    """Whether the static sizes agree with the tiling. A user's model may be wrong."""
     value, measured = tiling.measure(op)
     if (size := shape_of(value.type)[measured.dimension]) is None:
         return True
@@ -188,7 +200,7 @@ class Measures:
         return prod(self.shape(value)) * item_bytes(value)
 
     def cycles(self, op: Operation) -> float:
-        """About how long an op that computes takes, without the ops in its regions."""
+        """Estimates the op's time, without that of the ops in its regions."""
         if op not in self._cycles:
             self._cycles[op] = self._estimate(op)
         return self._cycles[op]
@@ -209,6 +221,7 @@ class Measures:
         return iterations * work.cycles + moved * _ELEMENT_CYCLES
 
     def _attention_loops(self, op: Attention) -> dict[int, int]:
+        """Returns the size of each loop of an attention, by the loop's number."""
         pairs = zip(tensor_operands(op), op.indexed(), strict=True)
         return {
             loop: size
@@ -219,7 +232,9 @@ class Measures:
         }
 
     def workspace(self, op: Operation) -> int:
-        """The bytes that a sort or an attention needs while it runs."""
+        """
+        Returns the scratch bytes of a sort or an attention, or 0 for any other op.
+        """
         if isinstance(op, Sort):
             return sum(self.shape(r)[op.axis] * item_bytes(r) for r in op.results)
         if not isinstance(op, Attention) or not op.results:
@@ -234,4 +249,5 @@ class Measures:
 
 
 def item_bytes(value: SSAValue) -> int:
+    """Returns the bytes of one element, or 8 if its type does not say."""
     return element_bytes(element_of(value.type)) or 8

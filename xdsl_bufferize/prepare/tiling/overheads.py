@@ -13,9 +13,12 @@ from xdsl_bufferize.prepare.tiling.measures import Measures, item_bytes
 _CALL_CYCLES = 40
 """Starting one op on one tile takes this long."""
 _READ_CYCLES, _PACK_CYCLES = 1 / 16, 3 / 4
-"""For each element that every tile takes again, to read it and to pack it."""
+"""
+An operand that is not sliced is read, or packed for a kernel, in every iteration. These
+are the cycles for each of its elements.
+"""
 _COPY_CYCLES = 1 / 16
-"""For each byte that is carried from one iteration to the next."""
+"""Carrying one byte from an iteration to the next takes this long."""
 _VECTOR_LANES = 16
 _CACHE_LINE = 64
 _SHARED_CYCLES, _HANDOVER_CYCLES = 1 << 16, 4000
@@ -24,7 +27,8 @@ Threads share only an op that takes this long, and handing it over takes this lo
 """
 _CACHES = ((32 << 10, 1 / 48), (4 << 20, 1 / 10))
 """
-The bytes of a cache, and the cycles for each byte of a tensor that it cannot hold.
+Each pair is the bytes of a cache, and the cycles lost on each byte of a tensor that is
+too large for it.
 """
 
 
@@ -46,7 +50,7 @@ class Overheads:
         self._inner_bytes = [measures.bytes(r) for r in made if r not in group.outputs]
 
     def saved(self, tile_bytes: int) -> float:
-        """The cycles that tiles of these bytes save, by staying in a cache."""
+        """Returns the cycles that tiles of these bytes save, by staying in a cache."""
         return sum(
             cycles * size
             for capacity, cycles in _CACHES
@@ -55,12 +59,14 @@ class Overheads:
         )
 
     def _row(self, tensor: OpResult) -> float:
+        """Returns the bytes of one row of a member's result."""
         rows = self._group.rows_of(tensor)
         assert rows is not None
         length = self._measures.shape(tensor)[rows.dimension]
         return self._measures.bytes(tensor) / max(length, 1)
 
     def _of_one_trip(self, member: Member) -> float:
+        """Returns the cycles that the member spends anew in each iteration."""
         op, measures = member.op, self._measures
         if not member.rate:
             return measures.cycles(op)
@@ -72,7 +78,7 @@ class Overheads:
         return _CALL_CYCLES + each * elements
 
     def added(self, beats: int, trips: int) -> float:
-        """The cycles that are added if each of the trips takes this many beats."""
+        """Returns the cycles that `trips` iterations of `beats` beats each add."""
         alone = (trips - 1) * self._each_trip
         alone += sum(self._of_short_rows(member, beats) for member in self._working)
         shared = 0.0
@@ -84,7 +90,9 @@ class Overheads:
 
     def _of_short_rows(self, member: Member, beats: int) -> float:
         """
-        A slice of a tensor's last dimensions fills neither vectors nor cache lines.
+        Returns the cycles that the member loses if its slices have short contiguous
+        runs. A narrow slice of a tensor's last dimensions fills neither vectors nor
+        cache lines.
         """
         op, measures, wasted = member.op, self._measures, 0.0
         for number, rows in member.tiling.operands.items():
@@ -99,4 +107,5 @@ class Overheads:
 
 
 def _on_two_threads(cycles: float) -> float:
+    """Returns the time of an op on two threads, given its time on one."""
     return cycles / 2 + _HANDOVER_CYCLES if cycles >= _SHARED_CYCLES else cycles

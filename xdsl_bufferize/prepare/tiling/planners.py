@@ -26,7 +26,10 @@ class Planners:
     def __init__(
         self, module: ModuleOp, guess: int, static_memory: bool, least_generated: int
     ) -> None:
-        """A tensor from `least_generated` bytes on is worth making where it is read."""
+        """
+        `guess` stands for an open size that has no bound. A generated tensor of at
+        least `least_generated` bytes is worth making where it is read.
+        """
         self.graph, self.motion = CallGraph(module), Motion(module)
         self._spaces = MemorySpaces(module)
         self._guess, self._static_memory = guess, static_memory
@@ -44,7 +47,10 @@ class Planners:
         )
 
     def outermost(self) -> Iterator[BlockPlanner]:
-        """The blocks of the functions that are entered from outside the module."""
+        """
+        Yields the planners of the functions that are public, recursive or never called.
+        Any other function is planned as a part of its callers.
+        """
         graph = self.graph
         # Callees come first, so that a long chain of calls does not recurse.
         for function in (each for group in graph.groups for each in group):
@@ -84,7 +90,9 @@ class Planners:
 
     def _relevant(self, tasks: Sequence[Task]) -> list[Task]:
         """
-        Constants, sizes and empty tensors can stay where they are, before any loop.
+        Returns the tasks that a planner has to place. Constants, sizes and empty
+        tensors are left out unless they depend on such a task, since they can stay
+        before any loop.
         """
         found: dict[Task, None] = {}
         for task in tasks:
@@ -102,12 +110,16 @@ class Planners:
         return list(found)
 
     def _is_movable(self, op: Operation) -> bool:
-        """What the program has put in a memory space stays as it is."""
+        """
+        Whether the op may be moved or repeated. A terminator may not, nor an op on a
+        tensor that the program has put in a memory space.
+        """
         if op.next_op is None or not self.motion.is_movable(op):
             return False
         return all(self._spaces[v] == NO_SPACE for v in (*op.operands, *op.results))
 
     def _inner_of(self, op: Operation) -> Sequence[BlockPlanner]:
+        """Returns the planners of the blocks that a call, a loop or a branch runs."""
         if isinstance(op, CallOp):
             callee = self.graph.callee.get(op)
             if callee is None or callee in self.graph.recursive:
@@ -119,6 +131,7 @@ class Planners:
 
 
 def _runs_of(op: Operation) -> float:
+    """Returns how often an op runs its blocks, with a guess for an unknown count."""
     if op.name not in LOOPS and not isinstance(op, ForallOp):
         return 1
     trips = trip_count(op) if isinstance(op, scf.ForOp) else None

@@ -34,23 +34,31 @@ _MAX_GROUP = 1024
 MAX_NESTING = 3
 _CUTS_TRIED, _NESTS_TRIED = 4, 2
 _NESTING_SHARE = 4
-"""Without a target, only a tile above this fraction of the most is divided again."""
+"""
+Under `most_in_tiles`, a loop gets an inner loop only if its smallest tile takes more
+than `most_in_tiles` divided by this.
+"""
 _LOWER = 7 / 8
 """A further cut is worth trying if it holds at most this share of the last one."""
 _CHEAP = 1 / 100
 """If a loop adds at most this share to its ops' time, no longer loop is tried."""
 _CHEAP_IF_OPEN = 3 / 100
+"""Where sizes are guessed, tiles are halved while a loop adds at most this share."""
 
 
 class Goal(NamedTuple):
+    """The peak to stay within, and optionally a cap on the bytes of a loop's tiles."""
+
     target: int
     most_in_tiles: int | None = None
     may_nest: bool = False
-    """Whether to look for inner loops even where a tile is within `most_in_tiles`."""
+    """Whether inner loops may be tried for a goal that has no `most_in_tiles`."""
 
 
 @dataclass(frozen=True)
 class PlannedLoop:
+    """A loop with a chosen size of tile, and the cycles that it adds as `overhead`."""
+
     loop: Loop
     beats: int
     """How many beats an iteration takes."""
@@ -67,6 +75,8 @@ class PlannedLoop:
 
 @dataclass(frozen=True)
 class Fit:
+    """The loops with which a block, or a part of one, meets a goal."""
+
     overhead: float = 0
     """The cycles that it adds. They are negative if the cache saves more."""
     loops: tuple[PlannedLoop, ...] = ()
@@ -95,7 +105,13 @@ class Setting:
 
 
 class BlockPlanner:
-    """Plans a block, or the body of a loop that is itself only planned."""
+    """
+    Plans a block, or the body of a loop that is itself only planned.
+
+    For each task, `held` has the bytes of the live tensors, and `heights` adds what the
+    op needs inside. Tensors in `kept` outlive the block, and those in `whole` must not
+    be read in tiles.
+    """
 
     def __init__(
         self,
@@ -124,14 +140,17 @@ class BlockPlanner:
         """No plan meets this target, even with tiles of any size."""
 
     def workspace_of(self, task: Task) -> int:
-        """What an op needs while it runs, apart from its operands and its results."""
+        """Returns the bytes that an op needs beyond its operands and its results."""
         inner = [planner.peak for planner in self.setting.inner_of(task.op)]
         if not inner:
             return self.measures.workspace(task.op)
         return max(max(inner) - self._made_inside(task), 0)
 
     def _made_inside(self, task: Task) -> int:
-        """The results of a call or a branch are a part of the peak inside it."""
+        """
+        Returns the bytes of a call's or a branch's results. The peak inside it has them
+        already, so they must not count twice.
+        """
         is_loop = self.setting.runs_of(task.op) != 1
         return 0 if is_loop else sum(map(self.bytes_of, task.makes))
 
@@ -146,7 +165,7 @@ class BlockPlanner:
 
     @cached_property
     def lives(self) -> dict[SSAValue, tuple[int, int]]:
-        """For each tensor, the task that makes it and the last that reads it."""
+        """Maps each tensor to the positions of its maker and its last reader."""
         lives = {v: (at, at) for at, task in enumerate(self.tasks) for v in task.makes}
         for at, task in enumerate(self.tasks):
             lives.update((v, (lives[v][0], at)) for v in task.reads if v in lives)
@@ -164,10 +183,11 @@ class BlockPlanner:
 
     @cached_property
     def _is_barrier(self) -> list[bool]:
+        """Says for each task whether it cannot move, so that no loop may span it."""
         return [not self.setting.is_movable(task.op) for task in self.tasks]
 
     def fit(self, goal: Goal) -> Fit | None:
-        """The cheapest loops that were found to meet the goal."""
+        """Returns the cheapest loops that were found to meet the goal, or None."""
         if self.peak <= goal.target:
             return Fit()
         if goal.target <= self._too_low:
@@ -182,6 +202,11 @@ class BlockPlanner:
         return found
 
     def _cheapest_path(self, goal: Goal) -> Fit | None:
+        """
+        Finds a shortest path through the block, where an edge is a way to get past the
+        next *hot* task, which is one above the target. `best` has the cheapest fit up
+        to each position, and `found` caches the edges.
+        """
         hot = [at for at, height in enumerate(self.heights) if height > goal.target]
         best, waiting, finished = {0: Fit()}, [0], list[Fit]()
         found: dict[tuple[tuple[int, ...], int], Fit | None] = {}
@@ -207,7 +232,11 @@ class BlockPlanner:
         goal: Goal,
         found: dict[tuple[tuple[int, ...], int], Fit | None],
     ) -> Iterator[tuple[int, Fit]]:
-        """The ways to get past a task that is too high, each with where it ends."""
+        """
+        Yields the ways to get from `position` past the task `hot`, each with the
+        position where it ends. One is to tile inside the op, and the others put it in a
+        loop.
+        """
         inside = self._fit_inside(hot, goal)
         if inside is not None and not self._must_start_loop(position):
             yield hot + 1, inside
@@ -223,7 +252,7 @@ class BlockPlanner:
                 yield end, fit
 
     def _best_run(self, starts: Sequence[int], end: int, goal: Goal) -> Fit | None:
-        """The cheapest loop that ends here, from any of the starts, along any axis."""
+        """Returns the cheapest loop up to `end`, from any start and along any axis."""
         options: list[PlannedLoop] = []
         too_large: list[tuple[Loop, int]] = []
         for start in starts:
@@ -251,7 +280,12 @@ class BlockPlanner:
         goal: Goal,
         flat: Sequence[PlannedLoop],
     ) -> Iterator[PlannedLoop]:
-        """Loops whose least tile fits only if an inner loop divides it again."""
+        """
+        Yields at most one loop whose smallest tile fits once an inner loop divides it.
+
+        `too_large` has the candidates, each with its room. `flat` has the loops that
+        fit without nesting.
+        """
         if goal.most_in_tiles is not None:
             most = goal.most_in_tiles // _NESTING_SHARE
             too_large = [pair for pair in too_large if pair[0].tile_bytes(1) > most]
@@ -269,6 +303,8 @@ class BlockPlanner:
 
     def _must_start_loop(self, position: int) -> bool:
         """
+        Whether a loop that ends at this position needs another to start there.
+
         The source of a pad is computed inside the pad's larger buffer. A loop that ends
         just before a pad is spared that buffer only if the next loop tiles the pad.
         """
@@ -278,6 +314,10 @@ class BlockPlanner:
         return any(map(self.bytes_of, self.tasks[position].parts))
 
     def _ends_from(self, start: int, target: int) -> Iterator[int]:
+        """
+        Yields the positions from `start` on where a loop may end. For a cut just before
+        a pad, the position after the pad is tried too.
+        """
         for end in self._cuts_from(start, 1, target):
             if self._must_start_loop(end):
                 if self.measures.sizes.tilings(self.tasks[end].op):
@@ -288,6 +328,7 @@ class BlockPlanner:
                 yield end
 
     def _fit_inside(self, at: int, goal: Goal) -> Fit | None:
+        """Meets the goal at one task by tiling its regions or its callee, if it can."""
         task = self.tasks[at]
         planners = self.setting.inner_of(task.op)
         if not planners or self.held[at] > goal.target:
@@ -302,7 +343,10 @@ class BlockPlanner:
         return total
 
     def _cuts_from(self, start: int, direction: int, target: int) -> Iterator[int]:
-        """The nearest cuts that fit the target, each much lower than the last."""
+        """
+        Yields the nearest cuts that fit the target, each much lower than the last.
+        `direction` is 1 to look forwards and -1 to look backwards.
+        """
 
         def lower_cuts() -> Iterator[int]:
             position = self._next_cut(start, direction, target)
@@ -317,6 +361,7 @@ class BlockPlanner:
         return islice(lower_cuts(), _CUTS_TRIED + 1 - self._depth)
 
     def _next_cut(self, position: int, direction: int, most: int) -> int | None:
+        """Returns the nearest cut of at most `most` bytes, short of any barrier."""
         for _ in range(_MAX_GROUP if most >= 0 else 0):
             if self.cuts[position] <= most:
                 return position
@@ -327,6 +372,7 @@ class BlockPlanner:
         return None
 
     def _body_of(self, loop: Loop) -> "BlockPlanner":
+        """Returns a planner for the loop's body, with tiles of one beat."""
         if loop not in self._bodies:
             self._bodies[loop] = BlockPlanner(
                 loop.body_tasks,
@@ -344,7 +390,13 @@ class BlockPlanner:
         return self._loops[start, end]
 
     def _new_loops(self, start: int, end: int) -> Iterator[Loop]:
-        """The largest tensor that lives only within the run decides the axes."""
+        """
+        Yields the possible loops over the tasks from `start` up to `end`.
+
+        There is one for each axis of the seed. That is the largest tensor that dies
+        within the run, since tiling saves most on it, or the largest of all if none
+        dies.
+        """
         tasks, lives, sizes = self.tasks[start:end], self.lives, self.measures.sizes
         made = [
             value
@@ -375,13 +427,17 @@ class BlockPlanner:
                 yield loop
 
     def _whole_bytes(self, value: SSAValue) -> int:
-        """A view that leaves a loop becomes a tensor of its own."""
+        """
+        Returns a value's bytes outside a loop. A view is counted in full, since it
+        becomes a tensor of its own when it leaves a loop.
+        """
         return (
             self.bytes_of(value) if value in self.lives else self.measures.bytes(value)
         )
 
 
 def _room(loop: Loop, goal: Goal) -> int:
+    """Returns the bytes that the goal leaves for the loop's tiles."""
     room = goal.target - loop.held
     if goal.most_in_tiles is not None:
         room = min(room, goal.most_in_tiles)

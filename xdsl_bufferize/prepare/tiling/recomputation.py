@@ -31,13 +31,17 @@ from xdsl_bufferize.value_types.shaped import is_tensor
 
 _SEGMENTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _MAX_TRIALS = 64
-"""So many plans are tried while tensors are kept again, which keeps the time linear."""
+"""`_keep_costliest` tries at most this many plans, which keeps the time linear."""
 _SMALL = 1 / 16
 """A tensor with less than this share of the usual bytes is always kept."""
 _AGAIN = Reason("this tensor is computed a second time, to stay within memory-limit")
 
 
 class _Outcome(NamedTuple):
+    """
+    What a plan leads to. `heights` has the live bytes at each task, repeats included.
+    """
+
     heights: Sequence[int]
     repeated: dict[Task, list[Task]]
     """The tasks that run again before each later task."""
@@ -72,16 +76,20 @@ class Recomputation:
             and value not in tasks[top].reads
             and planner.bytes_of(value)
         }
+        """Maps each tensor that could be made again to the task that makes it."""
         lives = planner.lives
         held = [value for value in self._maker if lives[value][1] > top]
         sizes = list(map(planner.bytes_of, held))
         usual = sum(size * size for size in sizes) / max(sum(sizes), 1)
         self._held = [v for v in held if planner.bytes_of(v) >= _SMALL * usual]
+        """These are held across the peak, and are large enough to be worth dropping."""
         self._small = {*held} - {*self._held}
         self._workspaces = {task.op: planner.workspace_of(task) for task in tasks}
 
     def apply(self, target: int, rewriter: PatternRewriter) -> bool:
-        """True if it found a plan that lowers the profile."""
+        """
+        Rewrites the block if some plan lowers its profile, and returns whether so.
+        """
         if not self._held:
             return False
         planner = self._planner
@@ -98,7 +106,13 @@ class Recomputation:
         return True
 
     def _checkpoints(self, segments: int) -> set[SSAValue]:
-        """Segments end where few bytes pass on, near equal shares of what is held."""
+        """
+        Returns the tensors to keep if the ops before the peak form this many segments.
+
+        Each segment makes about an equal share of the held bytes, and ends where few
+        bytes pass on to later ops. The tensors that pass such an end are kept, and so
+        are the small ones.
+        """
         lives, bytes_of, top = self._planner.lives, self._planner.bytes_of, self._top
         last_read = {
             value: at
@@ -129,7 +143,10 @@ class Recomputation:
     def _keep_costliest(
         self, kept: set[SSAValue], outcome: _Outcome, goal: int
     ) -> _Outcome:
-        """It tries to keep a whole list of tensors, and otherwise each half in turn."""
+        """
+        Keeps more tensors, the costliest first, as long as the score gets no worse. It
+        tries to keep a whole list of them, and otherwise each half in turn.
+        """
         waiting = [self._costliest_first(kept)]
         for _ in range(_MAX_TRIALS):
             if not waiting:
@@ -144,7 +161,11 @@ class Recomputation:
         return outcome
 
     def _costliest_first(self, kept: set[SSAValue]) -> list[SSAValue]:
-        """Of tensors that cost about the same, later ones are held for less long."""
+        """
+        Sorts the held tensors that are not kept by the cycles for each byte that making
+        them again would take. Among those that cost about the same, later ones come
+        first, since they are held for less long.
+        """
         planner, at_hand = self._planner, kept | {*self._held}
         cycles: dict[SSAValue, float] = {}
         for value, task in self._maker.items():
@@ -158,6 +179,7 @@ class Recomputation:
         return sorted((v for v in self._held if v not in kept), key=order, reverse=True)
 
     def _try(self, kept: set[SSAValue]) -> _Outcome:
+        """Simulates the plan that keeps these tensors, without changing the IR."""
         planner, top = self._planner, self._top
         tasks, repeated = list(planner.tasks[: top + 1]), dict[Task, list[Task]]()
         copies: dict[SSAValue, SSAValue] = {}
@@ -188,7 +210,9 @@ class Recomputation:
         self, task: Task, kept: set[SSAValue], copies: dict[SSAValue, SSAValue]
     ) -> Iterator[Task]:
         """
-        The tasks that must run again for this one, each after those that it needs.
+        Yields the tasks that must run again for this one, each after those that it
+        needs. The caller must add each one's results to `copies` before it takes the
+        next.
         """
         stack = [(task, iter(task.reads))]
         while stack:
@@ -201,12 +225,16 @@ class Recomputation:
                 stack.append((self._maker[value], iter(self._maker[value].reads)))
 
     def _rewrite(self, outcome: _Outcome, rewriter: PatternRewriter) -> None:
+        """Inserts the repeated ops, and makes the ops after the peak read them."""
         planner, made = self._planner, list[Operation]()
         early = {task.op for task in planner.tasks[: self._top + 1]}
         copies: dict[SSAValue, SSAValue] = {}
 
         def current(value: SSAValue, point: InsertPoint) -> SSAValue:
-            """An early view of a tensor that is made again is made again too."""
+            """
+            Returns the value to use after the peak, which is its copy if it has one. An
+            early view of a copied tensor is made again at `point`.
+            """
             view = value.owner
             is_view = isinstance(view, Operation) and view.name in TENSOR_VIEWS
             if is_view and view in early and value not in copies:
@@ -245,5 +273,6 @@ class Recomputation:
 
 
 def _same_results(task: Task, again: Operation) -> list[SSAValue]:
+    """Returns the results of the copy `again` that correspond to `task.makes`."""
     pairs = zip(task.op.results, again.results, strict=True)
     return [new for old, new in pairs if old in task.makes]

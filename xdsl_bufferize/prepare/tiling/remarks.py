@@ -1,5 +1,6 @@
 """
-What `explain` says of tiling and recomputation. It travels as reasons in locations.
+Words what `explain` says about tiling and recomputation. Each remark is a `Reason`,
+which is stored in an op's location so that it survives the later passes.
 """
 
 from collections.abc import Sequence
