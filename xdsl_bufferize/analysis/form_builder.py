@@ -1,4 +1,9 @@
-"""Turning the forms of `SymbolicSizes` back into ops."""
+"""
+Turns the forms of `SymbolicSizes` back into ops.
+
+If `n` is the first size of `%x`, the form `2 * n + 3` becomes a `tensor.dim` of `%x`,
+an `arith.muli` and an `arith.addi`.
+"""
 
 from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
@@ -22,20 +27,25 @@ class FormBuilder:
         self._made: dict[tuple[Linear, Attribute], SSAValue] = {}
 
     def simplified(self, form: Linear) -> Linear:
-        """The form, less the unknowns that assertions make equal to others here."""
+        """Rewrites the form by the equalities that assertions give at this point."""
         return self._sizes.at(form, self._position)
 
     def index(self, form: Linear) -> Index:
+        """Returns a constant form as a number, and emits any other."""
         return self.value(form) if form.terms else form.constant
 
     def natural(self, form: Linear) -> SSAValue:
-        """The form's value, or 0 if that is negative."""
+        """Emits the form, clamped so that it is never negative."""
         value = self.value(form)
         if self.bounds.interval(form).low >= 0:
             return value
         return self.builder.value(arith.MaxSIOp(value, self.value(ZERO)))
 
     def value(self, form: Linear, type_: Attribute = INDEX) -> SSAValue:
+        """
+        Emits the form as a value of this type. The caller must have checked, by
+        `SymbolicSizes.known_at`, that its unknowns are available here.
+        """
         if (form, type_) not in self._made:
             self._made[form, type_] = self._build(form, type_)
         return self._made[form, type_]
@@ -64,6 +74,9 @@ class FormBuilder:
         return builder.value(kind(self.value(parts[0]), self.value(parts[1])))
 
     def _unknown(self, symbol: Symbol, type_: Attribute) -> SSAValue:
+        """
+        Emits one unknown: as a `dim` op, as a copy of its op, or as its own value.
+        """
         value, axis, operands = self._sizes.definition(symbol)
         own_type = value.type if axis is None else INDEX
         if type_ != own_type:

@@ -32,7 +32,9 @@ class Unknown:
     """How many ops it takes to compute again. It is 0 if that cannot be done."""
 
     def minimum_of(self) -> list[Linear]:
-        """If it is the least of several forms, those that it never exceeds."""
+        """
+        Returns the forms of which this is the minimum, or none if it is no minimum.
+        """
         op = self.value.owner
         if isinstance(op, affine.MinOp) and self.operands:
             forms = (_affine_form(e, op, self.operands) for e in op.map.data.results)
@@ -41,6 +43,10 @@ class Unknown:
 
 
 class Bounds:
+    """
+    Evaluates forms on intervals. With `n` from 0 to 16, `2 * n + 3` is from 3 to 35.
+    """
+
     def __init__(
         self,
         unknowns: Mapping[Symbol, Unknown],
@@ -58,22 +64,26 @@ class Bounds:
         self._depth = 0
 
     def interval(self, form: Linear) -> Interval:
-        """The values that it may have, also if the arithmetic wraps around."""
+        """Returns the values that the form may have, even if its arithmetic wraps."""
         found = self.without_wrapping(form)
         return found if found.is_within(WORD) else WORD
 
     def bound(self, form: Linear) -> int | None:
-        """A constant that a size never exceeds, unless its arithmetic wraps around."""
+        """
+        Returns a constant that a size never exceeds unless its arithmetic wraps around,
+        or None if there is none below `NO_BOUND`.
+        """
         high = self.without_wrapping(form).high
         return max(high, 0) if high < NO_BOUND or not form.terms else None
 
     def typical(self, form: Linear) -> int:
-        """The greatest value of a size in the typical run."""
+        """Returns the greatest value of a size in the run that the guess describes."""
         assert self._guess is not None
         bound = self.bound(form)
         return self._guess if bound is None else bound
 
     def without_wrapping(self, form: Linear) -> Interval:
+        """Returns the form's values as if integers had no limit to their width."""
         form = self._simplify(form)
         total = exactly(form.constant)
         for symbol, coefficient in form.terms:
@@ -96,6 +106,7 @@ class Bounds:
         return found
 
     def _before_limits(self, symbol: Symbol) -> Interval:
+        """Returns a symbol's values by its definition, before its own limits apply."""
         if symbol.factors:
             found = reduce(Interval.times, map(self._of_symbol, symbol.factors))
             unknowns = [self._unknowns[each] for each in {*symbol.factors}]
@@ -144,5 +155,6 @@ class Bounds:
 def _affine_form(
     expr: AffineExpr, op: affine.ApplyOp | affine.MinOp, operands: Sequence[Linear]
 ) -> Linear | None:
+    """Returns one expression of the op's map as a form, or None if it is not linear."""
     dims = op.map.data.num_dims
     return linear_form(expr, operands[:dims], operands[dims:])

@@ -31,6 +31,7 @@ from xdsl_bufferize.value_types.shaped import all_sizes, is_ranked, is_tensor
 from xdsl_bufferize.value_types.slices import Index
 
 _MAX_ROTATED = 4
+"""A shape is followed around a cycle of at most this many iter_args."""
 _MAX_LINKS = 256
 """An iter_arg is followed through this many ops, to see that it keeps its shape."""
 
@@ -43,11 +44,11 @@ class Dimension(NamedTuple):
 
 
 SizeRule: TypeAlias = Sequence[Sequence[Index | Dimension]]
-"""The factors of each summand."""
+"""A size is the sum of the products of these lists: `[[a, b], [c]]` is `a * b + c`."""
 
 
 def same_shaped(value: SSAValue) -> SSAValue | None:
-    """The operand from which an op's result takes its whole shape, if there is one."""
+    """Returns the operand from which an op's result takes its whole shape, if any."""
     op = value.owner
     if not isinstance(op, Operation):
         return None
@@ -66,7 +67,7 @@ def same_shaped(value: SSAValue) -> SSAValue | None:
 
 
 def size_rule(value: SSAValue, axis: int) -> SizeRule | None:
-    """The rule for one open size of a result, or None if its op does not tell."""
+    """Returns the rule for a dynamic size of a result, or None if its op has none."""
     if (given := given_size(value, axis)) is not None:
         return [[given]]
     match op := value.owner:
@@ -98,7 +99,10 @@ def size_rule(value: SSAValue, axis: int) -> SizeRule | None:
 
 def _stored_at(shape: SSAValue, index: int) -> SSAValue | None:
     """
-    An entry of a reshape's list of sizes, if just one store before it can write that.
+    Returns the value at `index` in the shape operand of a `memref.reshape`, or None.
+
+    It is known if the shape is a local buffer that only the reshape reads, and exactly
+    one store writes that entry, earlier in the same block.
     """
     users = few_users(shape) or []
     stores = [op for op in users if type(op) is memref.StoreOp and op.memref is shape]
@@ -121,8 +125,12 @@ def _stored_at(shape: SSAValue, index: int) -> SSAValue | None:
 
 def shape_origins(value: SSAValue) -> list[SSAValue]:
     """
-    For a value that a branch or an `scf.for` passes on, the values of which it has the
-    shape of one. The list is empty if a loop may change the shape.
+    Returns the values whose shapes a result of a branch or of an `scf.for`, or an
+    iter_arg, may have. It has the shape of one of them.
+
+    For an `scf.if` these are the two yielded values. For an iter_arg that keeps its
+    shape it is the init, and for two that swap it is both inits. The list is empty if a
+    loop may change the shape.
     """
     slot, op = slot_of(value), defining_op(value)
     if slot is None or not isinstance(op, scf.ForOp):

@@ -61,7 +61,13 @@ class _Fact(NamedTuple, Generic[_T]):
 
 
 class SymbolicSizes:
-    """The forms of one function's integers. Values with one form are equal."""
+    """
+    Finds the *form* of each integer and size in a function, which is a sum of products
+    of unknowns. Values with the same form are equal.
+
+    A *position* is the number that `Numbering` gives an op. What an assertion says
+    holds only at the positions that it dominates, so many questions take one.
+    """
 
     def __init__(self, numbering: Numbering) -> None:
         self.numbering = numbering
@@ -73,6 +79,10 @@ class SymbolicSizes:
         self._bounds: dict[tuple[int, int | None], Bounds] = {}
 
     def of(self, index: Index | Dimension, depth: int = 0) -> Linear:
+        """
+        Returns the form of a number, an integer value or a size. `depth` counts the ops
+        that have been followed back so far.
+        """
         if isinstance(index, int):
             return Linear(index)
         if isinstance(index, Dimension):
@@ -90,7 +100,7 @@ class SymbolicSizes:
         return form
 
     def size(self, value: SSAValue, axis: int, depth: int = 0) -> Linear:
-        """The size of a ranked tensor or memref along one axis."""
+        """Returns the form of a ranked tensor's or memref's size along one axis."""
         # A chain of ops that keep a shape may be very long, so this does not recurse.
         chain: list[Dimension] = []
         while (form := self._known_size(value, axis)) is None:
@@ -110,11 +120,15 @@ class SymbolicSizes:
         self._forms[value] = form
 
     def opaque(self, value: SSAValue, axis: int | None = None) -> Linear:
-        """A scalar, or one size of a value, as an unknown of its own."""
+        """
+        Returns a scalar, or one size of a value, as an unknown of its own. A form that
+        equals this says that nothing is known of how the value is computed.
+        """
         defined_at = self.numbering.defined_at(value)
         return self._symbol((value, axis), Unknown(value, defined_at, axis))
 
     def _symbol(self, key: Hashable, unknown: Unknown) -> Linear:
+        """Returns the form of the unknown for `key`, and registers it if it is new."""
         if (symbol := self._symbols.get(key)) is None:
             position = self.numbering.defined_at(unknown.value)
             symbol = self._symbols[key] = Symbol(position, len(self._unknowns))
@@ -128,6 +142,10 @@ class SymbolicSizes:
         return self._forms.get(Dimension(value, axis))
 
     def _derived_size(self, value: SSAValue, axis: int, depth: int) -> Linear:
+        """
+        Finds a size from the rule of the value's op, or from the values that a branch
+        or a loop passes on if they all agree. Otherwise it is a new unknown.
+        """
         if depth >= _MAX_DEPTH:
             return self.opaque(value, axis)
         if (rule := size_rule(value, axis)) is not None:
@@ -149,6 +167,7 @@ class SymbolicSizes:
         return self.opaque(value, axis)
 
     def _computed(self, value: OpResult, depth: int) -> Linear:
+        """Finds the form of an op's result from the forms of its operands."""
         op, position = value.op, self.numbering.defined_at(value)
         if (constant := constant_of(value)) is not None:
             return Linear(constant & 1 if value.type == i1 else constant)
@@ -174,7 +193,13 @@ class SymbolicSizes:
     def _result_as_unknown(
         self, value: OpResult, operands: tuple[Linear, ...]
     ) -> Linear:
-        """Equal ops on equal operands share one unknown."""
+        """
+        Makes an unknown for a result that is no sum of products, such as `n / 2`.
+
+        Equal ops on equal operands share one unknown. If the op is cheap and cannot
+        trap, it can be computed again as soon as its operands can. Otherwise only the
+        value itself will do, so it is shared only where it is visible.
+        """
         op, position = value.op, self.numbering.defined_at(value)
         attributes = (*op.properties.values(), *op.attributes.values())
         key: Hashable = op.name, value.type, op.operand_types, attributes, operands
@@ -189,7 +214,10 @@ class SymbolicSizes:
         return self._symbol(key, Unknown(value, position, None, operands))
 
     def _may_trap(self, op: Operation, operands: Sequence[Linear]) -> bool:
-        """A division is safe anywhere if its divisor is positive in any case."""
+        """
+        Whether the op may trap. A division cannot if its divisor is positive even
+        without the help of an assertion.
+        """
         if isinstance(op, arith.DivUIOp | arith.DivSIOp | arith.CeilDivSIOp):
             return self.bounds(0).interval(operands[1]).low <= 0
         return may_trap(op)
@@ -200,7 +228,9 @@ class SymbolicSizes:
         return first < position <= last
 
     def _extent(self, start: SSAValue | Operation) -> tuple[int, int]:
-        """The positions that a definition or an op is known to dominate."""
+        """
+        Returns the range of positions that a definition or an op surely dominates.
+        """
         numbering = self.numbering
         if isinstance(start, Operation):
             first, block = numbering.end[start], start.parent
@@ -250,7 +280,13 @@ class SymbolicSizes:
             self._restrict(right, Interval(max(lowest, a.low) + gap, b.high), after)
 
     def assume_equal(self, left: Linear, right: Linear, after: Operation) -> None:
-        """The later of the unknowns is expressed by the others, where that can be."""
+        """
+        Records that two forms are equal in all that follows an op.
+
+        The latest unknown is expressed by the others: from `m == n + 1`, `at` learns to
+        replace `m` by `n + 1`. Nothing is learned unless that unknown occurs just once,
+        with a coefficient of 1 or -1.
+        """
         difference = left.plus(right, -1)
         if not difference.terms:
             return
@@ -273,6 +309,12 @@ class SymbolicSizes:
             self._bounds.clear()
 
     def _restrict(self, form: Linear, allowed: Interval, after: Operation) -> None:
+        """
+        Records that the form lies in `allowed` in all that follows an op.
+
+        From `2 * n + 1 <= 9` it learns `n <= 4`. Only a form of one positive term that
+        cannot wrap around teaches anything.
+        """
         if len(form.terms) != 1:
             return
         ((symbol, factor),) = form.terms
@@ -285,7 +327,7 @@ class SymbolicSizes:
             self._bounds.clear()
 
     def at(self, form: Linear, position: int) -> Linear:
-        """The form, less the unknowns that are known to equal others there."""
+        """Rewrites the form by the equalities that assertions give at this position."""
         if not self._equalities or self._equalities.keys().isdisjoint(form.symbols):
             return form
         total = Linear(form.constant)
@@ -302,7 +344,10 @@ class SymbolicSizes:
     # Bounds.
 
     def bounds(self, position: int, guess: int | None = None) -> Bounds:
-        """What is known of the values of forms at a position."""
+        """
+        Returns what is known of the values of forms at a position. Position 0 comes
+        before every assertion. `Bounds` explains `guess`.
+        """
         if not self._limits and not self._equalities:
             position = 0
         if (position, guess) not in self._bounds:
@@ -316,8 +361,8 @@ class SymbolicSizes:
 
     def early_bound(self, form: Linear, position: int, before: int) -> Linear | None:
         """
-        A form that can be computed ahead of the position `before`, and that a size at
-        `position` never exceeds. For `min(n - i, m)` in a loop over `i`, that is `m`.
+        Returns an upper bound on a size at `position` that can be computed ahead of the
+        position `before`, or None. For `min(n - i, m)` in a loop over `i`, that is `m`.
         """
         total = Linear(form.constant)
         for symbol, coefficient in form.terms:
@@ -354,11 +399,11 @@ class SymbolicSizes:
     # Computing a form.
 
     def known_at(self, form: Linear) -> int:
-        """The position from which on the form can be computed."""
+        """Returns the position after which all of the form's unknowns are available."""
         return max((self._unknowns[each].known_at for each in form.symbols), default=0)
 
     def is_made_of_sizes(self, form: Linear) -> bool:
-        """Whether it follows from the sizes of tensors and memrefs alone."""
+        """Whether the form follows from the sizes of tensors and memrefs alone."""
         return all(
             unknown.axis is not None
             or (unknown.cost > 0 and all(map(self.is_made_of_sizes, unknown.operands)))
@@ -368,7 +413,10 @@ class SymbolicSizes:
     def definition(
         self, symbol: Symbol
     ) -> tuple[SSAValue, int | None, Sequence[Linear]]:
-        """Its value, the axis if it is a size, and the operands that compute it."""
+        """
+        Returns an unknown's value, its axis if it is a size, and its op's operands.
+        There are no operands if the op may not be computed again.
+        """
         unknown = self._unknowns[symbol]
         return unknown.value, unknown.axis, unknown.operands if unknown.cost else ()
 
@@ -378,6 +426,7 @@ def is_integer(type_: Attribute) -> bool:
 
 
 def _is_unwieldy(form: Linear) -> bool:
+    """Whether the form has too many unknowns, or a number too large for a word."""
     return len(form.symbols) > _MAX_SYMBOLS or not all(
         WORD.low <= number <= WORD.high
         for number in (form.constant, *(number for _, number in form.terms))
@@ -385,11 +434,15 @@ def _is_unwieldy(form: Linear) -> bool:
 
 
 def _holding(facts: Sequence[_Fact[_T]], position: int) -> Iterator[_T]:
+    """Yields what those facts say that hold at this position."""
     return (fact.what for fact in facts if fact.first < position <= fact.last)
 
 
 def _loop_bounds(value: SSAValue) -> Sequence[SSAValue]:
-    """For the variable of a loop that counts up, where it starts and ends."""
+    """
+    Returns the lower and the upper bound if the value is the `index` variable of a
+    signed `scf.for`, and otherwise nothing.
+    """
     if not isinstance(value, BlockArgument) or value.index or value.type != INDEX:
         return ()
     loop = value.block.parent_op()
@@ -399,7 +452,10 @@ def _loop_bounds(value: SSAValue) -> Sequence[SSAValue]:
 
 
 def _element_given(op: Operation) -> SSAValue | None:
-    """Front ends keep shapes in small tensors, and read single sizes back from them."""
+    """
+    Returns the scalar that the op extracts from a `tensor.from_elements`, if it does.
+    Front ends keep shapes in such tensors, and read single sizes back from them.
+    """
     if type(op) is not tensor.ExtractOp or len(op.indices) != 1:
         return None
     maker, index = op.tensor.owner, constant_of(op.indices[0])

@@ -102,8 +102,8 @@ class ModuleSymbols:
         marks: Collection[str],
     ) -> None:
         """
-        `exported` has the module's ops whose names the linker sees. `hosted` says that
-        whoever loads the code gives it a runtime, as the JIT does.
+        `exported` has the functions that the module defines for the linker. `hosted`
+        says that whoever loads the code gives it a runtime, as the JIT does.
         """
         self._exported, self.hosted = exported, hosted
         self.word = word

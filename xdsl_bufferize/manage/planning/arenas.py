@@ -126,7 +126,10 @@ def _share(
     replaced: dict[Operation, SSAValue],
     rewriter: PatternRewriter,
 ) -> Operation:
-    """Lets the first member's allocation serve all members, and returns it."""
+    """
+    Lets the first member's allocation serve all members, and returns it. The others are
+    entered in `replaced`, for the caller to replace.
+    """
     first, *others = (member.buffer for member in allocation.members)
     if lifetimes.flow.start[allocation.point] < lifetimes.flow.start[first.op]:
         hoist(lifetimes, first, allocation.point, rewriter)

@@ -73,6 +73,7 @@ class GuardedMove:
 
     @property
     def is_known_ahead(self) -> bool:
+        """Whether it can be computed at `point` if the allocation will be reached."""
         return self._tests is not None
 
     def apply(self, rewriter: PatternRewriter) -> None:

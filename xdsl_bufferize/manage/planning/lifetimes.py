@@ -194,6 +194,7 @@ class Lifetimes:
 
     def _guards(self, assertion: cf.AssertOp) -> bool:
         """
+        Whether a valid program may rely on this assertion to stop before an allocation.
         Only an invalid program fails a size check, and none fails a true assertion.
         """
         return not is_size_check(assertion) and self.sizes.of(assertion.arg).value != 1
@@ -265,6 +266,9 @@ class Lifetimes:
     def _range(self, root: SSAValue, born: int) -> tuple[int, int]:
         """
         Returns the first and last use of a root, widened to the loops that repeat them.
+
+        A root stands for all the values that surely have its allocation, such as its
+        views. `born` is the position where its contents begin.
         """
         flow, first, last = self.flow, None, born
         for op in self.users.get(root, ()):
@@ -362,7 +366,10 @@ def bytes_at_most(type_: Attribute, bounds: Iterable[int | None]) -> int | None:
 
 
 def is_guard(block: Block) -> bool:
-    """Whether a large buffer of the block may be allocated only if the block runs."""
+    """
+    Whether the block is a *guard*: one that may not run, so that a large allocation
+    must not simply be moved out of it. The body of a tiled loop does not count.
+    """
     return may_be_skipped(block) and not is_tiled_loop(block.parent_op())
 
 

@@ -103,8 +103,9 @@ def _reserved_sizes(
     """
     Returns the bounds at which a buffer of dynamic size is reserved before `point`.
 
-    There are none if it should have its exact size. `varies` says that a loop changes
-    that size.
+    A tile of `min(n - i, 64)` rows is reserved at 64 rows, so that one allocation
+    serves all iterations. There are no bounds if the buffer should have its exact size.
+    `varies` says that a loop changes that size.
     """
     sizes, start = lifetimes.sizes, lifetimes.flow.start
     found: list[Linear | None] = []

@@ -262,7 +262,12 @@ def _copied_results(aliases: Aliases) -> Iterator[tuple[Operation, SSAValue]]:
 
 
 def _accepted_peak(plan: Placement, lowest: Placement) -> float:
-    """Returns the highest peak at which `plan` is still preferred to `lowest`."""
+    """
+    Returns the highest peak at which `plan` is still preferred to `lowest`.
+
+    A plan with 2 allocations in place of 8 has halved them twice, so its peak may be
+    higher by `_TOLERANCE` squared.
+    """
     ratio = len(lowest.allocations) / max(len(plan.allocations), 2)
     # Peaks that rest on a guess of open sizes are less certain, so they count less.
     is_open = any(each.neighbours is not None for each in plan.allocations)
@@ -457,7 +462,12 @@ class _Scope:
     def _take_idle(
         self, idle: list[Allocation], member: PlacedBuffer, growth: list[int]
     ) -> Allocation | None:
-        """Takes an idle allocation that `member` can see, and that adds to no peak."""
+        """
+        Takes an idle allocation that `member` can see, and that adds to no peak.
+
+        `growth` has the positions where memory use grows. An allocation that would sit
+        idle across one of them is dropped from `idle`, to be freed instead.
+        """
         buffer = member.buffer
         while idle and not (buffer.by_hand or member.bounded):
             allocation = idle.pop()

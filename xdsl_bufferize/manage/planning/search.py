@@ -20,7 +20,10 @@ from xdsl_bufferize.manage.planning.packing import aligned
 from xdsl_bufferize.utils.spans import Span
 
 _STEPS = 400_000_000
-"""The search ends when blocks placed times sections reach this: half a minute."""
+"""
+The search ends when the blocks placed, times the sections, reach this number. That
+takes about half a minute.
+"""
 _MAX_ORDERS_PER_BLOCK = 40
 _WORSE_ACCEPTED = 0.1
 """A change is kept if the excess grows by at most a random part of this share."""

@@ -71,6 +71,7 @@ def mark_bounds(module: ModuleOp, requests: Sequence[SizeRequest]) -> None:
 def assert_bounds(
     module: ModuleOp, rewriter: PatternRewriter, requests: Sequence[SizeRequest] = ()
 ) -> None:
+    """Replaces the marked and the requested bounds by assertions at each entry."""
     mark_bounds(module, requests)
     for function in defined_functions(module):
         rows = [row.data for row in function.arg_attrs or ()]
@@ -118,6 +119,7 @@ def require_within(
 
 
 def _marked_bounds(function: FuncOp, argument: BlockArgument) -> list[Static]:
+    """Returns the checked bounds in an argument's mark, or none if it has no mark."""
     rows = function.arg_attrs.data if function.arg_attrs else ()
     mark = rows[argument.index].data.get(BOUND) if argument.index < len(rows) else None
     if mark is None:

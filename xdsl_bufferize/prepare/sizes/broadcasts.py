@@ -1,6 +1,8 @@
 """
-Broadcasts that front ends write in case an open size is 1, where the sizes are known to
-be equal. Whether or not such a size is 1, the broadcast then changes nothing.
+Removes the broadcasts that front ends write in case a dynamic size is 1.
+
+A front end reads `x[n == 1 ? 0 : i]`, where `n` is the size of `x`. If the loop over
+`i` is known to have `n` iterations too, that is `x[i]` whether or not `n` is 1.
 """
 
 from collections.abc import Callable
@@ -22,12 +24,13 @@ from xdsl_bufferize.value_types.linear import ONE, ZERO, Linear
 from xdsl_bufferize.value_types.shaped import is_ranked, is_static, is_tensor
 
 Change = Callable[[], None]
+"""A rewrite that is put off until the analysis of sizes is no longer needed."""
 
 
 def _tested_for_one(
     condition: SSAValue, sizes: SymbolicSizes, at: int
 ) -> Linear | None:
-    """The size `n`, if the condition is `n == 1`."""
+    """Returns the form of `n` at the position `at`, if the condition is `n == 1`."""
     test = condition.owner
     if (
         type(test) is not arith.CmpiOp
@@ -38,7 +41,7 @@ def _tested_for_one(
 
 
 def _loop_size(index: SSAValue, sizes: SymbolicSizes, at: int) -> Linear | None:
-    """The size of the loop whose `linalg.index` the value is."""
+    """Returns the size of the loop whose `linalg.index` the value is, if it is one."""
     counter = index.owner
     if type(counter) is not IndexOp or (around := counter.parent_op()) is None:
         return None
@@ -49,7 +52,12 @@ def _loop_size(index: SSAValue, sizes: SymbolicSizes, at: int) -> Linear | None:
 
 
 def needless_select(op: Operation, sizes: SymbolicSizes) -> SSAValue | None:
-    """In a loop of `n` iterations, `n == 1 ? 0 : i` is always `i`."""
+    """
+    Returns the operand that a select always gives, if there is one.
+
+    Either the bounds decide its condition, or it is `n == 1 ? 0 : i` in a loop of `n`
+    iterations, which is always `i`.
+    """
     if type(op) is not arith.SelectOp:
         return None
     at = sizes.numbering.start[op]
@@ -66,8 +74,11 @@ def read_as_operand(
     op: Operation, view: Structured, sizes: SymbolicSizes, rewriter: PatternRewriter
 ) -> Change | None:
     """
-    A generic that reads a tensor with `tensor.extract`, just at its loops' indices,
-    gets that tensor as an operand. Only operands are fused and tiled.
+    Returns a change that turns a generic's `tensor.extract` ops into operands, or None.
+
+    That is possible where a tensor is read just at the loops' indices, and is done if
+    some such tensor has a dynamic size. It pays because only operands are fused and
+    tiled.
     """
     if type(op) is not GenericOp or not is_pure(op):
         return None
@@ -121,7 +132,10 @@ def _only_copies(view: Structured, read: tensor.ExtractOp, indexing: AffineMap) 
 def _as_loop(
     read: tensor.ExtractOp, axis: int, sizes: SymbolicSizes
 ) -> AffineExpr | None:
-    """The index as a loop that is as long as the axis, or as 0 on an axis of size 1."""
+    """
+    Returns one index of a read as an expression for an indexing map, or None. It must
+    be a loop that is as long as the axis, or 0 on an axis of size 1.
+    """
     index, at = read.indices[axis], sizes.numbering.start[read]
     if isinstance(index.owner, Operation):
         index = needless_select(index.owner, sizes) or index
@@ -138,7 +152,10 @@ def _as_loop(
 def needless_branch(
     op: scf.IfOp, sizes: SymbolicSizes, rewriter: PatternRewriter
 ) -> Change | None:
-    """A branch whose sizes decide it, or whose two sides give the same tensor."""
+    """
+    Returns a change that replaces an `scf.if` by one of its sides, if the sizes decide
+    its condition or both sides give the same tensor.
+    """
     if len(op.results) != 1 or not is_tensor(op.result_types[0]):
         return None
     at = sizes.numbering.start[op]

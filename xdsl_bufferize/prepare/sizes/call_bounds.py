@@ -43,6 +43,7 @@ _MAX_DEPTH = 64
 
 
 def bound_calls(module: ModuleOp, rewriter: PatternRewriter) -> None:
+    """Asserts the bounds that can be inferred for callees' arguments and results."""
     graph = CallGraph(module)
     called = [f for f in graph.functions if graph.calls_to[f] and f.body.blocks]
     if not any(map(_has_open_sizes, called)):
@@ -75,6 +76,9 @@ def _has_open_sizes(function: FuncOp) -> bool:
 
 
 def _forms(sizes: SymbolicSizes, value: SSAValue) -> list[Linear]:
+    """
+    Returns the forms that can have a bound: a value's sizes, or an integer itself.
+    """
     if is_ranked(value.type):
         return sizes.shape(value)
     return [sizes.of(value)] if is_count(value.type) else []
@@ -87,7 +91,10 @@ def _unbounded(value: SSAValue) -> _Bounds:
 
 
 def _bounds_at(sizes: SymbolicSizes, value: SSAValue, op: Operation) -> _Bounds:
-    """Only what is surely within its bound has one, so that no assertion can fail."""
+    """
+    Returns the value's bounds where the op runs. An integer that may be negative gets
+    none, since the assertion of a bound would fail on it.
+    """
     known = sizes.bounds(sizes.numbering.start[op])
     return tuple(
         known.bound(form)
@@ -98,6 +105,7 @@ def _bounds_at(sizes: SymbolicSizes, value: SSAValue, op: Operation) -> _Bounds:
 
 
 def _loosest(rows: Iterable[_Bounds]) -> _Bounds:
+    """Returns the bounds that hold for all of the rows, dimension by dimension."""
     return tuple(
         None if None in column else max(bound or 0 for bound in column)
         for column in zip(*rows, strict=True)
@@ -111,15 +119,19 @@ class _Inference:
         self._graph, self._depth = graph, 0
         self._found: dict[SSAValue, _Bounds] = {}
         self.reached: dict[FuncOp, dict[tuple[_Bounds, ...], list[_Bounds]]] = {}
-        """The bounds of each function's results, by those of its arguments."""
+        """Maps a function and its arguments' bounds to the bounds of its results."""
 
     def of(self, value: SSAValue) -> _Bounds:
-        """The bounds that hold for an argument or a call's result on every path."""
+        """Returns the bounds that hold for an argument or a result on every path."""
         return self._found.get(value, ())
 
     def results(
         self, function: FuncOp, given: tuple[_Bounds, ...] | None
     ) -> list[_Bounds]:
+        """
+        Returns the bounds of a function's results, given those of its arguments.
+        `given` is None for a call from outside, of which nothing is known.
+        """
         known = self.reached.setdefault(function, {})
         is_too_much = len(known) >= _MAX_ANALYSES or self._depth >= _MAX_DEPTH
         if given is None or is_too_much or function in self._graph.recursive:
@@ -153,6 +165,7 @@ class _Inference:
         return list(map(_loosest, zip(*returned, strict=True)))
 
     def _learn(self, sizes: SymbolicSizes, value: SSAValue, bounds: _Bounds) -> None:
+        """Assumes the bounds in this analysis, and joins them to those of others."""
         self._found[value] = _loosest([bounds, self._found.get(value, bounds)])
         for form, bound in zip(_forms(sizes, value), bounds, strict=True):
             if bound is not None:

@@ -38,7 +38,7 @@ class SizeRequest(NamedTuple):
     option: str
     function: str | None
     argument: str
-    """A position, or a name."""
+    """The argument's position or its name, as the user wrote it."""
     sizes: tuple[Static, ...]
     """The sizes of the first dimensions, with None for each that is left as it is."""
 
@@ -63,6 +63,7 @@ def size_words(given: ArgumentSizes) -> tuple[str, ...]:
 
 
 def read_sizes(option: str, words: Sequence[str]) -> list[SizeRequest]:
+    """Parses the words of an option, whose name is used in the errors."""
     requests: list[SizeRequest] = []
     size = r"(?:[0-9]{1,19}|\?)"
     for word in size_words(words):

@@ -99,7 +99,10 @@ class FixShapes(ModulePattern):
 def fix_arguments(
     module: ModuleOp, requests: Sequence[SizeRequest], rewriter: PatternRewriter
 ) -> list[FuncOp]:
-    """Changes only signatures and calls, and returns the functions that were named."""
+    """
+    Gives arguments their requested sizes, and returns the functions that were named.
+    Their bodies still see the old types, through casts.
+    """
     graph, functions = CallGraph(module), dict[FuncOp, None]()
     for request in requests:
         for function, argument in requested_arguments(module, request):
@@ -124,6 +127,7 @@ def fix_arguments(
 
 
 def _refuse_certain_failure(function: FuncOp) -> None:
+    """Raises an error if the fixed sizes make an assertion of the entry block false."""
     for op in function.body.blocks[0].ops:
         if type(op) is cf.AssertOp and constant_of(op.arg) == 0:
             message = f"with these shapes, every call would fail: {op.msg.data}"
@@ -154,6 +158,7 @@ def _new_cast(builder: FoldingBuilder, value: SSAValue, type_: Attribute) -> SSA
 
 
 def _pass_as(use: Operand, type_: Attribute, rewriter: PatternRewriter) -> None:
+    """Casts one operand to this type, just before its op."""
     builder = FoldingBuilder.before(use.op, rewriter)
     set_operand(use, _cast(builder, use.value, type_), rewriter)
 
@@ -205,14 +210,17 @@ def _refine_results(
 
 
 class _Refiner:
-    """Finds all the new types of one function first, since changes outdate sizes."""
+    """
+    Makes the constant sizes of one function's tensors static. It finds all the new
+    types before it changes any, since a change outdates the analysis of sizes.
+    """
 
     def __init__(self, function: FuncOp, rewriter: PatternRewriter) -> None:
         self._function, self._rewriter = function, rewriter
         self._sizes = SymbolicSizes(Numbering(function)).with_assertions()
 
     def _type_at(self, value: SSAValue, op: Operation) -> Attribute:
-        """The value's type, with each size that is a constant when the op runs."""
+        """Returns the value's type, with each size that is constant at `op` static."""
         if not isa(value.type, TensorType) or is_static(value.type):
             return value.type
         sizes, position = self._sizes, self._sizes.numbering.start[op]
@@ -247,6 +255,10 @@ class _Refiner:
                 self._rewriter.replace(cast, (), [source])
 
     def _refine_slots(self, op: Operation, results: Sequence[Attribute]) -> None:
+        """
+        Retypes the results of a loop or a branch, each with its *slot*: the inits,
+        yields and block arguments that must have the same type.
+        """
         (successor,) = region_successors(op)
         for index, type_ in enumerate(results):
             slot = successor.slot(index)
@@ -272,6 +284,7 @@ class _Refiner:
     def _refine_op(
         self, op: Operation, inputs: Sequence[Attribute], results: Sequence[Attribute]
     ) -> None:
+        """Replaces the op by a copy with these types, unless that would be invalid."""
         builder = FoldingBuilder.before(op, self._rewriter)
         operands = list(map(_narrowest, op.operands))
         if anchor_of(op) is op and not isinstance(op, tensor.CastOp | tensor.DimOp):
@@ -299,10 +312,12 @@ class _Refiner:
 
 
 def _has_slots(op: Operation) -> bool:
+    """Whether the op is a loop or a branch, whose regions yield its results."""
     return isinstance(op, scf.ForOp | scf.IfOp | scf.IndexSwitchOp)
 
 
 def _folded(indices: Sequence[Index]) -> list[Index]:
+    """Replaces each value that is a constant, and not negative, by its number."""
     constants = (i if isinstance(i, int) else constant_of(i) for i in indices)
     pairs = zip(indices, constants, strict=True)
     return [old if new is None or new < 0 else new for old, new in pairs]
@@ -311,7 +326,7 @@ def _folded(indices: Sequence[Index]) -> list[Index]:
 def _rebuilt(
     op: Operation, operands: Sequence[SSAValue], results: Sequence[Attribute]
 ) -> Operation:
-    """A copy of the op with new types, which lists its constant sizes as static."""
+    """Returns a copy of the op with new types, and its constant sizes made static."""
     properties, regions = dict(op.properties), [region.clone() for region in op.regions]
     lists: dict[str, Sequence[Index]] = {}
     if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):

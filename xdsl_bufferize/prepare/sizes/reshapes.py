@@ -1,7 +1,9 @@
 """
-A `tensor.reshape` as dimensions that are joined and then split, which later passes can
-see through. From `batch x length x 768` to `batch * length x 3 x 256`, the first two
-dimensions are joined, and the last is split.
+Rewrites a `tensor.reshape` as a `collapse_shape` and an `expand_shape`, which later
+passes can see through.
+
+From `batch x length x 768` to `batch * length x 3 x 256`, the first two dimensions are
+joined, and the last is split.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,7 +33,12 @@ from xdsl_bufferize.value_types.slices import Index
 def _common_groups(
     source: Sequence[Linear], result: Sequence[Linear]
 ) -> tuple[list[range], list[range]] | None:
-    """The finest runs of dimensions on both sides that have as many elements."""
+    """
+    Cuts both shapes into the shortest runs of dimensions that have equal products.
+
+    For `a x b x 6` and `a * b x 2 x 3`, the runs are [0, 1], [2] and [0], [1, 2].
+    Returns None unless the shapes are known to have the same number of elements.
+    """
     left = list(accumulate(source, Linear.times))
     right = list(accumulate(result, Linear.times))
     if not left or not right or left[-1] != right[-1] or left[-1] == ZERO:
@@ -49,6 +56,7 @@ def _common_groups(
 
 
 def _joined(shape: Sequence[int | None], groups: Sequence[range]) -> list[int]:
+    """Returns the shape in which each group of dimensions has become one."""
     sizes = ([shape[axis] for axis in group] for group in groups)
     return dimensions(reduce(times, each) for each in sizes)
 
@@ -59,7 +67,10 @@ def as_regrouping(
     builder_for: Callable[[Linear], FormBuilder],
     rewriter: PatternRewriter,
 ) -> Callable[[], None] | None:
-    """Gives the change to make, if both sides are known to have as many elements."""
+    """
+    Returns a change that replaces the reshape, or None unless both sides are known to
+    have as many elements. The ops that compute the new sizes are inserted at once.
+    """
     type_, position = op.result.type, sizes.numbering.start[op]
     if not (is_ranked(op.source.type) and isa(type_, TensorType)):
         return None
@@ -90,7 +101,7 @@ def as_regrouping(
 
 
 def restored_by(op: Operation, sizes: SymbolicSizes) -> SSAValue | None:
-    """The tensor that an earlier op has joined or split, if this op undoes that."""
+    """Returns the tensor that an earlier op joined or split, if this op undoes that."""
     kinds = {tensor.CollapseShapeOp, tensor.ExpandShapeOp}
     if type(op) not in kinds or {type(op), type(op.operands[0].owner)} != kinds:
         return None

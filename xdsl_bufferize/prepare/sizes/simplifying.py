@@ -76,9 +76,10 @@ def _is_worth_a_look(op: Operation) -> bool:
 
 class _Simplifier:
     """
-    It walks forward, and learns from each assertion as it meets it. New ops are
-    inserted at once, but old ones change only at the end, since the analysis still
-    reads them.
+    Walks forward through a function, and learns from each assertion as it meets it.
+
+    New ops are inserted at once, but old ones change only at the end, since the
+    analysis still reads them.
     """
 
     def __init__(self, function: FuncOp, motion: Motion, rewriter: PatternRewriter):
@@ -135,13 +136,20 @@ class _Simplifier:
         return self._sizes.known_at(form) <= self._start[self._entry]
 
     def _builder_for(self, op: Operation, form: Linear) -> FormBuilder:
-        """A builder that computes the form as early as it can, for use by this op."""
+        """
+        Returns a builder for a form that this op needs: at the top of the function if
+        the form is known there, and otherwise just before the op.
+        """
         if self._is_known_at_top(form):
             return self._at_top
         builder = builder_before(op, self._rewriter)
         return FormBuilder(self._sizes, builder, self._start[anchor_of(op)])
 
     def _visit_integer(self, op: Operation) -> None:
+        """
+        Replaces an integer that follows from the arguments' sizes by one computed at
+        the top, and a `tensor.dim` by the computation of that size.
+        """
         sizes, result = self._sizes, op.results[0]
         if type(op) is arith.ConstantOp:
             return
@@ -157,12 +165,18 @@ class _Simplifier:
             self._replacements[result] = builder.value(form, result.type)
 
     def _may_check_at_top(self, op: Operation, *forms: Linear) -> bool:
-        """An earlier failure must not keep the program from printing or storing."""
+        """
+        Whether the op's check of these forms can move to the top of the function.
+
+        It must run on every call, and follow no side effect: failing earlier would keep
+        the program from printing or storing what it did before.
+        """
         if op.parent is not self._entry or self._has_passed_effect:
             return False
         return all(map(self._is_known_at_top, forms))
 
     def _visit_assertion(self, op: cf.AssertOp) -> None:
+        """Erases an assertion that always holds, and moves another up if it can."""
         sizes, position = self._sizes, self._start[op]
         condition = sizes.at(sizes.of(op.arg), position)
         if sizes.bounds(position).interval(condition).low == 1:
@@ -178,7 +192,8 @@ class _Simplifier:
 
     def _require_equal(self, op: Operation, a: Linear, b: Linear) -> None:
         """
-        What an op demands of its sizes is said once, and then holds for later ops.
+        Asserts at the top that two sizes which the op needs to be equal are so, if that
+        is possible. Later ops can then treat them as one size.
         """
         a, b = (
             self._sizes.at(form, self._sizes.numbering.end[op] + 1) for form in (a, b)

@@ -45,6 +45,7 @@ def unbounded(
 
 
 def _remedy(function: FuncOp, argument: BlockArgument, axes: set[int | None]) -> str:
+    """Words how to bound these axes of an argument. None stands for an integer."""
     label = argument_label(function, argument.index)
     word = f"{function.sym_name.data}:{argument.index}:"
     if None in axes:
@@ -75,7 +76,10 @@ class _Causes:
     def of(
         self, value: SSAValue, axis: int | None, op: Operation
     ) -> Iterator[tuple[FuncOp, BlockArgument, int | None]]:
-        """With no axis, it follows an integer, or all the sizes of a shaped value."""
+        """
+        Yields each argument and axis that leaves a size of the value unbounded at `op`.
+        With no `axis`, it follows an integer, or all the sizes of a shaped value.
+        """
         function = op.parent_op()
         while function is not None and not isinstance(function, FuncOp):
             function = function.parent_op()
@@ -98,6 +102,10 @@ class _Causes:
     def _behind(
         self, function: FuncOp, value: SSAValue, axis: int | None
     ) -> Iterator[tuple[FuncOp, BlockArgument, int | None]]:
+        """
+        Follows a cause across calls: from a call's result to its operands, and from a
+        private function's argument to its callers.
+        """
         if isinstance(call := value.owner, CallOp):
             for operand in call.operands:
                 yield from self.of(operand, None, call)
