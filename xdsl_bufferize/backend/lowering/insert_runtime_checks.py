@@ -33,6 +33,7 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     is_in_frame,
     item_bytes,
 )
+from xdsl_bufferize.backend.lowering.proven_checks import EraseProvenChecks
 from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
 from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
@@ -443,7 +444,8 @@ class InsertRuntimeChecksPass(SizedPass):
     Puts a `cf.assert` before each op that could otherwise touch memory outside its
     buffers or trap: indices, slices, casts, reshapes, sizes, divisions and loop steps.
     A linalg op or a copy is checked once, not at each element. Recursion and stack
-    buffers are checked against the room on the stack.
+    buffers are checked against the room on the stack. Checks of open sizes that
+    cannot fail are left out.
 
         %x = memref.load %m[%i] : memref<4xf32>
 
@@ -470,3 +472,5 @@ class InsertRuntimeChecksPass(SizedPass):
         )
         rewrite_once(module, pattern, inner_first=True)
         runtime.declare_runtime(module)
+        if self.index_bits == 64:
+            EraseProvenChecks().apply(module)

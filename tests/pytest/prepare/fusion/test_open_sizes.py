@@ -160,6 +160,19 @@ def test_sizes_that_disagree_are_still_refused(body):
         f(rows(3), rows(5), 1)
 
 
+def test_only_checks_that_can_fail_are_kept():
+    text = f"""func.func @f(%a: {T}, %b: {T}) -> {T} {{
+      %s = arith.addi %a, %b : {T}
+      %t = arith.muli %s, %b : {T}
+      %r = arith.subi %t, %b : {T}
+      return %r : {T}
+    }}"""
+    checked = str(transform(text, "bufferize,insert-runtime-checks"))
+    assert checked.count("do not fit") == 1
+    with pytest.raises(ValueError, match="do not fit"):
+        jit(text, fuse=False).f(rows(3), rows(2))
+
+
 HEAD = f"""%fineN = tensor.expand_shape %x [[0], [1, 2]] output_shape [%n, 2, 2] : {T} into {FINE}
     %eN = tensor.empty(%n) : {FINE}
     %tN = linalg.transpose ins(%fineN : {FINE}) outs(%eN : {FINE}) permutation = [0, 2, 1]
