@@ -10,6 +10,7 @@ from xdsl_bufferize.manage.planning.limits import (
     MemoryLimitError,
     read_limits,
 )
+from xdsl_bufferize.prepare.sizes.bounds import BoundArguments
 from xdsl_bufferize.prepare.tiling.lowering_peaks import LowerPeaks
 from xdsl_bufferize.transforms.convert_elementwise_to_linalg import (
     ConvertElementwiseToLinalgPass,
@@ -56,6 +57,7 @@ class TileForMemoryPass(CheckedPass):
         # `bufferize` has this pass as a step, so it cannot be imported any earlier.
         from xdsl_bufferize.transforms.bufferize import BufferizePass
 
+        BoundArguments().apply(module)
         steps = BufferizePass(
             fuse=True,
             arena=self.arena,

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from xdsl.dialects import cf, func, memref
+from xdsl.dialects import arith, cf, func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
@@ -36,6 +36,7 @@ from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.linear import Linear
 from xdsl_bufferize.value_types.shaped import element_of, is_ranked, shape_of, times
 
+_PARTS_OF_A_CHECK = (arith.CmpiOp, arith.ConstantOp, cf.AssertOp, memref.DimOp)
 _NEVER = 1 << 62
 _SMALL_BYTES = 1 << 20
 """A buffer of up to this size may be allocated on a path that never uses it."""
@@ -216,6 +217,12 @@ class Lifetimes:
         """
         if not is_ranked(value.type):
             return None
+        if type(op) is func.CallOp:
+            # The bounds of a call's results are asserted just after it.
+            while (after := op.next_op) is not None:
+                op = after
+                if not isinstance(op, _PARTS_OF_A_CHECK):
+                    break
         bound = self.sizes.bounds(self.flow.start.get(op, 0)).bound
         axes = (axis for axis, size in enumerate(shape_of(value.type)) if size is None)
         sizes = (self.sizes.size(value, axis) for axis in axes)

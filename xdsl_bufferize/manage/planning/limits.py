@@ -151,10 +151,3 @@ def plan_within(
     raise MemoryLimitError(
         excess.function, space, limits[space], excess.needed, excess.live
     )
-
-
-def unbounded(op: Operation, option: str) -> BufferizationError:
-    """Makes the error for an allocation whose size `option` needs a bound on."""
-    message = f"{option} needs a static bound on the size of this {op.results[0].type}"
-    remedy = "give it a static shape, or bound its sizes with affine.min or arith.minsi"
-    return BufferizationError(op, message, [(op, remedy)])

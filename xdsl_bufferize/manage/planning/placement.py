@@ -35,7 +35,6 @@ from xdsl_bufferize.manage.planning.limits import (
     pack_within,
     raise_greatest,
     space_name,
-    unbounded,
 )
 from xdsl_bufferize.manage.planning.open_arenas import pack_open
 from xdsl_bufferize.manage.planning.placed_buffers import (
@@ -43,6 +42,7 @@ from xdsl_bufferize.manage.planning.placed_buffers import (
     guessed_bytes,
     placed_buffer,
 )
+from xdsl_bufferize.prepare.sizes.unbounded import unbounded
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.spans import Span, peak, profile
 from xdsl_bufferize.value_types.shaped import has_identity_layout, is_buffer
@@ -214,10 +214,7 @@ def _unplaced_spans(
     for op, value in _copied_results(lifetimes.aliases):
         if _space_of(value) == space:
             if (size := lifetimes.max_bytes(value, op)) is None:
-                message = (
-                    f"memory-limit needs a static bound on the result {value.type}"
-                )
-                raise BufferizationError(op, message)
+                raise unbounded(op, "memory-limit", value)
             yield op, Span(flow.start[op], flow.start[op], size)
 
 

@@ -103,6 +103,15 @@ def test_jit_plans_a_limit_for_the_bound():
         f(numbers(1, 5))
 
 
+def test_a_limit_holds_through_calls_and_names_what_is_unbounded():
+    module = transform(CALLING, "bufferize{memory-limit=1024 bounds=0:6x4}")
+    run = interpret(module, "f", [numbers(6, 4)])
+    expect(CALLING, numbers(6, 4), run.results)
+    assert run.counts.peak_bytes <= 1024
+    with pytest.raises(BufferizationError, match=r"memory-limit needs(.|\n)*f:0:NxN"):
+        transform(CALLING, "bufferize{memory-limit=1024}")
+
+
 SPLAT = f"""func.func @f(%n: index) -> {OUT} {{
   %k = arith.constant 7 : i32
   %c2 = arith.constant 2 : index
