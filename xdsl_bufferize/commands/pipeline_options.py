@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from xdsl_bufferize.commands import CommandError
 from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE, Pipeline, load_pipeline
+from xdsl_bufferize.utils.options import OptionError
 
 
 def add_pipeline_options(parser: argparse.ArgumentParser, default: str) -> None:
@@ -44,14 +45,17 @@ def chosen_pipeline(args: argparse.Namespace, default: str) -> Pipeline:
     if not any(isinstance(step, BufferizePass) for step in passes):
         flag = next(flag for flag, words in given.items() if words)
         raise CommandError(f"error: {flag} needs `bufferize` in the pipeline")
-    return [
-        replace(
-            step,
-            memory_limit=(*as_words(step.memory_limit), *args.memory_limit) or None,
-            bounds=(*step.bounds, *args.bound),
-            shapes=(*step.shapes, *args.shape),
-        )
-        if isinstance(step, BufferizePass)
-        else step
-        for step in passes
-    ]
+    try:
+        return [
+            replace(
+                step,
+                memory_limit=(*as_words(step.memory_limit), *args.memory_limit) or None,
+                bounds=(*step.bounds, *args.bound),
+                shapes=(*step.shapes, *args.shape),
+            )
+            if isinstance(step, BufferizePass)
+            else step
+            for step in passes
+        ]
+    except OptionError as error:
+        raise CommandError(f"error: {error}") from None

@@ -382,13 +382,17 @@ class _Writer:
         return self.generic(LOOPS, [(self.empty(shape), LOOPS)], body)
 
     def flattened(self, x):
-        """An elementwise op on joined dimensions, between two on split ones."""
+        """An elementwise op on joined dimensions, between ops on split ones, or a sum."""
         flat, loops = self.joined(self.pointwise(x)), LOOPS[:2]
         body = "%i = linalg.index 0 : index\n" + self.from_index("%i", "%k")
         body += self.op(self.add, "%e0", "%e1", "%s") + self.op(self.add, "%s", "%k")
         operands = [flat, self.joined(x), self.empty(flat.shape)]
         y = self.generic(loops, [(each, loops) for each in operands], body)
-        return self.pointwise(self.split(y, x.shape))
+        if self.random.randrange(2):
+            return self.pointwise(self.split(y, x.shape))
+        sums = self.zeros(flat.shape[1:]), loops[1:]
+        body = self.op(self.add, "%e1", "%e0")
+        self.results.append(self.generic(loops, [(y, loops), sums], body))
 
     def heads(self, x):
         """A concatenation of parts that are reshaped after they are computed."""

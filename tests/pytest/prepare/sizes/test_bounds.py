@@ -247,3 +247,6 @@ def test_the_commands_take_bounds_and_shapes(options, tmp_path, capfd):
     assert main(["run", *options, str(path)]) == 0
     assert capfd.readouterr().out == "4\n"
     assert main(["run", *options[:-1], "0:2x2", str(path)]) == 1
+    capfd.readouterr()
+    assert main(["run", *options[:-1], "2", str(path)]) == 1
+    assert capfd.readouterr().err.startswith("error: ")
