@@ -58,7 +58,11 @@ PASSES = {
         "tile-for-memory",
     ),
     "backend": ("lower-to-loops",),
-    "backend.lowering": ("check-narrow-indices", "insert-runtime-checks"),
+    "backend.lowering": (
+        "check-narrow-indices",
+        "insert-runtime-checks",
+        "merge-size-arithmetic",
+    ),
     "backend.lowering.control": (
         "expand-composite-ops",
         "guard-overlapping-ops",

@@ -51,6 +51,9 @@ from xdsl_bufferize.backend.lowering.memrefs.lower_memrefs_to_pointers import (
 from xdsl_bufferize.backend.lowering.memrefs.lower_unranked_memrefs import (
     LowerUnrankedMemrefsPass,
 )
+from xdsl_bufferize.backend.lowering.merge_size_arithmetic import (
+    MergeSizeArithmeticPass,
+)
 from xdsl_bufferize.backend.lowering.numbers.emulate_narrow_floats import (
     EmulateNarrowFloatsPass,
 )
@@ -127,6 +130,7 @@ class LowerToLlvmPass(Lowering, VectorPass, SizedPass):
             else OutlineScalarKernelsPass(index_bits=bits),
             # The ops that have not become kernels become plain loops.
             LowerLinalgToLoopsPass(),
+            MergeSizeArithmeticPass() if has_vectors else None,
             LowerMemrefsToPointersPass(index_bits=bits),
             LowerComplexToRealsPass(),
             EmulateNarrowFloatsPass(),
