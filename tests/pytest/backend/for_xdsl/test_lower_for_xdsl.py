@@ -109,6 +109,19 @@ KERNELS = {
         + f"%r = tensor.splat %l#1 : {T}\n",
         np.full((8, 8), fibonacci(*A[0, :2], 5)),
     ),
+    "an inner loop that reads the outer scalar": (
+        f"%u = tensor.extract %a[%c0, %c0] : {T}\n"
+        + loop(
+            2,
+            1,
+            [("x", "u", "f64")],
+            "%zero = arith.constant 0.0 : f64\n"
+            "%n = scf.for %j = %c0 to %c5 step %c1 iter_args(%s = %zero) -> (f64) {\n"
+            "%t = arith.addf %s, %x : f64\nscf.yield %t : f64\n}\nscf.yield %n",
+        ).replace("%l:1", "%l")
+        + f"%r = tensor.splat %l : {T}\n",
+        np.full((8, 8), 25 * A[0, 0]),
+    ),
 }
 SNITCH = ("chain", "matmul", "into an argument", "rotation")
 
