@@ -8,7 +8,7 @@ source's size`, and for one of `tensor.collapse_shape` the product of its group.
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects import bufferization, memref, scf, tensor
+from xdsl.dialects import arith, bufferization, memref, scf, tensor
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.dialects.memref import ReshapeOp
@@ -128,11 +128,13 @@ def shape_origins(value: SSAValue) -> list[SSAValue]:
     Returns the values whose shapes a result of a branch or of an `scf.for`, or an
     iter_arg, may have. It has the shape of one of them.
 
-    For an `scf.if` these are the two yielded values. For an iter_arg that keeps its
-    shape it is the init, and for two that swap it is both inits. The list is empty if a
-    loop may change the shape.
+    For an `scf.if` or a select these are the two choices. For an iter_arg that keeps
+    its shape it is the init, and for two that swap it is both inits. The list is empty
+    if a loop may change the shape.
     """
     slot, op = slot_of(value), defining_op(value)
+    if isinstance(op, arith.SelectOp):
+        return [op.lhs, op.rhs]
     if slot is None or not isinstance(op, scf.ForOp):
         is_branch = isinstance(op, scf.IfOp) and isinstance(value, OpResult)
         return slot.sent if slot and is_branch else []

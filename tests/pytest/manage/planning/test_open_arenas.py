@@ -92,7 +92,8 @@ def test_an_assertion_bounds_only_what_follows_it():
         transform(text, "bufferize{static-memory}")
 
 
-def test_a_loop_that_yields_a_new_tensor_of_its_first_size_keeps_the_bound():
+@pytest.mark.parametrize("options", ["memory-limit=256", "static-memory"])
+def test_a_loop_that_yields_a_new_tensor_of_its_first_size_keeps_the_bound(options):
     text = """func.func @f(%x: tensor<?xi32> {bufferization.writable = false}, %m: index) -> tensor<?xi32> {
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
@@ -108,7 +109,5 @@ def test_a_loop_that_yields_a_new_tensor_of_its_first_size_keeps_the_bound():
       %s = arith.muli %r, %x : tensor<?xi32>
       return %s : tensor<?xi32>
     }"""
-    done = interpret(
-        transform(text, "bufferize{memory-limit=256}"), "f", [[1, 2, 3], 2]
-    )
+    done = interpret(transform(text, f"bufferize{{{options}}}"), "f", [[1, 2, 3], 2])
     assert list(done.results[0].data) == [3, 12, 27]
