@@ -150,6 +150,8 @@ class Translation(ABC, Generic[V]):
         Return the attributes of the `count` new arguments, or results.
 
         A value whose type has not changed keeps its attributes. All others get none.
+        The list is cut or padded to `count`, since a subclass's `signature` may turn
+        results into extra arguments.
         """
         kept, none = list[DictionaryAttr](), DictionaryAttr({})
         for attributes, type_ in zip(given, types, strict=True):

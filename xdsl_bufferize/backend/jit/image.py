@@ -31,6 +31,10 @@ class Image:
     entries: Mapping[str, Sequence[str]]
     """Maps each callable function to its entry's symbol and its source position."""
     is_from_first_release: bool = False
+    """
+    Whether the code comes from a file of release 0.1.0 whose program lacks the data of
+    a constant. It cannot be compiled again, so it is saved with its old fingerprint.
+    """
 
 
 def _refuse_unresolved(module: ModuleOp) -> None:

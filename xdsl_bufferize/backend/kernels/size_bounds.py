@@ -41,6 +41,7 @@ def loop_bounds(module: ModuleOp) -> dict[Operation, list[int | None]]:
                 continue
             sizes = sizes or SymbolicSizes(Numbering(function))
             forms = (sizes.size(*each[0]) for each in view.loop_dimensions())
+            # Position 0 comes before every assertion, so no bound relies on one.
             found[op] = [sizes.bounds(0).bound(form) for form in forms]
     return found
 

@@ -19,7 +19,12 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError, place
 
 
 def assembly_of(ctx: Context, module: ModuleOp, checks: bool = False) -> str:
-    """Return the module's assembly. The module cannot be used afterwards."""
+    """
+    Return the module's assembly. The module cannot be used afterwards.
+
+    `checks` adds runtime checks. Without it, a module for a target that has no
+    allocator stops at a failure with a trap instruction, and calls no handler.
+    """
     if runtime.NO_HEAP in module.attributes and not checks:
         module.attributes[runtime.TRAPS] = UnitAttr()
     LowerToRiscvPass(checks=checks).run(ctx, module)

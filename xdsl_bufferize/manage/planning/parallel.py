@@ -51,7 +51,13 @@ def constant_ranges(loop: Operation | None) -> list[range] | None:
 
 
 def worth_slicing(placement: Placement) -> Iterator[Allocation]:
-    """Yields the allocations in `scf.forall` that are small even for all iterations."""
+    """
+    Yields the allocations in `scf.forall` that are small even for all iterations.
+
+    The loop needs constant bounds, and each buffer in the allocation must have a fixed
+    size and be allowed in an arena. Slicing 64 bytes for 4 iterations adds 3 * 64
+    bytes. All allocations of one loop share one budget for such added bytes.
+    """
     budget = max(_FEW_BYTES, placement.peak * _SHARE_OF_PEAK)
     spent: dict[Operation, int] = {}
     for allocation in placement.allocations:
