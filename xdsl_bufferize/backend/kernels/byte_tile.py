@@ -148,7 +148,13 @@ class ByteTile(Tile):
     def _quads_of_b(
         self, builder: KernelBuilder, runs: Values, k: Loop, column_stride: Index
     ) -> SSAValue:
-        """Loads one quad for each lane of a vector."""
+        """
+        Loads one quad for each lane of a vector.
+
+        A *run* is a group of neighbouring columns, and `runs` has the address in B at
+        which each of the vector's runs starts. `column_stride` is the number of bytes
+        between two columns. The field of that name is the same, if it is a constant.
+        """
         if self.column_stride != 1:
             lanes = self.lane_addresses(builder, runs, column_stride)
             return from_lanes(builder, [_load_quad(builder, at) for at in lanes])
@@ -167,6 +173,15 @@ class ByteTile(Tile):
     def sum_along(
         self, builder: KernelBuilder, k: Loop, sums: Values, factors: Factors
     ) -> Values:
+        """
+        Emits the innermost loop of k, and returns the tile's new sums.
+
+        If the tile `transposes`, a first loop loads four quads from each column of B at
+        once, and transposes them into four vectors. A second loop takes what is left,
+        one quad at a time. For 22 values of k, the first loop takes 0 to 15. The second
+        takes 16 to 19, and then 18 to 21 with 18 and 19 masked. Unless the tile
+        `has_rest`, k is known to divide evenly, so one loop does all and masks nothing.
+        """
         stride = factors.column_stride
 
         def one_quad(point: list[Index], sums: Values) -> Values:
@@ -209,6 +224,13 @@ class ByteTile(Tile):
         k: Sequence[Loop],
         zero_points: Values,
     ) -> None:
+        """
+        Adds the terms of one block of k to the vectors of C that lie at `places`.
+
+        The sums start at 0, with an extra row and an extra vector of columns where the
+        zero points need them. Those extra sums, times the zero points, are subtracted
+        from the others as in the formula at the top, and the rest is added to C.
+        """
         height = self.rows + (1 if self.has_zero_point[0] else 0)
         width = self.vectors + (1 if self.has_zero_point[1] else 0)
         zeros = [self._splat(builder, 0)] * (height * width)

@@ -136,6 +136,7 @@ class _Function(OneToOne):
         """
         name, results = op.callee.string_value(), self.all_types(op.result_types)
         if runtime.PARALLEL in op.attributes and self.llvm_builder.symbols.hosted:
+            # The call goes to a wrapper that splits the callee's range among threads.
             inputs = [operand.type for operand in operands]
             return self.llvm_builder.call(
                 sharing(self.llvm_builder, inner_name(name), inputs), operands
@@ -152,6 +153,8 @@ class _Function(OneToOne):
         if name in runtime.COMPARE_EXCHANGE.values():
             return [libc.compare_exchange(self.llvm_builder, operands)]
         if name == runtime.ALLOC and self.module.uses_c_heap:
+            # C may free this block, so it comes from the C library. `__xb_adopt` then
+            # enters it among the blocks that the runtime keeps track of.
             start = libc.allocate(
                 self.llvm_builder, operands[0], operands[1], place(op)
             )
@@ -285,7 +288,13 @@ class ConvertToLLVM(RewritePattern):
         self.exported = exported
 
     def function(self, op: func.FuncOp) -> list[Operation]:
-        """Return the lowered function, with the C wrappers that it needs."""
+        """
+        Return the lowered function, with the C wrappers that it needs.
+
+        An exported `@f` gets the wrappers `f` and `_mlir_ciface_f`, but an entry on
+        plain pointers, which `C_NAME` marks, gets only the first. A declaration becomes
+        a function that calls C. It is dropped if it is the runtime's, or never called.
+        """
         name = op.sym_name.data
         if not op.body.blocks:
             if name in runtime.SIGNATURES or name not in self.called:

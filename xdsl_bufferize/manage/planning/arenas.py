@@ -49,7 +49,14 @@ _ROUNDS = 3
 def plan_memory(
     module: ModuleOp, arena: bool, limits: Mapping[str, int], rewriter: PatternRewriter
 ) -> None:
-    """Runs all of `plan-memory` on a module. `limits` has the bytes of each space."""
+    """
+    Runs all of `plan-memory` on a module. `limits` has the bytes of each space.
+
+    A *guard* is a block that may not run, such as a branch or the body of a loop that
+    may be empty. Placing never moves a large buffer out of one. If that keeps a buffer
+    in a loop, it is hoisted in a way that takes memory only if the guard runs, and all
+    buffers are placed again. A size is *open* if it is known only at run time.
+    """
     if limits:
         reserve_workspaces(module, rewriter)
     forward_buffer_results(module, rewriter)

@@ -58,6 +58,7 @@ def _holds_bytes(value: SSAValue, may_subtract: bool) -> bool:
 
 def _widens_weights(nest: Nest) -> bool:
     """Whether the op only converts a narrow constant or argument to `f32`."""
+    # The body must have one op besides constants, and read only the first operand.
     if len(nest.work) != 1 or nest.operands != [0] or not nest.view.inputs:
         return False
     op, source = nest.work[0], nest.view.inputs[0]
@@ -96,7 +97,14 @@ def _scales_weights_read_once(reader: Contraction, nest: Nest) -> bool:
 
 
 def may_absorb(reader: Contraction, nest: Nest) -> bool:
-    """Whether the contraction can run the op on each element as it reads it."""
+    """
+    Whether the contraction can run the op of `nest` on each element as it reads it.
+
+    A sum of `f32` absorbs the widening of narrow weights, or their scaling if it reads
+    each only once. Any other sum absorbs only steps that widen bytes or subtract a zero
+    point. All its factors must come from bytes in that way, and its own body may do no
+    more to them than extend their signs.
+    """
     if not reader.has_tiled_kernel:
         return False
     if reader.sum_type == f32:

@@ -181,6 +181,8 @@ class _Padded(OneToMany):
             case UnrealizedConversionCastOp() if op.result_types == (
                 padded_type(op.operands[0].type),
             ):
+                # The printing functions of `runner_utils.py` use this cast to ask for
+                # the padded memref itself.
                 return [self.buffer(op.operands[0])]
             case ub.PoisonOp():
                 buffer = op.create(
