@@ -8,6 +8,12 @@ An addition of two vectors becomes:
         for task in range(begin, end):
             for i in the task's block:
                 c[i] = a[i] + b[i]
+
+The innermost loop may be cut up in two ways, so that more of it vectorizes. *Stages*
+are parts of the body. Each gets its own loop over a chunk of iterations, and passes
+values on in buffers: `sum += exp(x[i])` computes a chunk of `exp`, and then adds it up.
+*Borders* are the iterations at which a test of the loop's index changes its outcome, as
+in a fused pad. Each *stretch* between them gets a loop without that test.
 """
 
 import itertools
@@ -444,7 +450,12 @@ def _checks_in(nest: LoopNest) -> list[cf.AssertOp]:
 
 
 def _stages(nest: LoopNest, plan: Schedule, borders: Borders | None) -> Stages | None:
-    """Splits the body into stages, if the innermost loop is long enough for that."""
+    """
+    Splits the body into stages, if the innermost loop is long enough for that.
+
+    Returns None if the loop is short, if it has unrolled reductions, or if the body
+    runs best in one piece.
+    """
     inner = plan.carried[-1] if plan.carried else plan.across
     if inner is None or plan.unrolled or guess_for_time(inner.size) < SHORTEST_CHUNK:
         return None

@@ -140,6 +140,8 @@ def _count_task_loops(loops: Sequence[Loop]) -> int:
 
 def _count_unrolled(nest: LoopNest, reductions: Sequence[Loop]) -> int:
     """Counts the innermost reductions that are short enough to unroll together."""
+    # Some bodies run best in stages, as several loops of which only some vectorize.
+    # Unrolling would rule that out.
     if stages_of(nest.body, (), is_ordered=False, rows=1, has_borders=True):
         return 0
     ops = sum(1 for _ in nest.body.walk()) + 3 * len(nest.operands)

@@ -61,10 +61,14 @@ class GuardedMove:
         """
         sizes = self._sizes = lifetimes.sizes
         start = self._start = lifetimes.flow.start[point]
+        # Positions number the function's ops in order. The buffer's size may be invalid
+        # until an assertion or a call has checked it, so it is not allocated earlier.
         if lifetimes.asserted_at(buffer) >= start:
             self._tests = None
             return
         for block in filter(is_guard, _blocks_between(buffer.op, point)):
+            # A form is a value as a linear expression. It can be computed at `point` if
+            # all of its unknowns exist by then.
             forms = list(map(sizes.of, _deciding_values(block)))
             if not forms or max(map(sizes.known_at, forms)) >= start:
                 self._tests = None

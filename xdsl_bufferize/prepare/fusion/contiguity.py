@@ -52,7 +52,13 @@ def _operand_axes(nest: Nest, number: int, point: Point) -> list[set[int]]:
 
 
 def _strided_reads(access: Access) -> set[int]:
-    """Returns the loops that stride through an access, or through its operands."""
+    """
+    Returns the loops that stride through an access, or through its operands.
+
+    An access without a source is read from memory: for `x[j, i]` this gives `j`. If a
+    fused op computes the element, the reads of that op count instead, but only one
+    level deep. A splat, a pad or a concatenation gives no loops.
+    """
     reads: list[Access] = []
     if access.source is None:
         reads.append(access)

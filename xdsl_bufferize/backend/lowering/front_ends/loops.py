@@ -119,7 +119,8 @@ def lower_scan(builder: ScalarBuilder, op: Scan) -> None:
     Emit the running totals of each row, and store the final total in `last`.
 
     The inclusive sums of [1, 2, 3] are [1, 3, 6]. An exclusive scan starts from the
-    value in `last`: from 10, it gives [10, 11, 13].
+    value in `last`: from 10, it gives [10, 11, 13]. `last` receives only a total that
+    the body has computed, so a row of fewer than two elements leaves it unchanged.
     """
     source, totals, last = op.operands
     require_equal(builder, builder.sizes(source), builder.sizes(totals))
