@@ -362,7 +362,13 @@ class PackedProduct:
                     builder.insert(ptr.StoreOp(place, value))
 
     def _multiply_strip(self, builder: KernelBuilder, arguments: Values) -> None:
-        """Emits a kernel that multiplies one tile's rows of A by the whole panel."""
+        """
+        Emits a kernel that multiplies one tile's rows of A by the whole panel.
+
+        A reader's `steps` convert a stored element to the type of the sums. If A has
+        any, `_widen_strip` has already applied them, and the rows are read from the
+        strip. Otherwise they are read from A itself, through the tables.
+        """
         scratch, a, c, row, columns, depth = arguments
         panel, ak = (part_of(builder, scratch, name) for name in ("panel", "ak"))
 
@@ -461,6 +467,10 @@ class PackedProduct:
         layout = self.element, self.vector_bits
 
         def product(builder: KernelBuilder, arguments: Values) -> None:
+            """
+            Emits the routine, for the rows from `top` to `bottom` and the columns from
+            `left` to `right`. `all_columns` and `whole_depth` are the sizes of n and k.
+            """
             scratch, a, b, c, top, bottom, left, right, all_columns, whole_depth = (
                 arguments
             )
@@ -509,6 +519,7 @@ class PackedProduct:
                     builder.invoke(mark_contiguous, *parts, columns, item)
                 with builder.loop(0, whole_depth, block_depth) as k:
                     depth = fill("k", "ak bk", k, whole_depth, block_depth, 1)
+                    # `items` has the bytes of an element of C, of A and of B.
                     for table, item in zip(
                         ("ak", "bk"), self.arithmetic.items[1:], strict=True
                     ):

@@ -71,6 +71,12 @@ class SpeedRules:
     ) -> str | None:
         """
         Returns a reason not to compute an element at `point` of a fused op, if any.
+
+        `recipe` describes the op that makes the element. `scope` is the part of the
+        fused op's body that would compute it, and `scope.runs` estimates how often that
+        part runs. A nest without `work` only rearranges elements, as a transpose or a
+        broadcast does. Folding one is refused if each element is read many times, and
+        the reader would lose the loop along which it vectorizes.
         """
         if scope.runs < MIN_TIMED_ELEMENTS:
             return None
