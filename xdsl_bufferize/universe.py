@@ -59,6 +59,7 @@ PASSES = {
     ),
     "backend": ("lower-to-loops",),
     "backend.lowering": (
+        "check-constant-writes",
         "check-narrow-indices",
         "insert-runtime-checks",
         "merge-size-arithmetic",

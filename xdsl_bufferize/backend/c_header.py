@@ -36,7 +36,15 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     item_bytes,
 )
 from xdsl_bufferize.ir.failures import Failure
-from xdsl_bufferize.ir.signature_marks import RESULT, SCRATCH, SIZES, marked, set_mark
+from xdsl_bufferize.ir.signature_marks import (
+    RESULT,
+    SCRATCH,
+    SIZES,
+    marked,
+    set_mark,
+    unsigned_arguments,
+    unsigned_results,
+)
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import (
     element_of,
@@ -50,10 +58,14 @@ _CONST = "bufferize.c_const"
 """Marks an argument that the function never writes."""
 
 
-def _c_type(type_: Attribute) -> str | None:
-    """Return C's name for a scalar type, or None if it has none."""
+def _c_type(type_: Attribute, was_unsigned: bool = False) -> str | None:
+    """
+    Return C's name for a scalar type, or None if it has none. `was_unsigned` is for a
+    type that a front end made signless.
+    """
     if isa(type_, IntegerType) and type_.bitwidth in (8, 16, 32, 64):
-        sign = "u" if type_.signedness.data is Signedness.UNSIGNED else ""
+        is_unsigned = was_unsigned or type_.signedness.data is Signedness.UNSIGNED
+        sign = "u" if is_unsigned else ""
         return f"{sign}int{type_.bitwidth}_t"
     names: dict[Attribute, str] = {
         IntegerType(1): "bool",
@@ -117,6 +129,7 @@ class _Argument:
     name: str
     type: Attribute
     is_read_only: bool
+    was_unsigned: bool
     alignment: int | None
     """This is set for scratch. Any other buffer is aligned as its elements are."""
 
@@ -124,6 +137,7 @@ class _Argument:
 def _arguments(function: func.FuncOp) -> Iterator[_Argument]:
     results, scratches = marked(function, RESULT), marked(function, SCRATCH)
     constants, sizes = marked(function, _CONST), marked(function, SIZES)
+    unsigned = unsigned_arguments(function)
     for n, type_ in enumerate(function.function_type.inputs):
         name = f"arg{n}"
         if n in results:
@@ -132,7 +146,7 @@ def _arguments(function: func.FuncOp) -> Iterator[_Argument]:
             name = f"result{sizes[n]}_sizes"
         elif n in scratches:
             name = f"scratch{list(scratches).index(n) or ''}"
-        yield _Argument(name, type_, n in constants, scratches.get(n))
+        yield _Argument(name, type_, n in constants, n in unsigned, scratches.get(n))
 
 
 def _declaration(function: func.FuncOp, c_name: str, index_bits: int) -> Sequence[str]:
@@ -141,10 +155,11 @@ def _declaration(function: func.FuncOp, c_name: str, index_bits: int) -> Sequenc
     for argument in _arguments(function):
         name, type_ = argument.name, argument.type
         if not is_buffer(type_):
-            parameters.append(f"{_c_type(type_)} {name}")
+            parameters.append(f"{_c_type(type_, argument.was_unsigned)} {name}")
             continue
         element, sizes = element_of(type_), Layout.of(function, type_).sizes
-        pointee = "void" if argument.alignment else _c_type(element) or "void"
+        named = _c_type(element, argument.was_unsigned)
+        pointee = "void" if argument.alignment else named or "void"
         const = "const " if argument.is_read_only else ""
         parameters.append(f"{const}{pointee} *{name}")
         parameters += (
@@ -164,7 +179,7 @@ def _declaration(function: func.FuncOp, c_name: str, index_bits: int) -> Sequenc
         alignment = argument.alignment or 1 << (natural - 1).bit_length()
         lines.append(f"#define {macro}_ALIGNMENT {alignment}")
     outputs = function.function_type.outputs.data
-    result = _c_type(outputs[0]) if outputs else "void"
+    result = _c_type(outputs[0], 0 in unsigned_results(function)) if outputs else "void"
     return [*lines, "", f"{result} {c_name}({', '.join(parameters) or 'void'});", ""]
 
 

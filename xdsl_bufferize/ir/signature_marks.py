@@ -1,6 +1,6 @@
 """The attributes that say what a function's arguments are for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -51,19 +51,30 @@ def unsigned_results(function: FuncOp) -> list[int]:
     """
     Return the indices of the signless results that were unsigned in the front end.
     """
+    return _unsigned(function.function_type.outputs, function.res_attrs or ())
+
+
+def unsigned_arguments(function: FuncOp) -> list[int]:
+    """Return the same for the arguments, of which some may stand for results."""
+    return _unsigned(function.function_type.inputs, function.arg_attrs or ())
+
+
+def _unsigned(types: Iterable[Attribute], rows: Iterable[DictionaryAttr]) -> list[int]:
     found: list[int] = []
-    results = zip(
-        function.function_type.outputs, function.res_attrs or (), strict=False
-    )
-    for index, (type_, attributes) in enumerate(results):
-        now, before = (
-            scalar_of(type_),
-            scalar_of(attributes.data.get(IREE_ENCODING, type_)),
-        )
+    for index, (type_, attributes) in enumerate(zip(types, rows, strict=False)):
+        now = scalar_of(type_)
+        before = scalar_of(attributes.data.get(IREE_ENCODING, type_))
         if isa(now, IntegerType) and now.bitwidth > 1 and now != before:
             if before == IntegerType(now.bitwidth, Signedness.UNSIGNED):
                 found.append(index)
     return found
+
+
+def inherit_encoding(function: FuncOp, index: int, result: int) -> None:
+    """Let the argument that takes a result's place keep the front end's type for it."""
+    rows = list(function.res_attrs or ())
+    if result < len(rows) and IREE_ENCODING in rows[result].data:
+        _set_attribute(function, index, IREE_ENCODING, rows[result].data[IREE_ENCODING])
 
 
 def argument_label(function: FuncOp, index: int) -> str:

@@ -127,3 +127,29 @@ def test_a_write_to_a_constant_is_caught_through_any_view(view, type_, at):
     }}""".replace("$V", f"memref<{type_}>")
     with pytest.raises(AssertionError, match="a constant global is written"):
         jit(text).f(77, 0)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "vector.store %v, %m[%i] : memref<2xi32>, vector<2xi32>",
+        "vector.transfer_write %v, %m[%i] : vector<2xi32>, memref<2xi32>",
+        "%r = memref.atomic_rmw addi %x, %m[%i] : (i32, memref<2xi32>) -> i32",
+        """%r = memref.generic_atomic_rmw %m[%i] : memref<2xi32> {
+          ^bb0(%old: i32):
+            memref.atomic_yield %x : i32
+        }""",
+    ],
+)
+def test_vectors_and_atomics_cannot_write_a_constant(write):
+    pytest.importorskip("llvmlite")
+    module = jit(f"""
+    memref.global "private" constant @fixed : memref<2xi32> = dense<[1, 2]>
+    func.func @f(%x: i32, %i: index) {{
+      %m = memref.get_global @fixed : memref<2xi32>
+      %v = vector.broadcast %x : i32 to vector<2xi32>
+      {write}
+      return
+    }}""")
+    with pytest.raises(AssertionError, match="a constant global is written"):
+        module.f(77, 0)

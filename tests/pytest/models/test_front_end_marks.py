@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from outcomes import executed, parse
 
-from xdsl_bufferize import jit
+from xdsl_bufferize import bufferize, jit
+from xdsl_bufferize.cli import main
 from xdsl_bufferize.interpreter import interpret
 
 pytest.importorskip("llvmlite")
@@ -23,6 +24,24 @@ def test_an_unsigned_result_comes_back_unsigned():
     for each in (module, pickle.loads(pickle.dumps(module))):
         results = each.main(np.uint8([100]), -1)
         assert [r.tolist() for r in results] == [[200], [-56], 2**32 - 1]
+
+
+@pytest.mark.parametrize("donation", ["", ", iree.abi.output = 0 : index"])
+def test_an_unsigned_result_stays_so_under_static_memory(donation, tmp_path):
+    text = f"""
+    func.func @main(%x: tensor<1xi8> {{iree.abi.encoding = tensor<1xui8>{donation}}})
+        -> (tensor<1xi8> {{iree.abi.encoding = tensor<1xui8>}}, tensor<1xi8>) {{
+      %r = arith.addi %x, %x : tensor<1xi8>
+      return %r, %r : tensor<1xi8>, tensor<1xi8>
+    }}"""
+    bufferize(module := parse(text), static_memory=True)
+    results = jit(module).main(np.int8([100]))
+    assert [r.tolist() for r in results] == [[200], [-56]]
+    (path := tmp_path / "in.mlir").write_text(text)
+    command = ["compile", str(path), "-p", "bufferize{static-memory}", "--name", "m"]
+    assert not main([*command, "-o", str(tmp_path / "m.h")])
+    header = (tmp_path / "m.h").read_text()
+    assert f"uint8_t *{'arg0' if donation else 'result0'}, int8_t *result1" in header
 
 
 def test_irees_name_for_a_donation_is_honoured():

@@ -47,6 +47,7 @@ from xdsl_bufferize.ir.signature_marks import (
     results_in_arguments,
     sizes_in_arguments,
     supplied,
+    unsigned_arguments,
     unsigned_results,
 )
 from xdsl_bufferize.manage.planning.limits import MemoryLimit
@@ -80,6 +81,8 @@ class _Signature:
     The positions of the results that were unsigned before the front end made them
     signless.
     """
+    unsigned_arguments: Sequence[int] = ()
+    """The same for the arguments, since `static-memory` turns results into those."""
 
     @staticmethod
     def of(function: func.FuncOp, donated: set[int]) -> "_Signature":
@@ -107,6 +110,7 @@ class _Signature:
             memrefs,
             next(foreign, None),
             unsigned_results(function),
+            unsigned_arguments(function),
         )
 
     def ports(self, function: func.FuncOp) -> tuple[list[Port], list[Port]]:
@@ -207,6 +211,8 @@ class CompiledFunction:
             results[index] = results[index].view(f"u{results[index].itemsize}")
         for index, at in self._in_arguments:
             result = arrays[at]
+            if at in signature.unsigned_arguments:
+                result = result.view(f"u{result.itemsize}")
             if index in self._sizes_in:
                 shape = arrays[self._sizes_in[index]]
                 result = result[: shape.prod()].reshape(shape)

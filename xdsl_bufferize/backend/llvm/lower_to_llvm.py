@@ -19,6 +19,9 @@ from xdsl_bufferize.backend.kernels.outline_scalar_kernels import (
 from xdsl_bufferize.backend.llvm.convert_branches_to_llvm import (
     ConvertBranchesToLlvmPass,
 )
+from xdsl_bufferize.backend.lowering.check_constant_writes import (
+    CheckConstantWritesPass,
+)
 from xdsl_bufferize.backend.lowering.check_narrow_indices import CheckNarrowIndicesPass
 from xdsl_bufferize.backend.lowering.control.expand_composite_ops import (
     ExpandCompositeOpsPass,
@@ -106,6 +109,8 @@ class LowerToLlvmPass(Lowering, VectorPass, SizedPass):
             ConvertBufferizationToMemrefPass(),
             # This comes early, so that later steps see every callee.
             LowerFunctionValuesPass(),
+            # Atomics and vector ops no longer show what they write once lowered.
+            CheckConstantWritesPass() if self.checks else None,
             LowerFrontEndOpsPass(),
             # A loop that has atomics stays on one thread, so they must still show.
             OutlineParallelLoopsPass() if self.hosted else None,

@@ -16,13 +16,15 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
-from xdsl_bufferize.analysis.memory_effects import memory_effects
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.backend.core.lowering_passes import SizedPass
 from xdsl_bufferize.backend.core.scalar_builder import (
     ScalarBuilder,
     known,
     width_of,
+)
+from xdsl_bufferize.backend.lowering.check_constant_writes import (
+    CheckConstantWritesPass,
 )
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     buffer_operands,
@@ -41,8 +43,7 @@ from xdsl_bufferize.driver.pattern_driver import rewrite_once
 from xdsl_bufferize.ir.build.folding_builder import Flag
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.failures import Failure
-from xdsl_bufferize.ir.queries import groups_of, has_buffers, slice_of
-from xdsl_bufferize.ir.views import viewed
+from xdsl_bufferize.ir.queries import groups_of, slice_of
 from xdsl_bufferize.value_types.affine_forms import form_in_loops
 from xdsl_bufferize.value_types.shaped import (
     all_sizes,
@@ -372,27 +373,6 @@ def _check(builder: ScalarBuilder, op: Operation, index_bits: int) -> None:
                 _check_structured(builder, op, view)
 
 
-def _check_constant_writes(
-    builder: ScalarBuilder, op: Operation, constants: set[str]
-) -> None:
-    """Assert that the op writes no element of a constant global, or of its views."""
-    if not has_buffers(op) or (effects := memory_effects(op)).unknown:
-        return
-    for buffer in effects.written:
-        base = buffer
-        while (source := viewed(base)) is not None:
-            base = source
-        maker = base.owner
-        if (
-            isinstance(maker, memref.GetGlobalOp)
-            and maker.name_.string_value() in constants
-        ):
-            empty = builder.any(
-                builder.compare("eq", n, 0) for n in builder.sizes(buffer)
-            )
-            builder.require(empty, Failure.ASSERTION, "a constant global is written")
-
-
 def _shrink_frame(function: func.FuncOp, rewriter: PatternRewriter) -> None:
     """Move to the heap the static stack buffers that exceed `FRAME_BYTES` in total."""
     room, entry = FRAME_BYTES, function.body.blocks[0]
@@ -417,8 +397,6 @@ class InsertRuntimeChecks(RewritePattern):
     """Checks each op, and checks the stack on entry to each recursive function."""
 
     recursive: set[func.FuncOp]
-    constants: set[str]
-    """The names of the module's constant globals."""
     index_bits: int
     has_heap: bool
 
@@ -426,8 +404,6 @@ class InsertRuntimeChecks(RewritePattern):
         if not isinstance(op, func.FuncOp):
             builder = ScalarBuilder.before(op, rewriter)
             _check(builder, op, self.index_bits)
-            if self.constants and not isinstance(op, memref.DeallocOp):
-                _check_constant_writes(builder, op, self.constants)
         elif entry := op.body.first_block:
             if self.has_heap:
                 _shrink_frame(op, rewriter)
@@ -459,14 +435,9 @@ class InsertRuntimeChecksPass(SizedPass):
     name = "insert-runtime-checks"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        constants = {
-            op.sym_name.data
-            for op in module.ops
-            if isinstance(op, memref.GlobalOp) and op.constant is not None
-        }
+        CheckConstantWritesPass().run(ctx, module)
         pattern = InsertRuntimeChecks(
             CallGraph(module).recursive,
-            constants,
             self.index_bits,
             has_heap=runtime.NO_HEAP not in module.attributes,
         )

@@ -12,7 +12,14 @@ from xdsl.utils.hints import isa
 from xdsl_bufferize.ir.calls import CallGraph, returns_of
 from xdsl_bufferize.ir.queries import is_private
 from xdsl_bufferize.ir.reasons import Reason
-from xdsl_bufferize.ir.signature_marks import HOLDS, RESULT, SIZES, marked, set_mark
+from xdsl_bufferize.ir.signature_marks import (
+    HOLDS,
+    RESULT,
+    SIZES,
+    inherit_encoding,
+    marked,
+    set_mark,
+)
 from xdsl_bufferize.manage.out_params import (
     OutParam,
     fill_out_param,
@@ -120,6 +127,8 @@ def add_argument(
         [*old.inputs, type_], old.outputs.data
     )
     set_mark(function, argument.index, mark, number)
+    if mark == RESULT:
+        inherit_encoding(function, argument.index, number)
     return argument
 
 
