@@ -100,6 +100,8 @@ PIPELINE_FOR = {
     "through": "bufferize",
     "free": "strided",
     "fuse": "fused",
+    # Under `bufferize`, `simplify-sizes` has already removed what this mutant trips on.
+    "fuse-dead-branch": "fuse-tensor-ops",
     "unregistered": "canonicalize",
 }
 
@@ -144,7 +146,7 @@ def main():
     for name in args.names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             usual = PIPELINE_FOR.get(name.partition("-")[0], "fully-dynamic")
-            pipeline = PIPELINES[args.pipeline or usual]
+            pipeline = PIPELINES[args.pipeline or PIPELINE_FOR.get(name, usual)]
             seed = pool.submit(
                 hunt, name, pipeline, range(args.seed, args.seed + args.count)
             ).result()
