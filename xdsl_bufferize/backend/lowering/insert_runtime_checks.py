@@ -24,7 +24,7 @@ from xdsl_bufferize.backend.core.scalar_builder import (
     width_of,
 )
 from xdsl_bufferize.backend.lowering.check_constant_writes import (
-    CheckConstantWritesPass,
+    check_constant_writes,
 )
 from xdsl_bufferize.backend.lowering.control.lower_linalg_to_loops import (
     buffer_operands,
@@ -435,7 +435,7 @@ class InsertRuntimeChecksPass(SizedPass):
     name = "insert-runtime-checks"
 
     def run(self, ctx: Context, module: ModuleOp) -> None:
-        CheckConstantWritesPass().run(ctx, module)
+        check_constant_writes(module)
         pattern = InsertRuntimeChecks(
             CallGraph(module).recursive,
             self.index_bits,
