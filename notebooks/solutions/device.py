@@ -1,6 +1,6 @@
-"""The peak is in the attention. q, k and v, together 96 by 48 floats, are live beside
-the weights from the softmax, 8 by 12 by 12, and their product with v, 8 by 12 by 16.
-The result is an argument, and does not count."""
+"""The error for too small a limit names the least size that fits."""
 
-answer = 4 * (96 * 48 + 8 * 12 * 12 + 8 * 12 * 16)
-wrong = [answer - 1, 100_000]
+# Under a limit, the block runs in tiles of one sequence, so most of this is the q, k
+# and v of one sequence: 12 by 48 floats. The result is an argument, and does not count.
+answer = 3648
+wrong = [answer // 2, 100_000]
