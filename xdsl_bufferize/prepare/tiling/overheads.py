@@ -25,10 +25,10 @@ _SHARED_CYCLES, _HANDOVER_CYCLES = 1 << 16, 4000
 """
 Threads share only an op that takes this long, and handing it over takes this long.
 """
-_CACHES = ((32 << 10, 1 / 48), (4 << 20, 1 / 10))
+_CACHES = ((32 << 10, 1 / 48), (4 << 20, 1 / 10), (16 << 20, 1 / 10))
 """
 Each pair is the bytes of a cache, and the cycles lost on each byte of a tensor that is
-too large for it.
+too large for it. A tensor that exceeds the last also comes in fresh pages on each call.
 """
 
 

@@ -297,7 +297,11 @@ class BlockPlanner:
             # An inner loop only adds to what the outer one costs.
             if loop.overhead(1) < to_beat:
                 if (inner := self._body_of(loop).fit(Goal(room))) is not None:
-                    overhead = loop.overhead(1) + loop.trips(1) * max(inner.overhead, 0)
+                    # With no limit, what the inner loop saves in cache misses may pay
+                    # for the outer one.
+                    is_free = goal.most_in_tiles is not None
+                    each = inner.overhead if is_free else max(inner.overhead, 0)
+                    overhead = loop.overhead(1) + loop.trips(1) * each
                     yield PlannedLoop(loop, 1, room, overhead, is_nested=True)
                     return
 
