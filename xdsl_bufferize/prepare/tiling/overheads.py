@@ -51,9 +51,11 @@ class Overheads:
 
     def saved(self, tile_bytes: int) -> float:
         """Returns the cycles that tiles of these bytes save, by staying in a cache."""
+        # A tensor of a guessed size is seldom really large enough for the last cache.
+        caches = _CACHES[:-1] if self._measures.sizes.has_guessed else _CACHES
         return sum(
             cycles * size
-            for capacity, cycles in _CACHES
+            for capacity, cycles in caches
             for size in self._inner_bytes
             if tile_bytes <= capacity < size // 2
         )

@@ -298,8 +298,9 @@ class BlockPlanner:
             if loop.overhead(1) < to_beat:
                 if (inner := self._body_of(loop).fit(Goal(room))) is not None:
                     # With no limit, what the inner loop saves in cache misses may pay
-                    # for the outer one.
-                    is_free = goal.most_in_tiles is not None
+                    # for the outer one. Savings at guessed sizes are not relied on.
+                    has_guessed = self.measures.sizes.has_guessed
+                    is_free = goal.most_in_tiles is not None and not has_guessed
                     each = inner.overhead if is_free else max(inner.overhead, 0)
                     overhead = loop.overhead(1) + loop.trips(1) * each
                     yield PlannedLoop(loop, 1, room, overhead, is_nested=True)
