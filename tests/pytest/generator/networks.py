@@ -345,6 +345,9 @@ class _Writer:
         offset = self.random.randrange(3)
         size = max(1, (x.shape[axis] - offset - self.random.randrange(2)) // stride)
         shape = _with(x.shape, axis, size)
+        return self.extract(x, shape, axis, offset, stride)
+
+    def extract(self, x, shape, axis, offset, stride=1):
         rows = _with((0, 0, 0), axis, offset), shape, _with((1, 1, 1), axis, stride)
         part = " ".join(f"[{', '.join(map(str, row))}]" for row in rows)
         types = f"{self.type(x.shape)} to {self.type(shape)}"
@@ -366,10 +369,7 @@ class _Writer:
         whole = self.index(x.shape[axis])
         offset = self.value(f"arith.divui {whole}, {self.index(2)} : index")
         shape = _with(x.shape, axis, self.arithmetic("ceildivsi", x.shape[axis], 2))
-        rows = _with((0, 0, 0), axis, offset), shape, (1, 1, 1)
-        part = " ".join(f"[{', '.join(map(str, row))}]" for row in rows)
-        types = f"{self.type(x.shape)} to {self.type(shape)}"
-        return self.tensor(f"tensor.extract_slice {x.name}{part} : {types}", shape)
+        return self.extract(x, shape, axis, offset)
 
     def gather(self, x):
         """Every third element of an elementwise result, along one axis."""
