@@ -1,7 +1,6 @@
 """Compiling a program for RISC-V, and running it on an emulator."""
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_bufferize.backend.core.program import own_module
 from xdsl_bufferize.backend.donation import Donated, bufferize_for_c
@@ -10,13 +9,14 @@ from xdsl_bufferize.backend.riscv.main import assembly_of, run_main
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import COMPILING_PIPELINE, Pipeline, apply_passes
+from xdsl_bufferize.ir.read.inputs import Source
 
 __all__ = ["EmulationError", "assembly", "run"]
 
 
 @in_passing()
 def assembly(
-    source: str | ModuleOp,
+    source: Source,
     /,
     pipeline: Pipeline = COMPILING_PIPELINE,
     *,
@@ -35,7 +35,7 @@ def assembly(
 
 @in_passing()
 def run(
-    source: str | ModuleOp,
+    source: Source,
     /,
     pipeline: Pipeline = COMPILING_PIPELINE,
     *,

@@ -13,7 +13,7 @@ from xdsl_bufferize.driver.pipeline import (
     load_pipeline,
     single_steps,
 )
-from xdsl_bufferize.ir.read.source import parse_module
+from xdsl_bufferize.ir.read.inputs import Source, module_of
 from xdsl_bufferize.prepare.sizes.bounds import mark_bounds
 from xdsl_bufferize.prepare.sizes.options import read_sizes
 from xdsl_bufferize.prepare.sizes.refining import fix_arguments
@@ -46,7 +46,7 @@ def _with_sizes_of(pipeline: Pipeline, module: ModuleOp) -> ModuleOp:
 @in_passing()
 @doing("check")
 def check(
-    source: str | ModuleOp,
+    source: Source,
     /,
     pipeline: Pipeline = DEFAULT_PIPELINE,
     *,
@@ -63,7 +63,7 @@ def check(
     The module is left as it was. In a test, write `assert check(...)`.
     """
     ctx = ctx or new_context(allow_unregistered=True)
-    module = parse_module(source, ctx=ctx) if isinstance(source, str) else source
+    module = module_of(source, ctx)
     reference = Reference(
         _with_sizes_of(pipeline, module),
         seed=seed,

@@ -11,18 +11,12 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch_mlir.compiler_utils import TorchMlirCompilerError
-from torch_mlir.dialects.torch import register_dialect
-from torch_mlir.extras.fx_importer import FxImporter
-from torch_mlir.fx import stateless_fx_import
-from torch_mlir.ir import Context  # pyright: ignore[reportAttributeAccessIssue]
 
 from xdsl_bufferize.backend.jit.compiled_module import jit
 from xdsl_bufferize.pytorch.decompositions import decompositions
-from xdsl_bufferize.pytorch.rewrites import KEPT_OPS, rewrite_for_torch_mlir
+from xdsl_bufferize.pytorch.lowering import as_linalg
 from xdsl_bufferize.pytorch.splitting import Split
 from xdsl_bufferize.pytorch.tensors import as_array, as_tensor, bounds_of
-from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.utils.options import OptionError
 
 _OPTIONS = ("fastmath", "fuse", "memory_limit", "threads")
@@ -71,7 +65,7 @@ def _compile_inner(
 ) -> Callable[..., list[torch.Tensor]]:
     given = (bounds_of(value) for value in split.argument_values())
     main = jit(
-        _as_linalg(split.inner()),
+        as_linalg(split.inner()),
         input_output_aliases=split.updates,
         bounds={number: each for number, each in enumerate(given) if any(each)},
         **options,
@@ -84,30 +78,3 @@ def _compile_inner(
         return [as_tensor(*pair) for pair in zip(arrays, dtypes, strict=True)]
 
     return call
-
-
-def _as_linalg(graph: GraphModule) -> str:
-    rewrite_for_torch_mlir(graph.graph)
-    context, complaints = Context(), list[str]()
-    register_dialect(context)
-
-    def record(diagnostic: Any) -> bool:
-        complaints.append(f"{diagnostic.location}: {diagnostic.message}")
-        return True
-
-    # Otherwise the op and its line would go to standard error, and not in the
-    # exception.
-    handler = context.attach_diagnostic_handler(record)
-    try:
-        module = stateless_fx_import(
-            graph,
-            output_type="linalg-on-tensors",
-            fx_importer=FxImporter(context=context),
-            backend_legal_ops=KEPT_OPS,
-        )
-    except TorchMlirCompilerError as error:
-        message = "\n".join(["torch-mlir cannot lower this graph:", *complaints])
-        raise BufferizationError(None, message) from error
-    finally:
-        handler.detach()
-    return module.operation.get_asm(enable_debug_info=True)

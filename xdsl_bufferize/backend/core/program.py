@@ -18,7 +18,7 @@ from xdsl.traits import SymbolTable
 from xdsl_bufferize.backend.core.translation import unsupported
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.ir.calls import CallGraph
-from xdsl_bufferize.ir.read.source import parse_module
+from xdsl_bufferize.ir.read.inputs import Source, module_of
 from xdsl_bufferize.ir.read.validation import validate
 from xdsl_bufferize.ir.signature_marks import SCRATCH, marked, supplied
 from xdsl_bufferize.utils.diagnostics import BufferizationError
@@ -26,14 +26,12 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError
 SymbolOp = func.FuncOp | memref.GlobalOp
 
 
-def own_module(source: object, ctx: Context) -> ModuleOp:
+def own_module(source: Source, ctx: Context) -> ModuleOp:
     """Return a valid module that we may change: parsed text, or a copy of `source`."""
     if isinstance(source, ModuleOp):
         validate(source)
         return source.clone()
-    if isinstance(source, str | bytes):
-        return parse_module(source, ctx=ctx)
-    raise TypeError(f"expected MLIR text or a ModuleOp, not {type(source).__name__}")
+    return module_of(source, ctx)
 
 
 def symbols_of(module: ModuleOp) -> list[SymbolOp]:

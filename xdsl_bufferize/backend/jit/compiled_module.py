@@ -37,6 +37,7 @@ from xdsl_bufferize.backend.llvm import native
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.passes import guarded
+from xdsl_bufferize.ir.read.inputs import Source
 from xdsl_bufferize.ir.read.source import parse_module
 from xdsl_bufferize.ir.signature_marks import (
     HOLDS,
@@ -375,7 +376,7 @@ def _without_collection() -> Generator[None]:
 @_without_collection()
 @doing("jit")
 def jit(
-    source: str | ModuleOp,
+    source: Source,
     /,
     *,
     donate_argnums: Donated = (),
@@ -389,7 +390,8 @@ def jit(
     ctx: Context | None = None,
 ) -> CompiledModule:
     """
-    Bufferize a program and compile it for this machine.
+    Bufferize a program and compile it for this machine. The program is MLIR text, a
+    `ModuleOp`, or the module object of a front end such as torch-mlir.
 
     Its public functions take and return NumPy arrays and scalars. They write into
     their memref arguments. They change no tensor argument, except those at the
