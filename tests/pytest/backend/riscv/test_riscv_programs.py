@@ -337,7 +337,7 @@ def test_python_takes_text_or_a_module_that_stays_as_it_is():
     assert str(module) == before
     with pytest.raises(BufferizationError, match="bufferize"):
         riscv.assembly(module, "")
-    with pytest.raises(TypeError, match="MLIR text or a ModuleOp, not PosixPath"):
+    with pytest.raises(TypeError, match=r"expected MLIR text.* not PosixPath"):
         riscv.run(EXAMPLES[0])
 
 
