@@ -2,6 +2,7 @@
 
 import re
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,8 @@ def test_the_manual_lists_the_public_names():
         names = listed.setdefault(module, []) if module else names
         names += re.findall(r"`(\w+)`", cell)
     del listed["xdsl_bufferize.patterns"], listed["xdsl_bufferize.transforms.a_b"]
-    assert len(listed) == 6
+    assert len(listed) == 7
+    if not find_spec("torch_mlir"):
+        del listed["xdsl_bufferize.pytorch"]
     for module, names in listed.items():
         assert sorted(names) == sorted(import_module(module).__all__)

@@ -18,8 +18,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECIPES = ROOT / "docs" / "models.md"
 
 
+def blocks_of(text, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", text)
+
+
 def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page.read_text())
+    return blocks_of(page.read_text(), language)
 
 
 def run(command, folder, **arguments):
@@ -52,16 +56,21 @@ def test_python_examples_run(page, folder):
     run([sys.executable, "example.py"], folder)
 
 
-@pytest.mark.parametrize(
-    ("number", "needs"),
-    list(enumerate(["torch_mlir", "torch_mlir", "jax iree", "onnx torch_mlir"])),
-    ids=["torch-compile", "pytorch", "jax", "onnx"],
-)
+def recipes():
+    """The code of each section of the page on models that has any, by its heading."""
+    sections = re.split(r"(?m)^## ", RECIPES.read_text())
+    code = {each.split("\n")[0]: blocks_of(each, "python") for each in sections}
+    return {heading: "\n".join(found) for heading, found in code.items() if found}
+
+
+@pytest.mark.parametrize("heading", recipes())
 @pytest.mark.slow
-def test_a_front_ends_recipe_runs(number, needs, folder):
+def test_a_front_ends_recipe_runs(heading, folder):
+    needs = {"JAX": "jax iree", "ONNX": "onnx torch_mlir"}.get(heading, "torch_mlir")
     if not all(map(find_spec, ["llvmlite", *needs.split()])):
         pytest.skip(f"needs {needs}")
-    run([sys.executable, "-c", blocks(RECIPES, "python")[number]], folder)
+    (folder / "recipe.py").write_text(recipes()[heading])
+    run([sys.executable, "recipe.py"], folder)
 
 
 @pytest.mark.parametrize(

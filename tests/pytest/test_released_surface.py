@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import xdsl_bufferize
@@ -12,6 +13,7 @@ from xdsl_bufferize.universe import PASSES, UNIVERSE
 
 RECORD = Path(__file__).with_name("released_surface.txt")
 MODULES = ["", ".checker", ".effects", ".explainer", ".interpreter", ".patterns", ".riscv"]  # fmt: skip
+WITH_TORCH = [".pytorch"] if find_spec("torch_mlir") else []
 MADE_BY_US = "Action FaultKind Part Runs Buffer BufferBuilder CompiledFunction CompiledModule Explanation Layouts Machine Value".split()  # noqa: SIM905
 
 
@@ -37,7 +39,9 @@ def members(cls):
 def surface():
     """For each name, pass and command, the parameters or options that it takes."""
     found = {}
-    for module in (import_module(f"xdsl_bufferize{name}") for name in MODULES):
+    for module in (
+        import_module(f"xdsl_bufferize{name}") for name in MODULES + WITH_TORCH
+    ):
         for name in module.__all__:
             taken = () if name in MADE_BY_US else parameters(getattr(module, name))
             found[f"{module.__name__}.{name}"] = list(taken)
@@ -57,10 +61,12 @@ def surface():
 def test_nothing_released_is_gone():
     now = surface()
     for name, *taken in map(str.split, RECORD.read_text().splitlines()):
-        assert set(taken) <= set(now[name]), name
+        if WITH_TORCH or not name.startswith("xdsl_bufferize.pytorch."):
+            assert set(taken) <= set(now[name]), name
 
 
 if __name__ == "__main__":
+    assert WITH_TORCH, "install the extra `torch`, or its names would be dropped"
     test_nothing_released_is_gone()
     lines = (" ".join([name, *taken]) for name, taken in surface().items())
     RECORD.write_text("\n".join(lines) + "\n")
