@@ -11,11 +11,11 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.explainer.findings import function_name
+from xdsl_bufferize.explainer.sites import origin_of
 from xdsl_bufferize.ir.queries import Operand, defining_op
 from xdsl_bufferize.ir.reasons import reason_of
 from xdsl_bufferize.ir.slots import slot_of
 from xdsl_bufferize.ir.views import viewed
-from xdsl_bufferize.utils.diagnostics import place
 from xdsl_bufferize.value_types.shaped import (
     is_buffer,
     is_ranked,
@@ -74,7 +74,7 @@ class Colours:
             op, value = defining_op(origin), origin
             argument = origin.index if isinstance(origin, BlockArgument) else None
         shape = shape_of(value.type) if is_ranked(value.type) else None
-        key = (function_name(op), place(op), argument, shape)
+        key = (function_name(op), origin_of(op), argument, shape)
         seen[key] += 1
         return self._numbers.setdefault((key, seen[key]), len(self._numbers))
 

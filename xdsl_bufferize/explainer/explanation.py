@@ -2,24 +2,27 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import cached_property
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from xdsl_bufferize.compat.asking import in_passing
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.driver.pipeline import Pipeline, load_pipeline, single_steps
-from xdsl_bufferize.explainer.findings import Finding, find_all, sites
+from xdsl_bufferize.explainer.findings import Finding, find_all
 from xdsl_bufferize.explainer.listing import list_module
+from xdsl_bufferize.explainer.peaks import Peak, peak_of
 from xdsl_bufferize.explainer.remarks import Remark, find_remarks
 from xdsl_bufferize.explainer.remedies import remedy_tester
+from xdsl_bufferize.explainer.sites import Site, Sites
 from xdsl_bufferize.explainer.text import as_text, shortened
+from xdsl_bufferize.explainer.timeline import make_timelines
+from xdsl_bufferize.explainer.writers import Writers
+from xdsl_bufferize.ir.read.inputs import Source, text_of
 from xdsl_bufferize.ir.read.source import decoded, parse_module
 from xdsl_bufferize.ir.read.validation import validate
-from xdsl_bufferize.utils.diagnostics import file_location
 from xdsl_bufferize.utils.progress import doing
 from xdsl_bufferize.value_types.shaped import is_tensor
 
@@ -51,6 +54,15 @@ def _caveat(passes: Sequence[ModulePass], result: ModuleOp) -> str | None:
     return None
 
 
+def _fields(record: object) -> dict[str, object]:
+    """Return what JSON shows of a record. Only a `loc(...)` has a layer and a name."""
+    if not isinstance(record, Site):
+        return vars(record)
+    if record.op is None and record.layer is None:
+        return {k: v for k, v in vars(record).items() if k not in ("layer", "op")}
+    return {**vars(record), "name": str(record)}
+
+
 class Explanation:
     """
     The result of `explain`. It prints as text, and shows itself as a page in Jupyter.
@@ -61,27 +73,30 @@ class Explanation:
         module: ModuleOp,
         pipeline: Pipeline,
         name: str,
-        lines: dict[tuple[str, int], str],
+        lines: Sequence[str],
         ctx: Context,
     ) -> None:
         self._input, self._name, self._ctx = module, name, ctx
         self._passes = load_pipeline(pipeline)
         specs = (str(step.spec()) for step in self._passes)
         self._pipeline = pipeline if isinstance(pipeline, str) else ",".join(specs)
+        self._site = site = Sites(module, name, lines)
         self.module = module.clone()
         """This is the program after the pipeline."""
         for step in self._passes:
             step.apply(ctx, self.module)
-        self._site = sites(lines)
-        tried = remedy_tester(
-            find_all(self.module, self._site), self._passes, self._try
-        )
-        self.findings: tuple[Finding, ...] = find_all(self.module, self._site, tried)
+        tried = remedy_tester(find_all(self.module, site), self._passes, self._try)
+        listing = list_module(self.module)
+        writers = Writers(listing)
+        self.findings: tuple[Finding, ...] = find_all(self.module, site, tried, writers)
         """
         These are the allocations and copies that are left, in the order of `module`.
         """
-        self.remarks: tuple[Remark, ...] = find_remarks(self.module, self._site)
+        self.remarks: tuple[Remark, ...] = find_remarks(self.module, site)
         """What was tiled or computed twice, and what holds each function's peak up."""
+        self._timelines = make_timelines(self.module, listing, {}, site)
+        self.peaks: tuple[Peak, ...] = tuple(map(peak_of, self._timelines))
+        """Each function that holds any memory has one, in the order of `module`."""
         self._caveat = _caveat(self._passes, self.module)
 
     def _try(self, passes: Sequence[ModulePass]) -> Sequence[Finding]:
@@ -91,14 +106,23 @@ class Explanation:
         return find_all(module, self._site)
 
     def text(self) -> str:
-        return as_text(self._name, self.findings, self.remarks, self._caveat)
+        # Elsewhere, the findings say all that the peak's buffers would.
+        peaks = [
+            peak
+            for peak, timeline in zip(self.peaks, self._timelines, strict=True)
+            if peak.layers or (timeline.has_scratch and peak.bytes)
+        ]
+        return as_text(self._name, self.findings, self.remarks, peaks, self._caveat)
 
     def json(self) -> str:
-        findings = [asdict(finding) for finding in self.findings]
-        report = {"file": self._name, "pipeline": self._pipeline, "findings": findings}
+        report: dict[str, object] = {
+            "file": self._name,
+            "pipeline": self._pipeline,
+            "findings": self.findings,
+        }
         if self.remarks:
-            report["remarks"] = [asdict(remark) for remark in self.remarks]
-        return json.dumps(report, indent=2)
+            report["remarks"] = self.remarks
+        return json.dumps({**report, "peaks": self.peaks}, indent=2, default=_fields)
 
     def html(self) -> str:
         """Return a whole page, which needs no other file."""
@@ -128,13 +152,14 @@ class Explanation:
             self.remarks,
             self._caveat,
             history,
+            self._site,
         )
 
 
 @in_passing()
 @doing("explain")
 def explain(
-    source: str | bytes | ModuleOp,
+    source: Source,
     /,
     pipeline: Pipeline = "bufferize",
     *,
@@ -142,25 +167,16 @@ def explain(
     ctx: Context | None = None,
 ) -> Explanation:
     """
-    Run a pipeline on MLIR text, or on a copy of a module, and list the allocations
-    and copies that are left. `name` stands for the file in places.
+    Run a pipeline on MLIR text, a front end's module or a copy of an xDSL module, and
+    list the allocations and copies that are left. `name` stands for the file in places.
     """
     ctx = ctx or new_context(allow_unregistered=True)
-    lines: dict[tuple[str, int], str] = {}
+    lines: list[str] = []
     if isinstance(source, ModuleOp):
         validate(source)
         module = source.clone()
     else:
-        text = decoded(source, name)
+        text = decoded(text_of(source), name)
         module = parse_module(text, name=name, ctx=ctx)
-        lines = {(name, row): line for row, line in enumerate(_lines(text), 1)}
-    # An op that was built, or whose place is in another file, is quoted as it prints.
-    listing = list_module(module)
-    for op, row in listing.row_of.items():
-        if (at := file_location(op.location)) is None:
-            column = len(listing.lines[row]) - len(listing.lines[row].lstrip()) + 1
-            at = FileLineColLoc(StringAttr(name), IntAttr(row + 1), IntAttr(column))
-            op.location = at
-        if op is not module:
-            lines.setdefault((at.filename.data, at.line.data), listing.lines[row])
+        lines = list(_lines(text))
     return Explanation(module, pipeline, name, lines, ctx)

@@ -1,40 +1,27 @@
 """The allocations and copies of a bufferized module, each with its reason."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects import bufferization, func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
+from xdsl_bufferize.explainer.sites import Site, Sites, is_in_model
+from xdsl_bufferize.explainer.writers import Writers
 from xdsl_bufferize.interfaces.effects import Runs
 from xdsl_bufferize.ir.queries import successors
 from xdsl_bufferize.ir.reasons import Reason, reason_of
 from xdsl_bufferize.ir.slots import LOOPS
 from xdsl_bufferize.models.registry import model_of
-from xdsl_bufferize.utils.diagnostics import file_location
 from xdsl_bufferize.utils.graphs import components
 from xdsl_bufferize.value_types.element_sizes import static_bytes
 from xdsl_bufferize.value_types.shaped import is_buffer
 
 Kind = Literal["allocation", "stack allocation", "copy", "slot"]
 _LOOPS = LOOPS | {"affine.parallel", "scf.parallel"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Site:
-    """A place in the input."""
-
-    file: str
-    line: int
-    column: int
-    source: str
-    """This is the text of that line."""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,29 +105,16 @@ def _kinds(op: Operation) -> tuple[Kind, ...]:
     return ()
 
 
-SiteOf = Callable[[Attribute], Site | None]
-
-
-def sites(lines: Mapping[tuple[str, int], str]) -> SiteOf:
-    """
-    Return a function that maps a location to its `Site`. `lines` maps a file and a line
-    number to the text there.
-    """
-
-    def site(location: Attribute) -> Site | None:
-        if (at := file_location(location)) is None:
-            return None
-        file, line = at.filename.data, at.line.data
-        source = lines.get((file, line), "").strip()
-        return Site(file=file, line=line, column=at.column.data, source=source)
-
-    return site
-
-
 def find_all(
-    module: ModuleOp, site: SiteOf, revise: Callable[[Reason], Reason] | None = None
+    module: ModuleOp,
+    site: Sites,
+    revise: Callable[[Reason], Reason] | None = None,
+    writers: Writers | None = None,
 ) -> tuple[Finding, ...]:
-    """Return the findings in program order. `revise` may reword each reason."""
+    """
+    Return the findings in program order. `revise` may reword each reason. With
+    `writers`, a buffer of a model is named by the op that fills it.
+    """
     loops = _Loops(module)
     slots = defaultdict[SSAValue, list[Operation]](list)
     for op in module.walk():
@@ -153,7 +127,10 @@ def find_all(
             reason = revise(reason)
         types = op.result_types or op.operand_types
         type_ = next((t for t in types if static_bytes(t) is not None), types[0])
-        loop = loops.around(op)
+        loop, at = loops.around(op), site(op.location)
+        if writers and op.results and is_in_model(at):
+            # All layers of one shape share a `tensor.empty`, which names the first.
+            at = site((writers.of(op.results[0]) or op).location) or at
         return Finding(
             kind=kind,
             function=function_name(op),
@@ -161,7 +138,7 @@ def find_all(
             bytes=static_bytes(type_),
             in_loop=loop is not None,
             loop=loop and site(loop.location),
-            at=site(op.location),
+            at=at,
             cause=reason.cause,
             remedy=reason.remedy or None,
             write=site(reason.write),

@@ -11,29 +11,30 @@ iterations, and an unknown condition takes the branch that holds more memory.
       %b = memref.alloc() : memref<4xi8>   12 bytes are held, which is the peak
       memref.dealloc %b                     8 bytes are held
     }
-
-It follows one run on paper. Memrefs, constants and ownership flags have their values,
-and all else is unknown: a loop then repeats, and a branch goes its costlier way.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import arith, bufferization, cf, func, memref, scf
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xdsl_bufferize.dialects.memref import ReallocOp
 from xdsl_bufferize.explainer.listing import Listing
+from xdsl_bufferize.ir.arenas import is_arena
 from xdsl_bufferize.ir.calls import callee_of
-from xdsl_bufferize.ir.queries import constant_of, trip_count
+from xdsl_bufferize.ir.queries import constant_of, defining_op, trip_count
 from xdsl_bufferize.ir.reasons import reason_of
+from xdsl_bufferize.ir.signature_marks import SCRATCH, marked
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
 from xdsl_bufferize.ir.views import VIEWS
+from xdsl_bufferize.manage.planning.lifetimes import Lifetimes, all_lifetimes
 from xdsl_bufferize.value_types.element_sizes import element_bytes, static_bytes
 from xdsl_bufferize.value_types.shaped import element_of, is_buffer, shape_of
 
@@ -55,6 +56,15 @@ class Buffer:
     value: SSAValue
     size: int | None = None
     arena: Buffer | None = None
+    offset: int | None = None
+    """A slot starts at this byte of its arena."""
+
+    def overlaps(self, other: Buffer) -> bool:
+        """Whether two slots of one arena are known to have bytes in common."""
+        if self.offset is None or other.offset is None:
+            return False
+        ends = self.offset + (self.size or 0), other.offset + (other.size or 0)
+        return max(self.offset, other.offset) < min(ends)
 
 
 Value: TypeAlias = Buffer | int | None
@@ -76,6 +86,8 @@ class HeldMemory:
     """This is the peak of the heap alone."""
     stack: dict[SSAValue, Buffer] = field(default_factory=dict[SSAValue, Buffer])
     """Stack buffers, including those of callees, count as held throughout."""
+    scratch: dict[SSAValue, Buffer] = field(default_factory=dict[SSAValue, Buffer])
+    """Scratch arguments count as held throughout too, but not those of callees."""
     spans: dict[SSAValue, tuple[Buffer, int, int]] = field(
         default_factory=dict[SSAValue, tuple[Buffer, int, int]]
     )
@@ -98,8 +110,8 @@ def _total(held: Held) -> int:
 class MemoryTracer:
     """Follows each function of a module once."""
 
-    def __init__(self, listing: Listing) -> None:
-        self.listing = listing
+    def __init__(self, module: ModuleOp, listing: Listing) -> None:
+        self._module, self.listing = module, listing
         self._done: dict[func.FuncOp, HeldMemory | None] = {}
         self._matters: dict[Operation, bool] = {}
 
@@ -113,6 +125,10 @@ class MemoryTracer:
             if not function.is_declaration:
                 self._done[function] = _Run(self, function).finish()
         return self._done[function]
+
+    @cached_property
+    def lifetimes(self) -> dict[func.FuncOp, Lifetimes]:
+        return {each.flow.function: each for each in all_lifetimes(self._module)}
 
     def matters(self, op: Operation) -> bool:
         if op not in self._matters:
@@ -139,9 +155,14 @@ class _Run:
     def finish(self) -> HeldMemory:
         function = self.found.function
         given = [Buffer(arg) if is_buffer(arg.type) else None for arg in function.args]
+        for index in marked(function, SCRATCH):
+            value = function.args[index]
+            given[index] = scratch = Buffer(value, static_bytes(value.type))
+            self.found.scratch[value] = scratch
+            self.touch(scratch, is_new=True)
         self.found.results = self.region(function.body, given)
         self.found.kept, self.row = self.held, self.listing.end_of[function]
-        for buffer in self.held:
+        for buffer in (*self.held, *self.found.scratch.values()):
             self.touch(buffer)
         return self.found
 
@@ -252,11 +273,24 @@ class _Run:
             return None
         given = [each for each in operands if not isinstance(each, Buffer)]
         known = [each for each in given if each is not None]
-        if isinstance(op, memref.ViewOp) or len(known) < len(given):
+        if len(known) < len(given):
             return None
         element = element_bytes(element_of(type_))
         static = (size for size in shape_of(type_) if size is not None)
         return element and element * prod(static) * prod(known)
+
+    def is_divided(self, buffer: Buffer) -> bool:
+        """Whether each `memref.view` of the buffer is a buffer of its own."""
+        op = defining_op(buffer.value)
+        return buffer.value in self.found.scratch or (op is not None and is_arena(op))
+
+    def slot(self, op: memref.ViewOp, arena: Buffer) -> Buffer:
+        size = static_bytes(op.result.type)
+        if size is None and arena.size is not None:
+            # An arena of static size has room for an open size at its bound.
+            lifetimes = self.tracer.lifetimes.get(self.found.function)
+            size = lifetimes and lifetimes.max_bytes(op.result, op)
+        return Buffer(op.result, size, arena, constant_of(op.byte_shift))
 
     def plain(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         first = operands[0] if operands else None
@@ -274,8 +308,10 @@ class _Run:
                 return [made]
             case memref.DeallocOp():
                 self.free(first, op)
-            case memref.ViewOp() if isinstance(first, Buffer) and reason_of(op):
-                self.touch(made := Buffer(op.result, self.size(op, []), first), True)
+            case memref.ViewOp() if isinstance(first, Buffer) and (
+                reason_of(op) or self.is_divided(first)
+            ):
+                self.touch(made := self.slot(op, first), is_new=True)
                 return [made]
             case func.CallOp():
                 return self.call(op, operands)

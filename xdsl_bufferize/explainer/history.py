@@ -11,8 +11,8 @@ from xdsl_bufferize.driver.passes import guarded
 from xdsl_bufferize.driver.pipeline import single_steps
 from xdsl_bufferize.explainer.changes import changed_rows
 from xdsl_bufferize.explainer.colours import Colours, choose_shades
-from xdsl_bufferize.explainer.findings import SiteOf
 from xdsl_bufferize.explainer.listing import list_module
+from xdsl_bufferize.explainer.sites import Sites
 from xdsl_bufferize.explainer.stages import Stage, make_stage, settings_for
 from xdsl_bufferize.explainer.timeline import MemoryTimeline, make_timelines
 
@@ -34,7 +34,7 @@ class History:
 
 
 def record_history(
-    module: ModuleOp, passes: Sequence[ModulePass], ctx: Context, site: SiteOf
+    module: ModuleOp, passes: Sequence[ModulePass], ctx: Context, site: Sites
 ) -> History:
     """Apply the passes to the module, and record it after each step."""
     steps = [step for step, _ in single_steps(passes)]

@@ -1,5 +1,6 @@
 """An explanation as HTML. The templates escape all that they are given."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,7 +10,9 @@ from xdsl_bufferize.explainer import text
 from xdsl_bufferize.explainer.colours import PALETTE
 from xdsl_bufferize.explainer.findings import Finding
 from xdsl_bufferize.explainer.history import History
+from xdsl_bufferize.explainer.peaks import peak_of
 from xdsl_bufferize.explainer.remarks import Remark
+from xdsl_bufferize.explainer.sites import Sites, is_in_model, origin_of_site
 
 
 @cache
@@ -30,7 +33,11 @@ def render_fragment(
     remarks: Sequence[Remark],
     caveat: str | None,
     history: History,
+    sites: Sites,
 ) -> str:
+    origins = defaultdict[str, list[str]](list)
+    for origin, site in sites.numbered.items():
+        origins[str(site)].append(origin)
     template = _templates().get_template("fragment.html")
     return template.render(
         vars(history),
@@ -39,6 +46,10 @@ def render_fragment(
         findings=findings,
         remarks=remarks,
         caveat=caveat,
+        origins=origins,
+        peak_of=peak_of,
+        origin=origin_of_site,
+        is_in_model=is_in_model,
         text=text,
         palette=PALETTE,
     )

@@ -7,7 +7,8 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from xdsl_bufferize.explainer.findings import Site, SiteOf, function_name
+from xdsl_bufferize.explainer.findings import function_name
+from xdsl_bufferize.explainer.sites import Site, Sites
 from xdsl_bufferize.ir.reasons import reason_of
 
 Kind = Literal["tiled", "recomputed", "peak"]
@@ -25,7 +26,7 @@ class Remark:
     remedy: str | None
 
 
-def find_remarks(module: ModuleOp, site: SiteOf) -> tuple[Remark, ...]:
+def find_remarks(module: ModuleOp, site: Sites) -> tuple[Remark, ...]:
     """Each function's peak comes after the remarks on its ops."""
     found: dict[Remark, None] = {}
     for op in module.walk(region_first=True):

@@ -1,6 +1,5 @@
 """The program after each step of a pipeline, ready to be drawn."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,20 +11,16 @@ from xdsl.passes import ModulePass
 from xdsl_bufferize.decide.state import State
 from xdsl_bufferize.explainer.colours import Colour, Colours
 from xdsl_bufferize.explainer.listing import Listing
-from xdsl_bufferize.explainer.text import shortened
+from xdsl_bufferize.explainer.sites import origin_of
+from xdsl_bufferize.explainer.text import quoted
 from xdsl_bufferize.interfaces.settings import BUFFERIZE_SETTINGS, Settings
 from xdsl_bufferize.ir.calls import modules_in
 from xdsl_bufferize.rewrite.one_shot import solve
 from xdsl_bufferize.transforms.one_shot_bufferize import OneShotBufferizePass
-from xdsl_bufferize.utils.diagnostics import BufferizationError, place
+from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_LANES = 6
-_MAPS = re.compile(r"indexing_maps = \[.*?\], iterator_types = \[.*?\]")
-"""
-These attributes are hidden, since they would push the operands of `linalg.generic` out
-of sight.
-"""
 
 
 @dataclass
@@ -36,7 +31,7 @@ class Line:
     colour.
     """
     origin: str = ""
-    """The line's op comes from this `FILE:LINE:COL`."""
+    """The lines whose ops come from one op of the input have the same origin."""
     function: str | None = None
     """A function of this name starts on this line."""
     is_copy: bool = False
@@ -101,7 +96,7 @@ def _pieces(
             pieces += [(text[done:start], None), (text[start:end], numbers[value])]
             done = end
     pieces.append((text[done:], None))
-    return [(shortened(_MAPS.sub("...", piece)), number) for piece, number in pieces]
+    return [(quoted(piece), number) for piece, number in pieces]
 
 
 def _conflicts(
@@ -145,7 +140,7 @@ def make_stage(
     numbers = colours.of(module, states)
     lines = [Line(_pieces(listing, row, numbers)) for row in range(len(listing.lines))]
     for op, row in listing.row_of.items():
-        lines[row].origin = place(op)
+        lines[row].origin = origin_of(op)
         lines[row].is_copy = op.name == "memref.copy"
         lines[row].function = op.sym_name.data if isinstance(op, FuncOp) else None
     arrows = _arrows(_conflicts(states, listing.row_of))

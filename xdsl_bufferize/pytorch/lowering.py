@@ -7,10 +7,10 @@ from typing import Any
 from torch.fx import GraphModule
 from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.dialects.torch import register_dialect
-from torch_mlir.extras.fx_importer import FxImporter
 from torch_mlir.fx import stateless_fx_import
 from torch_mlir.ir import Context  # pyright: ignore[reportAttributeAccessIssue]
 
+from xdsl_bufferize.pytorch.explaining import LayerImporter
 from xdsl_bufferize.pytorch.rewrites import KEPT_OPS, rewrite_for_torch_mlir
 from xdsl_bufferize.utils.diagnostics import BufferizationError
 
@@ -32,7 +32,7 @@ def as_linalg(graph: GraphModule) -> Any:
         module = stateless_fx_import(
             graph,
             output_type="linalg-on-tensors",
-            fx_importer=FxImporter(context=context),
+            fx_importer=LayerImporter(context=context),
             backend_legal_ops=KEPT_OPS,
         )
     except TorchMlirCompilerError as error:

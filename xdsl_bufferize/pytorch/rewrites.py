@@ -13,6 +13,7 @@ aten = torch.ops.aten
 
 KEPT_OPS = ["aten.flatten.using_ints", "aten.unflatten.int"]
 """torch-mlir must not turn these back into views."""
+_PLACE = ("stack_trace", "nn_module_stack", "fwd_nn_module_stack")
 _RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.reshape.default)
 
 
@@ -35,12 +36,11 @@ def _replace(old: Node, new: Node) -> None:
 
 
 def _call(origin: Node, target: Any, *arguments: Any, **options: Any) -> Node:
-    """Inserts a call that has the source line of `origin`, and traces its value."""
+    """Inserts a call that has the line and layer of `origin`, and traces its value."""
     made = origin.graph.call_function(target, arguments, options)
     values, settings = map_arg((arguments, options), lambda node: node.meta["val"])
-    made.meta = {"val": target(*values, **settings)}
-    if origin.stack_trace:
-        made.stack_trace = origin.stack_trace
+    made.meta = {key: origin.meta[key] for key in _PLACE if key in origin.meta}
+    made.meta["val"] = target(*values, **settings)
     return made
 
 

@@ -1,5 +1,6 @@
 """Errors that name their place and their cause."""
 
+import re
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
@@ -13,16 +14,30 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import PassFailedException
 from xdsl.utils.hints import isa
 
+_FRAMEWORK = re.compile(
+    r"(site|dist)-packages[/\\](torch|jax|jaxlib|flax|equinox|haiku)[/\\]"
+)
+"""These packages define layers and ops. A library of whole models is not among them."""
+
 
 def file_location(location: Attribute) -> FileLineColLoc | None:
-    """Return the first file position inside a location."""
+    """
+    Return the file position that a location stands for. Of a stack of calls, that is
+    the innermost frame that is the model's own, or else the innermost of all.
+    """
     match location:
         case FileLineColLoc():
             return location
         case NameLoc():
             return file_location(location.location)
         case CallSiteLoc():
-            return file_location(location.callee)
+            inner = file_location(location.callee)
+            if inner is not None and not _FRAMEWORK.search(inner.filename.data):
+                return inner
+            outer = file_location(location.caller)
+            if outer is not None and not _FRAMEWORK.search(outer.filename.data):
+                return outer
+            return inner or outer
         case FusedLoc() if isa(location.locations, ArrayAttr):
             return next(filter(None, map(file_location, location.locations)), None)
         case _:

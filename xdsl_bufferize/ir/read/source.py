@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, cached_property
 from inspect import getattr_static
 
 from xdsl.context import Context
@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     MemRefType,
     ModuleOp,
+    NameLoc,
     NoneAttr,
     StridedLayoutAttr,
     StringAttr,
@@ -66,6 +67,7 @@ RENAMED_OPS = {
 
 _GENERIC_FORM = "the generic form, which `mlir-opt --mlir-print-op-generic` prints"
 _PLAIN_TYPE = re.compile(r"(?:tensor|memref|vector)<[\w?]+>|[fi]\d+(?![\w$.])")
+_LOCATION_ALIAS = re.compile(r"\n[ \t]*(#[\w$.]+) *= *loc\(")
 _BYTECODE_MAGIC = b"ML\xefR"
 
 _int_attr = cache(IntAttr[int])
@@ -89,6 +91,7 @@ class SourceParser(Parser):
         self._early_uses: dict[str, Span[str]] = {}
         self._depth = 0
         self._types: dict[str, TypeAttribute | None] = {}
+        self._later_locations: dict[str, LocationAttr] = {}
         try:
             super().__init__(ctx, text, name)
         except ParseError as error:
@@ -151,7 +154,12 @@ class SourceParser(Parser):
         op = super().parse_operation()
         name = self._op_names.pop()
         if file_location(op.location) is None:
-            op.location = self._location(name.start)
+            position = self._location(name.start)
+            # A front end may know an op's layer, though it knows no line.
+            if isinstance(op.location, NameLoc):
+                op.location = NameLoc(op.location.desc, position)
+            else:
+                op.location = position
         return op
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
@@ -220,14 +228,32 @@ class SourceParser(Parser):
                 self.raise_error("expected one stride for each dimension", position)
         return parsed
 
+    @cached_property
+    def _location_aliases(self) -> dict[str, int]:
+        """Map each location alias to the position at which its location starts."""
+        return {each[1]: each.end() for each in _LOCATION_ALIAS.finditer(self._text)}
+
+    def _later_location(self, alias: str) -> LocationAttr:
+        """
+        Read ahead to an alias's location, since MLIR defines most of them at the end of
+        the file. An alias that is never defined, as in an excerpt, is unknown.
+        """
+        if alias not in self._later_locations:
+            # The entry also ends a definition that mentions itself.
+            self._later_locations[alias] = UNKNOWN_LOC
+            if (start := self._location_aliases.get(alias)) is not None:
+                position = self.pos
+                self._resume_from(start)
+                self._later_locations[alias] = self._parse_location()
+                self._resume_from(position)
+        return self._later_locations[alias]
+
     def _parse_location(self) -> LocationAttr:
         token = self._current_token
         if token.kind is MLIRTokenKind.HASH_IDENT:
             if token.text not in self.attribute_aliases:
-                # MLIR defines location aliases at the end of the file. We skip the
-                # alias, and use the op's own position.
                 self._consume_token()
-                return UNKNOWN_LOC
+                return self._later_location(token.text)
         elif self.parse_optional_keyword("fused"):
             metadata = NoneAttr()
             if self.parse_optional_punctuation("<"):

@@ -18,6 +18,7 @@ from enum import Flag, auto
 from typing import NamedTuple
 
 from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from xdsl_bufferize.analysis.size_guesses import guessed_iterations
@@ -318,8 +319,19 @@ class FusionPlan:
         Records why `op` is not fused, on the op `holder` that asks for its buffer.
         """
         cause = f"fusion keeps the result of {op_name(op)}: {refusal.cause}"
-        read = (refusal.reader or op).location
+        reader = refusal.reader or self._first_reader(op)
+        read = UNKNOWN_LOC if reader is None else reader.location
         self.reasons[holder] = Reason(cause, "", op.location, read)
+
+    def _first_reader(self, op: Operation) -> Operation | None:
+        """Returns the first op that stays and reads a result of `op`, if any."""
+        for uses in filter(None, map(self._uses.get, op.results)):
+            if uses.readings:
+                # The ops are visited backward.
+                return uses.readings[-1].access.fused_op.nest.op
+            if uses.whole is not None:
+                return uses.whole
+        return None
 
     def _fuse(self, op: Operation, recipe: Recipe, uses: Sequence[_Uses]) -> None:
         """
