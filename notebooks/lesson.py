@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from html import escape
 from io import StringIO
-from itertools import chain, cycle
+from itertools import chain, cycle, zip_longest
 from pathlib import Path
 from runpy import run_path
 
@@ -122,12 +122,20 @@ def exercise(judge: Callable[[object], None]) -> Callable[[object], bool]:
 
 
 def solution(name: str, mark: Callable[[object], bool]) -> HTML:
-    """An exercise's solution, folded away. It is marked first, so it passes."""
+    """
+    An exercise's solution, folded away. The file's `answer` must pass, and each of its
+    `wrong` answers must fail, with its entry of `hints` if the file has those.
+    """
     path = Path(__file__).parent / "solutions" / f"{name}.py"
     found = run_path(str(path))
     with redirect_stdout(StringIO()):
         assert mark(found["answer"])
-        assert not any(map(mark, found.get("wrong", ())))
+    for wrong, hint in zip_longest(
+        found["wrong"], found.get("hints", ()), fillvalue=""
+    ):
+        with redirect_stdout(StringIO()) as said:
+            assert not mark(wrong)
+        assert hint in said.getvalue(), said.getvalue()
     code = path.read_text().split('"""', 2)[2].partition("\nwrong = ")[0].strip()
     return HTML(
         "<details><summary>Show the solution</summary>"
@@ -135,18 +143,37 @@ def solution(name: str, mark: Callable[[object], bool]) -> HTML:
     )
 
 
-def draw_step(
-    ax: Axes, text: str, line: int, notes: Mapping[int, str], title: str
-) -> None:
-    """A listing with one line marked, and a note beside each line that is done."""
-    lines = text.splitlines()
-    ax.set(xlim=(0, 100), ylim=(len(lines) - 0.4, -0.6))
-    ax.set_title(title, loc="left", size=10)
-    ax.axis("off")
-    ax.axhspan(line - 0.5, line + 0.5, color=ORANGE)
-    for number, code in enumerate(lines):
-        ax.text(0, number, code, family="monospace", va="center", size=8.5)
-        ax.text(68, number, notes.get(number, ""), va="center", size=9, color=RED)
+# Each button shows the next or the previous page of its own stepper. It needs no
+# kernel, so it also works in a saved notebook, once that is trusted.
+_TURN = """
+const pages = [...this.parentElement.querySelectorAll('pre')];
+const now = pages.findIndex(page => page.style.display != 'none');
+if (pages[now + {by}]) {{
+  pages[now].style.display = 'none';
+  pages[now + {by}].style.display = 'block';
+}}"""
+
+
+def stepper(text: str, notes: Mapping[int, str]) -> HTML:
+    """A listing with two buttons. Each step adds the next note beside its line."""
+    lines, steps = text.splitlines(), list(notes)
+    width, pages = max(map(len, lines)), []
+    for count, current in enumerate(steps, 1):
+        rows = [f"Step {count} of {len(steps)}", ""]
+        for number, code in enumerate(lines):
+            note = notes[number] if number in steps[:count] else ""
+            row = f"{escape(code.ljust(width))}  <b>{escape(note)}</b>"
+            if number == current:
+                row = f'<span style="background:{ORANGE};color:black">{row}</span>'
+            rows.append(row)
+        display, listing = "block" if count == 1 else "none", "\n".join(rows)
+        style = f"display:{display};white-space:pre;overflow-x:auto;margin:1em 0"
+        pages.append(f'<pre style="{style}">{listing}</pre>')
+    buttons = " ".join(
+        f'<button onclick="{escape(_TURN.format(by=by))}">{label}</button>'
+        for label, by in [("Back", -1), ("Next", 1)]
+    )
+    return HTML(f'<div class="stepper">{buttons}{"".join(pages)}</div>')
 
 
 def draw_arena(module: ModuleOp) -> None:
@@ -168,4 +195,34 @@ def draw_arena(module: ModuleOp) -> None:
         ax.text(first + length / 2, offset + size / 2, label, ha="center", va="center")
     ax.set_xticks(range(len(steps)), [op.name.partition(".")[2] for op in steps])
     ax.set(xlabel="ops, in order", ylabel="offset in the arena")
+    plt.show()
+
+
+def draw_tiles(module: ModuleOp, widths: Mapping[str, int]) -> None:
+    """
+    The matrices of a chain that is tiled by rows, as one iteration sees them. `widths`
+    gives the name and the number of columns of each, from the input to the result.
+    """
+    loop = next(op for op in module.walk() if op.name == "scf.for")
+    rows, tile = loop.results[0].type.get_shape()[0], loop.step.owner.value.value.data
+    _, axes = plt.subplots(
+        1, len(widths), figsize=(6.5, 2.8), width_ratios=list(widths.values())
+    )
+    for ax, (name, columns) in zip(axes, widths.items(), strict=True):
+        is_stored = ax in (axes[0], axes[-1])
+        for start in range(0, rows, tile):
+            colour = ORANGE if start == tile else BLUE if is_stored else GREY
+            ax.barh(start, columns, tile, align="edge", color=colour, ec="white")
+        ax.set(title=name, xlim=(0, columns), ylim=(rows, 0))
+        ax.axis("off")
+    label = f"the second iteration's {tile} rows"
+    axes[1].text(
+        0.5,
+        1.5 * tile,
+        label,
+        ha="center",
+        va="center",
+        transform=axes[1].get_yaxis_transform(),
+    )
+    plt.suptitle("Grey rows are not in memory", size=10)
     plt.show()
