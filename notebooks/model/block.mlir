@@ -1,237 +1,277 @@
+#loc1 = loc("site-packages/torch/nn/modules/linear.py":134:0)
+#loc2 = loc("block.py":21:0)
+#loc3 = loc("block.py":22:0)
+#loc4 = loc("site-packages/torch/nn/modules/normalization.py":228:0)
+#loc5 = loc("site-packages/torch/nn/modules/container.py":253:0)
+#loc6 = loc("block.py":23:0)
+#loc7 = loc("site-packages/torch/nn/modules/activation.py":816:0)
 #map = affine_map<(d0, d1) -> (d0, d1)>
 #map1 = affine_map<(d0, d1) -> (d1)>
 #map2 = affine_map<(d0, d1, d2) -> (d0, d1, d2)>
 #map3 = affine_map<(d0, d1, d2) -> (d0, d1)>
 #map4 = affine_map<(d0, d1, d2) -> (d0, d1, 0)>
 #map5 = affine_map<(d0, d1, d2) -> (d2)>
+#loc8 = loc(callsite(#loc1 at #loc2))
+#loc9 = loc(callsite(#loc4 at #loc3))
+#loc10 = loc(callsite(#loc5 at #loc6))
+#loc11 = loc("qkv/view"(#loc8))
+#loc12 = loc("norm/add_2"(#loc9))
+#loc15 = loc("qkv/add"(#loc8))
+#loc16 = loc("qkv/mul"(#loc8))
+#loc17 = loc("qkv/mul_1"(#loc8))
+#loc19 = loc("norm/var_mean"(#loc9))
+#loc20 = loc("norm/rsqrt"(#loc9))
+#loc21 = loc("norm/sub"(#loc9))
+#loc22 = loc("norm/mul_2"(#loc9))
+#loc23 = loc("norm/mul_3"(#loc9))
+#loc24 = loc("norm/add_3"(#loc9))
+#loc25 = loc(callsite(#loc1 at #loc10))
+#loc26 = loc(callsite(#loc7 at #loc10))
+#loc30 = loc("mlp[0]/add_4"(#loc25))
+#loc31 = loc("mlp[0]/mul_4"(#loc25))
+#loc32 = loc("mlp[0]/mul_5"(#loc25))
+#loc33 = loc("mlp[0]/view_9"(#loc25))
+#loc34 = loc("mlp[1]/gelu"(#loc26))
+#loc38 = loc("mlp[2]/add_5"(#loc25))
+#loc39 = loc("mlp[2]/mul_6"(#loc25))
+#loc40 = loc("mlp[2]/mul_7"(#loc25))
+#loc41 = loc("mlp[2]/view_11"(#loc25))
 module {
-  func.func @main(%arg0: tensor<8x12x16xf32>) -> tensor<8x12x16xf32> {
-    %c0_i64 = arith.constant 0 : i64
-    %cst = arith.constant 0.000000e+00 : f32
-    %cst_0 = arith.constant 0xFF800000 : f32
-    %cst_1 = arith.constant 0.000000e+00 : f64
-    %cst_2 = arith.constant 1.000000e+00 : f32
-    %cst_3 = arith.constant 5.000000e-01 : f32
-    %cst_4 = arith.constant dense_resource<torch_tensor_16_torch.float32_2> : tensor<16xf32>
-    %cst_5 = arith.constant dense_resource<torch_tensor_16_64_torch.float32> : tensor<16x64xf32>
-    %cst_6 = arith.constant dense_resource<torch_tensor_64_torch.float32> : tensor<64xf32>
-    %cst_7 = arith.constant dense_resource<torch_tensor_64_16_torch.float32> : tensor<64x16xf32>
-    %cst_8 = arith.constant dense_resource<torch_tensor_16_torch.float32_1> : tensor<16xf32>
-    %cst_9 = arith.constant dense_resource<torch_tensor_16_torch.float32> : tensor<16xf32>
-    %cst_10 = arith.constant 1.000000e-05 : f64
-    %cst_11 = arith.constant dense_resource<torch_tensor_48_torch.float32> : tensor<48xf32>
-    %cst_12 = arith.constant dense_resource<torch_tensor_48_16_torch.float32> : tensor<48x16xf32>
-    %cst_13 = arith.constant 4.000000e+00 : f32
-    %cst_14 = arith.constant 1.600000e+01 : f64
-    %cst_15 = arith.constant 1.600000e+01 : f32
-    %cst_16 = arith.constant 1.41421354 : f32
-    %collapsed = tensor.collapse_shape %arg0 [[0, 1], [2]] : tensor<8x12x16xf32> into tensor<96x16xf32>
-    %0 = tensor.empty() : tensor<16x48xf32>
-    %transposed = linalg.transpose ins(%cst_12 : tensor<48x16xf32>) outs(%0 : tensor<16x48xf32>) permutation = [1, 0] 
-    %1 = tensor.empty() : tensor<96x48xf32>
-    %2 = linalg.fill ins(%cst : f32) outs(%1 : tensor<96x48xf32>) -> tensor<96x48xf32>
-    %3 = linalg.matmul ins(%collapsed, %transposed : tensor<96x16xf32>, tensor<16x48xf32>) outs(%2 : tensor<96x48xf32>) -> tensor<96x48xf32>
-    %4 = linalg.generic {indexing_maps = [#map, #map1, #map], iterator_types = ["parallel", "parallel"]} ins(%3, %cst_11 : tensor<96x48xf32>, tensor<48xf32>) outs(%1 : tensor<96x48xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.addf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<96x48xf32>
-    %expanded = tensor.expand_shape %4 [[0, 1], [2]] output_shape [8, 12, 48] : tensor<96x48xf32> into tensor<8x12x48xf32>
-    %extracted_slice = tensor.extract_slice %expanded[0, 0, 0] [8, 12, 16] [1, 1, 1] : tensor<8x12x48xf32> to tensor<8x12x16xf32>
-    %extracted_slice_17 = tensor.extract_slice %expanded[0, 0, 16] [8, 12, 16] [1, 1, 1] : tensor<8x12x48xf32> to tensor<8x12x16xf32>
-    %extracted_slice_18 = tensor.extract_slice %expanded[0, 0, 32] [8, 12, 16] [1, 1, 1] : tensor<8x12x48xf32> to tensor<8x12x16xf32>
-    %5 = tensor.empty() : tensor<8x16x12xf32>
-    %transposed_19 = linalg.transpose ins(%extracted_slice_17 : tensor<8x12x16xf32>) outs(%5 : tensor<8x16x12xf32>) permutation = [0, 2, 1] 
-    %6 = tensor.empty() : tensor<8x12x12xf32>
-    %7 = linalg.fill ins(%cst : f32) outs(%6 : tensor<8x12x12xf32>) -> tensor<8x12x12xf32>
-    %8 = linalg.batch_matmul ins(%extracted_slice, %transposed_19 : tensor<8x12x16xf32>, tensor<8x16x12xf32>) outs(%7 : tensor<8x12x12xf32>) -> tensor<8x12x12xf32>
+  func.func @main(%arg0: tensor<8x12x16xf32> loc("qkv/view"(#loc8))) -> tensor<8x12x16xf32> {
+    %cst = arith.constant dense_resource<self.qkv.weight> : tensor<48x16xf32> loc(#loc11)
+    %cst_0 = arith.constant dense_resource<self.qkv.bias> : tensor<48xf32> loc(#loc11)
+    %cst_1 = arith.constant dense<1.000000e+00> : tensor<16xf32> loc(#loc11)
+    %cst_2 = arith.constant dense<0.000000e+00> : tensor<16xf32> loc(#loc11)
+    %cst_3 = arith.constant dense_resource<self.mlp.0.weight> : tensor<64x16xf32> loc(#loc11)
+    %cst_4 = arith.constant dense_resource<self.mlp.0.bias> : tensor<64xf32> loc(#loc11)
+    %cst_5 = arith.constant dense_resource<self.mlp.2.weight> : tensor<16x64xf32> loc(#loc11)
+    %cst_6 = arith.constant dense_resource<self.mlp.2.bias> : tensor<16xf32> loc(#loc11)
+    %c0_i64 = arith.constant 0 : i64 loc(#loc)
+    %cst_7 = arith.constant 0.000000e+00 : f32 loc(#loc)
+    %cst_8 = arith.constant 0xFF800000 : f32 loc(#loc3)
+    %cst_9 = arith.constant 0.000000e+00 : f64 loc(#loc)
+    %cst_10 = arith.constant 1.000000e+00 : f32 loc(#loc)
+    %cst_11 = arith.constant 5.000000e-01 : f32 loc(#loc)
+    %cst_12 = arith.constant 1.000000e-05 : f64 loc(#loc12)
+    %cst_13 = arith.constant 4.000000e+00 : f32 loc(#loc)
+    %cst_14 = arith.constant 1.600000e+01 : f64 loc(#loc)
+    %cst_15 = arith.constant 1.600000e+01 : f32 loc(#loc)
+    %cst_16 = arith.constant 1.41421354 : f32 loc(#loc)
+    %collapsed = tensor.collapse_shape %arg0 [[0, 1], [2]] : tensor<8x12x16xf32> into tensor<96x16xf32> loc(#loc11)
+    %0 = tensor.empty() : tensor<16x48xf32> loc(#loc13)
+    %transposed = linalg.transpose ins(%cst : tensor<48x16xf32>) outs(%0 : tensor<16x48xf32>) permutation = [1, 0]  loc(#loc13)
+    %1 = tensor.empty() : tensor<96x48xf32> loc(#loc14)
+    %2 = linalg.fill ins(%cst_7 : f32) outs(%1 : tensor<96x48xf32>) -> tensor<96x48xf32> loc(#loc14)
+    %3 = linalg.matmul ins(%collapsed, %transposed : tensor<96x16xf32>, tensor<16x48xf32>) outs(%2 : tensor<96x48xf32>) -> tensor<96x48xf32> loc(#loc14)
+    %4 = linalg.generic {indexing_maps = [#map, #map1, #map], iterator_types = ["parallel", "parallel"]} ins(%3, %cst_0 : tensor<96x48xf32>, tensor<48xf32>) outs(%1 : tensor<96x48xf32>) {
+    ^bb0(%in: f32 loc("qkv/mul"(#loc8)), %in_27: f32 loc("qkv/mul_1"(#loc8)), %out: f32 loc("qkv/add"(#loc8))):
+      %57 = arith.addf %in, %in_27 : f32 loc(#loc15)
+      linalg.yield %57 : f32 loc(#loc15)
+    } -> tensor<96x48xf32> loc(#loc15)
+    %expanded = tensor.expand_shape %4 [[0, 1], [2]] output_shape [8, 12, 48] : tensor<96x48xf32> into tensor<8x12x48xf32> loc(#loc18)
+    %extracted_slice = tensor.extract_slice %expanded[0, 0, 0] [8, 12, 16] [1, 1, 1] : tensor<8x12x48xf32> to tensor<8x12x16xf32> loc(#loc2)
+    %extracted_slice_17 = tensor.extract_slice %expanded[0, 0, 16] [8, 12, 16] [1, 1, 1] : tensor<8x12x48xf32> to tensor<8x12x16xf32> loc(#loc2)
+    %extracted_slice_18 = tensor.extract_slice %expanded[0, 0, 32] [8, 12, 16] [1, 1, 1] : tensor<8x12x48xf32> to tensor<8x12x16xf32> loc(#loc2)
+    %5 = tensor.empty() : tensor<8x16x12xf32> loc(#loc3)
+    %transposed_19 = linalg.transpose ins(%extracted_slice_17 : tensor<8x12x16xf32>) outs(%5 : tensor<8x16x12xf32>) permutation = [0, 2, 1]  loc(#loc3)
+    %6 = tensor.empty() : tensor<8x12x12xf32> loc(#loc3)
+    %7 = linalg.fill ins(%cst_7 : f32) outs(%6 : tensor<8x12x12xf32>) -> tensor<8x12x12xf32> loc(#loc3)
+    %8 = linalg.batch_matmul ins(%extracted_slice, %transposed_19 : tensor<8x12x16xf32>, tensor<8x16x12xf32>) outs(%7 : tensor<8x12x12xf32>) -> tensor<8x12x12xf32> loc(#loc3)
     %9 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%8 : tensor<8x12x12xf32>) outs(%6 : tensor<8x12x12xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = arith.divf %in, %cst_13 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x12xf32>
-    %10 = tensor.empty() : tensor<8x12xi64>
-    %11 = linalg.fill ins(%c0_i64 : i64) outs(%10 : tensor<8x12xi64>) -> tensor<8x12xi64>
-    %12 = tensor.empty() : tensor<8x12xf32>
-    %13 = linalg.fill ins(%cst_0 : f32) outs(%12 : tensor<8x12xf32>) -> tensor<8x12xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0)):
+      %57 = arith.divf %in, %cst_13 : f32 loc(#loc3)
+      linalg.yield %57 : f32 loc(#loc3)
+    } -> tensor<8x12x12xf32> loc(#loc3)
+    %10 = tensor.empty() : tensor<8x12xi64> loc(#loc3)
+    %11 = linalg.fill ins(%c0_i64 : i64) outs(%10 : tensor<8x12xi64>) -> tensor<8x12xi64> loc(#loc3)
+    %12 = tensor.empty() : tensor<8x12xf32> loc(#loc3)
+    %13 = linalg.fill ins(%cst_8 : f32) outs(%12 : tensor<8x12xf32>) -> tensor<8x12xf32> loc(#loc3)
     %14:2 = linalg.generic {indexing_maps = [#map2, #map3, #map3], iterator_types = ["parallel", "parallel", "reduction"]} ins(%9 : tensor<8x12x12xf32>) outs(%13, %11 : tensor<8x12xf32>, tensor<8x12xi64>) {
-    ^bb0(%in: f32, %out: f32, %out_27: i64):
-      %57 = linalg.index 2 : index
-      %58 = arith.index_cast %57 : index to i64
-      %59 = arith.maximumf %in, %out : f32
-      %60 = arith.cmpf ogt, %in, %out : f32
-      %61 = arith.select %60, %58, %out_27 : i64
-      linalg.yield %59, %61 : f32, i64
-    } -> (tensor<8x12xf32>, tensor<8x12xi64>)
-    %expanded_20 = tensor.expand_shape %14#0 [[0], [1, 2]] output_shape [8, 12, 1] : tensor<8x12xf32> into tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0), %out_27: i64 loc("block.py":22:0)):
+      %57 = linalg.index 2 : index loc(#loc3)
+      %58 = arith.index_cast %57 : index to i64 loc(#loc3)
+      %59 = arith.maximumf %in, %out : f32 loc(#loc3)
+      %60 = arith.cmpf ogt, %in, %out : f32 loc(#loc3)
+      %61 = arith.select %60, %58, %out_27 : i64 loc(#loc3)
+      linalg.yield %59, %61 : f32, i64 loc(#loc3)
+    } -> (tensor<8x12xf32>, tensor<8x12xi64>) loc(#loc3)
+    %expanded_20 = tensor.expand_shape %14#0 [[0], [1, 2]] output_shape [8, 12, 1] : tensor<8x12xf32> into tensor<8x12x1xf32> loc(#loc3)
     %15 = linalg.generic {indexing_maps = [#map2, #map4, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%9, %expanded_20 : tensor<8x12x12xf32>, tensor<8x12x1xf32>) outs(%6 : tensor<8x12x12xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.subf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x12xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %in_27: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0)):
+      %57 = arith.subf %in, %in_27 : f32 loc(#loc3)
+      linalg.yield %57 : f32 loc(#loc3)
+    } -> tensor<8x12x12xf32> loc(#loc3)
     %16 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%15 : tensor<8x12x12xf32>) outs(%6 : tensor<8x12x12xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = math.exp %in : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x12xf32>
-    %17 = tensor.empty() : tensor<8x12x1xf32>
-    %18 = linalg.fill ins(%cst : f32) outs(%17 : tensor<8x12x1xf32>) -> tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0)):
+      %57 = math.exp %in : f32 loc(#loc3)
+      linalg.yield %57 : f32 loc(#loc3)
+    } -> tensor<8x12x12xf32> loc(#loc3)
+    %17 = tensor.empty() : tensor<8x12x1xf32> loc(#loc3)
+    %18 = linalg.fill ins(%cst_7 : f32) outs(%17 : tensor<8x12x1xf32>) -> tensor<8x12x1xf32> loc(#loc3)
     %19 = linalg.generic {indexing_maps = [#map2, #map4], iterator_types = ["parallel", "parallel", "reduction"]} ins(%16 : tensor<8x12x12xf32>) outs(%18 : tensor<8x12x1xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = arith.addf %in, %out : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0)):
+      %57 = arith.addf %in, %out : f32 loc(#loc3)
+      linalg.yield %57 : f32 loc(#loc3)
+    } -> tensor<8x12x1xf32> loc(#loc3)
     %20 = linalg.generic {indexing_maps = [#map2, #map4, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%16, %19 : tensor<8x12x12xf32>, tensor<8x12x1xf32>) outs(%6 : tensor<8x12x12xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.divf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x12xf32>
-    %21 = tensor.empty() : tensor<8x12x16xf32>
-    %22 = linalg.fill ins(%cst : f32) outs(%21 : tensor<8x12x16xf32>) -> tensor<8x12x16xf32>
-    %23 = linalg.batch_matmul ins(%20, %extracted_slice_18 : tensor<8x12x12xf32>, tensor<8x12x16xf32>) outs(%22 : tensor<8x12x16xf32>) -> tensor<8x12x16xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %in_27: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0)):
+      %57 = arith.divf %in, %in_27 : f32 loc(#loc3)
+      linalg.yield %57 : f32 loc(#loc3)
+    } -> tensor<8x12x12xf32> loc(#loc3)
+    %21 = tensor.empty() : tensor<8x12x16xf32> loc(#loc3)
+    %22 = linalg.fill ins(%cst_7 : f32) outs(%21 : tensor<8x12x16xf32>) -> tensor<8x12x16xf32> loc(#loc3)
+    %23 = linalg.batch_matmul ins(%20, %extracted_slice_18 : tensor<8x12x12xf32>, tensor<8x12x16xf32>) outs(%22 : tensor<8x12x16xf32>) -> tensor<8x12x16xf32> loc(#loc3)
     %24 = linalg.generic {indexing_maps = [#map2, #map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%arg0, %23 : tensor<8x12x16xf32>, tensor<8x12x16xf32>) outs(%21 : tensor<8x12x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.addf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x16xf32>
-    %25 = tensor.empty() : tensor<8x12x16xf64>
+    ^bb0(%in: f32 loc("qkv/view"(#loc8)), %in_27: f32 loc("block.py":22:0), %out: f32 loc("block.py":22:0)):
+      %57 = arith.addf %in, %in_27 : f32 loc(#loc3)
+      linalg.yield %57 : f32 loc(#loc3)
+    } -> tensor<8x12x16xf32> loc(#loc3)
+    %25 = tensor.empty() : tensor<8x12x16xf64> loc(#loc19)
     %26 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%24 : tensor<8x12x16xf32>) outs(%25 : tensor<8x12x16xf64>) {
-    ^bb0(%in: f32, %out: f64):
-      %57 = arith.extf %in : f32 to f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x16xf64>
-    %27 = tensor.empty() : tensor<8x12x1xf64>
-    %28 = linalg.fill ins(%cst_1 : f64) outs(%27 : tensor<8x12x1xf64>) -> tensor<8x12x1xf64>
+    ^bb0(%in: f32 loc("block.py":22:0), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.extf %in : f32 to f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x16xf64> loc(#loc19)
+    %27 = tensor.empty() : tensor<8x12x1xf64> loc(#loc19)
+    %28 = linalg.fill ins(%cst_9 : f64) outs(%27 : tensor<8x12x1xf64>) -> tensor<8x12x1xf64> loc(#loc19)
     %29 = linalg.generic {indexing_maps = [#map2, #map4], iterator_types = ["parallel", "parallel", "reduction"]} ins(%26 : tensor<8x12x16xf64>) outs(%28 : tensor<8x12x1xf64>) {
-    ^bb0(%in: f64, %out: f64):
-      %57 = arith.addf %in, %out : f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x1xf64>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.addf %in, %out : f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x1xf64> loc(#loc19)
     %30 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%29 : tensor<8x12x1xf64>) outs(%27 : tensor<8x12x1xf64>) {
-    ^bb0(%in: f64, %out: f64):
-      %57 = arith.divf %in, %cst_14 : f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x1xf64>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.divf %in, %cst_14 : f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x1xf64> loc(#loc19)
     %31 = linalg.generic {indexing_maps = [#map2, #map4, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%26, %30 : tensor<8x12x16xf64>, tensor<8x12x1xf64>) outs(%25 : tensor<8x12x16xf64>) {
-    ^bb0(%in: f64, %in_27: f64, %out: f64):
-      %57 = arith.subf %in, %in_27 : f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x16xf64>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %in_27: f64 loc("norm/var_mean"(#loc9)), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.subf %in, %in_27 : f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x16xf64> loc(#loc19)
     %32 = linalg.generic {indexing_maps = [#map2, #map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%31, %31 : tensor<8x12x16xf64>, tensor<8x12x16xf64>) outs(%25 : tensor<8x12x16xf64>) {
-    ^bb0(%in: f64, %in_27: f64, %out: f64):
-      %57 = arith.mulf %in, %in_27 : f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x16xf64>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %in_27: f64 loc("norm/var_mean"(#loc9)), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.mulf %in, %in_27 : f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x16xf64> loc(#loc19)
     %33 = linalg.generic {indexing_maps = [#map2, #map4], iterator_types = ["parallel", "parallel", "reduction"]} ins(%32 : tensor<8x12x16xf64>) outs(%28 : tensor<8x12x1xf64>) {
-    ^bb0(%in: f64, %out: f64):
-      %57 = arith.addf %in, %out : f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x1xf64>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.addf %in, %out : f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x1xf64> loc(#loc19)
     %34 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%33 : tensor<8x12x1xf64>) outs(%27 : tensor<8x12x1xf64>) {
-    ^bb0(%in: f64, %out: f64):
-      %57 = arith.divf %in, %cst_14 : f64
-      linalg.yield %57 : f64
-    } -> tensor<8x12x1xf64>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %out: f64 loc("norm/var_mean"(#loc9))):
+      %57 = arith.divf %in, %cst_14 : f64 loc(#loc19)
+      linalg.yield %57 : f64 loc(#loc19)
+    } -> tensor<8x12x1xf64> loc(#loc19)
     %35 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%34 : tensor<8x12x1xf64>) outs(%17 : tensor<8x12x1xf32>) {
-    ^bb0(%in: f64, %out: f32):
-      %57 = arith.truncf %in : f64 to f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x1xf32>
+    ^bb0(%in: f64 loc("norm/var_mean"(#loc9)), %out: f32 loc("norm/var_mean"(#loc9))):
+      %57 = arith.truncf %in : f64 to f32 loc(#loc19)
+      linalg.yield %57 : f32 loc(#loc19)
+    } -> tensor<8x12x1xf32> loc(#loc19)
     %36 = linalg.generic {indexing_maps = [#map2, #map4], iterator_types = ["parallel", "parallel", "reduction"]} ins(%24 : tensor<8x12x16xf32>) outs(%18 : tensor<8x12x1xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = arith.addf %in, %out : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %out: f32 loc("norm/var_mean"(#loc9))):
+      %57 = arith.addf %in, %out : f32 loc(#loc19)
+      linalg.yield %57 : f32 loc(#loc19)
+    } -> tensor<8x12x1xf32> loc(#loc19)
     %37 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%36 : tensor<8x12x1xf32>) outs(%17 : tensor<8x12x1xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = arith.divf %in, %cst_15 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("norm/var_mean"(#loc9)), %out: f32 loc("norm/var_mean"(#loc9))):
+      %57 = arith.divf %in, %cst_15 : f32 loc(#loc19)
+      linalg.yield %57 : f32 loc(#loc19)
+    } -> tensor<8x12x1xf32> loc(#loc19)
     %38 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%35 : tensor<8x12x1xf32>) outs(%17 : tensor<8x12x1xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = arith.truncf %cst_10 : f64 to f32
-      %58 = arith.addf %in, %57 : f32
-      linalg.yield %58 : f32
-    } -> tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("norm/var_mean"(#loc9)), %out: f32 loc("norm/add_2"(#loc9))):
+      %57 = arith.truncf %cst_12 : f64 to f32 loc(#loc12)
+      %58 = arith.addf %in, %57 : f32 loc(#loc12)
+      linalg.yield %58 : f32 loc(#loc12)
+    } -> tensor<8x12x1xf32> loc(#loc12)
     %39 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%38 : tensor<8x12x1xf32>) outs(%17 : tensor<8x12x1xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = math.rsqrt %in : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x1xf32>
+    ^bb0(%in: f32 loc("norm/add_2"(#loc9)), %out: f32 loc("norm/rsqrt"(#loc9))):
+      %57 = math.rsqrt %in : f32 loc(#loc20)
+      linalg.yield %57 : f32 loc(#loc20)
+    } -> tensor<8x12x1xf32> loc(#loc20)
     %40 = linalg.generic {indexing_maps = [#map2, #map4, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%24, %37 : tensor<8x12x16xf32>, tensor<8x12x1xf32>) outs(%21 : tensor<8x12x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.subf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x16xf32>
+    ^bb0(%in: f32 loc("block.py":22:0), %in_27: f32 loc("norm/var_mean"(#loc9)), %out: f32 loc("norm/sub"(#loc9))):
+      %57 = arith.subf %in, %in_27 : f32 loc(#loc21)
+      linalg.yield %57 : f32 loc(#loc21)
+    } -> tensor<8x12x16xf32> loc(#loc21)
     %41 = linalg.generic {indexing_maps = [#map2, #map4, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%40, %39 : tensor<8x12x16xf32>, tensor<8x12x1xf32>) outs(%21 : tensor<8x12x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.mulf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x16xf32>
-    %42 = linalg.generic {indexing_maps = [#map2, #map5, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%41, %cst_9 : tensor<8x12x16xf32>, tensor<16xf32>) outs(%21 : tensor<8x12x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.mulf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x16xf32>
-    %43 = linalg.generic {indexing_maps = [#map2, #map5, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%42, %cst_8 : tensor<8x12x16xf32>, tensor<16xf32>) outs(%21 : tensor<8x12x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.addf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x16xf32>
-    %collapsed_21 = tensor.collapse_shape %43 [[0, 1], [2]] : tensor<8x12x16xf32> into tensor<96x16xf32>
-    %44 = tensor.empty() : tensor<16x64xf32>
-    %transposed_22 = linalg.transpose ins(%cst_7 : tensor<64x16xf32>) outs(%44 : tensor<16x64xf32>) permutation = [1, 0] 
-    %45 = tensor.empty() : tensor<96x64xf32>
-    %46 = linalg.fill ins(%cst : f32) outs(%45 : tensor<96x64xf32>) -> tensor<96x64xf32>
-    %47 = linalg.matmul ins(%collapsed_21, %transposed_22 : tensor<96x16xf32>, tensor<16x64xf32>) outs(%46 : tensor<96x64xf32>) -> tensor<96x64xf32>
-    %48 = linalg.generic {indexing_maps = [#map, #map1, #map], iterator_types = ["parallel", "parallel"]} ins(%47, %cst_6 : tensor<96x64xf32>, tensor<64xf32>) outs(%45 : tensor<96x64xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.addf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<96x64xf32>
-    %expanded_23 = tensor.expand_shape %48 [[0, 1], [2]] output_shape [8, 12, 64] : tensor<96x64xf32> into tensor<8x12x64xf32>
-    %49 = tensor.empty() : tensor<8x12x64xf32>
+    ^bb0(%in: f32 loc("norm/sub"(#loc9)), %in_27: f32 loc("norm/rsqrt"(#loc9)), %out: f32 loc("norm/mul_2"(#loc9))):
+      %57 = arith.mulf %in, %in_27 : f32 loc(#loc22)
+      linalg.yield %57 : f32 loc(#loc22)
+    } -> tensor<8x12x16xf32> loc(#loc22)
+    %42 = linalg.generic {indexing_maps = [#map2, #map5, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%41, %cst_1 : tensor<8x12x16xf32>, tensor<16xf32>) outs(%21 : tensor<8x12x16xf32>) {
+    ^bb0(%in: f32 loc("norm/mul_2"(#loc9)), %in_27: f32 loc("norm/mul_3"(#loc9)), %out: f32 loc("norm/mul_3"(#loc9))):
+      %57 = arith.mulf %in, %in_27 : f32 loc(#loc23)
+      linalg.yield %57 : f32 loc(#loc23)
+    } -> tensor<8x12x16xf32> loc(#loc23)
+    %43 = linalg.generic {indexing_maps = [#map2, #map5, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%42, %cst_2 : tensor<8x12x16xf32>, tensor<16xf32>) outs(%21 : tensor<8x12x16xf32>) {
+    ^bb0(%in: f32 loc("norm/mul_3"(#loc9)), %in_27: f32 loc("norm/add_3"(#loc9)), %out: f32 loc("norm/add_3"(#loc9))):
+      %57 = arith.addf %in, %in_27 : f32 loc(#loc24)
+      linalg.yield %57 : f32 loc(#loc24)
+    } -> tensor<8x12x16xf32> loc(#loc24)
+    %collapsed_21 = tensor.collapse_shape %43 [[0, 1], [2]] : tensor<8x12x16xf32> into tensor<96x16xf32> loc(#loc27)
+    %44 = tensor.empty() : tensor<16x64xf32> loc(#loc28)
+    %transposed_22 = linalg.transpose ins(%cst_3 : tensor<64x16xf32>) outs(%44 : tensor<16x64xf32>) permutation = [1, 0]  loc(#loc28)
+    %45 = tensor.empty() : tensor<96x64xf32> loc(#loc29)
+    %46 = linalg.fill ins(%cst_7 : f32) outs(%45 : tensor<96x64xf32>) -> tensor<96x64xf32> loc(#loc29)
+    %47 = linalg.matmul ins(%collapsed_21, %transposed_22 : tensor<96x16xf32>, tensor<16x64xf32>) outs(%46 : tensor<96x64xf32>) -> tensor<96x64xf32> loc(#loc29)
+    %48 = linalg.generic {indexing_maps = [#map, #map1, #map], iterator_types = ["parallel", "parallel"]} ins(%47, %cst_4 : tensor<96x64xf32>, tensor<64xf32>) outs(%45 : tensor<96x64xf32>) {
+    ^bb0(%in: f32 loc("mlp[0]/mul_4"(#loc25)), %in_27: f32 loc("mlp[0]/mul_5"(#loc25)), %out: f32 loc("mlp[0]/add_4"(#loc25))):
+      %57 = arith.addf %in, %in_27 : f32 loc(#loc30)
+      linalg.yield %57 : f32 loc(#loc30)
+    } -> tensor<96x64xf32> loc(#loc30)
+    %expanded_23 = tensor.expand_shape %48 [[0, 1], [2]] output_shape [8, 12, 64] : tensor<96x64xf32> into tensor<8x12x64xf32> loc(#loc33)
+    %49 = tensor.empty() : tensor<8x12x64xf32> loc(#loc34)
     %50 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%expanded_23 : tensor<8x12x64xf32>) outs(%49 : tensor<8x12x64xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %57 = arith.divf %in, %cst_16 : f32
-      %58 = math.erf %57 : f32
-      %59 = arith.addf %58, %cst_2 : f32
-      %60 = arith.mulf %59, %cst_3 : f32
-      %61 = arith.mulf %in, %60 : f32
-      linalg.yield %61 : f32
-    } -> tensor<8x12x64xf32>
-    %collapsed_24 = tensor.collapse_shape %50 [[0, 1], [2]] : tensor<8x12x64xf32> into tensor<96x64xf32>
-    %51 = tensor.empty() : tensor<64x16xf32>
-    %transposed_25 = linalg.transpose ins(%cst_5 : tensor<16x64xf32>) outs(%51 : tensor<64x16xf32>) permutation = [1, 0] 
-    %52 = tensor.empty() : tensor<96x16xf32>
-    %53 = linalg.fill ins(%cst : f32) outs(%52 : tensor<96x16xf32>) -> tensor<96x16xf32>
-    %54 = linalg.matmul ins(%collapsed_24, %transposed_25 : tensor<96x64xf32>, tensor<64x16xf32>) outs(%53 : tensor<96x16xf32>) -> tensor<96x16xf32>
-    %55 = linalg.generic {indexing_maps = [#map, #map1, #map], iterator_types = ["parallel", "parallel"]} ins(%54, %cst_4 : tensor<96x16xf32>, tensor<16xf32>) outs(%52 : tensor<96x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.addf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<96x16xf32>
-    %expanded_26 = tensor.expand_shape %55 [[0, 1], [2]] output_shape [8, 12, 16] : tensor<96x16xf32> into tensor<8x12x16xf32>
+    ^bb0(%in: f32 loc("mlp[0]/view_9"(#loc25)), %out: f32 loc("mlp[1]/gelu"(#loc26))):
+      %57 = arith.divf %in, %cst_16 : f32 loc(#loc34)
+      %58 = math.erf %57 : f32 loc(#loc34)
+      %59 = arith.addf %58, %cst_10 : f32 loc(#loc34)
+      %60 = arith.mulf %59, %cst_11 : f32 loc(#loc34)
+      %61 = arith.mulf %in, %60 : f32 loc(#loc34)
+      linalg.yield %61 : f32 loc(#loc34)
+    } -> tensor<8x12x64xf32> loc(#loc34)
+    %collapsed_24 = tensor.collapse_shape %50 [[0, 1], [2]] : tensor<8x12x64xf32> into tensor<96x64xf32> loc(#loc35)
+    %51 = tensor.empty() : tensor<64x16xf32> loc(#loc36)
+    %transposed_25 = linalg.transpose ins(%cst_5 : tensor<16x64xf32>) outs(%51 : tensor<64x16xf32>) permutation = [1, 0]  loc(#loc36)
+    %52 = tensor.empty() : tensor<96x16xf32> loc(#loc37)
+    %53 = linalg.fill ins(%cst_7 : f32) outs(%52 : tensor<96x16xf32>) -> tensor<96x16xf32> loc(#loc37)
+    %54 = linalg.matmul ins(%collapsed_24, %transposed_25 : tensor<96x64xf32>, tensor<64x16xf32>) outs(%53 : tensor<96x16xf32>) -> tensor<96x16xf32> loc(#loc37)
+    %55 = linalg.generic {indexing_maps = [#map, #map1, #map], iterator_types = ["parallel", "parallel"]} ins(%54, %cst_6 : tensor<96x16xf32>, tensor<16xf32>) outs(%52 : tensor<96x16xf32>) {
+    ^bb0(%in: f32 loc("mlp[2]/mul_6"(#loc25)), %in_27: f32 loc("mlp[2]/mul_7"(#loc25)), %out: f32 loc("mlp[2]/add_5"(#loc25))):
+      %57 = arith.addf %in, %in_27 : f32 loc(#loc38)
+      linalg.yield %57 : f32 loc(#loc38)
+    } -> tensor<96x16xf32> loc(#loc38)
+    %expanded_26 = tensor.expand_shape %55 [[0, 1], [2]] output_shape [8, 12, 16] : tensor<96x16xf32> into tensor<8x12x16xf32> loc(#loc41)
     %56 = linalg.generic {indexing_maps = [#map2, #map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%43, %expanded_26 : tensor<8x12x16xf32>, tensor<8x12x16xf32>) outs(%21 : tensor<8x12x16xf32>) {
-    ^bb0(%in: f32, %in_27: f32, %out: f32):
-      %57 = arith.addf %in, %in_27 : f32
-      linalg.yield %57 : f32
-    } -> tensor<8x12x16xf32>
-    return %56 : tensor<8x12x16xf32>
-  }
-}
+    ^bb0(%in: f32 loc("norm/add_3"(#loc9)), %in_27: f32 loc("mlp[2]/view_11"(#loc25)), %out: f32 loc("block.py":23:0)):
+      %57 = arith.addf %in, %in_27 : f32 loc(#loc6)
+      linalg.yield %57 : f32 loc(#loc6)
+    } -> tensor<8x12x16xf32> loc(#loc6)
+    return %56 : tensor<8x12x16xf32> loc(#loc11)
+  } loc(#loc11)
+} loc(#loc)
+#loc = loc(unknown)
+#loc13 = loc("qkv/permute"(#loc8))
+#loc14 = loc("qkv/mm"(#loc8))
+#loc18 = loc("qkv/view_1"(#loc8))
+#loc27 = loc("mlp[0]/view_8"(#loc25))
+#loc28 = loc("mlp[0]/permute_2"(#loc25))
+#loc29 = loc("mlp[0]/mm_1"(#loc25))
+#loc35 = loc("mlp[2]/view_10"(#loc25))
+#loc36 = loc("mlp[2]/permute_3"(#loc25))
+#loc37 = loc("mlp[2]/mm_2"(#loc25))
 
 {-#
   dialect_resources: {
     builtin: {
-      torch_tensor_16_torch.float32_2: "0x040000003C87C03DA0CB163C4064283C8A3DD9BD4044C13DD88699BC548D55BD06BBCBBD787AD23DB4C8723D3A329A3DA00F543CCAB6ADBD9CBB513DB0316C3C74D02B3D",
-      torch_tensor_16_64_torch.float32: "0x040000006852823C28C382BDE03437BC50A67FBC40DFF1BD568CAD3DD00E4FBC3C4DDDBD5A8ACA3D38BF89BD4045353DE0E0FD3D409DBD3BE44D133DAC6E4B3D867BC13DE0171DBD5A0E90BD204520BC8034C83D4017303C28DFB13D00A073BA88171D3D606D8E3B40615E3B569DF3BDD0CDDFBD20402A3CF4677D3DFAF7AB3DE0B8B13BB0D1573D2C23563D1AFEDCBDC801E1BD147DC6BDC0D70C3B7EDFA1BDC0D823BD703499BC48C3473D706CED3C2A7CED3DDEE8E63D2251A3BD0076CEB90819A93CD47CDF3DF8AD1EBD943749BD302AA2BDEEA2BC3DB40D11BDC4C13FBD8E26AD3DD88FEB3D609CACBBBA74B4BDC295D03D401B2FBD3CF16BBD60F9B3BD203D76BD827DC8BD50C493BD8C34E9BDD863CEBCCCDC4D3D0C56C2BD000C37B958CE3CBD4CA7773D22BADD3D98BE87BC40D880BD84B3C4BDD46796BD84D3133D30F3EA3C12DD893DD82798BC988A833D8613E4BDA8A2093DEE85F83DE05CFDBD8AE584BD22E2A33DE019A0BC887588BD322D9C3DE048093CA06DA03B0C831BBD6AE1C03DA2008E3DE870B73C30469C3C3860843D947D9F3DEC0552BDC06160BC90C7603DB01A78BD6E5FEF3D1C5CAFBDC8426C3D54E3B7BDD462243D14CEB23DB0E2763C50444DBC3CCBA23D8AD1B7BDE4B6ACBD1A30DABDA0949DBD009E543B0C2A68BDC021E43C20388A3BD00ED53DE4015EBDEC100CBD1E51A93D247601BDD217F53D305B4BBD0070B3BA489DF2BC38DF6E3D882E443DC65388BD66B0A83D702202BC2C7901BD003F25BB8029B23DF61EFB3D6822793DA02EB33C0A13A73D181A56BD50C985BDBCDB13BD78B0A5BDE0245C3D008A423C3C2C2FBDF0EA4FBC006E22BB9280DB3DC885E43DC214C5BD78A53B3D24B5453DB0C5433D809A8BBC8C0B003D80D6003D1C2AF93D865BF5BDA44A42BDC03CACBD205B78BDE00CC93C56219C3D3E97C1BD6481A63D5CD6D53D505E7CBD40BAB23CB66C83BDC053DB3CF85F6DBDBC7347BDE25EABBD7A7AD5BDAA4ACC3D805081BC804363BB8CCE7EBDCA6EB23D108792BDA8154FBD5CD6C7BDF243D7BD6E46E33D9EAEC5BD305F8DBC203414BD108A3B3DB4F1083D4E3FC4BD34E8E53D8802FFBD308F4A3C10192BBC684DEDBC9C74AE3D2425D83DC863853C80D634BDB652BE3D48D6A03D30EBB73CB0090CBDE0AFAC3BD82BE43D30185E3C70CBC9BC66BED8BD9A2F89BD62E4B83D203C90BBF06108BC485A473DE86DA8BD10590ABC940010BDCEF1853DC456D03D8EBEA03DBCDCBE3DA6C9E4BDC0C435BD1084723C506FD9BD40E40A3DA6CDA7BDFC655B3DB631CF3DB6FEDABD6483D63D60E66E3DA0F0A8BD9809F53DF8B7DDBD2058ACBD34B17EBD406ACFBB40E1B73CC84116BD1EA6F2BD60676CBC363BC23D9C1AC53DCC26803D68AC943C2070FE3C545AC5BD3C544F3DC6C7FEBDC87053BD588D06BD32FDBB3D40CD6EBB843869BDD8E6B23CD46BD4BD488E07BDACCC0D3DC0A207BC901457BCFA759C3DFC76C2BDCE4281BDFACCF73DC0C3CB3C00CCA5BCBE9A843D70019A3D901CABBCE84455BD7061A7BC58E9393D10BA82BCFEFD943DA4C3D0BD14347BBDB228C33D6856863C6034CE3CF864283DD8F6F1BCB4C04CBD7CE2123D24B207BD908153BDD849873CC0AFF73CD0EA38BCB021ADBDC0D49ABC0E1591BDB2BC863D22A0A9BD3A1ECC3D70EC4B3D9837DBBD54FABD3DEC2AFDBD8025EEBBDED59FBD003BDCBD70EA4A3C683F78BDC40BB93D7E3EC9BD607CD43DAC719A3D5A38E03D18EE15BD9EEA9CBDD413AABDCEE1D43D08A87EBD402A7CBCF8D59DBCA82AB03C7C11D2BD406CCE3D9C6CBDBD8CCAFB3D685648BD749164BD58C08CBC9087173D48BBBDBC1A80FFBDF410B43DA490FD3DCC28813DB280FA3DB88B0B3D107B20BC1EE7CBBDCABEDFBD5641B0BDFCE701BD1212953D343E53BDE0159FBB803AE7BA8057A7BD40C25DBB862EF73DF29BCC3D7AF9C23DA0FC49BC0049113BA8F38B3D084E2ABDB47F4FBDDE07DB3DA0D8E93B58DAACBDFAB4D73DF0F5A93C88F9883DAE56DEBD8006BE3C20959C3D38BA93BCF68291BDC0D0CC3D58246E3D0CD2113D402CF23C80CF343BB8CE923DB8DADFBC6CB196BD9881433D7099083D7CF1423D407963BCA8E387BCE0C522BC6C01073D9E71C4BD729BEEBD9C963F3D34298CBD90482CBCE8F00D3D28A08F3C9208A53DC03A863C6084FD3C805137BC0827973CECBC3B3D9CA5AE3D2690F2BDC44755BDF8B7E5BDA8214CBD680D9C3D7C8FF2BD7261E5BDDA3A943D702D97BD0A1ABB3D9C881F3D3C85003D9E5ECB3DAE21EDBDB277BB3D580A263D4E8CABBDC826F93CB4B10EBD08834DBD30CE5DBCDC6371BD16DBDF3DFA56DC3DD0795ABCCC03E3BD2093FABBF04F073CA41DAB3D00C9833BFC03153D04DA073D3A4191BD1CCB9EBD1ECEE4BD00A980BADC941E3D609F11BC947DF83D4057C3BC020CA7BDF8AAAA3C542F10BD28618CBC1A0DF83D800C6BBB6EA0DF3D28C0883CA4793EBD54B0BB3D32D391BD2086873B282BE63C98CD653D6A33ECBDA0EEC83B209104BD56FBA53D60422C3D44354D3D2AEC993D1041E5BCE03603BC7E60CD3D4E55CEBDC6F3B0BD50D2153C3CD14ABD0095EA3BE223E23D60696DBC4246DABD64BE68BD161AEB3D40F6E0BC2C8060BDFC76663DE0887D3CC0B5E1BD8231D53DF228903DEA82DE3D040D603D709F2CBD182427BD6420783DA081C6BC40C2C83C9C0FF8BDD0177DBD602E3E3DA0EDC9BBF42476BDEC4CDFBD0EB4A23D60E2CDBC4887FBBD1CFCF63D2027793DA41F99BD3AD6BABD4660F73D00D1083AD2F699BD7A50933D584CD5BC504B0C3CE85B85BDA6D4D8BDF203AABD60E060BCA254B9BDDC50FC3D8053B13A880244BD4C5A4A3D2CF6E2BD26F182BDC84E403D7E83D9BDAC2E7F3D20252C3C6474D5BD0A10FEBD64D1213D9401723D40B4CCBC905EE2BD708B93BD20AB593C4004953B680F033D5810B53C80B2D6BB1619873DD052F83D4833D53DFC9EE83D3CCD2CBDD0C02EBDF08262BC7C53173D283F4F3D008D36BC6C5BA5BDEA26C1BDBA74F63D78A709BDB0698ABC68E49CBD3CD47DBD38E9E03CC0A5573DD8674ABDF8733CBDF2CACA3D22D883BD6AFFBEBD90C29FBC6698F33DA0CFDE3C487D8D3C60007FBCB6F89F3DF4C57DBD2092AD3DF8E9F13C00B4633C68F88C3CB4E19DBD0822BE3D0674863DDA38C8BD5E5BEEBDC0CD03BDFC12AA3DE4127CBD3045ED3DEAB580BDD43EE7BDF038613D4AB69ABDF06BA1BCE0B11FBD80BB22BC4E12DFBDB4CDEABDD0185C3DF01168BC506D9ABD40B050BBD6A8E9BD10E8073D7C26733DE645F83D6A8ED0BDB05578BC0EEE8A3D2C9DEA3D0823B6BDA894593DEC62533DBE559A3D947DB0BD92AFB63D34025FBD9A949DBD9052CB3C2EDED83D5A87A9BD32AE883D708C6ABC1473233DB2B2C73DB4040B3D2285D4BDA0261ABD983DCB3C8AF5D7BD603DAA3CCC7689BD408CCBBCD429373DAA08CEBD0E5BA4BD8086693DC431FDBD1C2DB03D7265C5BD00E803BBE835D23C04084A3D14E49EBD78CD893CF0755C3DDA92DB3D14A7C0BD548D7EBD6827153D207E83BB78C1ACBD6C76D7BD564FE3BDB222B3BD58FE59BD2AC4B1BD4493E0BD60DD1F3C0022963DBC6671BDA0CB4C3C00FAC9BA6C536F3DAA89B1BDC076C23BFAF2EE3D5EC3B63DD4B9FDBD08279ABC00BA983A780F29BD3C30A8BDAC21B2BD881AAA3D18C225BD20CC03BC903C163D5A219DBDC08A363CA245983D20AE95BDBCF5143D40E78BBB0CC28C3D601BAA3D24D6073D0087773B665FDCBDE0DA4B3D12139C3DACF839BD7C31FEBD1274CF3D905CF0BCC0DFCC3C70ED0FBD3842A33DE8ABF93D8078A03DD8F022BDF866B33D34D2793DB0CE473CFC33CEBD6CD95BBD7248FDBDAE38AB3DBC0DFD3DA21F953D0C98233D7803F23CC46FF63D60C981BD34E42BBD5CDBE5BDE0CC4ABCD07B0C3CA8270C3D5C18B2BD40FE6CBCBAF1D2BD963DD0BDD078853C1EE5F9BD9C55083DACD3EBBDA421B2BDD879D4BCC84BF4BDFEC0CE3D56C1D13D5AB785BDF081D63C94F6823D28B3223DB82B89BC4A76F1BDC625BA3D6A89E0BD00A5BDBCC014FE3B849F28BD34443BBDD440DDBDC0AFE13B508A68BC722EDF3DAC8F28BDC2DDC53DA0E7C13B500866BDB886F3BCD06868BC80B5A93AE8B4A8BCA4F2173DF4D1D23DB8F4A03CF473393DD0159E3DA0B9DC3C5C046C3DF448863D909EEF3DAEA3E9BDB4332F3D8098B9BB88E6B7BCC46545BD48E8993D822FEA3D44EBD0BDCA4F8A3D5486B03DF0F7B23C0000C13AA6FFC43D80E1723B1869FFBCD03B17BC7C44243D742C003D00FEDCBB0C9F213D68E4093D0660CFBD3028FF3CD2A19C3D50DE6A3C50EF3ABCA21AC43D92A9DFBD0CB269BD546B67BD8632DD3DD89BF7BDB01D4B3C02FCF7BD20B186BB70D73E3D9077EFBC1C82F83D00A0D0393A8482BDFC06043DEA22853D003482B95600DB3DCA06A2BD98755A3DAE5D913D504E7E3D005040B85C28123DBCD5C8BDC0E5C8BDE097FEBB505780BC2A16BE3D72E3B93D8894AD3D4C836ABD30F8C8BDB220F0BD604C393D54ADE6BDDE8DFFBD986081BD4C24D8BDE0C549BDF629A1BD3E5683BDAC62F33D30F8C0BCA45CD43D80C2353B10AE83BC8CE715BDEAFEB6BDC4AECDBD8E42B13D18C71DBD4498F9BD54F0EA3D40F5173B724DABBDCE3AC9BD28FCD6BD9479E0BDECA8E73DA682B03D9081273CA62EDABD1CEA05BD2C7CF0BD0C72303D30F207BD6021DBBC3CC01FBD4C0D703DF2918A3D2851E03CF83A80BC40644ABC00250FBB4EA2BEBD0ECCF93D10D15CBD4AF1943D58838FBD00FA5B3A88452F3DE00DEBBDB4DA6A3D30F4C3BD38E58E3CF80ECBBCC2BE923D82CEF83D48C6E63C40EA69BBF0AA7DBD60E43E3DE86F76BD847D533D38EA5DBDFEA5AD3D785CC43DB0F99C3D801EA43AD06F6D3D8A46E9BDEE9BCF3D1C0605BD28A73A3D1867ADBC44EC2BBD207070BD3820A53DD0468BBDE893B4BCA423813D50694E3CF465D7BD588FFEBDACEB78BDEE1CEC3DCA05B6BD34178D3DB23FB73D003954BD481A62BDFA2CB8BDA8B99F3CD8268FBCE000C73BE0155E3D40F5563DD48821BDB0A80C3C603FF33C80602E3BB0E9CC3CEC674FBD22D6D13D601052BC180483BC64C3E5BDF690B9BD80D37E3B785D9EBC2EB680BDDC00863D405937BC7810343DC49ED73DF4636BBD00FE7BBD18C5CDBC406D2DBCA80A80BDA0D8F5BC40206CBBCCA9653D7AD7EC3DFC91BD3D00C0583CF00E01BC7426033DA034A7BBF06286BCC80F303D1A48D0BD38B6D9BD00BB043AAC2F1BBD043F7DBD4452EEBDF07BAB3D6033A3BBDE8A89BD688F50BD3C9B063DFEA8B9BDF088033C800BCABA586B2E3DB41B4B3DDE43A7BDB0135D3D6A4FC13D60D9033C9A6B823D38D641BD7865CB3C089B153DD47B6CBD120F9E3D1C0CF2BD605340BD94A096BD9AF897BDA21F9BBDF839F1BD50BCAF3C7890CABC048ED7BD00A057B85094AABCB036533D7085C8BDE00910BD40C6D23CB007593D50EE1A3C48C00A3D04E8FF3DEC5C31BDBA79AE3DF283DC3D3676E2BD20B3F73CD402913D18BB9FBC36498D3D20528B3B74E3C23DC062303B9EE5A3BD906AC23D6045183D06CCD93D8033FE3C16F0873D729E9F3D906DAC3C880BEEBCC87DD33CFA7EB2BDC0EE8B3B709024BDC07B013CB2B0CABDFC6B9C3D5630ECBD74425B3D6A97A83D7A9FEABD704CE73D6A4EBEBD4814C9BC9EA8843D4C5B22BDB424E43DC4DE61BDF81889BCEA57A7BD24886DBD0AD1F93D",
-      torch_tensor_64_torch.float32: "0x0400000050CAE7BD648BCABD602404BD80C6DF3C049532BE22FD4CBED041CA3D909F933DD46F7A3EC0BFD0BDD0CEB43D989CCEBDA0BFFC3D00E662BC5CC63D3EC0390E3EBC14553EA88E033EE0E2193C1E9D5C3EA85E16BEA674713EEE287A3E6E8C743E782AEFBDCAA407BED092813C886F9F3DA26A003E5C3BD03D36FB593ECC4680BD40F9A7BD5C9FAB3D78AD8E3DF65415BE9017C63C325E42BE7C3496BD3CF2C8BDC467603EC87166BE182617BE7E877ABE1021813D560A45BE20A7A53D08D231BE1CFD23BEBEC802BEB0AB193DC63B6B3E60CC6F3ED0B99ABC4EC07ABEEC26A9BDFC20C3BDE8CC59BD1CA1C33D02D4003E0402E33D1C43923D9C45CFBD00CE2DBB",
-      torch_tensor_64_16_torch.float32: "0x0400000090C3C9BDE6A4543EA0C786BC084DE83DB8847D3E90809CBDCC1C0B3E6C7292BD289415BDD8892DBD0093CBBADC6AC1BD2003703DC0561A3C9A46223E58434FBDB05FCD3C8475BEBD5E6356BE8C30CF3D6807033D340CCDBD181CADBD20E6853D102839BD324A273EA002683CB466C13D9413DF3D50417BBD4086DD3D32E93C3EC07D3C3CB863483DA0D4143CFE3E313EFC29D8BDF61408BE181BDF3DE8CC5EBE8056833BD876EBBDF6F7283E94586EBE9C381B3E7C467D3E40324F3D907388BC5AFE7B3EECCDDABD101DA4BC1435E0BDB05A0DBD188E5E3D50C4083D706841BD8EF57FBE60BB513CC0A9F2BB180C1A3DFA28443E9CD5783E5CE117BE60677FBC1825CDBDF8F06BBEDE473ABE8A45703E7E43153EBC82093E30450E3EFA624BBE5014D73C50436E3EB8DE0EBE74BC633EC492863D6E1B343EA055DBBD840AEC3DDCF062BEF00982BC38C7AA3DC48B993D0E39563E6A8F7B3ED6E5683E5CE02B3EE0FB333E602004BD02AB46BE7C11BEBDF0EAE5BCC6560ABE18DC023ED8B9B33D7039253DB05B773D40E2603E887CBA3D1A7F60BE52D339BEF0A9E13DC88C0B3DB8B2F93D1CAC7FBE2A416CBE68FC1C3ED2BF233E249B67BE0059C23D68E547BEECDE413E24A9A03D24217D3EF8697CBEF27176BE06152D3E6048633E98D81C3E4A322A3E189F57BEDA4B393EA0B371BE68C3643D5CB027BE345DCBBD8851353DE44EC9BD300522BD9EA472BE246071BE7454C63DF4B7D8BD6CBF1BBEB006CABD2C4C51BE7EA54CBEEE2E193E281C023E8066083DACD70BBEC857AA3D8003383CCCF436BEB85A5C3D6819693EA0CD7BBE7C907EBE3033033D12C6403EFCC51BBEA06B613DD8F6333EA4DB9D3DC89A5D3DF86A7F3EEAC6263E38FB0FBEA005B13C88C8023ED2C4613EECB37EBE18A00A3E60A694BD3EAE7ABE284D633DB25E0BBE001D113D0C3526BEBEA540BE60C6ADBC74FEABBDB2B9153E2093B03CB0D2473E90E63F3DB0A3A4BDBC652D3E80D35F3C4032403DB8ABA4BD00326B3A40E344BD901DAEBC2CA647BE0085C9BAC87D54BE404B5CBD245D143E7A0232BEA88E2CBE68097ABD4C5B8CBDB0592D3D00002A3D14D1013E7A5A30BEA08790BCB62D0F3EC66E5D3E706495BC742014BE4C2E933D44C9113E9CEF1FBE1C8E14BE984DE23DC07E8FBCAACA71BE149B13BE00A2CF3D70A8ADBDDAB2303ED2604A3E10F6143DF0F1A1BCD085A2BD201E4FBCB0633A3DBE8B43BE48BB74BDE8F054BE0A1F1D3EB40723BE02DE693ED8FB83BDF4A712BEF4FDF53D30A8183DCC44313E98BED53D6A9D76BEE4EA213E58D540BD084AE2BDE492223E64B53A3E9A0161BEE02FB9BC983A523E744AC63D12AC573E3476AFBD70380DBE0A235C3ED069D53D6AC1753E54DCD5BD7E5E24BE500DF0BC620B71BEF8B0C83D98D23C3E78D1753D405BCABC54DAFD3D107F22BE246E7A3E4E8D7EBEE63B75BE10F971BDB81C513EC00ECD3CA4A1C43D56A63BBE18B8BA3DC0D9E4BCC038CD3D50CC343E688EDE3D2036AEBC604F7CBCE28E20BE0431B9BDCA5B263E6C4FCDBD76FC1E3E3C06CBBD087D6EBD0058AE3B20EC6ABE009823BB006ECEBC20FCB7BCB0B34CBD18D3493EBAEC3C3E80812DBE74D6ED3D4CCD48BE32F059BE58829C3D80C9703BECD9EEBDB8E976BEB436C6BDFC01AB3D38F46CBEF6B178BEE0EA013D686C38BECC4660BE3C44C5BD68DD24BDE8A068BE34F02ABE7048863C986671BE80ED0FBDC64C25BE007831BE5C3BC93D620A45BE6C0142BEF8FD113E18743F3D7A24693EF4DA88BDC04DF7BD0089BDBC00C9A53AA83C433E18FF7EBEB0D191BCFC7BE23D90F90CBE841502BEE06EF73DA04B75BE88A4723D163146BEE47EFE3DEEE35ABED8631D3E845672BE622F57BE0073713B9CB9493EBE3C5BBEF061E4BD20D7603EE0B82BBD1C1DD43D844576BEA403A1BD4A0102BEDCD2573E1C80D43D06CC3ABEB018253D004F3CBB885DD2BD143212BEC0E6A9BD36C9493EA28337BE225C36BE38F69DBDC0828E3B5C5F8B3D80D3F53BC88076BDC4391BBE30BD37BD781BCEBD6CD44E3E5E3179BEBA4A23BE724750BE98243BBD767E473EE064603EB6DC5EBE807731BC6A43163E34B0E13DCAB0513E403BE3BB2A012CBE105A293E8092AFBDA28D043ED8597CBDF0A5D93DC840663E020B6E3E06FA68BEC65629BEECB1D3BD604023BECCA1753E80E0B4BCB0D029BEA8D5E3BDC4670DBEFCE3D03DDA4B5FBEF8B16EBED85A7CBEA86DDC3D2829FD3D0AFF1EBE18EE7D3DACF93C3EE0C9143DD8A858BDA04F973C309ADBBC52E5003EB0D32DBE78D1013EA249103E9A1A1BBE500A513E76707B3E58D8C9BD88688FBD7428FF3D3E8E48BE7879CA3D70E76E3D4A5D213E045D5EBE50AE54BE40F4E53D8C6DB83DB2466EBEC6C20EBE083C6ABE7E6737BEA403E7BD90D9533E00D44BBDAE08133E4A1E733EBC55E93D822C65BE34D3003E644BC33DB26A463EF4867CBEB0711D3EEE8B513E622C6EBE5046D63C528A5A3EDE303ABE40FFA73DC03DE23DAC30863DDC887E3E8A9B513EECA25B3ED046FFBCDEB5563ED4916EBE26250ABEA8035BBDD41798BD42776C3E1C7EF13DEED0243E34222E3EA03B3FBE9033EDBC7887153DD82A853DC0A4033E70BACBBDB8629ABDAE34563EAC6989BD04D431BE04942D3E105A2D3ED88BA0BDD8B74CBDB4E53CBEB4C855BE9089C03DFCB8DABDEACC4B3E8AFB4CBEE08A0DBD40E1B03B0A92033E4C304F3E465D2D3E6061E13D3C01EBBD62D236BE580565BE402E4B3C124A783E488042BD806F2CBC9E083ABE60309D3DBC4C223EFC647CBE5A4134BE069F3D3E6872723DA05E7FBC680C373DE0B01BBD5EEF32BECC366FBE8C5F283E1095F3BC7826BEBDAC2784BDD8A00BBE58A597BD0CC15BBE72933F3E4412D13D361B01BE9CC0AEBDD0B3E53DAC98BDBDDC02873D90F98C3D782621BEBC41803D409C7A3C16965F3E7840B9BD7C9E83BDDC915C3EDA0C51BE00F7933C16A8763E7C90E5BD326C753EC228633EBE2A6E3E306DC3BC0C96673E9C16DFBDA042AFBDB4A7C13D3051583D66200D3E2048733ED24020BEB4DD073E0C4CAB3DB40E073EB8C6F23D1886BFBDC6544ABE04E64C3EF6FA11BEF2AA233E72E073BE882731BD00A72D3B182D313D408BA53C9C55A13DA008E4BC38C87A3D66557D3E34A525BEE0A05FBC3471C3BD3A9F603E6E255B3EC063DFBBD479B1BD7A2C1EBE9A2D373E60088DBC6E1A713EB0FC113EF613603EF8794A3E105C26BE10DD953D2C4ED4BDE672003EA022B8BC904BB13C460D31BE34CB64BE2CCEC03D70F66D3D20E5B13CB2DF2D3E50CCD5BD0CC0B53DB6FE0CBE382C543D18C769BD9C48333E16DE5F3E92575E3E6041383C20F6163E88C77FBE0A2B16BE3803373D00BFB63A8AFA48BEFC9DE2BDB821EFBD96A27DBEC051C33C80832E3E54CDCF3DA044F3BD6E136BBEF0884EBE80F4973B161B303E9058CFBD164D0BBE9A9008BEF04AB1BC921C73BEE2E761BE06017C3E582EF4BD40B138BDACFC88BDC8E560BE308634BD54BB9C3DC8E6CFBD20922EBC00BF9CBA68D97EBE160A3A3E32CA4E3ECE8A2E3ED423A8BDB4C6053E26DA6FBEF0527DBDF84350BD08D0B4BD400AD73DFC4BE9BD005FEDBC7CD793BDBE6770BEA01A29BD34F458BE5046153E90D2083E9AD16F3E58EEABBD604A503C9097483D408B7F3E2EA76A3E787D04BEC2D459BED4BA66BE008FF6BDCA3D573E7CF4AB3D9E00773EA6C03D3E80876D3B9AA91EBEF2FB793E185B4D3EB4AADD3DECD70BBEE8AB493E9066BA3CA046293E18B1D53D2AF0073E44A260BE7AF20DBEA08A193E005655BDFEB65EBE64CE683E0028B1BBD6824E3E0A1848BE4847B03DB8DAC0BD1C75D7BD509355BDC483BDBD1E470C3E208F42BD8E1A423ED8A8693D40391EBD8EDD13BE8C696ABEA05C95BD68106DBE98B73DBD80E4853B20FB83BCC880FBBD28AE313E8E2C103E484A7CBD504BCABDD6F1203EEAB95E3E4A676ABEA03E5DBD100FBEBC0C60B9BDAE8C5A3EA84117BD9A0C593E00FEA13A3026DEBC425315BE483EAABD48FBA43D107AE23D80BC11BC82ED733E9E2F31BEC44EC43DAE92663E380E32BDA03D4B3E400A873B4CB43FBE20720CBE0893BE3D4491DDBD8848763D28F87B3E98EAAD3D00ACBFBC30F47F3D287E13BED41A57BE626F40BE6CCF56BE1025523D4075473D6895D9BD14687ABE2AAD0A3EBC4111BE58F42ABDC0A656BEAC6C10BEFC95D53DA8856EBE3AFB11BE52EE3F3E0E4A03BE6412D5BD94C18FBDECDBDA3DA0ED27BEF057CD3C281AD13DC0AB94BC8828393DFA4943BE9479E73D7859BF3D487100BDC6AD53BE98C9CC3DF60C273E101B33BD2C53F13D08C7BD3D8CC8CCBD402C8EBC0ED57E3E00B39A3A18CE4BBE705B95BC5CB7FE3D0021A7BD201006BE22E3523E506D073E68F82DBDA042513C209AD8BCD0BC6D3DE091113C20EA1ABE88B83D3D8042D63B1069843CF41DC3BD9C2F833D6E034FBE740C993D86B90A3E9063E1BC60DC46BE003C6EBA0010BA39863C5DBE4C1135BEC8C86C3E0C713F3E40E00D3EA258313EDC19C53DEC12103EEA8D293ED8366FBD482C02BD368A363E00D0BCB8649326BE8A8046BEAC2C0F3EBE0C543E10D0463EC0692A3D3AB6303EC80A6BBE427038BEBC5476BE74414E3E804014BB08C2EBBD443FAD3D90A8BFBD222F24BE407AC53D407E3B3D8A5337BE129E28BEB00FF03D0EA8423EC0B8A63CC09500BE503BF73D5897323D6A1F60BE46E625BE4021603D00681E3EB07CA4BDB491F73D488B1EBE9AF9743E4A69363E78CD3F3DF4C8E33D9C41B23D9C1017BE00DE0EBBB887883DA02167BD727D753E2472C5BD36A064BE40C0F3BDF8966DBED2F4523E70D7E5BD601D34BEE062DDBCB67E2CBE44BA05BEEA82023E243440BE8C74F13D60AF3A3E000013BAC458E33D8E660FBE12A2473E64B0783E0857733D6049693E1E407EBE40DFE0BC30764B3D08835EBECC27F93D7021C3BD742EB9BD341D4BBE9050D13DC4453ABE704C59BD4C72E33D4CDB403E608D673D74FFBEBDC8B3DEBD3AB00F3E98FD3D3D7880573EE0CFC03DA23A4E3E7A494EBE3ACE4D3E943DEBBDF40D89BD0021C43A580840BD988D4A3DEC1E643ECAF418BE90339E3D90BF4DBEA8C8203D4EE5523ED49D2C3E943A5B3E3A940A3EF070A9BC74AE853D0CF1D5BD744C593E302E003E1C5F3BBE205A5D3E002073BB801336BC78208CBD141687BDA0014D3CFCF3F9BD0A226EBEFCDD03BEF0C54BBD2651413EE8533C3E0C6219BE80461DBC88C593BDB2F308BE581134BDCCA6B1BD62170F3E98EBFDBD988B1D3DE87610BE3CCC9FBD8087493EFC5BFBBD804B76BC147E743EA83DAF3DC04D02BE04B419BE908BB3BD1855A0BD08EBDE3D20A963BD82E8573E66760CBEB41AA0BDBC68BA3DA2744C3E48E3743E38E6233DA0A62C3CE864E5BD12A5103EE26314BEB89386BDC6F655BE961A76BE78170F3EA0228B3CA4134C3E04B54B3E3A56063E44E6CC3D74DF84BDF0F6073E4C34F63D403EB13D407AECBB60F4183D0063913A26C939BEC0B56D3D7C323CBE506CF83DFA8618BEBC3EA7BD50D1F2BD4C104A3EAC4734BE94B7023E4A64003ED402353EA048803DDE8E0B3E365E4A3E20B4493DCC16AE3DD42C48BE6C5589BD30B2B93CE021F83CE4E3B4BD50C87DBEA02685BDBC03C43D1E6F5C3EEC2C67BE4C72F43D66E972BE32D074BE905120BED84007BD9CFF8E3DDCB042BE8E3B453E7880673E00037C3C4061503E",
-      torch_tensor_16_torch.float32_1: "0x0400000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000",
-      torch_tensor_16_torch.float32: "0x040000000000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F",
-      torch_tensor_48_torch.float32: "0x040000007E6944BE5CA595BD08EDA73D1C4760BEB8560C3E9C42053ECAC51E3E4A3623BEECF97E3E38BF17BE3E937F3E46AE75BE9C1664BEF83B1D3EE00AD63CA04B6C3C1CC30DBE7CC5D6BDD0B395BD406279BE20DD543C801A353D00F05DB92057A53DE6E7723EF421883DD86DBBBD40B6D2BD4CCA23BECA7631BE40EA24BD401C35BD04C5E33D00D9DABD8A154C3E50A133BE00443A3A9E1F663E06907E3E884A14BE7067363D50EAF13C540DF0BDB4E4B0BD60AD8A3D740332BEA0F4283D188EDD3D",
-      torch_tensor_48_16_torch.float32: "0x040000000054F5BA5E54093E16B352BE80663CBEF432C5BDEC4B893D404FA2BBCEFA4A3E70BFB5BC4C7B873DACBB9ABD704849BDB89174BE528B29BEE80ED3BD00BB173C6069CA3D189B193E8C8D2DBEFCF4DEBD98F7B93D4E94543E48BD52BD5C913F3E400D25BD10B5D83C4ACD673ECE7B6DBE662921BEE09E81BDDC93C7BD282F5D3E1AEF25BEC0B0EBBD1ADA32BE76C26FBE047015BE9E0E5C3EBC76E43D0027F83D406A573C3A3F03BEC03E2D3D9E066FBE1AFA38BEC6F903BE2685213E2619163EC811E3BD20CB13BC40BA233E827F7E3E2434CB3DC8550A3DFEA42B3EC0BB16BEF8D03E3D6C7A46BE186E31BED23E04BE8CAAE73DF8E7CD3D6AA417BEC8AD9A3D6E890C3E203F01BD40641C3C00446D3D00D11E3E48CF753E964745BEECA1BBBD9838C93DD01B543EE8C55E3E22E2613E78CA4B3DF89C5EBE9066BC3CAC2720BE8C946EBE3E74633EF0A6423EFE5D7FBE08AA3F3DC8802CBDB88228BD1C5FEABD8CE4C43D34A117BEDCB1BB3D1676013E5C43373E4871BF3D4A5F7DBE001126BE38A6FF3D1853563D96B347BEE86813BEF2D4703E547F2C3EB03EDFBDD4DC80BD78DD73BE803E93BB78C840BEA27745BE20B061BCA0BF193DF4ADD1BD98E7173E38C91BBE6849683ED06F2F3E64E157BE88DB7EBD80D2383C1867153DD0DD723D5CECC83DE059753CCCD1F9BDD445F23D569175BEA0BB17BE3C2B80BDEC66F9BD5C1DB3BDBAD251BE00D259BDF8E25A3D76C626BE403452BC0042373EF088D2BC80ACE33BC0ADB0BC103D4F3D60C6223EBA7E723E0693223EC40C733E601D94BC66F865BE40BAF2BDCE4F2E3E006BD4BADC7CFEBD022D44BE00946FBEEC1058BE70B44FBD56640C3E74670A3E02E576BE2EB01F3E8A5248BEF07B58BD1C9ACFBDF03C45BD100E49BDBAB865BE440A5DBE283C20BD80E1533BB896E8BDB8DEC03D3A6A66BEC0368ABCA221613E38D7D0BD362B673E386CB93DAE0767BE74F8213EF053ECBC708FE4BD14B64C3E54DF4EBEB0C2DB3CC06456BD16D0363E08EC8E3DCC04F63D40D1B43D003F76BD505A57BD00F752BE4CB60A3E26424B3E5C292F3EAC9334BE60AE363C907634BE88EC0CBE302C15BE34F9AE3DC48D18BE00BAB2BBA04F2C3C0406253EFA8341BE44BF2FBE3CA614BED62E333ECC0BB8BDE0EE573EA024B93D40AA013D00EDF3BA086D4ABD407A003D30D369BD003EE6BAC0A7023D983E48BE7A2D06BED8B74E3E86C14FBE200F93BCC03E7D3E10F4B83DC0F0E73B26DA5DBE2CA2FD3D085836BEA85691BDCCC8ABBD38A417BD8036333B9626533E80ABFF3C204C653E30991C3EC6D821BE54A2E53D24F734BE9CFFD8BD4097963DF00EA93DF20E403E28D2A4BD00D4D1397ACB033E5A9377BE4215393E30B153BE00D0613BE0182EBD0AD406BED857073DF2B0533EE8AA95BD56FC17BE845BBDBDE6BB7DBE1C1DE73D20E5F5BDD0D62ABE627B13BE5230133E2492073E507C443ED8B6B93DC4FCAABDD4138FBD9842973DDE70523E74358B3D1C40F2BDFCADF0BD420A72BEB03B5D3DA8A90FBE503E64BEFA7A603ED03F26BED0FBE8BC48AF923DE07D023CFA412CBE2CEE4EBE980D4C3E30BF263D4662543EA8A4ABBDF8CF963D182A6ABD602736BC52EA1BBEAC28AD3D80E0A13D40FDA8BBC04C66BD58CE1DBE1409313E94923EBEACBFD13D6C29ACBD0C06F7BDE0F4373D22FB04BE40EF6B3D1018493DCA133EBE987E2A3D6413DA3D5CAACA3D58E600BD9ADD51BE90DA1DBD50D2B13D2CD1BABD7458C23D867C2A3EBAAB05BE8093213B24B6D33D9084A03C9012AB3C70B9FF3CFA4049BEE0F2A03CB445313E64AF663ED876163E1838093D7C1CEF3DDC13F9BDEC2454BECA235CBE5A637F3E8E81223EB2F430BEF450C83DAA52413EC2E67F3E58D85F3E4456463EF0C26ABDA0AEB3BD4230523E0A750F3E300E1ABEFE25663E9060F73D008E0B3E6A7420BE88E4923DEC7CB3BDFC06483E584238BDF853C73D80E2353DF8D6D93DE0FDADBDF4A2F93DFECE32BE8846673D20352DBEBA8D7CBE10954DBEB61A4A3E50810A3EE82E703E48164D3EA09E64BECEB32EBEE87525BD324126BEF8C3313EBA8941BE38CEF9BDC45177BEC65711BEE28D523E429A513E2441373E22AA453EBAA1633EB01A83BDF447E13D0414643E1461A93DCAEA7F3E18C7043E58241F3E2C32B3BDF4ABF53D2054EB3C888C74BD4A4F10BE56A50FBEB2FC44BE4EDC2B3E96FF353EA016E9BCC42414BE22DD453E8CB5233E703C983CB8BBF1BDB8466B3EAC60D13D5A5742BE6203753E5266423E8C9EBABD5CE90F3ED67411BEB87920BDB25E593E403E293C400C35BE9420ABBDDCFA8ABD208F45BDB0FEC33CA2C16C3E204D5B3C8C101EBE00F0513C587FF53DFCF8FD3DE0F769BEB03C37BDB83E3EBE8876DABD6078B83D18CB35BEFC52BE3D8649593E3053863CF09E2ABE2071B7BDD89A5F3D462743BEEC5DFE3D246A68BE521776BEC0BE78BE68BB4FBD90242C3E724C72BEAEC8543ECCCFCCBDE8F4953D20CA3A3C10D766BEE84E543E6ED7093E80767E3E9655013E48FA28BE48A7553E20235C3C80CCF23DAC444DBEC84393BD545C7BBE906BC7BDA0E85C3D5C0049BE1035A33D2C6C093E18A70E3D0C492BBE5A7B46BEE4F59DBD20BFE03D7A847C3E1A35133EB09FE6BC0084B33DF0267BBE62A65ABE3CE7EE3D960011BE2C52F63DF8B734BE6499FDBD48DD52BE5A97053E60AED0BC9404453E686E1E3EDCA70D3E20B6033C944C9EBD68A65EBD1817083DA4CDFD3DDC5933BEEADA563EE0ADDEBC9A8356BEC4820ABE6A83623E741E6A3EAA206DBE6E8E343EF84B003EF887173E24B6583EA6F809BE5CADA13D0487D13DE84A97BDA857AB3D2C4F93BD60461E3E880E8EBD14DFBEBD40E5803D689AB53D1026FABD300AB53C745C143EF0C4CBBCA8D19B3DB8F976BDB074B33DE67139BE0E8916BE74F101BE4C446B3E64C589BD00F032BACC0FF8BDF08F7F3E0E077A3E601241BE10884FBED40B42BE00089EBAC48282BD4E9027BEE0A3B7BD1877413DF4C105BE88E6623DC8D16ABDB018F8BDC8AE0C3D847F523E88132DBE00323E3C20CFBCBDE4367B3E26E272BED26A75BE30427C3EF8F721BE2053443D40C1B0BC78B657BD48B564BD3CAC223EC0C6433CCE3E79BED82117BE7C8AAEBDCAD2003E8EAA25BE2E63713E281364BD18DF37BD4297483EE6AA003E6A1E593EEE14143E34519BBD54D929BEA06098BC0EE0533E5CD6ABBD1E686DBE24E2D13D6C35793E00C291BD5AF953BE103568BE904E803DF0129BBCD84601BEA8FB4E3DC06FC23D069A4B3EFCC0463EB04619BD7EBB61BED85367BE48066F3E1055E23D402FDF3D207F5DBE5E0F6D3E1485723EDA21673E30F557BE8830C1BD4A1130BE566C723E04FFDBBD84C1E9BD281F063EE8D8ECBDDC2BFCBD4024B3BC50DAC4BC226B47BE466B553EB4DAE1BD309DB53D24AA5E3EE21A013E50FA103DC4D1593E08A7093D54E1ECBD062D723E605C723D38C679BE18C391BDFE602EBEE272603E001C29BDB25969BE80BE80BC74C5203E9004853D8CE5A13D5034BE3C18E2BE3DE87F79BD78ACCBBD0E496FBEB0DA40BEF0E6DD3DBE9417BEE0E8123D106DA33DA001913C40FA25BEF0D1743E26DD14BE668F523E6EA64BBE585276BD8A410B3E7C31D1BD0E0D573E062B30BE44FB56BEE0DEE6BDB087253DA8B66B3EE46DF4BD0C1BB73DAC5C80BD28115EBDD83C3C3E7A6546BE6086D93CA8BE703EC8B50CBDA6C4463E84AC9DBD00124E3EF6A277BE289513BDA8DC33BD78EEA53D24DFC83DA68F443EC88F18BD606D22BCCA4F2F3E90888ABD106B603EAA722ABE209DDDBC00005CBCA075E43D66052F3ED04E22BD4E1754BE28B1FD3DCC27993D88ABCD3D0AEB1DBEAEC2243EC078723E30B5B13CCC1D6FBE9CB5333EC0CF3DBE98636B3D30CE143D7CA2EFBDB046B23D8AF964BEC839693D9C4A22BE3075DDBC48B7033D08195A3E1C49F4BDBA00243E281502BDBC29F3BDBAEC5EBE7CE26ABE28037A3E98627FBD20974C3C3CCF8A3DEE022E3E487D5A3ED29E4F3E84AA3DBEE00F24BD1E7C17BE1C4412BE68E6723D3C4B703E26154DBEAEEE1A3E3CBA04BEE87247BD92344B3E309967BD707BBA3CCCF332BEECEA593E505F04BD683C3BBE3CEB953D3C0536BE4C234BBE6086793CCCF74A3E48E390BD40FBF03D7AFC5B3E78CB293EA24906BE6080E0BC601EA1BD00DB4DBE00A0D838969F403E1AAF573E7014BF3CF092683DE8A7DDBD5A3D413E2C0CD5BDC4D431BE78B01D3D5271193EB4CE66BE6A6A673EAC2EB83D5C5B33BEC8935CBDB8195E3E"
+      self.qkv.weight: "0x040000000054F5BA5E54093E16B352BE80663CBEF432C5BDEC4B893D404FA2BBCEFA4A3E70BFB5BC4C7B873DACBB9ABD704849BDB89174BE528B29BEE80ED3BD00BB173C6069CA3D189B193E8C8D2DBEFCF4DEBD98F7B93D4E94543E48BD52BD5C913F3E400D25BD10B5D83C4ACD673ECE7B6DBE662921BEE09E81BDDC93C7BD282F5D3E1AEF25BEC0B0EBBD1ADA32BE76C26FBE047015BE9E0E5C3EBC76E43D0027F83D406A573C3A3F03BEC03E2D3D9E066FBE1AFA38BEC6F903BE2685213E2619163EC811E3BD20CB13BC40BA233E827F7E3E2434CB3DC8550A3DFEA42B3EC0BB16BEF8D03E3D6C7A46BE186E31BED23E04BE8CAAE73DF8E7CD3D6AA417BEC8AD9A3D6E890C3E203F01BD40641C3C00446D3D00D11E3E48CF753E964745BEECA1BBBD9838C93DD01B543EE8C55E3E22E2613E78CA4B3DF89C5EBE9066BC3CAC2720BE8C946EBE3E74633EF0A6423EFE5D7FBE08AA3F3DC8802CBDB88228BD1C5FEABD8CE4C43D34A117BEDCB1BB3D1676013E5C43373E4871BF3D4A5F7DBE001126BE38A6FF3D1853563D96B347BEE86813BEF2D4703E547F2C3EB03EDFBDD4DC80BD78DD73BE803E93BB78C840BEA27745BE20B061BCA0BF193DF4ADD1BD98E7173E38C91BBE6849683ED06F2F3E64E157BE88DB7EBD80D2383C1867153DD0DD723D5CECC83DE059753CCCD1F9BDD445F23D569175BEA0BB17BE3C2B80BDEC66F9BD5C1DB3BDBAD251BE00D259BDF8E25A3D76C626BE403452BC0042373EF088D2BC80ACE33BC0ADB0BC103D4F3D60C6223EBA7E723E0693223EC40C733E601D94BC66F865BE40BAF2BDCE4F2E3E006BD4BADC7CFEBD022D44BE00946FBEEC1058BE70B44FBD56640C3E74670A3E02E576BE2EB01F3E8A5248BEF07B58BD1C9ACFBDF03C45BD100E49BDBAB865BE440A5DBE283C20BD80E1533BB896E8BDB8DEC03D3A6A66BEC0368ABCA221613E38D7D0BD362B673E386CB93DAE0767BE74F8213EF053ECBC708FE4BD14B64C3E54DF4EBEB0C2DB3CC06456BD16D0363E08EC8E3DCC04F63D40D1B43D003F76BD505A57BD00F752BE4CB60A3E26424B3E5C292F3EAC9334BE60AE363C907634BE88EC0CBE302C15BE34F9AE3DC48D18BE00BAB2BBA04F2C3C0406253EFA8341BE44BF2FBE3CA614BED62E333ECC0BB8BDE0EE573EA024B93D40AA013D00EDF3BA086D4ABD407A003D30D369BD003EE6BAC0A7023D983E48BE7A2D06BED8B74E3E86C14FBE200F93BCC03E7D3E10F4B83DC0F0E73B26DA5DBE2CA2FD3D085836BEA85691BDCCC8ABBD38A417BD8036333B9626533E80ABFF3C204C653E30991C3EC6D821BE54A2E53D24F734BE9CFFD8BD4097963DF00EA93DF20E403E28D2A4BD00D4D1397ACB033E5A9377BE4215393E30B153BE00D0613BE0182EBD0AD406BED857073DF2B0533EE8AA95BD56FC17BE845BBDBDE6BB7DBE1C1DE73D20E5F5BDD0D62ABE627B13BE5230133E2492073E507C443ED8B6B93DC4FCAABDD4138FBD9842973DDE70523E74358B3D1C40F2BDFCADF0BD420A72BEB03B5D3DA8A90FBE503E64BEFA7A603ED03F26BED0FBE8BC48AF923DE07D023CFA412CBE2CEE4EBE980D4C3E30BF263D4662543EA8A4ABBDF8CF963D182A6ABD602736BC52EA1BBEAC28AD3D80E0A13D40FDA8BBC04C66BD58CE1DBE1409313E94923EBEACBFD13D6C29ACBD0C06F7BDE0F4373D22FB04BE40EF6B3D1018493DCA133EBE987E2A3D6413DA3D5CAACA3D58E600BD9ADD51BE90DA1DBD50D2B13D2CD1BABD7458C23D867C2A3EBAAB05BE8093213B24B6D33D9084A03C9012AB3C70B9FF3CFA4049BEE0F2A03CB445313E64AF663ED876163E1838093D7C1CEF3DDC13F9BDEC2454BECA235CBE5A637F3E8E81223EB2F430BEF450C83DAA52413EC2E67F3E58D85F3E4456463EF0C26ABDA0AEB3BD4230523E0A750F3E300E1ABEFE25663E9060F73D008E0B3E6A7420BE88E4923DEC7CB3BDFC06483E584238BDF853C73D80E2353DF8D6D93DE0FDADBDF4A2F93DFECE32BE8846673D20352DBEBA8D7CBE10954DBEB61A4A3E50810A3EE82E703E48164D3EA09E64BECEB32EBEE87525BD324126BEF8C3313EBA8941BE38CEF9BDC45177BEC65711BEE28D523E429A513E2441373E22AA453EBAA1633EB01A83BDF447E13D0414643E1461A93DCAEA7F3E18C7043E58241F3E2C32B3BDF4ABF53D2054EB3C888C74BD4A4F10BE56A50FBEB2FC44BE4EDC2B3E96FF353EA016E9BCC42414BE22DD453E8CB5233E703C983CB8BBF1BDB8466B3EAC60D13D5A5742BE6203753E5266423E8C9EBABD5CE90F3ED67411BEB87920BDB25E593E403E293C400C35BE9420ABBDDCFA8ABD208F45BDB0FEC33CA2C16C3E204D5B3C8C101EBE00F0513C587FF53DFCF8FD3DE0F769BEB03C37BDB83E3EBE8876DABD6078B83D18CB35BEFC52BE3D8649593E3053863CF09E2ABE2071B7BDD89A5F3D462743BEEC5DFE3D246A68BE521776BEC0BE78BE68BB4FBD90242C3E724C72BEAEC8543ECCCFCCBDE8F4953D20CA3A3C10D766BEE84E543E6ED7093E80767E3E9655013E48FA28BE48A7553E20235C3C80CCF23DAC444DBEC84393BD545C7BBE906BC7BDA0E85C3D5C0049BE1035A33D2C6C093E18A70E3D0C492BBE5A7B46BEE4F59DBD20BFE03D7A847C3E1A35133EB09FE6BC0084B33DF0267BBE62A65ABE3CE7EE3D960011BE2C52F63DF8B734BE6499FDBD48DD52BE5A97053E60AED0BC9404453E686E1E3EDCA70D3E20B6033C944C9EBD68A65EBD1817083DA4CDFD3DDC5933BEEADA563EE0ADDEBC9A8356BEC4820ABE6A83623E741E6A3EAA206DBE6E8E343EF84B003EF887173E24B6583EA6F809BE5CADA13D0487D13DE84A97BDA857AB3D2C4F93BD60461E3E880E8EBD14DFBEBD40E5803D689AB53D1026FABD300AB53C745C143EF0C4CBBCA8D19B3DB8F976BDB074B33DE67139BE0E8916BE74F101BE4C446B3E64C589BD00F032BACC0FF8BDF08F7F3E0E077A3E601241BE10884FBED40B42BE00089EBAC48282BD4E9027BEE0A3B7BD1877413DF4C105BE88E6623DC8D16ABDB018F8BDC8AE0C3D847F523E88132DBE00323E3C20CFBCBDE4367B3E26E272BED26A75BE30427C3EF8F721BE2053443D40C1B0BC78B657BD48B564BD3CAC223EC0C6433CCE3E79BED82117BE7C8AAEBDCAD2003E8EAA25BE2E63713E281364BD18DF37BD4297483EE6AA003E6A1E593EEE14143E34519BBD54D929BEA06098BC0EE0533E5CD6ABBD1E686DBE24E2D13D6C35793E00C291BD5AF953BE103568BE904E803DF0129BBCD84601BEA8FB4E3DC06FC23D069A4B3EFCC0463EB04619BD7EBB61BED85367BE48066F3E1055E23D402FDF3D207F5DBE5E0F6D3E1485723EDA21673E30F557BE8830C1BD4A1130BE566C723E04FFDBBD84C1E9BD281F063EE8D8ECBDDC2BFCBD4024B3BC50DAC4BC226B47BE466B553EB4DAE1BD309DB53D24AA5E3EE21A013E50FA103DC4D1593E08A7093D54E1ECBD062D723E605C723D38C679BE18C391BDFE602EBEE272603E001C29BDB25969BE80BE80BC74C5203E9004853D8CE5A13D5034BE3C18E2BE3DE87F79BD78ACCBBD0E496FBEB0DA40BEF0E6DD3DBE9417BEE0E8123D106DA33DA001913C40FA25BEF0D1743E26DD14BE668F523E6EA64BBE585276BD8A410B3E7C31D1BD0E0D573E062B30BE44FB56BEE0DEE6BDB087253DA8B66B3EE46DF4BD0C1BB73DAC5C80BD28115EBDD83C3C3E7A6546BE6086D93CA8BE703EC8B50CBDA6C4463E84AC9DBD00124E3EF6A277BE289513BDA8DC33BD78EEA53D24DFC83DA68F443EC88F18BD606D22BCCA4F2F3E90888ABD106B603EAA722ABE209DDDBC00005CBCA075E43D66052F3ED04E22BD4E1754BE28B1FD3DCC27993D88ABCD3D0AEB1DBEAEC2243EC078723E30B5B13CCC1D6FBE9CB5333EC0CF3DBE98636B3D30CE143D7CA2EFBDB046B23D8AF964BEC839693D9C4A22BE3075DDBC48B7033D08195A3E1C49F4BDBA00243E281502BDBC29F3BDBAEC5EBE7CE26ABE28037A3E98627FBD20974C3C3CCF8A3DEE022E3E487D5A3ED29E4F3E84AA3DBEE00F24BD1E7C17BE1C4412BE68E6723D3C4B703E26154DBEAEEE1A3E3CBA04BEE87247BD92344B3E309967BD707BBA3CCCF332BEECEA593E505F04BD683C3BBE3CEB953D3C0536BE4C234BBE6086793CCCF74A3E48E390BD40FBF03D7AFC5B3E78CB293EA24906BE6080E0BC601EA1BD00DB4DBE00A0D838969F403E1AAF573E7014BF3CF092683DE8A7DDBD5A3D413E2C0CD5BDC4D431BE78B01D3D5271193EB4CE66BE6A6A673EAC2EB83D5C5B33BEC8935CBDB8195E3E",
+      self.qkv.bias: "0x040000007E6944BE5CA595BD08EDA73D1C4760BEB8560C3E9C42053ECAC51E3E4A3623BEECF97E3E38BF17BE3E937F3E46AE75BE9C1664BEF83B1D3EE00AD63CA04B6C3C1CC30DBE7CC5D6BDD0B395BD406279BE20DD543C801A353D00F05DB92057A53DE6E7723EF421883DD86DBBBD40B6D2BD4CCA23BECA7631BE40EA24BD401C35BD04C5E33D00D9DABD8A154C3E50A133BE00443A3A9E1F663E06907E3E884A14BE7067363D50EAF13C540DF0BDB4E4B0BD60AD8A3D740332BEA0F4283D188EDD3D",
+      self.mlp.0.weight: "0x0400000090C3C9BDE6A4543EA0C786BC084DE83DB8847D3E90809CBDCC1C0B3E6C7292BD289415BDD8892DBD0093CBBADC6AC1BD2003703DC0561A3C9A46223E58434FBDB05FCD3C8475BEBD5E6356BE8C30CF3D6807033D340CCDBD181CADBD20E6853D102839BD324A273EA002683CB466C13D9413DF3D50417BBD4086DD3D32E93C3EC07D3C3CB863483DA0D4143CFE3E313EFC29D8BDF61408BE181BDF3DE8CC5EBE8056833BD876EBBDF6F7283E94586EBE9C381B3E7C467D3E40324F3D907388BC5AFE7B3EECCDDABD101DA4BC1435E0BDB05A0DBD188E5E3D50C4083D706841BD8EF57FBE60BB513CC0A9F2BB180C1A3DFA28443E9CD5783E5CE117BE60677FBC1825CDBDF8F06BBEDE473ABE8A45703E7E43153EBC82093E30450E3EFA624BBE5014D73C50436E3EB8DE0EBE74BC633EC492863D6E1B343EA055DBBD840AEC3DDCF062BEF00982BC38C7AA3DC48B993D0E39563E6A8F7B3ED6E5683E5CE02B3EE0FB333E602004BD02AB46BE7C11BEBDF0EAE5BCC6560ABE18DC023ED8B9B33D7039253DB05B773D40E2603E887CBA3D1A7F60BE52D339BEF0A9E13DC88C0B3DB8B2F93D1CAC7FBE2A416CBE68FC1C3ED2BF233E249B67BE0059C23D68E547BEECDE413E24A9A03D24217D3EF8697CBEF27176BE06152D3E6048633E98D81C3E4A322A3E189F57BEDA4B393EA0B371BE68C3643D5CB027BE345DCBBD8851353DE44EC9BD300522BD9EA472BE246071BE7454C63DF4B7D8BD6CBF1BBEB006CABD2C4C51BE7EA54CBEEE2E193E281C023E8066083DACD70BBEC857AA3D8003383CCCF436BEB85A5C3D6819693EA0CD7BBE7C907EBE3033033D12C6403EFCC51BBEA06B613DD8F6333EA4DB9D3DC89A5D3DF86A7F3EEAC6263E38FB0FBEA005B13C88C8023ED2C4613EECB37EBE18A00A3E60A694BD3EAE7ABE284D633DB25E0BBE001D113D0C3526BEBEA540BE60C6ADBC74FEABBDB2B9153E2093B03CB0D2473E90E63F3DB0A3A4BDBC652D3E80D35F3C4032403DB8ABA4BD00326B3A40E344BD901DAEBC2CA647BE0085C9BAC87D54BE404B5CBD245D143E7A0232BEA88E2CBE68097ABD4C5B8CBDB0592D3D00002A3D14D1013E7A5A30BEA08790BCB62D0F3EC66E5D3E706495BC742014BE4C2E933D44C9113E9CEF1FBE1C8E14BE984DE23DC07E8FBCAACA71BE149B13BE00A2CF3D70A8ADBDDAB2303ED2604A3E10F6143DF0F1A1BCD085A2BD201E4FBCB0633A3DBE8B43BE48BB74BDE8F054BE0A1F1D3EB40723BE02DE693ED8FB83BDF4A712BEF4FDF53D30A8183DCC44313E98BED53D6A9D76BEE4EA213E58D540BD084AE2BDE492223E64B53A3E9A0161BEE02FB9BC983A523E744AC63D12AC573E3476AFBD70380DBE0A235C3ED069D53D6AC1753E54DCD5BD7E5E24BE500DF0BC620B71BEF8B0C83D98D23C3E78D1753D405BCABC54DAFD3D107F22BE246E7A3E4E8D7EBEE63B75BE10F971BDB81C513EC00ECD3CA4A1C43D56A63BBE18B8BA3DC0D9E4BCC038CD3D50CC343E688EDE3D2036AEBC604F7CBCE28E20BE0431B9BDCA5B263E6C4FCDBD76FC1E3E3C06CBBD087D6EBD0058AE3B20EC6ABE009823BB006ECEBC20FCB7BCB0B34CBD18D3493EBAEC3C3E80812DBE74D6ED3D4CCD48BE32F059BE58829C3D80C9703BECD9EEBDB8E976BEB436C6BDFC01AB3D38F46CBEF6B178BEE0EA013D686C38BECC4660BE3C44C5BD68DD24BDE8A068BE34F02ABE7048863C986671BE80ED0FBDC64C25BE007831BE5C3BC93D620A45BE6C0142BEF8FD113E18743F3D7A24693EF4DA88BDC04DF7BD0089BDBC00C9A53AA83C433E18FF7EBEB0D191BCFC7BE23D90F90CBE841502BEE06EF73DA04B75BE88A4723D163146BEE47EFE3DEEE35ABED8631D3E845672BE622F57BE0073713B9CB9493EBE3C5BBEF061E4BD20D7603EE0B82BBD1C1DD43D844576BEA403A1BD4A0102BEDCD2573E1C80D43D06CC3ABEB018253D004F3CBB885DD2BD143212BEC0E6A9BD36C9493EA28337BE225C36BE38F69DBDC0828E3B5C5F8B3D80D3F53BC88076BDC4391BBE30BD37BD781BCEBD6CD44E3E5E3179BEBA4A23BE724750BE98243BBD767E473EE064603EB6DC5EBE807731BC6A43163E34B0E13DCAB0513E403BE3BB2A012CBE105A293E8092AFBDA28D043ED8597CBDF0A5D93DC840663E020B6E3E06FA68BEC65629BEECB1D3BD604023BECCA1753E80E0B4BCB0D029BEA8D5E3BDC4670DBEFCE3D03DDA4B5FBEF8B16EBED85A7CBEA86DDC3D2829FD3D0AFF1EBE18EE7D3DACF93C3EE0C9143DD8A858BDA04F973C309ADBBC52E5003EB0D32DBE78D1013EA249103E9A1A1BBE500A513E76707B3E58D8C9BD88688FBD7428FF3D3E8E48BE7879CA3D70E76E3D4A5D213E045D5EBE50AE54BE40F4E53D8C6DB83DB2466EBEC6C20EBE083C6ABE7E6737BEA403E7BD90D9533E00D44BBDAE08133E4A1E733EBC55E93D822C65BE34D3003E644BC33DB26A463EF4867CBEB0711D3EEE8B513E622C6EBE5046D63C528A5A3EDE303ABE40FFA73DC03DE23DAC30863DDC887E3E8A9B513EECA25B3ED046FFBCDEB5563ED4916EBE26250ABEA8035BBDD41798BD42776C3E1C7EF13DEED0243E34222E3EA03B3FBE9033EDBC7887153DD82A853DC0A4033E70BACBBDB8629ABDAE34563EAC6989BD04D431BE04942D3E105A2D3ED88BA0BDD8B74CBDB4E53CBEB4C855BE9089C03DFCB8DABDEACC4B3E8AFB4CBEE08A0DBD40E1B03B0A92033E4C304F3E465D2D3E6061E13D3C01EBBD62D236BE580565BE402E4B3C124A783E488042BD806F2CBC9E083ABE60309D3DBC4C223EFC647CBE5A4134BE069F3D3E6872723DA05E7FBC680C373DE0B01BBD5EEF32BECC366FBE8C5F283E1095F3BC7826BEBDAC2784BDD8A00BBE58A597BD0CC15BBE72933F3E4412D13D361B01BE9CC0AEBDD0B3E53DAC98BDBDDC02873D90F98C3D782621BEBC41803D409C7A3C16965F3E7840B9BD7C9E83BDDC915C3EDA0C51BE00F7933C16A8763E7C90E5BD326C753EC228633EBE2A6E3E306DC3BC0C96673E9C16DFBDA042AFBDB4A7C13D3051583D66200D3E2048733ED24020BEB4DD073E0C4CAB3DB40E073EB8C6F23D1886BFBDC6544ABE04E64C3EF6FA11BEF2AA233E72E073BE882731BD00A72D3B182D313D408BA53C9C55A13DA008E4BC38C87A3D66557D3E34A525BEE0A05FBC3471C3BD3A9F603E6E255B3EC063DFBBD479B1BD7A2C1EBE9A2D373E60088DBC6E1A713EB0FC113EF613603EF8794A3E105C26BE10DD953D2C4ED4BDE672003EA022B8BC904BB13C460D31BE34CB64BE2CCEC03D70F66D3D20E5B13CB2DF2D3E50CCD5BD0CC0B53DB6FE0CBE382C543D18C769BD9C48333E16DE5F3E92575E3E6041383C20F6163E88C77FBE0A2B16BE3803373D00BFB63A8AFA48BEFC9DE2BDB821EFBD96A27DBEC051C33C80832E3E54CDCF3DA044F3BD6E136BBEF0884EBE80F4973B161B303E9058CFBD164D0BBE9A9008BEF04AB1BC921C73BEE2E761BE06017C3E582EF4BD40B138BDACFC88BDC8E560BE308634BD54BB9C3DC8E6CFBD20922EBC00BF9CBA68D97EBE160A3A3E32CA4E3ECE8A2E3ED423A8BDB4C6053E26DA6FBEF0527DBDF84350BD08D0B4BD400AD73DFC4BE9BD005FEDBC7CD793BDBE6770BEA01A29BD34F458BE5046153E90D2083E9AD16F3E58EEABBD604A503C9097483D408B7F3E2EA76A3E787D04BEC2D459BED4BA66BE008FF6BDCA3D573E7CF4AB3D9E00773EA6C03D3E80876D3B9AA91EBEF2FB793E185B4D3EB4AADD3DECD70BBEE8AB493E9066BA3CA046293E18B1D53D2AF0073E44A260BE7AF20DBEA08A193E005655BDFEB65EBE64CE683E0028B1BBD6824E3E0A1848BE4847B03DB8DAC0BD1C75D7BD509355BDC483BDBD1E470C3E208F42BD8E1A423ED8A8693D40391EBD8EDD13BE8C696ABEA05C95BD68106DBE98B73DBD80E4853B20FB83BCC880FBBD28AE313E8E2C103E484A7CBD504BCABDD6F1203EEAB95E3E4A676ABEA03E5DBD100FBEBC0C60B9BDAE8C5A3EA84117BD9A0C593E00FEA13A3026DEBC425315BE483EAABD48FBA43D107AE23D80BC11BC82ED733E9E2F31BEC44EC43DAE92663E380E32BDA03D4B3E400A873B4CB43FBE20720CBE0893BE3D4491DDBD8848763D28F87B3E98EAAD3D00ACBFBC30F47F3D287E13BED41A57BE626F40BE6CCF56BE1025523D4075473D6895D9BD14687ABE2AAD0A3EBC4111BE58F42ABDC0A656BEAC6C10BEFC95D53DA8856EBE3AFB11BE52EE3F3E0E4A03BE6412D5BD94C18FBDECDBDA3DA0ED27BEF057CD3C281AD13DC0AB94BC8828393DFA4943BE9479E73D7859BF3D487100BDC6AD53BE98C9CC3DF60C273E101B33BD2C53F13D08C7BD3D8CC8CCBD402C8EBC0ED57E3E00B39A3A18CE4BBE705B95BC5CB7FE3D0021A7BD201006BE22E3523E506D073E68F82DBDA042513C209AD8BCD0BC6D3DE091113C20EA1ABE88B83D3D8042D63B1069843CF41DC3BD9C2F833D6E034FBE740C993D86B90A3E9063E1BC60DC46BE003C6EBA0010BA39863C5DBE4C1135BEC8C86C3E0C713F3E40E00D3EA258313EDC19C53DEC12103EEA8D293ED8366FBD482C02BD368A363E00D0BCB8649326BE8A8046BEAC2C0F3EBE0C543E10D0463EC0692A3D3AB6303EC80A6BBE427038BEBC5476BE74414E3E804014BB08C2EBBD443FAD3D90A8BFBD222F24BE407AC53D407E3B3D8A5337BE129E28BEB00FF03D0EA8423EC0B8A63CC09500BE503BF73D5897323D6A1F60BE46E625BE4021603D00681E3EB07CA4BDB491F73D488B1EBE9AF9743E4A69363E78CD3F3DF4C8E33D9C41B23D9C1017BE00DE0EBBB887883DA02167BD727D753E2472C5BD36A064BE40C0F3BDF8966DBED2F4523E70D7E5BD601D34BEE062DDBCB67E2CBE44BA05BEEA82023E243440BE8C74F13D60AF3A3E000013BAC458E33D8E660FBE12A2473E64B0783E0857733D6049693E1E407EBE40DFE0BC30764B3D08835EBECC27F93D7021C3BD742EB9BD341D4BBE9050D13DC4453ABE704C59BD4C72E33D4CDB403E608D673D74FFBEBDC8B3DEBD3AB00F3E98FD3D3D7880573EE0CFC03DA23A4E3E7A494EBE3ACE4D3E943DEBBDF40D89BD0021C43A580840BD988D4A3DEC1E643ECAF418BE90339E3D90BF4DBEA8C8203D4EE5523ED49D2C3E943A5B3E3A940A3EF070A9BC74AE853D0CF1D5BD744C593E302E003E1C5F3BBE205A5D3E002073BB801336BC78208CBD141687BDA0014D3CFCF3F9BD0A226EBEFCDD03BEF0C54BBD2651413EE8533C3E0C6219BE80461DBC88C593BDB2F308BE581134BDCCA6B1BD62170F3E98EBFDBD988B1D3DE87610BE3CCC9FBD8087493EFC5BFBBD804B76BC147E743EA83DAF3DC04D02BE04B419BE908BB3BD1855A0BD08EBDE3D20A963BD82E8573E66760CBEB41AA0BDBC68BA3DA2744C3E48E3743E38E6233DA0A62C3CE864E5BD12A5103EE26314BEB89386BDC6F655BE961A76BE78170F3EA0228B3CA4134C3E04B54B3E3A56063E44E6CC3D74DF84BDF0F6073E4C34F63D403EB13D407AECBB60F4183D0063913A26C939BEC0B56D3D7C323CBE506CF83DFA8618BEBC3EA7BD50D1F2BD4C104A3EAC4734BE94B7023E4A64003ED402353EA048803DDE8E0B3E365E4A3E20B4493DCC16AE3DD42C48BE6C5589BD30B2B93CE021F83CE4E3B4BD50C87DBEA02685BDBC03C43D1E6F5C3EEC2C67BE4C72F43D66E972BE32D074BE905120BED84007BD9CFF8E3DDCB042BE8E3B453E7880673E00037C3C4061503E",
+      self.mlp.0.bias: "0x0400000050CAE7BD648BCABD602404BD80C6DF3C049532BE22FD4CBED041CA3D909F933DD46F7A3EC0BFD0BDD0CEB43D989CCEBDA0BFFC3D00E662BC5CC63D3EC0390E3EBC14553EA88E033EE0E2193C1E9D5C3EA85E16BEA674713EEE287A3E6E8C743E782AEFBDCAA407BED092813C886F9F3DA26A003E5C3BD03D36FB593ECC4680BD40F9A7BD5C9FAB3D78AD8E3DF65415BE9017C63C325E42BE7C3496BD3CF2C8BDC467603EC87166BE182617BE7E877ABE1021813D560A45BE20A7A53D08D231BE1CFD23BEBEC802BEB0AB193DC63B6B3E60CC6F3ED0B99ABC4EC07ABEEC26A9BDFC20C3BDE8CC59BD1CA1C33D02D4003E0402E33D1C43923D9C45CFBD00CE2DBB",
+      self.mlp.2.weight: "0x040000006852823C28C382BDE03437BC50A67FBC40DFF1BD568CAD3DD00E4FBC3C4DDDBD5A8ACA3D38BF89BD4045353DE0E0FD3D409DBD3BE44D133DAC6E4B3D867BC13DE0171DBD5A0E90BD204520BC8034C83D4017303C28DFB13D00A073BA88171D3D606D8E3B40615E3B569DF3BDD0CDDFBD20402A3CF4677D3DFAF7AB3DE0B8B13BB0D1573D2C23563D1AFEDCBDC801E1BD147DC6BDC0D70C3B7EDFA1BDC0D823BD703499BC48C3473D706CED3C2A7CED3DDEE8E63D2251A3BD0076CEB90819A93CD47CDF3DF8AD1EBD943749BD302AA2BDEEA2BC3DB40D11BDC4C13FBD8E26AD3DD88FEB3D609CACBBBA74B4BDC295D03D401B2FBD3CF16BBD60F9B3BD203D76BD827DC8BD50C493BD8C34E9BDD863CEBCCCDC4D3D0C56C2BD000C37B958CE3CBD4CA7773D22BADD3D98BE87BC40D880BD84B3C4BDD46796BD84D3133D30F3EA3C12DD893DD82798BC988A833D8613E4BDA8A2093DEE85F83DE05CFDBD8AE584BD22E2A33DE019A0BC887588BD322D9C3DE048093CA06DA03B0C831BBD6AE1C03DA2008E3DE870B73C30469C3C3860843D947D9F3DEC0552BDC06160BC90C7603DB01A78BD6E5FEF3D1C5CAFBDC8426C3D54E3B7BDD462243D14CEB23DB0E2763C50444DBC3CCBA23D8AD1B7BDE4B6ACBD1A30DABDA0949DBD009E543B0C2A68BDC021E43C20388A3BD00ED53DE4015EBDEC100CBD1E51A93D247601BDD217F53D305B4BBD0070B3BA489DF2BC38DF6E3D882E443DC65388BD66B0A83D702202BC2C7901BD003F25BB8029B23DF61EFB3D6822793DA02EB33C0A13A73D181A56BD50C985BDBCDB13BD78B0A5BDE0245C3D008A423C3C2C2FBDF0EA4FBC006E22BB9280DB3DC885E43DC214C5BD78A53B3D24B5453DB0C5433D809A8BBC8C0B003D80D6003D1C2AF93D865BF5BDA44A42BDC03CACBD205B78BDE00CC93C56219C3D3E97C1BD6481A63D5CD6D53D505E7CBD40BAB23CB66C83BDC053DB3CF85F6DBDBC7347BDE25EABBD7A7AD5BDAA4ACC3D805081BC804363BB8CCE7EBDCA6EB23D108792BDA8154FBD5CD6C7BDF243D7BD6E46E33D9EAEC5BD305F8DBC203414BD108A3B3DB4F1083D4E3FC4BD34E8E53D8802FFBD308F4A3C10192BBC684DEDBC9C74AE3D2425D83DC863853C80D634BDB652BE3D48D6A03D30EBB73CB0090CBDE0AFAC3BD82BE43D30185E3C70CBC9BC66BED8BD9A2F89BD62E4B83D203C90BBF06108BC485A473DE86DA8BD10590ABC940010BDCEF1853DC456D03D8EBEA03DBCDCBE3DA6C9E4BDC0C435BD1084723C506FD9BD40E40A3DA6CDA7BDFC655B3DB631CF3DB6FEDABD6483D63D60E66E3DA0F0A8BD9809F53DF8B7DDBD2058ACBD34B17EBD406ACFBB40E1B73CC84116BD1EA6F2BD60676CBC363BC23D9C1AC53DCC26803D68AC943C2070FE3C545AC5BD3C544F3DC6C7FEBDC87053BD588D06BD32FDBB3D40CD6EBB843869BDD8E6B23CD46BD4BD488E07BDACCC0D3DC0A207BC901457BCFA759C3DFC76C2BDCE4281BDFACCF73DC0C3CB3C00CCA5BCBE9A843D70019A3D901CABBCE84455BD7061A7BC58E9393D10BA82BCFEFD943DA4C3D0BD14347BBDB228C33D6856863C6034CE3CF864283DD8F6F1BCB4C04CBD7CE2123D24B207BD908153BDD849873CC0AFF73CD0EA38BCB021ADBDC0D49ABC0E1591BDB2BC863D22A0A9BD3A1ECC3D70EC4B3D9837DBBD54FABD3DEC2AFDBD8025EEBBDED59FBD003BDCBD70EA4A3C683F78BDC40BB93D7E3EC9BD607CD43DAC719A3D5A38E03D18EE15BD9EEA9CBDD413AABDCEE1D43D08A87EBD402A7CBCF8D59DBCA82AB03C7C11D2BD406CCE3D9C6CBDBD8CCAFB3D685648BD749164BD58C08CBC9087173D48BBBDBC1A80FFBDF410B43DA490FD3DCC28813DB280FA3DB88B0B3D107B20BC1EE7CBBDCABEDFBD5641B0BDFCE701BD1212953D343E53BDE0159FBB803AE7BA8057A7BD40C25DBB862EF73DF29BCC3D7AF9C23DA0FC49BC0049113BA8F38B3D084E2ABDB47F4FBDDE07DB3DA0D8E93B58DAACBDFAB4D73DF0F5A93C88F9883DAE56DEBD8006BE3C20959C3D38BA93BCF68291BDC0D0CC3D58246E3D0CD2113D402CF23C80CF343BB8CE923DB8DADFBC6CB196BD9881433D7099083D7CF1423D407963BCA8E387BCE0C522BC6C01073D9E71C4BD729BEEBD9C963F3D34298CBD90482CBCE8F00D3D28A08F3C9208A53DC03A863C6084FD3C805137BC0827973CECBC3B3D9CA5AE3D2690F2BDC44755BDF8B7E5BDA8214CBD680D9C3D7C8FF2BD7261E5BDDA3A943D702D97BD0A1ABB3D9C881F3D3C85003D9E5ECB3DAE21EDBDB277BB3D580A263D4E8CABBDC826F93CB4B10EBD08834DBD30CE5DBCDC6371BD16DBDF3DFA56DC3DD0795ABCCC03E3BD2093FABBF04F073CA41DAB3D00C9833BFC03153D04DA073D3A4191BD1CCB9EBD1ECEE4BD00A980BADC941E3D609F11BC947DF83D4057C3BC020CA7BDF8AAAA3C542F10BD28618CBC1A0DF83D800C6BBB6EA0DF3D28C0883CA4793EBD54B0BB3D32D391BD2086873B282BE63C98CD653D6A33ECBDA0EEC83B209104BD56FBA53D60422C3D44354D3D2AEC993D1041E5BCE03603BC7E60CD3D4E55CEBDC6F3B0BD50D2153C3CD14ABD0095EA3BE223E23D60696DBC4246DABD64BE68BD161AEB3D40F6E0BC2C8060BDFC76663DE0887D3CC0B5E1BD8231D53DF228903DEA82DE3D040D603D709F2CBD182427BD6420783DA081C6BC40C2C83C9C0FF8BDD0177DBD602E3E3DA0EDC9BBF42476BDEC4CDFBD0EB4A23D60E2CDBC4887FBBD1CFCF63D2027793DA41F99BD3AD6BABD4660F73D00D1083AD2F699BD7A50933D584CD5BC504B0C3CE85B85BDA6D4D8BDF203AABD60E060BCA254B9BDDC50FC3D8053B13A880244BD4C5A4A3D2CF6E2BD26F182BDC84E403D7E83D9BDAC2E7F3D20252C3C6474D5BD0A10FEBD64D1213D9401723D40B4CCBC905EE2BD708B93BD20AB593C4004953B680F033D5810B53C80B2D6BB1619873DD052F83D4833D53DFC9EE83D3CCD2CBDD0C02EBDF08262BC7C53173D283F4F3D008D36BC6C5BA5BDEA26C1BDBA74F63D78A709BDB0698ABC68E49CBD3CD47DBD38E9E03CC0A5573DD8674ABDF8733CBDF2CACA3D22D883BD6AFFBEBD90C29FBC6698F33DA0CFDE3C487D8D3C60007FBCB6F89F3DF4C57DBD2092AD3DF8E9F13C00B4633C68F88C3CB4E19DBD0822BE3D0674863DDA38C8BD5E5BEEBDC0CD03BDFC12AA3DE4127CBD3045ED3DEAB580BDD43EE7BDF038613D4AB69ABDF06BA1BCE0B11FBD80BB22BC4E12DFBDB4CDEABDD0185C3DF01168BC506D9ABD40B050BBD6A8E9BD10E8073D7C26733DE645F83D6A8ED0BDB05578BC0EEE8A3D2C9DEA3D0823B6BDA894593DEC62533DBE559A3D947DB0BD92AFB63D34025FBD9A949DBD9052CB3C2EDED83D5A87A9BD32AE883D708C6ABC1473233DB2B2C73DB4040B3D2285D4BDA0261ABD983DCB3C8AF5D7BD603DAA3CCC7689BD408CCBBCD429373DAA08CEBD0E5BA4BD8086693DC431FDBD1C2DB03D7265C5BD00E803BBE835D23C04084A3D14E49EBD78CD893CF0755C3DDA92DB3D14A7C0BD548D7EBD6827153D207E83BB78C1ACBD6C76D7BD564FE3BDB222B3BD58FE59BD2AC4B1BD4493E0BD60DD1F3C0022963DBC6671BDA0CB4C3C00FAC9BA6C536F3DAA89B1BDC076C23BFAF2EE3D5EC3B63DD4B9FDBD08279ABC00BA983A780F29BD3C30A8BDAC21B2BD881AAA3D18C225BD20CC03BC903C163D5A219DBDC08A363CA245983D20AE95BDBCF5143D40E78BBB0CC28C3D601BAA3D24D6073D0087773B665FDCBDE0DA4B3D12139C3DACF839BD7C31FEBD1274CF3D905CF0BCC0DFCC3C70ED0FBD3842A33DE8ABF93D8078A03DD8F022BDF866B33D34D2793DB0CE473CFC33CEBD6CD95BBD7248FDBDAE38AB3DBC0DFD3DA21F953D0C98233D7803F23CC46FF63D60C981BD34E42BBD5CDBE5BDE0CC4ABCD07B0C3CA8270C3D5C18B2BD40FE6CBCBAF1D2BD963DD0BDD078853C1EE5F9BD9C55083DACD3EBBDA421B2BDD879D4BCC84BF4BDFEC0CE3D56C1D13D5AB785BDF081D63C94F6823D28B3223DB82B89BC4A76F1BDC625BA3D6A89E0BD00A5BDBCC014FE3B849F28BD34443BBDD440DDBDC0AFE13B508A68BC722EDF3DAC8F28BDC2DDC53DA0E7C13B500866BDB886F3BCD06868BC80B5A93AE8B4A8BCA4F2173DF4D1D23DB8F4A03CF473393DD0159E3DA0B9DC3C5C046C3DF448863D909EEF3DAEA3E9BDB4332F3D8098B9BB88E6B7BCC46545BD48E8993D822FEA3D44EBD0BDCA4F8A3D5486B03DF0F7B23C0000C13AA6FFC43D80E1723B1869FFBCD03B17BC7C44243D742C003D00FEDCBB0C9F213D68E4093D0660CFBD3028FF3CD2A19C3D50DE6A3C50EF3ABCA21AC43D92A9DFBD0CB269BD546B67BD8632DD3DD89BF7BDB01D4B3C02FCF7BD20B186BB70D73E3D9077EFBC1C82F83D00A0D0393A8482BDFC06043DEA22853D003482B95600DB3DCA06A2BD98755A3DAE5D913D504E7E3D005040B85C28123DBCD5C8BDC0E5C8BDE097FEBB505780BC2A16BE3D72E3B93D8894AD3D4C836ABD30F8C8BDB220F0BD604C393D54ADE6BDDE8DFFBD986081BD4C24D8BDE0C549BDF629A1BD3E5683BDAC62F33D30F8C0BCA45CD43D80C2353B10AE83BC8CE715BDEAFEB6BDC4AECDBD8E42B13D18C71DBD4498F9BD54F0EA3D40F5173B724DABBDCE3AC9BD28FCD6BD9479E0BDECA8E73DA682B03D9081273CA62EDABD1CEA05BD2C7CF0BD0C72303D30F207BD6021DBBC3CC01FBD4C0D703DF2918A3D2851E03CF83A80BC40644ABC00250FBB4EA2BEBD0ECCF93D10D15CBD4AF1943D58838FBD00FA5B3A88452F3DE00DEBBDB4DA6A3D30F4C3BD38E58E3CF80ECBBCC2BE923D82CEF83D48C6E63C40EA69BBF0AA7DBD60E43E3DE86F76BD847D533D38EA5DBDFEA5AD3D785CC43DB0F99C3D801EA43AD06F6D3D8A46E9BDEE9BCF3D1C0605BD28A73A3D1867ADBC44EC2BBD207070BD3820A53DD0468BBDE893B4BCA423813D50694E3CF465D7BD588FFEBDACEB78BDEE1CEC3DCA05B6BD34178D3DB23FB73D003954BD481A62BDFA2CB8BDA8B99F3CD8268FBCE000C73BE0155E3D40F5563DD48821BDB0A80C3C603FF33C80602E3BB0E9CC3CEC674FBD22D6D13D601052BC180483BC64C3E5BDF690B9BD80D37E3B785D9EBC2EB680BDDC00863D405937BC7810343DC49ED73DF4636BBD00FE7BBD18C5CDBC406D2DBCA80A80BDA0D8F5BC40206CBBCCA9653D7AD7EC3DFC91BD3D00C0583CF00E01BC7426033DA034A7BBF06286BCC80F303D1A48D0BD38B6D9BD00BB043AAC2F1BBD043F7DBD4452EEBDF07BAB3D6033A3BBDE8A89BD688F50BD3C9B063DFEA8B9BDF088033C800BCABA586B2E3DB41B4B3DDE43A7BDB0135D3D6A4FC13D60D9033C9A6B823D38D641BD7865CB3C089B153DD47B6CBD120F9E3D1C0CF2BD605340BD94A096BD9AF897BDA21F9BBDF839F1BD50BCAF3C7890CABC048ED7BD00A057B85094AABCB036533D7085C8BDE00910BD40C6D23CB007593D50EE1A3C48C00A3D04E8FF3DEC5C31BDBA79AE3DF283DC3D3676E2BD20B3F73CD402913D18BB9FBC36498D3D20528B3B74E3C23DC062303B9EE5A3BD906AC23D6045183D06CCD93D8033FE3C16F0873D729E9F3D906DAC3C880BEEBCC87DD33CFA7EB2BDC0EE8B3B709024BDC07B013CB2B0CABDFC6B9C3D5630ECBD74425B3D6A97A83D7A9FEABD704CE73D6A4EBEBD4814C9BC9EA8843D4C5B22BDB424E43DC4DE61BDF81889BCEA57A7BD24886DBD0AD1F93D",
+      self.mlp.2.bias: "0x040000003C87C03DA0CB163C4064283C8A3DD9BD4044C13DD88699BC548D55BD06BBCBBD787AD23DB4C8723D3A329A3DA00F543CCAB6ADBD9CBB513DB0316C3C74D02B3D"
     }
   }
 #-}

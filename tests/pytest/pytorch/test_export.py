@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from xdsl_bufferize import BufferizationError, jit
+from xdsl_bufferize import BufferizationError, explain, jit
 
 pytest.importorskip("llvmlite")
 pytest.importorskip("torch_mlir")
@@ -153,6 +153,14 @@ def test_batch_and_length_are_open_within_their_range():
         main(np.zeros((5, 3, 8), np.float32))
     with pytest.raises((ValueError, AssertionError), match="under its minimum of 3"):
         main(np.zeros((2, 2, 8), np.float32))
+
+
+def test_a_buffer_is_named_by_its_line_and_layer():
+    model = Model(lambda self, x: self.mlp(x))
+    model.mlp = nn.Sequential(nn.Linear(2, 512), nn.Linear(512, 2))
+    [peak] = explain(export(model, torch.ones(64, 2))).peaks
+    line = Model.forward.__code__.co_firstlineno + 1
+    assert str(peak.layers[0].at) == f"test_export.py:{line}, mlp[0]"
 
 
 def test_narrow_and_transposed_weights_keep_their_values():

@@ -1,11 +1,12 @@
-"""Writes block.mlir and block.npz again. Needs `pip install torch torch-mlir`."""
+"""Writes block.mlir and block.npz again. It needs the extra `torch`."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
-from torch_mlir import fx
+
+from xdsl_bufferize.pytorch import export
 
 
 class Block(nn.Module):
@@ -24,6 +25,8 @@ class Block(nn.Module):
 
 torch.manual_seed(0)
 block, x, here = Block().eval(), torch.randn(8, 12, 16), Path(__file__).parent
-text = fx.export_and_import(block, x, output_type="linalg-on-tensors")
-(here / "block.mlir").write_text(str(text))
+# The locations lose their folders, which differ from machine to machine.
+text = export(block, x).replace(f"{here}/", "")
+text = text.replace(str(Path(torch.__file__).parents[1]), "site-packages")
+(here / "block.mlir").write_text(text)
 np.savez(here / "block.npz", x=x.numpy(), y=block(x).detach().numpy())
