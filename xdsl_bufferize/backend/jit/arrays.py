@@ -6,6 +6,7 @@ argument, and then for each lowered result.
 """
 
 import cmath
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
@@ -72,7 +73,7 @@ def _is_convertible(value: Any, dtype: np.dtype[Any]) -> bool:
 
 
 def _as_words(*numbers: int) -> bytes:
-    return np.array(numbers, np.int64).tobytes()
+    return struct.pack(f"{len(numbers)}q", *numbers)
 
 
 def _row_major(sizes: list[int]) -> list[int]:
@@ -165,6 +166,10 @@ class Port:
         """Check an argument's dtype, rank and shape, and return it as an array."""
         assert self.layout is not None
         sizes = self.layout.sizes
+        # This is the usual case, and a model's call has hundreds of arguments.
+        is_typed = type(given) is np.ndarray and given.dtype == self.dtype
+        if is_typed and given.shape == tuple(sizes):
+            return given
         if (
             not sizes
             and isinstance(given, int | float | complex)
@@ -193,9 +198,9 @@ class Port:
         return array
 
     def takes(self, array: Array) -> bool:
-        """Whether compiled code can work on the array itself, without a copy."""
+        """Whether the array has the byte order and the strides that the code needs."""
         assert self.layout is not None
-        if not (array.flags.aligned and array.dtype.isnative):
+        if not array.dtype.isnative:
             return False
         if self.unranked or self.layout.identity:
             return array.flags.c_contiguous
@@ -233,6 +238,9 @@ class Port:
             raise ValueError(
                 f"{self.label} has a layout that is not row-major, nor the array's"
             )
+        if not layout.carried and not layout.offset:
+            start = array.ctypes.data
+            return _as_words(start, start)
         sizes = [1] * (len(layout.sizes) - array.ndim) + list(array.shape)
         strides = [step // array.itemsize for step in array.strides]
         strides = _row_major(sizes) if array.flags.c_contiguous else strides

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from xdsl.dialects import func, memref
@@ -92,7 +93,7 @@ class Layout:
     def numbers(self) -> list[Static]:
         return [self.offset, *self.sizes, *self.strides]
 
-    @property
+    @cached_property
     def carried(self) -> list[int]:
         """The positions in `numbers` of those that are passed along at run time."""
         numbers = self.numbers[: 1 + len(self.sizes)] if self.identity else self.numbers
