@@ -13,13 +13,16 @@ from torch.fx import GraphModule
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from xdsl_bufferize.backend.jit.compiled_module import jit
+from xdsl_bufferize.pytorch.calls import as_calls
 from xdsl_bufferize.pytorch.decompositions import decompositions
 from xdsl_bufferize.pytorch.lowering import as_linalg
+from xdsl_bufferize.pytorch.repeats import pieces_of
 from xdsl_bufferize.pytorch.splitting import Split
 from xdsl_bufferize.pytorch.tensors import as_array, as_tensor, bounds_of
 from xdsl_bufferize.utils.options import OptionError
 
 _OPTIONS = ("fastmath", "fuse", "memory_limit", "threads")
+_ON_WHOLE_GRAPHS = ("explain", "memory_limit")
 
 
 def compile_graph(
@@ -60,21 +63,36 @@ def _compile_traced(
     return run
 
 
+def _lowered(inner: GraphModule, options: Mapping[str, Any]) -> Any:
+    # To meet a limit, tiling may have to join the ops of several layers. A page must
+    # tell the layers apart.
+    stays_whole = any(options.get(name) is not None for name in _ON_WHOLE_GRAPHS)
+    if not stays_whole and (pieces := pieces_of(inner.graph)):
+        return as_calls(inner.graph, pieces)
+    return as_linalg(inner)
+
+
 def _compile_inner(
     split: Split, options: Mapping[str, Any]
 ) -> Callable[..., list[torch.Tensor]]:
     given = (bounds_of(value) for value in split.argument_values())
     main = jit(
-        as_linalg(split.inner()),
+        _lowered(split.inner(), options),
         input_output_aliases=split.updates,
         bounds={number: each for number, each in enumerate(given) if any(each)},
         **options,
     ).main
+    donated = list(split.updates)
     dtypes = [node.meta["val"].dtype for node in split.results]
 
     def call(*arguments: Any) -> list[torch.Tensor]:
-        results = main(*map(as_array, arguments))
-        arrays = results if len(dtypes) > 1 else [results]
-        return [as_tensor(*pair) for pair in zip(arrays, dtypes, strict=True)]
+        arrays = list(map(as_array, arguments))
+        results = main(*arrays) if len(dtypes) > 1 else [main(*arrays)]
+        # An argument that was updated in place comes back as the same array.
+        updated = {id(arrays[n]): arguments[n] for n in donated}
+        return [
+            updated[id(array)] if id(array) in updated else as_tensor(array, dtype)
+            for array, dtype in zip(results, dtypes, strict=True)
+        ]
 
     return call

@@ -15,6 +15,16 @@ KEPT_OPS = ["aten.flatten.using_ints", "aten.unflatten.int"]
 """torch-mlir must not turn these back into views."""
 _PLACE = ("stack_trace", "nn_module_stack", "fwd_nn_module_stack")
 _RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.reshape.default)
+_CONVERT = torch.ops.prims.convert_element_type.default
+_HALVES = (torch.bfloat16, torch.float16)
+_ACCUMULATING = (
+    aten._softmax,
+    aten.avg_pool2d,
+    aten.avg_pool3d,
+    aten.cumprod,
+    aten.cumsum,
+)
+"""These ops combine many elements, though PyTorch does not tag them as reductions."""
 
 
 def rewrite_for_torch_mlir(graph: Graph) -> None:
@@ -27,7 +37,14 @@ def rewrite_for_torch_mlir(graph: Graph) -> None:
             if node.target in _RESHAPES and not _is_static(node):
                 _replace(node, _join_and_split(node))
             elif value.dtype in (torch.int8, torch.uint8) and _is_arithmetic(node):
-                _replace(node, _widened(node))
+                # torch-mlir crashes on some arithmetic in 8 bits, such as `x // 3`.
+                _replace(node, _widened(node, torch.int32))
+            elif value.dtype in _HALVES and (
+                _is_arithmetic(node) or _accumulates(node)
+            ):
+                # PyTorch rounds only an op's result. torch-mlir would also round its
+                # constants and each partial sum, so a thousand ones would make 256.
+                _replace(node, _widened(node, torch.float32))
 
 
 def _replace(old: Node, new: Node) -> None:
@@ -97,22 +114,26 @@ def _join_and_split(reshape: Node) -> Node:
 
 def _is_arithmetic(node: Node) -> bool:
     is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
-    is_copy = node.target is aten.clone.default
+    is_copy = node.target in (aten.clone.default, _CONVERT)
     return (is_pointwise and not is_copy) or node.target is aten.floor_divide.default
 
 
-def _widened(node: Node) -> Node:
-    """torch-mlir crashes on some arithmetic in 8 bits, such as a division by 3."""
-    narrow, convert = (
-        node.meta["val"].dtype,
-        torch.ops.prims.convert_element_type.default,
-    )
+def _accumulates(node: Node) -> bool:
+    is_reduction = torch.Tag.reduction in getattr(node.target, "tags", ())
+    return is_reduction or getattr(node.target, "overloadpacket", None) in _ACCUMULATING
 
-    def wide(operand: Node) -> Node:
+
+def _widened(node: Node, wide: torch.dtype) -> Node:
+    """Compute the op in the type `wide`, and convert only its result back."""
+    narrow = node.meta["val"].dtype
+
+    def converted(operand: Node) -> Node:
         if getattr(operand.meta["val"], "dtype", None) != narrow:
             return operand
-        return _call(node, convert, operand, torch.int32)
+        return _call(node, _CONVERT, operand, wide)
 
-    arguments, options = map_arg((node.args, node.kwargs), wide)
+    arguments, options = map_arg((node.args, node.kwargs), converted)
+    if options.get("dtype") == narrow:
+        options = {**options, "dtype": wide}
     result = _call(node, node.target, *arguments, **options)
-    return _call(node, convert, result, narrow)
+    return _call(node, _CONVERT, result, narrow)

@@ -39,12 +39,17 @@ class Split:
             _refuse_if_unfit(node)
         self._writes = [n for n in self._nodes if n.target is aten.copy_.default]
         written = [write.all_input_nodes[-1] for write in self._writes]
-        returned = self._nodes[-1].all_input_nodes
-        sharing = Counter(map(_base, returned))
+        # A write stands for the input that it updates, which the outer graph has.
+        returned = [
+            node
+            for node in self._nodes[-1].all_input_nodes
+            if base_of(node) not in self._writes
+        ]
+        sharing = Counter(map(base_of, returned))
 
         def made_inside(node: Node) -> Node:
             # Views of one tensor must share its memory, so the outer graph takes them.
-            base = _base(node)
+            base = base_of(node)
             return base if _is_given(base) or sharing[base] > 1 else node
 
         # The value that an input is updated to gets a result of its own, since a later
@@ -172,7 +177,7 @@ def _refuse_if_unfit(node: Node) -> None:
             )
 
 
-def _base(node: Node) -> Node:
+def base_of(node: Node) -> Node:
     """The node whose memory this one is a view of, or else itself."""
     while True:
         is_item = node.target is operator.getitem

@@ -2,6 +2,7 @@
 
 # pyright: basic, reportMissingImports=false
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -13,6 +14,7 @@ _INTEGERS = {1: torch.int8, 2: torch.int16}
 """The types that carry the bits of the narrow floats, which NumPy itself lacks."""
 
 
+@cache
 def _narrow_float(dtype: torch.dtype) -> Any:
     """The type of `ml_dtypes` that has this one's name, or None."""
     name = str(dtype).removeprefix("torch.")
@@ -23,10 +25,11 @@ def as_array(value: Any) -> Any:
     """A size or another number stays as it is."""
     if not isinstance(value, torch.Tensor):
         return value
-    tensor = value.detach().resolve_conj().resolve_neg()
-    if (narrow := _narrow_float(tensor.dtype)) is None:
-        return tensor.numpy()
-    return tensor.view(_INTEGERS[tensor.dtype.itemsize]).numpy().view(narrow)
+    if (narrow := _narrow_float(value.dtype)) is None:
+        # `force` detaches the tensor, and applies a pending conjugation or negation.
+        return value.numpy(force=True)
+    bits = value.resolve_neg().view(_INTEGERS[value.dtype.itemsize])
+    return bits.numpy().view(narrow)
 
 
 def as_tensor(array: np.ndarray, dtype: torch.dtype) -> torch.Tensor:

@@ -95,6 +95,27 @@ def test_types_that_numpy_or_mlir_lack():
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_narrow_floats_are_rounded_once_for_each_op(dtype):
+    def f(ones, x):
+        return ones.sum(), ones.mean(), ones.cumsum(0), x * 0.1, x / 0.3
+
+    inputs = torch.ones(3000, dtype=dtype), torch.randn(200).to(dtype)
+    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)
+
+
+def test_an_updated_input_may_be_returned():
+    def f(count, x):
+        count.add_(1)
+        return count, count[1:], x * count
+
+    count, x = torch.arange(3), torch.ones(3)
+    same, rest, product = compiled(f)(count, x)
+    assert same is count
+    assert rest.data_ptr() == count[1:].data_ptr()
+    assert count.tolist() == product.tolist() == [1, 2, 3]
+
+
 def test_results_keep_their_strides_and_share_memory():
     def f(x):
         y = x.T * 2
