@@ -32,8 +32,8 @@ from torch_mlir import ir
 
 from xdsl_bufferize.ir.signature_marks import BOUND, DONATED_TO, IREE_ENCODING
 from xdsl_bufferize.pytorch.decompositions import decompositions
-from xdsl_bufferize.pytorch.lost_state import refuse_shared_state, refusing_lost_state
 from xdsl_bufferize.pytorch.lowering import as_linalg
+from xdsl_bufferize.pytorch.state import refuse_shared_state, tracking_state
 from xdsl_bufferize.pytorch.tensors import as_array, bounds_of
 
 
@@ -55,7 +55,7 @@ def export(
     # PyTorch's own attention kernel has other strides than the ops that replace it,
     # and a later view would fail.
     with sdpa_kernel(SDPBackend.MATH):
-        with refusing_lost_state(model):
+        with tracking_state(model):
             program = torch.export.export(
                 model, inputs, keywords, dynamic_shapes=dynamic_shapes
             )

@@ -35,20 +35,47 @@ def assert_follows(model, *inputs, calls=3):
         np.testing.assert_allclose(got, model(*inputs).detach(), atol=1e-5, strict=True)
 
 
-def assign(self, x):
-    old, self.total, self.hidden = self.total, self.hidden + x, self.total * 2
-    return old * self.mask
+def shift(self, x):
+    old, self.total, self.hidden = self.total, self.hidden + x, self.total
+    return old
+
+
+def remember(self, x):
+    change, self.total = (x - self.total) * self.mask, x
+    return change
 
 
 @pytest.mark.parametrize(
     "function",
-    [lambda self, x: self.hidden.add_(x), assign],
-    ids=["in-place", "assigned"],
+    [lambda self, x: self.hidden.add_(x), shift, remember],
+    ids=["in-place", "shift", "remember"],
 )
 def test_a_buffer_keeps_its_value(function):
+    """The layer's buffer has the same name as one of the root module's."""
     mask = torch.tensor([True, False, True])
-    model = Model(function, total=torch.zeros(3), hidden=torch.arange(3.0), mask=mask)
-    assert_follows(model, torch.tensor([1.0, 2, 4]), calls=4)
+    root = Model(lambda self, x: self.layer(x), total=torch.ones(3))
+    root.layer = Model(
+        function, total=torch.zeros(3), hidden=torch.arange(3.0), mask=mask
+    )
+    assert_follows(root, torch.tensor([1.0, 2, 4]), calls=4)
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "what"),
+    [
+        (None, lambda self, x: setattr(self, "kept", x), "self.kept,"),
+        (
+            torch.zeros(1),
+            lambda self, x: setattr(self, "kept", x),
+            "shape or the dtype",
+        ),
+        (torch.zeros(2), lambda self, x: setattr(self.kept, "data", x), "kept.data"),
+    ],
+    ids=["none", "shape", "data"],
+)
+def test_a_buffer_that_cannot_be_followed_is_refused(first, step, what):
+    with pytest.raises(BufferizationError, match=f"changes .*{what}"):
+        export(Model(step, kept=first), torch.ones(2))
 
 
 def test_state_is_saved_and_a_cache_is_not_printed():
