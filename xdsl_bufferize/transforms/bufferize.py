@@ -182,7 +182,10 @@ class BufferizePass(CheckedPass):
         tiling = self._tiling()
         at = self.steps().index(tiling)
         self.run_steps(ctx, module, slice(at))
+
+        def finish() -> ModuleOp:
+            self.run_steps(ctx, module, slice(at + 1, None))
+            return module
+
         with doing(tiling.name):
-            tiling.run_until_it_fits(
-                module, lambda: self.run_steps(ctx, module, slice(at + 1, None))
-            )
+            tiling.run_until_it_fits(module, finish)

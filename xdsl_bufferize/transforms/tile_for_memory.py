@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_bufferize.driver.passes import CheckedPass, restore
+from xdsl_bufferize.driver.passes import CheckedPass
+from xdsl_bufferize.manage.planning.fitting import Fitting
 from xdsl_bufferize.manage.planning.limits import (
     MemoryLimit,
-    MemoryLimitError,
     read_limits,
 )
 from xdsl_bufferize.prepare.sizes.bounds import BoundArguments
@@ -15,10 +15,6 @@ from xdsl_bufferize.prepare.tiling.lowering_peaks import LowerPeaks
 from xdsl_bufferize.transforms.convert_elementwise_to_linalg import (
     ConvertElementwiseToLinalgPass,
 )
-
-_MARGIN = 63 / 64
-"""Tiling aims at this share of a limit, since alignment and packing waste a little."""
-_CORRECTIONS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,54 +61,27 @@ class TileForMemoryPass(CheckedPass):
             memory_limit=self.memory_limit,
         ).steps()
 
-        def try_on_a_copy() -> None:
+        def try_on_a_copy() -> ModuleOp:
             trial = module.clone()
             for step in steps[steps.index(self) + 1 :]:
                 step.run(ctx, trial)
+            return trial
 
         # An `arith` or `math` op on tensors can be tiled only as a linalg op.
         ConvertElementwiseToLinalgPass(into_operands=False).run(ctx, module)
         has_limit = "" in read_limits(self.memory_limit)
-        self.run_until_it_fits(module, try_on_a_copy if has_limit else lambda: None)
+        self.run_until_it_fits(module, try_on_a_copy if has_limit else lambda: module)
 
-    def run_until_it_fits(self, module: ModuleOp, finish: Callable[[], None]) -> None:
+    def run_until_it_fits(
+        self, module: ModuleOp, finish: Callable[[], ModuleOp]
+    ) -> None:
         """
-        Tiles the module and calls `finish`, which plans its memory. If that exceeds the
-        limit, it starts again with a lower target.
+        Tiles the module and calls `finish`, which returns it with its memory planned.
+        If that exceeds the limit, it starts again with a lower target.
         """
         limit = read_limits(self.memory_limit).get("")
         if limit is None:
             LowerPeaks(None, self.static_memory).apply(module)
-            return finish()
-        original = module.clone()
-
-        def attempt(tiling: LowerPeaks | None) -> MemoryLimitError | None:
-            if tiling is not None:
-                tiling.apply(module)
-            try:
-                finish()
-            except MemoryLimitError as error:
-                if error.space:
-                    raise
-                restore(module, original.clone())
-                return error
-            return None
-
-        target = int(limit * _MARGIN)
-        for _ in range(1 + _CORRECTIONS):
-            tiling = LowerPeaks(target, self.static_memory)
-            if (error := attempt(tiling)) is None:
-                return None
-            if tiling.peak > target:
-                break
-            target = int(tiling.peak * limit / error.needed * _MARGIN)
-        # These two do not depend on the limit, so the size in the error then fits.
-        errors: list[MemoryLimitError] = []
-        utmost = LowerPeaks(0, self.static_memory)
-        for tiling in (utmost, None):
-            if (error := attempt(tiling)) is None:
-                return None
-            errors.append(error)
-            if not utmost.has_changed or utmost.first_peak > 2 * error.needed:
-                break
-        raise min(errors, key=lambda each: each.needed)
+            finish()
+        else:
+            Fitting(module, finish, limit, self.static_memory, self.arena).run()

@@ -61,6 +61,8 @@ class LowerPeaks(ModulePattern):
         self.has_changed = False
         self.first_peak = self.peak = 0
         """The estimate of the highest function's peak, before and after."""
+        self.result_bytes = 0
+        """The most that a function still holds when it returns."""
 
     def rewrite(self, module: ModuleOp, rewriter: PatternRewriter) -> None:
         types = {r.type: r for op in all_ops(module) for r in op.results}
@@ -77,6 +79,7 @@ class LowerPeaks(ModulePattern):
             replace(work, guess=_LONG).tile_what_outgrows()
         self.has_changed = work.has_changed
         self.first_peak, self.peak = work.first_peak, work.peak
+        self.result_bytes = work.result_bytes
 
 
 def _has_several_open_sizes(module: ModuleOp) -> bool:
@@ -107,6 +110,7 @@ class _Work:
     has_changed: bool = False
     first_peak: int = 0
     peak: int = 0
+    result_bytes: int = 0
     _depth: int = 1
 
     def run(self) -> None:
@@ -125,6 +129,7 @@ class _Work:
             self._emit([(root, _nearest(root, self.target)) for root in roots])
         for root in self._planners.outermost():
             self.peak = max(self.peak, root.peak)
+            self.result_bytes = max([self.result_bytes, *root.held[-1:]])
             self._remark_on_peak(root)
 
     def tile_what_outgrows(self) -> None:
