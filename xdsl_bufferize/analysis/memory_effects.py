@@ -29,7 +29,7 @@ from xdsl_bufferize.analysis.write_through_effect import WritesThrough
 from xdsl_bufferize.dialects import bufferization as more_bufferization
 from xdsl_bufferize.dialects import memref as more_memref
 from xdsl_bufferize.dialects.front_ends import FrontEndOperation
-from xdsl_bufferize.dialects.linalg import structured
+from xdsl_bufferize.dialects.linalg import PackOp, SoftmaxOp, UnPackOp, structured
 from xdsl_bufferize.dialects.linalg.ops import MapOp
 from xdsl_bufferize.dialects.tensor import ParallelInsertSliceOp
 from xdsl_bufferize.ir.failures import is_size_check
@@ -80,6 +80,7 @@ _WRITE_THEIR_MEMREFS = frozenset(
         *(affine.StoreOp, affine.VectorStoreOp),
         *(memref.AtomicRMWOp, memref.DmaStartOp, memref.DmaWaitOp, memref.StoreOp),
         *(memref.DeallocOp, more_memref.ReallocOp, more_bufferization.DeallocOp),
+        more_memref.GenericAtomicRMWOp,
         *(vector.MaskedStoreOp, vector.StoreOp, vector.TransferWriteOp),
     )
 )
@@ -107,6 +108,10 @@ def memory_effects(op: Operation) -> MemoryEffects:
         return _writes(view.outputs if view else ())
     if isinstance(op, FrontEndOperation):
         return _writes([*op.outputs, *op.workspace])
+    if isinstance(op, SoftmaxOp):
+        return _writes([op.output])
+    if isinstance(op, PackOp | UnPackOp):
+        return _writes([op.dest])
     if type(op) is memref.CopyOp:
         return _writes([op.destination])
     if type(op) is bufferization.ToTensorOp:
