@@ -44,8 +44,9 @@ class StackPromotion:
         for lifetimes in all_lifetimes(module):
             for buffer in lifetimes.buffers:
                 if self._is_small(buffer.op) and (point := _point(lifetimes, buffer)):
-                    total += static_bytes(buffer.op.memref.type) or 0
-                    if limit is None or total <= limit:
+                    size = static_bytes(buffer.op.memref.type) or 0
+                    if limit is None or total + size <= limit:
+                        total += size
                         yield buffer.op, point
 
     def _is_small(self, op: Operation) -> bool:
