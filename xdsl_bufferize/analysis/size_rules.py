@@ -78,6 +78,8 @@ def size_rule(value: SSAValue, axis: int) -> SizeRule | None:
         case tensor.ExpandShapeOp() | memref.ExpandShapeOp():
             static = op.static_output_shape.get_values()
             return [[join_indices(static, op.operands[1:])[axis]]]
+        case memref.ReinterpretCastOp():
+            return [[join_indices(op.static_sizes.get_values(), op.sizes)[axis]]]
         case tensor.ReshapeOp() if type(op.shape.owner) is tensor.FromElementsOp:
             return [[op.shape.owner.operands[axis]]]
         case ReshapeOp() if (stored := _stored_at(op.shape, axis)) is not None:

@@ -112,6 +112,24 @@ def test_a_limit_holds_through_calls_and_names_what_is_unbounded():
         transform(CALLING, "bufferize{memory-limit=1024}")
 
 
+def test_a_size_that_is_read_from_a_result_keeps_its_bound():
+    """The result becomes a view of the caller's buffer, which `%m` is then read from."""
+    text = """func.func @f(%n: index) -> (memref<?xi32>, i32) {
+      %c0 = arith.constant 0 : index
+      %seven = arith.constant 7 : i32
+      %result = memref.alloc(%n) : memref<?xi32>
+      linalg.fill ins(%seven : i32) outs(%result : memref<?xi32>)
+      %m = memref.dim %result, %c0 : memref<?xi32>
+      %copy = memref.alloc(%m) : memref<?xi32>
+      memref.copy %result, %copy : memref<?xi32> to memref<?xi32>
+      %first = memref.load %copy[%c0] : memref<?xi32>
+      return %result, %first : memref<?xi32>, i32
+    }"""
+    module = transform(text, "bound-arguments{bounds=n:9},assign-static-memory")
+    sevens, first = jit(module).f(3)
+    assert (sevens.tolist(), first) == ([7, 7, 7], 7)
+
+
 SPLAT = f"""func.func @f(%n: index) -> {OUT} {{
   %k = arith.constant 7 : i32
   %c2 = arith.constant 2 : index
