@@ -90,7 +90,13 @@ MUTANTS = {
     "tile-pad-border": ("models.tilings", "subtract(before, tile.first)", "subtract(0, tile.first)"),
     "tile-effects": ("prepare.tiling.planners", "op.next_op is None or not self.motion.is_movable(op)", "op.next_op is None or op.name == 'cf.assert'"),
     "tile-again-in-order": ("prepare.tiling.recomputation", "                use_copies(again, point)\n", ""),
-    "tile-open-offsets": ("manage.planning.open_arenas", "[ends[other] for other in lower]", "[ends[other] for other in lower[:1]]"),
+    "open-split-index": ("prepare.fusion.open_reshapes", "builder.multiply(total, size)", "total"),
+    "open-slice-index": ("prepare.fusion.parts", "offset, builder.multiply(", "0, builder.multiply("),
+    "open-gather": ("prepare.fusion.parts", "elements.__getitem__, indices.__getitem__)", "elements.__getitem__, lambda _: read.indices[0])"),
+    "open-concat-order": ("prepare.destinations.reshaped_parts", "tensor.ConcatOp(parts, axis", "tensor.ConcatOp(parts[::-1], axis"),
+    "open-broadcast": ("prepare.sizes.broadcasts", "op.rhs if size == _loop_size(op.rhs, sizes, at) else None", "op.rhs"),
+    "open-bound": ("analysis.size_bounds", "return max(high, 0) if", "return max(high - bool(form.terms), 0) if"),
+    "open-offsets": ("manage.planning.open_arenas", "[ends[other] for other in lower]", "[ends[other] for other in lower[:1]]"),
 }  # fmt: skip
 
 
@@ -114,8 +120,8 @@ def reference(name, seed):
 
 
 def passes(name, pipeline, seed):
-    """Mutants of tiling meet networks under limits, and the others any program."""
-    if name.startswith("tile"):
+    """Mutants of tiling and of open sizes meet networks, and the others any program."""
+    if name.startswith(("tile", "open")):
         return budgets.failure_of(sys.maxsize, seed + 1)[1] is None
     return pipeline.accepts(reference(name, seed).check(pipeline.passes))
 

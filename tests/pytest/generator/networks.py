@@ -100,6 +100,7 @@ class _Writer:
         rare = [self.transpose, self.normalize, self.slice, self.concat, self.pad]
         rare += [self.attention, self.gradient, self.reshape, self.rows, self.loop]
         rare += [self.moving_slice, self.gather, self.flattened, self.heads]
+        rare += [self.residual, self.residual, self.broadcast]
         return 3 * common + rare + [self.printing, self.mask]
 
     # Small pieces of text.
@@ -256,6 +257,23 @@ class _Writer:
         ]
         return self.generic((*LOOPS, "t"), operands, self.multiply_add())
 
+    def residual(self, x):
+        """A skip connection around a window, whose rows lag behind the window's."""
+        axis, taps = self.random.choice([0, 1, 1, 1, 2]), self.random.choice([2, 3, 5])
+        skip = self.dense(x) or self.pointwise(x)
+        low = self.random.randrange(taps)
+        operands = [
+            (
+                self.padded(skip, axis, low, taps - 1 - low),
+                _with(LOOPS, axis, f"{LOOPS[axis]} + t"),
+            ),
+            (self.argument((taps,)), "t"),
+            (self.zeros(skip.shape), LOOPS),
+        ]
+        y = self.generic((*LOOPS, "t"), operands, self.multiply_add())
+        operands = [(each, LOOPS) for each in (y, skip, self.empty(skip.shape))]
+        return self.generic(LOOPS, operands, self.op(self.add, "%e0", "%e1"))
+
     def named_window(self, x):
         if _is_open(channels := x.shape[2]):
             return None
@@ -380,6 +398,21 @@ class _Writer:
         indices = ", ".join(_with(("%i0", "%i1", "%i2"), axis, "%at"))
         body += f"%r = tensor.extract {x.name}[{indices}] : {self.type(x.shape)}"
         return self.generic(LOOPS, [(self.empty(shape), LOOPS)], body)
+
+    def broadcast(self, x):
+        """A read of `y[size == 1 ? 0 : i]`, as front ends write it for an open size."""
+        axis, y = self.random.randrange(3), self.pointwise(x)
+        if self.random.randrange(2):
+            one_row = self.arithmetic("ceildivsi", x.shape[axis], 10_000)
+            y = self.extract(y, _with(x.shape, axis, one_row), axis, 0)
+        size = self.index(y.shape[axis])
+        is_one = self.value(f"arith.cmpi eq, {size}, {self.index(1)} : index")
+        body = "".join(f"%i{n} = linalg.index {n} : index\n" for n in range(3))
+        body += f"%at = arith.select {is_one}, {self.index(0)}, %i{axis} : index\n"
+        indices = ", ".join(_with(("%i0", "%i1", "%i2"), axis, "%at"))
+        body += f"%y = tensor.extract {y.name}[{indices}] : {self.type(y.shape)}\n"
+        body += self.op(self.add, "%e0", "%y")
+        return self.generic(LOOPS, [(x, LOOPS), (self.empty(x.shape), LOOPS)], body)
 
     def flattened(self, x):
         """An elementwise op on joined dimensions, between ops on split ones, or a sum."""
