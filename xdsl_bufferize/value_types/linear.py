@@ -45,6 +45,11 @@ class Linear(NamedTuple):
         """Return the symbols that occur in the form, with each product taken apart."""
         return [each for symbol, _ in self.terms for each in factors_of(symbol)]
 
+    @property
+    def degree(self) -> int:
+        """Return the most symbols that one summand multiplies: 2 for `a * b + c`."""
+        return max((len(factors_of(symbol)) for symbol, _ in self.terms), default=0)
+
     def plus(self, other: Linear, factor: int = 1) -> Linear:
         """`self + factor * other`"""
         constant = self.constant + factor * other.constant

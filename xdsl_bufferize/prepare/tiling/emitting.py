@@ -36,7 +36,7 @@ from xdsl_bufferize.ir.build.tensor_builder import TensorBuilder
 from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.ir.queries import op_name
 from xdsl_bufferize.ir.reasons import Reason, plain_location
-from xdsl_bufferize.ir.tiled_loops import mark_tiled_loop
+from xdsl_bufferize.ir.tiled_loops import is_tiled_loop, mark_tiled_loop
 from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.tiling.groups import Member
 from xdsl_bufferize.prepare.tiling.measures import item_bytes
@@ -252,7 +252,7 @@ class LoopEmitter:
             assert isinstance(each, OpResult)
             if (rows := self._group.rows_of(each)) is not None:
                 axes = range(len(shape_of(each.type)))
-                row = product(self._form(each, n) for n in axes if n != rows.dimension)
+                row = product(self._most(each, n) for n in axes if n != rows.dimension)
                 count = self._group.members[each.op].rate * rows.step
                 in_beat = in_beat.plus(row, count * item_bytes(each))
         if self._sizes.is_bounded(in_beat):
@@ -260,6 +260,23 @@ class LoopEmitter:
         room = plan.room if plan.is_nested else plan.loop.tile_bytes(plan.beats)
         fitting = builder.quotient(room, builder.maximum(self._index(in_beat), 1))
         return builder.maximum(builder.minimum(fitting, end), 1)
+
+    def _most(self, value: SSAValue, axis: int) -> Linear:
+        """
+        Returns a size, or its greatest value in any iteration of the tiled loops around
+        this one. A step that follows from it is known ahead of the whole nest, where
+        the buffers of the tiles are reserved.
+        """
+        form, last = self._form(value, axis), self._plan.loop.around.last
+        outermost = last
+        while is_tiled_loop(around := outermost.parent_op()):
+            assert around is not None
+            outermost = around
+        if outermost is last:
+            return form
+        symbolic = self._sizes.symbolic
+        start = symbolic.numbering.start
+        return symbolic.early_bound(form, start[last], start[outermost]) or form
 
     def _new(
         self, builder: TensorBuilder, like: SSAValue, sizes: Sequence[Index]

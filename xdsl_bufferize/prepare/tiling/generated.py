@@ -6,7 +6,7 @@ A mask that two layers share would be held whole from the first to the second. S
 reader gets its own copy of the ops, which can then be tiled along with that reader.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -18,6 +18,7 @@ from xdsl_bufferize.dialects.tensor import GenerateOp
 from xdsl_bufferize.ir.queries import is_empty
 from xdsl_bufferize.ir.views import TENSOR_VIEWS
 from xdsl_bufferize.prepare.memory_profile import is_remade
+from xdsl_bufferize.prepare.tiling.measures import Measures
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 _LITTLE = 1 / 16
@@ -26,10 +27,11 @@ _MAX_CHAIN = 8
 
 
 def generated_ops(
-    ops: Iterable[Operation], bytes_of: Callable[[SSAValue], int], least_bytes: int
+    ops: Iterable[Operation], measures: Measures, least_bytes: int
 ) -> dict[Operation, list[Operation]]:
     """
-    Finds the ops that generate a tensor of at least `least_bytes`.
+    Finds the ops that generate a tensor of at least `least_bytes`, or one that grows
+    with the square of open sizes.
 
     Each is mapped to the chain of such ops that computes it, in order and ending in
     itself. The caller passes only ops that can be moved.
@@ -38,8 +40,9 @@ def generated_ops(
     for op in ops:
         if len(op.results) != 1 or not is_tensor(op.result_types[0]) or is_remade(op):
             continue
-        size = bytes_of(op.results[0])
-        if size < least_bytes or not _computes_each_element_apart(op):
+        size = measures.bytes(op.results[0])
+        is_large = size >= least_bytes or measures.sizes.degree(op.results[0]) > 1
+        if not is_large or not _computes_each_element_apart(op):
             continue
         used = (value for inner in op.walk() for value in inner.operands)
         tensors = [
@@ -47,7 +50,7 @@ def generated_ops(
         ]
         makers = (value.op for value in tensors if isinstance(value, OpResult))
         earlier = [each for maker in makers for each in chains.get(maker, ())]
-        others = sum(bytes_of(v) for v in tensors if v.owner not in chains)
+        others = sum(measures.bytes(v) for v in tensors if v.owner not in chains)
         if others <= _LITTLE * size and len(earlier) < _MAX_CHAIN:
             chains[op] = [*dict.fromkeys(earlier), op]
     return chains

@@ -7,7 +7,7 @@ are held across the peak are computed again later.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import isqrt
 from typing import NamedTuple
@@ -46,9 +46,9 @@ _SHORT, _LONG = 256, 8192
 """
 These are the guesses for an open size, which is one that is known only at run time.
 
-It counts as long if no tensor depends on more than one. Otherwise all count as short,
-and then once more as long, which finds the tensors that outgrow the inputs, such as the
-scores of attention.
+It counts as long if no tensor depends on more than one, and otherwise as short. In a
+second look all count as long, which finds the tensors that outgrow the inputs, such as
+the scores of attention.
 """
 _OUTGROWN = 4
 """In that second look, the peak is lowered by this factor at a time."""
@@ -71,12 +71,15 @@ class LowerPeaks(ModulePattern):
         largest = max(map(nominal_bytes, tensors), default=0)
         if not is_open and self._target is None and largest <= _LEAST_SAVING // 2:
             return
-        has_several = is_open and _has_several_open_sizes(module)
-        guess = _SHORT if has_several else _LONG
-        work = _Work(module, rewriter, guess, self._static_memory, self._target)
+        guess = _SHORT if is_open and _has_several_open_sizes(module) else _LONG
+        looks_again = is_open and self._target is None
+        work = _Work(
+            module, rewriter, guess, self._static_memory, self._target, looks_again
+        )
         work.run()
-        if has_several and self._target is None:
-            replace(work, guess=_LONG).tile_what_outgrows()
+        if looks_again:
+            second = _Work(module, rewriter, _LONG, self._static_memory, None, False)
+            second.tile_what_outgrows()
         self.has_changed = work.has_changed
         self.first_peak, self.peak = work.first_peak, work.peak
         self.result_bytes = work.result_bytes
@@ -107,6 +110,8 @@ class _Work:
     guess: int
     static_memory: bool
     target: int | None
+    looks_again: bool
+    """Whether `tile_what_outgrows` will follow."""
     has_changed: bool = False
     first_peak: int = 0
     peak: int = 0
@@ -145,12 +150,17 @@ class _Work:
         self._emit(
             [(root, _without_squares(root)) for root in self._planners.outermost()]
         )
+        if self.has_changed:
+            for root in self._planners.outermost():
+                self._remark_on_peak(root)
 
     def _survey(self) -> None:
         """Makes new planners, since any change to the module outdates the old ones."""
         room = min(_MOST_IN_TILES, self.target or _MOST_IN_TILES)
         least = max(room // 8, _LEAST_SAVING)
-        self._planners = Planners(self.module, self.guess, self.static_memory, least)
+        self._planners = Planners(
+            self.module, self.guess, self.static_memory, least, self.looks_again
+        )
 
     def _after_change(self) -> None:
         self.has_changed = True

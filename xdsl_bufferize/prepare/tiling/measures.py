@@ -18,6 +18,7 @@ from xdsl_bufferize.analysis.symbolic_sizes import SymbolicSizes
 from xdsl_bufferize.dialects.front_ends import Attention, Sort
 from xdsl_bufferize.dialects.linalg import structured
 from xdsl_bufferize.interfaces.tiling import Tiling
+from xdsl_bufferize.ir.calls import returns_of
 from xdsl_bufferize.ir.queries import tensor_operands
 from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
 from xdsl_bufferize.ir.views import TENSOR_VIEWS
@@ -25,7 +26,13 @@ from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.prepare.memory_profile import is_remade
 from xdsl_bufferize.value_types.element_sizes import element_bytes
 from xdsl_bufferize.value_types.linear import Linear
-from xdsl_bufferize.value_types.shaped import element_of, is_ranked, is_tensor, shape_of
+from xdsl_bufferize.value_types.shaped import (
+    element_of,
+    is_ranked,
+    is_static,
+    is_tensor,
+    shape_of,
+)
 
 Shape = tuple[int, ...]
 
@@ -121,6 +128,25 @@ class FunctionSizes:
                 for axis, size in enumerate(static)
             )
         return self._shapes[value]
+
+    def degree(self, value: SSAValue) -> int:
+        """
+        Returns with which power of the unbounded sizes a tensor grows. That is 3 for
+        scores of `batch x length x length`, and 0 for a tensor of bounded size.
+        """
+        if not is_tensor(value.type) or not is_ranked(value.type):
+            return 0
+        forms = (self.form(value, axis) for axis in range(len(shape_of(value.type))))
+        return sum(form.degree for form in forms if not self.is_bounded(form))
+
+    def outgrows(self, value: SSAValue) -> bool:
+        """Whether a tensor grows faster than all arguments and results do."""
+        return not is_static(value.type) and self.degree(value) > self._degree_of_ends
+
+    @cached_property
+    def _degree_of_ends(self) -> int:
+        results = (value for op in returns_of(self.function) for value in op.operands)
+        return max([1, *map(self.degree, (*self.function.args, *results))])
 
     def tilings(self, op: Operation) -> Sequence[Tiling]:
         """Returns the op's tilings whose tiles have sizes that can be computed."""

@@ -24,11 +24,17 @@ from xdsl_bufferize.value_types.shaped import NO_SPACE, is_tensor
 
 class Planners:
     def __init__(
-        self, module: ModuleOp, guess: int, static_memory: bool, least_generated: int
+        self,
+        module: ModuleOp,
+        guess: int,
+        static_memory: bool,
+        least_generated: int,
+        spares_outgrowing: bool,
     ) -> None:
         """
         `guess` stands for an open size that has no bound. A generated tensor of at
-        least `least_generated` bytes is worth making where it is read.
+        least `least_generated` bytes is worth making where it is read. `Setting`
+        explains `spares_outgrowing`.
         """
         self.graph, self.motion = CallGraph(module), Motion(module)
         self._spaces = MemorySpaces(module)
@@ -44,6 +50,7 @@ class Planners:
             self.generated,
             self._inner_of,
             _runs_of,
+            spares_outgrowing,
         )
 
     def outermost(self) -> Iterator[BlockPlanner]:
@@ -85,7 +92,7 @@ class Planners:
 
         tasks = self._relevant(graph.tasks)
         movable = (task.op for task in tasks if self._is_movable(task.op))
-        self.generated |= generated_ops(movable, measures.bytes, self._least_generated)
+        self.generated |= generated_ops(movable, measures, self._least_generated)
         return BlockPlanner(tasks, measures, self._setting, bytes_of, graph.kept)
 
     def _relevant(self, tasks: Sequence[Task]) -> list[Task]:

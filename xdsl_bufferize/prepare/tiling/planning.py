@@ -22,10 +22,10 @@ from itertools import accumulate, islice
 from math import inf
 from typing import NamedTuple
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from xdsl_bufferize.prepare.memory_profile import Task, holdings, live_bytes
-from xdsl_bufferize.prepare.tiling.groups import groups_around
+from xdsl_bufferize.prepare.tiling.groups import Group, groups_around
 from xdsl_bufferize.prepare.tiling.loops import Loop, Surroundings
 from xdsl_bufferize.prepare.tiling.measures import Measures
 
@@ -97,11 +97,13 @@ class Setting:
 
     is_hosted: bool
     is_movable: Callable[[Operation], bool]
-    generated: Container[Operation]
+    generated: Container[Operation | Block]
     inner_of: Callable[[Operation], Sequence["BlockPlanner"]]
     """The planners of an op's regions, or of the function that it calls."""
     runs_of: Callable[[Operation], float]
     """How often an op runs those blocks."""
+    spares_outgrowing: bool
+    """Whether a later look will tile the tensors that outgrow the inputs."""
 
 
 class BlockPlanner:
@@ -427,9 +429,30 @@ class BlockPlanner:
         )
         generated = self.setting.generated
         for group in groups_around(tasks, seed, sizes, self._whole, generated):
+            if self.measures.sizes.has_guessed and self._strands_a_square(group):
+                continue
             loop = Loop(group, seed, self.measures, around, self.setting.is_hosted)
             if loop.beats > 1:
                 yield loop
+
+    def _strands_a_square(self, group: Group) -> bool:
+        """
+        Whether a tensor that grows with a product of open sizes would enter or leave
+        the loop, although it need not exist whole.
+
+        At the guessed sizes such a tensor may be small. But no later loop could then
+        hold both its maker and its readers, and a long input would need all of it.
+        """
+        sizes, setting = self.measures.sizes, self.setting
+        read = (v for member in group.members.values() for v in member.task.reads)
+        entering = (v for v in read if v in self.lives and v.owner not in group.members)
+        return any(
+            sizes.degree(value) > 1
+            if value.owner in setting.generated
+            else setting.spares_outgrowing and sizes.outgrows(value)
+            for value in (*entering, *group.outputs)
+            if value not in self.kept
+        )
 
     def _whole_bytes(self, value: SSAValue) -> int:
         """

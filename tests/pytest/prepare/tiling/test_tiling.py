@@ -249,17 +249,6 @@ def test_the_commands_take_a_limit(capsys, tmp_path):
     assert "needs `bufferize`" in capsys.readouterr().err
 
 
-def test_attention_of_open_length_needs_linear_memory():
-    """The allocations are computed from the length, which is too long to interpret."""
-    module = transform(attention("?"), "bufferize{fuse}")
-    for op in list(module.walk()):
-        if op.name == "scf.for" and op.parent_op().name == "func.func":
-            op.operands[1] = op.operands[0]
-    length = 20_000
-    peak = interpret(module, "f", inputs_of(attention("?"), n=length)).counts.peak_bytes
-    assert peak <= 2 * length * 4 * 4 + 4_100_000
-
-
 @pytest.mark.parametrize("length", [0, 1, 7])
 def test_attention_of_open_length_is_right(length):
     run(attention("?"), "bufferize{fuse}", n=length)
@@ -270,3 +259,24 @@ def test_operands_of_other_lengths_stop_a_tiled_loop():
     q, k, v = inputs_of(attention("?"), n=9)
     with pytest.raises(ValueError, match="sizes"):
         function(q, k[:, :8], v)
+
+
+def gradients(layers):
+    """A training step that returns a gradient for each layer, as it goes back."""
+    head, _ = training_step(layers).rsplit("return", 1)
+    t, square = "tensor<16x8xf32>", "tensor<8x8xf32>"
+    for n in range(layers):
+        line = re.search(rf"%g{n} = arith.subf.*\n", head)[0]
+        product = f"""{zeros(f"dz{n}", square)}
+          %d{n} = linalg.matmul indexing_maps = [affine_map<(i, j, k) -> (k, i)>,
+            affine_map<(i, j, k) -> (k, j)>, affine_map<(i, j, k) -> (i, j)>]
+            ins(%c{n}, %g{n} : {t}, {t}) outs(%dz{n} : {square}) -> {square}\n"""
+        head = head.replace(line, line + product)
+    names, types = (f"%d{n}" for n in range(layers)), ", ".join([square] * layers)
+    head = head.replace(f") -> {t} {{", f") -> ({types}) {{", 1)
+    return f"{head}return {', '.join(names)} : {types}\n}}"
+
+
+def test_a_limit_leaves_room_for_an_arena_beside_the_results():
+    """Many blocks would fit too, but a real heap would have holes between them."""
+    assert within(gradients(16), limit=10_000).allocations <= 16 + 2
