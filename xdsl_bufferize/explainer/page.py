@@ -10,7 +10,7 @@ from xdsl_bufferize.explainer import text
 from xdsl_bufferize.explainer.colours import PALETTE
 from xdsl_bufferize.explainer.findings import Finding
 from xdsl_bufferize.explainer.history import History
-from xdsl_bufferize.explainer.peaks import peak_of
+from xdsl_bufferize.explainer.peaks import Peak, peak_of
 from xdsl_bufferize.explainer.remarks import Remark
 from xdsl_bufferize.explainer.sites import Sites, is_in_model, origin_of_site
 
@@ -57,3 +57,9 @@ def render_fragment(
 
 def render_page(name: str, fragment: str) -> str:
     return _templates().get_template("page.html").render(name=name, fragment=fragment)
+
+
+def render_graphs(graphs: Sequence[tuple[str, Sequence[Peak], str]]) -> str:
+    """Return one page for several programs, each with its name, peaks and fragment."""
+    fragment = _templates().get_template("graphs.html").render(graphs=graphs, text=text)
+    return render_page("a compiled model", fragment)

@@ -15,13 +15,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from xdsl_bufferize.backend.jit.compiled_module import jit
 from xdsl_bufferize.pytorch.calls import as_calls
 from xdsl_bufferize.pytorch.decompositions import decompositions
+from xdsl_bufferize.pytorch.explaining import add_to_page
 from xdsl_bufferize.pytorch.lowering import as_linalg
 from xdsl_bufferize.pytorch.repeats import pieces_of
 from xdsl_bufferize.pytorch.splitting import Split
 from xdsl_bufferize.pytorch.tensors import as_array, as_tensor, bounds_of
 from xdsl_bufferize.utils.options import OptionError
 
-_OPTIONS = ("fastmath", "fuse", "memory_limit", "threads")
+_OPTIONS = ("explain", "fastmath", "fuse", "memory_limit", "threads")
 _ON_WHOLE_GRAPHS = ("explain", "memory_limit")
 
 
@@ -30,7 +31,10 @@ def compile_graph(
     example_inputs: Sequence[Any],
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """The `options` are those of `jit`, and hold for each graph on its own."""
+    """
+    The `options` are those of `jit`, and hold for each graph on its own. `explain` is
+    the path of a page that shows the graphs.
+    """
     for name in options or ():
         if name not in _OPTIONS:
             raise OptionError(
@@ -76,12 +80,15 @@ def _compile_inner(
     split: Split, options: Mapping[str, Any]
 ) -> Callable[..., list[torch.Tensor]]:
     given = (bounds_of(value) for value in split.argument_values())
-    main = jit(
-        _lowered(split.inner(), options),
-        input_output_aliases=split.updates,
-        bounds={number: each for number, each in enumerate(given) if any(each)},
+    settings = {
+        "input_output_aliases": split.updates,
+        "bounds": {number: each for number, each in enumerate(given) if any(each)},
         **options,
-    ).main
+    }
+    graph, page = split.inner(), settings.pop("explain", None)
+    main = jit(lowered := _lowered(graph, options), **settings).main
+    if page is not None:
+        add_to_page(page, graph, lowered, settings)
     donated = list(split.updates)
     dtypes = [node.meta["val"].dtype for node in split.results]
 

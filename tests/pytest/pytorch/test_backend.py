@@ -199,5 +199,5 @@ def test_a_refusal_names_the_op_and_the_line(function, op):
 
 
 def test_an_unknown_option_is_refused():
-    with pytest.raises(Exception, match="no option 'limit'; it has fastmath"):
+    with pytest.raises(Exception, match=r"no option 'limit'; it has .*fastmath"):
         compiled(lambda x: x + 1, limit=3)(torch.ones(1))
