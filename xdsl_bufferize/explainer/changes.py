@@ -33,7 +33,9 @@ def changed_rows(old: Listing, new: Listing) -> tuple[set[int], set[int]]:
     """
     Return the rows of `old` that were removed, and the rows of `new` that were added.
     """
-    matcher = SequenceMatcher(None, _keys(old, new), _keys(new, old))
+    # The matcher finds a frequent line, such as a brace, only beside a rare one. So
+    # that it finds the last braces, both sides get one more line.
+    matcher = SequenceMatcher(None, [*_keys(old, new), None], [*_keys(new, old), None])
     removed, added = set(range(len(old.lines))), set(range(len(new.lines)))
     inherited = _values(old) & _values(new)
     successor = {value: value for value in inherited}
@@ -54,6 +56,6 @@ def changed_rows(old: Listing, new: Listing) -> tuple[set[int], set[int]]:
             pairs = zip(old.mentions.get(a, ()), new.mentions.get(b, ()), strict=False)
             verdicts = [is_same(was, now) for (*_, was), (*_, now) in pairs]
             if all(verdicts):
-                removed.remove(a)
-                added.remove(b)
+                removed.discard(a)
+                added.discard(b)
     return removed, added

@@ -21,6 +21,7 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError
 from xdsl_bufferize.value_types.shaped import is_tensor
 
 _MAX_LANES = 6
+_LONGEST_PIECE = 1000
 
 
 @dataclass
@@ -59,6 +60,11 @@ class Stage:
     removed: set[int] = field(default_factory=set[int])
     """The next stage lacks these rows."""
 
+    @property
+    def columns(self) -> int:
+        """The length of the longest line."""
+        return max(sum(len(text) for text, _ in line.pieces) for line in self.lines)
+
 
 def settings_for(later: Sequence[ModulePass]) -> Settings:
     """
@@ -96,7 +102,7 @@ def _pieces(
             pieces += [(text[done:start], None), (text[start:end], numbers[value])]
             done = end
     pieces.append((text[done:], None))
-    return [(quoted(piece), number) for piece, number in pieces]
+    return [(quoted(piece, _LONGEST_PIECE), number) for piece, number in pieces]
 
 
 def _conflicts(

@@ -18,9 +18,9 @@ def shortened(line: str, width: int = _MAX_QUOTED) -> str:
     return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
-def quoted(code: str) -> str:
+def quoted(code: str, width: int = _MAX_QUOTED) -> str:
     """Leave out the maps that would push a `linalg.generic`'s operands out of sight."""
-    return shortened(_MAPS.sub("...", code))
+    return shortened(_MAPS.sub("...", code), width)
 
 
 def size(count: int | None) -> str:

@@ -5,6 +5,8 @@ import re
 import pytest
 
 from explainer.test_explain import COPY_BACK, LOOP, PROGRAMS
+from explainer.test_explain_in_jupyterlab import many_buffers
+from explainer.test_layers import WIDE, perceptron
 from xdsl_bufferize.explainer import explain
 
 pytestmark = pytest.mark.slow
@@ -60,7 +62,7 @@ def test_colours_follow_buffers_and_the_arrow_joins_write_and_read(show):
 
 def test_two_in_one_notebook_step_apart(show):
     cell = explain(LOOP, COPY_BACK)._repr_html_()
-    assert len(cell) < 30_000
+    assert len(cell) < 40_000
     first, second = show(cell + cell).locator(".xb-explain").all()
     prepared, done = (
         "after scf-loop-bufferization-preprocessing",
@@ -252,3 +254,92 @@ def test_at_a_notebooks_width_all_can_be_read(show):
     assert "counter(line)" in line.evaluate(
         "e => getComputedStyle(e, '::before').content"
     )
+
+
+def test_a_layer_leads_to_its_op_and_a_line_to_its_layer(show):
+    page = show(explain(perceptron()).html())
+    assert "at model.py:22, mlp[1]" in page.inner_text(".xb-peak > summary")
+    page.locator(".xb-layer", has_text="mlp[1]").click()
+    for pane in page.locator(".xb-pane").all():
+        (product,) = pane.locator(".xb-chosen", has_text="matmul").all_inner_texts()
+        assert "ins(%a" in product or "%across" in product
+    page.locator(".xb-pane pre > span", has_text="linalg.tanh").first.click()
+    assert "model.py:22, mlp[2]" in page.inner_text(".xb-keys")
+
+
+def test_a_layers_name_stays_text(show):
+    name = "'\\22><img src=x>&amp;"
+    page = show(explain(perceptron().replace("mlp[1]", name)).html())
+    page.locator(".xb-layer", has_text="img").click()
+    assert page.locator("img").count() == 0
+    assert name.replace("\\22", '"') in page.inner_text(".xb-keys")
+
+
+def test_static_memory_shows_the_scratch_and_its_parts(show):
+    page = show(explain(perceptron(), "bufferize{static-memory}").html())
+    assert page.get_attribute(".xb-peak", "data-peak-bytes") == str(2 * WIDE)
+    scratch, *parts = page.locator(".xb-peak [data-row]").all_inner_texts()
+    assert "%scratch from the caller" in scratch
+    assert ["%a = linalg" in parts[0], "%b = linalg" in parts[1]] == [True, True]
+    assert page.locator(".xb-bar").count() == 3
+    page.locator(".xb-bar").last.click()
+    assert "memref.view %scratch" in page.locator(".xb-chosen").last.inner_text()
+
+
+def test_the_rest_of_a_peaks_list_can_be_opened(show):
+    page = show(explain(many_buffers(40)).html(), **NARROW)
+    smallest = page.locator(".xb-peak .xb-quote").last
+    assert not smallest.is_visible()
+    page.get_by_text("and 34 more").click()
+    assert smallest.is_visible()
+    assert smallest.inner_text().startswith("1 byte")
+    assert page.locator(".xb-peaks").evaluate("e => e.scrollHeight <= e.clientHeight")
+
+
+def far_changes(distance):
+    """CSE changes the last operand of two long lines, and removes a line above each."""
+    operands, types = "%long_name, " * 12, "i32, " * 12
+    lines = ["func.func @f(%long_name: i32) {"]
+    for n in "ab":
+        lines += (
+            f"%{n}_{which} = arith.constant {ord(n)} : i32" for which in ("old", "new")
+        )
+        lines += [f"vector.print %{n}_old : i32"] * distance
+        lines.append(f'"test.op"({operands}%{n}_new) : ({types}i32) -> ()')
+    return "\n".join([*lines, *["vector.print %long_name : i32"] * 40, "return", "}"])
+
+
+def is_word_in_view(word):
+    return word.evaluate(
+        """e => { const box = e.getBoundingClientRect();
+        return e.contains(document.elementFromPoint(box.left + box.width / 2, box.top + 6)); }"""
+    )
+
+
+@pytest.mark.parametrize("distance", [60, 600])
+def test_next_change_brings_the_changed_word_into_view(show, distance):
+    page = show(explain(far_changes(distance), "cse").html())
+    page.get_by_role("button", name="Next pass").click()
+    assert page.locator("del").all_text_contents() == ["%a_new", "%b_new"]
+    assert page.locator("ins").all_text_contents() == ["%a_old", "%b_old"]
+    assert page.get_by_role("status").inner_text().endswith("change 1 of 4")
+    for number, presses in enumerate((1, 2)):
+        for _ in range(presses):
+            page.get_by_role("button", name="Next change").click()
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert is_word_in_view(page.locator("del").nth(number))
+        assert is_word_in_view(page.locator("ins").nth(number))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_both_sides_of_a_step_scroll_together(show, side):
+    page = show(explain(far_changes(60), "cse").html())
+    page.get_by_role("button", name="Next pass").click()
+    codes = page.locator(".xb-pane .xb-code")
+    codes.nth(side).evaluate("e => e.scrollTo(300, 100 * 18)")
+    follower = codes.nth(1 - side).element_handle()
+    page.wait_for_function("e => e.scrollLeft === 300", arg=follower)
+    # Two lines were removed further up, and still the same lines are level.
+    old, new = (page.locator(tag).last.bounding_box() for tag in ("del", "ins"))
+    assert old["y"] == new["y"]
+    assert codes.nth(side).evaluate("e => e.scrollTop") == 100 * 18

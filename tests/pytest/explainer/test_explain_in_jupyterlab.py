@@ -128,3 +128,24 @@ def test_quoted_code_keeps_the_pages_style(notebook):
     quote = notebook.locator(".xb-quote code").first
     style = "e => [getComputedStyle(e).fontSize, getComputedStyle(e).backgroundColor]"
     assert quote.evaluate(style) == ["12px", "rgba(0, 0, 0, 0)"]
+
+
+@pytest.mark.parametrize("part", [".xb-code", ".xb-quote", "button", "select"])
+def test_jupyterlab_keeps_its_shortcuts(notebook, part):
+    notebook.evaluate(
+        """() => { window.ran = [];
+        jupyterapp.commands.commandExecuted.connect(window.note ??= (_, it) => ran.push(it.id)); }"""
+    )
+    first = notebook.locator(".xb-explain").first
+    for keys, command in (
+        ("Control+s", "docmanager:save"),
+        ("Shift+Enter", "notebook:run-cell-and-select-next"),
+    ):
+        first.locator(".xb-title").click()
+        first.locator(part).first.press(keys)
+        notebook.wait_for_function(
+            "id => ran.includes(id)", arg=command, timeout=20_000
+        )
+    # The cell has run again, and its new page is live.
+    notebook.get_by_text("(ipykernel) | Idle").wait_for()
+    notebook.locator(".xb-live").nth(1).wait_for(state="attached")
