@@ -98,6 +98,7 @@ class HeldMemory:
     results: Sequence[Value] = ()
     kept: Held = field(default_factory=Held)
     has_dynamic_sizes: bool = False
+    has_bounded_sizes: bool = False
     is_recursive: bool = False
     grows: bool = False
     """This is true if a loop of unknown length holds more memory on each iteration."""
@@ -269,15 +270,20 @@ class _Run:
         type_ = op.results[0].type
         if (size := static_bytes(type_)) is not None:
             return size
-        if isinstance(op, bufferization.CloneOp):
-            return None
         given = [each for each in operands if not isinstance(each, Buffer)]
         known = [each for each in given if each is not None]
-        if len(known) < len(given):
-            return None
+        if len(known) < len(given) or isinstance(op, bufferization.CloneOp):
+            return self.bound(op)
         element = element_bytes(element_of(type_))
         static = (size for size in shape_of(type_) if size is not None)
         return element and element * prod(static) * prod(known)
+
+    def bound(self, op: Operation) -> int | None:
+        """Return the most bytes that the op's buffer of open size may have."""
+        lifetimes = self.tracer.lifetimes.get(self.found.function)
+        size = lifetimes and lifetimes.max_bytes(op.results[0], op)
+        self.found.has_bounded_sizes |= size is not None
+        return size
 
     def is_divided(self, buffer: Buffer) -> bool:
         """Whether each `memref.view` of the buffer is a buffer of its own."""
@@ -286,10 +292,8 @@ class _Run:
 
     def slot(self, op: memref.ViewOp, arena: Buffer) -> Buffer:
         size = static_bytes(op.result.type)
-        if size is None and arena.size is not None:
-            # An arena of static size has room for an open size at its bound.
-            lifetimes = self.tracer.lifetimes.get(self.found.function)
-            size = lifetimes and lifetimes.max_bytes(op.result, op)
+        if size is None:
+            size = self.bound(op)
         return Buffer(op.result, size, arena, constant_of(op.byte_shift))
 
     def plain(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
@@ -348,6 +352,7 @@ class _Run:
             return [Buffer(r) if is_buffer(r.type) else None for r in op.results]
         self.found.stack |= callee.stack
         self.found.has_dynamic_sizes |= callee.has_dynamic_sizes
+        self.found.has_bounded_sizes |= callee.has_bounded_sizes
         self.found.is_recursive |= callee.is_recursive
         self.found.grows |= callee.grows
         self.note(op, callee.peak.size)

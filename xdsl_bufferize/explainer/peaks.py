@@ -63,9 +63,12 @@ def _held(bar: Bar) -> HeldBuffer:
 def _pieces(bars: Sequence[Bar]) -> Iterator[tuple[int, Site | None]]:
     """Yield the size and the site of each buffer. An arena gives way to its slots."""
     for bar in bars:
-        if bar.size and bar.slots:
+        if not bar.size:
+            continue
+        # The bounds of open slots need not all be reached at once.
+        if 0 < sum(slot.size or 0 for slot in bar.slots) <= bar.size:
             yield from _pieces(bar.slots)
-        elif bar.size:
+        else:
             yield bar.size, bar.at
 
 

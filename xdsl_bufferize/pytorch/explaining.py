@@ -23,7 +23,8 @@ from xdsl_bufferize.utils.options import OptionError
 
 _DYNAMO_MODEL = re.compile(r"^L\['(self|fn)'\]\.?")
 _DYNAMO_VARIABLE = re.compile(r"^[LG]\['(\w+)'\]")
-_DYNAMO_CHILD = re.compile(r"\._modules\['([^']*)'\]")
+_DYNAMO_CHILD = re.compile(r"(\._modules\[|, )'([^']*)'[\])]")
+"""This matches a child in `a._modules['b']`, and at the end of `getattr(a, 'b')`."""
 _INDEX = re.compile(r"(?:^|\.)(\d+)(?=$|[.\[])")
 
 _pages: dict[str, list[tuple[str, Sequence[Peak], str]]] = {}
@@ -42,7 +43,8 @@ def _layer_of(node: Node) -> str:
     path, _ = list(stack.values())[-1]
     # `torch.export` says `mlp.0`, and `torch.compile` says `L['self'].mlp.0`. It calls
     # the model `fn` if that is one of PyTorch's own classes.
-    path = _DYNAMO_MODEL.sub("", _DYNAMO_CHILD.sub(r".\1", path))
+    path = _DYNAMO_CHILD.sub(r".\2", path.replace("getattr(", ""))
+    path = _DYNAMO_MODEL.sub("", path)
     path = _DYNAMO_VARIABLE.sub(r"\1", path)
     path = _INDEX.sub(r"[\1]", path)
     return f"model{path}" if path.startswith("[") else path

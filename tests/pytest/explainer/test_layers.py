@@ -89,9 +89,14 @@ def test_tiles_keep_their_layers():
     assert all(remark.at.layer for remark in found.remarks)
 
 
-def test_open_sizes_count_at_their_bounds():
-    found = explain(perceptron("?"), 'bufferize{static-memory bounds="0:4096"}')
-    assert shares(found.peaks[0]) == {"mlp[0]": WIDE, "mlp[1]": WIDE}
+@pytest.mark.parametrize("option", ["", "static-memory", "arena=0"])
+def test_open_sizes_count_at_their_bounds(option):
+    (peak,) = explain(perceptron("?"), f'bufferize{{{option} bounds="0:4096"}}').peaks
+    assert shares(peak).items() >= {("mlp[0]", WIDE), ("mlp[1]", WIDE)}
+    assert "open sizes count at their bounds" in peak.caveats
+
+
+def test_sizes_without_bounds_have_no_sum():
     (unbounded,) = explain(perceptron("?")).peaks
     assert (unbounded.bytes, unbounded.layers) == (None, ())
 

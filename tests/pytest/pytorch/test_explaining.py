@@ -112,3 +112,20 @@ def test_a_bad_path_is_refused(path, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(Exception, match=message):
         compiled(lambda x: x + 1, explain=path)(torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("blocks.0.1.fc2", "blocks[0][1].fc2"),
+        ("L['self']._modules['blocks']._modules['3'].mlp", "blocks[3].mlp"),
+        ("getattr(getattr(L['self'].blocks, '2'), 'a b')", "blocks[2].a b"),
+        ("G['net'].head", "net.head"),
+    ],
+)
+def test_pytorchs_spellings_of_a_layer(path, name):
+    from xdsl_bufferize.pytorch.explaining import _layer_of
+
+    node = torch.fx.Graph().placeholder("x")
+    node.meta["nn_module_stack"] = {"key": (path, nn.Linear)}
+    assert _layer_of(node) == name
