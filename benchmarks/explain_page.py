@@ -46,35 +46,43 @@ def until_painted(tab, action):
 
 
 def measure(browser, page):
-    """Gives the seconds to open and to show the largest step, and the peak's line."""
+    """
+    Gives the seconds to open the page, the CPU time of that, the seconds to show the
+    largest step, and the line that names the peak.
+    """
     tab = browser.new_page()
+    (tools := tab.context.new_cdp_session(tab)).send("Performance.enable")
     opening = until_painted(tab, lambda: tab.goto(page.as_uri()))
+    metrics = tools.send("Performance.getMetrics")["metrics"]
+    busy = next(each["value"] for each in metrics if each["name"] == "ProcessTime")
     peak = tab.locator(".xb-live .xb-peak > summary").inner_text()
     start, end = tab.locator("select").all()
     step = start.evaluate("menu => menu.selectedIndex") + 1
     stepping = until_painted(tab, lambda: end.select_option(index=step))
     tab.close()
-    return opening, stepping, peak
+    return opening, busy, stepping, peak
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", help="a folder that keeps the exported program")
+    parser.add_argument("-p", "--pipeline", default="bufferize{fuse}")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     text = exported(args.cache)
     start = time.process_time()
-    html = explain(text, "bufferize{fuse}", name="resnet-50").html()
+    html = explain(text, args.pipeline, name="resnet-50").html()
     print(f"making {len(html) / 1e6:.1f} MB: {time.process_time() - start:.0f} s")
     with TemporaryDirectory() as folder, sync_playwright() as driver:
         (page := Path(folder, "page.html")).write_text(html, encoding="utf-8")
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         runs = [measure(browser, page) for _ in range(5)]
-    opening, stepping, peaks = zip(*runs, strict=True)
+    opening, busy, stepping, peaks = zip(*runs, strict=True)
     print(f"opening: median {median(opening):.2f} s, at worst {max(opening):.2f} s")
+    print(f"CPU time of the tab's process: median {median(busy):.2f} s")
     print(f"showing the step one-shot-bufferize: median {median(stepping):.2f} s")
     print(peaks[0])
-    return int(median(opening) > MOST_SECONDS or ".resnet." not in peaks[0])
+    return int(median(opening) > MOST_SECONDS or ", model." not in peaks[0])
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from math import cos, dist, radians, sin
 from typing import NamedTuple
 
-from xdsl.dialects import arith, bufferization, memref
+from xdsl.dialects import arith, bufferization
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from xdsl_bufferize.decide.answers import buffers_of
 from xdsl_bufferize.decide.state import State
-from xdsl_bufferize.explainer.findings import function_name
+from xdsl_bufferize.explainer.findings import function_name, is_slot
 from xdsl_bufferize.explainer.sites import origin_of
 from xdsl_bufferize.ir.queries import Operand, defining_op
 from xdsl_bufferize.ir.reasons import reason_of
@@ -49,7 +49,7 @@ def _sources(value: SSAValue) -> Sequence[SSAValue]:
     op = defining_op(value)
     if isinstance(op, bufferization.ToTensorOp | bufferization.ToBufferOp):
         return () if reason_of(op) else op.operands
-    if is_tensor(value.type) or (isinstance(op, memref.ViewOp) and reason_of(op)):
+    if is_tensor(value.type) or is_slot(op):
         return ()
     if isinstance(op, arith.SelectOp):
         return op.lhs, op.rhs

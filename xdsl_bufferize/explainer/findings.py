@@ -7,13 +7,15 @@ from typing import Literal
 
 from xdsl.dialects import bufferization, func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from xdsl_bufferize.explainer.sites import Site, Sites, is_in_model
 from xdsl_bufferize.explainer.writers import Writers
 from xdsl_bufferize.interfaces.effects import Runs
+from xdsl_bufferize.ir.arenas import is_arena
 from xdsl_bufferize.ir.queries import successors
 from xdsl_bufferize.ir.reasons import Reason, reason_of
+from xdsl_bufferize.ir.signature_marks import SCRATCH, marked
 from xdsl_bufferize.ir.slots import LOOPS
 from xdsl_bufferize.models.registry import model_of
 from xdsl_bufferize.utils.graphs import components
@@ -49,6 +51,18 @@ class Finding:
     """A conflict has this later read, which the write would spoil."""
     slots: tuple["Finding", ...] = ()
     """An arena lists here the buffers that it holds."""
+
+
+def is_slot(op: Operation | None) -> bool:
+    """Whether the op is a view that stands for a buffer of its own."""
+    if not isinstance(op, memref.ViewOp):
+        return False
+    if reason_of(op):
+        return True
+    if isinstance(source := op.source, BlockArgument):
+        owner = source.block.parent_op()
+        return isinstance(owner, func.FuncOp) and source.index in marked(owner, SCRATCH)
+    return isinstance(source.owner, Operation) and is_arena(source.owner)
 
 
 def function_name(op: Operation | None) -> str | None:

@@ -26,11 +26,10 @@ from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xdsl_bufferize.dialects.memref import ReallocOp
+from xdsl_bufferize.explainer.findings import is_slot
 from xdsl_bufferize.explainer.listing import Listing
-from xdsl_bufferize.ir.arenas import is_arena
 from xdsl_bufferize.ir.calls import callee_of
-from xdsl_bufferize.ir.queries import constant_of, defining_op, trip_count
-from xdsl_bufferize.ir.reasons import reason_of
+from xdsl_bufferize.ir.queries import constant_of, trip_count
 from xdsl_bufferize.ir.signature_marks import SCRATCH, marked
 from xdsl_bufferize.ir.slots import BRANCHES, LOOPS
 from xdsl_bufferize.ir.views import VIEWS
@@ -285,11 +284,6 @@ class _Run:
         self.found.has_bounded_sizes |= size is not None
         return size
 
-    def is_divided(self, buffer: Buffer) -> bool:
-        """Whether each `memref.view` of the buffer is a buffer of its own."""
-        op = defining_op(buffer.value)
-        return buffer.value in self.found.scratch or (op is not None and is_arena(op))
-
     def slot(self, op: memref.ViewOp, arena: Buffer) -> Buffer:
         size = static_bytes(op.result.type)
         if size is None:
@@ -312,9 +306,7 @@ class _Run:
                 return [made]
             case memref.DeallocOp():
                 self.free(first, op)
-            case memref.ViewOp() if isinstance(first, Buffer) and (
-                reason_of(op) or self.is_divided(first)
-            ):
+            case memref.ViewOp() if isinstance(first, Buffer) and is_slot(op):
                 self.touch(made := self.slot(op, first), is_new=True)
                 return [made]
             case func.CallOp():

@@ -207,6 +207,9 @@ def test_a_redirected_destination_is_a_change(show):
     removed, added = changes(page)
     names = [[line.split()[2] for line in lines] for lines in (removed, added)]
     assert names == [["tensor.empty()", "linalg.exp"], ["linalg.exp"]]
+    # The result has a new number too, but only the destination is marked.
+    assert page.locator("del").all_inner_texts() == ["%0"]
+    assert page.locator("ins").count() == 1
 
 
 @pytest.mark.parametrize("press", [None, "Enter"])
@@ -281,7 +284,8 @@ def test_static_memory_shows_the_scratch_and_its_parts(show):
     scratch, *parts = page.locator(".xb-peak [data-row]").all_inner_texts()
     assert "%scratch from the caller" in scratch
     assert ["%a = linalg" in parts[0], "%b = linalg" in parts[1]] == [True, True]
-    assert page.locator(".xb-bar").count() == 3
+    buffers = page.locator(".xb-bar").evaluate_all("all => all.map(e => e.dataset.b)")
+    assert len(buffers) == len(set(buffers)) == 3
     page.locator(".xb-bar").last.click()
     assert "memref.view %scratch" in page.locator(".xb-chosen").last.inner_text()
 

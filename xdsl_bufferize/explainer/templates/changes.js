@@ -25,14 +25,19 @@ const compareListings = (left, right) => {
   const wordsOf = (line) =>
     [...line.childNodes].filter((node) => node.nodeName !== "MARK").flatMap((node) => {
       const text = node.firstChild ?? node;
-      return [...text.data.matchAll(/%?[\w.$#]+|\S/g)].map((found) => ({ text, start: found.index, word: found[0], buffer: node.dataset?.b }));
+      return [...text.data.matchAll(/%?[\w.$]+|\S/g)].map((found) => ({ text, start: found.index, word: found[0] }));
     });
-  // A value that only got a new number is no change, unless nothing else has changed.
-  const withoutNumber = ({ word, buffer }) => (word[0] === "%" ? word.replace(/_?\d+$/, "") + (buffer ?? "") : word);
+  // A value that only got a new number is no change, so the lines above teach us each
+  // value's new name. A value that is gone has none.
+  const newNames = new Map();
+  const codeIn = (line) => line.textContent.slice(line.querySelector("mark")?.textContent.length ?? 0);
+  const valuesIn = (code) => code.match(/%[\w.$]+/g) ?? [];
+  const resultsOf = (line) => valuesIn(codeIn(line).match(/^\s*%[^=]*=/)?.[0] ?? "");
+  const learn = (old, now) => old.forEach((name, index) => newNames.set(name, now[index] ?? null));
   const markWords = (lines) => {
     const words = lines.map(wordsOf);
-    let same = common(...words.map((each) => each.map(withoutNumber)));
-    if (words.every((each) => each.length === same.length)) same = common(...words.map((each) => each.map(({ word }) => word)));
+    const renamed = words[0].map(({ word }) => (newNames.has(word) ? newNames.get(word) : word));
+    const same = common(renamed, words[1].map(({ word }) => word));
     words.forEach((each, side) => {
       const kept = new Set(same.map((pair) => pair[side]));
       // Going backward keeps the offsets of the earlier words valid.
@@ -50,10 +55,7 @@ const compareListings = (left, right) => {
 
   // A line is the successor of one that has the same op name and the same origin. If
   // equally many lines are left between two such pairs, they are paired in order.
-  const keyOf = (line) => {
-    const text = line.textContent.slice(line.querySelector("mark")?.textContent.length ?? 0);
-    return `${line.dataset.at} ${text.match(/^\s*(?:%[^=]*= )?"?([\w.]*)/)[1]}`;
-  };
+  const keyOf = (line) => `${line.dataset.at} ${codeIn(line).match(/^\s*(?:%[^=]*= )?"?([\w.]*)/)[1]}`;
   const pairUp = (removed, added) => {
     const rows = Map.groupBy(added.keys(), (row) => keyOf(added[row])), pairs = [];
     let [from, newFrom] = [0, 0];
@@ -85,11 +87,14 @@ const compareListings = (left, right) => {
         changes.push(next);
         anchors.push(next);
       }
+      for (const line of left.slice(next[0], pair[0])) learn(resultsOf(line), []);
       anchors.push(pair);
+      const lines = [left[pair[0]], right[pair[1]]];
       if (pair[0] < i) {
         changes.push(pair);
-        markWords([left[pair[0]], right[pair[1]]]);
-      }
+        learn(...lines.map(resultsOf));
+        markWords(lines);
+      } else if (lines.every(Boolean)) learn(...lines.map((line) => valuesIn(codeIn(line))));
       next = pair.map((row) => row + 1);
     }
   }
