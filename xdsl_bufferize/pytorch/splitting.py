@@ -156,6 +156,9 @@ def _is_random(node: Node) -> bool:
 
 def _is_given(node: Node) -> bool:
     """Whether the outer graph has the node's value before it calls the inner one."""
+    # torch-mlir cannot import these two, which the strides of open sizes bring in.
+    if node.target in (torch.sym_max, torch.sym_min):
+        return True
     return node.op in ("placeholder", "get_attr") or _is_random(node)
 
 
