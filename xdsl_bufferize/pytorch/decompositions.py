@@ -2,7 +2,7 @@
 
 # pyright: basic, reportMissingImports=false
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,16 +14,94 @@ aten = torch.ops.aten
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """
-    torch-mlir's own, and ours for random ops. Those of ours draw their numbers from a
-    shape alone, so PyTorch can draw them before the compiled code runs.
+    torch-mlir's own, and ours for random ops and for what it lacks or gets wrong.
+    Ours draw random numbers from a shape alone, so that PyTorch can draw them before
+    the compiled code runs. One that returns `NotImplemented` leaves its op as it is.
     """
     return {
         **get_decomposition_table(),
+        aten.as_strided_scatter.default: _as_strided_scatter,
+        aten.clamp.default: _clamp,
+        aten.clamp.Tensor: _clamp_to_tensors,
+        aten.hardtanh.default: _hardtanh,
+        aten.maximum.default: partial(_extreme, torch.gt),
+        aten.minimum.default: partial(_extreme, torch.lt),
+        aten.div.Scalar_mode: _integer_division,
+        aten.div.Tensor_mode: _integer_division,
+        aten.floor_divide.default: _floor_divide,
+        aten.pow.Tensor_Scalar: _integer_power,
         aten.native_dropout.default: _dropout,
         aten.bernoulli.p: _bernoulli,
         aten.rand_like.default: partial(_drawn_like, torch.rand),
         aten.randn_like.default: partial(_drawn_like, torch.randn),
     }
+
+
+def _as_strided_scatter(
+    base: torch.Tensor,
+    part: torch.Tensor,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    offset: int | None = None,
+) -> Any:
+    """PyTorch writes this way to an input that shares its memory with another."""
+    if not base.is_contiguous() or base.storage_offset() != 0:
+        return NotImplemented
+    places = torch.full((), offset or 0)
+    for size, stride in zip(sizes, strides, strict=True):
+        places = places.unsqueeze(-1) + torch.arange(size) * stride
+    updated = base.flatten().index_put((places.flatten(),), part.flatten())
+    return updated.view(base.shape)
+
+
+def _clamp(x: torch.Tensor, min: Any = None, max: Any = None) -> Any:
+    """torch-mlir would turn a NaN into one of the bounds."""
+    if not x.is_floating_point():
+        return NotImplemented
+    if min is not None:
+        x = torch.where(x < min, min, x)
+    return x if max is None else torch.where(x > max, max, x)
+
+
+def _clamp_to_tensors(x: torch.Tensor, min: Any = None, max: Any = None) -> Any:
+    if min is not None:
+        x = torch.maximum(x, min)
+    return x if max is None else torch.minimum(x, max)
+
+
+def _hardtanh(x: torch.Tensor, min_val: Any = -1, max_val: Any = 1) -> Any:
+    return _clamp(x, min_val, max_val)
+
+
+def _extreme(beats: Callable[..., Any], x: torch.Tensor, y: torch.Tensor) -> Any:
+    """torch-mlir would lose a NaN in `x`."""
+    if not x.is_floating_point():
+        return NotImplemented
+    return torch.where(beats(x, y) | x.isnan(), x, y)
+
+
+def _integer_division(x: Any, y: Any, *, rounding_mode: str | None = None) -> Any:
+    """torch-mlir rounds down by way of a float, which loses the low digits."""
+    if rounding_mode != "floor" or torch.result_type(x, y).is_floating_point:
+        return NotImplemented
+    quotient = torch.div(x, y, rounding_mode="trunc")
+    was_rounded_up = (quotient * y != x) & ((x < 0) != (y < 0))
+    return quotient - was_rounded_up.to(quotient.dtype)
+
+
+def _floor_divide(x: Any, y: Any) -> Any:
+    return torch.div(x, y, rounding_mode="floor")
+
+
+def _integer_power(x: torch.Tensor, exponent: Any) -> Any:
+    """torch-mlir raises only floats to a power."""
+    is_integer = not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
+    if not is_integer or type(exponent) is not int or exponent < 0:
+        return NotImplemented
+    if exponent == 0:
+        return torch.ones_like(x)
+    root = _integer_power(x, exponent // 2)
+    return root * root * x if exponent % 2 else root * root
 
 
 def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:

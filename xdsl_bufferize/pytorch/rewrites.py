@@ -2,6 +2,7 @@
 
 # pyright: basic, reportMissingImports=false
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,61 +10,48 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
+from xdsl_bufferize.pytorch.editing import replace_node, sizes_of, traced_call
+from xdsl_bufferize.pytorch.products import read_factors_directly
+
 aten = torch.ops.aten
 
 KEPT_OPS = ["aten.flatten.using_ints", "aten.unflatten.int"]
 """torch-mlir must not turn these back into views."""
-_PLACE = ("stack_trace", "nn_module_stack", "fwd_nn_module_stack")
 _RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.reshape.default)
 _CONVERT = torch.ops.prims.convert_element_type.default
-_HALVES = (torch.bfloat16, torch.float16)
-_ACCUMULATING = (
+_BYTES, _HALVES = (torch.int8, torch.uint8), (torch.bfloat16, torch.float16)
+_WIDER: dict[Any, torch.dtype] = {
+    **dict.fromkeys(_BYTES, torch.int32),
+    **dict.fromkeys(_HALVES, torch.float32),
+}
+_UNTAGGED_ARITHMETIC = (
     aten._softmax,
     aten.avg_pool2d,
     aten.avg_pool3d,
     aten.cumprod,
     aten.cumsum,
+    aten.floor_divide,
 )
-"""These ops combine many elements, though PyTorch does not tag them as reductions."""
+"""These ops compute, though PyTorch tags them as neither pointwise nor reductions."""
+_ORDERING = (aten.sort, aten.topk, aten.max_pool2d_with_indices)
+"""These ops compare elements, and return some of them with their indices."""
+_INDEX_SEARCHES = (aten.argmax.default, aten.argmin.default)
 
 
 def rewrite_for_torch_mlir(graph: Graph) -> None:
     _take_sizes_from_tensors(graph)
+    read_factors_directly(graph)
+    _find_nans_first(graph)
+    _order_bytes_as_unsigned(graph)
     for node in list(graph.nodes):
         value = node.meta.get("val")
         if not isinstance(value, torch.Tensor):
             continue
         with graph.inserting_before(node):
             if node.target in _RESHAPES and not _is_static(node):
-                _replace(node, _join_and_split(node))
-            elif value.dtype in (torch.int8, torch.uint8) and _is_arithmetic(node):
-                # torch-mlir crashes on some arithmetic in 8 bits, such as `x // 3`.
-                _replace(node, _widened(node, torch.int32))
-            elif value.dtype in _HALVES and (
-                _is_arithmetic(node) or _accumulates(node)
-            ):
-                # PyTorch rounds only an op's result. torch-mlir would also round its
-                # constants and each partial sum, so a thousand ones would make 256.
-                _replace(node, _widened(node, torch.float32))
-
-
-def _replace(old: Node, new: Node) -> None:
-    old.replace_all_uses_with(new)
-    old.graph.erase_node(old)
-
-
-def _call(origin: Node, target: Any, *arguments: Any, **options: Any) -> Node:
-    """Inserts a call that has the line and layer of `origin`, and traces its value."""
-    made = origin.graph.call_function(target, arguments, options)
-    values, settings = map_arg((arguments, options), lambda node: node.meta["val"])
-    made.meta = {key: origin.meta[key] for key in _PLACE if key in origin.meta}
-    made.meta["val"] = target(*values, **settings)
-    return made
-
-
-def _sizes(node: Node) -> Sequence[str]:
-    """They are compared as text, since comparing open sizes would add a guard."""
-    return [str(size) for size in node.meta["val"].shape]
+                replace_node(node, _join_and_split(node))
+            elif _needs_widening(node):
+                replace_node(node, _widened(node))
 
 
 def _take_sizes_from_tensors(graph: Graph) -> None:
@@ -73,18 +61,18 @@ def _take_sizes_from_tensors(graph: Graph) -> None:
         size: (node, axis)
         for node in reversed(arguments)
         if isinstance(node.meta["val"], torch.Tensor)
-        for axis, size in enumerate(_sizes(node))
+        for axis, size in enumerate(sizes_of(node))
     }
     for node in arguments:
         value = node.meta["val"]
         if isinstance(value, torch.SymInt) and str(value) in dimensions:
             with graph.inserting_after(arguments[-1]):
-                size = _call(node, aten.sym_size.int, *dimensions[str(value)])
+                size = traced_call(node, aten.sym_size.int, *dimensions[str(value)])
             node.replace_all_uses_with(size)
 
 
 def _is_static(reshape: Node) -> bool:
-    return all(size.isdigit() for size in _sizes(reshape))
+    return all(size.isdigit() for size in sizes_of(reshape))
 
 
 def _join_and_split(reshape: Node) -> Node:
@@ -95,7 +83,7 @@ def _join_and_split(reshape: Node) -> Node:
     """
     source, sizes = reshape.all_input_nodes[0], reshape.args[1]
     assert isinstance(sizes, Sequence)
-    old, new = _sizes(source), _sizes(reshape)
+    old, new = sizes_of(source), sizes_of(reshape)
     if old == new:
         return source
     # The dimensions at both ends stay, but at least one is left between them.
@@ -106,34 +94,91 @@ def _join_and_split(reshape: Node) -> Node:
     while first + after < spare and old[-1 - after] == new[-1 - after]:
         after += 1
     if (last := len(old) - 1 - after) > first:
-        source = _call(reshape, aten.flatten.using_ints, source, first, last)
+        source = traced_call(reshape, aten.flatten.using_ints, source, first, last)
     if len(parts := list(sizes[first : len(new) - after])) > 1:
-        source = _call(reshape, aten.unflatten.int, source, first, parts)
+        source = traced_call(reshape, aten.unflatten.int, source, first, parts)
     return source
 
 
-def _is_arithmetic(node: Node) -> bool:
-    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
-    is_copy = node.target in (aten.clone.default, _CONVERT)
-    return (is_pointwise and not is_copy) or node.target is aten.floor_divide.default
+def _find_nans_first(graph: Graph) -> None:
+    """To PyTorch, a NaN is the greatest and the least element. torch-mlir skips it."""
+    for node in list(graph.nodes):
+        is_index = node.target is operator.getitem and node.args[1] == 1
+        search = node.all_input_nodes[0] if is_index else node
+        searches = (aten.max.dim, aten.min.dim) if is_index else _INDEX_SEARCHES
+        if search.target not in searches:
+            continue
+        source = search.all_input_nodes[0]
+        if not source.meta["val"].is_floating_point():
+            continue
+        with graph.inserting_before(node.next):
+            users, settings = list(node.users), search.args[1:]
+            is_nan = traced_call(node, aten.isnan.default, source)
+            marks = traced_call(node, _CONVERT, is_nan, torch.int32)
+            first, has_nan = (
+                traced_call(node, aten.argmax.default, marks, *settings),
+                traced_call(node, aten.amax.default, marks, *_as_dimensions(settings)),
+            )
+            has_nan = traced_call(node, aten.ne.Scalar, has_nan, 0)
+            index = traced_call(node, aten.where.self, has_nan, first, node)
+        for user in users:
+            user.replace_input_with(node, index)
 
 
-def _accumulates(node: Node) -> bool:
-    is_reduction = torch.Tag.reduction in getattr(node.target, "tags", ())
-    return is_reduction or getattr(node.target, "overloadpacket", None) in _ACCUMULATING
+def _as_dimensions(settings: Sequence[Any]) -> list[Any]:
+    """Turn the `dim` and `keepdim` of `argmax` into those of `amax`."""
+    dimension = settings[0] if settings else None
+    return [[] if dimension is None else [dimension], *settings[1:]]
 
 
-def _widened(node: Node, wide: torch.dtype) -> Node:
-    """Compute the op in the type `wide`, and convert only its result back."""
-    narrow = node.meta["val"].dtype
+def _order_bytes_as_unsigned(graph: Graph) -> None:
+    """torch-mlir sorts unsigned bytes as if they had a sign, so they are widened."""
+    for node in list(graph.nodes):
+        is_ordering = getattr(node.target, "overloadpacket", None) in _ORDERING
+        if not is_ordering or _dtype(node.args[0]) != torch.uint8:
+            continue
+        with graph.inserting_before(node):
+            wide = traced_call(node, _CONVERT, node.args[0], torch.int32)
+            pair = traced_call(node, node.target, wide, *node.args[1:], **node.kwargs)
+            for user in list(node.users):
+                item = traced_call(user, operator.getitem, pair, user.args[1])
+                replace_node(user, traced_call(user, _CONVERT, item, _dtype(user)))
+        graph.erase_node(node)
+
+
+def _dtype(node: Node) -> torch.dtype | None:
+    return getattr(node.meta.get("val"), "dtype", None)
+
+
+def _needs_widening(node: Node) -> bool:
+    """
+    torch-mlir crashes on some arithmetic in 8 bits, such as `x // 3`. In 16-bit floats
+    it rounds constants and each partial sum, so that a thousand ones add up to 256.
+    """
+    tags = getattr(node.target, "tags", ())
+    computes = (
+        torch.Tag.pointwise in tags
+        or torch.Tag.reduction in tags
+        or getattr(node.target, "overloadpacket", None) in _UNTAGGED_ARITHMETIC
+    )
+    if not computes or node.target in (aten.clone.default, _CONVERT):
+        return False
+    has_bytes = any(_dtype(each) in _BYTES for each in node.all_input_nodes)
+    return has_bytes or _dtype(node) in _HALVES
+
+
+def _widened(node: Node) -> Node:
+    """Compute the op in 32 bits, as PyTorch does, and convert only its result back."""
 
     def converted(operand: Node) -> Node:
-        if getattr(operand.meta["val"], "dtype", None) != narrow:
+        if (wide := _WIDER.get(_dtype(operand))) is None:
             return operand
-        return _call(node, _CONVERT, operand, wide)
+        return traced_call(node, _CONVERT, operand, wide)
 
     arguments, options = map_arg((node.args, node.kwargs), converted)
-    if options.get("dtype") == narrow:
-        options = {**options, "dtype": wide}
-    result = _call(node, node.target, *arguments, **options)
-    return _call(node, _CONVERT, result, narrow)
+    if options.get("dtype") in _WIDER:
+        options = {**options, "dtype": _WIDER[options["dtype"]]}
+    result = traced_call(node, node.target, *arguments, **options)
+    if _dtype(result) == _dtype(node):
+        return result
+    return traced_call(node, _CONVERT, result, _dtype(node))

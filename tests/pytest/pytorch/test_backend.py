@@ -104,6 +104,69 @@ def test_narrow_floats_are_rounded_once_for_each_op(dtype):
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)
 
 
+def test_unsigned_bytes_are_compared_without_a_sign():
+    def f(x):
+        ordered = x.sort(), x.topk(2), x.max(0), F.max_pool2d(x.view(1, 1, 2, 2), 2)
+        return *ordered, x.max(), x.argmax(), x.sum(), x > 100, x / 255
+
+    x = torch.tensor([200, 3, 255, 90], dtype=torch.uint8)
+    torch.testing.assert_close(compiled(f)(x), f(x))
+
+
+def test_integers_stay_exact():
+    def f(x, y):
+        return x // y, x // -3, 7 // x, x % y, x**3, x.to(torch.int8) // 3
+
+    inputs = torch.tensor([-7, 7, 2**55 + 1, -6]), torch.tensor([2, -2, 3, -3])
+    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)
+
+
+def test_a_nan_is_not_lost():
+    def f(x):
+        indices = x.argmax(), x.argmin(0), x.argmax(keepdim=True)
+        bounded = x.clamp(0, 3), F.relu6(x), x.clamp(x[1]), x.maximum(x.T)
+        return *indices, *bounded, x.minimum(x.T), x.max(1), x.min(1, True)
+
+    x = torch.tensor([[torch.inf, torch.nan], [4.0, -2.0]])
+    torch.testing.assert_close(compiled(f)(x), f(x), equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "views", [lambda t: (t, t), lambda t: (t, t.T), lambda t: (t[:3], t[1:])]
+)
+def test_mutated_inputs_may_share_memory(views):
+    def f(a, b):
+        a.mul_(2)
+        b.add_(1)
+        return a + b
+
+    ours = torch.randn(4, 4)
+    theirs = ours.clone()
+    torch.testing.assert_close(compiled(f)(*views(ours)), f(*views(theirs)))
+    assert torch.equal(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_grouped_attention_does_not_repeat_its_keys(dtype):
+    def f(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+
+    q, k, v = (torch.randn(2, *n, 64).to(dtype) for n in [(8, 3), (2, 200), (2, 200)])
+    # The keys take 800 KiB as floats, once they are repeated for each head. Without
+    # fusion, nothing is tiled to fit the limit.
+    ours = compiled(f, fuse=False, memory_limit="700KiB")
+    torch.testing.assert_close(ours(q, k, v), f(q, k, v), atol=5e-3, rtol=1e-2)
+
+
+def test_an_open_size_may_shape_a_new_tensor():
+    def f(x):
+        return torch.zeros(2, 3, x.shape[0], 4).index_fill(1, torch.tensor([1]), 1) + x
+
+    ours = compiled(f, dynamic=True)
+    for x in torch.randn(5, 1), torch.randn(7, 1):
+        torch.testing.assert_close(ours(x), f(x))
+
+
 def test_an_updated_input_may_be_returned():
     def f(count, x):
         count.add_(1)
