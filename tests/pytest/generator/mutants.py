@@ -89,7 +89,7 @@ MUTANTS = {
     "tile-sum-order": ("models.tilings", "if n not in in_all][:1]", "if n not in in_all][-1:]"),
     "tile-pad-border": ("models.tilings", "subtract(before, tile.first)", "subtract(0, tile.first)"),
     "tile-effects": ("prepare.tiling.planners", "op.next_op is None or not self.motion.is_movable(op)", "op.next_op is None or op.name == 'cf.assert'"),
-    "tile-again-in-order": ("prepare.tiling.recomputation", "                use_copies(again, point)\n", ""),
+    "tile-again-operand": ("prepare.tiling.recomputation", "inner.operands[number] = new", "inner.operands[number - 1] = new"),
     "open-split-index": ("prepare.fusion.open_reshapes", "builder.multiply(total, size)", "total"),
     "open-slice-index": ("prepare.fusion.parts", "offset, builder.multiply(", "0, builder.multiply("),
     "open-gather": ("prepare.fusion.parts", "elements.__getitem__, indices.__getitem__)", "elements.__getitem__, lambda _: read.indices[0])"),

@@ -100,7 +100,7 @@ class _Writer:
         rare = [self.transpose, self.normalize, self.slice, self.concat, self.pad]
         rare += [self.attention, self.gradient, self.reshape, self.rows, self.loop]
         rare += [self.moving_slice, self.gather, self.flattened, self.heads]
-        rare += [self.residual, self.residual, self.broadcast]
+        rare += [self.residual, self.residual, self.broadcast, self.two_paces]
         return 3 * common + rare + [self.printing, self.mask]
 
     # Small pieces of text.
@@ -370,6 +370,14 @@ class _Writer:
         part = " ".join(f"[{', '.join(map(str, row))}]" for row in rows)
         types = f"{self.type(x.shape)} to {self.type(shape)}"
         return self.tensor(f"tensor.extract_slice {x.name}{part} : {types}", shape)
+
+    def two_paces(self, x):
+        """Every other row of one tensor meets the first half of its rows."""
+        x, axis = self.dense(x) or x, 1
+        shape = _with(x.shape, axis, self.arithmetic("ceildivsi", x.shape[axis], 2))
+        halves = [self.extract(x, shape, axis, 0, stride) for stride in (1, 2)]
+        operands = [(each, LOOPS) for each in (*halves, self.empty(shape))]
+        return self.generic(LOOPS, operands, self.op(self.add, "%e0", "%e1"))
 
     def concat(self, x):
         axis, other = self.random.randrange(3), self.pointwise(x)
