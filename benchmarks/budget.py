@@ -4,6 +4,7 @@ What a memory limit costs in time, beside the memory of PyTorch, XLA and TFLite 
 Each program is compiled with no limit, and then with ever lower limits, down to the
 least that fits. Needs the extras `llvm` and `benchmarks`, and the front ends of
 `docs/models.md`. `--tflite` also needs `tflite-micro`. Runs on Linux, on one thread.
+The exit status is 1 if some limit makes compiling take over three times as long.
 """
 
 import argparse
@@ -26,6 +27,7 @@ import xdsl_bufferize
 
 STEP = 2
 """Each limit is the last one divided by this."""
+MOST_COMPILE_RATIO = 3
 
 
 @dataclass
@@ -40,6 +42,11 @@ class Case:
     points: list = field(default_factory=list)
     """For each limit, the bytes that a call holds, and its time in seconds."""
     peer_seconds: float = 0
+    compile_seconds: list = field(default_factory=list)
+
+    @property
+    def compile_ratio(self):
+        return max(self.compile_seconds) / self.compile_seconds[0]
 
 
 def resident(key):
@@ -148,11 +155,13 @@ def from_tflite(path):
 
 def compiled(case, limit):
     """A call of the program under a limit, and the bytes that the limit covers."""
+    start = time.process_time()
     module = xdsl_bufferize.parse_module(case.text)
     xdsl_bufferize.bufferize(
         module, fuse=True, static_memory=case.static_memory, memory_limit=limit
     )
     main = xdsl_bufferize.jit(module, threads=1).main
+    case.compile_seconds.append(time.process_time() - start)
 
     def run():
         # The bufferized function may overwrite its arguments.
@@ -192,7 +201,7 @@ def measure(case, seconds):
 def print_row(case):
     (free, free_seconds), (least, least_seconds) = case.points[0], case.points[-1]
     cells = [case.name, f"{free / 1e3:,.0f}", f"{least / 1e3:,.0f}"]
-    cells += [f"{least_seconds / free_seconds:.2f}"]
+    cells += [f"{least_seconds / free_seconds:.2f}", f"{case.compile_ratio:.1f}"]
     cells += [f"{case.peer}: {case.peer_bytes / 1e3:,.0f}"]
     cells += [f"{free_seconds / case.peer_seconds:.2f}"]
     print("|", " | ".join(cells), "|", flush=True)
@@ -236,14 +245,18 @@ def main():
     warnings.simplefilter("ignore")
     cases = [CASES[name]() for name in args.cases]
     cases += map(from_tflite, args.tflite)
-    print("| Program | No limit, kB | Least, kB | Time there | Peer, kB | To peer |")
-    print("|---|--:|--:|--:|--:|--:|")
+    xdsl_bufferize.jit("func.func @load_llvm() { return }")
+    print(
+        "| Program | No limit, kB | Least, kB | Time there | Compile | Peer, kB | To peer |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for case in cases:
         measure(case, args.seconds)
         print_row(case)
     if args.chart:
         draw(cases, args.chart)
+    return int(any(case.compile_ratio > MOST_COMPILE_RATIO for case in cases))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

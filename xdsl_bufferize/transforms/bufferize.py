@@ -80,7 +80,7 @@ class BufferizePass(CheckedPass):
     name = "bufferize"
 
     arena: bool = True
-    """Pack static buffers into one allocation; off for back ends that place them."""
+    """Pack temporaries into one allocation; off for back ends that place them."""
     fuse: bool = False
     """Fuse ops and reorder them, so that fewer temporaries exist."""
     inline: bool = True

@@ -21,7 +21,7 @@ class PlanMemoryPass(CheckedPass):
     Makes few allocations serve many buffers. Run it before deallocation.
 
     It hoists allocations out of loops, hands a dead buffer to the next one of the
-    same type and sizes, and packs static buffers that do not escape into an arena,
+    same type and sizes, and packs buffers that do not escape into an arena,
     by live range. An arena is split where holding it would raise the peak. Iterations
     of `scf.forall` get a slice each if that costs little. Buffers that the program
     frees by hand stay as they are.
