@@ -1,5 +1,5 @@
 """
-Lets a batched product read its right factor where it lies.
+Lets a product read its right factor where it lies.
 
 Attention scales its keys, and repeats them for each head of a group. Both would copy
 the whole cache for every token. The scale can go to the queries instead, and the heads
@@ -19,7 +19,7 @@ from xdsl_bufferize.pytorch.editing import replace_node, sizes_of, traced_call
 
 aten = torch.ops.aten
 
-_RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.clone.default)
+_SAME_ELEMENTS = (aten.view.default, aten._unsafe_view.default, aten.clone.default)
 _CONVERT = torch.ops.prims.convert_element_type.default
 
 
@@ -41,6 +41,25 @@ def read_factors_directly(graph: Graph) -> None:
         if (factor.repeats > 1 or factor.scale != 1) and not is_empty:
             with graph.inserting_before(node):
                 replace_node(node, _product(node, left, factor))
+    for node in graph.find_nodes(op="call_function", target=aten.mm.default):
+        _widen_before_transposing(node)
+
+
+def _widen_before_transposing(product: Node) -> None:
+    """
+    A linear layer of 16 bits with a bias multiplies by `widen(transpose(weight))`.
+    Fusion takes both ops into the product only if the weight itself is what is widened.
+    """
+    left, right = product.args
+    assert isinstance(right, Node)
+    if right.target is not _CONVERT:
+        return
+    transpose, dtype = right.all_input_nodes[0], right.args[1]
+    if transpose.target is aten.permute.default:
+        weight, order = transpose.args
+        with product.graph.inserting_before(product):
+            wide = traced_call(right, _CONVERT, weight, dtype)
+            product.args = left, traced_call(right, aten.permute.default, wide, order)
 
 
 def _factor(node: Node) -> _Factor:
@@ -53,7 +72,7 @@ def _factor(node: Node) -> _Factor:
     if min(len(old), len(new)) < 3:
         return _Factor(node)
     dtypes = source.meta["val"].dtype, node.meta["val"].dtype
-    if node.target in _RESHAPES and old[-2:] == new[-2:]:
+    if node.target in _SAME_ELEMENTS and old[-2:] == new[-2:]:
         return _factor(source)
     if node.target is aten.expand.default and old == new:
         return _factor(source)

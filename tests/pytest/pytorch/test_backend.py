@@ -1,9 +1,14 @@
 """`torch.compile` with our back end gives what eager PyTorch gives."""
 
 import copy
+import re
 from importlib.metadata import entry_points
 
 import pytest
+
+from xdsl_bufferize import parse_module
+from xdsl_bufferize.compat.context import new_context
+from xdsl_bufferize.transforms.bufferize import BufferizePass
 
 pytest.importorskip("llvmlite")
 pytest.importorskip("torch_mlir")
@@ -156,6 +161,26 @@ def test_grouped_attention_does_not_repeat_its_keys(dtype):
     # fusion, nothing is tiled to fit the limit.
     ours = compiled(f, fuse=False, memory_limit="700KiB")
     torch.testing.assert_close(ours(q, k, v), f(q, k, v), atol=5e-3, rtol=1e-2)
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_narrow_weight_is_neither_widened_nor_transposed(rows, monkeypatch):
+    from xdsl_bufferize.pytorch import backend
+
+    programs, jit = [], backend.jit
+
+    def recording(source, **options):
+        programs.append(source)
+        return jit(source, **options)
+
+    monkeypatch.setattr(backend, "jit", recording)
+    model = nn.Linear(512, 512).bfloat16().requires_grad_(False)
+    x = torch.randn(rows, 512).bfloat16()
+    torch.testing.assert_close(compiled(model)(x), model(x))
+    module = parse_module(str(programs[0]))
+    BufferizePass(fuse=True, arena=False).apply(new_context(), module)
+    assert "memref.alloc" in str(module)
+    assert not re.search(r"memref.alloc.*512x512", str(module))
 
 
 def test_an_open_size_may_shape_a_new_tensor():
