@@ -178,8 +178,11 @@ class Loop:
         return min(in_tile, self.measures.shape(tensor)[rows.dimension])
 
     def bytes_in_tile(self, tensor: SSAValue, beats: int) -> int:
-        """Returns the bytes of a tile of a member's result, with its carried rows."""
-        in_beat, whole, carried = self._growth[tensor]
+        """
+        Returns the bytes of a tile of a member's result, with its carried rows. A
+        tensor from outside the loop is only sliced, which takes none.
+        """
+        in_beat, whole, carried = self._growth.get(tensor, (0, 0, 0))
         return min(beats * in_beat, whole) + carried
 
     @cached_property
