@@ -10,6 +10,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr
 
 from xdsl_bufferize.analysis import intervals
 from xdsl_bufferize.analysis.intervals import ANY_SIZE, WORD, Interval, exactly
+from xdsl_bufferize.analysis.scaled_sizes import scaled_size
 from xdsl_bufferize.value_types.affine_forms import linear_form
 from xdsl_bufferize.value_types.linear import Linear, Symbol
 
@@ -127,6 +128,8 @@ class Bounds:
         if isinstance(op, affine.ApplyOp | affine.MinOp):
             ends = [self._of_affine(e, op, operands) for e in op.map.data.results]
             return Interval(min(e.low for e in ends), min(e.high for e in ends))
+        if (scaled := scaled_size(op)) is not None:
+            return scaled.interval(self.interval(operands[0]))
         return intervals.of_result(op, list(map(self.interval, operands)))
 
     def _of_affine(

@@ -22,6 +22,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl_bufferize.analysis.intervals import WORD, Interval, exactly
 from xdsl_bufferize.analysis.memory_effects import is_pure, may_trap
 from xdsl_bufferize.analysis.numbering import Numbering
+from xdsl_bufferize.analysis.scaled_sizes import scaled_size
 from xdsl_bufferize.analysis.size_bounds import Bounds, Unknown
 from xdsl_bufferize.analysis.size_folding import COMPARISONS, folded
 from xdsl_bufferize.analysis.size_rules import (
@@ -180,6 +181,14 @@ class SymbolicSizes:
             return self.size(op.source, axis, depth)
         if (element := _element_given(op)) is not None:
             return self.of(element, depth)
+        if (scaled := scaled_size(op)) is not None:
+            source = self.at(self.of(scaled.source, depth), position)
+            known = scaled.interval(self.bounds(position).interval(source))
+            if known.low == known.high:
+                return Linear(known.low)
+            return self._symbol(
+                (value, None), Unknown(value, position, None, (source,))
+            )
         if op.regions or len(op.results) > 1 or not is_pure(op):
             return self.opaque(value)
         if not all(map(is_integer, (*op.operand_types, value.type))):
