@@ -85,8 +85,9 @@ def space_name(space: Attribute) -> str:
 
 def as_words(option: MemoryLimit) -> tuple[str, ...]:
     """Returns the option as a tuple of strings, however it was given."""
-    words = [option] if isinstance(option, int | str) else option or ()
-    return tuple(map(str, words))
+    if option is None:
+        return ()
+    return tuple(map(str, option if isinstance(option, tuple | list) else [option]))
 
 
 def read_limits(option: MemoryLimit) -> dict[str, int]:
