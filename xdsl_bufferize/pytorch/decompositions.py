@@ -30,6 +30,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.div.Tensor_mode: _integer_division,
         aten.floor_divide.default: _floor_divide,
         aten.pow.Tensor_Scalar: _integer_power,
+        aten.native_group_norm.default: _group_norm,
         aten.native_dropout.default: _dropout,
         aten.bernoulli.p: _bernoulli,
         aten.rand_like.default: partial(_drawn_like, torch.rand),
@@ -102,6 +103,32 @@ def _integer_power(x: torch.Tensor, exponent: Any) -> Any:
         return torch.ones_like(x)
     root = _integer_power(x, exponent // 2)
     return root * root * x if exponent % 2 else root * root
+
+
+def _group_norm(
+    x: torch.Tensor,
+    weight: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    batch: int,
+    channels: int,
+    area: int,
+    groups: int,
+    eps: float,
+) -> Any:
+    """PyTorch's own takes a strided view, whose sizes torch-mlir needs to be static."""
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    grouped = wide.unflatten(1, (groups, channels // groups))
+    axes = list(range(2, grouped.dim()))
+    mean = grouped.mean(axes, keepdim=True)
+    centered = grouped - mean
+    scale = torch.rsqrt((centered * centered).mean(axes, keepdim=True) + eps)
+    y = (centered * scale).flatten(1, 2)
+    each_channel = (channels, *[1] * (x.dim() - 2))
+    if weight is not None:
+        y = y * weight.view(each_channel)
+    if bias is not None:
+        y = y + bias.view(each_channel)
+    return y.to(x.dtype), mean.flatten(1).to(x.dtype), scale.flatten(1).to(x.dtype)
 
 
 def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
