@@ -191,18 +191,23 @@ def _extracted(axis: int, tile: Tile) -> Sequence[SSAValue]:
 
 
 def of_insert_slice(op: tensor.InsertSliceOp) -> Iterator[Tiling]:
-    """Yields a tiling for each axis that the slice covers from end to end."""
+    """
+    Yields a tiling for each axis that the slice covers from end to end, or that is
+    open and which it covers from the start. There the source may end earlier.
+    """
     part, whole = slice_of(op), shape_of(op.dest.type)
     for kept, axis in enumerate(kept_dimensions(part.sizes, shape_of(op.source.type))):
-        covered = part.offsets[axis], part.sizes[axis], part.strides[axis]
-        if covered == (0, whole[axis], 1):
-            operands = {0: Rows(kept), 1: Rows(axis)}
-            build = partial(_inserted, axis)
+        is_open = whole[axis] is None
+        is_covered = is_open or part.sizes[axis] == whole[axis]
+        if is_covered and (part.offsets[axis], part.strides[axis]) == (0, 1):
+            operands = {0: Rows(kept, clipped=is_open), 1: Rows(axis)}
+            build = partial(_inserted, kept, axis)
             yield Tiling(operands=operands, results={0: Rows(axis)}, build=build)
 
 
-def _inserted(axis: int, tile: Tile) -> Sequence[SSAValue]:
-    part = _first_rows(slice_of(tile.op), axis, tile.count)
+def _inserted(kept: int, axis: int, tile: Tile) -> Sequence[SSAValue]:
+    count = tile.sizes_of(tile.op.operands[0])[kept]
+    part = _first_rows(slice_of(tile.op), axis, count)
     return [tile.builder.insert_slice(tile.operands[0], tile.operands[1], part)]
 
 

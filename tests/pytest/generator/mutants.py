@@ -96,6 +96,8 @@ MUTANTS = {
     "open-concat-order": ("prepare.destinations.reshaped_parts", "tensor.ConcatOp(parts, axis", "tensor.ConcatOp(parts[::-1], axis"),
     "open-broadcast": ("prepare.sizes.broadcasts", "op.rhs if size == _loop_size(op.rhs, sizes, at) else None", "op.rhs"),
     "open-bound": ("analysis.size_bounds", "return max(high, 0) if", "return max(high - bool(form.terms), 0) if"),
+    "open-flattened": ("prepare.tiling.flattening", "elements[nest.operands.index(n)]", "elements[0]"),
+    "open-short-source": ("models.tilings", "count = tile.sizes_of(tile.op.operands[0])[kept]", "count = tile.count"),
     "open-offsets": ("manage.planning.open_arenas", "[ends[other] for other in lower]", "[ends[other] for other in lower[:1]]"),
 }  # fmt: skip
 

@@ -101,6 +101,7 @@ class _Writer:
         rare += [self.attention, self.gradient, self.reshape, self.rows, self.loop]
         rare += [self.moving_slice, self.gather, self.flattened, self.heads]
         rare += [self.residual, self.residual, self.broadcast, self.two_paces]
+        rare += [self.spread, self.gated, self.checked]
         return 3 * common + rare + [self.printing, self.mask]
 
     # Small pieces of text.
@@ -310,8 +311,8 @@ class _Writer:
         text = f"tensor.expand_shape {x.name} [[0, 1], [2]] output_shape [{sizes}] : {types}"
         return self.tensor(text, shape)
 
-    def dense(self, x):
-        shape = _with(x.shape, 2, self.random.choice([1, 2, 5, 12, 16]))
+    def dense(self, x, width=None):
+        shape = _with(x.shape, 2, width or self.random.choice([1, 2, 5, 12, 16]))
         if _is_open(x.shape[2]) or self.is_large(shape):
             return None
         flat, weights = self.joined(x), self.argument((x.shape[2], shape[2]))
@@ -378,6 +379,33 @@ class _Writer:
         halves = [self.extract(x, shape, axis, 0, stride) for stride in (1, 2)]
         operands = [(each, LOOPS) for each in (*halves, self.empty(shape))]
         return self.generic(LOOPS, operands, self.op(self.add, "%e0", "%e1"))
+
+    def spread(self, x):
+        """Rows with gaps between them, as before a transposed convolution."""
+        axis, x = self.random.randrange(3), self.pointwise(x)
+        shape = _with(x.shape, axis, self.arithmetic("muli", x.shape[axis], 2))
+        if self.is_large(shape):
+            return None
+        strides = _with((1, 1, 1), axis, self.random.choice([1, 2]))
+        part = " ".join(
+            f"[{', '.join(map(str, row))}]" for row in ((0, 0, 0), x.shape, strides)
+        )
+        types = f"{self.type(x.shape)} into {self.type(shape)}"
+        into = self.zeros(shape).name
+        return self.tensor(
+            f"tensor.insert_slice {x.name} into {into}{part} : {types}", shape
+        )
+
+    def gated(self, x):
+        """An elementwise op on split dimensions, between products on joined ones."""
+        if _is_open(x.shape[2]) or not (a := self.dense(x)):
+            return None
+        b = self.dense(x, a.shape[2])
+        operands = [(a, LOOPS), (b, LOOPS), (self.argument(a.shape[2:]), "c")]
+        body = self.op(self.max, "%e0", "%e2", "%s") + self.op(self.add, "%s", "%e1")
+        return self.dense(
+            self.generic(LOOPS, [*operands, (self.empty(a.shape), LOOPS)], body)
+        )
 
     def concat(self, x):
         axis, other = self.random.randrange(3), self.pointwise(x)
@@ -512,6 +540,19 @@ class _Writer:
                 self.add, "%e0", "%e0"
             )
             return self.generic(LOOPS, [(x, LOOPS), (self.empty(x.shape), LOOPS)], body)
+
+    def checked(self, x):
+        """A batch norm, which asserts something of its statistics amid the other ops."""
+        if _is_open(x.shape[2]):
+            return None
+        x, statistics = self.dense(x, x.shape[2]) or x, self.argument(x.shape[2:])
+        compare = "cmpf oeq" if self.element == "f32" else "cmpi eq"
+        body = self.op(compare + ",", "%e0", "%e0", "%ok") + 'cf.assert %ok, "a NaN"\n'
+        body += self.op(self.add, "%e0", self.three)
+        operands = [(statistics, "c"), (self.empty(statistics.shape), "c")]
+        shift = self.generic("c", operands, body)
+        operands = [(x, LOOPS), (shift, "c"), (self.empty(x.shape), LOOPS)]
+        return self.generic(LOOPS, operands, self.op(self.add, "%e0", "%e1"))
 
     def loop(self, x):
         """A wide layer inside a loop of the program's own."""

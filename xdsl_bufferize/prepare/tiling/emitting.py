@@ -47,6 +47,8 @@ from xdsl_bufferize.value_types.linear import ZERO, Linear, product
 from xdsl_bufferize.value_types.shaped import dimensions, element_of, shape_of
 from xdsl_bufferize.value_types.slices import Index, Slice
 
+_WORTHWHILE_BYTES = 1 << 20
+"""Tiles of this size are long enough that starting their ops takes next to no time."""
 _WINDOW = Reason("a window slides over this tensor, so its tile follows earlier rows")
 _CARRIED = Reason("a tiled loop carries the rows that the next window needs again")
 
@@ -258,7 +260,14 @@ class LoopEmitter:
         if self._sizes.is_bounded(in_beat):
             return plan.beats
         room = plan.room if plan.is_nested else plan.loop.tile_bytes(plan.beats)
-        fitting = builder.quotient(room, builder.maximum(self._index(in_beat), 1))
+        beat_bytes = builder.maximum(self._index(in_beat), 1)
+        fitting = builder.quotient(room, beat_bytes)
+        length = self._form(plan.loop.seed, self._axis(plan.loop.seed))
+        if not plan.is_nested and {*length.symbols} & {*in_beat.symbols}:
+            # The rows of a square tensor are far shorter than guessed in most runs,
+            # and more of them than were planned would save no time.
+            worthwhile = builder.quotient(_WORTHWHILE_BYTES, beat_bytes)
+            fitting = builder.minimum(fitting, builder.maximum(worthwhile, plan.beats))
         return builder.maximum(builder.minimum(fitting, end), 1)
 
     def _most(self, value: SSAValue, axis: int) -> Linear:

@@ -23,6 +23,7 @@ from xdsl_bufferize.ir.reasons import plain_location
 from xdsl_bufferize.ir.tiled_loops import is_tiled_loop
 from xdsl_bufferize.prepare.footprints import nominal_bytes
 from xdsl_bufferize.prepare.tiling.emitting import LoopEmitter
+from xdsl_bufferize.prepare.tiling.flattening import flatten_between_reshapes
 from xdsl_bufferize.prepare.tiling.generated import give_each_reader_its_own
 from xdsl_bufferize.prepare.tiling.measures import FunctionSizes
 from xdsl_bufferize.prepare.tiling.planners import Planners
@@ -71,6 +72,8 @@ class LowerPeaks(ModulePattern):
         largest = max(map(nominal_bytes, tensors), default=0)
         if not is_open and self._target is None and largest <= _LEAST_SAVING // 2:
             return
+        if is_open:
+            flatten_between_reshapes(module, rewriter)
         guess = _SHORT if is_open and _has_several_open_sizes(module) else _LONG
         looks_again = is_open and self._target is None
         work = _Work(

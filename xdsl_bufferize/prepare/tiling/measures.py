@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from math import prod
 from typing import NamedTuple
 
+from xdsl.dialects.cf import AssertOp
 from xdsl.dialects.func import FuncOp
 from xdsl.dialects.tensor import InsertSliceOp
 from xdsl.ir import Operation, SSAValue
@@ -157,7 +158,8 @@ class FunctionSizes:
             stays = is_remade(op) or (
                 type(op) is InsertSliceOp and is_tiled_loop(op.parent_op())
             )
-            model = model_of(op) if not stays and self._has_known_results(op) else None
+            may_tile = not stays and not asserts(op) and self._has_known_results(op)
+            model = model_of(op) if may_tile else None
             offered = model.tilings(op) if model else ()
             self._tilings[op] = [each for each in offered if _fits(op, each)]
         return self._tilings[op]
@@ -178,6 +180,11 @@ class FunctionSizes:
             for axis, size in enumerate(shape_of(result.type))
             if size is None
         )
+
+
+def asserts(op: Operation) -> bool:
+    """Whether the op is an assertion, or has one in its body."""
+    return any(type(inner) is AssertOp for inner in op.walk())
 
 
 def _fits(op: Operation, tiling: Tiling) -> bool:

@@ -22,12 +22,14 @@ from itertools import accumulate, islice
 from math import inf
 from typing import NamedTuple
 
+from xdsl.dialects.cf import AssertOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
+from xdsl_bufferize.analysis.memory_effects import is_pure_itself
 from xdsl_bufferize.prepare.memory_profile import Task, holdings, live_bytes
 from xdsl_bufferize.prepare.tiling.groups import Group, groups_around
 from xdsl_bufferize.prepare.tiling.loops import Loop, Surroundings
-from xdsl_bufferize.prepare.tiling.measures import Measures
+from xdsl_bufferize.prepare.tiling.measures import Measures, asserts
 
 _MAX_GROUP = 1024
 """A loop holds at most this many ops."""
@@ -185,8 +187,18 @@ class BlockPlanner:
 
     @cached_property
     def _is_barrier(self) -> list[bool]:
-        """Says for each task whether it cannot move, so that no loop may span it."""
-        return [not self.setting.is_movable(task.op) for task in self.tasks]
+        """
+        Says for each task whether it cannot move, so that no loop may span it.
+
+        An op that only checks values from outside the block is no barrier, as when a
+        batch norm checks its variance. It stays where it is, which is before the loop.
+        """
+        own = set(self.tasks)
+        return [
+            not self.setting.is_movable(task.op)
+            and not (own.isdisjoint(task.needs) and _only_checks(task.op))
+            for task in self.tasks
+        ]
 
     def fit(self, goal: Goal) -> Fit | None:
         """Returns the cheapest loops that were found to meet the goal, or None."""
@@ -462,6 +474,12 @@ class BlockPlanner:
         return (
             self.bytes_of(value) if value in self.lives else self.measures.bytes(value)
         )
+
+
+def _only_checks(op: Operation) -> bool:
+    """Whether the op has assertions, and no other effect."""
+    others = (inner for inner in op.walk() if type(inner) is not AssertOp)
+    return asserts(op) and all(map(is_pure_itself, others))
 
 
 def _room(loop: Loop, goal: Goal) -> int:
