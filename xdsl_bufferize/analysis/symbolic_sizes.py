@@ -11,6 +11,7 @@ Here the size of `%y` has the form `n + 3`, where the unknown `n` is the size of
 After the assertion it lies between 3 and 19, and can be computed wherever `%x` is.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
 from typing import Generic, NamedTuple, Self, TypeVar
@@ -78,6 +79,8 @@ class SymbolicSizes:
         self._equalities: dict[Symbol, list[_Fact[Linear]]] = {}
         self._limits: dict[Symbol, list[_Fact[Interval]]] = {}
         self._bounds: dict[tuple[int, int | None], Bounds] = {}
+        self._fact_ends: list[int] = []
+        """The sorted positions after which some fact starts or ceases to hold."""
 
     def of(self, index: Index | Dimension, depth: int = 0) -> Linear:
         """
@@ -307,15 +310,13 @@ class SymbolicSizes:
             )
             self._restrict(rest, known, after)
             fact = _Fact(*self._extent(after), rest)
-            self._equalities.setdefault(symbol, []).append(fact)
-            self._bounds.clear()
+            self._learn(self._equalities, symbol, fact)
 
     def assume_at_most(self, form: Linear, bound: int, value: SSAValue) -> None:
         """Takes a value, or one of its sizes, to lie between 0 and the bound."""
         for symbol in form.symbols:
             fact = _Fact(*self._extent(value), Interval(0, bound))
-            self._limits.setdefault(symbol, []).append(fact)
-            self._bounds.clear()
+            self._learn(self._limits, symbol, fact)
 
     def _restrict(self, form: Linear, allowed: Interval, after: Operation) -> None:
         """
@@ -332,8 +333,15 @@ class SymbolicSizes:
             low = -((form.constant - allowed.low) // factor)
             interval = Interval(low, (allowed.high - form.constant) // factor)
             fact = _Fact(*self._extent(after), interval)
-            self._limits.setdefault(symbol, []).append(fact)
-            self._bounds.clear()
+            self._learn(self._limits, symbol, fact)
+
+    def _learn(
+        self, facts: dict[Symbol, list[_Fact[_T]]], symbol: Symbol, fact: _Fact[_T]
+    ) -> None:
+        facts.setdefault(symbol, []).append(fact)
+        insort(self._fact_ends, fact.first)
+        insort(self._fact_ends, fact.last)
+        self._bounds.clear()
 
     def at(self, form: Linear, position: int) -> Linear:
         """Rewrites the form by the equalities that assertions give at this position."""
@@ -357,16 +365,16 @@ class SymbolicSizes:
         Returns what is known of the values of forms at a position. Position 0 comes
         before every assertion. `Bounds` explains `guess`.
         """
-        if not self._limits and not self._equalities:
-            position = 0
-        if (position, guess) not in self._bounds:
-            self._bounds[position, guess] = Bounds(
+        # All positions at which the same facts hold share what has been worked out.
+        key = bisect_left(self._fact_ends, position), guess
+        if key not in self._bounds:
+            self._bounds[key] = Bounds(
                 self._unknowns,
                 lambda form: self.at(form, position),
                 lambda symbol: _holding(self._limits.get(symbol, ()), position),
                 guess,
             )
-        return self._bounds[position, guess]
+        return self._bounds[key]
 
     def early_bound(self, form: Linear, position: int, before: int) -> Linear | None:
         """

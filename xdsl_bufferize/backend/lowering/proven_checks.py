@@ -38,7 +38,7 @@ def _erase_in(function: FuncOp, rewriter: PatternRewriter) -> None:
             holds = sizes.bounds(position).interval(sizes.of(op.arg)).low == 1
             if not holds:
                 sizes.assume(op.arg, op)
-            elif failure_of(op) in (Failure.SIZE, Failure.BOUNDS):
+            elif failure_of(op) in (Failure.SIZE, Failure.BOUNDS, Failure.DIVISION):
                 proven.add(op)
     for op in reversed(all_ops(function)):
         is_unused = all(result.first_use is None for result in op.results)

@@ -60,7 +60,7 @@ def peak_remark(planner: BlockPlanner, obstacle: str, remedy: str) -> Reason:
         for each in live[:_MOST_NAMED]
     ]
     if rest := sum(each.bytes(planner.bytes_of) for each in live[_MOST_NAMED:]):
-        parts.append(f"{rest:,} for {len(live) - _MOST_NAMED} smaller tensors")
+        parts.append(f"{rest:,} for smaller tensors")
     if inside := planner.peak - planner.held[at]:
         parts.append(f"{inside:,} inside the op")
     cause = (

@@ -137,6 +137,15 @@ def _are_disjoint_parts(a: SSAValue, b: SSAValue) -> bool:
     )
 
 
+def _are_same(a: SSAValue, b: SSAValue) -> bool:
+    """Whether two memrefs are one value, or the same slice of one memref."""
+    first, second = a.owner, b.owner
+    if type(first) is not memref.SubviewOp or type(second) is not memref.SubviewOp:
+        return a is b
+    is_same_slice = a.type == b.type and slice_of(first) == slice_of(second)
+    return is_same_slice and first.source is second.source
+
+
 def _function_of(base: SSAValue) -> func.FuncOp | None:
     """Return the function that has this value as an argument, if there is one."""
     if isinstance(base, BlockArgument) and base.block.prev_block is None:
@@ -164,7 +173,8 @@ class Overlaps:
         reads, writes = _accesses(op)
         pairs = [(write, read) for write in writes for read in reads]
         for write, other in (*pairs, *combinations(writes, 2)):
-            is_in_place = write == other and is_one_to_one(write.map)
+            is_alike = write.map == other.map and _are_same(write.buffer, other.buffer)
+            is_in_place = is_alike and is_one_to_one(write.map)
             if not (is_in_place or self._are_apart(write.buffer, other.buffer)):
                 yield write, other
 
