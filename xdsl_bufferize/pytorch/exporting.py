@@ -28,6 +28,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch_mlir import ir
 
 from xdsl_bufferize.ir.signature_marks import BOUND, DONATED_TO, IREE_ENCODING
@@ -52,6 +53,7 @@ def export(
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module, not {type(model).__name__}")
+    inputs, keywords = _kept_apart(model, (inputs, keywords))
     # PyTorch's own attention kernel has other strides than the ops that replace it,
     # and a later view would fail.
     with sdpa_kernel(SDPBackend.MATH):
@@ -67,6 +69,23 @@ def export(
         _bind_own_tensors(module, main, traced)
         _mark_signature(main, traced)
     return module.operation.get_asm(enable_debug_info=True)
+
+
+def _kept_apart(model: torch.nn.Module, examples: Any) -> Any:
+    """
+    Copy each example that is also another one, or a tensor of the model. PyTorch would
+    trace `attention(x, x, x)` as a function that reads only its last argument.
+    """
+    attributes = tree_leaves([vars(module) for module in model.modules()])
+    seen = set(map(id, attributes))
+
+    def distinct(tensor: torch.Tensor) -> torch.Tensor:
+        if id(tensor) in seen:
+            return tensor.detach().clone()
+        seen.add(id(tensor))
+        return tensor
+
+    return tree_map_only(torch.Tensor, distinct, examples)
 
 
 class _Traced:

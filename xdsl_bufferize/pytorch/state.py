@@ -15,6 +15,7 @@ each assignment into a write at the end:
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from xdsl_bufferize.utils.diagnostics import BufferizationError
 
 _BOOKKEEPING = frozenset(vars(torch.nn.Module()))
 """The attributes that every module has, among them its parameters and buffers."""
+_VALUES = int | float | str | bytes | Enum
+"""These are compared by value. A tensor is the same only if it is the same object."""
 
 
 @contextmanager
@@ -62,8 +65,9 @@ class _Snapshot:
         }
 
     def refuse_changed_attributes(self) -> None:
-        for name, value in _plain_attributes(self._model).items():
-            if not _is_same(self._attributes.get(name), value):
+        before, after = self._attributes, _plain_attributes(self._model)
+        for name in after | before:
+            if not _is_same(before.get(name), after.get(name)):
                 raise _lost(name, "keep it in a tensor of `register_buffer`")
 
     def write_assignments(self, results: Any) -> Any:
@@ -112,7 +116,7 @@ def _tensor_slots(model: torch.nn.Module) -> dict[str, tuple[dict[str, Any], str
 
 
 def _plain_attributes(model: torch.nn.Module) -> dict[str, Any]:
-    """Return the numbers and tensors, also those in lists and dicts, by their names."""
+    """Return the values and tensors, also those in lists and dicts, by their names."""
     found: dict[str, Any] = {}
     for prefix, module in model.named_modules(prefix="self"):
         # A hook such as that of `weight_norm` computes its attribute on every call.
@@ -120,7 +124,9 @@ def _plain_attributes(model: torch.nn.Module) -> dict[str, Any]:
         skipped = _BOOKKEEPING | {getattr(hook, "name", None) for hook in hooks}
         for name in sorted(vars(module).keys() - skipped):
             for path, leaf in tree_leaves_with_path(vars(module)[name]):
-                is_data = isinstance(leaf, int | float | torch.SymInt | torch.Tensor)
+                if isinstance(leaf, np.ndarray | np.generic):
+                    leaf = leaf.tobytes()
+                is_data = isinstance(leaf, _VALUES | torch.SymInt | torch.Tensor)
                 # A recurrent layer lists its parameters anew when it is traced.
                 if is_data and not isinstance(leaf, torch.nn.Parameter):
                     found[f"{prefix}.{name}{keystr(path)}"] = leaf
@@ -128,8 +134,8 @@ def _plain_attributes(model: torch.nn.Module) -> dict[str, Any]:
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    are_numbers = isinstance(old, int | float) and isinstance(new, int | float)
-    return old is new or (are_numbers and old == new)
+    are_values = isinstance(old, _VALUES) and isinstance(new, _VALUES)
+    return old is new or (are_values and old == new)
 
 
 def refuse_shared_state(

@@ -118,8 +118,12 @@ def test_attributes_that_are_no_state_are_taken():
         (None, lambda old, x: x),
         (torch.zeros(1), lambda old, x: old + x),
         ([], lambda old, x: [*old, x]),
+        (torch.zeros(1), lambda old, x: None),
+        ([1, 2], lambda old, x: old[:-1]),
+        ("prefill", lambda old, x: "decode"),
+        (np.zeros(1), lambda old, x: np.add(old, 1, out=old)),
     ],
-    ids=["number", "none", "tensor", "list"],
+    ids=["number", "none", "tensor", "list", "dropped", "popped", "text", "numpy"],
 )
 def test_state_in_a_plain_attribute_is_refused(first, change):
     def step(self, x):
@@ -131,6 +135,13 @@ def test_state_in_a_plain_attribute_is_refused(first, change):
     with pytest.raises(BufferizationError, match=r"changes self\.0\.kept"):
         export(model, torch.ones(1))
     assert not model._forward_hooks
+
+
+def test_one_example_may_stand_for_several_tensors():
+    x, own = torch.ones(1), torch.full((1,), 2.0)
+    model = Model(lambda self, a, b, c: torch.cat([a, b, c, self.own]), own=own)
+    main = jit(export(model, x, x, own)).main
+    assert main(*np.float32([[3], [4], [5]])).tolist() == [3, 4, 5, 2]
 
 
 def test_buffers_that_overlap_are_refused():
