@@ -11,6 +11,8 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 aten = torch.ops.aten
 
+_RANGES = (aten.arange.default, aten.arange.start, aten.arange.start_step)
+
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """
@@ -20,15 +22,20 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     """
     return {
         **get_decomposition_table(),
+        **{op: partial(_range, op) for op in _RANGES},
         aten.as_strided_scatter.default: _as_strided_scatter,
         aten.clamp.default: _clamp,
         aten.clamp.Tensor: _clamp_to_tensors,
         aten.hardtanh.default: _hardtanh,
         aten.maximum.default: partial(_extreme, torch.gt),
         aten.minimum.default: partial(_extreme, torch.lt),
-        aten.div.Scalar_mode: _integer_division,
-        aten.div.Tensor_mode: _integer_division,
+        aten.div.Scalar_mode: _rounded_division,
+        aten.div.Tensor_mode: _rounded_division,
         aten.floor_divide.default: _floor_divide,
+        aten.fmod.Scalar: _fmod,
+        aten.fmod.Tensor: _fmod,
+        aten.remainder.Scalar: _integer_remainder,
+        aten.reciprocal.default: _reciprocal,
         aten.pow.Tensor_Scalar: _integer_power,
         aten.native_group_norm.default: _group_norm,
         aten.native_dropout.default: _dropout,
@@ -36,6 +43,13 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.rand_like.default: partial(_drawn_like, torch.rand),
         aten.randn_like.default: partial(_drawn_like, torch.randn),
     }
+
+
+def _range(op: Any, *bounds: Any, dtype: Any = None, **options: Any) -> Any:
+    """torch-mlir crashes when it counts in unsigned bytes."""
+    if dtype != torch.uint8:
+        return NotImplemented
+    return op(*bounds, dtype=torch.int64, **options).to(dtype)
 
 
 def _as_strided_scatter(
@@ -81,10 +95,19 @@ def _extreme(beats: Callable[..., Any], x: torch.Tensor, y: torch.Tensor) -> Any
     return torch.where(beats(x, y) | x.isnan(), x, y)
 
 
-def _integer_division(x: Any, y: Any, *, rounding_mode: str | None = None) -> Any:
-    """torch-mlir rounds down by way of a float, which loses the low digits."""
-    if rounding_mode != "floor" or torch.result_type(x, y).is_floating_point:
+def _rounded_division(x: Any, y: Any, *, rounding_mode: str | None = None) -> Any:
+    """
+    torch-mlir takes the floor of a float quotient, which is rounded already. That loses
+    an integer's low digits, and makes `1.0 // 0.1` ten, where PyTorch gives nine.
+    """
+    if rounding_mode != "floor":
         return NotImplemented
+    if (dtype := torch.result_type(x, y)).is_floating_point:
+        x, y = _as_tensors(torch.promote_types(dtype, torch.float32), x, y)
+        rest = torch.fmod(x, y)
+        was_rounded_up = (rest != 0) & ((rest < 0) != (y < 0))
+        quotient = ((x - rest) / y).round() - was_rounded_up.to(x.dtype)
+        return torch.where(y == 0, x / y, quotient).to(dtype)
     quotient = torch.div(x, y, rounding_mode="trunc")
     was_rounded_up = (quotient * y != x) & ((x < 0) != (y < 0))
     return quotient - was_rounded_up.to(quotient.dtype)
@@ -92,6 +115,36 @@ def _integer_division(x: Any, y: Any, *, rounding_mode: str | None = None) -> An
 
 def _floor_divide(x: Any, y: Any) -> Any:
     return torch.div(x, y, rounding_mode="floor")
+
+
+def _fmod(x: Any, y: Any) -> Any:
+    """torch-mlir's `remainder` is exact, but its `fmod(1e9, 7.0)` is 48."""
+    if not (dtype := torch.result_type(x, y)).is_floating_point:
+        return x - torch.div(x, y, rounding_mode="trunc") * y
+    x, y = _as_tensors(dtype, x, y)
+    rest = torch.remainder(x.abs(), y.abs())
+    return torch.where(x < 0, -rest, rest)
+
+
+def _integer_remainder(x: torch.Tensor, y: Any) -> Any:
+    """Where `x` is a constant, torch-mlir would fold `-7 % 3` to -1."""
+    if x.is_floating_point() or type(y) is not int:
+        return NotImplemented
+    return torch.remainder(x, torch.full((), y))
+
+
+def _as_tensors(dtype: torch.dtype, *operands: Any) -> list[torch.Tensor]:
+    return [
+        each.to(dtype)
+        if isinstance(each, torch.Tensor)
+        else torch.full((), each, dtype=dtype)
+        for each in operands
+    ]
+
+
+def _reciprocal(x: torch.Tensor) -> Any:
+    """torch-mlir would stop the run at a zero, where PyTorch gives an infinity."""
+    return torch.ones_like(x) / x
 
 
 def _integer_power(x: torch.Tensor, exponent: Any) -> Any:

@@ -47,6 +47,9 @@ class Piece:
 
 def pieces_of(graph: Graph) -> list[Piece]:
     """Return the calls that compute the graph, or none if it repeats too little."""
+    # This op depends on how its operand lies in memory, which a call does not keep.
+    if graph.find_nodes(op="call_function", target=torch.ops.aten.as_strided.default):
+        return []
     steps = list(filter(_is_step, graph.nodes))
     numbers: dict[str, int] = {}
     kinds = [numbers.setdefault(_describe(step), len(numbers)) for step in steps]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
@@ -33,9 +34,14 @@ _UNTAGGED_ARITHMETIC = (
     aten.floor_divide,
 )
 """These ops compute, though PyTorch tags them as neither pointwise nor reductions."""
+_UNFIT_FOR_UNSIGNED = (aten.bmm, aten.mm, aten.scatter_reduce)
+"""On unsigned bytes, torch-mlir crashes on these ops or takes the bytes as signed."""
 _ORDERING = (aten.sort, aten.topk, aten.max_pool2d_with_indices)
 """These ops compare elements, and return some of them with their indices."""
 _INDEX_SEARCHES = (aten.argmax.default, aten.argmin.default)
+_COMPARISONS = [
+    op.Scalar for op in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
+]
 
 
 def rewrite_for_torch_mlir(graph: Graph) -> None:
@@ -43,6 +49,7 @@ def rewrite_for_torch_mlir(graph: Graph) -> None:
     read_factors_directly(graph)
     _find_nans_first(graph)
     _order_bytes_as_unsigned(graph)
+    _compare_in_one_type(graph)
     for node in list(graph.nodes):
         value = node.meta.get("val")
         if not isinstance(value, torch.Tensor):
@@ -50,6 +57,12 @@ def rewrite_for_torch_mlir(graph: Graph) -> None:
         with graph.inserting_before(node):
             if node.target in _RESHAPES and not _is_static(node):
                 replace_node(node, _join_and_split(node))
+            elif node.target is aten.cat.default:
+                _convert_parts(node)
+            elif node.target is aten.add.Tensor and _adds_booleans(node):
+                replace_node(
+                    node, traced_call(node, aten.logical_or.default, *node.args)
+                )
             elif _needs_widening(node):
                 replace_node(node, _widened(node))
 
@@ -100,6 +113,19 @@ def _join_and_split(reshape: Node) -> Node:
     return source
 
 
+def _convert_parts(cat: Node) -> None:
+    """torch-mlir would convert a part of unsigned bytes as if they had a sign."""
+    for part in cat.all_input_nodes:
+        if _dtype(part) != _dtype(cat):
+            cat.replace_input_with(part, traced_call(cat, _CONVERT, part, _dtype(cat)))
+
+
+def _adds_booleans(add: Node) -> bool:
+    """torch-mlir would fold the sum of two true constants to false."""
+    are_tensors = all(isinstance(operand, Node) for operand in add.args)
+    return _dtype(add) == torch.bool and are_tensors and not add.kwargs
+
+
 def _find_nans_first(graph: Graph) -> None:
     """To PyTorch, a NaN is the greatest and the least element. torch-mlir skips it."""
     for node in list(graph.nodes):
@@ -132,10 +158,10 @@ def _as_dimensions(settings: Sequence[Any]) -> list[Any]:
 
 
 def _order_bytes_as_unsigned(graph: Graph) -> None:
-    """torch-mlir sorts unsigned bytes as if they had a sign, so they are widened."""
+    """torch-mlir sorts booleans and unsigned bytes as signed, so they are widened."""
     for node in list(graph.nodes):
         is_ordering = getattr(node.target, "overloadpacket", None) in _ORDERING
-        if not is_ordering or _dtype(node.args[0]) != torch.uint8:
+        if not is_ordering or _dtype(node.args[0]) not in (torch.bool, torch.uint8):
             continue
         with graph.inserting_before(node):
             wide = traced_call(node, _CONVERT, node.args[0], torch.int32)
@@ -144,6 +170,27 @@ def _order_bytes_as_unsigned(graph: Graph) -> None:
                 item = traced_call(user, operator.getitem, pair, user.args[1])
                 replace_node(user, traced_call(user, _CONVERT, item, _dtype(user)))
         graph.erase_node(node)
+
+
+def _compare_in_one_type(graph: Graph) -> None:
+    """
+    torch-mlir folds the comparison of a constant tensor with a number as if both had
+    one type, and so finds that `full((), 0.1) < 0`. This gives them PyTorch's type.
+    """
+    for node in list(graph.nodes):
+        if node.target not in _COMPARISONS:
+            continue
+        if not isinstance(number := node.args[1], int | float):
+            continue
+        tensor = node.all_input_nodes[0]
+        dtype = torch.result_type(tensor.meta["val"], number)
+        if dtype != _dtype(tensor):
+            with graph.inserting_before(node):
+                tensor = traced_call(node, _CONVERT, tensor, dtype)
+        if dtype.is_floating_point:
+            with unset_fake_temporarily():
+                number = torch.tensor(number, dtype=dtype).item()
+        node.args = tensor, number
 
 
 def _dtype(node: Node) -> torch.dtype | None:
@@ -156,10 +203,12 @@ def _needs_widening(node: Node) -> bool:
     it rounds constants and each partial sum, so that a thousand ones add up to 256.
     """
     tags = getattr(node.target, "tags", ())
+    packet = getattr(node.target, "overloadpacket", None)
     computes = (
         torch.Tag.pointwise in tags
         or torch.Tag.reduction in tags
-        or getattr(node.target, "overloadpacket", None) in _UNTAGGED_ARITHMETIC
+        or packet in _UNTAGGED_ARITHMETIC
+        or (packet in _UNFIT_FOR_UNSIGNED and _dtype(node) == torch.uint8)
     )
     if not computes or node.target in (aten.clone.default, _CONVERT):
         return False

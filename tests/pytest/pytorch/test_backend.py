@@ -112,15 +112,50 @@ def test_narrow_floats_are_rounded_once_for_each_op(dtype):
 def test_unsigned_bytes_are_compared_without_a_sign():
     def f(x):
         ordered = x.sort(), x.topk(2), x.max(0), F.max_pool2d(x.view(1, 1, 2, 2), 2)
-        return *ordered, x.max(), x.argmax(), x.sum(), x > 100, x / 255
+        return *ordered, x.max(), x.argmax(), x.sum(), x > 100, x / 255, x % 7
 
     x = torch.tensor([200, 3, 255, 90], dtype=torch.uint8)
     torch.testing.assert_close(compiled(f)(x), f(x))
 
 
+def test_unsigned_bytes_and_booleans_never_get_a_sign():
+    def f(x, flags, places):
+        joined = torch.cat([x, places]), torch.stack([x, x / 2]), torch.cat([flags, x])
+        square, counted = x.view(2, 2), torch.arange(198, 202, dtype=torch.uint8)
+        greatest = x.scatter_reduce(0, places, x, "amax")
+        return *joined, square @ square, counted.float(), greatest, flags.sort()[0]
+
+    x = torch.tensor([200, 3, 255, 0], dtype=torch.uint8)
+    inputs = x, x > 2, torch.tensor([1, 2, 3, 0])
+    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
+
+
+def test_floats_are_divided_as_in_pytorch():
+    def f(x, y, n):
+        quotients = x // y, x // 0.1, 3 // y, n // 0.3, x.bfloat16() // 2
+        rests = x.fmod(y), x.fmod(-0.3), x.half().fmod(y.half()), n.fmod(3)
+        return *quotients, *rests, 1 / x, n.reciprocal()
+
+    y = torch.tensor([1, -7, 6, 1e9, 0.1, -0.3, 0, torch.inf, -torch.inf, torch.nan])
+    inputs = y[:, None].clone(), y, torch.tensor([0, 5, -7])
+    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), equal_nan=True)
+
+
+def test_ops_on_constants_are_folded_as_in_pytorch():
+    def f(x):
+        constants = (torch.full((1,), value) for value in (1.0, 0.1, 2, True))
+        pairs = [(each, number) for each in constants for number in (0, 1, 0.1)]
+        compared = torch.cat([torch.cat([a < b, a == b]) for a, b in pairs])
+        true = torch.full((2,), True)
+        return compared & x, (true + true) & x, torch.full((2,), -7) % 3 * x
+
+    x = torch.tensor(True)
+    torch.testing.assert_close(compiled(f)(x), f(x))
+
+
 def test_integers_stay_exact():
     def f(x, y):
-        return x // y, x // -3, 7 // x, x % y, x**3, x.to(torch.int8) // 3
+        return x // y, x // -3, 7 // x, x % y, x % -3, x**3, x.to(torch.int8) // 3
 
     inputs = torch.tensor([-7, 7, 2**55 + 1, -6]), torch.tensor([2, -2, 3, -3])
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)

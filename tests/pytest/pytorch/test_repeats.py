@@ -72,6 +72,17 @@ def test_each_layer_updates_its_own_state_at_open_sizes(calls):
     assert calls[0] > 2
 
 
+@pytest.mark.usefixtures("calls")
+def test_layers_may_read_memory_by_strides():
+    def f(x, weights):
+        for weight in weights:
+            x = layer(x.as_strided((4, 4), (1, 4)), weight, x)
+        return x
+
+    inputs = torch.randn(4, 4), [torch.randn(4, 4) for _ in range(4)]
+    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
+
+
 def test_gradients_pass_through_repeated_layers(calls):
     blocks = ([nn.Linear(4, 4), nn.LayerNorm(4), nn.Tanh()] for _ in range(5))
     theirs = nn.Sequential(*(each for block in blocks for each in block))
