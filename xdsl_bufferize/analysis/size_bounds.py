@@ -29,8 +29,11 @@ class Unknown:
     axis: int | None = None
     operands: tuple[Linear, ...] = ()
     """The forms of its op's operands, or the two bounds of a loop's variable."""
-    cost: int = 0
-    """How many ops it takes to compute again. It is 0 if that cannot be done."""
+    inputs: frozenset[Symbol] | None = None
+    """
+    Every unknown that it takes to compute this one again, directly or through others.
+    It is None if that cannot be done.
+    """
 
     def minimum_of(self) -> list[Linear]:
         """

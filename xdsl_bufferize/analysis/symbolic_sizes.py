@@ -215,11 +215,11 @@ class SymbolicSizes:
         op, position = value.op, self.numbering.defined_at(value)
         attributes = (*op.properties.values(), *op.attributes.values())
         key: Hashable = op.name, value.type, op.operand_types, attributes, operands
-        symbols = (symbol for form in operands for symbol in form.symbols)
-        cost = 1 + sum(self._unknowns[symbol].cost for symbol in symbols)
+        inputs = self._with_inputs(operands)
+        cost = 1 + sum(self._unknowns[each].inputs is not None for each in inputs)
         if cost <= _MAX_COST and not self._may_trap(op, operands):
             known_at = max(map(self.known_at, operands), default=0)
-            return self._symbol(key, Unknown(value, known_at, None, operands, cost))
+            return self._symbol(key, Unknown(value, known_at, None, operands, inputs))
         earlier = self._symbols.get(key)
         if earlier and not self.is_visible(self._unknowns[earlier].value, position):
             key = value, None
@@ -422,10 +422,17 @@ class SymbolicSizes:
     def is_made_of_sizes(self, form: Linear) -> bool:
         """Whether the form follows from the sizes of tensors and memrefs alone."""
         return all(
-            unknown.axis is not None
-            or (unknown.cost > 0 and all(map(self.is_made_of_sizes, unknown.operands)))
-            for unknown in map(self._unknowns.__getitem__, form.symbols)
+            unknown.axis is not None or unknown.inputs is not None
+            for unknown in map(self._unknowns.__getitem__, self._with_inputs([form]))
         )
+
+    def _with_inputs(self, forms: Sequence[Linear]) -> frozenset[Symbol]:
+        """
+        Returns the unknowns of these forms, and those from which they can be computed
+        again. One that several others read is computed only once, so this is a set.
+        """
+        own = frozenset(symbol for form in forms for symbol in form.symbols)
+        return own.union(*(self._unknowns[each].inputs or () for each in own))
 
     def definition(
         self, symbol: Symbol
@@ -435,7 +442,8 @@ class SymbolicSizes:
         There are no operands if the op may not be computed again.
         """
         unknown = self._unknowns[symbol]
-        return unknown.value, unknown.axis, unknown.operands if unknown.cost else ()
+        operands = () if unknown.inputs is None else unknown.operands
+        return unknown.value, unknown.axis, operands
 
 
 def is_integer(type_: Attribute) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from xdsl_bufferize import BufferizationError, OptionError, jit
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("torch_mlir")
+fx = pytest.importorskip("torch_mlir.fx")
 from torch import nn  # noqa: E402
 from torch.export import Dim  # noqa: E402
 
@@ -34,11 +34,17 @@ def test_linear_layers_tile_with_an_open_batch_and_length():
 def test_a_loop_spans_the_assertion_of_a_batch_norm():
     wide, narrow = nn.Conv2d(1, 32, 3, padding=1), nn.Conv2d(32, 1, 3, padding=1)
     model = nn.Sequential(wide, norm := nn.BatchNorm2d(32, eps=1), nn.ReLU(), narrow)
-    fits(model, [(1, 1, 64, 16)], {}, memory_limit=32_000)
-    norm.running_var[5] = -1
     x = torch.randn(1, 1, 64, 16)
+
+    def run():
+        # Our own `export` leaves the assertion out, as PyTorch has none.
+        module = fx.export_and_import(model.eval(), x, output_type="linalg-on-tensors")
+        return jit(module, memory_limit=32_000).main(x.numpy())
+
+    np.testing.assert_allclose(run(), model(x).detach(), atol=1e-5)
+    norm.running_var[5] = -1
     with pytest.raises(AssertionError):
-        jit(export(model, x), memory_limit=32_000).main(x.numpy())
+        run()
 
 
 def test_a_transposed_convolution_tiles_along_an_open_batch():
