@@ -328,8 +328,8 @@ class SymbolicSizes:
         if len(form.terms) != 1:
             return
         ((symbol, factor),) = form.terms
-        position = self.numbering.start[after]
-        if factor > 0 and self.bounds(position).without_wrapping(form).is_within(WORD):
+        known = self.bounds(self.numbering.start[after]).without_wrapping(form)
+        if factor > 0 and known.is_within(WORD) and not known.is_within(allowed):
             low = -((form.constant - allowed.low) // factor)
             interval = Interval(low, (allowed.high - form.constant) // factor)
             fact = _Fact(*self._extent(after), interval)

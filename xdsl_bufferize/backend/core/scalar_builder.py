@@ -28,6 +28,7 @@ from xdsl.ir.affine import (
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from xdsl_bufferize.analysis.size_rules import Dimension, size_rule
 from xdsl_bufferize.backend.core import runtime
 from xdsl_bufferize.dialects.arith import IndexCastUIOp
 from xdsl_bufferize.ir.build.folding_builder import INDEX, Flag
@@ -35,7 +36,11 @@ from xdsl_bufferize.ir.build.index_builder import IndexBuilder
 from xdsl_bufferize.ir.build.memref_builder import MemrefBuilder
 from xdsl_bufferize.ir.failures import Failure, require
 from xdsl_bufferize.ir.queries import constant_of
-from xdsl_bufferize.value_types.shaped import has_identity_layout, strides_and_offset
+from xdsl_bufferize.value_types.shaped import (
+    has_identity_layout,
+    shape_of,
+    strides_and_offset,
+)
 from xdsl_bufferize.value_types.slices import Index
 
 
@@ -118,6 +123,20 @@ class ScalarBuilder(MemrefBuilder, IndexBuilder):
         for size in sizes[:0:-1]:
             strides.append(self.multiply(strides[-1], size))
         return strides[::-1]
+
+    def size(self, buffer: SSAValue, dimension: int) -> Index:
+        """Look through reshapes too, so that the ops around one share their sizes."""
+        is_reshape = type(buffer.owner) in (
+            memref.CollapseShapeOp,
+            memref.ExpandShapeOp,
+        )
+        if not is_reshape or shape_of(buffer.type)[dimension] is not None:
+            return super().size(buffer, dimension)
+        (factors,) = size_rule(buffer, dimension) or ()
+        return self.product(
+            self.size(*each) if isinstance(each, Dimension) else each
+            for each in factors
+        )
 
     def strides(self, buffer: SSAValue) -> Sequence[Index]:
         """Return a memref's strides in elements, as numbers where they are static."""

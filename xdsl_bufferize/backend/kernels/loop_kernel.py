@@ -487,7 +487,7 @@ def _cycles(builder: KernelBuilder, nest: LoopNest) -> Index:
     iteration = Cost(body.scalar_cycles + accesses, body.vectorizes)
     # An iteration may take less than a cycle, so this counts in sixteenths of one.
     return builder.quotient(
-        builder.product([ceil(16 * iteration.cycles), *nest.sizes]), 16
+        builder.product([*nest.sizes, ceil(16 * iteration.cycles)]), 16
     )
 
 

@@ -35,7 +35,11 @@ from xdsl_bufferize.backend.lowering.memrefs.descriptors import (
     is_in_frame,
     item_bytes,
 )
-from xdsl_bufferize.backend.lowering.proven_checks import EraseProvenChecks
+from xdsl_bufferize.backend.lowering.merge_size_arithmetic import MergeSizeArithmetic
+from xdsl_bufferize.backend.lowering.proven_checks import (
+    EraseProvenChecks,
+    planned_views,
+)
 from xdsl_bufferize.dialects.linalg import SoftmaxOp, Structured, structured
 from xdsl_bufferize.dialects.memref import ReallocOp, ReshapeOp
 from xdsl_bufferize.dialects.syntax import join_indices
@@ -206,6 +210,11 @@ def _check_cast(builder: ScalarBuilder, op: memref.CastOp) -> None:
         builder.require(builder.any([fits, *empty]), Failure.SIZE, message)
 
 
+def _require_natural(builder: ScalarBuilder, sizes: Sequence[Index]) -> None:
+    natural = builder.all(builder.compare("sge", size, 0) for size in sizes)
+    builder.require(natural, Failure.SIZE, "a size is negative")
+
+
 def _require_valid_sizes(
     builder: ScalarBuilder, sizes: Sequence[Index], index_bits: int, item: int = 1
 ) -> None:
@@ -216,8 +225,7 @@ def _require_valid_sizes(
     dynamic = [size for size in sizes if not isinstance(size, int)]
     if not dynamic:
         return
-    natural = builder.all(builder.compare("sge", size, 0) for size in dynamic)
-    builder.require(natural, Failure.SIZE, "a size is negative")
+    _require_natural(builder, dynamic)
     # A product of floats does not wrap, and is exact while it is small.
     total = builder.constant(item * prod(n for n in sizes if isinstance(n, int)), f64)
     for size in dynamic:
@@ -399,9 +407,12 @@ class InsertRuntimeChecks(RewritePattern):
     recursive: set[func.FuncOp]
     index_bits: int
     has_heap: bool
+    planned_views: set[Operation]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, func.FuncOp):
+        if op in self.planned_views:
+            _require_natural(ScalarBuilder.before(op, rewriter), op.operands[2:])
+        elif not isinstance(op, func.FuncOp):
             builder = ScalarBuilder.before(op, rewriter)
             _check(builder, op, self.index_bits)
         elif entry := op.body.first_block:
@@ -440,8 +451,11 @@ class InsertRuntimeChecksPass(SizedPass):
             CallGraph(module).recursive,
             self.index_bits,
             has_heap=runtime.NO_HEAP not in module.attributes,
+            planned_views=planned_views(module) if self.index_bits == 64 else set(),
         )
         rewrite_once(module, pattern, inner_first=True)
         runtime.declare_runtime(module)
         if self.index_bits == 64:
+            # Most checks repeat, and each then needs only one proof.
+            MergeSizeArithmetic().apply(module)
             EraseProvenChecks().apply(module)
