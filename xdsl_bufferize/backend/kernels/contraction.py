@@ -228,10 +228,14 @@ class Product:
             return True
         # One row reuses nothing, so a tile helps it only by transposing floats whose
         # sums plain loops could not vectorize.
-        is_long = _iterations(self.k[-1:]) >= _LONG_SUM
-        if self.routine.arithmetic.reorders and is_long:
+        terms = _iterations(self.k[-1:])
+        if self.routine.arithmetic.reorders and terms >= _LONG_SUM:
             return False
-        return direct.gathers and not isinstance(self.routine.element, IntegerType)
+        # Windows that overlap lie so close that plain loops vectorize across them.
+        stride = direct.loops.columns.strides[B]
+        if isinstance(stride, int) and abs(stride) < terms:
+            return False
+        return direct.transposes and not isinstance(self.routine.element, IntegerType)
 
     def call_direct(
         self,

@@ -280,6 +280,13 @@ class DirectProduct:
             return stride != 1
         return any(k.strides[B] == 1 for k in self.loops.k)
 
+    @property
+    def transposes(self) -> bool:
+        """Whether B is loaded along k and transposed, and not gathered lane by lane."""
+        inner, unit = self.loops.k[-1], QUAD if self.bytes else 1
+        steps = min(self.lanes, likely(inner.size) // unit)
+        return self.gathers and inner.strides[B] == 1 and steps >= TRANSPOSED_DEPTH
+
     def on_bytes(
         self, factors: tuple[ByteFactor, ByteFactor], vnni: bool
     ) -> "DirectProduct | None":
@@ -333,18 +340,14 @@ class DirectProduct:
         """Chooses the shape of the tile, and how it reads B."""
         inner, unit = self.loops.k[-1], QUAD if self.bytes else 1
         stride = self.loops.columns.strides[B] if self.gathers else 1
-        steps = min(self.lanes, likely(inner.size) // unit)
-        transposes = (
-            self.gathers and inner.strides[B] == 1 and steps >= TRANSPOSED_DEPTH
-        )
-        group = unit * TRANSPOSED_DEPTH if transposes else unit
+        group = unit * TRANSPOSED_DEPTH if self.transposes else unit
         fields = (
             self.arithmetic,
             *self._tile_shape(),
             self._run_length,
             self.lanes // self._run_length,
             stride * self.arithmetic.b.item if isinstance(stride, int) else None,
-            transposes,
+            self.transposes,
             not isinstance(inner.size, int) or inner.size % group != 0,
         )
         if self.bytes is None:
