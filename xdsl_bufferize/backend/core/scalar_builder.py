@@ -132,7 +132,9 @@ class ScalarBuilder(MemrefBuilder, IndexBuilder):
         )
         if not is_reshape or shape_of(buffer.type)[dimension] is not None:
             return super().size(buffer, dimension)
-        (factors,) = size_rule(buffer, dimension) or ()
+        rule = size_rule(buffer, dimension)
+        assert rule is not None
+        (factors,) = rule
         return self.product(
             self.size(*each) if isinstance(each, Dimension) else each
             for each in factors
