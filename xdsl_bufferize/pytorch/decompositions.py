@@ -26,7 +26,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.as_strided_scatter.default: _as_strided_scatter,
         aten.clamp.default: _clamp,
         aten.clamp.Tensor: _clamp_to_tensors,
+        aten.eq.Tensor: _equal,
         aten.hardtanh.default: _hardtanh,
+        aten.logcumsumexp.default: _logcumsumexp,
         aten.maximum.default: partial(_extreme, torch.gt),
         aten.minimum.default: partial(_extreme, torch.lt),
         aten.div.Scalar_mode: _rounded_division,
@@ -82,6 +84,26 @@ def _clamp_to_tensors(x: torch.Tensor, min: Any = None, max: Any = None) -> Any:
     if min is not None:
         x = torch.maximum(x, min)
     return x if max is None else torch.minimum(x, max)
+
+
+def _equal(x: torch.Tensor, y: Any) -> Any:
+    """torch-mlir folds `x == x` to true, and so would take a NaN for finite."""
+    return torch.logical_not(x != y) if x.is_floating_point() else NotImplemented
+
+
+def _logcumsumexp(x: torch.Tensor, dim: int) -> Any:
+    """
+    torch-mlir sums `exp(x)`, which overflows from 89 on. Here each round doubles the
+    number of terms that an element holds, and adds them without leaving logarithms.
+    """
+    total, held = x.to(torch.promote_types(x.dtype, torch.float32), copy=True), 1
+    while x.dim() and held < (length := x.size(dim)):
+        earlier = total.narrow(dim, 0, length - held)
+        later = total.narrow(dim, held, length - held)
+        gap = torch.where(earlier == later, 0, (earlier - later).abs())
+        joined = torch.maximum(earlier, later) + torch.log1p(torch.exp(-gap))
+        total, held = torch.cat([total.narrow(dim, 0, held), joined], dim), 2 * held
+    return total.to(x.dtype)
 
 
 def _hardtanh(x: torch.Tensor, min_val: Any = -1, max_val: Any = 1) -> Any:

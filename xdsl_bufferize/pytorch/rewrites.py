@@ -36,8 +36,15 @@ _UNTAGGED_ARITHMETIC = (
 """These ops compute, though PyTorch tags them as neither pointwise nor reductions."""
 _UNFIT_FOR_UNSIGNED = (aten.bmm, aten.mm, aten.scatter_reduce)
 """On unsigned bytes, torch-mlir crashes on these ops or takes the bytes as signed."""
-_ORDERING = (aten.sort, aten.topk, aten.max_pool2d_with_indices)
+_ORDERING = (
+    aten.sort,
+    aten.topk,
+    aten.kthvalue,
+    aten.max_pool2d_with_indices,
+    aten.max_pool3d_with_indices,
+)
 """These ops compare elements, and return some of them with their indices."""
+_SCATTERS = (aten.scatter, aten.scatter_add, aten.scatter_reduce)
 _INDEX_SEARCHES = (aten.argmax.default, aten.argmin.default)
 _COMPARISONS = [
     op.Scalar for op in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
@@ -47,6 +54,7 @@ _COMPARISONS = [
 def rewrite_for_torch_mlir(graph: Graph) -> None:
     _take_sizes_from_tensors(graph)
     read_factors_directly(graph)
+    _count_scattered_dimensions_from_the_front(graph)
     _find_nans_first(graph)
     _order_bytes_as_unsigned(graph)
     _compare_in_one_type(graph)
@@ -126,6 +134,15 @@ def _adds_booleans(add: Node) -> bool:
     return _dtype(add) == torch.bool and are_tensors and not add.kwargs
 
 
+def _count_scattered_dimensions_from_the_front(graph: Graph) -> None:
+    """torch-mlir crashes on a scatter along a negative dimension."""
+    for node in graph.nodes:
+        if getattr(node.target, "overloadpacket", None) in _SCATTERS:
+            dimension = node.args[1]
+            assert isinstance(dimension, int)
+            node.update_arg(1, dimension % max(node.meta["val"].dim(), 1))
+
+
 def _find_nans_first(graph: Graph) -> None:
     """To PyTorch, a NaN is the greatest and the least element. torch-mlir skips it."""
     for node in list(graph.nodes):
@@ -158,13 +175,13 @@ def _as_dimensions(settings: Sequence[Any]) -> list[Any]:
 
 
 def _order_bytes_as_unsigned(graph: Graph) -> None:
-    """torch-mlir sorts booleans and unsigned bytes as signed, so they are widened."""
+    """torch-mlir sorts booleans and unsigned bytes as signed, so floats stand in."""
     for node in list(graph.nodes):
         is_ordering = getattr(node.target, "overloadpacket", None) in _ORDERING
         if not is_ordering or _dtype(node.args[0]) not in (torch.bool, torch.uint8):
             continue
         with graph.inserting_before(node):
-            wide = traced_call(node, _CONVERT, node.args[0], torch.int32)
+            wide = traced_call(node, _CONVERT, node.args[0], torch.float32)
             pair = traced_call(node, node.target, wide, *node.args[1:], **node.kwargs)
             for user in list(node.users):
                 item = traced_call(user, operator.getitem, pair, user.args[1])

@@ -112,6 +112,7 @@ def test_narrow_floats_are_rounded_once_for_each_op(dtype):
 def test_unsigned_bytes_are_compared_without_a_sign():
     def f(x):
         ordered = x.sort(), x.topk(2), x.max(0), F.max_pool2d(x.view(1, 1, 2, 2), 2)
+        ordered += x.kthvalue(2), F.max_pool3d(x.view(1, 1, 1, 2, 2), (1, 2, 2))
         return *ordered, x.max(), x.argmax(), x.sum(), x > 100, x / 255, x % 7
 
     x = torch.tensor([200, 3, 255, 90], dtype=torch.uint8)
@@ -139,6 +140,33 @@ def test_floats_are_divided_as_in_pytorch():
     y = torch.tensor([1, -7, 6, 1e9, 0.1, -0.3, 0, torch.inf, -torch.inf, torch.nan])
     inputs = y[:, None].clone(), y, torch.tensor([0, 5, -7])
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), equal_nan=True)
+
+
+def test_a_scatter_takes_a_negative_dimension():
+    def f(x, at, y):
+        reduced = x.scatter_reduce(-1, at, y, "amax")
+        return x.scatter_add(-1, at, y), x.scatter(-2, at.T[:2], y), reduced
+
+    inputs = torch.randn(2, 3), torch.tensor([[0, 1, 1]]), torch.randn(2, 3)
+    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
+
+
+def test_a_nan_differs_from_itself():
+    def f(x):
+        return x == x, x == x.clone(), x.isfinite(), x.isclose(x), x.half() == x
+
+    x = torch.tensor([torch.nan, torch.inf, -0.0, 1, 0.1])
+    torch.testing.assert_close(compiled(f)(x), f(x))
+
+
+def test_a_running_sum_of_logarithms_does_not_overflow():
+    def f(x):
+        return x.logcumsumexp(0), x.logcumsumexp(-1)
+
+    inf = torch.inf
+    x = torch.tensor([[1, 100, -200, 3, 101], [-inf, -inf, -200, inf, inf]])
+    x = torch.cat([x, torch.tensor([[0, 1, torch.nan, 2, 3]])])
+    torch.testing.assert_close(compiled(f)(x), f(x), equal_nan=True)
 
 
 def test_ops_on_constants_are_folded_as_in_pytorch():
