@@ -214,7 +214,7 @@ def _caveats(memory: HeldMemory, total: int) -> list[str]:
         "all sizes are dynamic": memory.has_dynamic_sizes and not total,
         "a loop allocates on each iteration, and nothing frees that": memory.grows,
         "buffers of dynamic size are not counted": memory.has_dynamic_sizes and total,
-        "open sizes count at their bounds": memory.has_bounded_sizes,
+        "sizes that vary count at their bounds": memory.has_bounded_sizes,
         "recursive calls are not counted": memory.is_recursive,
         "results go into arguments, and are not counted": marked(
             memory.function, RESULT

@@ -93,7 +93,7 @@ def test_tiles_keep_their_layers():
 def test_open_sizes_count_at_their_bounds(option):
     (peak,) = explain(perceptron("?"), f'bufferize{{{option} bounds="0:4096"}}').peaks
     assert shares(peak).items() >= {("mlp[0]", WIDE), ("mlp[1]", WIDE)}
-    assert "open sizes count at their bounds" in peak.caveats
+    assert "sizes that vary count at their bounds" in peak.caveats
 
 
 def test_sizes_without_bounds_have_no_sum():

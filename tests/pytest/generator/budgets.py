@@ -4,12 +4,10 @@ PYTHONPATH=tests/pytest python -m generator.budgets --count 5000
 """
 
 import argparse
-import gc
 import random
 import sys
 import traceback
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from unittest.mock import patch
@@ -18,6 +16,7 @@ import numpy as np
 
 from . import parse
 from .networks import network
+from .workers import map_seeds
 
 
 def arguments_for(net, size, seed):
@@ -129,19 +128,16 @@ def main():
     add("--jobs", type=int, default=1)
     args = parser.parse_args()
     seeds, seen, failures = range(args.seed, args.seed + args.count), Counter(), 0
-    with ProcessPoolExecutor(args.jobs) as pool:
-        outcomes = pool.map(partial(failure_of, args.compile_every), seeds, chunksize=8)
-        for seed, (words, failure) in zip(seeds, outcomes, strict=True):
-            seen.update(words)
-            if failure:
-                failures += 1
-                print(f"seed {seed}: {failure[-1500:]}", flush=True)
+    outcomes = map_seeds(partial(failure_of, args.compile_every), seeds, args.jobs)
+    for seed, (words, failure) in zip(seeds, outcomes, strict=True):
+        seen.update(words)
+        if failure:
+            failures += 1
+            print(f"seed {seed}: {failure[-1500:]}", flush=True)
     print(", ".join(f"{count} {word}" for word, count in sorted(seen.items())))
     print(f"{len(seeds)} programs, {failures} failures")
     return int(bool(failures))
 
 
 if __name__ == "__main__":
-    # IR is full of cycles, which Python would scan all the time.
-    gc.set_threshold(50_000)
     sys.exit(main())

@@ -486,6 +486,7 @@ def _cycles(builder: KernelBuilder, nest: LoopNest) -> Index:
     accesses = SIMPLE_OP_CYCLES * len(nest.operands)
     iteration = Cost(body.scalar_cycles + accesses, body.vectorizes)
     # An iteration may take less than a cycle, so this counts in sixteenths of one.
+    # The constant comes last, so that nests of one shape share the product of sizes.
     return builder.quotient(
         builder.product([*nest.sizes, ceil(16 * iteration.cycles)]), 16
     )
