@@ -271,8 +271,9 @@ def _mark_signature(main: Any, traced: _Traced) -> None:
 
 def _sign_of(node: Any, type_: Any) -> dict[str, Any]:
     """Mark an unsigned tensor as IREE does, since `jit` and `compile` read that."""
-    value = node.meta.get("val") if isinstance(node, Node) else None
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(node, Node):
+        return {}
+    if not isinstance(value := node.meta["val"], torch.Tensor):
         return {}
     if value.dtype.is_signed or value.dtype is torch.bool:
         return {}
