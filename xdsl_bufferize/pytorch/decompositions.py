@@ -2,12 +2,23 @@
 
 # pyright: basic, reportMissingImports=false
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
+from torch_mlir.dialects.torch import register_dialect
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+from torch_mlir.ir import Context  # pyright: ignore[reportAttributeAccessIssue]
+
+from xdsl_bufferize.pytorch import convolutions, indexing
+from xdsl_bufferize.pytorch.editing import CONVERT
+from xdsl_bufferize.pytorch.max_pools import (
+    adaptive_max_pool,
+    max_pool,
+    max_pool_gradient,
+)
 
 aten = torch.ops.aten
 
@@ -21,9 +32,30 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     the compiled code runs. One that returns `NotImplemented` leaves its op as it is.
     """
     return {
+        **_for_unknown_ops(),
         **get_decomposition_table(),
+        aten._embedding_bag.default: indexing.embedding_bag,
+        aten._embedding_bag_forward_only.default: indexing.embedding_bag,
+        aten.as_strided_scatter.default: indexing.as_strided_scatter,
+        aten.index.Tensor: indexing.index,
+        aten.index_put.default: indexing.index_put,
+        aten.scatter_add.default: indexing.scatter_add,
+        aten.max_pool2d_with_indices.default: partial(max_pool, 2),
+        aten.max_pool3d_with_indices.default: partial(max_pool, 3),
+        aten.adaptive_max_pool2d.default: adaptive_max_pool,
+        aten.adaptive_max_pool3d.default: adaptive_max_pool,
+        aten.max_pool3d_with_indices_backward.default: partial(max_pool_gradient, 3),
+        aten.adaptive_max_pool2d_backward.default: partial(max_pool_gradient, 2),
+        aten.adaptive_max_pool3d_backward.default: partial(max_pool_gradient, 3),
+        aten.grid_sampler_2d.default: indexing.grid_sampler,
+        aten.avg_pool2d.default: convolutions.average_pool,
+        aten.avg_pool2d_backward.default: convolutions.average_pool_gradient,
+        aten.constant_pad_nd.default: convolutions.pad,
+        aten.convolution.default: convolutions.convolution,
+        aten.convolution_backward.default: convolutions.convolution_gradients,
+        aten.neg.default: _negative,
+        CONVERT: _to_complex,
         **{op: partial(_range, op) for op in _RANGES},
-        aten.as_strided_scatter.default: _as_strided_scatter,
         aten.clamp.default: _clamp,
         aten.clamp.Tensor: _clamp_to_tensors,
         aten.eq.Tensor: _equal,
@@ -47,28 +79,46 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     }
 
 
+@cache
+def _for_unknown_ops() -> dict[Any, Callable[..., Any]]:
+    """Return PyTorch's decompositions of the ops that torch-mlir has no name for."""
+    context = Context()
+    register_dialect(context)
+
+    def is_unknown(op: Any) -> bool:
+        name = f"torch.{op}".removesuffix(".default")
+        return not context.is_registered_operation(name)
+
+    # Random ops stay whole, since PyTorch runs them, and so do views and writes.
+    return {
+        op: rule
+        for op, rule in decomposition_table.items()
+        if op.namespace == "aten"
+        and torch.Tag.nondeterministic_seeded not in op.tags
+        and not any(each.alias_info for each in op._schema.arguments)
+        and is_unknown(op)
+    }
+
+
+def _negative(x: torch.Tensor) -> Any:
+    """torch-mlir would negate an integer as a float, and lose its low digits."""
+    if x.is_floating_point() or x.is_complex():
+        return NotImplemented
+    return torch.zeros_like(x) - x
+
+
+def _to_complex(x: torch.Tensor, dtype: torch.dtype) -> Any:
+    """On the way to a complex number, torch-mlir takes every integer as signed."""
+    if x.dtype.is_signed or not dtype.is_complex:
+        return NotImplemented
+    return x.to(dtype.to_real()).to(dtype)
+
+
 def _range(op: Any, *bounds: Any, dtype: Any = None, **options: Any) -> Any:
     """torch-mlir crashes when it counts in unsigned bytes."""
     if dtype != torch.uint8:
         return NotImplemented
     return op(*bounds, dtype=torch.int64, **options).to(dtype)
-
-
-def _as_strided_scatter(
-    base: torch.Tensor,
-    part: torch.Tensor,
-    sizes: Sequence[int],
-    strides: Sequence[int],
-    offset: int | None = None,
-) -> Any:
-    """PyTorch writes this way to an input that shares its memory with another."""
-    if not base.is_contiguous() or base.storage_offset() != 0:
-        return NotImplemented
-    places = torch.full((), offset or 0)
-    for size, stride in zip(sizes, strides, strict=True):
-        places = places.unsqueeze(-1) + torch.arange(size) * stride
-    updated = base.flatten().index_put((places.flatten(),), part.flatten())
-    return updated.view(base.shape)
 
 
 def _clamp(x: torch.Tensor, min: Any = None, max: Any = None) -> Any:
@@ -122,9 +172,12 @@ def _rounded_division(x: Any, y: Any, *, rounding_mode: str | None = None) -> An
     torch-mlir takes the floor of a float quotient, which is rounded already. That loses
     an integer's low digits, and makes `1.0 // 0.1` ten, where PyTorch gives nine.
     """
+    dtype = torch.result_type(x, y)
     if rounding_mode != "floor":
-        return NotImplemented
-    if (dtype := torch.result_type(x, y)).is_floating_point:
+        # Between tensors of 16-bit floats, PyTorch rounds the quotient, then cuts it.
+        is_cut = rounding_mode and dtype.is_floating_point and getattr(y, "ndim", 0)
+        return (x / y).trunc() if is_cut else NotImplemented
+    if dtype.is_floating_point:
         x, y = _as_tensors(torch.promote_types(dtype, torch.float32), x, y)
         rest = torch.fmod(x, y)
         was_rounded_up = (rest != 0) & ((rest < 0) != (y < 0))

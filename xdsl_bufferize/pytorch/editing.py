@@ -5,9 +5,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+CONVERT = torch.ops.prims.convert_element_type.default
 _PLACE = ("stack_trace", "nn_module_stack", "fwd_nn_module_stack")
 
 
@@ -25,6 +27,19 @@ def traced_call(origin: Node, target: Any, *arguments: Any, **options: Any) -> N
     return made
 
 
+def traced_full(origin: Node, shape: Sequence[int], value: Any, dtype: Any) -> Node:
+    """Inserts a tensor of one value. No operand says that it is only being traced."""
+    with origin.meta["val"].fake_mode:
+        return traced_call(
+            origin, torch.ops.aten.full.default, shape, value, dtype=dtype
+        )
+
+
 def sizes_of(node: Node) -> Sequence[str]:
     """They are compared as text, since comparing open sizes would add a guard."""
     return [str(size) for size in node.meta["val"].shape]
+
+
+def op_of(node: Node) -> Any:
+    """Return the op without its overload, such as `aten.add` for `aten.add.Tensor`."""
+    return getattr(node.target, "overloadpacket", None)

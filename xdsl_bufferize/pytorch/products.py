@@ -15,12 +15,11 @@ from typing import NamedTuple
 import torch
 from torch.fx import Graph, Node
 
-from xdsl_bufferize.pytorch.editing import replace_node, sizes_of, traced_call
+from xdsl_bufferize.pytorch.editing import CONVERT, replace_node, sizes_of, traced_call
 
 aten = torch.ops.aten
 
 _SAME_ELEMENTS = (aten.view.default, aten._unsafe_view.default, aten.clone.default)
-_CONVERT = torch.ops.prims.convert_element_type.default
 
 
 class _Factor(NamedTuple):
@@ -52,13 +51,13 @@ def _widen_before_transposing(product: Node) -> None:
     """
     left, right = product.args
     assert isinstance(right, Node)
-    if right.target is not _CONVERT:
+    if right.target is not CONVERT:
         return
     transpose, dtype = right.all_input_nodes[0], right.args[1]
     if transpose.target is aten.permute.default:
         weight, order = transpose.args
         with product.graph.inserting_before(product):
-            wide = traced_call(right, _CONVERT, weight, dtype)
+            wide = traced_call(right, CONVERT, weight, dtype)
             product.args = left, traced_call(right, aten.permute.default, wide, order)
 
 
@@ -91,7 +90,7 @@ def _factor(node: Node) -> _Factor:
         if isinstance(scale := node.args[1], float) and 0 < scale < 1:
             found = _factor(source)
             return found._replace(scale=found.scale * scale)
-    if node.target is _CONVERT and dtypes[0].is_floating_point:
+    if node.target is CONVERT and dtypes[0].is_floating_point:
         if dtypes[0].itemsize == 2 and dtypes[1] == torch.float32:
             return _factor(source)
     return _Factor(node)
@@ -106,7 +105,7 @@ def _product(origin: Node, left: Node, factor: _Factor) -> Node:
     if (rank := right.meta["val"].dim()) > 3:
         right = call(flatten, right, 0, rank - 3)
     if right.meta["val"].dtype != dtype:
-        right = call(_CONVERT, right, dtype)
+        right = call(CONVERT, right, dtype)
     if factor.is_transposed:
         right = call(aten.permute.default, right, [0, 2, 1])
     if factor.scale != 1:

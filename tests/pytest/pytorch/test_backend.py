@@ -10,6 +10,8 @@ from xdsl_bufferize import parse_module
 from xdsl_bufferize.compat.context import new_context
 from xdsl_bufferize.transforms.bufferize import BufferizePass
 
+from .compiling import compiled
+
 pytest.importorskip("llvmlite")
 pytest.importorskip("torch_mlir")
 torch = pytest.importorskip("torch")
@@ -21,16 +23,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 def _start_afresh():
     torch.compiler.reset()
     torch.manual_seed(0)
-
-
-def compiled(model, dynamic=False, **options):
-    return torch.compile(
-        model,
-        backend="xdsl_bufferize",
-        fullgraph=True,
-        dynamic=dynamic,
-        options=options,
-    )
 
 
 def test_the_entry_point_names_the_back_end():
@@ -90,113 +82,6 @@ def test_attention_of_open_batch_and_length():
     ours = compiled(model, dynamic=True)
     for x in torch.randn(3, 5, 8), torch.randn(4, 7, 8):
         torch.testing.assert_close(ours(x), model(x))
-
-
-def test_types_that_numpy_or_mlir_lack():
-    def f(pixels, x):
-        return pixels + 100, pixels // 3, x * 2, x > 0, x.float().sum()
-
-    inputs = torch.tensor([100, 200], dtype=torch.uint8), torch.randn(4).bfloat16()
-    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_narrow_floats_are_rounded_once_for_each_op(dtype):
-    def f(ones, x):
-        return ones.sum(), ones.mean(), ones.cumsum(0), x * 0.1, x / 0.3
-
-    inputs = torch.ones(3000, dtype=dtype), torch.randn(200).to(dtype)
-    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)
-
-
-def test_unsigned_bytes_are_compared_without_a_sign():
-    def f(x):
-        ordered = x.sort(), x.topk(2), x.max(0), F.max_pool2d(x.view(1, 1, 2, 2), 2)
-        ordered += x.kthvalue(2), F.max_pool3d(x.view(1, 1, 1, 2, 2), (1, 2, 2))
-        return *ordered, x.max(), x.argmax(), x.sum(), x > 100, x / 255, x % 7
-
-    x = torch.tensor([200, 3, 255, 90], dtype=torch.uint8)
-    torch.testing.assert_close(compiled(f)(x), f(x))
-
-
-def test_unsigned_bytes_and_booleans_never_get_a_sign():
-    def f(x, flags, places):
-        joined = torch.cat([x, places]), torch.stack([x, x / 2]), torch.cat([flags, x])
-        square, counted = x.view(2, 2), torch.arange(198, 202, dtype=torch.uint8)
-        greatest = x.scatter_reduce(0, places, x, "amax")
-        return *joined, square @ square, counted.float(), greatest, flags.sort()[0]
-
-    x = torch.tensor([200, 3, 255, 0], dtype=torch.uint8)
-    inputs = x, x > 2, torch.tensor([1, 2, 3, 0])
-    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
-
-
-def test_floats_are_divided_as_in_pytorch():
-    def f(x, y, n):
-        quotients = x // y, x // 0.1, 3 // y, n // 0.3, x.bfloat16() // 2
-        rests = x.fmod(y), x.fmod(-0.3), x.half().fmod(y.half()), n.fmod(3)
-        return *quotients, *rests, 1 / x, n.reciprocal()
-
-    y = torch.tensor([1, -7, 6, 1e9, 0.1, -0.3, 0, torch.inf, -torch.inf, torch.nan])
-    inputs = y[:, None].clone(), y, torch.tensor([0, 5, -7])
-    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), equal_nan=True)
-
-
-def test_a_scatter_takes_a_negative_dimension():
-    def f(x, at, y):
-        reduced = x.scatter_reduce(-1, at, y, "amax")
-        return x.scatter_add(-1, at, y), x.scatter(-2, at.T[:2], y), reduced
-
-    inputs = torch.randn(2, 3), torch.tensor([[0, 1, 1]]), torch.randn(2, 3)
-    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
-
-
-def test_a_nan_differs_from_itself():
-    def f(x):
-        return x == x, x == x.clone(), x.isfinite(), x.isclose(x), x.half() == x
-
-    x = torch.tensor([torch.nan, torch.inf, -0.0, 1, 0.1])
-    torch.testing.assert_close(compiled(f)(x), f(x))
-
-
-def test_a_running_sum_of_logarithms_does_not_overflow():
-    def f(x):
-        return x.logcumsumexp(0), x.logcumsumexp(-1)
-
-    inf = torch.inf
-    x = torch.tensor([[1, 100, -200, 3, 101], [-inf, -inf, -200, inf, inf]])
-    x = torch.cat([x, torch.tensor([[0, 1, torch.nan, 2, 3]])])
-    torch.testing.assert_close(compiled(f)(x), f(x), equal_nan=True)
-
-
-def test_ops_on_constants_are_folded_as_in_pytorch():
-    def f(x):
-        constants = (torch.full((1,), value) for value in (1.0, 0.1, 2, True))
-        pairs = [(each, number) for each in constants for number in (0, 1, 0.1)]
-        compared = torch.cat([torch.cat([a < b, a == b]) for a, b in pairs])
-        true = torch.full((2,), True)
-        return compared & x, (true + true) & x, torch.full((2,), -7) % 3 * x
-
-    x = torch.tensor(True)
-    torch.testing.assert_close(compiled(f)(x), f(x))
-
-
-def test_integers_stay_exact():
-    def f(x, y):
-        return x // y, x // -3, 7 // x, x % y, x % -3, x**3, x.to(torch.int8) // 3
-
-    inputs = torch.tensor([-7, 7, 2**55 + 1, -6]), torch.tensor([2, -2, 3, -3])
-    torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)
-
-
-def test_a_nan_is_not_lost():
-    def f(x):
-        indices = x.argmax(), x.argmin(0), x.argmax(keepdim=True)
-        bounded = x.clamp(0, 3), F.relu6(x), x.clamp(x[1]), x.maximum(x.T)
-        return *indices, *bounded, x.minimum(x.T), x.max(1), x.min(1, True)
-
-    x = torch.tensor([[torch.inf, torch.nan], [4.0, -2.0]])
-    torch.testing.assert_close(compiled(f)(x), f(x), equal_nan=True)
 
 
 @pytest.mark.parametrize(
