@@ -32,9 +32,11 @@ _UNTAGGED_ARITHMETIC = (
     aten.cumprod,
     aten.cumsum,
     aten.floor_divide,
+    aten.scatter_add,
+    aten.scatter_reduce,
 )
 """These ops compute, though PyTorch tags them as neither pointwise nor reductions."""
-_UNFIT_FOR_UNSIGNED = (aten.bmm, aten.mm, aten.scatter_reduce)
+_UNFIT_FOR_UNSIGNED = (aten.bmm, aten.mm)
 """On unsigned bytes, torch-mlir crashes on these ops or takes the bytes as signed."""
 _ORDERING = (aten.sort, aten.topk, aten.kthvalue)
 """These ops compare elements, and return some of them with their indices."""

@@ -28,7 +28,8 @@ def test_types_that_numpy_or_mlir_lack():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_narrow_floats_are_rounded_once_for_each_op(dtype):
     def f(ones, x):
-        return ones.sum(), ones.mean(), ones.cumsum(0), x * 0.1, x / 0.3
+        scattered = x[:1].scatter_add(0, torch.zeros(3000, dtype=torch.int64), ones)
+        return ones.sum(), ones.mean(), ones.cumsum(0), x * 0.1, x / 0.3, scattered
 
     inputs = torch.ones(3000, dtype=dtype), torch.randn(200).to(dtype)
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs), atol=0, rtol=0)
