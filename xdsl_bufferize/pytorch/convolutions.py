@@ -1,8 +1,8 @@
 """
-Decomposes gradients of sliding windows into ordinary convolutions.
+Decomposes the convolutions, average pools and pads that torch-mlir cannot lower.
 
-torch-mlir has no gradient for an average pool, or for a convolution that is grouped or
-transposed. Without these rules, no MobileNet or U-Net could be trained.
+Most are gradients: torch-mlir has none for an average pool, or for a convolution that
+is grouped or transposed. Without these rules, no MobileNet or U-Net could be trained.
 """
 
 # pyright: basic, reportMissingImports=false
@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch._prims_common import suggest_memory_format
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 aten = torch.ops.aten
 
@@ -29,20 +31,22 @@ class _Window(NamedTuple):
         y = aten.convolution(
             x, weight, None, *settings, False, [0] * len(sizes), groups
         )
-        return y[(..., *(slice(size) for size in sizes))]
+        for dimension, size in enumerate(sizes, 2):
+            y = _first_places(y, dimension, size)
+        return y
 
     def input_gradient(self, given: Any, weight: Any, sizes: Sequence[int]) -> Any:
         """Put zeros where the stride skipped, and slide the mirrored weight over it."""
-        for axis, size in enumerate(sizes):
-            dimension, stride = axis + 2, self.stride[axis]
+        for axis, stride in enumerate(self.stride):
+            dimension, dilation = axis + 2, self.dilation[axis]
             if stride != 1:
                 gaps = given.unsqueeze(dimension + 1)
                 gaps = _pad_along(gaps, dimension + 1, 0, stride - 1)
                 given = gaps.flatten(dimension, dimension + 1)
-            reach = self.dilation[axis] * (weight.size(dimension) - 1)
-            before = reach - self.padding[axis]
-            after = size + reach - before - given.size(dimension)
-            given = _pad_along(given, dimension, before, after)
+            margin = dilation * (weight.size(dimension) - 1) - self.padding[axis]
+            # An `output_padding` may be as large as the dilation allows.
+            spare = max(dilation - stride, 0)
+            given = _pad_along(given, dimension, margin, margin + spare)
         mirrored = weight.flip(list(range(2, weight.dim())))
         swapped = mirrored.unflatten(0, (self.groups, -1)).transpose(1, 2).flatten(0, 1)
         dense = self._replace(stride=[1] * len(sizes), padding=[0] * len(sizes))
@@ -71,7 +75,7 @@ def convolution(x: torch.Tensor, weight: torch.Tensor, bias: Any, *rest: Any) ->
         for axis, extra in enumerate(for_each_axis(output_padding, rank))
     ]
     y = window.input_gradient(x, weight, sizes)
-    return y if bias is None else y + bias.view(-1, *[1] * rank)
+    return in_layout_of(x, y if bias is None else y + bias.view(-1, *[1] * rank))
 
 
 def convolution_gradients(
@@ -88,6 +92,9 @@ def convolution_gradients(
     wanted: Sequence[bool],
 ) -> Any:
     rank = x.dim() - 2
+    # torch-mlir's own rule takes an empty batch, and in one dimension any open length.
+    if x.size(0) == 0 or (rank == 1 and groups == 1 and not transposed):
+        return NotImplemented
     settings = (for_each_axis(each, rank) for each in (stride, padding, dilation))
     window = _Window(*settings, groups=groups)
     # A transposed convolution is the gradient of an ordinary one, so the roles swap.
@@ -148,6 +155,18 @@ def pad(x: torch.Tensor, widths: Sequence[int], value: Any = 0) -> Any:
 def for_each_axis(setting: Sequence[int], rank: int) -> list[int]:
     """A window's setting may be one number that holds for all dimensions."""
     return [*setting] * (rank // len(setting))
+
+
+def in_layout_of(x: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """PyTorch's kernels keep the channels last, and a later view may rely on that."""
+    return result.contiguous(memory_format=suggest_memory_format(x))
+
+
+def _first_places(x: torch.Tensor, dimension: int, count: int) -> torch.Tensor:
+    """A slice would compare open sizes, and so tie the graph to certain values."""
+    if statically_known_true(count <= x.size(dimension)):
+        return x.narrow(dimension, 0, count)
+    return x.index_select(dimension, torch.arange(count))
 
 
 def _pad_along(x: torch.Tensor, dimension: int, before: int, after: int) -> Any:

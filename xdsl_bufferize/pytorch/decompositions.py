@@ -174,9 +174,12 @@ def _rounded_division(x: Any, y: Any, *, rounding_mode: str | None = None) -> An
     """
     dtype = torch.result_type(x, y)
     if rounding_mode != "floor":
-        # Between tensors of 16-bit floats, PyTorch rounds the quotient, then cuts it.
-        is_cut = rounding_mode and dtype.is_floating_point and getattr(y, "ndim", 0)
-        return (x / y).trunc() if is_cut else NotImplemented
+        # Between tensors, PyTorch rounds a float quotient to their type, and only
+        # then truncates it. In 16 bits that can give another integer.
+        rounds_first = (
+            rounding_mode and dtype.is_floating_point and getattr(y, "ndim", 0)
+        )
+        return (x / y).trunc() if rounds_first else NotImplemented
     if dtype.is_floating_point:
         x, y = _as_tensors(torch.promote_types(dtype, torch.float32), x, y)
         rest = torch.fmod(x, y)

@@ -27,12 +27,10 @@ def traced_call(origin: Node, target: Any, *arguments: Any, **options: Any) -> N
     return made
 
 
-def traced_full(origin: Node, shape: Sequence[int], value: Any, dtype: Any) -> Node:
-    """Inserts a tensor of one value. No operand says that it is only being traced."""
+def traced_creation(origin: Node, target: Any, *arguments: Any, dtype: Any) -> Node:
+    """A call without a fake tensor among its operands would make a real tensor."""
     with origin.meta["val"].fake_mode:
-        return traced_call(
-            origin, torch.ops.aten.full.default, shape, value, dtype=dtype
-        )
+        return traced_call(origin, target, *arguments, dtype=dtype)
 
 
 def sizes_of(node: Node) -> Sequence[str]:

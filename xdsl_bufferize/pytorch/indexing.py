@@ -7,51 +7,69 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 aten = torch.ops.aten
 
-_MEAN, _MAX = 1, 2
-"""These are modes of `embedding_bag`. The third is the sum."""
+_SUM, _MEAN, _MAX = range(3)
+"""These are the modes of `embedding_bag`."""
 
 
 def index(x: torch.Tensor, indices: Sequence[Any]) -> Any:
     """torch-mlir fails on a mask, and may run out of memory on the way."""
-    if (masked := _along_mask(x, indices)) is None:
+    if (masked := _only_mask(x, indices)) is None:
         return NotImplemented
-    flat, axis, is_set = masked
-    return flat.index_select(axis, is_set.nonzero().squeeze(1))
+    axis, mask = masked
+    flat = x.flatten(axis, axis + mask.dim() - 1)
+    return flat.index_select(axis, mask.flatten().nonzero().squeeze(1))
 
 
 def index_put(
     x: torch.Tensor, indices: Sequence[Any], values: Any, accumulate: bool = False
 ) -> Any:
-    """Booleans are counted as in `scatter_add`, and a mask becomes a `where`."""
+    """torch-mlir fails on a mask that selects nothing, so a mask becomes a `where`."""
     if accumulate and x.dtype == torch.bool:
+        # In one bit, two true elements would add up to false.
         return aten.index_put(x.long(), indices, values.long(), True) != 0
-    if (masked := _along_mask(x, indices)) is None:
+    if (masked := _only_mask(x, indices)) is None:
         return NotImplemented
-    # torch-mlir would list the true places, and it fails where there are none.
-    if values.numel() == 0:
-        return x.clone()
-    old, axis, is_set = masked
-    if values.dim() >= -axis and values.size(axis) != 1:
-        values = values.index_select(axis, (is_set.cumsum(0) - 1).clamp(min=0))
-    is_set = is_set[(..., *[None] * (-axis - 1))]
-    new = old + values if accumulate else values
-    return torch.where(is_set, new, old).view(x.shape)
+    axis, mask = masked
+    after = x.dim() - axis - mask.dim()
+    if values.dim() > after:
+        values = _spread_over(mask, values, values.dim() - after - 1)
+    new = x + values if accumulate else values
+    # The result of `copy` has the strides of `x`.
+    return aten.copy(x, torch.where(mask[(..., *[None] * after)], new, x))
 
 
-def _along_mask(x: torch.Tensor, indices: Sequence[Any]) -> Any:
-    """
-    If the only index is a mask, join the dimensions that it covers. Return the joined
-    tensor, the place of that dimension as a negative number, and the joined mask.
-    """
+def _only_mask(x: torch.Tensor, indices: Sequence[Any]) -> Any:
+    """If the only index is a mask, return its first dimension in `x`, and the mask."""
     given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
     axis, mask = given[0]
     if len(given) > 1 or mask.dtype not in (torch.bool, torch.uint8) or not mask.dim():
         return None
-    flat = x.flatten(axis, axis + mask.dim() - 1)
-    return flat, axis - flat.dim(), mask.flatten() != 0
+    if mask.shape != x.shape[axis : axis + mask.dim()]:
+        raise IndexError(
+            f"a mask of shape {list(mask.shape)} does not fit a tensor of shape "
+            f"{list(x.shape)} from dimension {axis} on"
+        )
+    return axis, mask != 0
+
+
+def _spread_over(mask: torch.Tensor, values: torch.Tensor, axis: int) -> torch.Tensor:
+    """
+    Move the nth row of the values to the place of the mask's nth true element. A single
+    row serves all of them.
+    """
+    if statically_known_true((rows := values.size(axis)) == 1):
+        return values.unflatten(axis, [1] * mask.dim())
+    is_set, count = mask.flatten(), torch.full((), rows)
+    numbers = torch.where(is_set & (count != 1), is_set.cumsum(0) - 1, 0)
+    # Too many values or too few stop the run, as an index that is out of bounds.
+    numbers = torch.where((count == 1) | (count == is_set.sum()), numbers, count + 1)
+    # The false elements read row 0, so there must be one even if there are no values.
+    padded = aten.constant_pad_nd(values, [0, 0] * (values.dim() - 1 - axis) + [0, 1])
+    return padded.index_select(axis, numbers).unflatten(axis, mask.shape)
 
 
 def scatter_add(x: torch.Tensor, dim: int, index: Any, values: Any) -> Any:
@@ -86,8 +104,10 @@ def grid_sampler(x: torch.Tensor, *settings: Any) -> Any:
     sample = decomposition_table[aten.grid_sampler_2d.default]
     is_first = (torch.arange(x.size(2)).unsqueeze(1) + torch.arange(x.size(3))) == 0
     marker = is_first.to(x.dtype).expand(x.size(0), 1, -1, -1)
-    sampled = sample(torch.cat([marker, torch.where(is_first, 0, x)], 1), *settings)
-    weight, others = sampled[:, :1], sampled[:, 1:]
+    weight, others = (
+        sample(marker, *settings),
+        sample(torch.where(is_first, 0, x), *settings),
+    )
     return others + torch.where(weight == 0, 0, weight * x[:, :, :1, :1])
 
 
@@ -96,13 +116,18 @@ def embedding_bag(
     indices: torch.Tensor,
     offsets: torch.Tensor,
     scale_grad_by_freq: bool = False,
-    mode: int = 0,
+    mode: int = _SUM,
     sparse: bool = False,
     per_sample_weights: torch.Tensor | None = None,
     include_last_offset: bool = False,
     padding_idx: int = -1,
 ) -> Any:
-    """torch-mlir has only the sum, and leaves the weights of the samples out of it."""
+    """torch-mlir has only the plain sum, and silently ignores `per_sample_weights`."""
+    is_plain = (
+        per_sample_weights is None and padding_idx < 0 and not include_last_offset
+    )
+    if mode == _SUM and is_plain:
+        return NotImplemented
     offsets, indices = offsets.long(), indices.long()
     starts = indices.new_zeros(indices.size(0) + 1)
     bags = starts.scatter_add(0, offsets, torch.ones_like(offsets)).cumsum(0)[:-1] - 1
@@ -110,7 +135,9 @@ def embedding_bag(
     count = offsets.size(0) - include_last_offset
     places = torch.where(indices == padding_idx, count, bags)
     sizes = bags.new_zeros(count + 1).scatter_add(0, places, torch.ones_like(places))
-    rows = weight[indices].to(torch.promote_types(weight.dtype, torch.float32))
+    rows = aten.embedding(weight, indices).to(
+        torch.promote_types(weight.dtype, torch.float32)
+    )
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.unsqueeze(1)
     places, filled = places.unsqueeze(1).expand(rows.shape), sizes.unsqueeze(1)

@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.proxy_tensor import decompose
 
-from xdsl_bufferize.pytorch.convolutions import for_each_axis
+from xdsl_bufferize.pytorch.convolutions import for_each_axis, in_layout_of
 
 aten = torch.ops.aten
 
@@ -103,9 +103,9 @@ def _maxima_and_indices(
     elements = x[(..., *coordinates)]
     if maxima is None:
         maxima = elements.amax(within)
-    # PyTorch takes the last NaN of a window, or else the first of its maxima. One
-    # maximum over these scores does both.
+    # PyTorch takes the last NaN of a window, or else the first of its maxima. So a NaN
+    # scores its place, a maximum the negative of its place, and the highest score wins.
     is_maximum = elements == maxima[(..., *[None] * rank)]
     scores = torch.where(is_maximum, -places, -prod(lengths))
     best = torch.where(elements.isnan(), places, scores).amax(within)
-    return maxima, best.abs()
+    return in_layout_of(x, maxima), in_layout_of(x, best.abs())

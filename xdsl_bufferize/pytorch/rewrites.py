@@ -15,7 +15,7 @@ from xdsl_bufferize.pytorch.editing import (
     replace_node,
     sizes_of,
     traced_call,
-    traced_full,
+    traced_creation,
 )
 from xdsl_bufferize.pytorch.products import read_factors_directly
 from xdsl_bufferize.pytorch.type_corrections import correct_types
@@ -68,7 +68,10 @@ def _make_empty_tensors_outright(graph: Graph) -> None:
         if _is_static(node) and "0" in sizes_of(node):
             shape = list(map(int, value.shape))
             with graph.inserting_before(node):
-                replace_node(node, traced_full(node, shape, 0, value.dtype))
+                made = traced_creation(
+                    node, aten.empty.memory_format, shape, dtype=value.dtype
+                )
+            replace_node(node, made)
 
 
 def _is_static(node: Node) -> bool:

@@ -15,7 +15,7 @@ from xdsl_bufferize.pytorch.editing import (
     op_of,
     replace_node,
     traced_call,
-    traced_full,
+    traced_creation,
 )
 
 aten = torch.ops.aten
@@ -36,8 +36,8 @@ _UNTAGGED_ARITHMETIC = (
     aten.scatter_reduce,
 )
 """These ops compute, though PyTorch tags them as neither pointwise nor reductions."""
-_UNFIT_FOR_UNSIGNED = (aten.bmm, aten.mm)
-"""On unsigned bytes, torch-mlir crashes on these ops or takes the bytes as signed."""
+_PRODUCTS = (aten.bmm, aten.mm)
+"""torch-mlir crashes on these ops if their result is in bytes."""
 _ORDERING = (aten.sort, aten.topk, aten.kthvalue)
 """These ops compare elements, and return some of them with their indices."""
 _ARITHMETIC = [op.Tensor for op in (aten.add, aten.sub, aten.mul, aten.div)]
@@ -74,7 +74,8 @@ def _make_first_operand_a_tensor(node: Node) -> None:
         return
     if _dtype(first) is None:
         dtype = _WIDER.get(_dtype(node), _dtype(node))
-        node.update_arg(0, traced_full(node, [], first, dtype))
+        tensor = traced_creation(node, aten.full.default, [], first, dtype=dtype)
+        node.update_arg(0, tensor)
 
 
 def _convert_parts(cat: Node) -> None:
@@ -137,7 +138,7 @@ def _needs_widening(node: Node) -> bool:
         torch.Tag.pointwise in tags
         or torch.Tag.reduction in tags
         or packet in _UNTAGGED_ARITHMETIC
-        or (packet in _UNFIT_FOR_UNSIGNED and _dtype(node) == torch.uint8)
+        or (packet in _PRODUCTS and _dtype(node) in _BYTES)
     )
     if not computes or node.target in (aten.clone.default, CONVERT):
         return False

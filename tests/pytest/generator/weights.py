@@ -34,8 +34,8 @@ from .tensors import update
 
 
 def change(b):
-    if b.scope.tensors:
-        update(b, b.recent(b.scope.tensors))
+    if b.scope.tensors and (latest := b.recent(b.scope.tensors)).defined:
+        update(b, latest)
 
 
 def create(b):

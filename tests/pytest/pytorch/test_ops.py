@@ -133,6 +133,14 @@ def test_a_nan_is_not_lost():
     torch.testing.assert_close(compiled(f)(x), f(x), equal_nan=True)
 
 
+def test_a_product_of_bytes_wraps_around():
+    def f(x):
+        return x @ x, x[0] @ x[1], F.linear(x[0], x[1], x[0, 0])
+
+    x = torch.randint(-128, 128, (2, 3, 3), dtype=torch.int8)
+    torch.testing.assert_close(compiled(f)(x), f(x))
+
+
 def test_an_integer_is_negated_exactly():
     def f(x):
         return -x, -x.to(torch.uint8)
@@ -201,16 +209,37 @@ def test_a_mask_may_select_anything_or_nothing(threshold):
         columns = x.clone()
         columns[:, mask[0]] = x[:, :1]
         added = x.index_put((mask[:, 0],), x[0], accumulate=True)
-        return columns, added, x.index_put((mask,), each), x[mask].sum()
+        raised = x.clone()
+        raised[mask] += 1
+        return columns, added, raised, x.index_put((mask,), each), x[mask].sum()
 
     x = torch.randn(4, 5)
     inputs = x, x > threshold, torch.randn(int((x > threshold).sum()))
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
 
 
+@pytest.mark.parametrize(("places", "count"), [(4, 3), (4, 0), (1, 1)])
+def test_a_mask_must_fit_the_tensor_and_the_values(places, count):
+    mask = torch.tensor([True, False, True, False])[:places]
+    with pytest.raises(Exception, match=r"out of bounds|does not fit"):
+        compiled(torch.index_put)(torch.zeros(4), (mask,), torch.ones(count))
+
+
+def test_channels_stay_last():
+    def f(x, weight):
+        masked = x.index_put((x > 0,), torch.zeros(()))
+        pooled = F.adaptive_max_pool2d(x, 2, return_indices=True)
+        results = masked, *pooled, F.conv_transpose2d(x, weight, groups=2)
+        return [each.permute(0, 2, 3, 1).view(2, -1) for each in results]
+
+    x = torch.randn(2, 4, 3, 5).contiguous(memory_format=torch.channels_last)
+    weight = torch.randn(4, 3, 2, 2)
+    torch.testing.assert_close(compiled(f)(x, weight), f(x, weight))
+
+
 def test_tensors_without_elements_are_stacked():
     def f(x, y):
-        return torch.stack([x, x]), y + x.sum()
+        return torch.stack([x, x]), x.to(torch.uint8), y + x.sum()
 
     inputs = torch.ones(0, 1, 0), torch.ones(2)
     torch.testing.assert_close(compiled(f)(*inputs), f(*inputs))
@@ -257,3 +286,15 @@ def test_the_gradients_of_a_window(name):
     given = torch.randn_like(theirs)
     got, expected = ((y, torch.autograd.grad(y, inputs, given)) for y in (ours, theirs))
     torch.testing.assert_close(got, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_gradient_of_a_strided_convolution_of_open_sizes():
+    model = torch.nn.Conv2d(4, 3, 3, 2, 1)
+    ours = compiled(model, dynamic=True)
+    for shape in (2, 4, 8, 6), (3, 4, 5, 7):
+        inputs = [torch.randn(shape, requires_grad=True), model.weight]
+        got, expected = (
+            torch.autograd.grad(f(inputs[0]).square().sum(), inputs)
+            for f in (ours, model)
+        )
+        torch.testing.assert_close(got, expected, atol=1e-4, rtol=1e-4)

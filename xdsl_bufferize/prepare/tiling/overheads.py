@@ -103,7 +103,7 @@ class Overheads:
             run = beats * member.rate * rows.step * inner
             full = max(_VECTOR_LANES, _CACHE_LINE // item_bytes(op.operands[number]))
             whole = shape[rows.dimension] * inner
-            if prod(shape[: rows.dimension]) > 1 or inner == 1:
+            if run and (prod(shape[: rows.dimension]) > 1 or inner == 1):
                 wasted = max(wasted, min(2 * full, whole) / run - 1)
         return wasted * measures.cycles(op)
 

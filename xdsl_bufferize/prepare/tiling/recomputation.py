@@ -81,7 +81,8 @@ class Recomputation:
         held = [value for value in self._maker if lives[value][1] > top]
         sizes = list(map(planner.bytes_of, held))
         usual = sum(size * size for size in sizes) / max(sum(sizes), 1)
-        self._held = [v for v in held if planner.bytes_of(v) >= _SMALL * usual]
+        least = max(_SMALL * usual, 1)
+        self._held = [v for v in held if planner.bytes_of(v) >= least]
         """These are held across the peak, and are large enough to be worth dropping."""
         self._small = {*held} - {*self._held}
         self._workspaces = {task.op: planner.workspace_of(task) for task in tasks}
