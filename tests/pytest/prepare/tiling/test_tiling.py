@@ -280,3 +280,32 @@ def gradients(layers):
 def test_a_limit_leaves_room_for_an_arena_beside_the_results():
     """Many blocks would fit too, but a real heap would have holes between them."""
     assert within(gradients(16), limit=10_000).allocations <= 16 + 2
+
+
+def test_the_guess_for_a_difference_of_open_sizes_may_be_zero():
+    image, sums = "tensor<2x?x?xf32>", "tensor<2x3x?xf32>"
+    text = f"""func.func @f(%x: {image}, %given: tensor<?x3x?xf32>) -> tensor<2x3x1xf32> {{
+      %zero = arith.constant 0.0 : f32
+      %c2 = arith.constant 2 : index
+      %c4 = arith.constant 4 : index
+      %padded = tensor.pad %x low[0, 0, 1] high[0, 0, 1] {{
+      ^bb0(%i: index, %j: index, %k: index):
+        tensor.yield %zero : f32
+      }} : {image} to {image}
+      %length = tensor.dim %x, %c2 : {image}
+      %c0 = arith.constant 0 : index
+      %batch = tensor.dim %given, %c0 : tensor<?x3x?xf32>
+      %taps = tensor.dim %given, %c2 : tensor<?x3x?xf32>
+      %blank = tensor.empty(%batch, %taps) : tensor<3x?x?xf32>
+      %w = linalg.transpose ins(%given : tensor<?x3x?xf32>) outs(%blank : tensor<3x?x?xf32>) permutation = [1, 0, 2]
+      %reach = arith.muli %taps, %c2 : index
+      %room = arith.addi %length, %c4 : index
+      %places = arith.subi %room, %reach : index
+      %empty = tensor.empty(%places) : {sums}
+      %start = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
+      %y = linalg.conv_1d_ncw_fcw {{dilations = dense<2> : vector<1xi64>, strides = dense<1> : vector<1xi64>}}
+        ins(%padded, %w : {image}, tensor<3x?x?xf32>) outs(%start : {sums}) -> {sums}
+      %first = tensor.extract_slice %y[0, 0, 0] [2, 3, 1] [1, 1, 1] : {sums} to tensor<2x3x1xf32>
+      return %first : tensor<2x3x1xf32>
+    }}"""
+    run(text, "bufferize{fuse}", n=3)
