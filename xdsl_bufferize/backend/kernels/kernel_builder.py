@@ -3,9 +3,10 @@
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects import arith, func, ptr
+from xdsl.dialects import arith, func, ptr, scf
 from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from xdsl_bufferize.backend.core import runtime
@@ -13,12 +14,15 @@ from xdsl_bufferize.backend.core.scalar_builder import ScalarBuilder
 from xdsl_bufferize.backend.kernels.size_bounds import is_below
 from xdsl_bufferize.ir.build.constant_globals import SymbolNames
 from xdsl_bufferize.ir.build.folding_builder import INDEX
+from xdsl_bufferize.ir.queries import constant_of, trip_count
 from xdsl_bufferize.value_types.slices import Index
 
 _WORD = 8
 """An entry of a table of indices takes this many bytes."""
 _MIN_SHARED_CYCLES = 1 << 15
 """The runtime gives no part of a call that takes fewer cycles to another thread."""
+_MAX_ANNOUNCED_CYCLES = 1 << 30
+"""This is enough work for any number of threads, and it fits in every `index`."""
 
 
 class KernelBuilder(ScalarBuilder):
@@ -122,5 +126,43 @@ class Kernels:
         Adds the kernels to the module on exit, so that the pass never visits them.
         """
         yield self
+        self._announce_work_in_loops()
         self._module.body.block.add_ops(self._functions)
         runtime.declare_runtime(self._module)
+
+    def _announce_work_in_loops(self) -> None:
+        """
+        Tells the runtime, ahead of each loop, the cycles of its later iterations.
+
+        The runtime starts threads once the calls so far add up to enough cycles. An op
+        that was tiled would therefore run its first tiles alone, where the whole op was
+        shared at once. A call on an empty range adds its cycles, and runs nothing.
+        """
+        names, coming = set(self._by_key.values()), dict[scf.ForOp, int]()
+        for op in self._module.walk():
+            if not isinstance(op, func.CallOp) or runtime.PARALLEL not in op.attributes:
+                continue
+            # The calls of an earlier pass have been announced already.
+            if op.callee.string_value() not in names:
+                continue
+            loop, repeats = _counted_loops_around(op)
+            if loop and (cycles := constant_of(op.operands[2])):
+                coming[loop] = coming.get(loop, 0) + cycles * (repeats - 1)
+        for loop, cycles in coming.items():
+            idle = self.get("idle", loop, [INDEX] * 3, lambda _, __: None, inline=True)
+            announced = min(cycles, _MAX_ANNOUNCED_CYCLES)
+            builder = KernelBuilder.before(loop, PatternRewriter(loop))
+            builder.invoke_on_range(idle, 0, announced, ())
+
+
+def _counted_loops_around(op: Operation) -> tuple[scf.ForOp | None, int]:
+    """
+    Returns the outermost loop around `op` that is known to run several times, and the
+    product of the trip counts of all such loops.
+    """
+    outermost, repeats, parent = None, 1, op.parent_op()
+    while parent is not None:
+        if isinstance(parent, scf.ForOp) and (trips := trip_count(parent) or 0) > 1:
+            outermost, repeats = parent, repeats * trips
+        parent = parent.parent_op()
+    return outermost, repeats

@@ -483,7 +483,8 @@ def _message(builder: KernelBuilder, check: cf.AssertOp) -> SSAValue:
 def _cycles(builder: KernelBuilder, nest: LoopNest) -> Index:
     """Emits an estimate of the whole nest's cycles, which decides on threads."""
     body = total_cost(nest.body.ops)
-    accesses = SIMPLE_OP_CYCLES * len(nest.operands)
+    # A nest that is worth sharing outgrows the first cache, so an access counts double.
+    accesses = 2 * SIMPLE_OP_CYCLES * len(nest.operands)
     iteration = Cost(body.scalar_cycles + accesses, body.vectorizes)
     # An iteration may take less than a cycle, so this counts in sixteenths of one.
     # The constant comes last, so that nests of one shape share the product of sizes.

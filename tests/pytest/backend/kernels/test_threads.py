@@ -63,6 +63,18 @@ func.func @all_wait(%flags: memref<2xi64>, %own: index) {
   }
   return
 }
+// One trip is too little work to start a thread for, but all of them are enough.
+func.func @all_wait_in_tiles(%flags: memref<2xi64>, %own: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %trips = arith.constant 50 : index
+  scf.for %trip = %c0 to %trips step %c1 {
+    scf.forall (%i) in (20) {
+      func.call @wait(%flags, %own) : (memref<2xi64>, index) -> ()
+    }
+  }
+  return
+}
 // Sets its own flag, and waits for the other.
 func.func @wait(%flags: memref<2xi64>, %i: index) {
   %c0 = arith.constant 0 : index
@@ -134,7 +146,8 @@ def test_calls_run_side_by_side(module):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("threads", "variable"), [(3, "1"), (None, "3,1")])
-def test_a_call_starts_its_threads_and_ends_them(threads, variable, monkeypatch):
+@pytest.mark.parametrize("name", ["all_wait", "all_wait_in_tiles"])
+def test_a_call_starts_its_threads_and_ends_them(name, threads, variable, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     compiled, flags = jit(PROGRAM, threads=threads), np.zeros(2, np.int64)
 
@@ -147,7 +160,7 @@ def test_a_call_starts_its_threads_and_ends_them(threads, variable, monkeypatch)
 
     with ThreadPoolExecutor(1) as pool:
         before = pool.submit(lambda: set(os.listdir("/proc/self/task"))).result()
-        call = pool.submit(compiled.all_wait, flags, 0)
+        call = pool.submit(getattr(compiled, name), flags, 0)
         during, flags[1] = tasks(2), 1
         call.result()
         assert (during, tasks(0)) == (2, 0)
